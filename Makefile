@@ -1,0 +1,43 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+DEV_INSTALLED := .venv/dev-installed
+
+.PHONY: run test lint bench simulate crashes fuzz
+
+run: $(INSTALLED)
+	@exec $(BIN)/lull-node start --dev $(ARGS)
+
+test: $(DEV_INSTALLED)
+	$(BIN)/pytest -n 3 $(ARGS)
+
+lint: $(DEV_INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(DEV_INSTALLED)
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+simulate: $(DEV_INSTALLED)
+	$(BIN)/python -m tests.simulation $(ARGS)
+
+crashes: $(DEV_INSTALLED)
+	$(BIN)/pytest tests/end_to_end/test_crashes.py --kills 200 --timeout 0 $(ARGS)
+
+fuzz: $(DEV_INSTALLED)
+	$(BIN)/pytest tests/fuzz --hypothesis-profile long --timeout 0 -n 2 $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else \
+		"Lull needs Python 3.11 or newer. Name one: make PYTHON=python3.12 ...")'
+	$(PYTHON) -m venv .venv
+
+$(INSTALLED): pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+$(DEV_INSTALLED): pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ $(INSTALLED)

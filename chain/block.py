@@ -1,0 +1,92 @@
+"""Blocks: a signed header over transactions and their outcomes."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import Literal
+
+from msgspec import Struct
+
+from chain.encoding import Bytes32, Record, Uint, decode, encode
+from chain.genesis import Genesis
+from chain.keys import PrivateKey, is_signed_by
+from chain.merkle import EMPTY_ROOT, Tree, tree_of
+from chain.outcome import Outcome
+from chain.transaction import Transaction
+
+SIGNING_PREFIX = b"lull/block\x00"
+MAX_BLOCK_TRANSACTIONS = 2000
+
+Reason = Literal["genesis", "transactions", "finality", "heartbeat"]
+
+
+class Header(Record, frozen=True):
+    version: Literal[1]
+    chain_id: Bytes32
+    height: Uint
+    parent: Bytes32
+    time_ms: Uint
+    reason: Reason
+    transaction_count: Uint
+    transactions_root: Bytes32
+    state_size: Uint
+    state_root: Bytes32
+
+
+class SignedHeader(Struct, frozen=True, gc=False):
+    header: Header
+    raw: bytes
+    hash: bytes
+    signature: bytes
+
+
+class Entry(Struct, frozen=True, gc=False):
+    """An outcome belongs to a position in a block, since one hash can stand in several."""
+
+    transaction: Transaction
+    outcome: Outcome
+
+
+class Block(SignedHeader, frozen=True):
+    entries: Sequence[Entry]
+
+
+def sign_block(key: PrivateKey, header: Header, entries: Sequence[Entry]) -> Block:
+    raw = encode(header)
+    return Block(header, raw, sha256(raw).digest(), key.sign(SIGNING_PREFIX + raw), entries)
+
+
+def parse_header(raw: bytes, signature: bytes) -> SignedHeader:
+    return SignedHeader(decode(raw, Header), raw, sha256(raw).digest(), signature)
+
+
+def with_entries(signed: SignedHeader, entries: Sequence[Entry]) -> Block:
+    return Block(signed.header, signed.raw, signed.hash, signed.signature, entries)
+
+
+def is_signed_by_validator(signed: SignedHeader, genesis: Genesis) -> bool:
+    return is_signed_by(genesis.validator, signed.signature, SIGNING_PREFIX + signed.raw)
+
+
+def genesis_block(genesis: Genesis) -> Block:
+    """Genesis in the shape of any other block. Its bytes and hash stay its own; it is unsigned."""
+    header = Header(
+        version=genesis.version,
+        chain_id=genesis.chain_id,
+        height=0,
+        parent=bytes(32),
+        time_ms=genesis.time_ms,
+        reason="genesis",
+        transaction_count=0,
+        transactions_root=EMPTY_ROOT,
+        state_size=genesis.state_size,
+        state_root=genesis.state_root,
+    )
+    return Block(header, encode(genesis), genesis.chain_id, b"", ())
+
+
+def entry_leaf(raw_transaction: bytes, outcome: str) -> bytes:
+    return encode([raw_transaction, str(outcome)])
+
+
+def transactions_tree(entries: Sequence[Entry]) -> Tree:
+    return tree_of(entry_leaf(entry.transaction.raw, entry.outcome) for entry in entries)

@@ -1,0 +1,44 @@
+"""C2SP checkpoints: the signed head of the log whose leaves are the final blocks' hashes."""
+
+import re
+from base64 import b64decode, b64encode
+
+from msgspec import Struct
+
+from chain.genesis import Genesis
+from chain.keys import PrivateKey
+from chain.notes import open_note, sign_note
+from chain.proofs import BadProof
+
+_TEXT = re.compile(r"(.+)\n([1-9][0-9]{0,17})\n([A-Za-z0-9+/]{43}=)\n(?:.+\n)*")
+
+
+class Checkpoint(Struct, frozen=True):
+    size: int
+    root: bytes
+    note: str
+
+
+def origin(chain_id: bytes) -> str:
+    """Names both the log and its key."""
+    return f"lull/{chain_id.hex()}"
+
+
+def sign_checkpoint(key: PrivateKey, chain_id: bytes, size: int, root: bytes) -> str:
+    name = origin(chain_id)
+    return sign_note(f"{name}\n{size}\n{b64encode(root).decode()}\n", name, key)
+
+
+def check_checkpoint(note: str, genesis: Genesis) -> Checkpoint:
+    name = origin(genesis.chain_id)
+    found, size, root = parse_checkpoint(open_note(note, name, genesis.validator))
+    if found != name:
+        raise BadProof("the checkpoint is of another log")
+    return Checkpoint(size, root, note)
+
+
+def parse_checkpoint(text: str) -> tuple[str, int, bytes]:
+    """The origin, size and root."""
+    if match := _TEXT.fullmatch(text):
+        return match[1], int(match[2]), b64decode(match[3])
+    raise BadProof("the note is not a checkpoint")

@@ -1,0 +1,24 @@
+"""The accounts of a dev chain. Their keys follow from their names, so anyone can spend them."""
+
+from functools import cache
+from hashlib import sha256
+
+from chain.keys import PrivateKey
+
+NAMES = ("alice", "bob", "carol", "dave", "erin", "frank", "grace", "heidi", "ivan", "judy")
+FAUCET = "faucet"
+ALL_NAMES = (*NAMES, FAUCET)
+
+
+@cache
+def dev_key(name: str) -> PrivateKey:
+    return PrivateKey(sha256(b"lull/dev/" + name.encode()).digest())
+
+
+def dev_name(public: bytes) -> str | None:
+    return _names_by_key().get(public)
+
+
+@cache
+def _names_by_key() -> dict[bytes, str]:
+    return {dev_key(name).public: name for name in ALL_NAMES}

@@ -1,0 +1,22 @@
+"""Chain data as text that is safe to show."""
+
+from datetime import UTC, datetime
+
+LAST_DATE_MS = 253_402_300_799_999
+
+
+def printable(text: str) -> str:
+    """Spell out whatever could steer a terminal, reorder a line or begin a new one."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def format_time(time_ms: int) -> str:
+    if time_ms > LAST_DATE_MS:
+        return "after the year 9999"
+    return f"{datetime.fromtimestamp(time_ms // 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

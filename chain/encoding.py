@@ -1,0 +1,69 @@
+"""Strict CBOR: every value has one encoding, and every other spelling is malformed."""
+
+from typing import Annotated, Any, NoReturn, TypeVar
+
+import cbor2
+import msgspec
+
+MAX_UINT = 2**63 - 1
+MAX_DEPTH = 4
+
+Uint = Annotated[int, msgspec.Meta(ge=0, le=MAX_UINT)]
+Bytes32 = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
+Bytes64 = Annotated[bytes, msgspec.Meta(min_length=64, max_length=64)]
+
+T = TypeVar("T")
+
+
+class Malformed(ValueError):
+    """Bytes or text that are not in the format that they claim."""
+
+
+class Record(msgspec.Struct, array_like=True, forbid_unknown_fields=True, frozen=True, gc=False):
+    """Encoded as the array of its fields, in order. Fields have no defaults, so none is omitted."""
+
+
+def encode(value: object) -> bytes:
+    return cbor2.dumps(value, default=_encode_record)
+
+
+def decode(data: bytes, shape: type[T], max_depth: int = MAX_DEPTH) -> T:
+    """Callers cap the size of `data` first. `shape` rules out maps, floats and booleans."""
+    try:
+        value = cbor2.loads(
+            data, semantic_decoders=NO_TAGS, max_depth=max_depth, allow_indefinite=False
+        )
+    except cbor2.CBORDecodeError as error:
+        raise Malformed(f"not strict CBOR: {error}") from None
+    shaped = conform(value, shape)
+    if cbor2.dumps(value) != data:
+        raise Malformed("not in shortest form, or followed by other bytes")
+    return shaped
+
+
+def conform(value: object, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(value, shape, builtin_types=(bytes,))
+    except msgspec.ValidationError as error:
+        raise Malformed(str(error)) from None
+
+
+def array_length(data: bytes) -> int:
+    """The length that an array declares, so that a huge one is refused before it is decoded."""
+    if not data or not 0x80 <= data[0] <= 0x9B:
+        raise Malformed("not a CBOR array of definite length")
+    short = data[0] - 0x80
+    return short if short < 24 else int.from_bytes(data[1 : 1 + 2 ** (short - 24)])
+
+
+def _encode_record(encoder: cbor2.CBOREncoder, record: Record) -> None:
+    encoder.encode(msgspec.structs.astuple(record))
+
+
+class _NoTags(dict[int, Any]):
+    # cbor2 looks here before its built-in tags, some of which are very slow to decode.
+    def __missing__(self, tag: int) -> NoReturn:
+        raise Malformed(f"tag {tag} is not allowed")
+
+
+NO_TAGS = _NoTags()

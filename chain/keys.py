@@ -1,0 +1,34 @@
+"""Ed25519 signatures, refusing the weak keys that the library would accept."""
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+
+_FIELD_PRIME = 2**255 - 19
+_ORDER_8_Y = 0x5FC536D880238B13933C6D305ACDFD5F098EFF289F4C345B027B2C28F95E826
+_SMALL_ORDER_Y = frozenset({0, 1, _FIELD_PRIME - 1, _ORDER_8_Y, _FIELD_PRIME - _ORDER_8_Y})
+_Y_BITS = 2**255 - 1
+
+
+class PrivateKey:
+    def __init__(self, seed: bytes) -> None:
+        self._key = Ed25519PrivateKey.from_private_bytes(seed)
+        self.public = self._key.public_key().public_bytes_raw()
+
+    def sign(self, message: bytes) -> bytes:
+        return self._key.sign(message)
+
+
+def is_signed_by(public: bytes, signature: bytes, message: bytes) -> bool:
+    if is_weak_point(public) or is_weak_point(signature[:32]):
+        return False
+    try:
+        Ed25519PublicKey.from_public_bytes(public).verify(signature, message)
+    except InvalidSignature:
+        return False
+    return True
+
+
+def is_weak_point(point: bytes) -> bool:
+    """Of small order, or not canonically encoded. Anyone could sign for such a key."""
+    y = int.from_bytes(point, "little") & _Y_BITS
+    return y >= _FIELD_PRIME or y in _SMALL_ORDER_Y

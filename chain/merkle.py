@@ -1,0 +1,152 @@
+"""RFC 6962 Merkle trees: building proofs from stored subtrees, and checking them with none."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from hashlib import sha256
+
+EMPTY_ROOT = sha256().digest()
+
+# The hash of the full subtree at (level, index), which covers 2**level leaves.
+Subtrees = Callable[[int, int], bytes]
+
+
+def leaf_hash(data: bytes) -> bytes:
+    return sha256(b"\x00" + data).digest()
+
+
+def node_hash(left: bytes, right: bytes) -> bytes:
+    return sha256(b"\x01" + left + right).digest()
+
+
+class Tree:
+    """A tree in memory whose leaves can change, at 64 bytes a leaf.
+
+    A node with no sibling moves up unchanged, which gives the shape that RFC 6962 asks for.
+    """
+
+    def __init__(self, leaves: bytes | bytearray = b"") -> None:
+        """`leaves` is the leaf hashes, end to end."""
+        self._levels = [bytearray(leaves)]
+        while len(below := self._levels[-1]) > 32:
+            level = bytearray()
+            for at in range(0, len(below), 64):
+                pair = below[at : at + 64]
+                level += sha256(b"\x01" + pair).digest() if len(pair) == 64 else pair
+            self._levels.append(level)
+
+    @property
+    def size(self) -> int:
+        return len(self._levels[0]) // 32
+
+    @property
+    def root(self) -> bytes:
+        return bytes(self._levels[-1]) or EMPTY_ROOT
+
+    def subtree(self, level: int, index: int) -> bytes:
+        return bytes(self._levels[level][32 * index : 32 * index + 32])
+
+    def update(self, leaves: Mapping[int, bytes], size: int) -> None:
+        """Grow or shrink to `size` leaves and set the given ones, which include every new one."""
+        changed = set(leaves)
+        if size != self.size:
+            self._resize(size)
+            changed.update([size - 1] if size else [])
+        below = self._levels[0]
+        for index, leaf in leaves.items():
+            below[32 * index : 32 * index + 32] = leaf
+        for level in self._levels[1:]:
+            changed = {index >> 1 for index in changed}
+            for index in changed:
+                at = 32 * index
+                pair = below[2 * at : 2 * at + 64]
+                level[at : at + 32] = sha256(b"\x01" + pair).digest() if len(pair) == 64 else pair
+            below = level
+
+    def _resize(self, size: int) -> None:
+        height = max(size - 1, 0).bit_length() + 1
+        del self._levels[height:]
+        self._levels += [bytearray() for _ in range(height - len(self._levels))]
+        for level in self._levels:
+            del level[32 * size :]
+            level += bytes(32 * size - len(level))
+            size = (size + 1) // 2
+
+
+def tree_of(leaves: Iterable[bytes]) -> Tree:
+    return Tree(b"".join(map(leaf_hash, leaves)))
+
+
+def range_root(subtrees: Subtrees, start: int, end: int) -> bytes:
+    size = end - start
+    if size & (size - 1) == 0:
+        return subtrees(size.bit_length() - 1, start // size)
+    middle = start + _left_size(size)
+    return node_hash(range_root(subtrees, start, middle), range_root(subtrees, middle, end))
+
+
+def inclusion_proof(subtrees: Subtrees, index: int, size: int) -> list[bytes]:
+    return [range_root(subtrees, *sibling) for sibling in _siblings(index, size)]
+
+
+def consistency_proof(subtrees: Subtrees, old_size: int, new_size: int) -> list[bytes]:
+    if old_size == new_size:
+        return []
+    start, siblings = _last_shared_subtree(old_size, new_size)
+    shared = [(start, old_size)] if start else []  # Otherwise it is the old root, which is known.
+    return [range_root(subtrees, *span) for span in shared + siblings]
+
+
+def is_included(leaf: bytes, index: int, size: int, proof: Sequence[bytes], root: bytes) -> bool:
+    if not 0 <= index < size:
+        return False
+    siblings = _siblings(index, size)
+    if len(proof) != len(siblings) or any(len(node) != 32 for node in (leaf, *proof)):
+        return False
+    node = leaf
+    for (start, _), sibling in zip(siblings, proof, strict=True):
+        node = node_hash(sibling, node) if start < index else node_hash(node, sibling)
+    return node == root
+
+
+def is_consistent(
+    old_size: int, old_root: bytes, new_size: int, new_root: bytes, proof: Sequence[bytes]
+) -> bool:
+    """Whether the old tree's leaves are the first leaves of the new one."""
+    if not 0 < old_size <= new_size:
+        return False
+    if old_size == new_size:
+        return not proof and old_root == new_root
+    shared_start, siblings = _last_shared_subtree(old_size, new_size)
+    nodes = list(proof) if shared_start else [old_root, *proof]
+    if len(nodes) != len(siblings) + 1 or any(len(node) != 32 for node in nodes):
+        return False
+    old = new = nodes[0]
+    for (start, _), sibling in zip(siblings, nodes[1:], strict=True):
+        if start < shared_start:
+            old, new = node_hash(sibling, old), node_hash(sibling, new)
+        else:
+            new = node_hash(new, sibling)
+    return old == old_root and new == new_root
+
+
+def _siblings(index: int, size: int) -> list[tuple[int, int]]:
+    """The ranges of leaves under each sibling on the way from a leaf up to the root."""
+    start, end, siblings = 0, size, []
+    while end - start > 1:
+        middle = start + _left_size(end - start)
+        if index < middle:
+            siblings.append((middle, end))
+            end = middle
+        else:
+            siblings.append((start, middle))
+            start = middle
+    return siblings[::-1]
+
+
+def _last_shared_subtree(old_size: int, new_size: int) -> tuple[int, list[tuple[int, int]]]:
+    """Where the old tree's last full subtree starts, and its siblings in the new tree."""
+    width = old_size & -old_size
+    return old_size - width, _siblings(old_size - 1, new_size)[width.bit_length() - 1 :]
+
+
+def _left_size(size: int) -> int:
+    return 1 << (size - 1).bit_length() - 1

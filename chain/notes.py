@@ -1,0 +1,50 @@
+"""C2SP signed notes, with Ed25519 keys."""
+
+from base64 import b64decode, b64encode
+from hashlib import sha256
+
+from chain.keys import PrivateKey, is_signed_by
+from chain.proofs import BadProof
+
+MAX_NOTE_CHARACTERS = 16_384
+
+_ED25519 = b"\x01"
+_DASH = "\N{EM DASH}"
+
+
+def sign_note(text: str, name: str, key: PrivateKey) -> str:
+    signature = _key_id(name, key.public) + key.sign(text.encode())
+    return f"{text}\n{_DASH} {name} {b64encode(signature).decode()}\n"
+
+
+def open_note(note: str, name: str, public: bytes) -> str:
+    """The note's text, if this key signed it. Other signatures, such as a witness's, are let be."""
+    if len(note) > MAX_NOTE_CHARACTERS or any(c < " " and c != "\n" for c in note):
+        raise BadProof("the note is too long, or holds control characters")
+    text, gap, lines = note.rpartition("\n\n")
+    if not gap or not lines.endswith("\n"):
+        raise BadProof("the note has no signature lines")
+    try:
+        signed = (text + "\n").encode()
+        signatures = [_parse_signature(line) for line in lines[:-1].split("\n")]
+    except ValueError:
+        raise BadProof("the note has a malformed line") from None
+    ours = [data[4:] for by, data in signatures if (by, data[:4]) == (name, _key_id(name, public))]
+    if not ours or not all(is_signed_by(public, signature, signed) for signature in ours):
+        raise BadProof(f"the note is not signed by {name}")
+    return text + "\n"
+
+
+def verifier_key(name: str, public: bytes) -> str:
+    return f"{name}+{_key_id(name, public).hex()}+{b64encode(_ED25519 + public).decode()}"
+
+
+def _parse_signature(line: str) -> tuple[str, bytes]:
+    dash, name, data = line.split(" ")
+    if dash != _DASH:
+        raise ValueError(line)
+    return name, b64decode(data, validate=True)
+
+
+def _key_id(name: str, public: bytes) -> bytes:
+    return sha256(name.encode() + b"\n" + _ED25519 + public).digest()[:4]

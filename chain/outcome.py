@@ -1,0 +1,52 @@
+"""How a transaction ends in a block."""
+
+from enum import StrEnum
+
+
+class Outcome(StrEnum):
+    """The failures stand in the order in which they are checked."""
+
+    OK = "ok"
+    EXPIRED = "expired"
+    NONCE_TOO_LOW = "nonce_too_low"
+    NONCE_TOO_HIGH = "nonce_too_high"
+    FEE_UNAFFORDABLE = "fee_unaffordable"
+    NO_LEASE = "no_lease"
+    STALE_TOKEN = "stale_token"
+    UNKNOWN_TOKEN = "unknown_token"
+    ALREADY_APPLIED = "already_applied"
+    KEY_CONFLICT = "key_conflict"
+    KEY_CANCELLED = "key_cancelled"
+    INSUFFICIENT_FUNDS = "insufficient_funds"
+    LEASE_HELD = "lease_held"
+    NOT_HOLDER = "not_holder"
+    LEASE_ENDED = "lease_ended"  # Also the last of a fence's failures.
+
+
+# These touch neither nonce nor fee, so the same bytes may come again. All others are permanent.
+FREE_FAILURES = frozenset(
+    {Outcome.EXPIRED, Outcome.NONCE_TOO_LOW, Outcome.NONCE_TOO_HIGH, Outcome.FEE_UNAFFORDABLE}
+)
+KEY_TAKEN = frozenset({Outcome.ALREADY_APPLIED, Outcome.KEY_CONFLICT, Outcome.KEY_CANCELLED})
+
+_PLAIN_WORDS: dict[str, str] = {
+    Outcome.OK: "It succeeded.",
+    Outcome.EXPIRED: "It reached a block after its expiry time. Nothing was charged.",
+    Outcome.NONCE_TOO_LOW: "Another transaction had already used its nonce. Nothing was charged.",
+    Outcome.NONCE_TOO_HIGH: "It came before the sender's earlier nonces. Nothing was charged.",
+    Outcome.FEE_UNAFFORDABLE: "The sender could not afford the fee. Nothing was charged.",
+    Outcome.NO_LEASE: "Its fence names a resource that never had a lease.",
+    Outcome.STALE_TOKEN: "Its fencing token is older than the resource's newest lease.",
+    Outcome.UNKNOWN_TOKEN: "Its fencing token is higher than any that the resource has had.",
+    Outcome.ALREADY_APPLIED: "Its key had already paid, so nothing moved a second time.",
+    Outcome.KEY_CONFLICT: "Its key had already paid another recipient or amount.",
+    Outcome.KEY_CANCELLED: "Its key had been cancelled.",
+    Outcome.INSUFFICIENT_FUNDS: "After the fee, the sender's balance was below the amount.",
+    Outcome.LEASE_HELD: "The resource already had a live lease.",
+    Outcome.NOT_HOLDER: "It did not name the resource's newest lease.",
+    Outcome.LEASE_ENDED: "Its lease had run out or been released.",
+}
+
+
+def in_plain_words(outcome: str) -> str:
+    return _PLAIN_WORDS.get(outcome, "This version of Lull does not know that outcome.")

@@ -1,0 +1,151 @@
+"""Receipts and balance proofs: small files that verify against a chain id alone."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+from itertools import pairwise
+from typing import Any, TypeVar
+
+from msgspec import Struct
+
+from chain.block import (
+    SignedHeader,
+    entry_leaf,
+    genesis_block,
+    is_signed_by_validator,
+    parse_header,
+)
+from chain.encoding import Bytes32, Bytes64, Malformed, Record, Uint, conform, decode
+from chain.execution import fee_charged
+from chain.finality import ROUNDS_TO_FINALITY
+from chain.genesis import Genesis
+from chain.merkle import is_included, leaf_hash
+from chain.outcome import FREE_FAILURES, Outcome
+from chain.state import Account
+from chain.transaction import Transaction, has_good_signature, parse_transaction
+
+RECEIPT_LABEL = "lull receipt"
+BALANCE_LABEL = "lull balance"
+FORMAT_VERSION = 1
+MAX_PROOF_BYTES = 8192
+
+P = TypeVar("P", bound="Proof")
+
+
+class BadProof(Exception):
+    """Its message names the check that failed."""
+
+
+class Proof(Record, frozen=True):
+    label: str
+    version: Uint
+    genesis: bytes
+    headers: list[tuple[bytes, Bytes64]]  # The block's own, then the two on top of it.
+    index: Uint
+    path: list[Bytes32]
+
+
+class ReceiptProof(Proof, frozen=True):
+    transaction: bytes
+    outcome: str
+
+
+class BalanceProof(Proof, frozen=True):
+    public: Bytes32
+    balance: Uint
+    nonce: Uint
+
+
+class ProvedTransaction(Struct, frozen=True):
+    genesis: Genesis
+    block: SignedHeader
+    transaction: Transaction
+    outcome: Outcome
+    fee: int
+
+
+class ProvedBalance(Struct, frozen=True):
+    genesis: Genesis
+    block: SignedHeader
+    account: Account
+
+
+def check_receipt(data: bytes, chain_id: bytes) -> ProvedTransaction:
+    """A failure can be proved as well as a payment: the caller must read `outcome`."""
+    proof = _open(data, RECEIPT_LABEL, ReceiptProof)
+    genesis = check_genesis(proof.genesis, chain_id)
+    block = _final_block(proof.headers, genesis)
+    header, leaf = block.header, leaf_hash(entry_leaf(proof.transaction, proof.outcome))
+    count, root = header.transaction_count, header.transactions_root
+    if not is_included(leaf, proof.index, count, proof.path, root):
+        raise BadProof("the transaction, outcome and path do not lead to the block's root")
+    try:
+        transaction, outcome = parse_transaction(proof.transaction), Outcome(proof.outcome)
+    except ValueError as error:
+        raise BadProof(f"the transaction or its outcome is malformed: {error}") from None
+    if transaction.chain_id != chain_id:
+        raise BadProof("the transaction is for another chain")
+    if not has_good_signature(transaction):
+        raise BadProof("the sender's signature is bad")
+    if outcome in FREE_FAILURES:
+        raise BadProof(f"the outcome {outcome} is not permanent, so it proves nothing")
+    fee = fee_charged(transaction, outcome, genesis)
+    return ProvedTransaction(genesis, block, transaction, outcome, fee)
+
+
+def check_balance(data: bytes, chain_id: bytes) -> ProvedBalance:
+    proof = _open(data, BALANCE_LABEL, BalanceProof)
+    genesis = check_genesis(proof.genesis, chain_id)
+    block = _final_block(proof.headers, genesis) if proof.headers else genesis_block(genesis)
+    account = Account(proof.index, proof.public, proof.balance, proof.nonce)
+    size, root = block.header.state_size, block.header.state_root
+    if not is_included(account.leaf(), proof.index, size, proof.path, root):
+        raise BadProof("the account and path do not lead to the block's state root")
+    return ProvedBalance(genesis, block, account)
+
+
+def check_genesis(raw: bytes, chain_id: bytes) -> Genesis:
+    if sha256(raw).digest() != chain_id:
+        raise BadProof("the genesis header does not hash to this chain id")
+    try:
+        return decode(raw, Genesis)
+    except Malformed as error:
+        raise BadProof(f"the genesis header is malformed: {error}") from None
+
+
+def _final_block(headers: Sequence[tuple[bytes, bytes]], genesis: Genesis) -> SignedHeader:
+    if len(headers) != 1 + ROUNDS_TO_FINALITY:
+        raise BadProof(
+            f"the block is not shown to be final: that takes its header and "
+            f"{ROUNDS_TO_FINALITY} rounds on top, and this holds {len(headers)} in all"
+        )
+    try:
+        rounds = [parse_header(raw, signature) for raw, signature in headers]
+    except Malformed as error:
+        raise BadProof(f"a block header is malformed: {error}") from None
+    for number, signed in enumerate(rounds, 1):
+        if not is_signed_by_validator(signed, genesis):
+            raise BadProof(f"the validator's signature on header {number} is bad")
+        if signed.header.chain_id != genesis.chain_id:
+            raise BadProof(f"header {number} is from another chain")
+    for below, above in pairwise(rounds):
+        if (above.header.parent, above.header.height) != (below.hash, below.header.height + 1):
+            raise BadProof("a header is not the parent of the next")
+    return rounds[0]
+
+
+def _open(data: bytes, label: str, shape: type[P]) -> P:
+    if len(data) > MAX_PROOF_BYTES:
+        raise BadProof(f"this is not a {label}: it has over {MAX_PROOF_BYTES:,} bytes")
+    try:
+        fields = decode(data, list[Any])
+        found_label, version = conform(fields[:2], tuple[str, int])
+        if found_label != label:
+            raise Malformed("it has another label")
+        if version != FORMAT_VERSION:
+            raise BadProof(
+                f"this {label} has format version {version}, and this Lull reads version "
+                f"{FORMAT_VERSION}; a newer file needs a newer Lull"
+            )
+        return conform(fields, shape)
+    except Malformed as error:
+        raise BadProof(f"this is not a {label}: {error}") from None

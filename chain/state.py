@@ -1,0 +1,75 @@
+"""What the chain remembers: accounts, leases and effect keys.
+
+Accounts and leases are the leaves of one Merkle tree, each at the `slot` that it was given when it
+was created. Effect keys are outside the tree, since they follow from the blocks.
+"""
+
+from typing import Protocol
+
+from msgspec import Struct
+
+from chain.encoding import encode
+from chain.merkle import leaf_hash
+from chain.transaction import Transaction
+
+
+class Account(Struct, frozen=True, gc=False):
+    slot: int
+    public: bytes
+    balance: int
+    nonce: int
+
+    def leaf(self) -> bytes:
+        return leaf_hash(encode([0, self.public, self.balance, self.nonce]))
+
+
+class Lease(Struct, frozen=True, gc=False):
+    """A resource's newest lease. It outlives its end, to keep the highest token."""
+
+    slot: int
+    sender: bytes
+    resource: str
+    holder: str
+    lease_id: bytes
+    token: int
+    expires_ms: int  # A release moves this to the time of its block.
+
+    def is_live(self, time_ms: int) -> bool:
+        return time_ms < self.expires_ms
+
+    def leaf(self) -> bytes:
+        fields = [self.sender, self.resource, self.holder, self.lease_id, self.token]
+        return leaf_hash(encode([1, *fields, self.expires_ms]))
+
+
+class State(Protocol):
+    def account(self, public: bytes) -> Account | None: ...
+
+    def lease(self, sender: bytes, resource: str) -> Lease | None: ...
+
+    def effect(self, sender: Account, key: str) -> Transaction | None:
+        """The transfer or cancel that took this key."""
+
+
+class Changes:
+    """What one block changes. It reads as the state `below` with those changes made."""
+
+    def __init__(self, below: State, size: int) -> None:
+        self.below = below
+        self.size = size
+        self.accounts: dict[bytes, Account] = {}
+        self.leases: dict[tuple[bytes, str], Lease] = {}
+        self.effects: dict[tuple[int, str], Transaction] = {}
+
+    def account(self, public: bytes) -> Account | None:
+        return self.accounts.get(public) or self.below.account(public)
+
+    def lease(self, sender: bytes, resource: str) -> Lease | None:
+        return self.leases.get((sender, resource)) or self.below.lease(sender, resource)
+
+    def effect(self, sender: Account, key: str) -> Transaction | None:
+        return self.effects.get((sender.slot, key)) or self.below.effect(sender, key)
+
+    def leaves(self) -> dict[int, bytes]:
+        records: list[Account | Lease] = [*self.accounts.values(), *self.leases.values()]
+        return {record.slot: record.leaf() for record in records}

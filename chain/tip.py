@@ -1,0 +1,134 @@
+"""The growing end of a chain, where blocks are made and checked by the same code."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from chain.block import (
+    MAX_BLOCK_TRANSACTIONS,
+    Block,
+    Entry,
+    Header,
+    Reason,
+    SignedHeader,
+    is_signed_by_validator,
+    sign_block,
+    transactions_tree,
+)
+from chain.execution import Result, execute
+from chain.finality import ROUNDS_TO_FINALITY
+from chain.genesis import Genesis
+from chain.keys import PrivateKey
+from chain.merkle import Tree
+from chain.state import Changes, State
+from chain.transaction import has_good_signature
+
+
+class BadBlock(Exception):
+    def __init__(self, height: int, fault: str) -> None:
+        super().__init__(f"height {height}: {fault}")
+        self.height = height
+
+
+class Round(Struct, frozen=True):
+    block: Block
+    changes: Changes
+    results: Sequence[Result]
+
+
+class Tip:
+    """Final state, and the rounds above it that have not been written into it yet."""
+
+    def __init__(self, genesis: Genesis, final: SignedHeader, state: State, tree: Tree) -> None:
+        if (tree.size, tree.root) != (final.header.state_size, final.header.state_root):
+            raise BadBlock(final.header.height, "the accounts and leases miss the state root")
+        self.genesis = genesis
+        self.newest = final
+        self.rounds: list[Round] = []
+        self.tree = tree  # Of the state after the newest block.
+        self._final_state = state
+
+    @property
+    def state(self) -> State:
+        return self.rounds[-1].changes if self.rounds else self._final_state
+
+    @property
+    def unfinal(self) -> list[Block]:
+        return [each.block for each in self.rounds[-ROUNDS_TO_FINALITY:]]
+
+    @property
+    def newly_final(self) -> list[Round]:
+        return self.rounds[:-ROUNDS_TO_FINALITY]
+
+    def open_round(self) -> Changes:
+        return Changes(self.state, self.tree.size)
+
+    def seal(
+        self,
+        key: PrivateKey,
+        time_ms: int,
+        changes: Changes,
+        entries: Sequence[Entry],
+        results: Sequence[Result],
+    ) -> Round:
+        block = sign_block(key, self._header_after(time_ms, changes, entries), entries)
+        return self._append(Round(block, changes, results))
+
+    def replay(self, block: Block) -> Round:
+        """Run a block that was made earlier. After `BadBlock` this tip is of no further use."""
+        height, time_ms = self.newest.header.height + 1, block.header.time_ms
+        if not is_signed_by_validator(block, self.genesis):
+            raise BadBlock(height, "the validator did not sign this header")
+        if time_ms < self.newest.header.time_ms:
+            raise BadBlock(height, "its time is before its parent's")
+        if len(block.entries) > MAX_BLOCK_TRANSACTIONS:
+            raise BadBlock(height, f"it has over {MAX_BLOCK_TRANSACTIONS:,} transactions")
+
+        changes, results = self.open_round(), []
+        for index, entry in enumerate(block.entries):
+            if entry.transaction.chain_id != self.newest.header.chain_id:
+                raise BadBlock(height, f"transaction {index} is for another chain")
+            if not has_good_signature(entry.transaction):
+                raise BadBlock(height, f"transaction {index} has a bad signature")
+            result = execute(entry.transaction, changes, self.genesis, time_ms)
+            if result.outcome != entry.outcome:
+                fault = f"transaction {index} gives {result.outcome}, not {entry.outcome}"
+                raise BadBlock(height, fault)
+            results.append(result)
+
+        expected = self._header_after(time_ms, changes, block.entries)
+        for field in Header.__struct_fields__:
+            if getattr(block.header, field) != getattr(expected, field):
+                raise BadBlock(height, f"its {field} does not follow from the blocks")
+        return self._append(Round(block, changes, results))
+
+    def forget_final(self) -> None:
+        """Call once the changes of `newly_final` are in the final state."""
+        del self.rounds[:-ROUNDS_TO_FINALITY]
+        if self.rounds:
+            self.rounds[0].changes.below = self._final_state
+
+    def _header_after(self, time_ms: int, changes: Changes, entries: Sequence[Entry]) -> Header:
+        self.tree.update(changes.leaves(), changes.size)
+        return Header(
+            version=self.genesis.version,
+            chain_id=self.newest.header.chain_id,
+            height=self.newest.header.height + 1,
+            parent=self.newest.hash,
+            time_ms=time_ms,
+            reason=self._reason(entries),
+            transaction_count=len(entries),
+            transactions_root=transactions_tree(entries).root,
+            state_size=self.tree.size,
+            state_root=self.tree.root,
+        )
+
+    def _reason(self, entries: Sequence[Entry]) -> Reason:
+        if entries:
+            return "transactions"
+        return "finality" if any(block.entries for block in self.unfinal) else "heartbeat"
+
+    def _append(self, made: Round) -> Round:
+        self.rounds.append(made)
+        self.newest = made.block
+        return made

@@ -1,0 +1,163 @@
+"""The five kinds of transaction, and every check that needs no state."""
+
+from hashlib import sha256
+from typing import Annotated, Any, ClassVar, Literal
+
+from msgspec import Meta, Struct
+
+from chain.encoding import (
+    MAX_UINT,
+    Bytes32,
+    Bytes64,
+    Malformed,
+    Record,
+    Uint,
+    conform,
+    decode,
+    encode,
+)
+from chain.keys import PrivateKey, is_signed_by
+
+VERSION = 1
+SIGNING_PREFIX = b"lull/tx\x00"
+MAX_TRANSACTION_BYTES = 1024
+MAX_MEMO_BYTES = 256
+MAX_NAME_BYTES = 128
+MAX_TTL_MS = 30 * 24 * 60 * 60 * 1000
+
+KINDS = ("transfer", "cancel", "acquire", "renew", "release")
+
+Amount = Annotated[int, Meta(ge=1, le=MAX_UINT)]
+TtlMs = Annotated[int, Meta(ge=1, le=MAX_TTL_MS)]
+
+
+class Fence(Record, frozen=True):
+    resource: str
+    token: Uint
+
+    def __post_init__(self) -> None:
+        check_text("resource", self.resource)
+
+
+class Transfer(Record, frozen=True):
+    kind: ClassVar[int] = 0
+    to: Bytes32
+    amount: Amount
+    memo: str
+    key: str
+    fence: Fence | None
+
+    def __post_init__(self) -> None:
+        check_text("memo", self.memo, shortest=0, longest=MAX_MEMO_BYTES)
+        check_text("key", self.key, shortest=0)
+
+
+class Cancel(Record, frozen=True):
+    kind: ClassVar[int] = 1
+    key: str
+
+    def __post_init__(self) -> None:
+        check_text("key", self.key)
+
+
+class Acquire(Record, frozen=True):
+    kind: ClassVar[int] = 2
+    resource: str
+    holder: str
+    ttl_ms: TtlMs
+
+    def __post_init__(self) -> None:
+        check_text("resource", self.resource)
+        check_text("holder", self.holder)
+
+
+class Renew(Record, frozen=True):
+    kind: ClassVar[int] = 3
+    resource: str
+    lease_id: Bytes32
+    ttl_ms: TtlMs
+
+    def __post_init__(self) -> None:
+        check_text("resource", self.resource)
+
+
+class Release(Record, frozen=True):
+    kind: ClassVar[int] = 4
+    resource: str
+    lease_id: Bytes32
+
+    def __post_init__(self) -> None:
+        check_text("resource", self.resource)
+
+
+Body = Transfer | Cancel | Acquire | Renew | Release
+_BODIES: tuple[type[Body], ...] = (Transfer, Cancel, Acquire, Renew, Release)
+
+
+class Transaction(Struct, frozen=True, gc=False):
+    raw: bytes
+    payload: bytes
+    signature: bytes
+    hash: bytes
+    chain_id: bytes
+    sender: bytes
+    nonce: int
+    expires_ms: int
+    body: Body
+
+
+class _Envelope(Record, frozen=True):
+    payload: bytes
+    signature: Bytes64
+
+
+class _Payload(Record, frozen=True):
+    version: Literal[1]
+    chain_id: Bytes32
+    sender: Bytes32
+    nonce: Uint
+    expires_ms: Uint
+    kind: Literal[0, 1, 2, 3, 4]
+    body: list[Any]
+
+
+def parse_transaction(raw: bytes) -> Transaction:
+    """Checks the format alone. `has_good_signature` is apart because it costs twenty times more."""
+    if len(raw) > MAX_TRANSACTION_BYTES:
+        raise Malformed(f"a transaction has at most {MAX_TRANSACTION_BYTES:,} bytes")
+    envelope = decode(raw, _Envelope)
+    fields = decode(envelope.payload, _Payload)
+    return Transaction(
+        raw,
+        envelope.payload,
+        envelope.signature,
+        sha256(envelope.payload).digest(),
+        fields.chain_id,
+        fields.sender,
+        fields.nonce,
+        fields.expires_ms,
+        conform(fields.body, _BODIES[fields.kind]),
+    )
+
+
+def has_good_signature(transaction: Transaction) -> bool:
+    return is_signed_by(
+        transaction.sender, transaction.signature, SIGNING_PREFIX + transaction.payload
+    )
+
+
+def sign_transaction(
+    key: PrivateKey, chain_id: bytes, nonce: int, expires_ms: int, body: Body
+) -> Transaction:
+    payload = encode([VERSION, chain_id, key.public, nonce, expires_ms, body.kind, body])
+    # Read back, so that nothing leaves a signer that the door would call malformed.
+    return parse_transaction(encode([payload, key.sign(SIGNING_PREFIX + payload)]))
+
+
+def check_text(field: str, text: str, shortest: int = 1, longest: int = MAX_NAME_BYTES) -> None:
+    try:
+        size = len(text.encode())
+    except UnicodeEncodeError:
+        raise Malformed(f"the {field} is not valid UTF-8") from None
+    if not shortest <= size <= longest:
+        raise Malformed(f"the {field} has {size:,} bytes, and must have {shortest} to {longest}")

@@ -1,0 +1,244 @@
+"""The JSON that the node writes and the wallet reads. The OpenAPI description is made from it.
+
+Hashes are hex. Amounts are strings of base units, since JavaScript cannot hold them as numbers.
+Codes are plain text, so that a reader survives one that it has never seen.
+"""
+
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from msgspec import Meta, Struct
+
+from chain.address import format_address
+from chain.transaction import KINDS, Acquire, Cancel, Release, Renew, Transaction, Transfer
+
+MAX_BATCH_TRANSACTIONS = 2000
+MAX_PAGE_ITEMS = 1000
+MAX_WAIT_SECONDS = 60
+DEFAULT_ADDRESS = "127.0.0.1:7711"
+
+Units = Annotated[str, Meta(description="Whole base units, in decimal.")]
+FaultKind = Literal["lose_reply", "pool_full", "forget"]
+
+T = TypeVar("T")
+
+
+class Answer(Struct, omit_defaults=True, kw_only=True, gc=False):
+    pass
+
+
+class Page(Struct, Generic[T]):
+    """`next` is the cursor of the following page, or null on the last."""
+
+    items: list[T]
+    next: str | None
+
+
+class PoolLevel(Answer):
+    size: int
+    capacity: int
+
+
+class Status(Answer):
+    chain_id: str
+    name: str
+    dev: bool
+    decimals: int
+    fees: dict[str, Units]
+    fee_account: str | None
+    supply: Units
+    tip_height: int
+    final_height: int
+    time_ms: int
+    final_time_ms: int
+    next_heartbeat_ms: int
+    paused: bool
+    pool: PoolLevel
+    verifier_key: str
+
+
+class Fence(Answer):
+    resource: str
+    token: int
+
+
+class Fields(Answer, kw_only=True):
+    """A decoded transaction. Of the optional fields, it has those of its kind."""
+
+    hash: str
+    kind: str
+    sender: str
+    nonce: int
+    expires_ms: int
+    to: str | None = None
+    amount: Units | None = None
+    memo: str | None = None
+    key: str | None = None
+    fence: Fence | None = None
+    resource: str | None = None
+    holder: str | None = None
+    ttl_ms: int | None = None
+    lease_id: str | None = None
+
+
+class Entry(Fields, kw_only=True):
+    """A transaction at one position in a block, with its outcome there."""
+
+    outcome: str
+    permanent: bool
+    fee: Units
+    height: int
+    time_ms: int
+    cursor: str
+
+
+class Receipt(Answer):
+    """`state` is pending, included, final or dropped. `reason` says why it was dropped."""
+
+    hash: str
+    state: str
+    height: int | None = None
+    time_ms: int | None = None
+    outcome: str | None = None
+    permanent: bool | None = None
+    fee: Units | None = None
+    original: str | None = None
+    lease_id: str | None = None
+    token: int | None = None
+    reason: str | None = None
+    transaction: Fields | None = None
+
+    @property
+    def is_settled(self) -> bool:
+        return self.state in ("final", "dropped")
+
+
+class Problem(Answer):
+    """A refusal, as in RFC 9457. A `duplicate` carries the first attempt's receipt."""
+
+    title: str
+    status: int
+    code: str
+    detail: str
+    retryable: bool
+    receipt: Receipt | None = None
+
+
+_RECEIPT_OR_PROBLEM = [{"$ref": f"#/components/schemas/{name}"} for name in ("Receipt", "Problem")]
+
+
+class BatchResults(Answer):
+    results: list[Annotated[Any, Meta(extra_json_schema={"oneOf": _RECEIPT_OR_PROBLEM})]]
+
+
+class Account(Answer):
+    """Final state at `height`. `next_nonce` is a hint that also counts what is on its way."""
+
+    address: str
+    balance: Units
+    nonce: int
+    next_nonce: int
+    opening_balance: Units
+    height: int
+
+
+class Effect(Answer):
+    """A key that has `paid` or was `cancelled`, and the transaction that took it."""
+
+    key: str
+    state: str
+    hash: str
+    height: int
+    time_ms: int
+    to: str | None = None
+    amount: Units | None = None
+
+
+class Lease(Answer):
+    """A resource's newest lease. `live` is by the chain's clock now."""
+
+    resource: str
+    holder: str
+    lease_id: str
+    token: int
+    expires_ms: int
+    live: bool
+
+
+class Grant(Answer):
+    """A lease as it was acquired."""
+
+    resource: str
+    holder: str
+    lease_id: str
+    token: int
+    height: int
+
+
+class Block(Answer):
+    height: int
+    hash: str
+    parent: str | None
+    reason: str
+    final: bool
+    time_ms: int
+    transactions_root: str
+    state_root: str
+    transactions: list[Entry]
+
+
+class Genesis(Answer):
+    """`header` is the CBOR that hashes to `chain_id`."""
+
+    chain_id: str
+    header: str
+
+
+class Proof(Answer):
+    """`proof` is the bytes of a receipt file or a balance proof."""
+
+    height: int
+    proof: str
+
+
+class BlockProof(Answer):
+    """`proof` leads from the block's hash to the root of the log of `size` blocks."""
+
+    height: int
+    hash: str
+    header: str
+    signature: str
+    size: int
+    proof: list[str]
+
+
+class Consistency(Answer):
+    proof: list[str]
+
+
+class Snapshot(Answer):
+    id: int
+
+
+def fields_of(transaction: Transaction) -> dict[str, Any]:
+    """The arguments of `Fields`."""
+    body = transaction.body
+    fields: dict[str, Any] = {
+        "hash": transaction.hash.hex(),
+        "kind": KINDS[body.kind],
+        "sender": format_address(transaction.sender),
+        "nonce": transaction.nonce,
+        "expires_ms": transaction.expires_ms,
+    }
+    match body:
+        case Transfer(to, amount, memo, key, fence):
+            fields.update(to=format_address(to), amount=str(amount), memo=memo, key=key)
+            fields.update(fence=fence and Fence(fence.resource, fence.token))
+        case Cancel(key):
+            fields.update(key=key)
+        case Acquire(resource, holder, ttl_ms):
+            fields.update(resource=resource, holder=holder, ttl_ms=ttl_ms)
+        case Renew(resource, lease_id, ttl_ms):
+            fields.update(resource=resource, lease_id=lease_id.hex(), ttl_ms=ttl_ms)
+        case Release(resource, lease_id):
+            fields.update(resource=resource, lease_id=lease_id.hex())
+    return fields
