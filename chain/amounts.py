@@ -26,7 +26,7 @@ def parse_coins(text: str, decimals: int) -> int:
 def parse_payable(text: str, decimals: int) -> int:
     if units := parse_coins(text, decimals):
         return units
-    raise Malformed(f"the smallest amount is {format_coins(1, decimals)}")
+    raise Malformed("an amount must be above zero")
 
 
 def format_coins(units: int, decimals: int) -> str:

@@ -1,5 +1,6 @@
 """The growing end of a chain, where blocks are made and checked by the same code."""
 
+from collections import deque
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -39,14 +40,22 @@ class Round(Struct, frozen=True):
 class Tip:
     """Final state, and the rounds above it that have not been written into it yet."""
 
-    def __init__(self, genesis: Genesis, final: SignedHeader, state: State, tree: Tree) -> None:
-        if (tree.size, tree.root) != (final.header.state_size, final.header.state_root):
-            raise BadBlock(final.header.height, "the accounts and leases miss the state root")
+    def __init__(
+        self, genesis: Genesis, last_final: Sequence[SignedHeader], state: State, tree: Tree
+    ) -> None:
+        """`last_final` is the newest two final headers, or genesis alone."""
+        final = last_final[-1].header
+        if (tree.size, tree.root) != (final.state_size, final.state_root):
+            raise BadBlock(final.height, "the accounts and leases do not match the state root")
         self.genesis = genesis
-        self.newest = final
         self.rounds: list[Round] = []
         self.tree = tree  # Of the state after the newest block.
+        self._recent = deque(last_final, maxlen=ROUNDS_TO_FINALITY)
         self._final_state = state
+
+    @property
+    def newest(self) -> SignedHeader:
+        return self._recent[-1]
 
     @property
     def state(self) -> State:
@@ -126,9 +135,10 @@ class Tip:
     def _reason(self, entries: Sequence[Entry]) -> Reason:
         if entries:
             return "transactions"
-        return "finality" if any(block.entries for block in self.unfinal) else "heartbeat"
+        is_needed = any(each.header.transaction_count for each in self._recent)
+        return "finality" if is_needed else "heartbeat"
 
     def _append(self, made: Round) -> Round:
         self.rounds.append(made)
-        self.newest = made.block
+        self._recent.append(made.block)
         return made

@@ -1,0 +1,238 @@
+"""The `lull-node` command."""
+
+import logging
+import os
+import shlex
+import shutil
+import signal
+import sqlite3
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+import trio
+
+from chain import wire
+from chain.display import counted, printable
+from chain.finality import final_height
+from chain.tip import BadBlock
+from chain.transaction import parse_transaction
+from node.config import read_config
+from node.errors import BadInput, NodeError
+from node.export import read_export, write_export
+from node.lifecycle import create_chain, open_node, run_until_signalled
+from node.parts import Parts
+from node.replay import Progress, rebuild_store, replayed, source_of, verify_store
+from node.store.directory import DataDirectory, default_path
+from node.store.queries import quarantined
+
+_PATH = click.Path(path_type=Path)
+_data_option = click.option(
+    "--data", type=_PATH, metavar="DIR", help="The data directory.  [default: the platform's]"
+)
+
+
+def main() -> None:
+    try:
+        cli(prog_name="lull-node")
+    except Exception as error:
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        if isinstance(error, sqlite3.Error):
+            error = NodeError(
+                f"Stopped, because the store failed: {error}. Nothing was acknowledged that is "
+                "not stored. Make room on the disk or mend it, then try again. If the file is "
+                "damaged, see `lull-node verify` and `lull-node rebuild`."
+            )
+        if not isinstance(error, NodeError | BadBlock | OSError):
+            raise
+        prefix = "The chain is bad at " if isinstance(error, BadBlock) else ""
+        click.echo(f"Error: {prefix}{printable(str(error))}", err=True)
+        sys.exit(error.exit_code if isinstance(error, NodeError) else 1)
+
+
+def _with_directory(command: Callable[..., None]) -> Callable[..., None]:
+    @_data_option
+    @click.option("--dev", is_flag=True, help="Use the dev chain's directory by default.")
+    @wraps(command)
+    def run(data: Path | None, dev: bool, **options: Any) -> None:
+        command(DataDirectory(data or default_path(dev)), **options)
+
+    return run
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(package_name="lullchain")
+def cli() -> None:
+    """Run a Lull chain. To try one at once: lull-node start --dev"""
+
+
+@cli.command()
+@click.option("--config", "config_file", type=_PATH, metavar="FILE", required=True)
+@click.option("--treasury", metavar="ADDRESS", help="The account that the config calls treasury.")
+@_data_option
+def init(config_file: Path, treasury: str | None, data: Path | None) -> None:
+    """Create a chain from a config. It never overwrites one."""
+    config = read_config(config_file)
+    directory = DataDirectory(data or default_path(config.chain.dev))
+    genesis = create_chain(directory, config, treasury)
+    option = f" --data {shlex.quote(str(data))}" if data else " --dev" if genesis.dev else ""
+    click.echo(f"Created {printable(genesis.name)} in {directory.path}")
+    click.echo(f"Chain id: {genesis.chain_id.hex()}")
+    click.echo(f"Start it with: lull-node start{option}")
+
+
+@cli.command()
+@_data_option
+@click.option("--dev", is_flag=True, help="Run a dev chain, made on first use and then kept.")
+@click.option("--reset", is_flag=True, help="With --dev: begin again from nothing.")
+@click.option("--listen", metavar="HOST:PORT", help="Port 0 picks a free one.")
+@click.option("--promote", is_flag=True, help="Make a backup the live chain.")
+@click.option("--stop-with-stdin", is_flag=True, help="Stop when standard input is closed.")
+def start(
+    data: Path | None,
+    dev: bool,
+    reset: bool,
+    listen: str | None,
+    promote: bool,
+    stop_with_stdin: bool,
+) -> None:
+    """Run the node until Ctrl-C or SIGTERM."""
+    if reset and not dev:
+        raise BadInput("--reset goes with --dev: a real chain is never reset.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    logging.basicConfig(
+        level="INFO", format="%(asctime)s  %(message)s", datefmt="%Y-%m-%d %H:%M:%S"
+    )
+    logging.raiseExceptions = False  # A full or closed log must not stop the chain.
+    directory = DataDirectory(data or default_path(dev))
+    with (
+        suppress(KeyboardInterrupt),
+        open_node(directory, listen=listen, dev=dev, reset=reset, promote=promote) as opened,
+    ):
+        url = opened.endpoint.url
+        trio.run(
+            run_until_signalled,
+            opened,
+            lambda node: _announce(node, directory, url),
+            stop_with_stdin,
+        )
+
+
+@cli.command()
+@click.argument("path", type=_PATH, required=False)
+@click.option("--chain-id", metavar="HEX", help="Also check that it is this chain.")
+@_with_directory
+def verify(directory: DataDirectory, path: Path | None, chain_id: str | None) -> None:
+    """Replay a chain from genesis. PATH is a data directory, a backup or an export."""
+    path = path or directory.path
+    with _progress("Verifying") as progress:
+        if path.is_file():
+            with path.open("rb") as file:
+                source = read_export(file)
+                with replayed(source, progress):
+                    genesis, height = source.genesis, source.tip_height
+        else:
+            with DataDirectory(path).reading() as store:
+                verify_store(store, progress)
+                genesis, height = store.genesis, store.tip_height()
+    found = genesis.chain_id.hex()
+    if chain_id is not None and chain_id.strip().lower() != found:
+        raise NodeError(f"This is another chain: its id is {found}.")
+    click.echo(f"Verified {printable(genesis.name)} from genesis to height {height}.")
+    click.echo(f"Chain id: {found}")
+
+
+@cli.command()
+@click.argument("destination", metavar="DEST", type=_PATH)
+@_with_directory
+def backup(directory: DataDirectory, destination: Path) -> None:
+    """Copy the chain, even while it runs, into a new directory."""
+    directory.back_up_to(copy := DataDirectory(destination))
+    with copy.reading() as store:
+        click.echo(
+            f"Backed up to {destination}, final to height {final_height(store.tip_height())}."
+        )
+    click.echo("It holds the validator's key, so keep it private.")
+
+
+@cli.command()
+@click.option("--out", type=_PATH, metavar="FILE", help="A new file.  [default: standard output]")
+@_with_directory
+def export(directory: DataDirectory, out: Path | None) -> None:
+    """Write the blocks for an auditor, with no private key."""
+    if out.exists() if out else sys.stdout.isatty():
+        raise BadInput("An export is binary and never overwrites. Name a new file with --out.")
+    with directory.reading() as store, click.open_file(out or "-", "xb" if out else "wb") as file:
+        write_export(source_of(store), file)
+        click.echo(f"Exported the blocks to height {store.tip_height()}.", err=True)
+
+
+@cli.command()
+@_with_directory
+def rebuild(directory: DataDirectory) -> None:
+    """Make every derived table again from the blocks. Stop the node first."""
+    with directory.locked(), directory.writing() as store, _progress("Rebuilding") as progress:
+        rebuild_store(store, progress)
+        height = store.tip_height()
+    click.echo(f"Rebuilt the tables from genesis to height {height}.")
+
+
+@cli.command()
+@_with_directory
+def quarantine(directory: DataDirectory) -> None:
+    """List the transactions that were dropped because executing them raised an error."""
+    with directory.reading() as store:
+        rows = quarantined(store)
+    click.echo(f"{counted(len(rows), 'transaction')} in quarantine.")
+    for raw, reason, height in rows:
+        fields = wire.Fields(**wire.fields_of(parse_transaction(raw)))
+        click.echo(f"\n{fields.hash}  near height {height}  {printable(reason)}")
+        click.echo(f"  {fields.kind} from {fields.sender}, nonce {fields.nonce}\n  {raw.hex()}")
+
+
+def _announce(node: Parts, directory: DataDirectory, url: str) -> None:
+    genesis = node.ledger.genesis
+    lines = [
+        f"Lull is listening on {url}",
+        f"  chain     {printable(genesis.name)}, at height {node.ledger.newest.header.height}",
+        f"  chain id  {node.ledger.chain_id.hex()}",
+        f"  data      {directory.path}",
+    ]
+    if genesis.dev:
+        is_default = url == f"http://{wire.DEFAULT_ADDRESS}" and "LULL_NODE" not in os.environ
+        option = "" if is_default else f" --node {shlex.quote(url)}"
+        lines += ["", "Open that address in a browser, and pay from another terminal:"]
+        lines += [f"  {_wallet_command()} send 1.5 --from alice --to bob{option}", ""]
+    click.echo("\n".join(lines))
+
+
+def _wallet_command() -> str:
+    """With its whole path, since the other terminal may not have this environment active."""
+    beside = shutil.which("lull-wallet", path=sysconfig.get_path("scripts"))
+    return shlex.quote(beside or "lull-wallet")
+
+
+@contextmanager
+def _progress(label: str) -> Iterator[Progress]:
+    """A bar on a terminal, and elsewhere a line for each tenth."""
+    import rich.console
+    import rich.progress
+
+    console = rich.console.Console(stderr=True)
+
+    def report(height: int, tip_height: int) -> None:
+        bar.update(task, completed=height, total=tip_height)
+        if not console.is_terminal and height * 10 // tip_height > (height - 1) * 10 // tip_height:
+            click.echo(f"{label}: height {height:,} of {tip_height:,}", err=True)
+
+    with rich.progress.Progress(
+        console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(label, total=None)
+        yield report

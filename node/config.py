@@ -1,0 +1,184 @@
+"""A chain's config file, and the settings that are copied from it into the data directory."""
+
+import tomllib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct, field
+from msgspec.structs import replace
+
+from chain import dev_accounts
+from chain.address import parse_address
+from chain.amounts import MAX_DECIMALS, parse_coins
+from chain.encoding import MAX_UINT, Malformed
+from chain.genesis import Genesis, create_genesis
+from chain.keys import is_weak_point
+from chain.transaction import KINDS
+from chain.wire import DEFAULT_ADDRESS
+from node.errors import BadInput
+
+DEV_BALANCE_COINS = 1_000_000
+FAUCET_RESERVE_COINS = 1_000_000_000
+DEFAULT_FEES_PER_COIN = 10_000
+TREASURY = "treasury"
+
+_SETTINGS_PREAMBLE = b"# This node's settings. Edit them, then restart the node.\n"
+
+T = TypeVar("T")
+
+
+def parse_listen(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal() and len(port) <= 5 and int(port) <= 65_535):
+        raise Malformed(f"listen is HOST:PORT, such as {DEFAULT_ADDRESS}, and not {address!r}")
+    return host.strip("[]"), int(port)
+
+
+class Settings(Struct, forbid_unknown_fields=True, frozen=True):
+    listen: str = DEFAULT_ADDRESS
+    heartbeat_seconds: Annotated[float, Meta(ge=0.01, le=366 * 86_400)] = 600
+    allowed_hosts: tuple[str, ...] = ()
+    token_file: str = ""
+    tls_certificate: str = ""
+    tls_key: str = ""
+
+    def __post_init__(self) -> None:
+        parse_listen(self.listen)
+        if bool(self.tls_certificate) != bool(self.tls_key):
+            raise Malformed("tls_certificate and tls_key go together")
+
+    def relative_to(self, directory: Path) -> "Settings":
+        paths = {name: getattr(self, name) for name in ("token_file", "tls_certificate", "tls_key")}
+        found = {name: directory / Path(path).expanduser() for name, path in paths.items() if path}
+        return replace(self, **{name: str(path.absolute()) for name, path in found.items()})
+
+    def as_file(self) -> bytes:
+        return _SETTINGS_PREAMBLE + msgspec.toml.encode(_SettingsFile(self))
+
+
+class ChainConfig(Struct, forbid_unknown_fields=True, frozen=True):
+    name: str
+    dev: bool = False
+    decimals: Annotated[int, Meta(ge=0, le=MAX_DECIMALS)] = 8
+    fee_account: str | None = None
+    fees: dict[str, Any] = field(default_factory=dict)
+    balances: dict[str, Any] = field(default_factory=dict)
+
+
+class Config(Struct, forbid_unknown_fields=True, frozen=True):
+    chain: ChainConfig
+    node: Settings = Settings()
+
+
+class _SettingsFile(Struct, forbid_unknown_fields=True):
+    node: Settings = Settings()
+
+
+DEV_CONFIG = Config(ChainConfig(name="lull-dev", dev=True))
+
+
+def read_config(path: Path) -> Config:
+    config = _read(path, Config)
+    return replace(config, node=config.node.relative_to(path.parent))
+
+
+def read_settings(path: Path) -> Settings:
+    return _read(path, _SettingsFile).node.relative_to(path.parent)
+
+
+def plan_genesis(
+    chain: ChainConfig, validator: bytes, time_ms: int, treasury: str | None = None
+) -> tuple[Genesis, dict[bytes, int]]:
+    """The genesis header and the opening balances."""
+    if treasury and TREASURY not in (chain.fee_account, *chain.balances):
+        raise BadInput(f"--treasury was given, but the config has no account named {TREASURY}.")
+    balances: dict[bytes, int] = {}
+    for who, coins in chain.balances.items():
+        with _blaming(f"chain.balances.{who}"):
+            if (public := _account(who, chain, treasury)) in balances:
+                raise Malformed("this account stands twice")
+            balances[public] = _units(coins, chain.decimals)
+    with _blaming("chain.fee_account"):
+        fee_account = _account(chain.fee_account, chain, treasury) if chain.fee_account else None
+    if chain.dev:
+        balances = _with_dev_accounts(balances, chain.decimals)
+        fee_account = fee_account or dev_accounts.dev_key(dev_accounts.FAUCET).public
+    with _blaming("chain"):
+        if not any(balances.values()):
+            raise Malformed("supply is fixed at genesis, so chain.balances must fund an account")
+        genesis = create_genesis(
+            name=chain.name,
+            validator=validator,
+            dev=chain.dev,
+            decimals=chain.decimals,
+            fees=_fees(chain),
+            fee_account=fee_account,
+            time_ms=time_ms,
+            balances=balances,
+        )
+    return genesis, balances
+
+
+def _fees(chain: ChainConfig) -> list[int]:
+    rounded_up = -(-(10**chain.decimals) // DEFAULT_FEES_PER_COIN)
+    fees = dict.fromkeys(KINDS, rounded_up)
+    for kind, coins in chain.fees.items():
+        with _blaming(f"chain.fees.{kind}"):
+            if kind not in fees:
+                raise Malformed(f"the kinds are {', '.join(KINDS)}")
+            fees[kind] = _units(coins, chain.decimals)
+    return list(fees.values())
+
+
+def _with_dev_accounts(balances: Mapping[bytes, int], decimals: int) -> dict[bytes, int]:
+    coin = 10**decimals
+    keys = [dev_accounts.dev_key(name).public for name in dev_accounts.NAMES]
+    funded = {**dict.fromkeys(keys, DEV_BALANCE_COINS * coin), **balances}
+    room = max(0, MAX_UINT - sum(funded.values()))
+    faucet = dev_accounts.dev_key(dev_accounts.FAUCET).public
+    return {faucet: min(FAUCET_RESERVE_COINS * coin, room), **funded}
+
+
+def _account(who: str, chain: ChainConfig, treasury: str | None) -> bytes:
+    if who == TREASURY:
+        if not treasury:
+            raise Malformed(
+                "say whose it is with --treasury ADDRESS. "
+                "`lull-wallet key new treasury` makes a key and prints its address"
+            )
+        who = treasury
+    public = parse_address(who.strip())
+    if not chain.dev and (name := dev_accounts.dev_name(public)):
+        raise Malformed(f"this is the dev account {name}, whose key is public; use your own key")
+    if is_weak_point(public):
+        raise Malformed("no key can sign for this address")
+    return public
+
+
+def _units(coins: object, decimals: int) -> int:
+    if type(coins) not in (str, int):
+        raise Malformed('write the amount in quotes, such as "0.5", so that it stays exact')
+    return parse_coins(str(coins).strip(), decimals)
+
+
+def _read(path: Path, shape: type[T]) -> T:
+    try:
+        return msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), shape)
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
+        fault = str(error).replace("`$.", "`").replace("Object ", "It ")
+        raise BadInput(f"{path} is not a valid config: {fault}.") from None
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Malformed as error:
+        raise BadInput(f"The config's `{name}` cannot be used: {error}.") from None

@@ -1,0 +1,75 @@
+"""The consensus loop: run rounds while there is work, then sleep until signalled."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import trio
+
+from chain.block import MAX_BLOCK_TRANSACTIONS, Block
+from chain.finality import ROUNDS_TO_FINALITY
+from node.heartbeat import Heartbeat
+from node.ledger import Ledger
+from node.mempool import Mempool
+from node.proposer import Proposal, Proposer
+from node.reporter import Reporter
+from node.tracker import Tracker
+from node.waiters import Waiters
+from node.wakeup import Wakeup
+
+# Enough to make a lone transfer final for the price of one sync.
+ROUNDS_PER_COMMIT = 1 + ROUNDS_TO_FINALITY
+
+
+def has_work(pool: Mempool, unfinal: Sequence[Block]) -> bool:
+    """Empty blocks are not work, or the chain would never come to rest."""
+    return bool(pool) or any(block.entries for block in unfinal)
+
+
+@dataclass
+class Consensus:
+    pool: Mempool
+    ledger: Ledger
+    proposer: Proposer
+    tracker: Tracker
+    heartbeat: Heartbeat
+    wakeup: Wakeup
+    waiters: Waiters
+    reporter: Reporter
+
+    async def run(self) -> None:
+        """Cancellation falls between passes, never inside one."""
+        while True:
+            while self.is_round_due():
+                self.run_pass()
+                await trio.lowlevel.checkpoint()
+            # No checkpoint stands between that last check and this sleep, so no signal is lost.
+            await self.wakeup.sleep()
+
+    def is_round_due(self) -> bool:
+        return has_work(self.pool, self.ledger.tip.unfinal) or self.heartbeat.is_due()
+
+    def run_pass(self, most_rounds: int = ROUNDS_PER_COMMIT) -> None:
+        """Not async: no other task can see a block between its signing and its sync."""
+        proposals = [self._round()]
+        while len(proposals) < most_rounds and has_work(self.pool, self.ledger.tip.unfinal):
+            proposals.append(self._round())
+        self.ledger.commit(
+            poison=[
+                (drop.attempt.transaction, drop.reason)
+                for proposal in proposals
+                for drop in proposal.dropped
+                if drop.result is None
+            ]
+        )
+        self.reporter.committed(proposals, self.tracker.committed(proposals))
+        self.heartbeat.rearm()
+        self.waiters.notify()
+
+    def _round(self) -> Proposal:
+        tip = self.ledger.tip
+        attempts = self.pool.drain(MAX_BLOCK_TRANSACTIONS)
+        self.tracker.executing(attempts)
+        # A round whose transactions are all dropped makes no block, so a flood of them is not
+        # stored as empty blocks. Finality and the heartbeat still get theirs.
+        is_owed = any(block.entries for block in tip.unfinal) or self.heartbeat.is_due()
+        return self.proposer.propose(tip, attempts, even_if_empty=is_owed or not attempts)

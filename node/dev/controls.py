@@ -1,0 +1,138 @@
+"""Pause, step, time, faucet, snapshots and reset."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+
+import trio
+
+from chain.dev_accounts import FAUCET, dev_key
+from chain.display import LAST_DATE_MS
+from chain.encoding import MAX_UINT
+from chain.outcome import Outcome, in_plain_words
+from chain.transaction import Transfer, parse_transaction, sign_transaction
+from chain.wire import MAX_WAIT_SECONDS
+from node.attempt import Attempt
+from node.clock import Clock
+from node.consensus import Consensus
+from node.dev.faults import FaultyDoor
+from node.dev.snapshots import Moment, Snapshots
+from node.door import Door
+from node.errors import HangUp, Refusal
+from node.store.chain_store import Store
+
+
+class DevControls:
+    def __init__(
+        self, consensus: Consensus, door: Door, clock: Clock, snapshots: Snapshots
+    ) -> None:
+        self.door = FaultyDoor(door)
+        self.is_paused = False
+        self._consensus = consensus
+        self._ledger = consensus.ledger
+        self._sound_door = door
+        self._clock = clock
+        self._snapshots = snapshots
+        self._loop = trio.CancelScope()
+        self._loop_running = trio.Lock()
+        self._faucet_turn = trio.Lock()
+        self._failure: Exception | None = None
+
+    async def run(self) -> None:
+        """Runs the consensus loop, except while paused."""
+        while not self._failure:
+            with trio.CancelScope() as self._loop:
+                if self.is_paused:
+                    await trio.sleep_forever()
+                async with self._loop_running:
+                    await self._consensus.run()
+        raise self._failure
+
+    async def pause(self) -> None:
+        self._set_paused(True)
+        while self.is_paused and self._loop_running.locked():
+            await trio.lowlevel.checkpoint()
+        self._consensus.waiters.notify()
+
+    def resume(self) -> None:
+        self._set_paused(False)
+
+    def step(self) -> None:
+        if not self.is_paused:
+            raise Refusal("not_paused", "Only a paused chain can be stepped. Pause it first.")
+        with self._fatal_if_it_fails():
+            self._consensus.run_pass(most_rounds=1)
+
+    def advance_time(self, milliseconds: int) -> None:
+        time_ms = self._clock.now_ms() + milliseconds
+        if time_ms > LAST_DATE_MS:
+            raise Refusal("malformed", "That would move the clock past the year 9999.")
+        offset_ms = time_ms - self._clock.wall_ms()
+        self._ledger.store.set_clock_offset(offset_ms)
+        self._clock.offset_ms = offset_ms
+        if self._consensus.heartbeat.is_due() and not self.is_paused:
+            with self._fatal_if_it_fails():
+                self._consensus.run_pass()
+        self._consensus.heartbeat.rearm()
+
+    async def faucet(self, to: bytes, amount: int) -> Attempt:
+        key, body = dev_key(FAUCET), Transfer(to, amount, "faucet", "", None)
+        async with self._faucet_turn:
+            nonce = self._consensus.tracker.next_nonce(key.public)
+            signed = sign_transaction(key, self._ledger.chain_id, nonce, MAX_UINT, body)
+            (attempt,) = await self._sound_door.submit([signed.raw])
+        if isinstance(attempt, Refusal):
+            raise attempt
+        waiters = self._consensus.waiters
+        await waiters.until(lambda: attempt.is_settled or self.is_paused, MAX_WAIT_SECONDS)
+        if attempt.result and attempt.result.outcome is not Outcome.OK:
+            detail = f"The faucet's transfer failed. {in_plain_words(attempt.result.outcome)}"
+            raise Refusal("faucet_failed", detail, attempt.receipt())
+        return attempt
+
+    def snapshot(self) -> int:
+        pool = [attempt.transaction.raw for attempt in self._consensus.pool]
+        return self._snapshots.take(self._ledger.store, Moment(self._clock.now_ms(), pool))
+
+    def revert(self, number: int) -> None:
+        moment = self._snapshots.restore(number, self._ledger.store)
+        self._start_over(moment.time_ms - self._clock.wall_ms(), moment.pool)
+
+    def reset(self) -> None:
+        """Back to genesis, with no pause, fault or snapshot left over."""
+        store = self._ledger.store
+        self._snapshots.clear()
+        with closing(Store.at_genesis(store.genesis, store.openings())) as fresh:
+            store.replace_with(fresh.db)
+        self._start_over(offset_ms=0, pool=[])
+        self.door.left.clear()
+        self.resume()
+
+    def _start_over(self, offset_ms: int, pool: Sequence[bytes]) -> None:
+        consensus = self._consensus
+        with self._fatal_if_it_fails():
+            self._ledger.store.set_clock_offset(offset_ms)
+            self._ledger.reload()
+        self._clock.restart(self._ledger.newest.header.time_ms, offset_ms)
+        consensus.tracker.reload()
+        consensus.proposer.budget.refill()
+        consensus.pool.drain(len(consensus.pool))
+        for raw in pool:
+            consensus.pool.offer(Attempt(parse_transaction(raw)))
+        consensus.heartbeat.rearm()
+        consensus.waiters.notify_reverted()
+        consensus.wakeup.signal("dev")
+
+    def _set_paused(self, is_paused: bool) -> None:
+        if is_paused != self.is_paused:
+            self.is_paused = is_paused
+            self._loop.cancel()
+
+    @contextmanager
+    def _fatal_if_it_fails(self) -> Iterator[None]:
+        """Memory and disk may now differ, so stop the node as a failure in the loop would."""
+        try:
+            yield
+        except Exception as error:
+            self._failure = error
+            self._loop.cancel()
+            raise HangUp from None

@@ -1,0 +1,37 @@
+"""A door that fails on request, in the ways that payment code gets wrong."""
+
+from collections.abc import Sequence
+
+from chain.wire import FaultKind
+from node.attempt import Attempt
+from node.door import Door
+from node.errors import HangUp, Refusal
+
+
+class FaultyDoor:
+    def __init__(self, door: Door) -> None:
+        self._door = door
+        self.left: dict[FaultKind, int] = {}
+
+    async def submit(self, raws: Sequence[bytes]) -> list[Attempt | Refusal]:
+        match self._take_fault():
+            case "pool_full":
+                return await self._door.submit(raws, offer=lambda attempt: False)
+            case "forget":
+                return await self._door.submit(raws, offer=_forget)
+            case "lose_reply":
+                await self._door.submit(raws)
+                raise HangUp
+            case None:
+                return await self._door.submit(raws)
+
+    def _take_fault(self) -> FaultKind | None:
+        kind = next((kind for kind, count in self.left.items() if count), None)
+        if kind:
+            self.left[kind] -= 1
+        return kind
+
+
+def _forget(attempt: Attempt) -> bool:
+    attempt.is_forgotten = True
+    return True

@@ -1,0 +1,52 @@
+"""Snapshots are whole copies, so one can be restored any number of times, in any order."""
+
+import shutil
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from chain.encoding import Record, decode, encode
+from node.errors import Refusal
+from node.store.chain_store import Store
+from node.store.database import open_for_reading, save_copy
+
+MAX_SNAPSHOTS = 1000
+
+
+class Moment(Record, frozen=True):
+    """What a snapshot holds beside the store."""
+
+    time_ms: int
+    pool: Sequence[bytes]
+
+
+class Snapshots:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+
+    def take(self, store: Store, moment: Moment) -> int:
+        self._directory.mkdir(exist_ok=True)
+        number = len(list(self._directory.glob("*.moment"))) + 1
+        if number > MAX_SNAPSHOTS:
+            detail = f"There are {MAX_SNAPSHOTS:,} snapshots already. A reset clears them."
+            raise Refusal("too_many_snapshots", detail)
+        path = self._directory / f"{number}.db"
+        path.unlink(missing_ok=True)
+        save_copy(store.db, path)
+        # The snapshot exists from this rename on, so a kill leaves no half of one.
+        path.with_suffix(".partial").write_bytes(encode(moment))
+        path.with_suffix(".partial").rename(path.with_suffix(".moment"))
+        return number
+
+    def restore(self, number: int, store: Store) -> Moment:
+        path = self._directory / f"{number}.db"
+        if not path.with_suffix(".moment").exists():
+            raise Refusal("unknown", f"There is no snapshot {number}.")
+        moment = decode(path.with_suffix(".moment").read_bytes(), Moment)
+        with closing(open_for_reading(path)) as snapshot:
+            store.replace_with(snapshot)
+        return moment
+
+    def clear(self) -> None:
+        if self._directory.exists():
+            shutil.rmtree(self._directory)

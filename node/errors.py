@@ -1,0 +1,53 @@
+"""What the node tells an operator, and what it tells a client."""
+
+from chain.wire import Receipt
+
+STATUS_BY_CODE = {
+    "malformed": 400,
+    "wrong_chain": 400,
+    "bad_signature": 400,
+    "unauthorized": 401,
+    "foreign_host": 403,
+    "foreign_origin": 403,
+    "not_found": 404,
+    "unknown": 404,
+    "wrong_method": 405,
+    "too_slow": 408,
+    "duplicate": 409,
+    "not_final": 409,
+    "not_permanent": 409,
+    "unknown_block": 409,
+    "not_paused": 409,
+    "reverted": 409,
+    "faucet_failed": 409,
+    "too_many_snapshots": 409,
+    "too_large": 413,
+    "wrong_content_type": 415,
+    "pool_full": 503,
+    "busy": 503,
+    "storage_failed": 503,
+}
+RETRYABLE = frozenset({"pool_full", "busy", "too_slow", "not_final", "storage_failed"})
+
+
+class NodeError(Exception):
+    """Stops a command. The message names the cause and what to do."""
+
+    exit_code = 1
+
+
+class BadInput(NodeError):
+    exit_code = 2
+
+
+class Refusal(Exception):
+    def __init__(self, code: str, detail: str, receipt: Receipt | None = None) -> None:
+        super().__init__(detail)
+        self.code = code
+        self.status = STATUS_BY_CODE[code]
+        self.detail = detail
+        self.receipt = receipt
+
+
+class HangUp(Exception):
+    """Close the client's connection without another word."""

@@ -1,0 +1,68 @@
+"""Turns a template into a page. Whatever comes from the chain is escaped."""
+
+from functools import cache
+from typing import TYPE_CHECKING
+
+from starlette.responses import Response
+
+from chain import wire
+from chain.address import parse_address
+from chain.amounts import format_coins
+from chain.dev_accounts import dev_name
+from chain.display import counted, format_time, printable
+from chain.outcome import in_plain_words
+from node.http.views import COMMON_HEADERS
+
+if TYPE_CHECKING:
+    import jinja2
+
+PAGE_HEADERS = {
+    **COMMON_HEADERS,
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "referrer-policy": "no-referrer",
+}
+
+
+def render(
+    template: str, status: wire.Status, http_status: int = 200, **values: object
+) -> Response:
+    def coins(units: str | int) -> str:
+        whole, point, fraction = format_coins(int(units), status.decimals).partition(".")
+        return f"{int(whole):,}{point}{fraction}"
+
+    def name_of(address: str) -> str | None:
+        return dev_name(parse_address(address)) if status.dev else None
+
+    page = _templates().get_template(template)
+    html = page.render(status=status, coins=coins, name_of=name_of, **values)
+    return Response(html, http_status, PAGE_HEADERS, "text/html")
+
+
+def _duration(milliseconds: int) -> str:
+    minutes, seconds = divmod(max(0, milliseconds) // 1000, 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s"
+
+
+@cache
+def _templates() -> "jinja2.Environment":
+    import jinja2  # Only a node that is looked at pays for it.
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("node.explorer"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        counted=counted,
+        duration=_duration,
+        in_plain_words=in_plain_words,
+        printable=printable,
+        time=format_time,
+    )
+    return environment

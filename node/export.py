@@ -1,0 +1,74 @@
+"""A chain as a CBOR sequence: a preface, then one item for each block. It holds no secret."""
+
+from collections.abc import Iterator
+from typing import IO, Any
+
+import cbor2
+
+from chain.block import Block, Entry, parse_header, with_entries
+from chain.encoding import MAX_DEPTH, NO_TAGS, Bytes32, Record, Uint, conform, decode, encode
+from chain.genesis import Genesis
+from chain.outcome import Outcome
+from chain.tip import BadBlock
+from chain.transaction import parse_transaction
+from node.errors import NodeError
+from node.replay import Source
+
+LABEL = "lull export"
+FORMAT_VERSION = 1
+
+
+class _Preface(Record, frozen=True):
+    label: str
+    version: Uint
+    genesis: bytes
+    tip_height: Uint  # So that a file cut between two blocks does not pass for whole.
+    openings: list[tuple[Bytes32, Uint]]
+
+
+class _Item(Record, frozen=True):
+    header: bytes
+    signature: bytes
+    entries: list[tuple[bytes, str]]
+
+
+def write_export(source: Source, file: IO[bytes]) -> None:
+    openings = sorted(source.openings.items())
+    preface = _Preface(LABEL, FORMAT_VERSION, encode(source.genesis), source.tip_height, openings)
+    file.write(encode(preface))
+    for block in source.blocks:
+        entries = [(entry.transaction.raw, str(entry.outcome)) for entry in block.entries]
+        file.write(encode(_Item(block.raw, block.signature, entries)))
+
+
+def read_export(file: IO[bytes]) -> Source:
+    decoder = cbor2.CBORDecoder(
+        file, semantic_decoders=NO_TAGS, max_depth=MAX_DEPTH, allow_indefinite=False
+    )
+    try:
+        fields = conform(decoder.decode(), list[Any])
+        if fields[:1] == [LABEL] and fields[1:2] != [FORMAT_VERSION]:
+            raise NodeError("This export has another format version. It needs a newer Lull.")
+        preface = conform(fields, _Preface)
+        if preface.label != LABEL:
+            raise ValueError("it has another label")
+        genesis = decode(preface.genesis, Genesis)
+    except (cbor2.CBORDecodeError, ValueError) as error:
+        raise NodeError(f"This is not a file from `lull-node export`: {error}.") from None
+    blocks = _blocks(decoder, preface.tip_height)
+    return Source(genesis, dict(preface.openings), preface.tip_height, blocks)
+
+
+def _blocks(decoder: cbor2.CBORDecoder, tip_height: int) -> Iterator[Block]:
+    for height in range(1, tip_height + 1):
+        try:
+            item = conform(decoder.decode(), _Item)
+            entries = [Entry(parse_transaction(raw), Outcome(code)) for raw, code in item.entries]
+            yield with_entries(parse_header(item.header, item.signature), entries)
+        except (cbor2.CBORDecodeError, ValueError) as error:
+            raise BadBlock(height, f"the block is cut short or malformed ({error})") from None
+    try:
+        decoder.read(1)
+    except cbor2.CBORDecodeEOF:
+        return
+    raise BadBlock(tip_height + 1, "the file goes on after the last block that it announces")

@@ -1,0 +1,1 @@
+"""The HTTP API: Hypercorn's connections, then the guard, then thin routes."""

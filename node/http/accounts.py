@@ -1,0 +1,126 @@
+"""Routes under an account. All of them show final state."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct, field
+
+from chain import wire
+from chain.address import parse_address
+from chain.encoding import Uint
+from chain.execution import token_of
+from node.http import views
+from node.http.routing import Address, Call, Limit, Routes
+from node.store import queries
+
+MAX_KEYS = 100
+
+routes = Routes()
+
+
+class AccountQuery(Struct):
+    address: Address
+
+
+class SpanQuery(AccountQuery):
+    after: Annotated[Uint | None, Meta(description="Oldest first from here; 0 is the start.")] = (
+        None
+    )
+    before: Annotated[Uint | None, Meta(description="Newest first from here.")] = None
+    limit: Limit = 100
+
+    def span(self) -> queries.Span:
+        return queries.Span(self.after, self.before, self.limit + 1)
+
+
+class HistoryQuery(SpanQuery):
+    fees: Annotated[bool, Meta(description="For the fee account: also what paid it a fee.")] = False
+
+
+class GrantsQuery(SpanQuery):
+    resource: str | None = None
+
+
+class NamesQuery(AccountQuery):
+    prefix: str = ""
+    after: str = ""
+    limit: Limit = 100
+
+
+class EffectsQuery(NamesQuery):
+    key: Annotated[list[str], Meta(max_length=MAX_KEYS)] = field(default_factory=list)
+
+
+class LeasesQuery(NamesQuery):
+    resource: str | None = None
+
+
+@routes.get("/v1/accounts/{address}")
+async def get_account(call: Call, query: AccountQuery) -> wire.Account:
+    """An account's balance and nonce. A new address has zeros."""
+    return views.account(call.node, parse_address(query.address))
+
+
+@routes.get("/v1/accounts/{address}/history")
+async def get_history(call: Call, query: HistoryQuery) -> wire.Page[wire.Entry]:
+    """The permanent outcomes of what an account sent, and the transfers that reached it."""
+    ledger, public = call.node.ledger, parse_address(query.address)
+    if query.fees and public == ledger.genesis.fee_account:
+        places = queries.permanent_entries(ledger.store, ledger.final.header.height, query.span())
+    else:
+        places = queries.history(ledger.store, public, query.span())
+    items = [views.entry(placed, ledger.genesis) for placed in places]
+    return views.page(items, query.limit, lambda entry: entry.cursor)
+
+
+@routes.get("/v1/accounts/{address}/effects")
+async def get_effects(call: Call, query: EffectsQuery) -> wire.Page[wire.Effect]:
+    """The keys that have paid or were cancelled: those named, or all with a prefix."""
+    store, sender = call.node.ledger.store, parse_address(query.address)
+    if query.key:
+        return wire.Page(list(map(_effect, queries.effects_by_key(store, sender, query.key))), None)
+    places = queries.effects(store, sender, query.prefix, query.after, query.limit + 1)
+    return views.page(list(map(_effect, places)), query.limit, lambda effect: effect.key)
+
+
+@routes.get("/v1/accounts/{address}/leases")
+async def get_leases(call: Call, query: LeasesQuery) -> wire.Page[wire.Lease]:
+    """The newest lease of one resource, or of all with a prefix."""
+    store, sender = call.node.ledger.store, parse_address(query.address)
+    if query.resource is None:
+        found = queries.leases(store, sender, query.prefix, query.after, query.limit + 1)
+    else:
+        found = [lease] if (lease := store.lease(sender, query.resource)) else []
+    items = [views.lease(lease, call.node.clock.now_ms()) for lease in found]
+    return views.page(items, query.limit, lambda lease: lease.resource)
+
+
+@routes.get("/v1/accounts/{address}/grants")
+async def get_grants(call: Call, query: GrantsQuery) -> wire.Page[wire.Grant]:
+    """Every lease that an account has acquired, by token."""
+    store, sender = call.node.ledger.store, parse_address(query.address)
+    places = queries.grants(store, sender, query.resource, query.span())
+    return views.page(list(map(_grant, places)), query.limit, lambda grant: grant.token)
+
+
+def _effect(placed: queries.Placed) -> wire.Effect:
+    fields = wire.fields_of(placed.entry.transaction)
+    return wire.Effect(
+        key=fields["key"],
+        state="paid" if fields["kind"] == "transfer" else "cancelled",
+        hash=fields["hash"],
+        height=placed.header.height,
+        time_ms=placed.header.time_ms,
+        to=fields.get("to"),
+        amount=fields.get("amount"),
+    )
+
+
+def _grant(placed: queries.Placed) -> wire.Grant:
+    fields = wire.fields_of(placed.entry.transaction)
+    return wire.Grant(
+        resource=fields["resource"],
+        holder=fields["holder"],
+        lease_id=fields["hash"],
+        token=token_of(placed.entry.transaction),
+        height=placed.header.height,
+    )

@@ -1,0 +1,44 @@
+"""Routes for the chain as a whole."""
+
+from msgspec import Struct
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.responses import Response
+
+from chain import wire
+from chain.block import Block
+from chain.encoding import Uint
+from node.errors import Refusal
+from node.http import views
+from node.http.routing import Call, Routes
+from node.parts import Parts
+
+routes = Routes()
+
+
+class BlockQuery(Struct):
+    height: Uint
+
+
+@routes.get("/v1/status")
+async def get_status(call: Call) -> wire.Status:
+    """The chain's identity, fees, heights and clock, and how full the pool is."""
+    return views.status(call.node)
+
+
+@routes.get("/v1/blocks/{height}")
+async def get_block(call: Call, query: BlockQuery) -> wire.Block:
+    """A block, with each transaction's outcome at its position there."""
+    return views.block(call.node, block_or_refuse(call.node, query.height))
+
+
+@routes.get("/metrics", answer_type="text/plain")
+async def get_metrics(call: Call) -> Response:
+    """Prometheus metrics."""
+    return Response(call.node.reporter.metrics(), 200, views.COMMON_HEADERS, CONTENT_TYPE_LATEST)
+
+
+def block_or_refuse(node: Parts, height: int) -> Block:
+    if block := node.ledger.block(height):
+        return block
+    newest = node.ledger.newest.header.height
+    raise Refusal("unknown", f"There is no block {height}: the newest is {newest}.")

@@ -1,0 +1,107 @@
+"""Routes that only a dev chain has."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from chain import wire
+from chain.address import parse_address
+from chain.amounts import parse_payable
+from chain.encoding import Uint
+from node.dev.controls import DevControls
+from node.errors import Refusal
+from node.http import views
+from node.http.routing import Address, Call, Routes
+
+routes = Routes()
+
+
+class Nothing(Struct, forbid_unknown_fields=True):
+    pass
+
+
+class TimeStep(Struct, forbid_unknown_fields=True):
+    seconds: Annotated[float, Meta(ge=0, le=100 * 366 * 86_400)]
+
+
+class FaucetOrder(Struct, forbid_unknown_fields=True):
+    to: Address
+    amount: Annotated[str, Meta(pattern="^[0-9]{1,19}$")] | Uint
+
+
+class Fault(Struct, forbid_unknown_fields=True):
+    kind: wire.FaultKind
+    count: Uint = 1
+
+
+class SnapshotQuery(Struct):
+    id: Uint
+
+
+@routes.post("/v1/dev/pause")
+async def pause(call: Call, body: Nothing) -> wire.Status:
+    """Stop rounds and heartbeats. The door stays open."""
+    await _controls(call).pause()
+    return views.status(call.node)
+
+
+@routes.post("/v1/dev/resume")
+async def resume(call: Call, body: Nothing) -> wire.Status:
+    """Start rounds and heartbeats again."""
+    _controls(call).resume()
+    return views.status(call.node)
+
+
+@routes.post("/v1/dev/step")
+async def step(call: Call, body: Nothing) -> wire.Status:
+    """While paused, run exactly one round. With no work, that is a heartbeat."""
+    _controls(call).step()
+    return views.status(call.node)
+
+
+@routes.post("/v1/dev/time")
+async def advance_time(call: Call, body: TimeStep) -> wire.Status:
+    """Move the chain's clock forward. A heartbeat that falls due is made at once."""
+    _controls(call).advance_time(round(body.seconds * 1000))
+    return views.status(call.node)
+
+
+@routes.post("/v1/dev/faucet")
+async def faucet(call: Call, body: FaucetOrder) -> wire.Receipt:
+    """Pay from the faucet. Answers once that is final or, while paused, queued."""
+    amount = parse_payable(str(body.amount), decimals=0)
+    return (await _controls(call).faucet(parse_address(body.to), amount)).receipt()
+
+
+@routes.post("/v1/dev/snapshots")
+async def snapshot(call: Call, body: Nothing) -> wire.Snapshot:
+    """Save the blocks, state, pool and clock."""
+    return wire.Snapshot(id=_controls(call).snapshot())
+
+
+@routes.post("/v1/dev/snapshots/{id}/revert")
+async def revert(call: Call, query: SnapshotQuery, body: Nothing) -> wire.Status:
+    """Restore a snapshot. Open waiters and streams are told `reverted`."""
+    _controls(call).revert(query.id)
+    return views.status(call.node)
+
+
+@routes.post("/v1/dev/reset")
+async def reset(call: Call, body: Nothing) -> wire.Status:
+    """Go back to genesis, with no pause, fault or snapshot left over."""
+    _controls(call).reset()
+    return views.status(call.node)
+
+
+@routes.post("/v1/dev/faults")
+async def faults(call: Call, body: Fault) -> dict[str, int]:
+    """Make the next `count` submissions meet a fault. Answers with what is left of each kind."""
+    door = _controls(call).door
+    door.left[body.kind] = body.count
+    return {kind: count for kind, count in door.left.items() if count}
+
+
+def _controls(call: Call) -> DevControls:
+    if call.node.dev is None:
+        raise Refusal("not_found", "Only a dev chain has dev controls.")
+    return call.node.dev

@@ -1,0 +1,78 @@
+"""Where and how the node listens. Everything here is checked before anything is changed."""
+
+import errno
+import ipaddress
+import socket
+import ssl
+from dataclasses import dataclass
+from pathlib import Path
+
+from chain.encoding import Malformed
+from node.config import Settings, parse_listen
+from node.errors import BadInput, NodeError
+from node.http.guard import Guard
+from node.http.limits import MAX_CONNECTIONS
+
+MIN_TOKEN_CHARACTERS = 16
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    socket: socket.socket
+    guard: Guard
+    tls: ssl.SSLContext | None
+
+    @property
+    def url(self) -> str:
+        host, port = self.socket.getsockname()[:2]
+        host = f"[{host}]" if ":" in host else host
+        return f"{'https' if self.tls else 'http'}://{host}:{port}"
+
+
+def open_endpoint(settings: Settings, listen: str | None = None) -> Endpoint:
+    listen = listen or settings.listen
+    try:
+        host, port = parse_listen(listen)
+        family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
+    except (Malformed, socket.gaierror, UnicodeError) as error:
+        raise BadInput(f"Cannot listen on {listen}: {error}.") from None
+    token = _read_token(Path(settings.token_file)) if settings.token_file else None
+    if not token and not ipaddress.ip_address(address[0]).is_loopback:
+        raise BadInput(
+            f"Others could reach {listen}, so it needs an access token. Put a long random one "
+            "in a file, and name that as `token_file` in the data directory's node.toml."
+        )
+    tls = _tls_context(settings) if settings.tls_certificate else None
+    try:
+        bound = socket.create_server(address, family=family, backlog=MAX_CONNECTIONS)
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise NodeError(
+                f"The port of {listen} is already in use. Stop what is listening there, or "
+                "choose another with --listen HOST:PORT."
+            ) from None
+        raise NodeError(f"Cannot listen on {listen}: {error.strerror}.") from None
+    return Endpoint(bound, Guard(settings.allowed_hosts, token, own_name=host), tls)
+
+
+def _read_token(path: Path) -> str:
+    try:
+        token = path.read_text(encoding="utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise BadInput(f"Cannot read the file that `token_file` names: {error.strerror}.") from None
+    if len(token) < MIN_TOKEN_CHARACTERS or not all("!" <= each <= "~" for each in token):
+        raise BadInput(
+            f"The token in {path} must be at least {MIN_TOKEN_CHARACTERS} ASCII characters, "
+            "with no spaces. `openssl rand -hex 32` makes one."
+        )
+    return token
+
+
+def _tls_context(settings: Settings) -> ssl.SSLContext:
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    try:
+        context.load_cert_chain(settings.tls_certificate, settings.tls_key, password="")
+    except OSError as error:
+        files = f"{settings.tls_certificate} and {settings.tls_key}"
+        raise BadInput(f"Cannot load a certificate and its key from {files}: {error}.") from None
+    return context

@@ -1,0 +1,54 @@
+"""What one client, and all of them together, may hold."""
+
+from types import TracebackType
+from typing import Self
+
+from chain.transaction import MAX_TRANSACTION_BYTES
+from chain.wire import MAX_BATCH_TRANSACTIONS
+from node.errors import Refusal
+
+MAX_BATCH_BYTES = 3 + MAX_BATCH_TRANSACTIONS * (3 + MAX_TRANSACTION_BYTES)
+MAX_JSON_BYTES = 1024
+MAX_CONNECTIONS = 1000
+MAX_WAITERS = 500
+MAX_STREAMS = 100
+MAX_HELD_BYTES = 32 * 2**20  # Of all large requests and answers together.
+SMALL_BYTES = 8192  # Below this nothing is counted, so a lone payment always gets through.
+
+HEADERS_SECONDS = 5  # Also how long a connection may idle between requests.
+BODY_SECONDS = 10
+SEND_SECONDS = 10  # For each 64 KB of an answer.
+SHUTDOWN_SECONDS = 2
+
+
+class Quota:
+    def __init__(self, limit: int, what: str) -> None:
+        self.limit = limit
+        self.what = what
+        self.used = 0
+
+
+class Holdings:
+    """One request's share of the quotas, given back however the request ends."""
+
+    def __init__(self) -> None:
+        self._held: list[tuple[Quota, int]] = []
+
+    def take(self, quota: Quota, amount: int = 1) -> None:
+        if quota.used + amount > quota.limit:
+            detail = f"The node is at its limit of {quota.limit:,} {quota.what}. Try again shortly."
+            raise Refusal("busy", detail)
+        quota.used += amount
+        self._held.append((quota, amount))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        for quota, amount in self._held:
+            quota.used -= amount

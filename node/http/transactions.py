@@ -1,0 +1,89 @@
+"""Routes that submit transactions and look them up."""
+
+from itertools import islice
+
+from msgspec import Struct
+
+from chain import wire
+from chain.encoding import Uint
+from chain.transaction import MAX_TRANSACTION_BYTES
+from node.attempt import Attempt
+from node.door import parse_batch
+from node.errors import Refusal
+from node.http import views
+from node.http.limits import MAX_BATCH_BYTES
+from node.http.routing import Call, Hash, Limit, Routes, Wait
+from node.parts import Parts
+
+routes = Routes()
+
+
+class WaitQuery(Struct):
+    wait: Wait = 0
+
+
+class TransactionQuery(Struct):
+    hash: Hash
+    wait: Wait = 0
+
+
+class PoolQuery(Struct):
+    after: Uint = 0
+    limit: Limit = 100
+
+
+@routes.post("/v1/transactions", MAX_TRANSACTION_BYTES, statuses=(200, 202))
+async def submit_transaction(call: Call, query: WaitQuery, body: bytes) -> wire.Receipt:
+    """Submit one transaction. The status is 200 if it is final or dropped, else 202."""
+    call.count_as_waiter(query.wait)
+    (attempt,) = await call.node.door.submit([body])
+    if isinstance(attempt, Refusal):
+        raise attempt
+    await call.node.waiters.until_settled([attempt], query.wait)
+    receipt = attempt.receipt()
+    call.status = 200 if receipt.is_settled else 202
+    return receipt
+
+
+@routes.post("/v1/batches", MAX_BATCH_BYTES)
+async def submit_batch(call: Call, query: WaitQuery, body: bytes) -> wire.BatchResults:
+    """Submit a CBOR array of transactions. They enter in order, with nothing in between."""
+    call.count_as_waiter(query.wait)
+    answers = await call.node.door.submit(parse_batch(body))
+    call.node.reporter.refusals.update(each.code for each in answers if isinstance(each, Refusal))
+    admitted = [each for each in answers if isinstance(each, Attempt)]
+    await call.node.waiters.until_settled(admitted, query.wait)
+    return wire.BatchResults(
+        results=[
+            each.receipt() if isinstance(each, Attempt) else views.problem(each) for each in answers
+        ]
+    )
+
+
+@routes.get("/v1/transactions/{hash}")
+async def get_transaction(call: Call, query: TransactionQuery) -> wire.Receipt:
+    """The permanent outcome if there is one, else the queued attempt, else the latest failure."""
+    attempt = find_or_refuse(call.node, query.hash)
+    if not attempt.is_settled:
+        call.count_as_waiter(query.wait)
+        await call.node.waiters.until_settled([attempt], query.wait)
+    receipt = attempt.receipt()
+    receipt.transaction = wire.Fields(**wire.fields_of(attempt.transaction))
+    return receipt
+
+
+@routes.get("/v1/pool")
+async def get_pool(call: Call, query: PoolQuery) -> wire.Page[wire.Fields]:
+    """What is queued, in order."""
+    pool = call.node.pool
+    skipped = min(len(pool), max(0, query.after - pool.drained))
+    attempts = islice(pool, skipped, skipped + query.limit + 1)
+    items = [wire.Fields(**wire.fields_of(attempt.transaction)) for attempt in attempts]
+    return views.page(items, query.limit, lambda _: pool.drained + skipped + query.limit)
+
+
+def find_or_refuse(node: Parts, transaction_hash: str) -> Attempt:
+    if attempt := node.tracker.find(bytes.fromhex(transaction_hash)):
+        return attempt
+    detail = "The node has no record of this transaction. A restart forgets what was only queued."
+    raise Refusal("unknown", detail)

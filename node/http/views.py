@@ -1,0 +1,138 @@
+"""The node's values as the API shows them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from http import HTTPStatus
+from typing import TypeVar
+
+import msgspec
+from starlette.responses import Response
+
+from chain import wire
+from chain.address import format_address
+from chain.block import Block
+from chain.checkpoint import origin
+from chain.execution import fee_charged
+from chain.genesis import Genesis
+from chain.notes import verifier_key
+from chain.outcome import FREE_FAILURES
+from chain.state import Lease
+from chain.transaction import KINDS
+from node.errors import RETRYABLE, Refusal
+from node.http.routing import JSON
+from node.mempool import CAPACITY
+from node.parts import Parts
+from node.store import queries
+from node.store.database import POSITIONS_PER_BLOCK
+
+T = TypeVar("T")
+
+COMMON_HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
+
+
+def respond(answer: object, status: int) -> Response:
+    if isinstance(answer, Response):
+        return answer
+    return Response(msgspec.json.encode(answer), status, COMMON_HEADERS, JSON)
+
+
+def refusal_response(refusal: Refusal, allowed_methods: Iterable[str] = ()) -> Response:
+    headers = dict(COMMON_HEADERS)
+    if refusal.code in RETRYABLE:
+        headers["retry-after"] = "1"
+    elif refusal.code == "unauthorized":
+        headers["www-authenticate"] = 'Basic realm="Lull", Bearer realm="Lull"'
+    elif refusal.code == "wrong_method":
+        headers["allow"] = ", ".join(sorted(allowed_methods))
+    content = msgspec.json.encode(problem(refusal))
+    return Response(content, refusal.status, headers, "application/problem+json")
+
+
+def problem(refusal: Refusal) -> wire.Problem:
+    return wire.Problem(
+        title=HTTPStatus(refusal.status).phrase,
+        status=refusal.status,
+        code=refusal.code,
+        detail=refusal.detail,
+        retryable=refusal.code in RETRYABLE,
+        receipt=refusal.receipt,
+    )
+
+
+def page(items: Sequence[T], limit: int, cursor: Callable[[T], object]) -> wire.Page[T]:
+    """Fetch one item more than `limit`: it tells whether there is another page."""
+    following = str(cursor(items[limit - 1])) if len(items) > limit else None
+    return wire.Page(list(items[:limit]), following)
+
+
+def status(node: Parts) -> wire.Status:
+    ledger, genesis = node.ledger, node.ledger.genesis
+    return wire.Status(
+        chain_id=ledger.chain_id.hex(),
+        name=genesis.name,
+        dev=bool(genesis.dev),
+        decimals=genesis.decimals,
+        fees={kind: str(fee) for kind, fee in zip(KINDS, genesis.fees, strict=True)},
+        fee_account=format_address(genesis.fee_account) if genesis.fee_account else None,
+        supply=str(genesis.supply),
+        tip_height=ledger.newest.header.height,
+        final_height=ledger.final.header.height,
+        time_ms=node.clock.now_ms(),
+        final_time_ms=ledger.final.header.time_ms,
+        next_heartbeat_ms=node.heartbeat.due_ms,
+        paused=bool(node.dev and node.dev.is_paused),
+        pool=wire.PoolLevel(size=len(node.pool), capacity=CAPACITY),
+        verifier_key=verifier_key(origin(ledger.chain_id), genesis.validator),
+    )
+
+
+def account(node: Parts, public: bytes) -> wire.Account:
+    found = node.ledger.store.account(public)
+    return wire.Account(
+        address=format_address(public),
+        balance=str(found.balance if found else 0),
+        nonce=found.nonce if found else 0,
+        next_nonce=node.tracker.next_nonce(public),
+        opening_balance=str(queries.opening_balance(node.ledger.store, public)),
+        height=node.ledger.final.header.height,
+    )
+
+
+def block(node: Parts, shown: Block) -> wire.Block:
+    header = shown.header
+    positioned = enumerate(shown.entries, header.height * POSITIONS_PER_BLOCK)
+    places = (queries.Placed(position, header, each) for position, each in positioned)
+    return wire.Block(
+        height=header.height,
+        hash=shown.hash.hex(),
+        parent=header.parent.hex() if header.height else None,
+        reason=header.reason,
+        final=header.height <= node.ledger.final.header.height,
+        time_ms=header.time_ms,
+        transactions_root=header.transactions_root.hex(),
+        state_root=header.state_root.hex(),
+        transactions=[entry(placed, node.ledger.genesis) for placed in places],
+    )
+
+
+def entry(placed: queries.Placed, genesis: Genesis) -> wire.Entry:
+    transaction, outcome = placed.entry.transaction, placed.entry.outcome
+    return wire.Entry(
+        **wire.fields_of(transaction),
+        outcome=outcome,
+        permanent=outcome not in FREE_FAILURES,
+        fee=str(fee_charged(transaction, outcome, genesis)),
+        height=placed.header.height,
+        time_ms=placed.header.time_ms,
+        cursor=str(placed.position),
+    )
+
+
+def lease(shown: Lease, time_ms: int) -> wire.Lease:
+    return wire.Lease(
+        resource=shown.resource,
+        holder=shown.holder,
+        lease_id=shown.lease_id.hex(),
+        token=shown.token,
+        expires_ms=shown.expires_ms,
+        live=shown.is_live(time_ms),
+    )

@@ -1,0 +1,56 @@
+"""The stored chain and its tip, kept in step."""
+
+from collections.abc import Sequence
+
+from chain.block import Block, SignedHeader
+from chain.finality import final_height
+from chain.tip import BadBlock, Round, Tip
+from chain.transaction import Transaction
+from node.store.chain_store import Damaged, Store
+
+
+class Ledger:
+    """`tip` runs ahead during a pass. `final`, `unfinal` and `newest` show only what is synced."""
+
+    final: SignedHeader
+    unfinal: Sequence[Round]
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.genesis = store.genesis
+        self.chain_id = store.genesis.chain_id
+        self.reload()
+
+    def reload(self) -> None:
+        """The store holds final state, so only the two blocks above it are run again."""
+        tip_height = self.store.tip_height()
+        final = final_height(tip_height)
+        last_final = [self.store.header(height) for height in range(max(0, final - 1), final + 1)]
+        self.final = last_final[-1]
+        try:
+            tree = self.store.state_tree(self.final.header.state_size)
+            self.tip = Tip(self.genesis, last_final, self.store, tree)
+            for height in range(final + 1, tip_height + 1):
+                self.tip.replay(self.store.block(height))
+        except BadBlock as error:
+            raise Damaged(f"at {error}") from None
+        self.unfinal = tuple(self.tip.rounds)
+
+    @property
+    def newest(self) -> SignedHeader:
+        return self.unfinal[-1].block if self.unfinal else self.final
+
+    def block(self, height: int) -> Block | None:
+        return self.store.block(height) if height <= self.newest.header.height else None
+
+    def commit(self, poison: Sequence[tuple[Transaction, str]]) -> None:
+        """Sync the new rounds. If this raises, the node must stop: the tip is ahead of the disk."""
+        newly_final = self.tip.newly_final
+        with self.store.writing():
+            self.store.add_blocks([made.block for made in self.tip.rounds[len(self.unfinal) :]])
+            self.store.finalize(newly_final)
+            self.store.quarantine(poison, self.tip.newest.header.height)
+        self.tip.forget_final()
+        self.unfinal = tuple(self.tip.rounds)
+        if newly_final:
+            self.final = newly_final[-1].block

@@ -1,0 +1,153 @@
+"""Creates a chain, and runs a node on it until it is told to stop."""
+
+import gc
+import os
+import resource
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+
+import trio
+from msgspec.structs import replace
+
+from chain.genesis import Genesis
+from chain.keys import PrivateKey
+from node.clock import Clock
+from node.config import DEV_CONFIG, Config, Settings, plan_genesis, read_settings
+from node.dev.snapshots import Snapshots
+from node.errors import BadInput, NodeError
+from node.http.app import Application
+from node.http.endpoint import Endpoint, open_endpoint
+from node.http.limits import MAX_CONNECTIONS
+from node.http.server import Server
+from node.parts import Parts, start_parts
+from node.store.chain_store import Store
+from node.store.directory import DataDirectory
+
+
+@dataclass(frozen=True)
+class Opened:
+    """A node that is ready to run."""
+
+    directory: DataDirectory
+    store: Store
+    key: PrivateKey
+    settings: Settings
+    endpoint: Endpoint
+
+
+def create_chain(directory: DataDirectory, config: Config, treasury: str | None = None) -> Genesis:
+    seed = os.urandom(32)
+    genesis, balances = plan_genesis(config.chain, PrivateKey(seed).public, _now_ms(), treasury)
+    with closing(Store.at_genesis(genesis, balances)) as store:
+        directory.create(store, seed, config.node.as_file())
+    return genesis
+
+
+@contextmanager
+def open_node(
+    directory: DataDirectory, *, listen: str | None, dev: bool, reset: bool, promote: bool
+) -> Iterator[Opened]:
+    """Every refusal comes before the first change."""
+    with ExitStack() as stack:
+        endpoint = None
+        if dev and not directory.has_chain:
+            endpoint = open_endpoint(DEV_CONFIG.node, listen)
+            stack.enter_context(endpoint.socket)
+            create_chain(directory, DEV_CONFIG)
+        stack.enter_context(directory.locked())
+        with directory.reading() as store:
+            _check_may_start(directory, store.genesis, dev, promote)
+            key = directory.validator_key(store.genesis)
+        settings = read_settings(directory.settings_file)
+        if not endpoint:
+            endpoint = open_endpoint(settings, listen)
+            stack.enter_context(endpoint.socket)
+        if reset:
+            _start_afresh(directory)
+        if promote:
+            directory.promote()
+        yield Opened(directory, stack.enter_context(directory.writing()), key, settings, endpoint)
+
+
+async def run_node(
+    opened: Opened, clock: Clock, stop: trio.Event, on_ready: Callable[[Parts], None]
+) -> None:
+    seconds, snapshots = opened.settings.heartbeat_seconds, opened.directory.snapshots
+    listener = trio.SocketListener(trio.socket.from_stdlib_socket(opened.endpoint.socket))
+    async with trio.open_nursery() as nursery:
+        node = start_parts(nursery, opened.store, opened.key, clock, seconds, snapshots)
+        server = Server(Application(node, opened.endpoint.guard), opened.endpoint.tls)
+        async with trio.open_nursery() as serving:
+            serving.start_soon(server.serve, listener, stop)
+            on_ready(node)
+            await stop.wait()
+            node.waiters.close()
+        nursery.cancel_scope.cancel()
+
+
+async def run_until_signalled(
+    opened: Opened, on_ready: Callable[[Parts], None], stop_with_stdin: bool
+) -> None:
+    stop = trio.Event()
+
+    async def stop_at_end_of_input() -> None:
+        async with trio.lowlevel.FdStream(os.dup(sys.stdin.fileno())) as stdin:
+            async for _ in stdin:
+                pass
+        stop.set()
+
+    async def stop_on_signal() -> None:
+        async for _ in signals:
+            stop.set()
+
+    _tune_process()
+    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(stop_on_signal)
+            if stop_with_stdin:
+                nursery.start_soon(stop_at_end_of_input)
+            await run_node(opened, Clock(), stop, on_ready)
+            nursery.cancel_scope.cancel()
+
+
+def _check_may_start(directory: DataDirectory, genesis: Genesis, dev: bool, promote: bool) -> None:
+    if dev and not genesis.dev:
+        raise BadInput(
+            f"{directory.path} holds the real chain {genesis.name}, which --dev never touches. "
+            "Start it without --dev, or choose another --data."
+        )
+    if directory.backup_mark.exists() and not promote:
+        raise NodeError(
+            f"{directory.path} is a backup, and running a copy forks the chain. A restore loses "
+            "all that came after the backup: later payments are gone, their effect keys can pay "
+            "again, and their fencing tokens will be given out again. If the original is gone "
+            "for good, start this once with --promote."
+        )
+
+
+def _start_afresh(directory: DataDirectory) -> None:
+    """The same settings and balances, under a new chain id."""
+    Snapshots(directory.snapshots).clear()
+    with directory.writing() as store:
+        genesis = replace(store.genesis, time_ms=_now_ms())
+        with closing(Store.at_genesis(genesis, store.openings())) as fresh:
+            store.replace_with(fresh.db)
+
+
+def _tune_process() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (max(soft, min(2 * MAX_CONNECTIONS, hard)), hard)
+        )
+    # A batch makes thousands of short-lived objects, which the default would scan again and again.
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 1_000_000

@@ -1,0 +1,35 @@
+"""First in, first out: no reordering, replacement or eviction, and no idea of nonces."""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+
+from node.attempt import Attempt
+
+CAPACITY = 10_000
+
+
+class Mempool:
+    def __init__(self) -> None:
+        self._queue: OrderedDict[bytes, Attempt] = OrderedDict()
+        self.drained = 0  # Gives each entry a place in line that does not shift.
+
+    def __len__(self) -> int:
+        return len(self._queue)
+
+    def __iter__(self) -> Iterator[Attempt]:
+        return iter(self._queue.values())
+
+    def get(self, transaction_hash: bytes) -> Attempt | None:
+        return self._queue.get(transaction_hash)
+
+    def offer(self, attempt: Attempt) -> bool:
+        """False if the pool is full."""
+        if len(self._queue) >= CAPACITY:
+            return False
+        self._queue[attempt.transaction.hash] = attempt
+        return True
+
+    def drain(self, limit: int) -> list[Attempt]:
+        count = min(limit, len(self._queue))
+        self.drained += count
+        return [self._queue.popitem(last=False)[1] for _ in range(count)]

@@ -1,0 +1,77 @@
+"""Wires the node's parts together."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import trio
+
+from chain.keys import PrivateKey
+from node.clock import Clock
+from node.consensus import Consensus
+from node.dev.controls import DevControls
+from node.dev.faults import FaultyDoor
+from node.dev.snapshots import Snapshots
+from node.door import Door
+from node.heartbeat import Heartbeat
+from node.ledger import Ledger
+from node.mempool import Mempool
+from node.proposer import Proposer
+from node.prover import Prover
+from node.reporter import Reporter
+from node.signatures import SignatureChecker
+from node.store.chain_store import Store
+from node.tracker import Tracker
+from node.waiters import Waiters
+from node.wakeup import Wakeup
+
+
+@dataclass(frozen=True)
+class Parts:
+    """What the routes may reach."""
+
+    door: Door | FaultyDoor
+    pool: Mempool
+    tracker: Tracker
+    ledger: Ledger
+    prover: Prover
+    clock: Clock
+    heartbeat: Heartbeat
+    waiters: Waiters
+    reporter: Reporter
+    dev: DevControls | None
+
+
+def start_parts(
+    nursery: trio.Nursery,
+    store: Store,
+    key: PrivateKey,
+    clock: Clock,
+    heartbeat_seconds: float,
+    snapshots: Path,
+) -> Parts:
+    """They run until the nursery is cancelled. A failure of the store raises out of it."""
+    ledger = Ledger(store)
+    clock.restart(ledger.newest.header.time_ms, store.clock_offset_ms())
+    pool, wakeup, waiters = Mempool(), Wakeup(), Waiters()
+    tracker = Tracker(pool, ledger)
+    heartbeat = Heartbeat(heartbeat_seconds, ledger, clock, wakeup)
+    reporter = Reporter(ledger, pool, wakeup)
+    door = Door(ledger.chain_id, SignatureChecker(nursery), pool, tracker, wakeup)
+    proposer = Proposer(key, clock)
+    consensus = Consensus(pool, ledger, proposer, tracker, heartbeat, wakeup, waiters, reporter)
+    dev = DevControls(consensus, door, clock, Snapshots(snapshots)) if store.genesis.dev else None
+
+    nursery.start_soon(heartbeat.run)
+    nursery.start_soon(dev.run if dev else consensus.run)
+    return Parts(
+        door=dev.door if dev else door,
+        pool=pool,
+        tracker=tracker,
+        ledger=ledger,
+        prover=Prover(ledger, key),
+        clock=clock,
+        heartbeat=heartbeat,
+        waiters=waiters,
+        reporter=reporter,
+        dev=dev,
+    )

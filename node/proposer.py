@@ -1,0 +1,83 @@
+"""Turns drained transactions into a signed block, leaving out what must not be stored."""
+
+import sqlite3
+from collections.abc import Sequence
+
+import trio
+from msgspec import Struct
+
+from chain.block import Entry
+from chain.execution import Result, execute
+from chain.keys import PrivateKey
+from chain.outcome import FREE_FAILURES
+from chain.tip import Round, Tip
+from node.attempt import Attempt
+from node.clock import Clock
+from node.errors import NodeError
+
+FREE_FAILURE_BUDGET = 20_000
+FREE_FAILURES_PER_SECOND = 1
+
+# These say nothing about the transaction that met them. They stop the node instead.
+_NOT_POISON = (sqlite3.Error, OSError, MemoryError, NodeError)
+
+
+class Drop(Struct, frozen=True):
+    attempt: Attempt
+    result: Result | None  # None for poison, which has no outcome.
+    reason: str
+
+
+class Proposal(Struct, frozen=True):
+    round: Round | None
+    included: Sequence[Attempt]
+    dropped: Sequence[Drop]
+
+
+class FreeFailureBudget:
+    """Free failures would otherwise fill the disk at no cost."""
+
+    def __init__(self) -> None:
+        self.refill()
+
+    def refill(self) -> None:
+        self._left = float(FREE_FAILURE_BUDGET)
+        self._counted_at = trio.current_time()
+
+    def spend(self) -> bool:
+        now = trio.current_time()
+        earned = (now - self._counted_at) * FREE_FAILURES_PER_SECOND
+        self._left, self._counted_at = min(FREE_FAILURE_BUDGET, self._left + earned), now
+        if self._left < 1:
+            return False
+        self._left -= 1
+        return True
+
+
+class Proposer:
+    def __init__(self, key: PrivateKey, clock: Clock) -> None:
+        self._key = key
+        self._clock = clock
+        self.budget = FreeFailureBudget()
+
+    def propose(self, tip: Tip, attempts: Sequence[Attempt], even_if_empty: bool) -> Proposal:
+        time_ms = self._clock.stamp_block()
+        changes = tip.open_round()
+        included, entries, results, dropped = [], [], [], []
+        for attempt in attempts:
+            try:
+                result = execute(attempt.transaction, changes, tip.genesis, time_ms)
+            except _NOT_POISON:
+                raise
+            except Exception as error:
+                dropped.append(Drop(attempt, None, f"poison: {error!r:.200}"))
+                continue
+            if result.outcome in FREE_FAILURES and not self.budget.spend():
+                dropped.append(Drop(attempt, result, "over the node's budget of free failures"))
+                continue
+            included.append(attempt)
+            entries.append(Entry(attempt.transaction, result.outcome))
+            results.append(result)
+        if not entries and not even_if_empty:
+            return Proposal(None, included, dropped)
+        return Proposal(tip.seal(self._key, time_ms, changes, entries, results), included, dropped)

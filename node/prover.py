@@ -1,0 +1,103 @@
+"""Builds the proofs that `chain.proofs` and `chain.checkpoint` check."""
+
+from chain.block import transactions_tree
+from chain.checkpoint import sign_checkpoint
+from chain.encoding import encode
+from chain.finality import ROUNDS_TO_FINALITY
+from chain.keys import PrivateKey
+from chain.merkle import consistency_proof, inclusion_proof, range_root
+from chain.outcome import FREE_FAILURES
+from chain.proofs import BALANCE_LABEL, FORMAT_VERSION, RECEIPT_LABEL, BalanceProof, ReceiptProof
+from chain.state import Account, Lease
+from node.attempt import Attempt
+from node.errors import Refusal
+from node.ledger import Ledger
+
+
+class Prover:
+    def __init__(self, ledger: Ledger, key: PrivateKey) -> None:
+        self._ledger = ledger
+        self._store = ledger.store
+        self._key = key
+
+    @property
+    def log_size(self) -> int:
+        return self._ledger.final.header.height + 1
+
+    def receipt(self, attempt: Attempt) -> tuple[int, bytes]:
+        """The block's height, and the receipt file."""
+        if not attempt.is_settled:
+            raise Refusal("not_final", f"It is {attempt.state}. Ask again once it is final.")
+        if not attempt.header or not attempt.result or attempt.result.outcome in FREE_FAILURES:
+            detail = "It did not use its nonce and may yet succeed, so there is nothing to prove."
+            raise Refusal("not_permanent", detail)
+        height, transaction = attempt.header.height, attempt.transaction
+        entries = self._store.block(height).entries
+        index = [entry.transaction.hash for entry in entries].index(transaction.hash)
+        proof = ReceiptProof(
+            label=RECEIPT_LABEL,
+            version=FORMAT_VERSION,
+            genesis=encode(self._ledger.genesis),
+            headers=self._headers_from(height),
+            index=index,
+            path=inclusion_proof(transactions_tree(entries).subtree, index, len(entries)),
+            transaction=transaction.raw,
+            outcome=str(attempt.result.outcome),
+        )
+        return height, encode(proof)
+
+    def balance(self, public: bytes) -> tuple[int, bytes]:
+        """The final height, and the proof."""
+        if not (account := self._store.account(public)):
+            detail = "This address has never held coins, and absence cannot be proved."
+            raise Refusal("unknown", detail)
+        height = self._ledger.final.header.height
+        proof = BalanceProof(
+            label=BALANCE_LABEL,
+            version=FORMAT_VERSION,
+            genesis=encode(self._ledger.genesis),
+            headers=self._headers_from(height) if height else [],
+            index=account.slot,
+            path=self._final_state_path(account.slot),
+            public=public,
+            balance=account.balance,
+            nonce=account.nonce,
+        )
+        return height, encode(proof)
+
+    def checkpoint(self) -> str:
+        root = range_root(self._store.log_subtree, 0, self.log_size)
+        return sign_checkpoint(self._key, self._ledger.chain_id, self.log_size, root)
+
+    def consistency(self, old_size: int, new_size: int) -> list[bytes]:
+        self._check_sizes(old_size, new_size)
+        return consistency_proof(self._store.log_subtree, old_size, new_size)
+
+    def block_in_log(self, height: int, size: int) -> list[bytes]:
+        self._check_sizes(height + 1, size)
+        return inclusion_proof(self._store.log_subtree, height, size)
+
+    def _check_sizes(self, smaller: int, larger: int) -> None:
+        if max(smaller, larger) > self.log_size:
+            raise Refusal("unknown", f"The log has only {self.log_size:,} final blocks.")
+        if smaller > larger:
+            raise Refusal("malformed", f"A log of {larger:,} blocks cannot hold {smaller:,}.")
+
+    def _headers_from(self, height: int) -> list[tuple[bytes, bytes]]:
+        headers = map(self._store.header, range(height, height + ROUNDS_TO_FINALITY + 1))
+        return [(signed.raw, signed.signature) for signed in headers]
+
+    def _final_state_path(self, slot: int) -> list[bytes]:
+        """The tree is at the tip, so take the blocks that are not final out of it for a moment."""
+        tree, final_size = self._ledger.tip.tree, self._ledger.final.header.state_size
+        tip_size, at_tip = tree.size, {}
+        at_final: list[Account | Lease | None] = []
+        for unfinal in self._ledger.unfinal:
+            at_tip.update(unfinal.changes.leaves())
+            at_final += [self._store.account(public) for public in unfinal.changes.accounts]
+            at_final += [self._store.lease(*resource) for resource in unfinal.changes.leases]
+        tree.update({record.slot: record.leaf() for record in at_final if record}, final_size)
+        try:
+            return inclusion_proof(tree.subtree, slot, final_size)
+        finally:
+            tree.update(at_tip, tip_size)

@@ -1,0 +1,117 @@
+"""Runs a chain again from genesis, into a scratch store. `verify` and `rebuild` rest on this."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from itertools import zip_longest
+from sqlite3 import DatabaseError
+
+from msgspec import Struct
+
+from chain.block import Block, genesis_block
+from chain.finality import final_height
+from chain.genesis import Genesis
+from chain.tip import BadBlock, Round, Tip
+from node.errors import NodeError
+from node.store.chain_store import Damaged, Store
+from node.store.database import POSITIONS_PER_BLOCK
+
+Progress = Callable[[int, int], None]
+
+_HEIGHT_OF_POSITION = f"position / {POSITIONS_PER_BLOCK}"
+# For each table: the columns of its key, and the height at which a row was written.
+_TABLES = {
+    "blocks": ("height", "height"),
+    "entries": ("position", _HEIGHT_OF_POSITION),
+    "accounts": ("public", "height"),
+    "leases": ("sender, resource", "height"),
+    "grants": ("account, token", _HEIGHT_OF_POSITION),
+    "effects": ("account, key", _HEIGHT_OF_POSITION),
+    "history": ("account, position", _HEIGHT_OF_POSITION),
+    "hashes": ("prefix, position", _HEIGHT_OF_POSITION),
+    "log": ("height", "height"),
+}
+
+
+class Source(Struct, frozen=True):
+    genesis: Genesis
+    openings: Mapping[bytes, int]
+    tip_height: int
+    blocks: Iterable[Block]  # From height 1, read as they are needed.
+
+
+def source_of(store: Store) -> Source:
+    tip_height = store.tip_height()
+    blocks = map(store.block, range(1, tip_height + 1))
+    return Source(store.genesis, store.openings(), tip_height, blocks)
+
+
+@contextmanager
+def replayed(source: Source, progress: Progress) -> Iterator[Store]:
+    """Raises `BadBlock` or `Damaged` at the first block that does not follow."""
+    genesis, openings = source.genesis, source.openings
+    is_typed = all((type(who), type(units)) == (bytes, int) for who, units in openings.items())
+    if not is_typed or sum(openings.values()) != genesis.supply:
+        raise BadBlock(0, "the opening balances do not add up to the supply")
+    with closing(Store.at_genesis(genesis, openings)) as scratch:
+        tip = Tip(genesis, [genesis_block(genesis)], scratch, scratch.state_tree(len(openings)))
+        with scratch.writing():
+            for block in source.blocks:
+                _check_supply(tip.replay(block))
+                scratch.add_blocks([block])
+                scratch.finalize(tip.newly_final)
+                tip.forget_final()
+                progress(block.header.height, source.tip_height)
+        yield scratch
+
+
+def verify_store(store: Store, progress: Progress) -> None:
+    with replayed(source_of(store), progress) as scratch:
+        faults = [fault for table in _TABLES if (fault := _first_difference(table, store, scratch))]
+    if faults:
+        height, table = min(faults)
+        raise Damaged(f"at height {height}: its {table} table differs from what the blocks give")
+    if (verdict := store.db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+        raise Damaged(f"in its pages or indexes: {verdict}")
+
+
+def rebuild_store(store: Store, progress: Progress) -> None:
+    """The store is replaced in one step at the very end, so a failure leaves it as it was."""
+    source = source_of(store)
+    logged = 0
+    with suppress(DatabaseError):  # The log may be the very thing that is damaged.
+        (logged,) = store.db.execute("SELECT count(*) - 1 FROM log").fetchone()
+    if logged > final_height(source.tip_height):
+        raise NodeError(
+            f"The blocks end at height {source.tip_height}, yet height {logged} was final, so "
+            "blocks are missing. A rebuild would undo final payments. Restore a backup instead."
+        )
+    with replayed(source, progress) as scratch:
+        with scratch.writing(), suppress(DatabaseError):  # No part of the chain: keep if readable.
+            scratch.set_clock_offset(store.clock_offset_ms())
+            poison = store.db.execute("SELECT * FROM quarantine")
+            scratch.db.executemany("INSERT INTO quarantine VALUES (?, ?, ?, ?, ?)", poison)
+        store.replace_with(scratch.db)
+
+
+def _check_supply(made: Round) -> None:
+    gained = 0
+    for public, account in made.changes.accounts.items():
+        before = made.changes.below.account(public)
+        gained += account.balance - (before.balance if before else 0)
+    if gained:
+        raise BadBlock(made.block.header.height, f"it changes the supply by {gained} units")
+
+
+def _first_difference(table: str, store: Store, scratch: Store) -> tuple[int, str] | None:
+    """The lowest height with a row that is wrong, missing or extra. Both tables are streamed."""
+    key, height = _TABLES[table]
+    rows = f"SELECT CAST(coalesce({height}, 0) AS INTEGER), * FROM {table}"
+    in_order = f"{rows} ORDER BY {key}"
+    pairs = zip_longest(store.db.execute(in_order), scratch.db.execute(in_order))
+    if all(found == expected for found, expected in pairs):
+        return None
+    # Only now pay for sorting by height, after which the first mismatch is the lowest.
+    by_height = f"{rows} ORDER BY 1, {key}"
+    pairs = zip_longest(store.db.execute(by_height), scratch.db.execute(by_height))
+    mismatch = next(pair for pair in pairs if pair[0] != pair[1])
+    return min(row[0] for row in mismatch if row), table

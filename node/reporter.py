@@ -1,0 +1,87 @@
+"""The log line for each block, and the metrics."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+
+import trio
+from prometheus_client import CollectorRegistry, Histogram, Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
+
+from chain.block import Block
+from chain.display import printable
+from chain.finality import final_height
+from node.attempt import Attempt
+from node.ledger import Ledger
+from node.mempool import Mempool
+from node.proposer import Proposal
+from node.wakeup import Wakeup
+
+_FINALITY_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+
+log = logging.getLogger(__name__)
+
+
+class Reporter(Collector):
+    def __init__(self, ledger: Ledger, pool: Mempool, wakeup: Wakeup) -> None:
+        self._ledger = ledger
+        self._pool = pool
+        self._wakeup = wakeup
+        self.refusals: Counter[str] = Counter()
+        self._outcomes: Counter[str] = Counter()
+        self._drops: Counter[str] = Counter()
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        self._finality = Histogram(
+            "lull_finality_seconds",
+            "Time from admission to the pool until final.",
+            buckets=_FINALITY_BUCKETS,
+            registry=self._registry,
+        )
+
+    def committed(self, proposals: Sequence[Proposal], settled: Sequence[Attempt]) -> None:
+        for proposal in proposals:
+            if proposal.round:
+                outcomes = Counter(str(result.outcome) for result in proposal.round.results)
+                self._outcomes.update(outcomes)
+                log.info(_describe(proposal.round.block, outcomes))
+            for drop in proposal.dropped:
+                self._drops["over_budget" if drop.result else "poison"] += 1
+                if not drop.result:
+                    name = drop.attempt.transaction.hash.hex()
+                    log.warning("Dropped %s as %s", name, printable(drop.reason))
+        now = trio.current_time()
+        for attempt in settled:
+            if attempt.state == "final" and attempt.admitted_at is not None:
+                self._finality.observe(now - attempt.admitted_at)
+
+    def metrics(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        ledger, wakeup = self._ledger, self._wakeup
+        yield GaugeMetricFamily("lull_tip_height", "Newest block.", ledger.newest.header.height)
+        yield GaugeMetricFamily(
+            "lull_final_height", "Newest final block.", ledger.final.header.height
+        )
+        yield GaugeMetricFamily("lull_pool_size", "Transactions in the pool.", len(self._pool))
+        yield _counter("refusals", "Refusals.", "code", self.refusals.items())
+        yield _counter("outcomes", "Outcomes in blocks.", "code", self._outcomes.items())
+        yield _counter("dropped", "Transactions left out of blocks.", "cause", self._drops.items())
+        yield _counter("signals", "Signals to the loop.", "trigger", wakeup.signals.items())
+        yield _counter("wakeups", "Signals that woke the loop.", "trigger", wakeup.wakeups.items())
+
+
+def _describe(block: Block, outcomes: Counter[str]) -> str:
+    height, name = block.header.height, block.hash[:4].hex()
+    content = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items()) or "empty"
+    final = f"final to {final_height(height)}"
+    return f"block {height}  {name}  {block.header.reason:<12}  {final}  {content}"
+
+
+def _counter(name: str, meaning: str, label: str, counts: Iterable[tuple[str, int]]) -> Metric:
+    family = CounterMetricFamily(f"lull_{name}", meaning, labels=[label])
+    for value, count in sorted(counts):
+        family.add_metric([value], count)
+    return family

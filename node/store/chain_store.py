@@ -1,0 +1,234 @@
+"""Reads and writes blocks and final state."""
+
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Self
+
+from msgspec.structs import astuple
+
+from chain.block import Block, Entry, SignedHeader, genesis_block, parse_header, with_entries
+from chain.encoding import decode, encode
+from chain.execution import token_of
+from chain.genesis import Genesis, opening_accounts
+from chain.merkle import Tree, leaf_hash, node_hash
+from chain.outcome import FREE_FAILURES, Outcome
+from chain.state import Account, Lease
+from chain.tip import Round
+from chain.transaction import Acquire, Cancel, Transaction, Transfer, parse_transaction
+from node.errors import NodeError
+from node.store.database import BLOCK_INDEX, POSITIONS_PER_BLOCK, hash_prefix, open_scratch
+
+QUARANTINE_LIMIT = 10_000
+
+ACCOUNT_COLUMNS = "slot, public, balance, nonce"
+LEASE_COLUMNS = "slot, sender, resource, holder, lease_id, token, expires_ms"
+
+
+class Damaged(NodeError):
+    def __init__(self, fault: str) -> None:
+        super().__init__(
+            f"The store is damaged {fault}. `lull-node verify` tells where. If the blocks are "
+            "sound, `lull-node rebuild` mends the rest; if not, restore a backup."
+        )
+        self.fault = fault
+
+
+class Store:
+    """Also the `State` at the final height."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self.db = db
+        row = db.execute("SELECT header FROM blocks WHERE height = 0").fetchone()
+        with _decoding(0):
+            self.genesis = decode(row[0], Genesis)
+
+    @classmethod
+    def at_genesis(cls, genesis: Genesis, balances: Mapping[bytes, int]) -> Self:
+        """In a scratch database."""
+        db = open_scratch()
+        db.execute("INSERT INTO blocks VALUES (0, ?, x'')", (encode(genesis),))
+        store = cls(db)
+        with store.writing():
+            db.executemany("INSERT INTO openings VALUES (?, ?)", sorted(balances.items()))
+            store._put_accounts(opening_accounts(balances), height=0)
+            store._add_to_log(genesis_block(genesis))
+        return store
+
+    def close(self) -> None:
+        self.db.close()
+
+    def replace_with(self, source: sqlite3.Connection) -> None:
+        """All at once or not at all, and without reading the pages that it replaces."""
+        source.backup(self.db)
+
+    # Reading
+
+    def tip_height(self) -> int:
+        return int(self.db.execute("SELECT max(height) FROM blocks").fetchone()[0])
+
+    def header(self, height: int) -> SignedHeader:
+        if height == 0:
+            return genesis_block(self.genesis)
+        query = "SELECT header, signature FROM blocks WHERE height = ?"
+        if not (row := self.db.execute(query, (height,)).fetchone()):
+            raise Damaged(f"at height {height}: the block is missing")
+        with _decoding(height):
+            return parse_header(*row)
+
+    def block(self, height: int) -> Block:
+        first = height * POSITIONS_PER_BLOCK
+        query = "SELECT raw, outcome FROM entries WHERE position BETWEEN ? AND ? ORDER BY position"
+        rows = self.db.execute(query, (first, first + BLOCK_INDEX)).fetchall()
+        with _decoding(height):
+            entries = [Entry(parse_transaction(raw), Outcome(outcome)) for raw, outcome in rows]
+        return with_entries(self.header(height), entries)
+
+    def entry(self, position: int) -> Entry:
+        query = "SELECT raw, outcome FROM entries WHERE position = ?"
+        row = self.db.execute(query, (position,)).fetchone()
+        with _decoding(position // POSITIONS_PER_BLOCK):
+            return Entry(parse_transaction(row[0]), Outcome(row[1]))
+
+    def account(self, public: bytes) -> Account | None:
+        query = "SELECT slot, balance, nonce FROM accounts WHERE public = ?"
+        row = self.db.execute(query, (public,)).fetchone()
+        return Account(row[0], public, row[1], row[2]) if row else None
+
+    def lease(self, sender: bytes, resource: str) -> Lease | None:
+        query = f"SELECT {LEASE_COLUMNS} FROM leases WHERE sender = ? AND resource = ?"
+        row = self.db.execute(query, (sender, resource)).fetchone()
+        return Lease(*row) if row else None
+
+    def effect(self, sender: Account, key: str) -> Transaction | None:
+        query = "SELECT position FROM effects WHERE account = ? AND key = ?"
+        row = self.db.execute(query, (sender.slot, key)).fetchone()
+        return self.entry(row[0]).transaction if row else None
+
+    def openings(self) -> dict[bytes, int]:
+        return dict(self.db.execute("SELECT public, balance FROM openings"))
+
+    def log_subtree(self, level: int, index: int) -> bytes:
+        height = ((index + 1) << level) - 1
+        row = self.db.execute("SELECT subtrees FROM log WHERE height = ?", (height,)).fetchone()
+        with _decoding(height):
+            return bytes(row[0][32 * level : 32 * level + 32])
+
+    def state_tree(self, size: int) -> Tree:
+        leaves = bytearray(32 * size)
+        for shape, table, columns in (
+            (Account, "accounts", ACCOUNT_COLUMNS),
+            (Lease, "leases", LEASE_COLUMNS),
+        ):
+            for row in self.db.execute(f"SELECT {columns} FROM {table}"):
+                if not isinstance(slot := row[0], int) or not 0 <= slot < size:
+                    raise Damaged(f"in its {table} table: a row has no place in the state")
+                leaves[32 * slot : 32 * slot + 32] = shape(*row).leaf()
+        return Tree(leaves)
+
+    def clock_offset_ms(self) -> int:
+        row = self.db.execute("SELECT value FROM notes WHERE name = 'clock_offset_ms'").fetchone()
+        return int(row[0]) if row else 0
+
+    # Writing
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """What is written inside is synced by the time that this ends, or is not there at all."""
+        with self.db:
+            self.db.execute("BEGIN")
+            yield
+
+    def set_clock_offset(self, offset_ms: int) -> None:
+        self.db.execute("REPLACE INTO notes VALUES ('clock_offset_ms', ?)", (offset_ms,))
+
+    def add_blocks(self, blocks: Sequence[Block]) -> None:
+        self.db.executemany(
+            "INSERT INTO blocks VALUES (?, ?, ?)",
+            [(block.header.height, block.raw, block.signature) for block in blocks],
+        )
+        self.db.executemany(
+            "INSERT INTO entries VALUES (?, ?, ?)",
+            [
+                (position, entry.transaction.raw, str(entry.outcome))
+                for block in blocks
+                for position, entry in _positioned(block)
+            ],
+        )
+
+    def finalize(self, rounds: Sequence[Round]) -> None:
+        """Bring the derived tables up to the last of these rounds."""
+        for final in rounds:
+            self._add_to_log(final.block)
+            if final.block.entries:
+                height = final.block.header.height
+                self._put_accounts(list(final.changes.accounts.values()), height)
+                self._put_leases(list(final.changes.leases.values()), height)
+                self._index(final)
+
+    def quarantine(self, poison: Sequence[tuple[Transaction, str]], height: int) -> None:
+        for transaction, reason in poison:
+            added = self.db.execute(
+                "REPLACE INTO quarantine (hash, raw, reason, height) VALUES (?, ?, ?, ?)",
+                (transaction.hash, transaction.raw, reason, height),
+            )
+            # Poison pays no fee, so it must not be able to fill the disk.
+            query = "DELETE FROM quarantine WHERE id <= ? - ?"
+            self.db.execute(query, (added.lastrowid, QUARANTINE_LIMIT))
+
+    def _put_accounts(self, accounts: Sequence[Account], height: int) -> None:
+        self.db.executemany(
+            "REPLACE INTO accounts VALUES (?, ?, ?, ?, ?)",
+            [(each.public, each.slot, each.balance, each.nonce, height) for each in accounts],
+        )
+
+    def _put_leases(self, leases: Sequence[Lease], height: int) -> None:
+        query = f"REPLACE INTO leases ({LEASE_COLUMNS}, height) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        for lease in leases:
+            self.db.execute(query, (*astuple(lease), height))
+
+    def _index(self, final: Round) -> None:
+        accounts = final.changes.accounts
+        hashes, history, effects = [], [], []
+        for position, entry in _positioned(final.block):
+            transaction, body = entry.transaction, entry.transaction.body
+            hashes.append((hash_prefix(transaction.hash), position))
+            if entry.outcome in FREE_FAILURES:
+                continue
+            sender = accounts[transaction.sender].slot
+            history.append((sender, position))
+            if entry.outcome is not Outcome.OK:
+                continue
+            # A recipient's history has only what arrived, so that no failure passes for a deposit.
+            if isinstance(body, Transfer) and body.to != transaction.sender:
+                history.append((accounts[body.to].slot, position))
+            if isinstance(body, Transfer | Cancel) and body.key:
+                effects.append((sender, body.key, position))
+            elif isinstance(body, Acquire):
+                grant = (sender, token_of(transaction), body.resource, position)
+                self.db.execute("INSERT INTO grants VALUES (?, ?, ?, ?)", grant)
+        self.db.executemany("INSERT INTO hashes VALUES (?, ?)", hashes)
+        self.db.executemany("INSERT INTO history VALUES (?, ?)", history)
+        self.db.executemany("INSERT INTO effects VALUES (?, ?, ?)", effects)
+
+    def _add_to_log(self, block: SignedHeader) -> None:
+        height = block.header.height
+        subtrees = [leaf_hash(block.hash)]
+        while (index := height >> len(subtrees) - 1) & 1:
+            subtrees.append(node_hash(self.log_subtree(len(subtrees) - 1, index - 1), subtrees[-1]))
+        self.db.execute("INSERT INTO log VALUES (?, ?)", (height, b"".join(subtrees)))
+        position = height * POSITIONS_PER_BLOCK + BLOCK_INDEX
+        self.db.execute("INSERT INTO hashes VALUES (?, ?)", (hash_prefix(block.hash), position))
+
+
+def _positioned(block: Block) -> Iterator[tuple[int, Entry]]:
+    return enumerate(block.entries, block.header.height * POSITIONS_PER_BLOCK)
+
+
+@contextmanager
+def _decoding(height: int) -> Iterator[None]:
+    """A bad row is the store's fault, and must never be taken for bad input or for poison."""
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise Damaged(f"at height {height}: a row is missing or malformed ({error})") from None

@@ -1,0 +1,115 @@
+"""The database's format, and how it is opened."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from node.errors import NodeError
+
+FORMAT_VERSION = 1
+APPLICATION_ID = int.from_bytes(b"lull")
+
+# A position is a block's height times this, plus an index within the block.
+POSITIONS_PER_BLOCK = 10_000
+BLOCK_INDEX = POSITIONS_PER_BLOCK - 1  # Stands for the block itself.
+
+SCHEMA = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+
+-- The truth. Block 0 holds the genesis header.
+CREATE TABLE openings (public BLOB PRIMARY KEY, balance INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE blocks (height INTEGER PRIMARY KEY, header BLOB NOT NULL, signature BLOB NOT NULL);
+CREATE TABLE entries (position INTEGER PRIMARY KEY, raw BLOB NOT NULL, outcome TEXT NOT NULL);
+
+-- Derived from the final blocks. `account` is a slot, and `height` is that of the last change.
+CREATE TABLE accounts (
+    public BLOB PRIMARY KEY, slot INTEGER, balance INTEGER, nonce INTEGER, height INTEGER
+) WITHOUT ROWID;
+CREATE TABLE leases (
+    sender BLOB, resource TEXT, slot INTEGER, holder TEXT, lease_id BLOB, token INTEGER,
+    expires_ms INTEGER, height INTEGER, PRIMARY KEY (sender, resource)
+) WITHOUT ROWID;
+CREATE TABLE grants (
+    account INTEGER, token INTEGER, resource TEXT, position INTEGER, PRIMARY KEY (account, token)
+) WITHOUT ROWID;
+CREATE INDEX grants_by_resource ON grants (account, resource, token);
+CREATE TABLE effects (
+    account INTEGER, key TEXT, position INTEGER, PRIMARY KEY (account, key)
+) WITHOUT ROWID;
+CREATE TABLE history (
+    account INTEGER, position INTEGER, PRIMARY KEY (account, position)
+) WITHOUT ROWID;
+-- Only the start of each hash, since this index is written at random and its size sets the pace.
+CREATE TABLE hashes (
+    prefix INTEGER, position INTEGER, PRIMARY KEY (prefix, position)
+) WITHOUT ROWID;
+-- The hashes of the log's full subtrees that end at this block, smallest first.
+CREATE TABLE log (height INTEGER PRIMARY KEY, subtrees BLOB);
+
+-- The node's own notes, which are no part of the chain.
+CREATE TABLE quarantine (
+    id INTEGER PRIMARY KEY, hash BLOB UNIQUE, raw BLOB, reason TEXT, height INTEGER
+);
+CREATE TABLE notes (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+"""
+
+
+def open_for_writing(path: Path) -> sqlite3.Connection:
+    """Keep to one of these: old SQLite can corrupt a log that two connections write."""
+    open_for_reading(path).close()  # Checks the format before anything is touched.
+    db = sqlite3.connect(path, isolation_level=None)
+    db.executescript(
+        """
+        PRAGMA journal_mode = WAL;
+        PRAGMA synchronous = FULL;
+        PRAGMA fullfsync = ON;
+        PRAGMA secure_delete = OFF;
+        PRAGMA cache_size = -65536;
+        PRAGMA wal_autocheckpoint = 20000;
+        PRAGMA journal_size_limit = 134217728;
+        -- A killed node may have written its last commit without syncing it. This syncs it.
+        PRAGMA wal_checkpoint(PASSIVE);
+        """
+    )
+    return db
+
+
+def open_for_reading(path: Path) -> sqlite3.Connection:
+    """Sees one moment of the database for as long as it is open, even beside a running node."""
+    db = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", isolation_level=None, uri=True)
+    try:
+        db.execute("BEGIN")
+        (application,) = db.execute("PRAGMA application_id").fetchone()
+        (version,) = db.execute("PRAGMA user_version").fetchone()
+        if application != APPLICATION_ID:
+            raise NodeError(f"{path} is not a Lull database.")
+        if version != FORMAT_VERSION:
+            raise NodeError(
+                f"{path} has format version {version}, and this Lull reads version "
+                f"{FORMAT_VERSION}. Nothing was changed. Open it with a newer Lull."
+            )
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def open_scratch() -> sqlite3.Connection:
+    """An empty database in a nameless temporary file, which not even a kill leaves behind."""
+    db = sqlite3.connect("", isolation_level=None)
+    db.executescript("PRAGMA cache_size = -16384; PRAGMA secure_delete = OFF;" + SCHEMA)
+    return db
+
+
+def save_copy(db: sqlite3.Connection, path: Path) -> None:
+    """The copy is one private file that can be read where nothing can be written."""
+    path.touch(mode=0o600, exist_ok=False)
+    with closing(sqlite3.connect(path, isolation_level=None)) as copy:
+        copy.execute("PRAGMA fullfsync = ON")
+        db.backup(copy)
+        copy.execute("PRAGMA journal_mode = DELETE")
+
+
+def hash_prefix(full_hash: bytes) -> int:
+    return int.from_bytes(full_hash[:6], signed=True)

@@ -1,0 +1,163 @@
+"""Look-ups in the derived tables. Each costs an index search, plus the rows that it returns."""
+
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+
+from msgspec import Struct
+
+from chain.block import Entry, Header
+from chain.encoding import MAX_UINT
+from chain.execution import Result, fee_charged
+from chain.outcome import FREE_FAILURES, KEY_TAKEN
+from chain.state import Lease
+from chain.transaction import Cancel, Transfer, parse_transaction
+from node.attempt import Attempt
+from node.store.chain_store import LEASE_COLUMNS, Store
+from node.store.database import BLOCK_INDEX, POSITIONS_PER_BLOCK, hash_prefix
+
+
+class Placed(Struct, frozen=True):
+    position: int
+    header: Header
+    entry: Entry
+
+    @property
+    def index(self) -> int:
+        return self.position % POSITIONS_PER_BLOCK
+
+
+class Span(Struct, frozen=True):
+    """Upwards from `after` if that is given, else downwards from `before`. Both are left out."""
+
+    after: int | None
+    before: int | None
+    limit: int
+
+    def clause(self, column: str) -> tuple[str, tuple[int, int, int]]:
+        order = "DESC" if self.after is None else "ASC"
+        low = -1 if self.after is None else self.after
+        high = MAX_UINT if self.before is None else self.before
+        sql = f"{column} > ? AND {column} < ? ORDER BY {column} {order} LIMIT ?"
+        return sql, (low, high, self.limit)
+
+
+def find_attempt(store: Store, transaction_hash: bytes) -> Attempt | None:
+    placed = find_entry(store, transaction_hash)
+    query = "SELECT raw, reason, height FROM quarantine WHERE hash = ?"
+    poison = store.db.execute(query, (transaction_hash,)).fetchone()
+    is_permanent = placed and placed.entry.outcome not in FREE_FAILURES
+    if poison and not is_permanent and (not placed or placed.header.height <= poison[2]):
+        return Attempt(parse_transaction(poison[0]), "dropped", reason=poison[1])
+    if not placed:
+        return None
+    transaction, outcome = placed.entry.transaction, placed.entry.outcome
+    original = None
+    if outcome in KEY_TAKEN and isinstance(body := transaction.body, Transfer | Cancel):
+        original = effects_by_key(store, transaction.sender, [body.key])[0].entry.transaction.hash
+    result = Result(outcome, fee_charged(transaction, outcome, store.genesis), original)
+    return Attempt(transaction, "final", placed.header, result)
+
+
+def find_entry(store: Store, transaction_hash: bytes) -> Placed | None:
+    """Its latest place in a final block."""
+    for position in _positions(store, transaction_hash):
+        if position % POSITIONS_PER_BLOCK != BLOCK_INDEX:
+            placed = _place(store, [position])[0]
+            if placed.entry.transaction.hash == transaction_hash:
+                return placed
+    return None
+
+
+def find_block(store: Store, block_hash: bytes) -> int | None:
+    heights = (position // POSITIONS_PER_BLOCK for position in _positions(store, block_hash))
+    return next((height for height in heights if store.header(height).hash == block_hash), None)
+
+
+def maybe_stored(store: Store, hashes: Sequence[bytes]) -> set[bytes]:
+    prefixes = [hash_prefix(each) for each in hashes]
+    query = "SELECT value FROM json_each(?) WHERE value IN (SELECT prefix FROM hashes)"
+    found = {prefix for (prefix,) in store.db.execute(query, (str(prefixes),))}
+    return {each for each, prefix in zip(hashes, prefixes, strict=True) if prefix in found}
+
+
+def opening_balance(store: Store, public: bytes) -> int:
+    row = store.db.execute("SELECT balance FROM openings WHERE public = ?", (public,)).fetchone()
+    return int(row[0]) if row else 0
+
+
+def history(store: Store, public: bytes, span: Span) -> list[Placed]:
+    clause, bounds = span.clause("position")
+    query = f"SELECT position FROM history WHERE account = ? AND {clause}"
+    return _select(store, query, _slot(store, public), *bounds)
+
+
+def permanent_entries(store: Store, final_height: int, span: Span) -> list[Placed]:
+    clause, (low, high, limit) = span.clause("position")
+    free = ", ".join(f"'{outcome}'" for outcome in sorted(FREE_FAILURES))
+    query = f"SELECT position FROM entries WHERE outcome NOT IN ({free}) AND {clause}"
+    return _select(store, query, low, min(high, (final_height + 1) * POSITIONS_PER_BLOCK), limit)
+
+
+def effects_by_key(store: Store, sender: bytes, keys: Sequence[str]) -> list[Placed]:
+    marks = ", ".join("?" * len(keys))
+    query = f"SELECT position FROM effects WHERE account = ? AND key IN ({marks}) ORDER BY key"
+    return _select(store, query, _slot(store, sender), *keys)
+
+
+def effects(store: Store, sender: bytes, prefix: str, after: str, limit: int) -> list[Placed]:
+    rows = store.db.execute(
+        "SELECT key, position FROM effects WHERE account = ? AND key >= ? AND key != ? "
+        "ORDER BY key LIMIT ?",
+        (_slot(store, sender), max(prefix, after), after, limit),
+    ).fetchall()
+    return _place(store, [row[1] for row in takewhile(lambda row: row[0].startswith(prefix), rows)])
+
+
+def leases(store: Store, sender: bytes, prefix: str, after: str, limit: int) -> list[Lease]:
+    rows = store.db.execute(
+        f"SELECT {LEASE_COLUMNS} FROM leases WHERE sender = ? AND resource >= ? AND resource != ? "
+        "ORDER BY resource LIMIT ?",
+        (sender, max(prefix, after), after, limit),
+    ).fetchall()
+    found = (Lease(*row) for row in rows)
+    return list(takewhile(lambda lease: lease.resource.startswith(prefix), found))
+
+
+def grants(store: Store, sender: bytes, resource: str | None, span: Span) -> list[Placed]:
+    clause, bounds = span.clause("token")
+    if resource is None:
+        query = f"SELECT position FROM grants WHERE account = ? AND {clause}"
+        return _select(store, query, _slot(store, sender), *bounds)
+    query = (
+        "SELECT position FROM grants INDEXED BY grants_by_resource "
+        f"WHERE account = ? AND resource = ? AND {clause}"
+    )
+    return _select(store, query, _slot(store, sender), resource, *bounds)
+
+
+def quarantined(store: Store) -> list[tuple[bytes, str, int]]:
+    """Each one's bytes, reason, and the tip's height when it was dropped."""
+    return store.db.execute("SELECT raw, reason, height FROM quarantine ORDER BY id").fetchall()
+
+
+def _positions(store: Store, full_hash: bytes) -> Iterator[int]:
+    """Newest first, and one at a time: a hash that keeps failing for free has very many."""
+    query = "SELECT max(position) FROM hashes WHERE prefix = ? AND position < ?"
+    position = MAX_UINT
+    while position := store.db.execute(query, (hash_prefix(full_hash), position)).fetchone()[0]:
+        yield position
+
+
+def _slot(store: Store, public: bytes) -> int | None:
+    account = store.account(public)
+    return account.slot if account else None
+
+
+def _select(store: Store, query: str, *arguments: object) -> list[Placed]:
+    return _place(store, [position for (position,) in store.db.execute(query, arguments)])
+
+
+def _place(store: Store, positions: Sequence[int]) -> list[Placed]:
+    heights = {position // POSITIONS_PER_BLOCK for position in positions}
+    headers = {height: store.header(height).header for height in heights}
+    return [Placed(at, headers[at // POSITIONS_PER_BLOCK], store.entry(at)) for at in positions]

@@ -1,0 +1,42 @@
+"""Where requests wait for the chain to move."""
+
+from collections.abc import Callable, Sequence
+
+import trio
+
+from node.attempt import Attempt
+from node.errors import Refusal
+
+
+class Waiters:
+    def __init__(self) -> None:
+        self._parked = trio.lowlevel.ParkingLot()
+        self.reverts = 0
+        self.is_closing = False
+
+    async def until(self, condition: Callable[[], bool], seconds: float) -> None:
+        """Returns when the condition holds, the time is up or the node is stopping."""
+        reverts = self.reverts
+        with trio.move_on_after(seconds):
+            while not (condition() or self.is_closing):
+                await self._parked.park()
+                self.check_not_reverted(reverts)
+
+    async def until_settled(self, attempts: Sequence[Attempt], seconds: float) -> None:
+        # The last settles last, so looking there first usually ends the search at once.
+        await self.until(lambda: all(each.is_settled for each in reversed(attempts)), seconds)
+
+    def check_not_reverted(self, reverts: int) -> None:
+        if self.reverts != reverts:
+            raise Refusal("reverted", "The chain was reverted meanwhile. Look again from there.")
+
+    def notify(self) -> None:
+        self._parked.unpark_all()
+
+    def notify_reverted(self) -> None:
+        self.reverts += 1
+        self.notify()
+
+    def close(self) -> None:
+        self.is_closing = True
+        self.notify()
