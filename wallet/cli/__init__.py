@@ -1,0 +1,75 @@
+"""The `lull-wallet` command: it parses, calls the library, and presents the answer."""
+
+import re
+import sys
+from importlib import import_module
+
+import click
+
+from wallet.cli.output import show_error
+from wallet.errors import BadInput, LullError
+
+# Each module is imported only when one of its commands is run, so that they start quickly.
+_COMMANDS = {
+    "paying": ("send", "payment"),
+    "signing": ("sign", "submit"),
+    "queries": ("status", "pool", "block", "balance", "watch"),
+    "history": ("history",),
+    "attempts": ("tx", "explain"),
+    "keys": ("key",),
+    "payout": ("payout",),
+    "review": ("review",),
+    "leases": ("lease",),
+    "proofs": ("receipt", "verify", "audit"),
+    "dev": ("dev",),
+}
+_INTERRUPTED = 130
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for names in _COMMANDS.values() for name in names]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for module, names in _COMMANDS.items():
+            if cmd_name in names:
+                command: click.Command = getattr(import_module(f"wallet.cli.{module}"), cmd_name)
+                return command
+        return None
+
+
+@click.group(
+    cls=_LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Exit codes: 0 done, 1 failed or not paid, 2 bad input, 3 not known yet, 4 no node.",
+)
+@click.version_option(package_name="lullchain")
+def cli() -> None:
+    """Pay on a Lull chain, and prove it. Options go after a command's name."""
+
+
+def main() -> None:
+    try:
+        sys.exit(cli.main(prog_name="lull-wallet", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(_INTERRUPTED)
+    except click.UsageError as error:
+        failure: LullError = _as_bad_input(error)
+    except LullError as error:
+        failure = error
+    except OSError as error:
+        failure = LullError(f"{error.filename or 'A file'}: {error.strerror}.", code="file_error")
+    show_error(failure, as_json="--json" in sys.argv)
+    sys.exit(failure.exit_code)
+
+
+def _as_bad_input(error: click.UsageError) -> BadInput:
+    if isinstance(error, click.NoSuchOption) and re.match(r"-[0-9.]", error.option_name):
+        return BadInput("An amount or a number here cannot be negative.")
+    # Stray arguments are not repeated: they may be a phrase or a password.
+    message = re.sub(r"(?s)(extra arguments?) \(.*\)", r"\1.", error.format_message())
+    command = error.ctx.command_path if error.ctx else "lull-wallet"
+    return BadInput(f"{message} See `{command} --help`.")

@@ -1,0 +1,96 @@
+"""`dev`: the controls of a dev chain."""
+
+from typing import get_args
+
+import click
+
+from chain import wire
+from chain.display import format_time
+from wallet.cli.session import Seconds, Session, with_session
+
+
+@click.group()
+def dev() -> None:
+    """Pause a dev chain, move its clock, revert it, or make it fail."""
+
+
+@dev.command()
+@with_session
+def pause(session: Session) -> None:
+    """Stop rounds and heartbeats. The door stays open."""
+    _show(session, "Paused", session.client.dev.pause())
+
+
+@dev.command()
+@with_session
+def resume(session: Session) -> None:
+    """Start rounds and heartbeats again."""
+    _show(session, "Resumed", session.client.dev.resume())
+
+
+@dev.command()
+@with_session
+def step(session: Session) -> None:
+    """While paused, run exactly one round."""
+    _show(session, "Ran one round", session.client.dev.step())
+
+
+@dev.command()
+@click.argument("seconds", type=Seconds())
+@with_session
+def time(session: Session, seconds: float) -> None:
+    """Move the chain's clock forward."""
+    status = session.client.dev.time(seconds)
+    _show(session, f"It is now {format_time(status.time_ms)}", status)
+
+
+@dev.command()
+@click.argument("amount")
+@click.option("--to", metavar="WHO", required=True)
+@with_session
+def faucet(session: Session, amount: str, to: str) -> None:
+    """Pay AMOUNT coins from the faucet."""
+    receipt = session.client.dev.faucet(to, amount)
+    session.show(receipt, [f"The faucet's {amount} to {to} is {receipt.state}: {receipt.hash}"])
+
+
+@dev.command()
+@with_session
+def snapshot(session: Session) -> None:
+    """Save the blocks, state, pool and clock."""
+    number = session.client.dev.snapshot()
+    session.show(
+        {"id": number},
+        [f"Saved snapshot {number}. Restore it with: lull-wallet dev revert {number}"],
+    )
+
+
+@dev.command()
+@click.argument("number", metavar="ID", type=click.IntRange(1))
+@with_session
+def revert(session: Session, number: int) -> None:
+    """Restore a snapshot."""
+    _show(session, f"Reverted to snapshot {number}", session.client.dev.revert(number))
+
+
+@dev.command()
+@with_session
+def reset(session: Session) -> None:
+    """Go back to genesis, with no pause, fault or snapshot left over."""
+    _show(session, "Reset", session.client.dev.reset())
+
+
+@dev.command()
+@click.argument("kind", type=click.Choice(get_args(wire.FaultKind)))
+@click.argument("count", type=click.IntRange(0), default=1)
+@with_session
+def faults(session: Session, kind: wire.FaultKind, count: int) -> None:
+    """Make the next COUNT submissions meet a fault. 0 clears it."""
+    left = session.client.dev.faults(kind, count)
+    listed = ", ".join(f"{number} {name}" for name, number in left.items())
+    session.show(left, [f"Faults to come: {listed or 'none'}."])
+
+
+def _show(session: Session, done: str, status: wire.Status) -> None:
+    heights = f"Height {status.tip_height}, final to {status.final_height}"
+    session.show(status, [f"{done}. {heights}, with {status.pool.size:,} in the pool."])

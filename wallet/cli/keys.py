@@ -1,0 +1,93 @@
+"""`key`: make, restore and list keys."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from wallet.cli.output import columns, say
+from wallet.cli.session import (
+    MAX_SECRET_BYTES,
+    PATH,
+    Session,
+    ask_secret,
+    read_secret,
+    with_session,
+)
+from wallet.phrases import key_seed_of, new_phrase
+
+_WARNING = (
+    "Write the phrase down now and keep it secret. It is not stored and is never shown again. "
+    "A lost phrase cannot be recovered."
+)
+
+
+@click.group()
+def key() -> None:
+    """Make, restore and list keys."""
+
+
+@key.command()
+@click.argument("name")
+@with_session
+def new(session: Session, name: str) -> None:
+    """Make a key, and show its recovery phrase once."""
+    keystore, phrase = session.client.keystore, new_phrase()
+    keystore.check_free(name)
+    address = keystore.add(name, key_seed_of(phrase), session.password(name, is_new=True))
+    words = phrase.split()
+    rows = ["  " + " ".join(words[at : at + 8]) for at in range(0, len(words), 8)]
+    if session.as_json:
+        say(_WARNING, err=True)
+    session.show(
+        {"name": name.lower(), "address": address, "phrase": phrase},
+        [
+            f"Made the key {name.lower()}: {address}",
+            "",
+            "Its recovery phrase:",
+            *rows,
+            "",
+            _WARNING,
+        ],
+    )
+
+
+@key.command(name="import")
+@click.argument("name")
+@click.option("--phrase-file", type=PATH, metavar="FILE", help="By default, it is asked for.")
+@with_session
+def import_key(session: Session, name: str, phrase_file: Path | None) -> None:
+    """Restore a key from its phrase."""
+    session.client.keystore.check_free(name)
+    if phrase_file:
+        phrase = read_secret(phrase_file)
+    elif sys.stdin.isatty():
+        phrase = ask_secret("Recovery phrase, on one line", "--phrase-file")
+    else:
+        phrase = sys.stdin.buffer.read(MAX_SECRET_BYTES).decode(errors="replace")
+    seed = key_seed_of(phrase)
+    address = session.client.keystore.add(name, seed, session.password(name, is_new=True))
+    session.show(
+        {"name": name.lower(), "address": address}, [f"Restored {name.lower()}: {address}"]
+    )
+
+
+@key.command(name="list")
+@with_session
+def list_keys(session: Session) -> None:
+    """List your keys and their addresses."""
+    keystore = session.client.keystore
+    keys = [{"name": name, "address": keystore.address(name)} for name in keystore.names()]
+    lines = columns([list(each.values()) for each in keys])
+    session.show(
+        keys, lines or ["There are no keys yet. Make one with `lull-wallet key new NAME`."]
+    )
+
+
+@key.command()
+@click.argument("name")
+@with_session
+def address(session: Session, name: str) -> None:
+    """Print the address of a key or a dev account."""
+    found = session.client.names.address(name)
+    session.show({"name": name.lower(), "address": found}, [found])

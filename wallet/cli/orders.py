@@ -1,0 +1,72 @@
+"""The arguments that `send` and `sign` share."""
+
+from functools import wraps
+from typing import Any
+
+import click
+
+from chain.address import looks_like_address
+from chain.amounts import MAX_DECIMALS
+from chain.encoding import MAX_UINT
+from chain.transaction import Fence
+from wallet.cli.session import Command, Session, sender_option
+from wallet.coins import to_units
+from wallet.errors import BadInput, checking
+from wallet.wallet import Order
+
+
+def with_order(command: Command) -> Command:
+    """Gives the command an `order`. What can be checked without the node is checked first."""
+
+    @wraps(command)
+    def run(
+        session: Session,
+        amount: str,
+        to: str,
+        memo: str,
+        key: str | None,
+        fence: str | None,
+        **options: Any,
+    ) -> None:
+        to_units(amount, decimals=min(MAX_DECIMALS, len(amount.partition(".")[2].rstrip("0"))))
+        if looks_like_address(to):
+            session.client.names.public(to)
+        key = session.client.timing.unique_name() if key is None else key
+        command(
+            session,
+            Order(to, amount, memo, key, _parse_fence(fence) if fence is not None else None),
+            **options,
+        )
+
+    return run
+
+
+def order_options(command: Command) -> Command:
+    for decorate in reversed(
+        [
+            click.argument("amount"),
+            sender_option(),
+            click.option("--to", metavar="WHO", required=True, help="A name or an address."),
+            click.option("--memo", default="", help="Up to 256 bytes, which anyone can read."),
+            click.option(
+                "--key", metavar="KEY", help="Pays at most once, however often it is sent."
+            ),
+            click.option("--fence", metavar="RESOURCE:TOKEN", help="Pay only under this lease."),
+            click.option(
+                "--nonce",
+                type=click.IntRange(0, MAX_UINT),
+                metavar="N",
+                help="Use exactly this nonce.",
+            ),
+        ]
+    ):
+        command = decorate(command)
+    return command
+
+
+def _parse_fence(text: str) -> Fence:
+    resource, _, token = text.rpartition(":")
+    if not (token.isdecimal() and len(token) < 20 and int(token) <= MAX_UINT):
+        raise BadInput("A fence is RESOURCE:TOKEN, such as nightly:7.")
+    with checking("The fence"):
+        return Fence(resource, int(token))

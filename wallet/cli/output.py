@@ -1,0 +1,49 @@
+"""Everything that the wallet prints passes through here, so no text can steer a terminal."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+
+import click
+import msgspec
+
+from chain.display import printable
+from wallet.errors import LullError, NotKnownYet, NotPaid, Refused
+
+
+def say(line: str = "", err: bool = False) -> None:
+    click.echo(printable(line), err=err)
+
+
+def say_json(value: object) -> None:
+    # The standard encoder writes ASCII alone, with everything else escaped.
+    click.echo(json.dumps(msgspec.to_builtins(value)))
+
+
+def facts(pairs: Mapping[str, object]) -> list[str]:
+    """Labelled lines, leaving out what is empty."""
+    return columns(
+        [("", name, str(value)) for name, value in pairs.items() if value not in (None, "")]
+    )
+
+
+def columns(rows: Iterable[Sequence[str]]) -> list[str]:
+    table = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+
+
+def show_error(error: LullError, as_json: bool) -> None:
+    prefix = "" if isinstance(error, NotPaid | NotKnownYet) else "Error: "
+    for line in [prefix + error.lines[0], *error.lines[1:]]:
+        say(line, err=True)
+    if as_json:
+        say_json(error_fields(error))
+
+
+def error_fields(error: LullError) -> dict[str, object]:
+    fields = msgspec.to_builtins(error.receipt) if error.receipt else {}
+    fields |= {name: value for name in ("hash", "key") if (value := getattr(error, name))}
+    if error.key and isinstance(error, NotPaid | NotKnownYet):
+        fields["payment"] = "not_paid" if isinstance(error, NotPaid) else "not_known_yet"
+    is_retryable = isinstance(error, Refused) and error.problem.retryable
+    return {**fields, "code": str(error.code), "detail": str(error), "retryable": is_retryable}

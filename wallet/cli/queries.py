@@ -1,0 +1,111 @@
+"""Commands that only read."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+
+import click
+
+from chain import wire
+from chain.display import counted, format_time
+from chain.encoding import MAX_UINT
+from wallet.cli.output import columns, facts, say
+from wallet.cli.session import Session, with_session
+from wallet.errors import Refused
+
+
+@click.command()
+@with_session
+def status(session: Session) -> None:
+    """Show the chain, its heights and its pool."""
+    now = session.client.status()
+    fees = ", ".join(f"{kind} {session.coins(fee)}" for kind, fee in now.fees.items())
+    title = f"{now.name}{' (a dev chain)' if now.dev else ''} at {session.client.url}"
+    details = {
+        "chain id": now.chain_id,
+        "height": f"{now.tip_height}, final to {now.final_height}",
+        "rounds": "paused" if now.paused else None,
+        "pool": f"{now.pool.size:,} of {now.pool.capacity:,}",
+        "time": format_time(now.time_ms),
+        "decimals": now.decimals,
+        "fees": fees,
+    }
+    session.show(now, [title, *facts(details)])
+
+
+@click.command()
+@click.option("--limit", type=click.IntRange(1), default=100, show_default=True)
+@with_session
+def pool(session: Session, limit: int) -> None:
+    """List what is queued, in order."""
+    size = session.client.status().pool.size
+    queued = list(islice(session.client.api.pool(min(limit, wire.MAX_PAGE_ITEMS)), limit))
+    rows = [("", each.hash, f"nonce {each.nonce}", session.summary(each)) for each in queued]
+    session.show(queued, [f"{counted(size, 'transaction')} in the pool.", *columns(rows)])
+
+
+@click.command()
+@click.argument("height", type=click.IntRange(0, MAX_UINT))
+@with_session
+def block(session: Session, height: int) -> None:
+    """Show a block, with each transaction's outcome there."""
+    found = session.client.api.block(height)
+    title = f"Block {height} ({found.reason}, {'final' if found.final else 'not yet final'})"
+    details = facts(
+        {"hash": found.hash, "parent": found.parent, "time": format_time(found.time_ms)}
+    )
+    rows = [("", each.hash, each.outcome, session.summary(each)) for each in found.transactions]
+    count = counted(len(rows), "transaction")
+    session.show(found, [title, *details, count, *columns(rows)])
+
+
+@click.command()
+@click.argument("who")
+@click.option("--prove", is_flag=True, help="Check it against the signed state root.")
+@with_session
+def balance(session: Session, who: str, prove: bool) -> None:
+    """Show an account's final balance, in coins."""
+    address = session.client.names.address(who)
+    if not prove:
+        account = session.client.api.account(address)
+        session.show(account, [session.coins(account.balance)])
+        return
+    proved = session.client.prove_balance(who)
+    held, header = proved.account, proved.block.header
+    fields = {"address": address, "balance": str(held.balance), "nonce": held.nonce}
+    line = f"Proved by the signed state at height {header.height}, {format_time(header.time_ms)}."
+    session.show(
+        {**fields, "height": header.height, "proved": True}, [session.coins(held.balance), line]
+    )
+
+
+@click.command()
+@click.argument("who", required=False)
+@click.option(
+    "--after", type=click.IntRange(0, MAX_UINT), metavar="HEIGHT", help="By default, now."
+)
+@with_session
+def watch(session: Session, who: str | None, after: int | None) -> None:
+    """Print payments as they become final, until Ctrl-C. With --json, one value a line."""
+    address = session.client.names.address(who) if who else None
+    with suppress(KeyboardInterrupt):
+        for final in _blocks(session, after):
+            for entry in final.transactions:
+                is_paid = entry.kind == "transfer" and entry.outcome == "ok"
+                if is_paid and address in (None, entry.sender, entry.to):
+                    when = f"{format_time(entry.time_ms)}  block {entry.height}"
+                    session.show(entry, [f"{when}  {entry.hash}  {session.summary(entry)}"])
+
+
+def _blocks(session: Session, after: int | None) -> Iterator[wire.Block]:
+    is_dev = session.client.genesis.dev
+    blocks = session.client.events(after)
+    say(f"Watching {session.client.url} for final payments.", err=True)
+    while True:
+        try:
+            yield from blocks
+        except Refused as refusal:
+            if not is_dev or refusal.code not in ("reverted", "unknown_block"):
+                raise
+            blocks = session.client.events()
+            say("The dev chain was reverted. Watching on from where it is now.", err=True)

@@ -1,0 +1,169 @@
+"""`review`: list what is parked, and decide."""
+
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+import click
+from msgspec.structs import replace
+
+from chain.display import counted, format_time
+from wallet import review as queue
+from wallet.cli.output import columns, facts, say
+from wallet.cli.paying import deliver_and_show
+from wallet.cli.payout import pay_file, progress_timeout_option, yes_option
+from wallet.cli.session import Session, timeout_option, with_session
+from wallet.errors import BadInput, Unreachable
+from wallet.outbox import Outbox, all_outboxes
+from wallet.payment import Payment
+from wallet.payout.rows import read_payout, run_name
+from wallet.wallet import Wallet
+
+
+@click.group()
+def review() -> None:
+    """Decide on payments that are parked or not known yet."""
+
+
+@review.command(name="list")
+@with_session
+def list_queue(session: Session) -> None:
+    """Show each one, and what would help. Those that the chain has settled leave the queue."""
+    describe: Callable[[queue.Item], str]
+    try:
+        session.client.audit()
+        payments = queue.queued(_outbox(session))
+        queue.settle(session.client, payments)
+        describe = partial(_describe, session)
+    except Unreachable as error:
+        payments = [each for box in all_outboxes(session.client.home) for each in queue.queued(box)]
+        if not payments:
+            raise
+        say(f"{error} This is the wallet's own record, unchecked.", err=True)
+        describe = _describe_offline
+    for payment in payments:
+        if payment.is_settled:
+            verdict = "paid" if payment.state == "paid" else f"not paid ({payment.reason})"
+            say(f"{payment.id} is settled, and leaves the queue: {verdict}.", err=True)
+    items = [queue.item_of(payment) for payment in payments if not payment.is_settled]
+    lines = [f"{counted(len(items), 'payment')} to review."]
+    for item in items:
+        where = item.file and f"{item.file}, line {item.line} (run {item.run})"
+        details = {
+            "key": item.key,
+            "attempts": item.attempts,
+            "reason": item.reason,
+            "file": where,
+            "help": item.help,
+        }
+        lines += [
+            "",
+            f"{item.id}  {item.state.replace('_', ' ')}  {describe(item)}",
+            *facts(details),
+        ]
+    if items:
+        lines += [
+            "",
+            "Fix a row in its file and rerun, or use `review replay ID` or `review cancel ID`.",
+        ]
+    session.show(items, lines)
+
+
+@review.command()
+@click.argument("identity", metavar="[ID]", required=False)
+@click.option("--key", metavar="KEY", help="With --from: a key that is not in the queue.")
+@click.option("--from", "sender", metavar="WHO")
+@timeout_option()
+@with_session
+def cancel(
+    session: Session, identity: str | None, key: str | None, sender: str | None, timeout: float
+) -> None:
+    """Cancel a payment's key on the chain, so that it never pays from any machine."""
+    left, payments = session.connect(timeout), []
+    if identity and not key:
+        payments.append(queue.find(_outbox(session), identity))
+        key, sender = payments[0].key, session.name(payments[0].sender)
+    elif identity or not (key and sender):
+        raise BadInput("Give either an id from `lull-wallet review list`, or --key and --from.")
+    wallet = Wallet.open(session.client, sender, partial(session.password, sender))
+    effect = wallet.cancel(key, left)
+    wallet.outbox.close_everywhere(payments)
+    if effect.state == "cancelled":
+        wallet.outbox.decide(payments, "cancelled")
+        session.show(effect, [f"Cancelled, in block {effect.height}. The key {key} can never pay."])
+    else:
+        paid = (
+            f"{session.coins(effect.amount)} to {session.name(effect.to)} in block {effect.height}"
+        )
+        session.show(effect, [f"Not cancelled: it has already paid {paid}, as {effect.hash}."], 1)
+
+
+@review.command()
+@click.argument("identity", metavar="[ID]", required=False)
+@click.option("--run", "name", metavar="NAME", help="Release all of this run's parked rows.")
+@yes_option
+@progress_timeout_option
+@with_session
+def replay(
+    session: Session, identity: str | None, name: str | None, yes: bool, timeout: float
+) -> None:
+    """Try again. A row's run is paid anew from its file as that now stands."""
+    if bool(identity) == bool(name):
+        raise BadInput("Give either an id from `lull-wallet review list`, or --run NAME.")
+    session.connect(min(timeout, 10))
+    outbox = _outbox(session)
+    payments = (
+        [queue.find(outbox, identity)] if identity else _parked_of_run(outbox, run_name(name or ""))
+    )
+    first, sender = payments[0], session.name(payments[0].sender)
+    if source := first.source:
+        names, decimals = session.client.names, session.client.genesis.decimals
+        file = read_payout(
+            Path(source.path), source.run, names, decimals, source.decimal_mark, source.encoding
+        )
+        released = {payment.id for payment in payments}
+        pay_file(
+            session, sender, file, timeout, ask=sys.stdin.isatty() and not yes, released=released
+        )
+    else:
+        wallet = Wallet.open(session.client, sender, partial(session.password, sender))
+        outbox.decide(payments, "replayed")
+        fresh = replace(first, state="open", reason="", setbacks=0)
+        deliver_and_show(session, wallet, fresh, session.client.patience(timeout))
+        outbox.close_everywhere(payments)
+
+
+@review.command()
+@with_session
+def log(session: Session) -> None:
+    """Show the decisions that this wallet has recorded."""
+    decisions = list(_outbox(session).decisions())
+    rows = [
+        (format_time(each.time_ms), each.id, each.decision, each.reason, each.key)
+        for each in decisions
+    ]
+    session.show(decisions, columns(rows) or ["No decision has been recorded."])
+
+
+def _outbox(session: Session) -> Outbox:
+    return Outbox(session.client.home, session.client.genesis.chain_id)
+
+
+def _parked_of_run(outbox: Outbox, run: str) -> Sequence[Payment]:
+    parked = [each for each in queue.queued(outbox) if each.source and each.source.run == run]
+    if not parked:
+        raise BadInput(f"This wallet has no parked row of run {run}. Rerun `payout` to finish it.")
+    if len({payment.sender for payment in parked}) > 1:
+        raise BadInput(f"Several senders have a run named {run}. Replay its rows by their ids.")
+    return parked
+
+
+def _describe(session: Session, item: queue.Item) -> str:
+    return (
+        f"{session.coins(item.amount)} from {session.name(item.sender)} to {session.name(item.to)}"
+    )
+
+
+def _describe_offline(item: queue.Item) -> str:
+    return f"{item.amount} base units from {item.sender} to {item.to}"

@@ -1,0 +1,181 @@
+"""The options that every command takes, and what it needs to run."""
+
+import math
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from chain import wire
+from chain.amounts import format_coins
+from wallet.cli.output import say, say_json
+from wallet.client import DEFAULT_URL, Client
+from wallet.errors import BadInput, Unreachable
+from wallet.patience import DEFAULT_TIMEOUT_SECONDS
+
+PATH = click.Path(path_type=Path)
+MAX_SECRET_BYTES = 4096
+
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
+
+
+class Session:
+    def __init__(self, client: Client, as_json: bool, password_file: Path | None) -> None:
+        self.client = client
+        self.as_json = as_json
+        self._password_file = password_file
+
+    def show(self, value: object, lines: Iterable[str], exit_code: int = 0) -> None:
+        if self.as_json:
+            say_json(value)
+        else:
+            for line in lines:
+                say(line)
+        if exit_code:
+            raise click.exceptions.Exit(exit_code)
+
+    def connect(self, timeout: float) -> float:
+        """Waits for a node that is restarting. Returns what is left of the timeout."""
+        patience = self.client.patience(timeout)
+        try:
+            with patience.in_force():
+                self.client.audit()
+        except Unreachable:
+            if sys.stderr.isatty():
+                say(f"Waiting up to {timeout:g} s for a node at {self.client.url} ...", err=True)
+            patience.retry(self.client.audit)
+        return patience.left
+
+    def password(self, name: str, is_new: bool = False) -> str:
+        if self._password_file:
+            return read_secret(self._password_file).partition("\n")[0]
+        prompt = f"{'Choose a password' if is_new else 'Password'} for {name}"
+        return ask_secret(prompt, "--password-file", confirm=is_new)
+
+    def coins(self, units: int | str | None) -> str:
+        return "" if units is None else format_coins(int(units), self.client.genesis.decimals)
+
+    def name(self, address: str | None) -> str:
+        return self.client.names.name(address) if address else ""
+
+    def summary(self, fields: wire.Fields) -> str:
+        """A transaction in one line."""
+        sender = self.name(fields.sender)
+        if fields.kind != "transfer":
+            return f"{sender}: {fields.kind} {fields.resource or fields.key}"
+        memo = f'  "{fields.memo}"' if fields.memo else ""
+        return f"{self.coins(fields.amount)} from {sender} to {self.name(fields.to)}{memo}"
+
+
+class Seconds(click.FloatRange):
+    name = "seconds"
+
+    def __init__(self) -> None:
+        super().__init__(min=0)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not math.isfinite(seconds := super().convert(value, param, ctx)):
+            self.fail("It must be a number of seconds.", param, ctx)
+        return seconds
+
+
+def timeout_option(
+    default: float = DEFAULT_TIMEOUT_SECONDS, meaning: str = "How long to try."
+) -> Decorator:
+    return click.option(
+        "--timeout", type=Seconds(), default=default, show_default=True, help=meaning
+    )
+
+
+def sender_option(meaning: str = "The key that signs.") -> Decorator:
+    return click.option("--from", "sender", metavar="WHO", required=True, help=meaning)
+
+
+def with_session(command: Command) -> Command:
+    """Goes last among a command's decorators."""
+
+    def setting(
+        name: str, kind: Any, metavar: str, meaning: str, default: str | None = None
+    ) -> Decorator:
+        variable = "LULL_" + name.upper().replace("-", "_")
+        return click.option(
+            f"--{name}",
+            type=kind,
+            metavar=metavar,
+            default=default,
+            envvar=variable,
+            show_envvar=True,
+            help=meaning,
+        )
+
+    @click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+    @setting("node", str, "URL", f"By default {DEFAULT_URL}.", DEFAULT_URL)
+    @setting("home", PATH, "DIR", "Where the keys, outbox and pins are.")
+    @setting("password-file", PATH, "FILE", "Holds the key's password.")
+    @setting("token-file", PATH, "FILE", "Holds the node's access token.")
+    @setting("ca-file", PATH, "FILE", "The certificate to trust for https.")
+    @wraps(command)
+    def run(
+        as_json: bool,
+        node: str,
+        home: Path | None,
+        password_file: Path | None,
+        token_file: Path | None,
+        ca_file: Path | None,
+        **options: Any,
+    ) -> None:
+        token = read_secret(token_file) if token_file else os.environ.get("LULL_TOKEN", "")
+        if ca_file and not ca_file.is_file():
+            raise BadInput(f"There is no certificate file {ca_file}.")
+        with Client(node, home=home, token=token.strip(), ca_file=ca_file) as client:
+            command(Session(client, as_json, password_file), **options)
+
+    return run
+
+
+def read_secret(path: Path) -> str:
+    """No message repeats the path, in case the secret itself was given in its place."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(MAX_SECRET_BYTES)
+    except OSError as error:
+        raise BadInput(
+            f"Cannot read the password, phrase or token file: {error.strerror}."
+        ) from None
+    except UnicodeDecodeError:
+        raise BadInput(
+            "The password, phrase or token file is not UTF-8. Save it as that."
+        ) from None
+
+
+def ask_secret(prompt: str, option: str, confirm: bool = False) -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # That a pipe cannot hide what is typed.
+            return str(click.prompt(prompt, hide_input=True, confirmation_prompt=confirm, err=True))
+    except click.Abort:
+        raise BadInput(f"Nothing was typed. Without a terminal, use {option}.") from None
+
+
+def read_file(path: Path, limit: int) -> bytes:
+    """One byte past the limit at most, which is enough for a parser to refuse it."""
+    try:
+        with path.open("rb") as file:
+            return file.read(limit + 1)
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def save_file(path: Path, data: bytes) -> None:
+    """Never over other content."""
+    if path.exists() and read_file(path, len(data)) != data:
+        raise BadInput(f"{path} exists, and is never overwritten. Name a new file.")
+    try:
+        path.write_bytes(data)
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None

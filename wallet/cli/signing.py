@@ -1,0 +1,135 @@
+"""`sign` and `submit`: one attempt, made by hand."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import click
+import msgspec
+
+from chain import dev_accounts, wire
+from chain.amounts import MAX_DECIMALS
+from chain.display import format_time
+from chain.transaction import (
+    MAX_TRANSACTION_BYTES,
+    Transaction,
+    Transfer,
+    check_text,
+    parse_transaction,
+    sign_transaction,
+)
+from wallet.cli.orders import order_options, with_order
+from wallet.cli.output import facts
+from wallet.cli.session import (
+    PATH,
+    Seconds,
+    Session,
+    read_file,
+    save_file,
+    timeout_option,
+    with_session,
+)
+from wallet.coins import to_units
+from wallet.direct import Told, submit_once
+from wallet.errors import BadInput, NotKnownYet, checking
+from wallet.names import Names
+from wallet.receipts import parse_hash
+from wallet.wallet import Order
+
+DAY_SECONDS = 86_400
+
+
+@click.command()
+@order_options
+@click.option("--out", type=PATH, metavar="FILE", required=True, help="A new file.")
+@click.option("--expires-in", type=Seconds(), default=DAY_SECONDS, help="By default, a day.")
+@click.option("--chain-id", metavar="HEX", help="With --nonce and --decimals, no node is needed.")
+@click.option("--decimals", type=click.IntRange(0, MAX_DECIMALS), metavar="N")
+@timeout_option()
+@with_session
+@with_order
+def sign(
+    session: Session,
+    order: Order,
+    sender: str,
+    nonce: int | None,
+    out: Path,
+    expires_in: float,
+    chain_id: str | None,
+    decimals: int | None,
+    timeout: float,
+) -> None:
+    """Sign a payment into a file, and send nothing."""
+    client, chain = session.client, parse_hash(chain_id) if chain_id else None
+    if chain and nonce is not None and decimals is not None:
+        # A dev account holds coins only on a dev chain, so such a sender tells what this one is.
+        is_dev = sender.lower() in dev_accounts.ALL_NAMES and sender not in client.keystore
+        names, now_ms = Names(client.keystore, lambda: is_dev), time.time_ns() // 1_000_000
+    else:
+        session.connect(timeout)
+        genesis = client.genesis
+        if chain not in (None, genesis.chain_id) or decimals not in (None, genesis.decimals):
+            raise BadInput("The node's chain has another id or other decimals than those given.")
+        chain, decimals = genesis.chain_id, genesis.decimals
+        names, now_ms = client.names, client.status().time_ms
+        nonce = client.api.account(names.address(sender)).next_nonce if nonce is None else nonce
+    with checking("The payment"):
+        check_text("key", key := order.key or "")
+        to, units = names.recipient(order.to), to_units(order.amount, decimals)
+        body = Transfer(to, units, order.memo, key, order.fence)
+        private = names.private_key(sender, partial(session.password, sender))
+        signed = sign_transaction(private, chain, nonce, now_ms + round(expires_in * 1000), body)
+    save_file(out, signed.raw)
+    details = {
+        "hash": signed.hash.hex(),
+        "key": key,
+        "nonce": nonce,
+        "expires": format_time(signed.expires_ms),
+    }
+    session.show(wire.Fields(**wire.fields_of(signed)), [f"Signed into {out}", *facts(details)])
+
+
+@click.command()
+@click.argument("files", type=PATH, nargs=-1, required=True)
+@timeout_option()
+@click.option("--no-wait", is_flag=True, help="Return once the node has accepted them.")
+@with_session
+def submit(session: Session, files: Sequence[Path], timeout: float, no_wait: bool) -> None:
+    """Send signed files once, in the order given, and report on each attempt."""
+    if len(files) > wire.MAX_BATCH_TRANSACTIONS:
+        raise BadInput(f"At most {wire.MAX_BATCH_TRANSACTIONS:,} files can be submitted at once.")
+    transactions = [_read_transaction(path) for path in files]
+    patience = session.client.patience(session.connect(timeout))
+    try:
+        show_attempts(session, submit_once(session.client, transactions, patience, not no_wait))
+    except KeyboardInterrupt:
+        asks = [f"  lull-wallet tx {each.hash.hex()} --wait" for each in transactions]
+        raise NotKnownYet(
+            "Not known yet: the command was interrupted. Find out with:", *asks
+        ) from None
+
+
+def show_attempts(session: Session, attempts: Sequence[Told]) -> None:
+    values, lines = [], []
+    for told in attempts:
+        fields = wire.Fields(**wire.fields_of(told.transaction))
+        answer = msgspec.to_builtins(told.answer) or {}
+        values.append({"hash": fields.hash, "key": fields.key, **answer, "detail": told.words})
+        fee = session.coins(answer.get("fee"))
+        details = {
+            "what": session.summary(fields),
+            "hash": fields.hash,
+            "key": fields.key,
+            "fee": fee,
+        }
+        lines += [told.words, *facts(details)]
+    verdicts = {told.verdict for told in attempts}
+    # Doubt comes first, so that nothing which may yet pay is taken for a failure.
+    exit_code = 3 if "not_known_yet" in verdicts else 1 if "failed" in verdicts else 0
+    session.show(values[0] if len(values) == 1 else {"results": values}, lines, exit_code)
+
+
+def _read_transaction(path: Path) -> Transaction:
+    with checking(f"{path} is not a file from `lull-wallet sign`, and"):
+        return parse_transaction(read_file(path, MAX_TRANSACTION_BYTES))

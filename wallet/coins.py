@@ -1,0 +1,28 @@
+"""Amounts as the library takes and gives them."""
+
+from decimal import Decimal
+
+from chain.amounts import format_coins, parse_payable
+from wallet.errors import BadInput, checking
+from wallet.names import quoted
+
+Coins = Decimal | int | str
+
+_LARGEST_EXPONENT = 40
+
+
+def to_units(amount: Coins, decimals: int) -> int:
+    if isinstance(amount, bool) or not isinstance(amount, Coins):
+        raise BadInput(
+            f"An amount is a Decimal, an int or text such as '1.5', and not a "
+            f"{type(amount).__name__}, which cannot hold it exactly."
+        )
+    if not isinstance(amount, str):
+        exact = Decimal(amount)
+        amount = f"{exact:f}" if abs(exact.adjusted()) < _LARGEST_EXPONENT else f"{exact:.0e}"
+    with checking(f"The amount {quoted(amount)}"):
+        return parse_payable(amount.strip(), decimals)
+
+
+def to_coins(units: int | str, decimals: int) -> Decimal:
+    return Decimal(format_coins(int(units), decimals))

@@ -1,0 +1,182 @@
+"""Sends signed bytes once, exactly as told, and reports on that attempt alone."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Literal
+
+from msgspec import Struct
+
+from chain import wire
+from chain.display import format_time
+from chain.outcome import Outcome, in_plain_words
+from chain.transaction import Transaction, Transfer, sign_transaction
+from wallet.client import Client
+from wallet.courier import hear
+from wallet.errors import LullError, Unreachable
+from wallet.operations import ATTEMPT_LIFETIME_MS
+from wallet.patience import Patience
+from wallet.payment import Payment
+from wallet.reasons import TURNED_AWAY
+from wallet.transport import NoReply
+from wallet.verdict import judge
+from wallet.wallet import Wallet
+
+
+class Told(Struct, frozen=True):
+    """`answer` is None if none came."""
+
+    transaction: Transaction
+    answer: wire.Receipt | wire.Problem | None
+    verdict: Literal["ok", "accepted", "failed", "not_known_yet"]
+    words: str
+
+
+def submit_once(
+    client: Client, transactions: Sequence[Transaction], patience: Patience, wait: bool = True
+) -> list[Told]:
+    answers: list[wire.Receipt | wire.Problem | None]
+    with patience.in_force():
+        try:
+            raws = [each.raw for each in transactions]
+            answers = [*client.api.submit(raws, patience.long_poll if wait else 0)]
+        except NoReply:
+            answers = [None] * len(transactions)
+        if wait:
+            answers = [
+                _waited(client, *pair, patience) for pair in zip(transactions, answers, strict=True)
+            ]
+        doubt = _prove_newest(client, answers)
+        return [
+            _tell(client, *pair, wait, doubt) for pair in zip(transactions, answers, strict=True)
+        ]
+
+
+def send_once(wallet: Wallet, payment: Payment, nonce: int, patience: Patience, wait: bool) -> Told:
+    """It stays in the outbox for as long as its bytes could still pay."""
+    client, journal = wallet.client, wallet.outbox.journal_of([payment])
+    expires_ms = patience.retry(client.same_chain_status).time_ms + ATTEMPT_LIFETIME_MS
+    signed = sign_transaction(
+        wallet.key, client.genesis.chain_id, nonce, expires_ms, payment.transfer()
+    )
+    if earlier := journal.payments().get(payment.id):
+        payment.learn_attempts(earlier.attempts)
+    payment.add_attempt(signed)
+    journal.record([payment])
+    try:
+        (told,) = submit_once(client, [signed], patience, wait)
+    except Unreachable:
+        payment.attempts[-1].copies -= 1
+        wallet.file_away([payment], journal)
+        raise
+    if told.answer:
+        hear(payment, told.answer)
+    with suppress(LullError), patience.in_force():
+        judge(client, [payment])
+    wallet.file_away([payment], journal)
+    return told
+
+
+def outlook(client: Client, fields: wire.Fields) -> str:
+    """What may still become of bytes that have not used their nonce."""
+    final_time_ms = client.status().final_time_ms
+    nonce, name = client.api.account(fields.sender).nonce, client.names.name(fields.sender)
+    if fields.expires_ms < final_time_ms:
+        return f"These bytes expired at {format_time(fields.expires_ms)}, and can never succeed."
+    nonces = f"Its nonce is {fields.nonce}, and {name}'s next is {nonce}."
+    if fields.nonce < nonce:
+        return f"{nonces} These bytes can never succeed."
+    still = f"These bytes could still succeed until {format_time(fields.expires_ms)}"
+    if fields.nonce > nonce:
+        gap = str(nonce) if fields.nonce == nonce + 1 else f"{nonce} to {fields.nonce - 1}"
+        return f"{nonces} {still}: send {gap}, then submit them again."
+    return f"{still}, if they are submitted again."
+
+
+def _waited(
+    client: Client,
+    sent: Transaction,
+    answer: wire.Receipt | wire.Problem | None,
+    patience: Patience,
+) -> wire.Receipt | wire.Problem | None:
+    if isinstance(answer, wire.Problem) or (answer and answer.is_settled) or patience.is_over:
+        return answer
+    with suppress(LullError):
+        receipt = client.wait(sent.hash.hex(), patience.left)
+        # With no reply, a free failure on record may be that of an earlier attempt.
+        return receipt if answer or receipt.permanent else None
+    return answer
+
+
+def _prove_newest(client: Client, answers: Sequence[object]) -> str | None:
+    """Returns why the successes cannot be trusted, if so."""
+    done = [each for each in answers if isinstance(each, wire.Receipt) and _is_success(each)]
+    if done and not client.genesis.dev:
+        try:
+            newest = max(done, key=lambda receipt: receipt.height or 0)
+            if client.pins.prove(client.genesis, newest.hash).outcome is not Outcome.OK:
+                return "Its receipt shows a failure."
+        except LullError as error:
+            return str(error)
+    return None
+
+
+def _tell(
+    client: Client,
+    sent: Transaction,
+    answer: wire.Receipt | wire.Problem | None,
+    wait: bool,
+    doubt: str | None,
+) -> Told:
+    find_out = f"Find out with: lull-wallet tx {sent.hash.hex()} --wait"
+    if isinstance(answer, wire.Problem) and (answer.receipt or answer.code in TURNED_AWAY):
+        words = f"Refused ({answer.code}). {answer.detail} {_after_refusal(sent, answer)}"
+        return Told(sent, answer, "failed", words.strip())
+    if not isinstance(answer, wire.Receipt):
+        why = answer.detail if answer else "No reply came."
+        return Told(sent, answer, "not_known_yet", f"Not known yet. {why} {find_out}")
+    if not answer.is_settled:
+        if wait:
+            return Told(
+                sent, answer, "not_known_yet", f"Not known yet: it is {answer.state}. {find_out}"
+            )
+        return Told(sent, answer, "accepted", f"Accepted, and {answer.state}.")
+    if not _is_success(answer):
+        return Told(sent, answer, "failed", failure_in_words(client, answer, _fields(sent)))
+    if doubt:
+        return Told(
+            sent, answer, "not_known_yet", f"Not known yet. The node has not proved it: {doubt}"
+        )
+    verb = "Paid" if isinstance(sent.body, Transfer) else "Done"
+    return Told(sent, answer, "ok", f"{verb}, and final in block {answer.height}.")
+
+
+def failure_in_words(client: Client, receipt: wire.Receipt, fields: wire.Fields) -> str:
+    if receipt.outcome:
+        words = f"Failed ({receipt.outcome}). {in_plain_words(receipt.outcome)}"
+    else:
+        words = f"Dropped ({receipt.reason}). It changed nothing."
+    if receipt.permanent:
+        original = f" The original is {receipt.original}." if receipt.original else ""
+        return f"{words}{original} These bytes have used their nonce, and can never succeed."
+    with suppress(LullError):
+        return f"{words} {outlook(client, fields)}"
+    return f"{words} These bytes may still succeed."
+
+
+def _after_refusal(sent: Transaction, refusal: wire.Problem) -> str:
+    if not (first := refusal.receipt):
+        return "These bytes could still succeed if submitted again." if refusal.retryable else ""
+    if not first.is_settled:
+        return "These bytes could still succeed."
+    if first.outcome == Outcome.OK:
+        verb = "paid" if isinstance(sent.body, Transfer) else "succeeded"
+        return f"These bytes have already {verb}, in block {first.height}."
+    return f"These bytes have already failed for good ({first.outcome})."
+
+
+def _is_success(receipt: wire.Receipt) -> bool:
+    return receipt.state == "final" and receipt.outcome == Outcome.OK
+
+
+def _fields(transaction: Transaction) -> wire.Fields:
+    return wire.Fields(**wire.fields_of(transaction))

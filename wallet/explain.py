@@ -1,0 +1,147 @@
+"""Why a transaction ended as it did, from evidence on the chain."""
+
+from msgspec import Struct
+
+from chain import wire
+from chain.display import format_time
+from chain.outcome import KEY_TAKEN, Outcome, in_plain_words
+from wallet.api import Api
+
+_TOP_UP = "Top up the sender, then send it again."
+_NEXT_CHECK: dict[str, str] = {
+    Outcome.OK: "Nothing: it did what it says.",
+    Outcome.INSUFFICIENT_FUNDS: _TOP_UP,
+    Outcome.FEE_UNAFFORDABLE: _TOP_UP,
+    Outcome.LEASE_ENDED: "Renew sooner or ask for a longer lease. Acquire anew before any write.",
+    Outcome.NO_LEASE: "Check the resource's spelling, and that this sender acquired it.",
+    Outcome.UNKNOWN_TOKEN: "Use the token in the receipt of the acquire.",
+    Outcome.NOT_HOLDER: "Use the lease id in the receipt of the acquire.",
+}
+
+
+class LeaseEvidence(Struct):
+    resource: str
+    lease_id: str | None
+    token: int | None
+    highest_before: int | None
+    highest_after: int | None
+
+
+class Explanation(Struct):
+    hash: str
+    outcome: str | None
+    case: str
+    story: str
+    next_check: str
+    lease: LeaseEvidence | None = None
+    original: str | None = None
+
+
+def explain(api: Api, receipt: wire.Receipt, fields: wire.Fields) -> Explanation:
+    explanation = Explanation(receipt.hash, receipt.outcome, "", "", "", original=receipt.original)
+    if receipt.state != "final" or not receipt.outcome:
+        told = _unsettled(receipt)
+    elif not receipt.permanent:
+        told = _free_failure(api, receipt.outcome, fields)
+    else:
+        leases = _LeaseHistory(api, fields)
+        explanation.lease = leases.evidence(receipt)
+        told = leases.case(receipt.outcome) or _other_case(api, receipt, receipt.outcome, fields)
+    explanation.case, explanation.story, explanation.next_check = told
+    return explanation
+
+
+# The case's name, what happened, and the next thing to check.
+Told = tuple[str, str, str]
+
+
+def _unsettled(receipt: wire.Receipt) -> Told:
+    if receipt.state == "dropped":
+        story = f"The node left it out of its block ({receipt.reason}). It changed nothing."
+        return "dropped", story, "Ask the operator to look at `lull-node quarantine`."
+    story = f"It is {receipt.state}, so its end is not known yet."
+    return receipt.state, story, f"Wait with `lull-wallet tx {receipt.hash} --wait`."
+
+
+def _free_failure(api: Api, outcome: str, fields: wire.Fields) -> Told:
+    story, nonce = in_plain_words(outcome), api.account(fields.sender).nonce
+    if outcome == Outcome.EXPIRED:
+        story += f" It expired at {format_time(fields.expires_ms)}."
+    else:
+        story += f" Its nonce is {fields.nonce}, and the sender's next is now {nonce}."
+    if outcome == Outcome.EXPIRED or fields.nonce < nonce:
+        return outcome, story, "These bytes can never succeed. Sign anew, under the same key."
+    first = "Send the nonces before it" if fields.nonce > nonce else "Once it can pay its fee"
+    return outcome, story, f"These bytes can still succeed. {first}, submit them again."
+
+
+def _other_case(api: Api, receipt: wire.Receipt, outcome: str, fields: wire.Fields) -> Told:
+    story = in_plain_words(outcome)
+    if outcome in KEY_TAKEN:
+        effect = api.effects(fields.sender, [fields.key or ""])[fields.key or ""]
+        story += f" The original is {effect.hash}, in block {effect.height}."
+        if outcome == Outcome.ALREADY_APPLIED:
+            story = f"It is a duplicate of an operation that already happened. {story}"
+            return "duplicate", story, "Treat the original as the result. Do not send it again."
+        return outcome, story, "Look at the original. A new payment needs a new key."
+    if fields.kind == "transfer" and not fields.fence:
+        story += (
+            " It carried no fence, so no token was compared and no lease could have stopped it."
+        )
+        fence_it = "If only a lease's holder may make this write, send it with --fence."
+        return "unfenced", story, fence_it if outcome == Outcome.OK else _NEXT_CHECK[outcome]
+    return outcome, story, _NEXT_CHECK.get(outcome, "Read the receipt.")
+
+
+class _LeaseHistory:
+    """The leases that existed when a transaction ran: those with tokens up to its nonce."""
+
+    def __init__(self, api: Api, fields: wire.Fields) -> None:
+        self._api = api
+        self._fields = fields
+        self._resource = fields.fence.resource if fields.fence else fields.resource
+        self._newest = self._grant(self._resource, after=None) if self._resource else None
+        self._named = self._named_grant()
+
+    def evidence(self, receipt: wire.Receipt) -> LeaseEvidence | None:
+        if not self._resource:
+            return None
+        fields, named = self._fields, self._named
+        before = self._newest.token if self._newest else None
+        return LeaseEvidence(
+            resource=self._resource,
+            lease_id=named.lease_id if named else receipt.lease_id or fields.lease_id,
+            token=fields.fence.token if fields.fence else named.token if named else receipt.token,
+            highest_before=before,
+            highest_after=receipt.token or before,
+        )
+
+    def case(self, outcome: str) -> Told | None:
+        named, newest, resource = self._named, self._newest, self._resource
+        if named and named.resource != resource:
+            story = f"Its token, {named.token}, belongs to another resource: {named.resource}."
+            return "other_resource", story, "Look for code that mixes up two leases' handles."
+        if named and newest and named.token < newest.token:
+            taker = self._grant(resource, after=named.token) or newest
+            takeover = f"{taker.holder} took over at block {taker.height}, with token {taker.token}"
+            if self._fields.fence:
+                story = f"It is from a stale generation. {takeover}, so it moved nothing."
+                return "stale_generation", story, f"Do not retry. Find why {named.holder} ran on."
+            story = f"It is a {self._fields.kind} by an old handle. {takeover}, and was left alone."
+            return "old_handle", story, f"Do not retry. Find why {named.holder} outlived its lease."
+        if newest and outcome == Outcome.LEASE_HELD:
+            story = f"{newest.holder} held {resource}, since block {newest.height}."
+            return outcome, story, "Wait by reading the lease, since each acquire costs a fee."
+        return None
+
+    def _named_grant(self) -> wire.Grant | None:
+        """The lease that the transaction names, by its token or by its id."""
+        token = self._fields.fence.token if self._fields.fence else 0
+        if self._fields.lease_id and (acquire := self._api.transaction(self._fields.lease_id)):
+            is_own = acquire.transaction and acquire.transaction.sender == self._fields.sender
+            token = (acquire.token or 0) if is_own else 0
+        grant = self._grant(None, after=token - 1) if token else None
+        return grant if grant and grant.token == token else None
+
+    def _grant(self, resource: str | None, after: int | None) -> wire.Grant | None:
+        return self._api.grant(self._fields.sender, resource, after, before=self._fields.nonce + 1)

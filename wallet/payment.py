@@ -1,0 +1,79 @@
+"""A payment, and the attempts that were made at it."""
+
+from hashlib import sha256
+from typing import Literal
+
+from msgspec import Struct, field
+
+from chain import wire
+from chain.transaction import Fence, Transaction, Transfer
+
+# The last three are "not paid". `failed` means that the key is free and every attempt is dead.
+State = Literal["open", "parked", "paid", "cancelled", "conflict", "failed"]
+
+
+class Attempt(Struct, omit_defaults=True, gc=False):
+    raw: bytes
+    hash: str
+    nonce: int
+    expires_ms: int
+    copies: int = 0  # How often these bytes may have got in.
+    refusals: int = 0
+
+
+class Source(Struct, omit_defaults=True, gc=False):
+    """Where a payout's row came from, and how its file was read."""
+
+    run: str
+    path: str
+    line: int
+    decimal_mark: str | None = None
+    encoding: str | None = None
+
+
+class Payment(Struct, omit_defaults=True, gc=False):
+    id: str
+    sender: str
+    key: str
+    to: bytes
+    amount: int
+    memo: str = ""
+    fence: Fence | None = None
+    source: Source | None = None
+    state: State = "open"
+    reason: str = ""  # How the last attempt ended, as far as is known.
+    attempts: list[Attempt] = field(default_factory=list)
+    setbacks: int = 0
+    receipt: wire.Receipt | None = None  # Of the transfer that paid, else of the last attempt.
+
+    @property
+    def is_settled(self) -> bool:
+        return self.state not in ("open", "parked")
+
+    @property
+    def times_sent(self) -> int:
+        return sum(attempt.copies + attempt.refusals for attempt in self.attempts)
+
+    @property
+    def last_hash(self) -> str | None:
+        return self.attempts[-1].hash if self.attempts else None
+
+    def transfer(self) -> Transfer:
+        return Transfer(self.to, self.amount, self.memo, self.key, self.fence)
+
+    def add_attempt(self, signed: Transaction) -> None:
+        """Until more is heard it is in doubt. The same bytes may be signed more than once."""
+        attempt = Attempt(signed.raw, signed.hash.hex(), signed.nonce, signed.expires_ms)
+        if same := [each for each in self.attempts if each.hash == attempt.hash]:
+            self.attempts.remove(attempt := same[0])
+        attempt.copies += 1
+        self.attempts.append(attempt)
+        self.reason, self.receipt = "reply_lost", None
+
+    def learn_attempts(self, others: list[Attempt]) -> None:
+        known = {attempt.hash for attempt in self.attempts}
+        self.attempts[:0] = [attempt for attempt in others if attempt.hash not in known]
+
+
+def payment_id(chain_id: bytes, sender: bytes, key: str) -> str:
+    return sha256(chain_id + sender + key.encode()).hexdigest()[:16]

@@ -1,0 +1,38 @@
+"""Recovery phrases: BIP-39 words to a seed, and SLIP-0010 from that to an Ed25519 key."""
+
+import re
+
+from mnemonic import Mnemonic
+from slip10 import SLIP10
+
+from wallet.errors import BadInput
+
+DERIVATION_PATH = "m/44'/7711'/0'"
+
+_WORD_COUNTS = (12, 15, 18, 21, 24)
+
+
+def new_phrase() -> str:
+    return Mnemonic("english").generate(strength=256)
+
+
+def key_seed_of(phrase: str) -> bytes:
+    """The private key. No message repeats a word of the phrase."""
+    english = Mnemonic("english")
+    words = re.findall(r"[^\W\d_]+", phrase.lower())  # People number the words, or add commas.
+    if len(words) not in _WORD_COUNTS:
+        raise BadInput(f"A phrase has 12, 15, 18, 21 or 24 words, and this has {len(words)}.")
+    for number, word in enumerate(words, 1):
+        if word not in english.wordlist:
+            raise BadInput(f"Word {number} of the phrase is not a BIP-39 word. Check its spelling.")
+    if not english.check(" ".join(words)):
+        raise BadInput("The phrase fails its checksum: a word is wrong or out of order.")
+    return derive(master_seed(" ".join(words)), DERIVATION_PATH)
+
+
+def master_seed(phrase: str, passphrase: str = "") -> bytes:
+    return Mnemonic.to_seed(phrase, passphrase)
+
+
+def derive(seed: bytes, path: str) -> bytes:
+    return bytes(SLIP10.from_seed(seed, curve_name="ed25519").get_privkey_from_path(path))

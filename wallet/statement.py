@@ -1,0 +1,64 @@
+"""An account's statement, worked forward from genesis and checked against its balance."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from chain import wire
+from chain.address import format_address
+from wallet.client import Client
+from wallet.errors import CheckFailed
+
+
+class Line(Struct, frozen=True):
+    """`balance` is the one before, plus `amount`, less `fee`. All are in units."""
+
+    time_ms: int
+    kind: str
+    counterparty: str = ""
+    amount: int = 0
+    fee: int = 0
+    memo: str = ""
+    balance: int = 0
+    outcome: str = ""
+    hash: str = ""
+
+
+def statement(client: Client, address: str, since_ms: int, until_ms: int) -> Iterator[Line]:
+    """The opening balance, then each line from `since_ms` up to but not including `until_ms`."""
+    account, fee_account = client.api.account(address), client.genesis.fee_account
+    collects_fees = fee_account is not None and format_address(fee_account) == address
+    balance = int(account.opening_balance)
+    opened_ms, is_opened = max(since_ms, client.genesis.time_ms), False
+    for entry in client.api.history(address, after="0", fees=True):
+        if entry.height > account.height:
+            break
+        if not is_opened and entry.time_ms >= min(since_ms, until_ms):
+            is_opened = True
+            yield Line(opened_ms, "opening balance", balance=balance)
+        if entry.time_ms >= until_ms:
+            return
+        for line in _lines_of(entry, address, collects_fees):
+            balance += line.amount - line.fee
+            if is_opened:
+                yield replace(line, balance=balance)
+    if not is_opened:
+        yield Line(opened_ms, "opening balance", balance=balance)
+    if balance != int(account.balance):
+        raise CheckFailed("The node's history does not add up to its balance for this account.")
+
+
+def _lines_of(entry: wire.Entry, address: str, collects_fees: bool) -> Iterator[Line]:
+    moved = int(entry.amount or 0) if entry.outcome == "ok" else 0
+    is_sender, fee = entry.sender == address, int(entry.fee)
+    line = Line(entry.time_ms, entry.kind, entry.sender, outcome=entry.outcome, hash=entry.hash)
+    if is_sender:
+        spent = 0 if entry.to == address else moved
+        yield replace(
+            line, counterparty=entry.to or "", amount=-spent, fee=fee, memo=entry.memo or ""
+        )
+    elif moved and entry.to == address:
+        yield replace(line, amount=moved, memo=entry.memo or "")
+    if collects_fees and fee:
+        yield replace(line, kind="fee collected", amount=fee)
