@@ -87,7 +87,8 @@ def rebuild_store(store: Store, progress: Progress) -> None:
         )
     with replayed(source, progress) as scratch:
         with scratch.writing(), suppress(DatabaseError):  # No part of the chain: keep if readable.
-            scratch.set_clock_offset(store.clock_offset_ms())
+            notes = store.db.execute("SELECT * FROM notes")
+            scratch.db.executemany("INSERT INTO notes VALUES (?, ?)", notes)
             poison = store.db.execute("SELECT * FROM quarantine")
             scratch.db.executemany("INSERT INTO quarantine VALUES (?, ?, ?, ?, ?)", poison)
         store.replace_with(scratch.db)

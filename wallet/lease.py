@@ -1,7 +1,5 @@
 """Holding a lease: acquire it, keep it alive, and release it by its own handle."""
 
-import os
-import socket
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
@@ -144,7 +142,7 @@ class _Taken(Exception):
 
 def unique_holder(client: Client) -> str:
     """Unique, or two workers could sign the same bytes and both believe that they hold it."""
-    return f"{socket.gethostname()[:40]}/{os.getpid()}/{client.timing.unique_name()[-12:]}"
+    return f"{client.timing.process_name()}/{client.timing.unique_name()[-12:]}"
 
 
 def ttl_ms_of(seconds: float) -> int:

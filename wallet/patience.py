@@ -2,6 +2,7 @@
 
 import os
 import random
+import socket
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,7 +23,7 @@ _in_force: ContextVar["Patience | None"] = ContextVar("patience", default=None)
 
 
 class Timing:
-    """Time and chance, in one place so that a simulation can stand in for both."""
+    """All that differs from run to run, in one place so that a simulation can stand in for it."""
 
     def now(self) -> float:
         return time.monotonic()
@@ -32,6 +33,9 @@ class Timing:
 
     def jitter(self, seconds: float) -> float:
         return random.SystemRandom().uniform(seconds / 2, seconds)
+
+    def process_name(self) -> str:
+        return f"{socket.gethostname()[:40]}/{os.getpid()}"
 
     def unique_name(self) -> str:
         """32 hex digits that sort by time, which keeps the node's index of keys compact."""

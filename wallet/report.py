@@ -42,7 +42,8 @@ def report(
             already_paid=not is_accepted
             and all(receipt.hash != each.hash for each in payment.attempts),
         )
-    if payment.is_settled:
+    never_left = payment.reason == "unreachable" and not payment.times_sent
+    if payment.is_settled and not never_left:
         return NotPaid(
             f"Not paid ({payment.reason or 'timeout'}). {_why(payment)}{_advice(client, payment)}",
             code=str(payment.reason) or "timeout",

@@ -35,7 +35,7 @@ class Transport:
 
     def get(self, path: str, wait: float = 0) -> bytes:
         try:
-            response = self._request("GET", path, None, {}, _timeout(wait))
+            response = self._request("GET", path, None, {}, request_timeout(wait))
         except exceptions.HTTPError as error:
             raise self._unreachable(error) from None
         return self.content(response.status, response.data, Unreachable)
@@ -43,7 +43,7 @@ class Transport:
     def post(self, path: str, body: bytes, content_type: str, wait: float = 0) -> bytes:
         try:
             headers = {"content-type": content_type}
-            response = self._request("POST", path, body, headers, _timeout(wait))
+            response = self._request("POST", path, body, headers, request_timeout(wait))
         except exceptions.ConnectTimeoutError as error:  # A refused connection is one too.
             raise self._unreachable(error) from None
         except exceptions.HTTPError:
@@ -117,5 +117,5 @@ def normalize_url(url: str) -> str:
     raise BadInput(f"That is not a node's address, which looks like http://{wire.DEFAULT_ADDRESS}.")
 
 
-def _timeout(wait: float) -> float:
+def request_timeout(wait: float) -> float:
     return max(wait + SHORTEST_REQUEST_SECONDS, min(seconds_left(), LONGEST_REQUEST_SECONDS))

@@ -1,6 +1,6 @@
 """Paid, not paid, or not known yet. Only the chain's final state decides."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from chain import wire
@@ -28,17 +28,9 @@ def judge(client: Client, payments: Sequence[Payment]) -> None:
     _learn_other_attempts(client, unsettled)
     ask_ledger(client, unsettled)
 
-    def is_dead(attempt: Attempt) -> bool:
-        if not attempt.copies or attempt.nonce < nonce or attempt.expires_ms < final_time_ms:
-            return True
-        body = parse_transaction(attempt.raw).body
-        if isinstance(body, Transfer) and body.fence and (lease := leases.get(body.fence.resource)):
-            has_ended = body.fence.token == lease.token and lease.expires_ms <= final_time_ms
-            return body.fence.token < lease.token or has_ended
-        return False
-
     for payment in unsettled:
-        if not payment.is_settled and all(map(is_dead, payment.attempts)):
+        dead = (_is_dead(attempt, nonce, final_time_ms, leases) for attempt in payment.attempts)
+        if not payment.is_settled and all(dead):
             payment.state = "failed"
 
 
@@ -89,6 +81,19 @@ def receipt_of(paid: wire.Effect, client: Client) -> wire.Receipt:
         permanent=True,
         fee=str(client.genesis.fees[Transfer.kind]),
     )
+
+
+def _is_dead(
+    attempt: Attempt, nonce: int, final_time_ms: int, leases: Mapping[str, wire.Lease | None]
+) -> bool:
+    """Refused at the door, nonce used, expired by a stored block's time, or fenced out."""
+    if not attempt.copies or attempt.nonce < nonce or attempt.expires_ms < final_time_ms:
+        return True
+    body = parse_transaction(attempt.raw).body
+    if isinstance(body, Transfer) and body.fence and (lease := leases.get(body.fence.resource)):
+        has_ended = body.fence.token == lease.token and lease.expires_ms <= final_time_ms
+        return body.fence.token < lease.token or has_ended
+    return False
 
 
 def _learn_other_attempts(client: Client, payments: Sequence[Payment]) -> None:

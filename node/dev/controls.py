@@ -33,7 +33,7 @@ class DevControls:
         self._clock = clock
         self._snapshots = snapshots
         self._loop = trio.CancelScope()
-        self._loop_running = trio.Lock()
+        self._loop_switched = trio.Event()
         self._faucet_turn = trio.Lock()
         self._failure: Exception | None = None
 
@@ -41,16 +41,15 @@ class DevControls:
         """Runs the consensus loop, except while paused."""
         while not self._failure:
             with trio.CancelScope() as self._loop:
+                self._loop_switched.set()
                 if self.is_paused:
                     await trio.sleep_forever()
-                async with self._loop_running:
-                    await self._consensus.run()
+                await self._consensus.run()
         raise self._failure
 
     async def pause(self) -> None:
         self._set_paused(True)
-        while self.is_paused and self._loop_running.locked():
-            await trio.lowlevel.checkpoint()
+        await self._loop_switched.wait()  # A loop that was already awake may run one more pass.
         self._consensus.waiters.notify()
 
     def resume(self) -> None:
@@ -125,6 +124,8 @@ class DevControls:
     def _set_paused(self, is_paused: bool) -> None:
         if is_paused != self.is_paused:
             self.is_paused = is_paused
+            if self._loop_switched.is_set():
+                self._loop_switched = trio.Event()
             self._loop.cancel()
 
     @contextmanager

@@ -1,0 +1,84 @@
+from base64 import b64decode
+from hashlib import sha256
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chain import merkle
+from tests.support.vectors import vectors
+
+LEAVES = st.lists(st.binary(max_size=4), min_size=1, max_size=70)
+
+
+def slow_root(leaves):
+    """RFC 6962, section 2.1, as it is written."""
+    if len(leaves) < 2:
+        return sha256(b"".join(b"\x00" + leaf for leaf in leaves)).digest()
+    split = max(2**power for power in range(64) if 2**power < len(leaves))
+    return sha256(b"\x01" + slow_root(leaves[:split]) + slow_root(leaves[split:])).digest()
+
+
+def proof_of(case):
+    return [b64decode(node) for node in case["proof"] or []]
+
+
+def test_roots_match_the_vectors():
+    cases = vectors("rfc6962_roots")
+    leaves = [bytes.fromhex(leaf) for leaf in cases["leaves"]]
+    assert [merkle.tree_of(leaves[:size]).root.hex() for size in range(9)] == cases["roots"]
+
+
+def test_inclusion_verdicts_match_the_vectors():
+    for case in vectors("rfc6962_inclusion"):
+        leaf, root = b64decode(case["leafHash"] or ""), b64decode(case["root"] or "")
+        verdict = merkle.is_included(leaf, case["leafIdx"], case["treeSize"], proof_of(case), root)
+        assert verdict != case["wantErr"], case["file"]
+
+
+def test_consistency_verdicts_match_the_vectors():
+    for case in vectors("rfc6962_consistency"):
+        old, new = b64decode(case["root1"] or ""), b64decode(case["root2"] or "")
+        verdict = merkle.is_consistent(case["size1"], old, case["size2"], new, proof_of(case))
+        assert verdict != case["wantErr"], case["file"]
+
+
+@given(st.data())
+def test_a_tree_that_grows_shrinks_and_changes_keeps_the_slow_root(data):
+    leaves, tree = [], merkle.Tree()
+    for _ in range(5):
+        size = data.draw(st.integers(0, 40))
+        edited = data.draw(st.sets(st.integers(0, 40), max_size=4))
+        changed = {at for at in range(size) if at >= len(leaves) or at in edited}
+        leaves = [
+            data.draw(st.binary(max_size=2)) if at in changed else leaves[at] for at in range(size)
+        ]
+        tree.update({at: merkle.leaf_hash(leaves[at]) for at in changed}, size)
+        assert tree.root == merkle.tree_of(leaves).root == slow_root(leaves)
+
+
+@given(LEAVES, st.data())
+def test_proofs_hold_and_no_altered_one_does(leaves, data):
+    tree, size, root = merkle.tree_of(leaves), len(leaves), slow_root(leaves)
+    index = data.draw(st.integers(0, size - 1))
+    leaf, old_root = merkle.leaf_hash(leaves[index]), slow_root(leaves[: index + 1])
+    for proof, check in (
+        (
+            merkle.inclusion_proof(tree.subtree, index, size),
+            lambda path: merkle.is_included(leaf, index, size, path, root),
+        ),
+        (
+            merkle.consistency_proof(tree.subtree, index + 1, size),
+            lambda path: merkle.is_consistent(index + 1, old_root, size, root, path),
+        ),
+    ):
+        assert check(proof)
+        assert not check([*proof, root])
+        for at in range(len(proof)):
+            assert not check([*proof[:at], bytes(32), *proof[at + 1 :]])
+            assert not check([*proof[:at], *proof[at + 1 :]])
+
+
+def test_a_proof_reads_only_a_logarithm_of_the_log():
+    reads = []
+    merkle.consistency_proof(lambda *at: reads.append(at) or bytes(32), 333_333_333, 10**9 - 1)
+    assert len(reads) <= 2 * 30

@@ -1,0 +1,138 @@
+import os
+import signal
+
+import cbor2
+import psutil
+import pytest
+import trio
+
+from chain.encoding import encode
+from node import signatures
+from tests.support.live import settle
+from tests.support.signing import ALICE, BOB, CAROL, address, signed, transfer
+
+
+def forged(transaction):
+    return encode([transaction.payload, transaction.signature[:-2] + b"\x01\x00"])
+
+
+def workers():
+    children = psutil.Process().children()
+    return [
+        each
+        for each in children
+        if each.status() != "zombie" and "node.signature_worker" in each.cmdline()
+    ]
+
+
+async def test_the_first_refusal_that_applies_is_the_answer(node):
+    good = node.sign()
+    await node.submit(good)
+    await node.dev("faults", kind="pool_full", count=99)
+    cases = [
+        (b"\xff" * 1025, 413, "too_large"),
+        (forged(signed(bytes(32))) + b"\x00", 400, "malformed"),
+        (forged(signed(bytes(32))), 400, "wrong_chain"),
+        (forged(good), 400, "bad_signature"),
+        (good.raw, 409, "duplicate"),
+        (node.sign(1).raw, 503, "pool_full"),
+    ]
+    for raw, status, code in cases:
+        reply = await node.submit(raw)
+        assert (reply.status, reply["code"], reply["retryable"]) == (status, code, status == 503)
+        assert reply.headers["content-type"] == "application/problem+json"
+    results = await node.batch([raw for raw, _, _ in cases])
+    assert [each["code"] for each in results] == [code for _, _, code in cases]
+    assert b'lull_refusals_total{code="wrong_chain"} 2.0' in (await node.get("/metrics")).body
+
+
+async def test_the_door_never_judges_nonces_or_balances(node):
+    await node.dev("pause")
+    assert (await node.submit(node.sign(99, transfer(amount=2**62)), wait=0)).status == 202
+
+
+async def test_a_transaction_twice_in_one_batch_enters_once(node):
+    first, second = await node.batch([node.sign()] * 2)
+    assert (first["outcome"], second["code"]) == ("ok", "duplicate")
+
+
+@pytest.mark.parametrize(
+    ("body", "code"),
+    [
+        (encode([b""] * 2001), "too_large"),
+        (b"\x9b" + b"\xff" * 8, "too_large"),
+        (b"", "malformed"),
+        (encode(["text"]), "malformed"),
+        (encode([[[]]]), "malformed"),
+        (cbor2.dumps({}), "malformed"),
+    ],
+    ids=range(6),
+)
+async def test_a_bad_batch_is_refused_whole(node, body, code):
+    assert (await node.post("/v1/batches", body))["code"] == code
+
+
+async def test_next_nonce_steps_over_exactly_the_queued_run(node):
+    await node.dev("pause")
+    await node.submit(node.sign(0), wait=0)
+    await node.dev("step")
+    await node.batch([node.sign(2), node.sign(1), node.sign(2, sender=BOB), node.sign(4)], wait=0)
+    account = await node.get(f"/v1/accounts/{address(ALICE)}")
+    assert (account["nonce"], account["next_nonce"]) == (0, 2)
+
+
+async def test_workers_find_each_bad_signature_in_a_large_batch(node):
+    sent = [node.sign(nonce) for nonce in range(300)]
+    bad = {0, 99, 100, 299}
+    results = await node.batch([forged(each) if each.nonce in bad else each for each in sent])
+    assert {at for at, each in enumerate(results) if each.get("code") == "bad_signature"} == bad
+    assert workers()
+
+
+async def test_a_small_request_cannot_overtake_a_batch_that_is_still_being_checked(node):
+    await node.batch([node.sign(nonce, sender=BOB) for nonce in range(300)])
+    await node.dev("pause")
+    for worker in (frozen := workers()):
+        worker.suspend()
+    batch, lone = [node.sign(nonce) for nonce in range(200)], node.sign(sender=CAROL)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(node.batch, batch, 0)
+        await settle()
+        nursery.start_soon(node.submit, lone, 0)
+        await settle()
+        assert len(node.parts.pool) == 0
+        for worker in frozen:
+            worker.resume()
+    assert [attempt.transaction for attempt in node.parts.pool] == [*batch, lone]
+
+
+@pytest.mark.parametrize("mishap", ["dies", "stalls"])
+async def test_a_lost_worker_loses_no_transaction_and_is_replaced(node, mock_clock, mishap):
+    await node.batch([node.sign(nonce) for nonce in range(300)])
+    for worker in (first := workers()):
+        worker.suspend()
+    results = []
+
+    async def send():
+        results.extend(await node.batch([node.sign(nonce) for nonce in range(300, 600)]))
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(send)
+        await settle()
+        if mishap == "stalls":
+            mock_clock.jump(signatures.STALL_SECONDS)
+        for worker in first if mishap == "dies" else ():
+            os.kill(worker.pid, signal.SIGKILL)
+    assert [each["outcome"] for each in results] == ["ok"] * 300
+    await node.batch([node.sign(nonce) for nonce in range(600, 900)])
+    assert workers() and not set(workers()) & set(first)
+
+
+async def test_workers_start_only_for_a_large_batch_and_stop_when_idle(node, mock_clock):
+    await node.batch([node.sign(nonce) for nonce in range(signatures.INLINE_LIMIT)])
+    assert not workers()
+    await node.batch([node.sign(nonce, sender=BOB) for nonce in range(2000)])
+    assert len(started := workers()) == min(signatures.usable_cores(), 16)
+    mock_clock.jump(signatures.IDLE_SECONDS)
+    await settle()
+    assert await trio.to_thread.run_sync(lambda: psutil.wait_procs(started, timeout=30)[1]) == []

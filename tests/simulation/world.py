@@ -1,0 +1,232 @@
+"""The machine that the node runs on, and the network between it and the wallets."""
+
+import random
+from contextlib import closing, contextmanager
+from urllib.parse import unquote
+
+import greenback
+import trio
+
+from chain.genesis import create_genesis
+from node.clock import Clock
+from node.errors import HangUp
+from node.http.app import Application
+from node.http.guard import Guard
+from node.parts import start_parts
+from node.store.chain_store import Store
+from node.store.database import open_for_writing, save_copy
+from tests.support.signing import key_of
+from wallet import Client, Unreachable
+from wallet.patience import Timing
+from wallet.transport import NoReply, Transport, request_timeout
+
+START_SECONDS = 1_800_000_000
+HEARTBEAT_SECONDS = 600
+VALIDATOR = key_of("validator")
+
+
+class Crash(Exception):
+    pass
+
+
+class Killed(BaseException):
+    """A wallet process dies, and gets no further request out."""
+
+
+class World:
+    def __init__(self, seed, directory, nursery, balances):
+        self.chance = random.Random(seed)
+        self.directory = directory
+        self.nursery = nursery
+        self.is_stormy = True
+        self.storminess = self.chance.choice([0.3, 1, 1, 2])
+        self.trace = []
+        self.app = self.parts = None
+        self.on_commit = self.on_answer = lambda *seen: None
+        self._wall_skew = 0.0
+        self._life = None
+        self.genesis = create_genesis(
+            name="simulated",
+            validator=VALIDATOR.public,
+            dev=self.chance.random() < 0.75,  # The others are pinned and proved, which is slower.
+            decimals=0,
+            fees=[1] * 5,
+            fee_account=key_of("fees").public,
+            time_ms=START_SECONDS * 1000,
+            balances=balances,
+        )
+        with closing(Store.at_genesis(self.genesis, balances)) as store:
+            save_copy(store.db, directory / "chain.db")
+
+    def strikes(self, fault, odds):
+        has_struck = self.is_stormy and self.chance.random() < odds * self.storminess
+        if has_struck:
+            self.note(fault)
+        return has_struck
+
+    def note(self, *what):
+        self.trace.append((round(trio.current_time(), 6), *what))
+
+    def client(self, home):
+        timing = VirtualTiming(self.chance)
+        return Client(home=self.directory / home, transport=Link(self), timing=timing)
+
+    async def run_node(self):
+        """Starts the node again after each crash. Nothing but its database survives."""
+        while True:
+            with closing(CrashingStore(self)) as store:
+                try:
+                    async with trio.open_nursery() as self._life:
+                        clock = Clock(lambda: START_SECONDS + trio.current_time() + self._wall_skew)
+                        self.parts = start_parts(
+                            self._life, store, VALIDATOR, clock, HEARTBEAT_SECONDS, self.directory
+                        )
+                        self.app = Application(self.parts, Guard())
+                except* Crash:
+                    pass
+            self.app = None
+            await trio.sleep(self.chance.choice([0.01, 0.5, 3, 12]))
+
+    def kill_node(self):
+        self.app = None
+        self._life.cancel_scope.cancel()
+
+    async def run_weather(self):
+        while self.is_stormy:
+            await trio.sleep(self.chance.expovariate(1 / 3))
+            if self.strikes("node killed", 0.08):
+                self.kill_node()
+            if self.strikes("wall clock jumps", 0.15):
+                self._wall_skew += self.chance.choice([-3600, -20, -1, 1, 9, 700])
+
+    async def serve(self, method, target, body=b"", content_type=""):
+        """The status and body of the node's answer, or None if it died or hung up first."""
+        if not self.app or self._life.cancel_scope.cancel_called:
+            return None
+        path, _, query = target.partition("?")
+        scope = {
+            "type": "http",
+            "scheme": "http",
+            "method": method,
+            "path": unquote(path),
+            "query_string": query.encode(),
+            "server": ("127.0.0.1", 7711),
+            "headers": [(b"host", b"localhost"), (b"content-type", content_type.encode())],
+        }
+        sent, done, app = [], trio.Event(), self.app
+
+        async def receive():
+            return {"type": "http.request", "body": body, "more_body": False}
+
+        async def send(message):
+            sent.append(message)
+
+        async def handle():
+            try:
+                await trio.lowlevel.checkpoint_if_cancelled()
+                await app(scope, receive, send)
+            except HangUp:
+                pass
+            finally:
+                done.set()
+
+        self._life.start_soon(handle)
+        await done.wait()
+        if not sent:
+            return None
+        self.on_answer(path, sent[0]["status"], sent[1]["body"])
+        return sent[0]["status"], sent[1]["body"]
+
+
+class CrashingStore(Store):
+    """The real store, on a machine that may die just before or just after a commit."""
+
+    def __init__(self, world):
+        super().__init__(open_for_writing(world.directory / "chain.db"))
+        self._world = world
+
+    def quarantine(self, poison, height):
+        """The last thing that a commit writes."""
+        super().quarantine(poison, height)
+        if self._world.strikes("crash before commit", 0.02):
+            raise Crash
+
+    @contextmanager
+    def writing(self):
+        with super().writing():
+            yield
+        self._world.on_commit(self)
+        if self._world.strikes("crash after commit", 0.02):
+            raise Crash
+
+
+class Link(Transport):
+    """Loses, delays and repeats requests, loses replies, and freezes or kills its wallet."""
+
+    def __init__(self, world):
+        super().__init__("http://node")
+        self._world = world
+        self.is_dead = False
+
+    def get(self, path, wait=0):
+        answer = greenback.await_(self._exchange("GET", path, b"", "", request_timeout(wait)))
+        if not answer:
+            raise Unreachable("No answer.")
+        return self.content(*answer, Unreachable)
+
+    def post(self, path, body, content_type, wait=0):
+        timeout = request_timeout(wait)
+        if not (
+            answer := greenback.await_(self._exchange("POST", path, body, content_type, timeout))
+        ):
+            raise NoReply("No reply.")
+        return self.content(*answer, NoReply)
+
+    async def _exchange(self, method, path, body, content_type, timeout):
+        world, request = self._world, (method, path, body, content_type)
+        odds = 0.06 if method == "POST" else 0.008
+        await self._mishaps(odds)
+        await trio.sleep(world.chance.uniform(0.001, 0.02))
+        if not world.app:
+            raise Unreachable("Connection refused.")
+        if method == "POST" and world.strikes("request repeated", odds):
+            world.nursery.start_soon(self._deliver_late, request)
+        if world.strikes("request lost or late", odds):
+            if world.chance.random() < 0.6:
+                world.nursery.start_soon(self._deliver_late, request)
+            await trio.sleep(world.chance.choice([0, timeout]))
+            return None
+        answer = await world.serve(*request)
+        await self._mishaps(odds)
+        return None if world.strikes("reply lost", odds) else answer
+
+    async def _mishaps(self, odds):
+        if self._world.strikes("wallet frozen", odds / 3):
+            await trio.sleep(self._world.chance.choice([3, 10, 30]))
+        if self.is_dead or self._world.strikes("wallet killed", odds / 6):
+            self.is_dead = True
+            raise Killed
+
+    async def _deliver_late(self, request):
+        await trio.sleep(self._world.chance.choice([0, 0.02, 0.1, 1, 5, 40]))
+        await self._world.serve(*request)
+
+
+class VirtualTiming(Timing):
+    def __init__(self, chance):
+        self._chance = chance
+
+    def now(self):
+        return trio.current_time()
+
+    def sleep(self, seconds):
+        greenback.await_(trio.sleep(seconds))
+
+    def jitter(self, seconds):
+        return self._chance.uniform(seconds / 2, seconds)
+
+    def unique_name(self):
+        return self._chance.randbytes(16).hex()
+
+    def process_name(self):
+        return "simulated"

@@ -1,0 +1,280 @@
+"""Paid, not paid and not known yet, through the library."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+
+import pytest
+
+from chain import wire
+from tests.support.stand_ins import hurried_wallet
+from wallet import (
+    BadInput,
+    FencedOut,
+    LeaseHeld,
+    LeaseLapsed,
+    NotKnownYet,
+    NotPaid,
+    Order,
+    Refused,
+    Unreachable,
+    review,
+)
+from wallet.reasons import RETRY_LIMIT
+from wallet.transport import NoReply
+
+AFTER_ONE_PAYMENT = Decimal("999998.9999")
+
+
+def queue_of(wallet):
+    payments = review.queued(wallet.outbox)
+    review.settle(wallet.client, payments)
+    return [payment.key for payment in payments if not payment.is_settled]
+
+
+def test_two_equal_payments_are_both_made_and_one_key_pays_once(lull):
+    assert lull.alice.send("bob", 1).hash != lull.alice.send("bob", 1).hash
+    first, again = (lull.carol.send("bob", 1, key="order-7") for _ in range(2))
+    assert (first.already_paid, again.already_paid, again.hash) == (False, True, first.hash)
+    with pytest.raises(NotPaid) as conflict:
+        lull.carol.send("bob", 2, key="order-7")
+    assert conflict.value.code == "key_conflict"
+    assert (lull.carol.balance(), lull.bob.balance()) == (AFTER_ONE_PAYMENT, 1_000_003)
+    assert list(lull.home.rglob("send-*")) == []
+
+
+@pytest.mark.parametrize(
+    "amount",
+    [1.5, True, None, Decimal("NaN"), Decimal("1e-9"), Decimal("1e999999"), -1, 10**5000],
+    ids=range(8),
+)
+def test_an_amount_that_is_not_exact_coins_is_refused(lull, amount):
+    with pytest.raises(BadInput):
+        lull.alice.send("bob", amount)
+
+
+def test_decimal_int_and_text_are_the_same_coins(lull):
+    amounts = [lull.alice.send("bob", amount).amount for amount in (Decimal("1E+2"), 100, "100.0")]
+    assert amounts == [100] * 3
+
+
+@pytest.mark.parametrize("fault", ["lose_reply", "forget", "pool_full"])
+def test_a_passing_fault_costs_one_fee(lull, fault):
+    lull.faults(fault, 3)
+    assert hurried_wallet(lull)[0].send("bob", 1).outcome == "ok"
+    assert lull.alice.balance() == AFTER_ONE_PAYMENT
+
+
+def test_a_request_that_arrives_late_costs_one_fee(lull):
+    held = []
+
+    def deliver_the_first_just_before_the_second(send, body):
+        if not held:
+            held.append(send)
+            raise NoReply
+        held[0]()
+        return send()
+
+    assert (
+        hurried_wallet(lull, deliver_the_first_just_before_the_second)[0].send("bob", 1).outcome
+        == "ok"
+    )
+    assert lull.alice.balance() == AFTER_ONE_PAYMENT
+
+
+def test_an_attempt_that_expires_is_signed_again(lull):
+    def hold_the_first_for_an_hour(send, body):
+        if transport.submissions == 1:
+            lull.time(3600)
+        return send()
+
+    alice, transport = hurried_wallet(lull, hold_the_first_for_an_hour)
+    assert (alice.send("bob", 1).outcome, transport.submissions) == ("ok", 2)
+
+
+def test_nonce_races_count_against_the_deadline_and_not_the_retry_limit(lull):
+    def lose_the_race(send, body):
+        if transport.submissions <= RETRY_LIMIT + 5:
+            lull.alice.send("carol", 1)
+        return send()
+
+    alice, transport = hurried_wallet(lull, lose_the_race)
+    assert alice.send("bob", 1).outcome == "ok"
+    assert lull.bob.balance() == 1_000_001
+
+
+def test_retries_stop_at_their_limit_and_refused_attempts_are_dead(lull):
+    lull.faults("pool_full", 1000)
+    alice, transport = hurried_wallet(lull)
+    with pytest.raises(NotPaid) as error:
+        alice.send("bob", 1, timeout=3600)
+    assert (error.value.code, transport.submissions) == ("pool_full", RETRY_LIMIT)
+
+
+def test_forgotten_attempts_are_not_known_yet_until_a_stored_block_expires_them(lull):
+    lull.faults("forget", 1000)
+    alice, transport = hurried_wallet(lull)
+    with pytest.raises(NotKnownYet) as error:
+        alice.send("bob", 1, key="k", timeout=3600)
+    assert (error.value.key, transport.submissions) == ("k", RETRY_LIMIT)
+    lull.pause()
+    lull.time(3600)
+    assert queue_of(alice) == ["k"]
+    for _ in range(3):
+        lull.step()
+    assert queue_of(alice) == []
+    assert review.look_up(alice.client, alice.address, "k").state == "failed"
+
+
+@pytest.mark.parametrize("is_refusal", [True, False])
+def test_an_unknown_code_parks_instead_of_retrying(lull, is_refusal):
+    def answer_from_the_future(send, body):
+        if is_refusal:
+            raise Refused(
+                wire.Problem(title="", status=503, code="moon_phase", detail="", retryable=True)
+            )
+        return json.dumps({"hash": "00", "state": "final", "outcome": "moon_phase"}).encode()
+
+    alice, transport = hurried_wallet(lull, answer_from_the_future)
+    with pytest.raises(NotKnownYet):
+        alice.send("bob", 1, key="k")
+    assert transport.submissions == 1
+    assert [each.reason for each in review.queued(alice.outbox)] == ["moon_phase"]
+
+
+def test_it_is_on_record_before_it_is_sent(lull):
+    def check_the_outbox(send, body):
+        (recorded,) = review.queued(alice.outbox)
+        assert recorded.attempts[-1].raw == body
+        return send()
+
+    alice, transport = hurried_wallet(lull, check_the_outbox)
+    alice.send("bob", 1)
+    assert transport.submissions == 1
+
+
+def test_a_node_that_goes_away_is_unreachable_only_if_no_attempt_left(lull):
+    def never_leaves(send, body):
+        raise Unreachable("Connection refused.")
+
+    def dies_after_taking_it(send, body):
+        send()
+        lull.kill()
+        raise NoReply
+
+    with pytest.raises(Unreachable):
+        hurried_wallet(lull, never_leaves)[0].send("bob", 1)
+    alice, _ = hurried_wallet(lull, dies_after_taking_it)
+    with pytest.raises(NotKnownYet) as doubt:
+        alice.send("bob", 1)
+    lull.start()
+    assert alice.send("bob", 1, key=doubt.value.key).hash == doubt.value.hash
+    assert (lull.alice.balance(), queue_of(alice)) == (AFTER_ONE_PAYMENT, [])
+
+
+def test_a_refusal_is_not_a_failure_while_an_earlier_attempt_is_queued(lull):
+    lull.pause()
+    alice, _ = hurried_wallet(lull)
+    alice.send_batch([Order("bob", 1, key="k"), Order("bob", 2)], wait=False)
+    lull.faults("pool_full", 1000)
+    with pytest.raises(NotKnownYet):
+        alice.send("bob", 1, key="k")
+
+
+def test_sending_again_while_it_is_queued_signs_nothing_new(lull):
+    lull.pause()
+    hashes = {lull.alice.send("bob", 1, key="k", wait=False).hash for _ in range(3)}
+    assert len(hashes) == lull.client.status().pool.size == 1
+
+
+def test_too_little_money_is_not_paid_and_leaves_nothing_alive(lull):
+    poor, broke = lull.new_wallet("1"), lull.new_wallet()
+    for wallet, code in ((poor, "insufficient_funds"), (broke, "fee_unaffordable")):
+        with pytest.raises(NotPaid) as error:
+            wallet.send("bob", 1)
+        assert (error.value.code, queue_of(wallet)) == (code, [])
+    assert error.value.hash is None
+
+
+@pytest.mark.parametrize("cancel_is_first", [True, False])
+def test_a_cancel_that_races_a_late_delivery_ends_with_exactly_one_of_the_two(
+    lull, cancel_is_first
+):
+    late = []
+
+    def hold_it(send, body):
+        late.append(body)
+        raise NoReply
+
+    def race(send, body):
+        if not cancel_is_first:
+            lull.client.api.submit(late, wait=60)
+        return send()
+
+    with pytest.raises(NotKnownYet):
+        hurried_wallet(lull, hold_it)[0].send("bob", 1, key="k", timeout=0)
+    effect = hurried_wallet(lull, race)[0].cancel("k")
+    lull.client.api.submit(late, wait=60)
+    expected = ("cancelled", 1_000_000) if cancel_is_first else ("paid", 1_000_001)
+    assert (effect.state, lull.bob.balance()) == expected
+
+
+def test_a_batch_reports_each_order_and_one_bad_order_stops_all(lull):
+    results = lull.alice.send_batch([Order("bob", 1), Order("bob", 10**9), Order("carol", 2)])
+    assert [getattr(each, "outcome", None) or each.code for each in results] == [
+        "ok",
+        "insufficient_funds",
+        "ok",
+    ]
+    for bad in (Order("nobody", 1), Order("bob", 1, key="k"), Order("bob", 1, memo="m" * 257)):
+        with pytest.raises(BadInput):
+            lull.dave.send_batch([Order("bob", 1, key="k"), bad])
+    assert lull.dave.balance() == 1_000_000
+
+
+def test_threads_can_share_a_wallet(lull):
+    with ThreadPoolExecutor(8) as threads:
+        receipts = list(threads.map(lambda _: lull.alice.send("bob", 1, timeout=100), range(24)))
+    assert len({receipt.hash for receipt in receipts}) == 24
+    assert lull.bob.balance() == 1_000_024
+
+
+def test_a_lease_is_held_renewed_and_released(lull):
+    with lull.alice.lease("job", ttl=100) as lease:
+        assert lull.alice.send("bob", 1, fence=lease.fence).outcome == "ok"
+        with pytest.raises(LeaseHeld, match=lease.holder):
+            lull.alice.lease("job", wait=False)
+        for _ in range(3):
+            lull.time(60)
+            lease.keep()
+    assert lull.alice.lease("job", wait=False).token > lease.token
+
+
+def test_a_worker_that_was_replaced_moves_and_releases_nothing(lull):
+    with lull.alice.lease("job", ttl=10) as old:
+        lull.time(10)
+        with pytest.raises(LeaseLapsed):
+            old.keep()
+        new = lull.alice.lease("job", ttl=1000)
+        with pytest.raises(FencedOut):
+            old.keep()
+        with pytest.raises(NotPaid) as error:
+            lull.alice.send("bob", 1, fence=old.fence)
+    assert (error.value.code, lull.bob.balance()) == ("stale_token", 1_000_000)
+    new.keep()
+
+
+@pytest.mark.parametrize("fault", ["lose_reply", "forget"])
+def test_a_doubtful_acquire_takes_the_lease_once(lull, fault):
+    lull.faults(fault, 2)
+    assert hurried_wallet(lull)[0].lease("job").token == 1
+    assert lull.alice.balance() == Decimal("999999.9999")
+
+
+def test_events_begin_at_the_call_and_end_at_a_revert(lull):
+    snapshot, events = lull.snapshot(), lull.client.events()
+    paid = lull.alice.send("bob", 1)
+    assert [entry.hash for entry in next(events).transactions] == [paid.hash]
+    lull.revert(snapshot)
+    with pytest.raises(Refused, match="reverted"):
+        next(events)
