@@ -1,6 +1,5 @@
 """One seed's story: people pay through a storm, the storm ends, and the work must finish."""
 
-import logging
 import random
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +12,7 @@ import trio.testing
 
 from chain.address import format_address
 from chain.encoding import encode
+from chain.transaction import Transfer
 from node import mempool, signatures
 from node.replay import verify_store
 from tests.simulation.oracle import Oracle
@@ -42,7 +42,6 @@ def simulate(seed):
         patch.object(mempool, "CAPACITY", POOL_CAPACITY),
         patch.object(payout_run, "WINDOW", WINDOW),
         patch.object(signatures, "INLINE_LIMIT", 1000),
-        patch.object(logging.root.manager, "disable", logging.CRITICAL),
         TemporaryDirectory() as directory,
     ):
         try:
@@ -62,7 +61,13 @@ async def _tell(seed, directory):
             background.start_soon(world.run_weather)
             background.start_soon(story.flood)
             async with trio.open_nursery() as people:
-                for person in (story.shopper, story.runner, story.worker, story.operator):
+                for person in (
+                    story.shopper,
+                    story.runner,
+                    story.worker,
+                    story.operator,
+                    story.careless,
+                ):
                     for home in HOMES:
                         people.start_soon(greenback.with_portal_run_sync, person, home)
             world.is_stormy = False
@@ -125,6 +130,20 @@ class Story:
 
         for _ in range(2):
             self.process(home, decide)
+
+    def careless(self, home):
+        """Signs a settled payment again without asking the ledger, which alone must stop it."""
+
+        def repeat(wallet):
+            wallet.client.timing.sleep(self.chance.uniform(0, 15))
+            if taken := sorted(key for _, key in [*self.oracle.paid, *self.oracle.cancelled]):
+                key, api = self.chance.choice(taken), wallet.client.api
+                to, amount = self.oracle.paid.get((PAYER.public, key), (FLOODER.public, 1))
+                body = Transfer(to, amount + self.chance.choice([0, 0, 1]), "", key, None)
+                nonce = api.account(wallet.address).next_nonce
+                api.submit([signed(self.world.genesis.chain_id, nonce, body, PAYER).raw])
+
+        self.process(home, repeat)
 
     async def flood(self):
         """Keeps the pool full for a while, with transactions that fail for free."""

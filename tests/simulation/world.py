@@ -182,7 +182,7 @@ class Link(Transport):
             raise NoReply("No reply.")
         return self.content(*answer, NoReply)
 
-    async def _exchange(self, method, path, body, content_type, timeout):
+    async def _exchange(self, method, path, body, content_type, patience):
         world, request = self._world, (method, path, body, content_type)
         odds = 0.06 if method == "POST" else 0.008
         await self._mishaps(odds)
@@ -194,7 +194,7 @@ class Link(Transport):
         if world.strikes("request lost or late", odds):
             if world.chance.random() < 0.6:
                 world.nursery.start_soon(self._deliver_late, request)
-            await trio.sleep(world.chance.choice([0, timeout]))
+            await trio.sleep(world.chance.choice([0, patience]))
             return None
         answer = await world.serve(*request)
         await self._mishaps(odds)
@@ -220,7 +220,10 @@ class VirtualTiming(Timing):
         return trio.current_time()
 
     def sleep(self, seconds):
-        greenback.await_(trio.sleep(seconds))
+        greenback.await_(self._sleep(seconds))
+
+    async def _sleep(self, seconds):
+        await trio.sleep(seconds)
 
     def jitter(self, seconds):
         return self._chance.uniform(seconds / 2, seconds)

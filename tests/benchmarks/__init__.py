@@ -1,0 +1,1 @@
+"""`make bench`: drives real node processes over HTTP, with their default settings."""

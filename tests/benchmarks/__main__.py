@@ -1,0 +1,51 @@
+import platform
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from node.signatures import usable_cores
+from tests.benchmarks.measures import PEER_HARNESS, Measures
+from tests.support.commands import SCRIPTS
+from tests.support.vectors import ROOT
+
+NAMES = [name for name in vars(Measures) if not name.startswith("_")]
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(NAMES))
+@click.option(
+    "--peers",
+    type=click.Path(exists=True, path_type=Path),
+    envvar="PEERS",
+    help="Where anvil and Hardhat are installed.",
+)
+@click.option("--repeat", default=5, help="Runs behind each median.")
+@click.option("--editable", is_flag=True, help="Time this environment, instead of a fresh install.")
+def main(names, peers, repeat, editable):
+    """Run the named measures, or all of them."""
+    if not (peers and PEER_HARNESS.exists()):
+        peers = None
+        print("anvil and Hardhat are not measured: see docs/performance.md for --peers.")
+    print(f"{platform.machine()}, {usable_cores()} cores, Python {platform.python_version()}")
+    # Beside the checkout, since the system's temporary directory may be in memory.
+    (ROOT / "build").mkdir(exist_ok=True)
+    with TemporaryDirectory(dir=ROOT / "build") as directory:
+        scratch = Path(directory)
+        scripts = SCRIPTS if editable else install(scratch / "venv")
+        measures = Measures(scratch, scripts, peers and peers.resolve(), repeat)
+        for name in names or NAMES:
+            for label, figure in getattr(measures, name)():
+                print(f"{label:<52}{figure:>12,.{0 if figure >= 100 else 2}f}", flush=True)
+
+
+def install(venv):
+    subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+    subprocess.run([venv / "bin/pip", "install", "-qq", ROOT], check=True)
+    return venv / "bin"
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,263 @@
+"""Each measure yields named figures. Those that are quick to repeat give medians."""
+
+import itertools
+import json
+import math
+import multiprocessing
+import os
+import random
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from hashlib import sha256
+from statistics import median
+
+from chain.address import format_address
+from chain.transaction import has_good_signature
+from node.signatures import IDLE_SECONDS, usable_cores
+from tests.benchmarks.rig import SENDERS, create_ledger, recipient, running, sender
+from tests.support.signing import signed, transfer
+from tests.support.vectors import ROOT
+from wallet.keystore import Keystore
+
+PEER_HARNESS = ROOT.parent / "shared" / "peers" / "bench_peers.py"
+WARM_UP = 20
+QUIET_SECONDS = IDLE_SECONDS + 12  # Workers, connections and Trio's spare thread have all ended.
+
+_TIMER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+class Measures:
+    def __init__(self, scratch, scripts, peers, repeat):
+        self._paths = (scratch / f"chain-{number}" for number in itertools.count())
+        self._scratch, self._scripts, self._peers, self._repeat = scratch, scripts, peers, repeat
+
+    def limit(self):
+        with multiprocessing.Pool() as pool:
+            rate = median(sum(pool.map(_checks_a_second, range(usable_cores()))) for _ in range(3))
+        yield "signature checks a second, on all cores", rate
+        with (self._scratch / "sync").open("wb", buffering=0) as file:
+            syncs = [
+                _seconds(lambda: (file.write(bytes(4096)), os.fsync(file.fileno())))
+                for _ in range(300)
+            ]
+        yield "one 4 KB append and sync, ms", 1000 * median(syncs)
+
+    def throughput(self):
+        ours, theirs = [], []
+        for _ in range(self._repeat):
+            workload = create_ledger(path := next(self._paths))
+            raws = workload.take(10_000)
+            with running(self._scripts, path) as node:
+                ours.append(node.load(raws)[0])
+                workload.check_balances(node)
+            theirs += self._peer("anvil", "throughput", "tx_per_s")
+        yield from _compared("transfers a second", ours, "anvil", theirs)
+
+    def latency(self):
+        ours, theirs = [], []
+        for _ in range(self._repeat):
+            workload = create_ledger(path := next(self._paths))
+            raws = workload.take(WARM_UP + 300)
+            with running(self._scripts, path) as node, closing(node.connect()) as link:
+                ours.append(1000 * median([link.transfer(raw) for raw in raws][WARM_UP:]))
+                workload.check_balances(node)
+            theirs += self._peer("anvil", "latency", "p50_ms")
+        yield from _compared("one transfer, median ms", ours, "anvil", theirs)
+
+    def fairness(self):
+        workload = create_ledger(path := next(self._paths))
+        raws = workload.take(200_000)
+        lone = [
+            signed(workload.chain_id, nonce, transfer(key=f"{nonce:032}"), sender(SENDERS))
+            for nonce in range(5000)
+        ]
+        with (
+            running(self._scripts, path) as node,
+            ThreadPoolExecutor() as threads,
+            closing(node.connect()) as link,
+        ):
+            load = threads.submit(node.load, raws, batch=250)
+            times = [
+                link.transfer(each.raw)
+                for each in itertools.takewhile(lambda _: not load.done(), lone)
+            ]
+            ours, batches = 1000 * _p99(times), 1000 * _p99(load.result()[1])
+        yield from _compared("a lone transfer under load, p99 ms", [ours], "the batches", [batches])
+
+    def growth(self):
+        def pick(_):
+            return chance.randrange(100_000)
+
+        chance, at_rest = random.Random(1), {}
+        small = create_ledger(path := next(self._paths))
+        with running(self._scripts, path) as node:
+            yield (
+                "fresh, 200 recipients, transfers a second",
+                (plain := node.load(small.take(100_000))[0]),
+            )
+        workload = create_ledger(path := next(self._paths), recipients=100_000)
+        with running(self._scripts, path) as node:
+            fresh = node.load(workload.take(100_000, pick))[0]
+        at_rest[100_000] = self._start_and_rest(path)
+        with running(self._scripts, path) as node:
+            for _ in range(9):
+                node.load(workload.take(100_000, pick))
+        at_rest[1_000_000] = self._start_and_rest(path)
+        with running(self._scripts, path) as node:
+            grown = node.load(workload.take(100_000, pick))[0]
+            workload.check_balances(node)
+        yield from _compared("after 1,000,000, transfers a second", [grown], "fresh", [fresh])
+        yield "  ratio to fresh with 200 recipients", grown / plain
+        for at, name in enumerate(("start-up at 1,000,000, ms", "memory at rest at 1,000,000, MB")):
+            yield from _compared(
+                name, [at_rest[1_000_000][at]], "at 100,000", [at_rest[100_000][at]]
+            )
+        yield "disk at 1,100,000, MB", (path / "chain.db").stat().st_size / 1e6
+
+    def accounts(self):
+        workload = create_ledger(path := next(self._paths), recipients=1_000_000)
+        raws = workload.take(100_000, lambda number: number * 7919 % 1_000_000)
+        with running(self._scripts, path) as node:
+            node.load(raws)
+            yield "1,000,000 accounts, under load with workers, MB", node.megabytes()
+            yield "1,000,000 accounts, start-up, ms", 1000 * node.start_seconds
+            workload.check_balances(node)
+
+    def idle(self):
+        workload = create_ledger(path := next(self._paths))
+        with running(self._scripts, path) as node:
+            yield "idle when new, MB", node.megabytes()
+            node.load(workload.take(10_000))
+            time.sleep(QUIET_SECONDS)
+            before = sum(node.process.num_ctx_switches())
+            time.sleep(30)
+            yield (
+                "idle after 10,000 transfers, wake-ups in 30 s",
+                sum(node.process.num_ctx_switches()) - before,
+            )
+            yield "idle after 10,000 transfers, workers", len(node.process.children())
+            yield "idle after 10,000 transfers, MB", node.megabytes()
+
+    def start(self):
+        ours, theirs = [], []
+        for _ in range(self._repeat):
+            with running(self._scripts, next(self._paths), "--dev") as node:
+                ours.append(1000 * node.start_seconds)
+            theirs += self._peer("hardhat", "start", "ms")
+        yield from _compared("a new dev node, start to ready, ms", ours, "Hardhat", theirs)
+
+    def wallet(self):
+        with running(self._scripts, next(self._paths), "--dev") as node:
+            pairs = [
+                (
+                    self._wallet(node, "balance", "bob")[0],
+                    _run([self._scripts / "python", "-c", "pass"])[0],
+                )
+                for _ in range(30)
+            ]
+        ours, python = ([1000 * pair[at] for pair in pairs] for at in (0, 1))
+        yield from _compared("lull-wallet balance, ms", ours, "python -c pass", python)
+
+    def payout(self):
+        small, large, own = [], [], []
+        for _ in range(min(3, self._repeat)):
+            small.append(self._payout(10_000))
+            large.append(self._payout(100_000))
+            workload = create_ledger(path := next(self._paths))
+            raws = workload.take(10_000, pick=lambda number: number)
+            with running(self._scripts, path) as node:
+                own.append(10_000 / node.load(raws, batch=2000, connections=1)[0])
+        seconds = [each[0] for each in small]
+        yield from _compared("payout of 10,000 rows, s", seconds, "the node alone", own)
+        yield from _compared(
+            "payout of 100,000 rows, s", [each[0] for each in large], "10,000 rows", seconds
+        )
+        yield "payout of 10,000 rows, peak MB", max(each[1] for each in small)
+        yield "payout of 100,000 rows, peak MB", max(each[1] for each in large)
+
+    def _payout(self, rows):
+        """The whole command on a real ledger, to as many new recipients as there are rows."""
+        path, home = next(self._paths), self._scratch / "home"
+        create_ledger(path)
+        if "payer" not in (keystore := Keystore(home / "keys")):
+            keystore.add("payer", sha256(b"sender 0").digest(), "password")
+            (home / "password").write_text("password")
+        file = path.with_suffix(".csv")
+        lines = (
+            f"{format_address(recipient(at))},{at % 10}.{at % 97 + 1:02}\n" for at in range(rows)
+        )
+        file.write_text("to,amount\n" + "".join(lines))
+        with running(self._scripts, path) as node:
+            options = [
+                "--from",
+                "payer",
+                "--run",
+                "bench",
+                "--yes",
+                "--password-file",
+                home / "password",
+            ]
+            return self._wallet(node, "payout", file, *options)
+
+    def _start_and_rest(self, path):
+        figures = []
+        for _ in range(self._repeat):
+            with running(self._scripts, path) as node:
+                figures.append((1000 * node.start_seconds, node.megabytes()))
+        return [median(column) for column in zip(*figures, strict=True)]
+
+    def _wallet(self, node, *arguments):
+        return _run(
+            [
+                self._scripts / "lull-wallet",
+                *arguments,
+                "--node",
+                node.url,
+                "--home",
+                self._scratch / "home",
+            ]
+        )
+
+    def _peer(self, name, measure, figure):
+        if not self._peers:
+            return []
+        command = [self._peers / "venv/bin/python", PEER_HARNESS, "--peers-dir", self._peers]
+        report = subprocess.check_output([*command, "--peer", name, "--measure", measure])
+        return [json.loads(report)[name][measure][figure]]
+
+
+def _compared(name, ours, other, theirs):
+    yield name, median(ours)
+    if theirs:
+        yield f"  {other}", median(theirs)
+        yield "  ratio", median(ours) / median(theirs)
+
+
+def _run(command):
+    """Seconds, and peak megabytes. Through a small parent, whose own memory a child inherits."""
+    timer = [sys.executable, "-c", _TIMER, *command]
+    seconds, peak = map(float, subprocess.check_output(timer).split())
+    return seconds, peak * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def _checks_a_second(_):
+    transactions = [signed(bytes(32), nonce) for nonce in range(5000)]
+    return len(transactions) / _seconds(lambda: all(map(has_good_signature, transactions)))
+
+
+def _seconds(work):
+    began = time.perf_counter()
+    work()
+    return time.perf_counter() - began
+
+
+def _p99(samples):
+    return sorted(samples)[math.ceil(len(samples) * 0.99) - 1]

@@ -1,0 +1,177 @@
+"""A node process, pre-signed transfers, and the client that sends them."""
+
+import http.client
+import multiprocessing
+import os
+import re
+import subprocess
+import time
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import cache
+from hashlib import sha256
+
+import msgspec
+import psutil
+
+from chain.address import format_address
+from chain.encoding import encode
+from chain.genesis import create_genesis
+from chain.keys import PrivateKey
+from chain.transaction import Transfer
+from node.config import Settings
+from node.store.chain_store import Store
+from node.store.directory import DataDirectory
+from tests.support.signing import COIN, FEE, key_of, signed
+from wallet.patience import Timing
+
+SENDERS = 200
+FUNDS = 1_000_000 * COIN
+
+
+class Receipt(msgspec.Struct, gc=False):
+    state: str
+    outcome: str
+
+
+class Results(msgspec.Struct):
+    results: list[Receipt]
+
+
+@cache
+def sender(number):
+    return key_of(f"sender {number}")
+
+
+def recipient(number):
+    return sha256(b"recipient %d" % number).digest()
+
+
+def create_ledger(path, recipients=0):
+    """A chain that is not dev, whose senders are funded. Each recipient begins with one unit."""
+    seed = os.urandom(32)
+    balances = {recipient(number): 1 for number in range(recipients)}
+    balances |= {sender(number).public: FUNDS for number in range(SENDERS + 1)}
+    genesis = create_genesis(
+        name="benchmark",
+        validator=PrivateKey(seed).public,
+        dev=False,
+        decimals=8,
+        fees=[FEE] * 5,
+        fee_account=key_of("fees").public,
+        time_ms=time.time_ns() // 10**6,
+        balances=balances,
+    )
+    with closing(Store.at_genesis(genesis, balances)) as store:
+        DataDirectory(path).create(store, seed, Settings().as_file())
+    return Workload(genesis.chain_id, opening=1 if recipients else 0)
+
+
+class Workload:
+    """Transfer i moves one unit from sender i % SENDERS, under a time-ordered key."""
+
+    def __init__(self, chain_id, opening):
+        self.chain_id = chain_id
+        self._opening = opening
+        self._count = 0
+        self._received = Counter()
+
+    def take(self, count, pick=lambda number: number % SENDERS):
+        plan = [(self.chain_id, at, pick(at)) for at in range(self._count, self._count + count)]
+        self._count += count
+        self._received.update(to for _, _, to in plan)
+        with multiprocessing.Pool() as pool:
+            return pool.starmap(_sign, plan, chunksize=2000)
+
+    def check_balances(self, node):
+        with closing(node.connect()) as link:
+            for number, units in list(self._received.items())[:1000]:
+                account = link.get(f"/v1/accounts/{format_address(recipient(number))}")
+                if int(account["balance"]) != self._opening + units:
+                    raise AssertionError(f"recipient {number} has {account['balance']}")
+
+
+def _sign(chain_id, number, to):
+    nonce, who = divmod(number, SENDERS)
+    body = Transfer(recipient(to), 1, "", Timing().unique_name(), None)
+    return signed(chain_id, nonce, body, sender(who), time.time_ns() // 10**6 + 86_400_000).raw
+
+
+class Link:
+    """One keep-alive connection. A transfer counts when its final receipt is in hand."""
+
+    def __init__(self, port):
+        self._http = http.client.HTTPConnection("127.0.0.1", port, timeout=90)
+        self.close = self._http.close
+
+    def get(self, path):
+        self._http.request("GET", path)
+        return msgspec.json.decode(self._http.getresponse().read())
+
+    def transfer(self, raw):
+        return self._timed(
+            "/v1/transactions", raw, lambda data: [msgspec.json.decode(data, type=Receipt)]
+        )
+
+    def batch(self, body):
+        return self._timed(
+            "/v1/batches", body, lambda data: msgspec.json.decode(data, type=Results).results
+        )
+
+    def _timed(self, path, body, parse):
+        began = time.perf_counter()
+        self._http.request("POST", f"{path}?wait=60", body, {"content-type": "application/cbor"})
+        if any(each != Receipt("final", "ok") for each in parse(self._http.getresponse().read())):
+            raise AssertionError("a transfer did not become final")
+        return time.perf_counter() - began
+
+
+class Node:
+    def __init__(self, process, port, start_seconds):
+        self.process = psutil.Process(process.pid)
+        self.port = port
+        self.url = f"http://127.0.0.1:{port}"
+        self.start_seconds = start_seconds
+
+    def connect(self):
+        return Link(self.port)
+
+    def megabytes(self):
+        return (
+            sum(each.memory_info().rss for each in [self.process, *self.process.children()]) / 1e6
+        )
+
+    def load(self, raws, batch=500, connections=8):
+        """Returns transfers a second, and the seconds that each batch took."""
+        # A sender stays on one connection, so that its nonces arrive in order.
+        lanes = [raws[lane::connections] for lane in range(connections)]
+        bodies = [
+            [encode(lane[at : at + batch]) for at in range(0, len(lane), batch)] for lane in lanes
+        ]
+
+        def drive(lane):
+            with closing(self.connect()) as link:
+                return [link.batch(body) for body in lane]
+
+        began = time.perf_counter()
+        with ThreadPoolExecutor(connections) as threads:
+            times = [seconds for lane in threads.map(drive, bodies) for seconds in lane]
+        return len(raws) / (time.perf_counter() - began), times
+
+
+@contextmanager
+def running(scripts, path, *options):
+    command = [scripts / "lull-node", "start", "--data", path, "--listen", "127.0.0.1:0", *options]
+    began = time.perf_counter()
+    with (
+        path.with_suffix(".log").open("w") as log,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as process,
+    ):
+        try:
+            port = int(re.search(r"listening on \S+:(\d+)", process.stdout.readline())[1])
+            with closing(Link(port)) as link:
+                link.get("/v1/status")
+            yield Node(process, port, time.perf_counter() - began)
+        finally:
+            process.terminate()
