@@ -9,6 +9,8 @@ from chain.encoding import Malformed
 PREFIX = "lull"
 LENGTH = 63
 
+_BASE_32_DIGITS = bytes.maketrans(bytes(range(32)), b"0123456789abcdefghijklmnopqrstuv")
+
 
 @lru_cache(maxsize=4096)
 def format_address(public: bytes) -> str:
@@ -25,7 +27,9 @@ def parse_address(text: str) -> bytes:
     try:
         prefix, groups, checksum = codecs.bech32_decode(text)
         if prefix == PREFIX and checksum is codecs.Encoding.BECH32M:
-            return bytes(codecs.convertbits(groups, 5, 8, pad=False))
+            key, padding = divmod(int(bytes(groups).translate(_BASE_32_DIGITS), 32), 16)
+            if not padding:
+                return key.to_bytes(32)
     except codecs.DecodeError:
         pass
     raise Malformed("the address fails its checksum, so a character is mistyped; copy it again")

@@ -1,8 +1,10 @@
 """Chain data as text that is safe to show."""
 
-from datetime import UTC, datetime
+from datetime import datetime, timedelta
 
 LAST_DATE_MS = 253_402_300_799_999
+
+_EPOCH = datetime(1970, 1, 1)
 
 
 def printable(text: str) -> str:
@@ -15,7 +17,7 @@ def printable(text: str) -> str:
 def format_time(time_ms: int) -> str:
     if time_ms > LAST_DATE_MS:
         return "after the year 9999"
-    return f"{datetime.fromtimestamp(time_ms // 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return f"{_EPOCH + timedelta(seconds=time_ms // 1000)} UTC"
 
 
 def counted(count: int, noun: str) -> str:

@@ -106,9 +106,7 @@ def start(
     if reset and not dev:
         raise BadInput("--reset goes with --dev: a real chain is never reset.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    logging.basicConfig(
-        level="INFO", format="%(asctime)s  %(message)s", datefmt="%Y-%m-%d %H:%M:%S"
-    )
+    logging.basicConfig(level="INFO", format="%(message)s")
     logging.raiseExceptions = False  # A full or closed log must not stop the chain.
     directory = DataDirectory(data or default_path(dev))
     with (

@@ -50,17 +50,11 @@ class Consensus:
 
     def run_pass(self, most_rounds: int = ROUNDS_PER_COMMIT) -> None:
         """Not async: no other task can see a block between its signing and its sync."""
-        proposals = [self._round()]
-        while len(proposals) < most_rounds and has_work(self.pool, self.ledger.tip.unfinal):
-            proposals.append(self._round())
-        self.ledger.commit(
-            poison=[
-                (drop.attempt.transaction, drop.reason)
-                for proposal in proposals
-                for drop in proposal.dropped
-                if drop.result is None
-            ]
-        )
+        with self.ledger.committing() as poison:
+            proposals = [self._round()]
+            while len(proposals) < most_rounds and has_work(self.pool, self.ledger.tip.unfinal):
+                proposals.append(self._round())
+            poison += [each for proposal in proposals for each in proposal.poison()]
         self.reporter.committed(proposals, self.tracker.committed(proposals))
         self.heartbeat.rearm()
         self.waiters.notify()

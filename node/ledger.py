@@ -1,6 +1,7 @@
 """The stored chain and its tip, kept in step."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from chain.block import Block, SignedHeader
 from chain.finality import final_height
@@ -43,10 +44,16 @@ class Ledger:
     def block(self, height: int) -> Block | None:
         return self.store.block(height) if height <= self.newest.header.height else None
 
-    def commit(self, poison: Sequence[tuple[Transaction, str]]) -> None:
-        """Sync the new rounds. If this raises, the node must stop: the tip is ahead of the disk."""
-        newly_final = self.tip.newly_final
+    @contextmanager
+    def committing(self) -> Iterator[list[tuple[Transaction, str]]]:
+        """Syncs the rounds that are made inside it, and the poison put in the list that it gives.
+
+        If it raises, the node must stop: the tip is ahead of the disk.
+        """
+        poison: list[tuple[Transaction, str]] = []
         with self.store.writing():
+            yield poison
+            newly_final = self.tip.newly_final
             self.store.add_blocks([made.block for made in self.tip.rounds[len(self.unfinal) :]])
             self.store.finalize(newly_final)
             self.store.quarantine(poison, self.tip.newest.header.height)

@@ -11,6 +11,7 @@ from chain.execution import Result, execute
 from chain.keys import PrivateKey
 from chain.outcome import FREE_FAILURES
 from chain.tip import Round, Tip
+from chain.transaction import Transaction
 from node.attempt import Attempt
 from node.clock import Clock
 from node.errors import NodeError
@@ -32,6 +33,9 @@ class Proposal(Struct, frozen=True):
     round: Round | None
     included: Sequence[Attempt]
     dropped: Sequence[Drop]
+
+    def poison(self) -> list[tuple[Transaction, str]]:
+        return [(drop.attempt.transaction, drop.reason) for drop in self.dropped if not drop.result]
 
 
 class FreeFailureBudget:

@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from chain.block import Block
-from chain.display import printable
+from chain.display import format_time, printable
 from chain.finality import final_height
 from node.attempt import Attempt
 from node.ledger import Ledger
@@ -41,16 +41,19 @@ class Reporter(Collector):
         )
 
     def committed(self, proposals: Sequence[Proposal], settled: Sequence[Attempt]) -> None:
+        lines = []
         for proposal in proposals:
             if proposal.round:
                 outcomes = Counter(str(result.outcome) for result in proposal.round.results)
                 self._outcomes.update(outcomes)
-                log.info(_describe(proposal.round.block, outcomes))
+                lines.append(_describe(proposal.round.block, outcomes))
             for drop in proposal.dropped:
                 self._drops["over_budget" if drop.result else "poison"] += 1
                 if not drop.result:
                     name = drop.attempt.transaction.hash.hex()
                     log.warning("Dropped %s as %s", name, printable(drop.reason))
+        if lines:
+            log.info("\n".join(lines))
         now = trio.current_time()
         for attempt in settled:
             if attempt.state == "final" and attempt.admitted_at is not None:
@@ -74,10 +77,10 @@ class Reporter(Collector):
 
 
 def _describe(block: Block, outcomes: Counter[str]) -> str:
-    height, name = block.header.height, block.hash[:4].hex()
+    height, reason = block.header.height, block.header.reason
     content = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items()) or "empty"
-    final = f"final to {final_height(height)}"
-    return f"block {height}  {name}  {block.header.reason:<12}  {final}  {content}"
+    which = f"{format_time(block.header.time_ms)}  block {height}  {block.hash[:4].hex()}"
+    return f"{which}  {reason:<12}  final to {final_height(height)}  {content}"
 
 
 def _counter(name: str, meaning: str, label: str, counts: Iterable[tuple[str, int]]) -> Metric:

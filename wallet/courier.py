@@ -25,7 +25,7 @@ from wallet.reasons import (
 from wallet.transport import NoReply
 from wallet.verdict import acknowledge, ask_ledger
 
-WINDOW = 1000
+WINDOW = wire.MAX_BATCH_TRANSACTIONS
 
 
 class Courier:

@@ -44,6 +44,10 @@ class Lull(DevControls):
             self.faucet(wallet.address, balance)
         return wallet
 
+    def log(self) -> str:
+        """What the node has logged during this test."""
+        return self._node.log()
+
     def crash(self) -> None:
         """Kill the node and start it again. It forgets its pool, its pause and its faults."""
         self.kill()

@@ -44,7 +44,7 @@ def render(
 def _duration(milliseconds: int) -> str:
     minutes, seconds = divmod(max(0, milliseconds) // 1000, 60)
     hours, minutes = divmod(minutes, 60)
-    return f"{hours} h {minutes} min" if hours else f"{minutes} min {seconds} s"
+    return f"{hours}h {minutes}m" if hours else f"{minutes}m {seconds:02}s"
 
 
 @cache

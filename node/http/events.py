@@ -61,6 +61,7 @@ class _BlockStream(Response):
         headers = {**views.COMMON_HEADERS, "content-type": EVENT_STREAM}
         raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
         await send({"type": "http.response.start", "status": 200, "headers": raw_headers})
+        await send({"type": "http.response.body", "body": b": open\n\n", "more_body": True})
         last_word = b""
         try:
             while not self._node.waiters.is_closing and scope["method"] != "HEAD":

@@ -20,6 +20,8 @@ from node.errors import NodeError
 from node.store.database import BLOCK_INDEX, POSITIONS_PER_BLOCK, hash_prefix, open_scratch
 
 QUARANTINE_LIMIT = 10_000
+# A checkpoint lets the write-ahead log be written over, which syncs faster than growing it.
+COMMITS_PER_CHECKPOINT = 100
 
 ACCOUNT_COLUMNS = "slot, public, balance, nonce"
 LEASE_COLUMNS = "slot, sender, resource, holder, lease_id, token, expires_ms"
@@ -39,6 +41,7 @@ class Store:
 
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db = db
+        self._commits = 0
         row = db.execute("SELECT header FROM blocks WHERE height = 0").fetchone()
         with _decoding(0):
             self.genesis = decode(row[0], Genesis)
@@ -138,6 +141,9 @@ class Store:
         with self.db:
             self.db.execute("BEGIN")
             yield
+        self._commits += 1
+        if self._commits % COMMITS_PER_CHECKPOINT == 0:
+            self.db.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def set_clock_offset(self, offset_ms: int) -> None:
         self.db.execute("REPLACE INTO notes VALUES ('clock_offset_ms', ?)", (offset_ms,))

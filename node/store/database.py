@@ -14,6 +14,7 @@ POSITIONS_PER_BLOCK = 10_000
 BLOCK_INDEX = POSITIONS_PER_BLOCK - 1  # Stands for the block itself.
 
 SCHEMA = f"""
+PRAGMA page_size = 2048;  -- Three indexes are written at random, a whole page for each row.
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 
@@ -65,8 +66,8 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
         PRAGMA synchronous = FULL;
         PRAGMA fullfsync = ON;
         PRAGMA secure_delete = OFF;
-        PRAGMA cache_size = -65536;
-        PRAGMA wal_autocheckpoint = 20000;
+        PRAGMA cache_size = -16384;
+        PRAGMA wal_autocheckpoint = 40000;
         PRAGMA journal_size_limit = 134217728;
         -- A killed node may have written its last commit without syncing it. This syncs it.
         PRAGMA wal_checkpoint(PASSIVE);

@@ -1,5 +1,7 @@
 """The `lull-wallet` command: it parses, calls the library, and presents the answer."""
 
+import atexit
+import gc
 import re
 import sys
 from importlib import import_module
@@ -49,6 +51,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    atexit.register(gc.freeze)  # A last collection would take a sixth of a quick command's time.
     try:
         sys.exit(cli.main(prog_name="lull-wallet", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:
