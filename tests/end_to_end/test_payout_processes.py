@@ -10,7 +10,7 @@ from tests.support.commands import finish
 from tests.support.signing import ALICE, BOB, address, signed, stranger
 from wallet import Client
 
-ROWS = 4000
+ROWS = 8000
 PAYOUT = "lull-wallet payout rows.csv --from alice --run wages --yes"
 
 
@@ -54,7 +54,7 @@ def scene(commands, until):
 def test_killed_at_random_points_and_rerun_with_or_without_its_outbox(scene):
     chance = random.Random(1)
     for home in ("home", "elsewhere", "home"):
-        runner = scene.runner_past(chance.choice([1, 2, 1000]), f"--home {home}")
+        runner = scene.runner_past(chance.choice([1, 2, 2000]), f"--home {home}")
         for _ in range(chance.randrange(40)):
             scene.nonce()
         runner.kill()

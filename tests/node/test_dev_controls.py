@@ -80,7 +80,7 @@ async def test_a_revert_tells_open_waiters_and_streams(node):
     await settle()
     await node.dev(f"snapshots/{number}/revert")
     assert (await waiter.reply())["code"] == "reverted"
-    assert (await stream.reply()).body.startswith(b"event: reverted\n")
+    assert b"\nevent: reverted\n" in (await stream.reply()).body
 
 
 async def test_each_fault_strikes_as_often_as_asked(node):

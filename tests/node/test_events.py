@@ -5,6 +5,7 @@ from tests.support.live import settle
 
 async def read_events(stream, count):
     assert (await stream.next()).status_code == 200
+    assert (await stream.next()).data == b": open\n\n"
     text = b""
     while text.count(b"\n\n") < count:
         text += (await stream.next()).data

@@ -163,14 +163,14 @@ def test_a_long_run_renews_its_lease(commands, lull):
             lull.time(5)
         return answer
 
-    save(*[(A, 1)] * 2500)
+    save(*[(A, 1)] * 4500)
     run_file(hurried_wallet(lull, take_five_seconds_a_window)[0])
     kinds = [
         each.kind
         for each in lull.client.api.history(lull.alice.address, "0")
         if each.kind != "transfer"
     ]
-    assert (kinds, lull.client.balance(A)) == (["acquire", "renew", "renew", "release"], 2500)
+    assert (kinds, lull.client.balance(A)) == (["acquire", "renew", "renew", "release"], 4500)
 
 
 async def test_a_poison_row_is_parked_and_the_rows_after_it_are_paid(commands, monkeypatch):

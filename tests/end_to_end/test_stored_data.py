@@ -1,0 +1,78 @@
+"""What an earlier Lull stored must open in this one, and what a later one stored must be let be.
+
+`tests/samples/N` was written by format version N. Never change one: add another beside it.
+"""
+
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from wallet import BadInput
+from wallet.outbox import Outbox
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+
+
+@pytest.fixture(params=sorted(path.name for path in SAMPLES.iterdir()))
+def chain_id(request, commands):
+    shutil.copytree(SAMPLES / request.param, ".", dirs_exist_ok=True)
+    return Path("chain-id").read_text().strip()
+
+
+def everything():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def test_the_store_keystore_outbox_pins_and_payout_keys_still_work(commands, chain_id):
+    commands.node(f"verify chain --chain-id {chain_id}")
+    commands.start("--data chain --promote")
+    assert commands.wallet("balance friend").out == "12.5\n"
+    (parked,) = commands.wallet("review list --json").json
+    assert (parked["reason"], parked["line"], parked["memo"]) == (
+        "insufficient_funds",
+        4,
+        "too much",
+    )
+    plan = commands.wallet("payout rows.csv --from treasury --run sample --dry-run --json").json
+    assert (plan["paid"], plan["parked"], plan["due"]) == (2, 1, 0)
+    assert commands.wallet("lease show pay/sample --from treasury --json").json["token"] == 2
+    commands.wallet("send 1 --from treasury --to friend --password-file password")
+
+
+def test_the_phrase_receipt_and_export_still_verify(commands, chain_id):
+    restored = commands.wallet(
+        "key import again --phrase-file phrase --password-file password --json"
+    )
+    assert restored.json["address"] == commands.wallet("key address treasury").out.strip()
+    assert "paid 2.5 to" in commands.wallet(f"verify payment.receipt --chain-id {chain_id}").out
+    commands.node(f"verify export.cbor --chain-id {chain_id}")
+
+
+def test_a_newer_format_is_refused_and_left_untouched(commands, chain_id):
+    def bump(path, old, new):
+        path.write_bytes(path.read_bytes().replace(old, new))
+
+    with closing(sqlite3.connect("chain/chain.db")) as db:
+        db.execute("PRAGMA user_version = 99")
+    bump(Path("home/keys/treasury.json"), b'"version": 1', b'"version": 99')
+    bump(next(Path("home/outbox").rglob("run-*")), b'"version":1', b'"version":99')
+    bump(Path("payment.receipt"), b"lull receipt\x01", b"lull receipt\x17")
+    bump(Path("export.cbor"), b"lull export\x01", b"lull export\x17")
+    before = everything()
+    for line in (
+        "start --data chain --promote",
+        "rebuild --data chain",
+        "backup copy --data chain",
+        "verify export.cbor",
+    ):
+        assert "newer Lull" in commands.node(line, code=1).err
+    assert "newer Lull" in commands.wallet("key list", code=2).err
+    assert (
+        "newer Lull" in commands.wallet(f"verify payment.receipt --chain-id {chain_id}", code=1).err
+    )
+    with pytest.raises(BadInput, match="newer Lull"):
+        Outbox(Path("home"), bytes.fromhex(chain_id)).unsettled()
+    assert everything() == before

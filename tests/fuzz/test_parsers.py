@@ -1,0 +1,153 @@
+"""Every parser either reads its input or refuses it by name. `make fuzz` runs these for longer."""
+
+import io
+from contextlib import suppress
+from pathlib import Path
+
+import cbor2
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from chain.checkpoint import check_checkpoint, sign_checkpoint
+from chain.encoding import Malformed, encode
+from chain.proofs import BadProof, check_balance, check_receipt
+from chain.tip import BadBlock
+from chain.transaction import Acquire, Fence, has_good_signature, parse_transaction
+from node.door import parse_batch
+from node.errors import NodeError, Refusal
+from node.export import read_export
+from node.replay import replayed
+from tests.support.memory_chain import MemoryChain
+from tests.support.signing import ALICE, key_of, signed, stranger, transfer
+from wallet import BadInput
+from wallet.keystore import Keystore
+from wallet.names import Names
+from wallet.payout.rows import read_payout
+
+SAMPLES = Path(__file__).parents[1] / "samples" / "1"
+CHAIN_ID = bytes.fromhex((SAMPLES / "chain-id").read_text())
+TRANSACTIONS = [
+    signed(CHAIN_ID, 7, body)
+    for body in (transfer(memo="é", key="k", fence=Fence("r", 3)), Acquire("r", "h", 9))
+]
+ANY_CBOR = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats()
+    | st.binary(max_size=70)
+    | st.text(max_size=9),
+    lambda inner: (
+        st.lists(inner, max_size=8)
+        | st.dictionaries(st.integers(), inner, max_size=2)
+        | st.builds(cbor2.CBORTag, st.integers(0, 300), inner)
+    ),
+    max_leaves=10,
+)
+
+
+@st.composite
+def spliced(draw, good, pieces=None):
+    """Something good, with a few stretches replaced."""
+    pieces = st.binary(max_size=4) if pieces is None else pieces
+    for _ in range(draw(st.integers(1, 3))):
+        at = draw(st.integers(0, len(good)))
+        good = good[:at] + draw(pieces) + good[at + draw(st.integers(0, 4)) :]
+    return good
+
+
+@st.composite
+def with_a_field_replaced(draw, good):
+    fields = holder = cbor2.loads(good)
+    while (
+        isinstance(holder[at := draw(st.integers(0, len(holder) - 1))], list)
+        and holder[at]
+        and draw(st.booleans())
+    ):
+        holder = holder[at]
+    holder[at] = draw(ANY_CBOR)
+    return cbor2.dumps(fields)
+
+
+def damaged(good):
+    return spliced(good) | with_a_field_replaced(good) | ANY_CBOR.map(cbor2.dumps) | st.binary()
+
+
+@pytest.mark.parametrize("good", TRANSACTIONS, ids=["transfer", "acquire"])
+@given(st.data())
+def test_a_transaction_has_one_spelling_and_no_change_keeps_its_signature(good, data):
+    resealed = damaged(good.payload).map(lambda payload: encode([payload, good.signature]))
+    raw = data.draw(damaged(good.raw) | resealed)
+    with suppress(Malformed):
+        read = parse_transaction(raw)
+        fields = [
+            1,
+            read.chain_id,
+            read.sender,
+            read.nonce,
+            read.expires_ms,
+            read.body.kind,
+            read.body,
+        ]
+        assert encode([encode(fields), read.signature]) == raw
+        assert has_good_signature(read) == (raw == good.raw)
+
+
+@given(damaged(encode([each.raw for each in TRANSACTIONS])))
+def test_a_batch_is_byte_strings_or_is_refused(body):
+    with suppress(Refusal):
+        assert encode([bytes(item) for item in parse_batch(body)]) == body
+
+
+@pytest.mark.parametrize(
+    ("name", "check"), [("payment.receipt", check_receipt), ("balance.proof", check_balance)]
+)
+@given(st.data())
+def test_only_the_true_proof_verifies(name, check, data):
+    good = (SAMPLES / name).read_bytes()
+    proof = data.draw(damaged(good))
+    with suppress(BadProof):
+        check(proof, CHAIN_ID)
+        assert proof == good
+
+
+@given(st.data())
+def test_a_damaged_checkpoint_says_the_same_or_is_refused(data):
+    genesis = MemoryChain({ALICE: 1}).genesis
+    good = sign_checkpoint(key_of("validator"), genesis.chain_id, 12, bytes(32))
+    note = data.draw(
+        spliced(good, st.text(max_size=3) | st.sampled_from(["\n", "\n\n", " ", "\ud800", "="]))
+    )
+    with suppress(BadProof):
+        checkpoint = check_checkpoint(note, genesis)
+        assert (checkpoint.size, checkpoint.root) == (12, bytes(32))
+
+
+@given(spliced((SAMPLES / "export.cbor").read_bytes()))
+def test_a_damaged_export_gives_the_same_chain_or_is_refused(data):
+    with (
+        suppress(NodeError, BadBlock),
+        replayed(read_export(io.BytesIO(data)), lambda *_: None) as store,
+    ):
+        assert (store.genesis.chain_id, store.tip_height()) == (CHAIN_ID, 12)
+
+
+TABLE = f'Title\nid,to,amount,memo\n1,{stranger(1)},"1,234.50",café\n2,{stranger(2)},7,"a ""b"""\n'
+PUNCTUATION = st.sampled_from(
+    [*(bytes([each]) for each in b',;\t"\r\n. 0\x00\xff'), b"\xff\xfe", b"to", b"lull1"]
+)
+
+
+@given(
+    spliced(TABLE.encode(), PUNCTUATION | st.binary(max_size=3))
+    | spliced(TABLE.encode("utf-16"))
+    | st.binary()
+)
+def test_a_payout_file_pays_only_its_own_recipients_once_each_or_is_refused(tmp_path, content):
+    (tmp_path / "rows.csv").write_bytes(content)
+    with suppress(BadInput):
+        names = Names(Keystore(tmp_path), lambda: False)
+        rows = read_payout(tmp_path / "rows.csv", "run", names, 8).rows
+        assert {row.to for row in rows} <= {names.public(stranger(1)), names.public(stranger(2))}
+        assert len({row.key for row in rows}) == len(rows) and all(row.amount > 0 for row in rows)
