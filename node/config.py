@@ -1,5 +1,6 @@
 """A chain's config file, and the settings that are copied from it into the data directory."""
 
+import os
 import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -52,7 +53,7 @@ class Settings(Struct, forbid_unknown_fields=True, frozen=True):
 
     def relative_to(self, directory: Path) -> "Settings":
         paths = {name: getattr(self, name) for name in ("token_file", "tls_certificate", "tls_key")}
-        found = {name: directory / Path(path).expanduser() for name, path in paths.items() if path}
+        found = {name: directory / os.path.expanduser(path) for name, path in paths.items() if path}
         return replace(self, **{name: str(path.absolute()) for name, path in found.items()})
 
     def as_file(self) -> bytes:
@@ -143,7 +144,7 @@ def _with_dev_accounts(balances: Mapping[bytes, int], decimals: int) -> dict[byt
 
 
 def _account(who: str, chain: ChainConfig, treasury: str | None) -> bytes:
-    if who == TREASURY:
+    if who.lower() == TREASURY:
         if not treasury:
             raise Malformed(
                 "say whose it is with --treasury ADDRESS. "
@@ -170,7 +171,12 @@ def _read(path: Path, shape: type[T]) -> T:
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
-        fault = str(error).replace("`$.", "`").replace("Object ", "It ")
+        fault = (
+            str(error)
+            .replace("`$.", "`")
+            .replace("Object missing", "it lacks the")
+            .replace("Object contains", "it has the")
+        )
         raise BadInput(f"{path} is not a valid config: {fault}.") from None
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None

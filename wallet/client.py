@@ -56,7 +56,7 @@ class Client:
         self._transport = transport or Transport(url, token, Path(ca_file) if ca_file else None)
         self._genesis: Genesis | None = None
         self.url = self._transport.url
-        self.home = Path(home or os.environ.get("LULL_HOME") or default_home()).expanduser()
+        self.home = Path(os.path.expanduser(home or os.environ.get("LULL_HOME") or default_home()))
         self.timing = timing or Timing()
         self.api = Api(self._transport)
         self.keystore = Keystore(self.home / "keys")

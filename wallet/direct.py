@@ -9,17 +9,16 @@ from msgspec import Struct
 from chain import wire
 from chain.display import format_time
 from chain.outcome import Outcome, in_plain_words
-from chain.transaction import Transaction, Transfer, sign_transaction
+from chain.transaction import Transaction, Transfer
 from wallet.client import Client
 from wallet.courier import hear
-from wallet.errors import LullError, Unreachable
-from wallet.operations import ATTEMPT_LIFETIME_MS
+from wallet.errors import LullError
+from wallet.outbox import Outbox
 from wallet.patience import Patience
-from wallet.payment import Payment
+from wallet.payment import Payment, by_sender, payment_of
 from wallet.reasons import TURNED_AWAY
 from wallet.transport import NoReply
 from wallet.verdict import judge
-from wallet.wallet import Wallet
 
 
 class Told(Struct, frozen=True):
@@ -34,46 +33,25 @@ class Told(Struct, frozen=True):
 def submit_once(
     client: Client, transactions: Sequence[Transaction], patience: Patience, wait: bool = True
 ) -> list[Told]:
-    answers: list[wire.Receipt | wire.Problem | None]
+    """A transfer with a key stays in the outbox for as long as its bytes could still pay."""
+    payments = [_as_attempt(client, sent) for sent in transactions]
+    keyed = [payment for payment in payments if payment]
+    outbox = Outbox(client.home, client.genesis.chain_id)
+    journal = outbox.journal_of(keyed)
+    journal.record(keyed)
     with patience.in_force():
-        try:
-            raws = [each.raw for each in transactions]
-            answers = [*client.api.submit(raws, patience.long_poll if wait else 0)]
-        except NoReply:
-            answers = [None] * len(transactions)
-        if wait:
-            answers = [
-                _waited(client, *pair, patience) for pair in zip(transactions, answers, strict=True)
-            ]
+        answers = _send(client, transactions, patience, wait)
         doubt = _prove_newest(client, answers)
+        for payment, answer in zip(payments, answers, strict=True):
+            if payment and answer:
+                hear(payment, answer)
+        with suppress(LullError, OSError):  # They are on record, and a later review settles them.
+            for own in by_sender(keyed):
+                judge(client, own)
+            outbox.file_away(keyed, journal)
         return [
             _tell(client, *pair, wait, doubt) for pair in zip(transactions, answers, strict=True)
         ]
-
-
-def send_once(wallet: Wallet, payment: Payment, nonce: int, patience: Patience, wait: bool) -> Told:
-    """It stays in the outbox for as long as its bytes could still pay."""
-    client, journal = wallet.client, wallet.outbox.journal_of([payment])
-    expires_ms = patience.retry(client.same_chain_status).time_ms + ATTEMPT_LIFETIME_MS
-    signed = sign_transaction(
-        wallet.key, client.genesis.chain_id, nonce, expires_ms, payment.transfer()
-    )
-    if earlier := journal.payments().get(payment.id):
-        payment.learn_attempts(earlier.attempts)
-    payment.add_attempt(signed)
-    journal.record([payment])
-    try:
-        (told,) = submit_once(client, [signed], patience, wait)
-    except Unreachable:
-        payment.attempts[-1].copies -= 1
-        wallet.file_away([payment], journal)
-        raise
-    if told.answer:
-        hear(payment, told.answer)
-    with suppress(LullError), patience.in_force():
-        judge(client, [payment])
-    wallet.file_away([payment], journal)
-    return told
 
 
 def outlook(client: Client, fields: wire.Fields) -> str:
@@ -90,6 +68,25 @@ def outlook(client: Client, fields: wire.Fields) -> str:
         gap = str(nonce) if fields.nonce == nonce + 1 else f"{nonce} to {fields.nonce - 1}"
         return f"{nonces} {still}: send {gap}, then submit them again."
     return f"{still}, if they are submitted again."
+
+
+def _as_attempt(client: Client, sent: Transaction) -> Payment | None:
+    if sent.chain_id != client.genesis.chain_id or not (payment := payment_of(sent)):
+        return None
+    payment.add_attempt(sent)
+    return payment
+
+
+def _send(
+    client: Client, transactions: Sequence[Transaction], patience: Patience, wait: bool
+) -> list[wire.Receipt | wire.Problem | None]:
+    answers: list[wire.Receipt | wire.Problem | None] = [None] * len(transactions)
+    with suppress(NoReply):
+        raws = [each.raw for each in transactions]
+        answers = [*client.api.submit(raws, patience.long_poll if wait else 0)]
+    if not wait:
+        return answers
+    return [_waited(client, *pair, patience) for pair in zip(transactions, answers, strict=True)]
 
 
 def _waited(

@@ -1,6 +1,7 @@
 """Who is meant by a key's name, a dev account's name or an address."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cached_property
 
 from chain import dev_accounts
@@ -50,14 +51,19 @@ class Names:
 
     def name(self, address: str) -> str:
         """A name that means this address, or else the address."""
-        if own := self._own_names.get(address):
+        if own := self.own.get(address):
             return own
         dev = dev_accounts.dev_name(parse_address(address))
         return dev if dev and dev not in self._keystore and self._is_dev() else address
 
     @cached_property
-    def _own_names(self) -> dict[str, str]:
-        return {self._keystore.address(name): name for name in self._keystore.names()}
+    def own(self) -> dict[str, str]:
+        """The names of this home's keys, by address."""
+        names = {}
+        for name in self._keystore.names():
+            with suppress(BadInput, OSError):  # One bad key file must not stop a report on another.
+                names[self._keystore.address(name)] = name
+        return names
 
     def _parse(self, who: str) -> bytes:
         who = who.strip()

@@ -14,12 +14,13 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from chain.transaction import Transaction
 from wallet.files import append, decode_versioned, make_directory, sync_directory
-from wallet.payment import Payment
+from wallet.payment import Payment, payment_of
 
 FORMAT_VERSION = 1
 
-DecisionKind = Literal["cancelled", "replayed", "corrected", "not_paid"]
+DecisionKind = Literal["cancelled", "replayed", "corrected", "not_paid", "signed_again"]
 
 
 class Decision(Struct, frozen=True):
@@ -102,6 +103,15 @@ class Outbox:
         journals = map(Journal, sorted(self._directory.glob("*-*.jsonl")))
         return [(journal, each) for journal in journals for each in journal.payments().values()]
 
+    def file_away(self, payments: Sequence[Payment], journal: Journal) -> None:
+        """After sending: only what is not known yet stays."""
+        unknown = [each for each in payments if not each.is_settled and each.times_sent]
+        kept = {payment.id for payment in unknown}
+        journal.record(unknown)
+        journal.close([payment for payment in payments if payment.id not in kept])
+        journal.delete_if_empty()
+        self.decide([each for each in payments if each.state == "failed"], "not_paid")
+
     def close_everywhere(self, payments: Sequence[Payment]) -> None:
         ids = {payment.id for payment in payments}
         holding: dict[Journal, list[Payment]] = {}
@@ -118,8 +128,18 @@ class Outbox:
         if made:
             self._decisions.write(_Line(FORMAT_VERSION, decisions=made), sync=True)
 
+    def last_decision(self, identity: str) -> Decision | None:
+        return next((each for each in reversed([*self.decisions()]) if each.id == identity), None)
+
     def decisions(self) -> Iterator[Decision]:
         return (decision for line in self._decisions.read() for decision in line.decisions)
+
+
+def note_signed(home: Path, signed: Transaction) -> None:
+    """New bytes could pay under this key, so an earlier "not paid" no longer speaks for it."""
+    outbox, payment = Outbox(home, signed.chain_id), payment_of(signed)
+    if payment and (last := outbox.last_decision(payment.id)) and last.decision == "not_paid":
+        outbox.decide([payment], "signed_again")
 
 
 def all_outboxes(home: Path) -> list[Outbox]:

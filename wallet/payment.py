@@ -1,11 +1,14 @@
 """A payment, and the attempts that were made at it."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from hashlib import sha256
 from typing import Literal
 
 from msgspec import Struct, field
 
 from chain import wire
+from chain.address import format_address
 from chain.transaction import Fence, Transaction, Transfer
 
 # The last three are "not paid". `failed` means that the key is free and every attempt is dead.
@@ -73,6 +76,24 @@ class Payment(Struct, omit_defaults=True, gc=False):
     def learn_attempts(self, others: list[Attempt]) -> None:
         known = {attempt.hash for attempt in self.attempts}
         self.attempts[:0] = [attempt for attempt in others if attempt.hash not in known]
+
+
+def by_sender(payments: Iterable[Payment]) -> list[list[Payment]]:
+    groups = defaultdict(list)
+    for payment in payments:
+        groups[payment.sender].append(payment)
+    return list(groups.values())
+
+
+def payment_of(signed: Transaction) -> Payment | None:
+    """The payment that these bytes are an attempt at, if they are a transfer with a key."""
+    if not (isinstance(body := signed.body, Transfer) and body.key):
+        return None
+    identity, sender = (
+        payment_id(signed.chain_id, signed.sender, body.key),
+        format_address(signed.sender),
+    )
+    return Payment(identity, sender, body.key, body.to, body.amount, body.memo, body.fence)
 
 
 def payment_id(chain_id: bytes, sender: bytes, key: str) -> str:

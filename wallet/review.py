@@ -1,16 +1,17 @@
 """The review queue: parked rows, and single payments that are not known yet."""
 
 import shlex
-from collections import defaultdict
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from chain.address import format_address, parse_address
+from chain.transaction import check_text
 from wallet.client import Client
-from wallet.errors import BadInput, NotKnownYet
+from wallet.errors import BadInput, NotKnownYet, checking
 from wallet.outbox import Outbox
-from wallet.payment import Payment, payment_id
+from wallet.payment import Payment, by_sender, payment_id
 from wallet.reasons import what_would_help
 from wallet.verdict import ask_ledger, judge
 
@@ -43,13 +44,11 @@ def queued(outbox: Outbox) -> list[Payment]:
 
 def settle(client: Client, payments: Sequence[Payment]) -> None:
     """Asks the chain about each, and takes out of the outbox those that it settles."""
-    by_sender = defaultdict(list)
-    for payment in payments:
-        by_sender[payment.sender].append(payment)
-    for own in by_sender.values():
-        # A parked row stays until the operator decides, however dead its attempts are.
-        ask_ledger(client, [payment for payment in own if payment.source])
-        judge(client, [payment for payment in own if not payment.source])
+    # A parked row stays until the operator decides, however dead its attempts are.
+    for rows in by_sender([payment for payment in payments if payment.source]):
+        ask_ledger(client, rows)
+    for singles in by_sender([payment for payment in payments if not payment.source]):
+        judge(client, singles)
     outbox = Outbox(client.home, client.genesis.chain_id)
     outbox.decide([payment for payment in payments if payment.state == "failed"], "not_paid")
     outbox.close_everywhere([payment for payment in payments if payment.is_settled])
@@ -58,17 +57,17 @@ def settle(client: Client, payments: Sequence[Payment]) -> None:
 def look_up(client: Client, sender: str, key: str) -> Payment:
     """A payment by its key, as far as the chain and this wallet's own records tell."""
     outbox = Outbox(client.home, client.genesis.chain_id)
-    identity = payment_id(client.genesis.chain_id, parse_address(sender), key)
-    if recorded := [payment for _, payment in outbox.unsettled() if payment.id == identity]:
+    bare = known_by_key_alone(client, sender, key)
+    if recorded := [payment for _, payment in outbox.unsettled() if payment.id == bare.id]:
         settle(client, recorded[:1])
-        return recorded[0]
+        if recorded[0].state != "conflict":  # Then the ledger knows better what the key means.
+            return recorded[0]
     if effect := client.api.effects(sender, [key]).get(key):
         to = parse_address(effect.to) if effect.to else b""
-        ask_ledger(client, [payment := Payment(identity, sender, key, to, int(effect.amount or 0))])
+        ask_ledger(client, [payment := replace(bare, to=to, amount=int(effect.amount or 0))])
         return payment
-    past = [decision for decision in outbox.decisions() if decision.id == identity]
-    if past and past[-1].decision == "not_paid":
-        return Payment(identity, sender, key, b"", 0, state="failed", reason=past[-1].reason)
+    if (last := outbox.last_decision(bare.id)) and last.decision == "not_paid":
+        return replace(bare, state="failed", reason=last.reason)
     raise NotKnownYet(
         f"Not known yet. The ledger does not hold the key {key}, so it has not paid so far. This "
         "wallet has no record of it, and cannot rule out an attempt that is still on its way.",
@@ -76,6 +75,13 @@ def look_up(client: Client, sender: str, key: str) -> Payment:
         f"lull-wallet review cancel --key={shlex.quote(key)} --from WHO",
         key=key,
     )
+
+
+def known_by_key_alone(client: Client, sender: str, key: str) -> Payment:
+    with checking("The key"):
+        check_text("key", key)
+    identity = payment_id(client.genesis.chain_id, parse_address(sender), key)
+    return Payment(identity, sender, key, to=b"", amount=0)
 
 
 def find(outbox: Outbox, identity: str) -> Payment:
@@ -86,8 +92,8 @@ def find(outbox: Outbox, identity: str) -> Payment:
         return found[0]
     if found:
         raise BadInput(f"{len(found)} ids begin with {start}. Give more of it.")
-    past = [each.decision for each in outbox.decisions() if each.id == start]
-    fate = f": it was {past[-1].replace('_', ' ')}" if past else ""
+    last = outbox.last_decision(start)
+    fate = f": it was {last.decision.replace('_', ' ')}" if last else ""
     raise BadInput(f"{identity:.40} is not in the queue{fate}. `lull-wallet review list` shows it.")
 
 

@@ -97,7 +97,7 @@ class Wallet:
         self, payments: Sequence[Payment], patience: Patience, wait: bool = True
     ) -> list[Receipt | LullError]:
         journal = self.outbox.journal_of(payments)
-        _resume(payments, journal)
+        patience.retry(lambda: _resume(self.client, payments, journal))
         courier = Courier(self.client, self.key, journal, patience, wait=wait)
         try:
             for at in range(0, len(payments), WINDOW):
@@ -114,17 +114,8 @@ class Wallet:
                 raise
             trouble = error
         with suppress(OSError):  # What was sent is on record, and the caller must hear of it.
-            self.file_away(payments, journal)
+            self.outbox.file_away(payments, journal)
         return [report(self.client, payment, trouble, wait) for payment in payments]
-
-    def file_away(self, payments: Sequence[Payment], journal: Journal) -> None:
-        """Only what is not known yet stays in the outbox."""
-        unknown = [each for each in payments if not each.is_settled and each.times_sent]
-        kept = {payment.id for payment in unknown}
-        journal.record(unknown)
-        journal.close([payment for payment in payments if payment.id not in kept])
-        journal.delete_if_empty()
-        self.outbox.decide([each for each in payments if each.state == "failed"], "not_paid")
 
     def cancel(self, key: str, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> wire.Effect:
         """Makes sure that a key never pays, unless it has. Read the answer's `state`."""
@@ -165,11 +156,20 @@ def prepare(client: Client, sender: bytes, order: Order) -> Payment:
     return Payment(identity, format_address(sender), key, to, amount, order.memo, order.fence)
 
 
-def _resume(payments: Sequence[Payment], journal: Journal) -> None:
+def _resume(client: Client, payments: Sequence[Payment], journal: Journal) -> None:
     """An earlier call may have left attempts that are still on their way."""
     recorded = journal.payments()
     for payment in payments:
-        if earlier := recorded.get(payment.id):
-            payment.learn_attempts(earlier.attempts)
-            if earlier.reason in IN_DOUBT and earlier.transfer() == payment.transfer():
-                payment.reason = "reply_lost"
+        if not (earlier := recorded.get(payment.id)):
+            continue
+        if (earlier.to, earlier.amount) != (payment.to, payment.amount):
+            judge(client, [earlier])
+            if not earlier.is_settled:
+                other = f"{client.coins(earlier.amount):f} to {format_address(earlier.to)}"
+                raise BadInput(
+                    f"The key {payment.key} belongs to a payment of {other}, which is not known "
+                    "yet. Use a new key."
+                )
+        payment.learn_attempts(earlier.attempts)
+        if earlier.reason in IN_DOUBT and earlier.transfer() == payment.transfer():
+            payment.reason = "reply_lost"

@@ -1,9 +1,11 @@
 import csv
 import io
+import os
 from pathlib import Path
 
 import pytest
 
+from tests.support.commands import finish
 from tests.support.signing import ALICE, BOB, address, stranger
 
 
@@ -47,6 +49,37 @@ def test_not_paid_is_exit_1_and_payment_remembers_it(cli):
     cli("payment never-used --from alice", code=3)
     cli("review cancel --key never-used --from alice")
     assert "key_cancelled" in cli("payment never-used --from alice", code=1).err
+    assert cli("review log --json").json[-1]["key"] == "never-used"
+
+
+@pytest.mark.parametrize("home", ["home", "elsewhere"])
+def test_new_bytes_under_a_key_void_an_earlier_not_paid(cli, home):
+    cli("send 2000000 --from alice --to bob --key k", code=1)
+    cli(f"sign 1 --from alice --to bob --key k --out k.tx --home {home}")
+    cli("payment k --from alice", code=3 if home == "home" else 1)
+    cli("dev pause")
+    cli("submit k.tx --no-wait")
+    cli("payment k --from alice", code=3)
+
+
+def test_a_key_in_doubt_cannot_be_given_to_another_payment(cli):
+    cli("dev pause")
+    cli("send 5 --from alice --to bob --key k --no-wait")
+    assert "payment of 5" in cli("send 6 --from alice --to bob --key k", code=2).err
+    cli("dev resume")
+    assert cli("send 6 --from alice --to bob --key k --json", code=1).json["code"] == "key_conflict"
+    assert "Paid 5" in cli("payment k --from alice").out
+
+
+def test_neither_a_bad_key_file_nor_a_closed_pipe_makes_a_payment_look_unpaid(cli, commands):
+    Path("home/keys").mkdir(parents=True)
+    Path("home/keys/old.json").write_text("{}")
+    reader, writer = os.pipe()
+    os.close(reader)
+    send = commands.spawn("lull-wallet send 7 --from alice --to bob", stdout=writer)
+    os.close(writer)
+    assert finish(send).code == 0
+    assert cli("balance bob").out == "1000007\n"
 
 
 def test_a_send_that_was_never_heard_of_can_be_replayed_or_cancelled(cli):
@@ -110,6 +143,7 @@ def test_sign_needs_no_node_given_the_chain_id_nonce_and_decimals(cli, lull):
         ("send 1 --from alice --to bob --key ''", "key has 0 bytes"),
         ("send 1 --from alice --to bob --fence job", "RESOURCE:TOKEN"),
         ("send 1 --from alice --to bob --timeout nan", "seconds"),
+        ("sign 1 --from alice --to bob --out x --expires-in 1e308", "century"),
         ("send 1 --from alice", "--to"),
         ("submit none.tx", "none.tx"),
         ("tx abc", "64 hex digits"),

@@ -135,10 +135,37 @@ def test_a_cancelled_row_counts_as_done_on_every_machine(cli, lull):
     assert balances(lull.client) == [1, 0, 0]
 
 
+def test_deleting_a_cancelled_row_cannot_cancel_its_equal(cli, lull):
+    save((B, TOO_MUCH), (B, TOO_MUCH))
+    cli(PAY, code=1)
+    cli("review cancel", cli("review list --json").json[0]["id"])
+    save((B, TOO_MUCH))
+    assert "Put the cancelled row back" in cli("review replay --run wages", code=2).err
+
+
+def test_a_replay_in_a_script_asks_before_it_pays_rows_that_nobody_released(cli, lull):
+    save((B, TOO_MUCH))
+    cli(PAY, code=1)
+    save((B, TOO_MUCH), (C, 777))
+    assert "--yes" in cli("review replay --run wages", code=2).err
+    assert balances(lull.client) == [0, 0, 0]
+
+
+def test_a_dry_run_s_results_keep_what_was_paid(cli):
+    save((A, 1))
+    cli(PAY)
+    save((A, 1), (B, 2))
+    cli(f"{PAY} --dry-run --results results.csv")
+    rows = csv.DictReader(Path("results.csv").read_text("utf-8-sig").splitlines())
+    assert [(row["result"], bool(row["hash"])) for row in rows] == [("paid", True), ("due", False)]
+
+
 def test_a_sender_with_nothing_parks_every_row(commands, lull):
     save((A, 1), (B, 2))
     broke = lull.new_wallet()
     assert [result.reason for result in run_file(broke)] == ["fee_unaffordable"] * 2
+    save((A, 1), (C, 2))
+    run_file(broke)
     assert len(review.queued(broke.outbox)) == 2
 
 

@@ -1,6 +1,7 @@
 """Files as people really save them."""
 
 from hashlib import sha256
+from itertools import count
 
 import cbor2
 import pytest
@@ -56,7 +57,7 @@ def payments(file):
         f"x,memo,amount,address\n1,Café für März,1234.5,{A}\n2,rent,2,{B}\n3,,2,{B}\n",
         CLEAN.replace(f"{B},2,\n", f"{B},2\n"),
     ],
-    ids=range(20),
+    ids=count(),
 )
 def test_it_gives_the_same_payments_as_a_clean_file(read, saved):
     assert payments(read(saved)) == payments(read(CLEAN))
@@ -121,14 +122,20 @@ def test_an_amount_with_two_readings_is_refused_with_its_line_and_the_option(rea
         (b"PK\x03\x04\x14\x00", "workbook"),
         (b"\xd0\xcf\x11\xe0\xa1\xb1", "workbook"),
         (f"to,amount\n{A},1,500\n", "line 2: it has more cells"),
-        (f"to,amount,memo\n{A},1,500,\n", "line 2: it has more cells"),
+        (f"to,amount,memo\n{A},1,500,\n", "line 2: a comma may have split"),
+        (f"to,amount,memo\n{A},1,200.50\n", "line 2: a comma may have split"),
+        (f"to,amount,memo\n{A},12,50\n{B},3\n", "line 2: a comma may have split"),
+        (f"{A},10\nto,amount\n{B},1\n", "line 1: it is above the header"),
+        (f"to;amount;memo\n{A};1;Jan pay\n\n{B},2,Jan pay\n", "line 4"),
+        (f"to,amount\n{A},1\nCarol Smith,\n", "line 3"),
+        (f'to,amount,memo\n{A},1,"\ndave,30,"\n{B},4,x\n', "line 2: a quoted cell runs on"),
         (f'to,amount,note\n{A},1,"5 inch\n{B},2,x\n', "line 2 opens a quote"),
         (f'to,amount,note\n{A},1,"5 inch\n{B},2,x\n{B},3,6"\n', "line 2: a quoted cell runs on"),
         (f"to,amount\n{A},1\nTotal,1\n", "line 3: recipient 'Total'"),
         (f"to,amount\n{A},1\n{B} 2\n", "line 3"),
         (f"to,amount\n{A},1\n{B};2\n", "line 3"),
     ],
-    ids=range(17),
+    ids=count(),
 )
 def test_what_cannot_be_paid_is_refused_by_name(read, content, named):
     with pytest.raises(BadInput) as error:
@@ -153,6 +160,29 @@ def test_every_bad_line_is_listed_by_its_number(read):
     assert [line.split(":")[0].strip() for line in error.value.lines[1:]] == [
         f"line {at}" for at in range(6, 15)
     ]
+
+
+@pytest.mark.parametrize(
+    ("memo", "encoding"),
+    [
+        ("€5 bonus", "utf-8"),
+        ("שלום", "utf-8"),
+        ("§12 ±3°", "cp1252"),
+        ("Señor", "cp1252"),
+        ("Łódź", "utf-16-le"),
+    ],
+)
+@pytest.mark.parametrize("rows", [1, 8])
+def test_a_memo_is_read_as_it_was_written(read, memo, encoding, rows):
+    saved = ("to,amount,memo\n" + f"{A},5,{memo}\n" * rows).encode(encoding)
+    for named in (None, encoding):
+        assert {row.memo for row in read(saved, encoding=named).rows} == {memo}
+
+
+def test_a_number_for_a_memo_is_paid_as_it_stands_and_pointed_out(read):
+    file = read(f"to,amount,memo\n{A},12,50\n{B},3,51\n")
+    assert [(row.amount, row.memo) for row in file.rows] == [(12_000, "50"), (3000, "51")]
+    assert file.notes == ["Line 2 pays 12, and has the memo 50."]
 
 
 def test_another_code_page_is_pointed_out_and_can_be_named(read):

@@ -62,6 +62,14 @@ def test_a_fork_is_caught_however_far_it_has_grown(commands, ledger, payments_si
     assert commands.wallet("audit --json", code=1).json["code"] == "forked"
 
 
+def test_a_payee_who_saved_a_receipt_notices_a_restore(commands, ledger):
+    commands.node("backup copy --data ledger")
+    commands.wallet("receipt --out r --home payee", commands.wallet(f"{SEND} --json").json["hash"])
+    ledger.kill()
+    commands.start("--data copy --promote", ledger.listen)
+    assert commands.wallet("audit --home payee --json", code=1).json["code"] == "went_back"
+
+
 def clone_keys():
     Path("other/keys").mkdir(parents=True, exist_ok=True)
     Path("other/keys/treasury.json").write_bytes(Path("home/keys/treasury.json").read_bytes())

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import re
 import sys
 from importlib import import_module
@@ -52,6 +53,8 @@ def cli() -> None:
 
 def main() -> None:
     atexit.register(gc.freeze)  # A last collection would take a sixth of a quick command's time.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         sys.exit(cli.main(prog_name="lull-wallet", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

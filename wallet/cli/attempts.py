@@ -37,7 +37,7 @@ def tx(session: Session, transaction_hash: str, wait: bool, timeout: float) -> N
         "block": receipt.time_ms and f"{receipt.height}, at {format_time(receipt.time_ms)}",
         "fee": session.coins(receipt.fee),
     }
-    session.show(receipt, [words, *facts(details)], exit_code)
+    session.conclude(receipt, [words, *facts(details)], exit_code)
 
 
 @click.command()

@@ -57,7 +57,7 @@ def acquire(
         "until": format_time(held.expires_ms),
         "pay with": f"--fence {shlex.quote(f'{resource}:{held.token}')}",
     }
-    session.show(
+    session.conclude(
         {"hash": held.lease_id, "outcome": "ok", **fields},
         [f"Acquired {resource}", *facts(details)],
     )
@@ -120,4 +120,4 @@ def _change(
             code=receipt.outcome,
             receipt=receipt,
         )
-    session.show(receipt, [done, *facts({"hash": receipt.hash, "block": receipt.height})])
+    session.conclude(receipt, [done, *facts({"hash": receipt.hash, "block": receipt.height})])

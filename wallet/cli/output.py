@@ -1,7 +1,10 @@
 """Everything that the wallet prints passes through here, so no text can steer a terminal."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+import os
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 
 import click
 import msgspec
@@ -19,6 +22,20 @@ def say_json(value: object) -> None:
     click.echo(json.dumps(msgspec.to_builtins(value)))
 
 
+@contextmanager
+def whatever_becomes_of_the_output() -> Iterator[None]:
+    """Once money may have moved, a full disk or a closed pipe must not change the exit code."""
+    try:
+        yield
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        with suppress(OSError):
+            say(
+                f"The result could not be printed ({error.strerror}). The exit code stands.",
+                err=True,
+            )
+
+
 def facts(pairs: Mapping[str, object]) -> list[str]:
     """Labelled lines, leaving out what is empty."""
     return columns(
@@ -32,6 +49,7 @@ def columns(rows: Iterable[Sequence[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
 
+@whatever_becomes_of_the_output()
 def show_error(error: LullError, as_json: bool) -> None:
     prefix = "" if isinstance(error, NotPaid | NotKnownYet) else "Error: "
     for line in [prefix + error.lines[0], *error.lines[1:]]:

@@ -6,14 +6,14 @@ from functools import partial
 import click
 import msgspec
 
-from chain.transaction import check_text
+from chain.transaction import sign_transaction
 from wallet import review
 from wallet.cli.orders import order_options, with_order
 from wallet.cli.output import facts
 from wallet.cli.session import Session, sender_option, timeout_option, with_session
-from wallet.cli.signing import show_attempts
-from wallet.direct import send_once
-from wallet.errors import LullError, checking
+from wallet.cli.signing import submit_and_show
+from wallet.errors import LullError
+from wallet.operations import ATTEMPT_LIFETIME_MS
 from wallet.patience import Patience
 from wallet.payment import Payment
 from wallet.report import not_known_yet, report
@@ -37,7 +37,10 @@ def send(
     if nonce is None:
         deliver_and_show(session, wallet, payment, patience, wait=not no_wait)
     else:
-        show_attempts(session, [send_once(wallet, payment, nonce, patience, wait=not no_wait)])
+        expires_ms = patience.retry(session.client.same_chain_status).time_ms + ATTEMPT_LIFETIME_MS
+        chain_id = session.client.genesis.chain_id
+        signed = sign_transaction(wallet.key, chain_id, nonce, expires_ms, payment.transfer())
+        submit_and_show(session, [signed], patience, wait=not no_wait)
 
 
 @click.command()
@@ -46,8 +49,6 @@ def send(
 @with_session
 def payment(session: Session, key: str, sender: str) -> None:
     """Say whether the payment with this key is paid, not paid or not known yet."""
-    with checking("The key"):
-        check_text("key", key)
     address = session.client.names.address(sender)
     session.client.audit()
     show_payment(session, review.look_up(session.client, address, key))
@@ -92,4 +93,4 @@ def show_payment(
         "amount": str(payment.amount),
         "already_paid": already_paid,
     }
-    session.show(fields, [f"{verb} {result.amount:f} {parties}", *facts(details)])
+    session.conclude(fields, [f"{verb} {result.amount:f} {parties}", *facts(details)])

@@ -1,25 +1,22 @@
 """`payout`: show the plan, ask, pay, and sum up."""
 
-import codecs
 import sys
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
 
 import click
 
-from chain.address import format_address
-from chain.display import counted, format_time
-from chain.transaction import Acquire, Release, Transfer
-from wallet.cli.output import facts, say
+from chain.display import counted
+from wallet.cli.output import say
+from wallet.cli.payout_reports import RESULTS_HEADER, preview, result_rows, summary
 from wallet.cli.session import PATH, Session, read_file, sender_option, timeout_option, with_session
-from wallet.errors import BadInput, CheckFailed, FencedOut, LeaseHeld, LullError, NotKnownYet
-from wallet.payout.plan import Plan, compare
+from wallet.errors import BadInput, LullError, NotKnownYet
+from wallet.payout.plan import compare
 from wallet.payout.rows import PayoutFile, read_payout, run_name
-from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, RowResult, Run
-from wallet.spreadsheet import save_rows, text_cell
+from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, Run, results_so_far
+from wallet.spreadsheet import save_rows
 from wallet.wallet import Wallet
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
@@ -28,19 +25,6 @@ progress_timeout_option = timeout_option(
 )
 
 _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
-_RESULTS_HEADER = (
-    "line",
-    "id",
-    "to",
-    "amount",
-    "memo",
-    "result",
-    "reason",
-    "hash",
-    "height",
-    "key",
-)
-_UNKNOWN = RowResult("not_known_yet")
 
 
 @click.command()
@@ -75,11 +59,6 @@ def payout(
     run = run_name(name)
     if results:
         _check_may_write(results)
-    if encoding:
-        try:
-            encoding = codecs.lookup(encoding).name
-        except LookupError:
-            raise BadInput(f"{encoding} is not an encoding such as cp1251 or utf-8.") from None
     session.connect(min(timeout, 10))
     names, decimals = session.client.names, session.client.genesis.decimals
     file = read_payout(path, run, names, decimals, _MARKS.get(decimal_mark or ""), encoding)
@@ -99,15 +78,16 @@ def pay_file(
 ) -> None:
     client, address = session.client, session.client.names.address(sender)
     plan = compare(client, address, file, client.patience(timeout), released)
-    figures, lines = _preview(session, address, file, plan)
+    figures, lines = preview(session, address, file, plan)
     if dry_run:
-        session.show(figures, [*lines, "This is a dry run. Nothing was paid."])
         if results:
-            save_rows(results, _result_rows(session, file, {}, RowResult("dry_run")))
-        return
+            save_rows(results, result_rows(session, file, results_so_far(plan), "due"))
+        session.conclude(figures, [*lines, "This is a dry run. Nothing was paid."])
     for line in lines:
         say(line, err=session.as_json)
-    if ask and (plan.due or plan.corrected):
+    # A replay is itself the decision about its rows, so a script is asked only about further ones.
+    is_decided = len(plan.due) <= len(released) and not sys.stdin.isatty() if released else False
+    if ask and (plan.due or plan.corrected) and not is_decided:
         _confirm(f"Pay {counted(len(plan.due), 'row')}?")
     wallet = Wallet.open(client, sender, partial(session.password, sender))
     replayed = [payment for payment in plan.recorded.values() if payment.id in released]
@@ -122,99 +102,18 @@ def pay_file(
             stopped = error
         except (KeyboardInterrupt, OSError) as error:
             stopped = NotKnownYet(f"The run was interrupted. {error}".strip())
-    if results:
-        save_rows(results, _result_rows(session, file, run.results, _UNKNOWN))
-    _sum_up(session, file, run, stopped)
-
-
-def _preview(
-    session: Session, address: str, file: PayoutFile, plan: Plan
-) -> tuple[dict[str, object], list[str]]:
-    fee_of, coins = session.client.genesis.fees, session.coins
-    total, due = sum(row.amount for row in file.rows), sum(row.amount for row in plan.due)
-    lease_fees = fee_of[Acquire.kind] + fee_of[Release.kind] if plan.due else 0
-    fees = len(plan.due) * fee_of[Transfer.kind] + lease_fees
-    balance = int(session.client.api.account(address).balance)
-    shortfall = max(0, due + fees - balance)
-    paid = [effect for effect in plan.taken.values() if effect.state == "paid"]
-    past = "nothing: this run is new"
-    if paid:
-        times = [effect.time_ms for effect in paid]
-        when = " to ".join(dict.fromkeys(map(format_time, (min(times), max(times)))))
-        spent = coins(sum(int(effect.amount or 0) for effect in paid))
-        past = f"{counted(len(paid), 'row')}, {spent} in all, at {when}"
-    details = {
-        "file": f"{counted(len(file.rows), 'row')}, {coins(total)} in all",
-        "paid before": past if paid or not (plan.taken or plan.recorded) else "nothing",
-        "cancelled": len(plan.taken) - len(paid) or None,
-        "parked": (plan.parked and f"{len(plan.parked):,}, which only `review replay` tries again")
-        or None,
-        "to pay now": f"{counted(len(plan.due), 'row')}, {coins(due)} in all",
-        "fees": coins(fees),
-        "balance": coins(balance),
-        "shortfall": (shortfall and f"{coins(shortfall)}: rows that cannot be paid will be parked")
-        or None,
-    }
-    counts = {
-        "rows": len(file.rows),
-        "paid": len(paid),
-        "parked": len(plan.parked),
-        "due": len(plan.due),
-    }
-    units = {
-        "total": total,
-        "due_total": due,
-        "fees": fees,
-        "balance": balance,
-        "shortfall": shortfall,
-    }
-    figures = {"run": file.run, **counts, **{name: str(value) for name, value in units.items()}}
-    title = f"Run {file.run}, from {session.name(address)}"
-    return figures, [title, *facts(details), *file.notes]
-
-
-def _sum_up(session: Session, file: PayoutFile, run: Run, stopped: LullError | None) -> None:
-    states = Counter(run.results.get(row.key, _UNKNOWN).state for row in file.rows)
-    new = sum(result.is_new for result in run.results.values())
-    counts = {state: states[state] for state in ("paid", "cancelled", "parked", "not_known_yet")}
-    others = [
-        f", {count:,} {state.replace('_', ' ')}"
-        for state, count in counts.items()
-        if count and state != "paid"
-    ]
-    paid = f"{states['paid']:,} of {counted(len(file.rows), 'row')} paid"
-    lines = [f"{paid} ({new:,} by this command){''.join(others)}."]
-    if states["parked"]:
-        lines.append("See why with `lull-wallet review list`.")
-    value = {"run": file.run, "rows": len(file.rows), **counts, "paid_now": new}
-    exit_code = 1 if states["parked"] else 0
-    if cause := stopped or run.takeover:
-        for line in cause.lines:
-            say(line, err=True)
-        value |= {"code": cause.code, "detail": str(cause)}
-    if stopped:
-        # A node that went away or stayed full has not failed any row: they are still to be paid.
-        is_final = isinstance(stopped, FencedOut | BadInput | CheckFailed | LeaseHeld)
-        exit_code = stopped.exit_code if is_final else NotKnownYet.exit_code
-        lines.append("Run the same command again to see the rest through. It pays nothing twice.")
-    session.show(value, lines, exit_code)
-
-
-def _result_rows(
-    session: Session, file: PayoutFile, results: dict[str, RowResult], otherwise: RowResult
-) -> Iterator[Sequence[object]]:
-    yield _RESULTS_HEADER
-    for row in file.rows:
-        result = results.get(row.key, otherwise)
-        what = format_address(row.to), session.coins(row.amount), text_cell(row.memo)
-        how = result.state, text_cell(result.reason), text_cell(result.hash or ""), result.height
-        yield row.line, text_cell(row.id or ""), *what, *how, text_cell(row.key)
+    try:
+        if results:
+            save_rows(results, result_rows(session, file, run.results, "not_known_yet"))
+    except OSError as error:
+        say(f"Cannot write {results}: {error.strerror}. A rerun writes it again.", err=True)
+    session.conclude(*summary(file, run, stopped))
 
 
 def _check_may_write(results: Path) -> None:
     if not results.parent.is_dir():
         raise BadInput(f"There is no directory {results.parent} for the results.")
-    header = ",".join(_RESULTS_HEADER).encode("utf-8-sig")
+    header = ",".join(RESULTS_HEADER).encode("utf-8-sig")
     if results.exists() and read_file(results, len(header))[: len(header)] not in (header, b""):
         raise BadInput(f"{results} exists, and only an earlier results file is overwritten.")
 

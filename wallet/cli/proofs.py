@@ -29,6 +29,7 @@ def receipt(session: Session, transaction_hash: str, out: Path, timeout: float) 
     proved = open_receipt(data, chain_id)
     if proved.transaction.hash != wanted:
         raise CheckFailed("The node gave the receipt of another transaction.")
+    session.client.pins.check_holds(proved.genesis, proved.block.header.height, proved.block.hash)
     save_file(out, data)
     session.show(
         {"hash": wanted.hex(), "outcome": proved.outcome, "chain_id": chain_id, "file": str(out)},
@@ -79,7 +80,7 @@ def verify(session: Session, file: Path, chain_id: str) -> None:
         "fee": str(proved.fee),
         "transaction": fields,
     }
-    session.show(value, [verdict, *facts(details)], 0 if proved.outcome is Outcome.OK else 1)
+    session.conclude(value, [verdict, *facts(details)], 0 if proved.outcome is Outcome.OK else 1)
 
 
 @click.command()

@@ -1,6 +1,5 @@
 """`review`: list what is parked, and decide."""
 
-import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -80,23 +79,31 @@ def cancel(
     session: Session, identity: str | None, key: str | None, sender: str | None, timeout: float
 ) -> None:
     """Cancel a payment's key on the chain, so that it never pays from any machine."""
-    left, payments = session.connect(timeout), []
+    left = session.connect(timeout)
     if identity and not key:
-        payments.append(queue.find(_outbox(session), identity))
-        key, sender = payments[0].key, session.name(payments[0].sender)
-    elif identity or not (key and sender):
+        payment = queue.find(_outbox(session), identity)
+        key, sender = payment.key, session.name(payment.sender)
+    elif key and sender and not identity:
+        payment = queue.known_by_key_alone(
+            session.client, session.client.names.address(sender), key
+        )
+    else:
         raise BadInput("Give either an id from `lull-wallet review list`, or --key and --from.")
     wallet = Wallet.open(session.client, sender, partial(session.password, sender))
     effect = wallet.cancel(key, left)
-    wallet.outbox.close_everywhere(payments)
+    wallet.outbox.close_everywhere([payment])
     if effect.state == "cancelled":
-        wallet.outbox.decide(payments, "cancelled")
-        session.show(effect, [f"Cancelled, in block {effect.height}. The key {key} can never pay."])
+        wallet.outbox.decide([payment], "cancelled")
+        session.conclude(
+            effect, [f"Cancelled, in block {effect.height}. The key {key} can never pay."]
+        )
     else:
         paid = (
             f"{session.coins(effect.amount)} to {session.name(effect.to)} in block {effect.height}"
         )
-        session.show(effect, [f"Not cancelled: it has already paid {paid}, as {effect.hash}."], 1)
+        session.conclude(
+            effect, [f"Not cancelled: it has already paid {paid}, as {effect.hash}."], 1
+        )
 
 
 @review.command()
@@ -123,15 +130,12 @@ def replay(
             Path(source.path), source.run, names, decimals, source.decimal_mark, source.encoding
         )
         released = {payment.id for payment in payments}
-        pay_file(
-            session, sender, file, timeout, ask=sys.stdin.isatty() and not yes, released=released
-        )
+        pay_file(session, sender, file, timeout, ask=not yes, released=released)
     else:
         wallet = Wallet.open(session.client, sender, partial(session.password, sender))
         outbox.decide(payments, "replayed")
         fresh = replace(first, state="open", reason="", setbacks=0)
         deliver_and_show(session, wallet, fresh, session.client.patience(timeout))
-        outbox.close_everywhere(payments)
 
 
 @review.command()

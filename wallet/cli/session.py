@@ -1,25 +1,25 @@
 """The options that every command takes, and what it needs to run."""
 
-import math
 import os
 import sys
 import warnings
 from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
 from chain import wire
 from chain.amounts import format_coins
-from wallet.cli.output import say, say_json
+from wallet.cli.output import say, say_json, whatever_becomes_of_the_output
 from wallet.client import DEFAULT_URL, Client
 from wallet.errors import BadInput, Unreachable
 from wallet.patience import DEFAULT_TIMEOUT_SECONDS
 
 PATH = click.Path(path_type=Path)
 MAX_SECRET_BYTES = 4096
+_LONGEST_SECONDS = 100 * 366 * 86_400
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
@@ -31,14 +31,18 @@ class Session:
         self.as_json = as_json
         self._password_file = password_file
 
-    def show(self, value: object, lines: Iterable[str], exit_code: int = 0) -> None:
+    def show(self, value: object, lines: Iterable[str]) -> None:
         if self.as_json:
             say_json(value)
         else:
             for line in lines:
                 say(line)
-        if exit_code:
-            raise click.exceptions.Exit(exit_code)
+
+    def conclude(self, value: object, lines: Iterable[str], exit_code: int = 0) -> NoReturn:
+        """Shows a verdict, and ends with its exit code."""
+        with whatever_becomes_of_the_output():
+            self.show(value, lines)
+        raise click.exceptions.Exit(exit_code)
 
     def connect(self, timeout: float) -> float:
         """Waits for a node that is restarting. Returns what is left of the timeout."""
@@ -80,8 +84,8 @@ class Seconds(click.FloatRange):
         super().__init__(min=0)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not math.isfinite(seconds := super().convert(value, param, ctx)):
-            self.fail("It must be a number of seconds.", param, ctx)
+        if not (seconds := super().convert(value, param, ctx)) <= _LONGEST_SECONDS:
+            self.fail("It must be a number of seconds, up to a century.", param, ctx)
         return seconds
 
 

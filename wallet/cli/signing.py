@@ -31,9 +31,11 @@ from wallet.cli.session import (
     with_session,
 )
 from wallet.coins import to_units
-from wallet.direct import Told, submit_once
+from wallet.direct import submit_once
 from wallet.errors import BadInput, NotKnownYet, checking
 from wallet.names import Names
+from wallet.outbox import note_signed
+from wallet.patience import Patience
 from wallet.receipts import parse_hash
 from wallet.wallet import Order
 
@@ -80,6 +82,7 @@ def sign(
         body = Transfer(to, units, order.memo, key, order.fence)
         private = names.private_key(sender, partial(session.password, sender))
         signed = sign_transaction(private, chain, nonce, now_ms + round(expires_in * 1000), body)
+    note_signed(client.home, signed)
     save_file(out, signed.raw)
     details = {
         "hash": signed.hash.hex(),
@@ -101,16 +104,19 @@ def submit(session: Session, files: Sequence[Path], timeout: float, no_wait: boo
         raise BadInput(f"At most {wire.MAX_BATCH_TRANSACTIONS:,} files can be submitted at once.")
     transactions = [_read_transaction(path) for path in files]
     patience = session.client.patience(session.connect(timeout))
+    submit_and_show(session, transactions, patience, wait=not no_wait)
+
+
+def submit_and_show(
+    session: Session, transactions: Sequence[Transaction], patience: Patience, wait: bool
+) -> None:
     try:
-        show_attempts(session, submit_once(session.client, transactions, patience, not no_wait))
+        attempts = submit_once(session.client, transactions, patience, wait)
     except KeyboardInterrupt:
         asks = [f"  lull-wallet tx {each.hash.hex()} --wait" for each in transactions]
         raise NotKnownYet(
             "Not known yet: the command was interrupted. Find out with:", *asks
         ) from None
-
-
-def show_attempts(session: Session, attempts: Sequence[Told]) -> None:
     values, lines = [], []
     for told in attempts:
         fields = wire.Fields(**wire.fields_of(told.transaction))
@@ -127,7 +133,7 @@ def show_attempts(session: Session, attempts: Sequence[Told]) -> None:
     verdicts = {told.verdict for told in attempts}
     # Doubt comes first, so that nothing which may yet pay is taken for a failure.
     exit_code = 3 if "not_known_yet" in verdicts else 1 if "failed" in verdicts else 0
-    session.show(values[0] if len(values) == 1 else {"results": values}, lines, exit_code)
+    session.conclude(values[0] if len(values) == 1 else {"results": values}, lines, exit_code)
 
 
 def _read_transaction(path: Path) -> Transaction:

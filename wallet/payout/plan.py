@@ -48,6 +48,7 @@ def compare(
         elif payment.state == "parked" and payment.id not in released:
             plan.parked[key] = payment
     plan.taken = {key: effect for key, effect in effects.items() if key in rows}
+    _check_no_row_inherits_a_cancellation(plan, rows)
     plan.due = [row for row in file.rows if row.key not in effects and row.key not in plan.parked]
     return plan
 
@@ -92,6 +93,19 @@ def _check_nothing_paid_is_gone(
             "If this is a new payout, give it a new --run name.",
             code="file_changed",
         )
+
+
+def _check_no_row_inherits_a_cancellation(plan: Plan, rows: dict[str, Row]) -> None:
+    """Equal rows with no id differ only in order, so deleting one gives its key to the next."""
+    gone = {(each.to, each.amount) for each in plan.corrected if each.key not in rows}
+    for key, effect in plan.taken.items():
+        row = rows[key]
+        if effect.state == "cancelled" and row.id is None and (row.to, row.amount) in gone:
+            raise BadInput(
+                f"Line {row.line} now has the key of an equal row that was cancelled, so it would "
+                "never be paid. Put the cancelled row back above it. Nothing more was paid.",
+                code="file_changed",
+            )
 
 
 def _is_payment_of(row: Row, effect: wire.Effect) -> bool:

@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
 from msgspec import Struct
 
+from chain.address import looks_like_address
 from chain.display import counted
 from chain.encoding import Malformed, encode
 from chain.transaction import MAX_MEMO_BYTES, check_text
@@ -76,10 +78,13 @@ def read_payout(
         (each.amount for each in table.rows), table.delimiter, decimal_mark, decimals
     )
     checker = _RowChecker(run, names, amounts)
+    for cells in table.above:
+        checker.check_is_no_payment(cells)
     rows = [row for cells in table.rows if (row := checker.check(cells))]
     if checker.faults:
-        bad = counted(len(table.rows) - len(rows), "bad line")
-        raise BadInput(f"{path} has {bad}. Nothing was paid.", *checker.faults)
+        bad = counted(len({line for line, _ in checker.faults}), "bad line")
+        listed = [f"  line {line}: {fault}" for line, fault in checker.faults]
+        raise BadInput(f"{path} has {bad}. Nothing was paid.", *listed)
     return PayoutFile(run, path.absolute(), decimal_mark, encoding, rows, _notes(table, encoding))
 
 
@@ -90,7 +95,7 @@ class _RowChecker:
         self._units = cache(amounts.units)
         self._repeats: Counter[tuple[bytes, int]] = Counter()
         self._id_lines: dict[str, int] = {}
-        self.faults: list[str] = []
+        self.faults: list[tuple[int, str]] = []
 
     def check(self, cells: Cells) -> Row | None:
         faults = [cells.fault] if cells.fault else []
@@ -111,11 +116,16 @@ class _RowChecker:
         except Malformed as error:
             faults.append(str(error))
         if faults:
-            self.faults += [f"  line {cells.line}: {fault}" for fault in faults]
+            self.faults += [(cells.line, fault) for fault in faults]
             return None
         key = row_key(self._run, cells.id, to, amount, self._repeats[to, amount])
         self._repeats[to, amount] += 1
         return Row(cells.line, to, amount, cells.memo, cells.id, key)
+
+    def check_is_no_payment(self, cells: Cells) -> None:
+        with suppress(Malformed):
+            if cells.amount and (looks_like_address(cells.to) or self._recipient(cells.to)):
+                self.faults.append((cells.line, "it is above the header; move the header up"))
 
     def _check_id(self, cells: Cells) -> None:
         if cells.id is not None:
@@ -125,12 +135,20 @@ class _RowChecker:
 
 
 def _notes(table: Table, named_encoding: str | None) -> list[str]:
-    notes = [f"Line {line} is under the table, and was passed over." for line in table.footnotes]
-    if table.encoding == "cp1252" and not named_encoding:
-        texts = ((each.line, text) for each in table.rows for text in (each.memo, each.id or ""))
-        if sample := next(((line, text) for line, text in texts if not text.isascii()), None):
+    notes = [
+        f"Line {at} was passed over as a note: {text!r:.80}" for at, text in table.footnotes.items()
+    ]
+    if table.delimiter == ",":
+        split = (each for each in table.rows if each.amount.isdigit() and each.memo[:1].isdigit())
+        if sample := next((each for each in split if each.memo.replace(".", "").isdigit()), None):
             notes.append(
-                f"The file was read as Windows-1252, so line {sample[0]} says {sample[1]!r}. "
+                f"Line {sample.line} pays {sample.amount}, and has the memo {sample.memo}."
+            )
+    if table.encoding == "Windows-1252" and not named_encoding:
+        texts = ((each.line, text) for each in table.rows for text in (each.memo, each.id or ""))
+        if odd := next(((line, text) for line, text in texts if not text.isascii()), None):
+            notes.append(
+                f"The file was read as Windows-1252, so line {odd[0]} says {odd[1]!r}. "
                 "If that is wrong, name its code page with --encoding."
             )
     return notes

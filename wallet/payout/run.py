@@ -30,6 +30,16 @@ class RowResult:
     is_new: bool = False
 
 
+def results_so_far(plan: Plan) -> dict[str, RowResult]:
+    taken = {
+        key: RowResult(each.state, "", each.hash, each.height) for key, each in plan.taken.items()
+    }
+    parked = {
+        key: RowResult("parked", each.reason, each.last_hash) for key, each in plan.parked.items()
+    }
+    return taken | parked
+
+
 class Run:
     """`results` lacks the rows whose end is not known yet."""
 
@@ -55,6 +65,7 @@ class Run:
         self._lease = Lease(wallet.client, wallet.key, lease_resource(file.run), LEASE_TTL_MS)
         self._held_until_ms = 0
         self.results: dict[str, RowResult] = {}
+        self.has_rows_in_doubt = False
         self.takeover: FencedOut | None = None  # One that came when nothing was left to do.
 
     def pay(self, plan: Plan) -> None:
@@ -90,10 +101,7 @@ class Run:
         sender = self._wallet.address
         plan = compare(self._client, sender, self._file, self._patience, self._released, keep)
         self._take_stock(plan)
-        self._wallet.outbox.decide(
-            [each for each in plan.corrected if each.state == "parked"], "corrected"
-        )
-        self._journal.close(plan.corrected)
+        self._drop_corrected(plan)
         courier = Courier(
             self._client, self._wallet.key, self._journal, self._patience, self._lease
         )
@@ -110,15 +118,18 @@ class Run:
     def _take_stock(self, plan: Plan) -> None:
         if paid := [effect for effect in plan.taken.values() if effect.state == "paid"]:
             self._prove(max(paid, key=lambda effect: effect.height))
-        earlier, self.results = self.results, {}
-        for key, effect in plan.taken.items():
-            is_new = key in earlier and earlier[key].is_new
-            self.results[key] = RowResult(effect.state, "", effect.hash, effect.height, is_new)
-        for key, payment in plan.parked.items():
-            self.results[key] = RowResult("parked", payment.reason, payment.last_hash)
+        paid_now = {key: result for key, result in self.results.items() if result.is_new}
+        self.results = {
+            key: paid_now.get(key, result) for key, result in results_so_far(plan).items()
+        }
         self._journal.close([plan.recorded[key] for key in plan.recorded if key in plan.taken])
         self._follow_moved_rows(plan)
         self._on_progress(len(self.results))
+
+    def _drop_corrected(self, plan: Plan) -> None:
+        parked = [payment for payment in plan.corrected if payment.state == "parked"]
+        self._wallet.outbox.decide(parked, "corrected")
+        self._journal.close(plan.corrected)
 
     def _prove(self, newest: wire.Effect) -> None:
         if not self._client.genesis.dev:
@@ -165,12 +176,14 @@ class Run:
                     payment.state, payment.reason, payment.last_hash
                 )
                 self._released.discard(payment.id)
+        self.has_rows_in_doubt = any(each.state == "open" and each.times_sent for each in payments)
         self._journal.record([payment for payment in payments if payment.state == "parked"])
         self._journal.close([payment for payment in payments if payment.is_settled])
         self._on_progress(len(self.results))
 
     def _park_the_rest(self, plan: Plan) -> None:
         """The sender cannot even pay for the lease."""
+        self._drop_corrected(plan)
         rest = [self._payment(row, plan) for row in self._file.rows if row.key not in self.results]
         for payment in rest:
             payment.state, payment.reason = "parked", Outcome.FEE_UNAFFORDABLE

@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, islice
 
-import charset_normalizer
+import chardet
 from msgspec import Struct
 
-from chain.address import looks_like_address
 from wallet.errors import BadInput
 
 MAX_FILE_BYTES = 100 * 2**20
@@ -27,7 +26,7 @@ _COLUMNS = {
 }
 _DELIMITERS = ",;\t"
 # Code pages cannot be told apart by a few letters, so any other must be named.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _END = "\x00end"
 
@@ -45,7 +44,8 @@ class Table(Struct, frozen=True):
     encoding: str
     delimiter: str
     rows: list[Cells]
-    footnotes: list[int]  # The lines under the table that were passed over.
+    above: list[Cells]  # Over the header: a title, unless the sheet was sorted with its header.
+    footnotes: dict[int, str]
 
 
 def read_table(data: bytes, encoding: str | None = None) -> Table:
@@ -55,33 +55,34 @@ def read_table(data: bytes, encoding: str | None = None) -> Table:
         raise BadInput(f"it has over {MAX_FILE_BYTES // 2**20} MB. Split it into several runs")
     text, encoding = _decode(data, encoding)
     delimiter, header_line, header = _find_header(text)
-    places = _places(header)
-    rows: list[Cells] = []
-    loners: list[int] = []
-    for line, cells in _records(text, delimiter):
-        if line <= header_line or cells == header:  # Pasted tables repeat their header.
-            continue
-        if len(rows) == MAX_ROWS:
-            raise BadInput(f"it has over {MAX_ROWS:,} rows. Split it into several runs")
-        named = {name: cells[at] if at < len(cells) else "" for name, at in places.items()}
-        fault = _fault_of_shape(cells, len(header), places["amount"], delimiter)
-        rows.append(
-            Cells(line, named["to"], named["amount"], named.get("memo", ""), named.get("id"), fault)
+    records = dict(islice(_records(text, delimiter), HEADER_WITHIN_ROWS + MAX_ROWS + 1))
+    above = {line: records.pop(line) for line in [at for at in records if at < header_line]}
+    footnotes = _take_footnotes(records)
+    # Tables that were pasted together repeat their header.
+    records = {line: cells for line, cells in records.items() if cells != header}
+    if len(records) > MAX_ROWS:
+        raise BadInput(f"it has over {MAX_ROWS:,} rows. Split it into several runs")
+    layout = _Layout(
+        header, delimiter, is_ragged=any(len(each) < len(header) for each in records.values())
+    )
+    rows, titles = ([layout.cells(*record) for record in part.items()] for part in (records, above))
+    return Table(encoding, delimiter, rows, titles, footnotes)
+
+
+def _decode(data: bytes, named: str | None) -> tuple[str, str]:
+    try:
+        found = (
+            named
+            or chardet.detect(data, max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS)[
+                "encoding"
+            ]
         )
-        loners = [*loners, line] if _is_footnote(cells) and len(loners) < HEADER_WITHIN_ROWS else []
-    return Table(encoding, delimiter, rows[: len(rows) - len(loners)], loners)
-
-
-def _decode(data: bytes, encoding: str | None) -> tuple[str, str]:
-    best = charset_normalizer.from_bytes(
-        data, cp_isolation=[encoding] if encoding else _ENCODINGS
-    ).best()
-    if best is None:
+        return data.decode(found or "utf-8").removeprefix("\ufeff"), found or "utf-8"
+    except (LookupError, ValueError):
         raise BadInput(
-            f"it is not text in {encoding or 'UTF-8, UTF-16 or Windows-1252'}. Save it as "
-            "CSV UTF-8, or name its encoding with --encoding"
-        )
-    return str(best), best.encoding
+            f"it is not text in {named or 'UTF-8, UTF-16 or Windows-1252'}. Save it as "
+            "CSV UTF-8, or name its encoding with --encoding, such as cp1251"
+        ) from None
 
 
 def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
@@ -122,38 +123,71 @@ def _find_header(text: str) -> tuple[str, int, list[str]]:
     raise BadInput(f"it has no column {missing}. It needs a header such as: to,amount,memo")
 
 
-def _places(header: list[str]) -> dict[str, int]:
-    places: dict[str, int] = {}
-    for at, title in enumerate(header):
-        if name := _COLUMNS.get(title.lower()):
-            if name in places:
-                both = f"`{header[places[name]]}` and `{title}`"
-                raise BadInput(
-                    f"its columns {both} mean the same. Rename the one that is not meant"
-                )
-            places[name] = at
-    return places
+def _take_footnotes(records: dict[int, list[str]]) -> dict[int, str]:
+    """Lines of prose at the very end, set apart from the table by an empty row."""
+    notes: dict[int, str] = {}
+    for line in reversed(records):
+        filled = [cell for cell in records[line] if cell]
+        if (
+            len(filled) > 1
+            or not re.search(r"[^\W\d] [^\W\d]|: ", filled[0])
+            or "lull1" in filled[0].lower()
+        ):
+            break
+        notes[line] = filled[0]
+    while notes and min(notes) - 1 in records:
+        del notes[min(notes)]
+    return {line: notes[line] for line in sorted(notes) if records.pop(line)}
 
 
-def _fault_of_shape(cells: list[str], width: int, amount_at: int, delimiter: str) -> str | None:
-    if any(
-        "\n" in cell and re.search(r"(?is)lull1\w{58}.*[,;\t]|[,;\t].*lull1\w{58}", cell)
-        for cell in cells
-    ):
-        return "a quoted cell runs on over what looks like further rows; close its quote"
-    if len(cells) > width and (
-        any(cells[width:]) or (delimiter == "," and cells[amount_at + 1][:1].isdigit())
-    ):
-        return f"it has more cells than the header; put quotes around any that holds {delimiter!r}"
-    return None
+class _Layout:
+    """Which cell of a row is which, and the signs that a row's cells have slipped."""
 
+    def __init__(self, header: list[str], delimiter: str, is_ragged: bool) -> None:
+        self._width = len(header)
+        self._delimiter = delimiter
+        self._is_ragged = is_ragged
+        self._places: dict[str, int] = {}
+        for at, title in enumerate(header):
+            if name := _COLUMNS.get(title.lower()):
+                if name in self._places:
+                    both = f"`{header[self._places[name]]}` and `{title}`"
+                    raise BadInput(f"its columns {both} mean the same. Rename one of them")
+                self._places[name] = at
 
-def _is_footnote(cells: list[str]) -> bool:
-    """One cell of prose: nothing that could be a recipient or an amount."""
-    filled = [cell for cell in cells if cell]
-    is_prose = len(filled) == 1 and " " in filled[0] and any(map(str.isalpha, filled[0]))
-    return (
-        is_prose
-        and not any(map(looks_like_address, filled[0].split()))
-        and not re.search(r"^\S+\s+[\d.,]+$", filled[0])
-    )
+    def cells(self, line: int, cells: list[str]) -> Cells:
+        named = self._named(cells)
+        fault = self._fault(cells)
+        return Cells(
+            line, named["to"], named["amount"], named.get("memo", ""), named.get("id"), fault
+        )
+
+    def _named(self, cells: list[str]) -> dict[str, str]:
+        return {name: cells[at] if at < len(cells) else "" for name, at in self._places.items()}
+
+    def _fault(self, cells: list[str]) -> str | None:
+        if any("\n" in cell and self._holds_a_row(cell) for cell in cells):
+            return "a quoted cell runs on over what looks like further rows; close its quote"
+        if any(cells[self._width :]):
+            return f"it has more cells than the header; quote any that holds {self._delimiter!r}"
+        if self._delimiter == "," and self._may_have_a_split_amount(cells):
+            return "a comma may have split its amount; quote all of it, or end a whole one in .0"
+        return None
+
+    def _holds_a_row(self, cell: str) -> bool:
+        for line in cell.split("\n")[1:]:
+            named = self._named([each.strip(' "') for each in line.split(self._delimiter)])
+            if re.fullmatch(r"\S+", named["to"]) and re.fullmatch(r"[\d.,' ]+", named["amount"]):
+                return True
+        return False
+
+    def _may_have_a_split_amount(self, cells: list[str]) -> bool:
+        """A number beside the amount is common, so it takes a second sign."""
+        at = self._places["amount"]
+        both = ",".join(cells[at : at + 2])
+        if not re.fullmatch(r"\d+,\d+(\.\d+)?", both) or at + 1 == self._places.get("id"):
+            return False
+        has_slipped = len(cells) > self._width or (self._is_ragged and len(cells) == self._width)
+        return has_slipped or bool(
+            re.fullmatch(r"\d{1,3},(000|\d{3}\.\d\d)", both) and at + 1 == self._places.get("memo")
+        )

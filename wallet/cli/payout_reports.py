@@ -1,0 +1,128 @@
+"""What a payout shows: its plan, its summary, and each row's result."""
+
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping, Sequence
+
+from chain.address import format_address
+from chain.display import counted, format_time
+from chain.transaction import Acquire, Release, Transfer
+from wallet.cli.output import facts, say
+from wallet.cli.session import Session
+from wallet.errors import BadInput, CheckFailed, FencedOut, LeaseHeld, LullError, NotKnownYet
+from wallet.payout.plan import Plan
+from wallet.payout.rows import PayoutFile, lease_resource
+from wallet.payout.run import RowResult, Run
+from wallet.spreadsheet import text_cell
+
+RESULTS_HEADER = ("line", "id", "to", "amount", "memo", "result", "reason", "hash", "height", "key")
+
+_LINES_LISTED = 10
+
+
+def preview(
+    session: Session, address: str, file: PayoutFile, plan: Plan
+) -> tuple[dict[str, object], list[str]]:
+    """As JSON, and as lines."""
+    fee_of, coins = session.client.genesis.fees, session.coins
+    total, due = sum(row.amount for row in file.rows), sum(row.amount for row in plan.due)
+    lease_fees = fee_of[Acquire.kind] + fee_of[Release.kind] if plan.due else 0
+    fees = len(plan.due) * fee_of[Transfer.kind] + lease_fees
+    balance = int(session.client.api.account(address).balance)
+    shortfall = max(0, due + fees - balance)
+    cancelled = {key for key, effect in plan.taken.items() if effect.state == "cancelled"}
+    details = {
+        "file": f"{counted(len(file.rows), 'row')}, {coins(total)} in all",
+        "paid before": _paid_before(session, plan),
+        "cancelled": _lines_of(file, cancelled),
+        "parked": _lines_of(file, plan.parked),
+        "to pay now": f"{counted(len(plan.due), 'row')}, {coins(due)} in all",
+        "fees": coins(fees),
+        "balance": coins(balance),
+        "shortfall": f"{coins(shortfall)}, so some rows will be parked" if shortfall else None,
+    }
+    notes = file.notes + _namesakes(session, address, file.run)
+    units = {"total": total, "due_total": due, "fees": fees, "balance": balance}
+    figures = {
+        "run": file.run,
+        "rows": len(file.rows),
+        "paid": len(plan.taken) - len(cancelled),
+        "cancelled": len(cancelled),
+        "parked": len(plan.parked),
+        "due": len(plan.due),
+        **{name: str(value) for name, value in units.items()},
+        "shortfall": str(shortfall),
+        "notes": notes,
+    }
+    return figures, [f"Run {file.run}, from {session.name(address)}", *facts(details), *notes]
+
+
+def summary(
+    file: PayoutFile, run: Run, stopped: LullError | None
+) -> tuple[dict[str, object], list[str], int]:
+    """As JSON, as lines, and as an exit code."""
+    states = Counter(result.state for result in run.results.values())
+    rest = {name: states[name] for name in ("cancelled", "parked")}
+    rest["not_known_yet"] = len(file.rows) - len(run.results)
+    new = sum(result.is_new for result in run.results.values())
+    paid = f"{states['paid']:,} of {counted(len(file.rows), 'row')} paid ({new:,} by this command)"
+    others = [f"{count:,} {name.replace('_', ' ')}" for name, count in rest.items() if count]
+    lines = [", ".join([paid, *others]) + "."]
+    value = {
+        "run": file.run,
+        "rows": len(file.rows),
+        "paid": states["paid"],
+        **rest,
+        "paid_now": new,
+    }
+    if states["parked"]:
+        lines.append("See why with `lull-wallet review list`. A rerun does not retry a parked row.")
+    if cause := stopped or run.takeover:
+        for line in cause.lines:
+            say(line, err=True)
+        value |= {"code": cause.code, "detail": str(cause)}
+    if not stopped:
+        return value, lines, 1 if states["parked"] else 0
+    needs_a_person = isinstance(stopped, BadInput | CheckFailed)
+    if not needs_a_person:
+        lines.append("Run the same command again to see the rest through. It pays nothing twice.")
+    if isinstance(stopped, FencedOut | LeaseHeld) or (needs_a_person and not run.has_rows_in_doubt):
+        return value, lines, stopped.exit_code
+    # A node that went away or stayed full has failed no row.
+    return value, lines, NotKnownYet.exit_code
+
+
+def result_rows(
+    session: Session, file: PayoutFile, results: Mapping[str, RowResult], otherwise: str
+) -> Iterator[Sequence[object]]:
+    yield RESULTS_HEADER
+    for row in file.rows:
+        result = results.get(row.key) or RowResult(otherwise)
+        what = format_address(row.to), session.coins(row.amount), text_cell(row.memo)
+        how = result.state, text_cell(result.reason), text_cell(result.hash or ""), result.height
+        yield row.line, text_cell(row.id or ""), *what, *how, text_cell(row.key)
+
+
+def _paid_before(session: Session, plan: Plan) -> str:
+    if not (paid := [effect for effect in plan.taken.values() if effect.state == "paid"]):
+        return "nothing" if plan.taken or plan.recorded else "nothing: this run is new"
+    times = [effect.time_ms for effect in paid]
+    when = " to ".join(dict.fromkeys(map(format_time, (min(times), max(times)))))
+    spent = session.coins(sum(int(effect.amount or 0) for effect in paid))
+    return f"{counted(len(paid), 'row')}, {spent} in all, at {when}"
+
+
+def _lines_of(file: PayoutFile, keys: Container[str]) -> str | None:
+    if not (lines := [str(row.line) for row in file.rows if row.key in keys]):
+        return None
+    listed = ", ".join(lines[:_LINES_LISTED]) + (", ..." if len(lines) > _LINES_LISTED else "")
+    return f"{counted(len(lines), 'row')}: line {listed}"
+
+
+def _namesakes(session: Session, address: str, run: str) -> list[str]:
+    """Keys belong to one sender, so a run that is finished from another account pays again."""
+    others = {other: name for other, name in session.client.names.own.items() if other != address}
+    return [
+        f"{name} also has a run named {run}. Whatever that one paid does not count here."
+        for other, name in others.items()
+        if session.client.api.lease(other, lease_resource(run))
+    ]
