@@ -28,7 +28,6 @@ from chain.transaction import has_good_signature
 class BadBlock(Exception):
     def __init__(self, height: int, fault: str) -> None:
         super().__init__(f"height {height}: {fault}")
-        self.height = height
 
 
 class Round(Struct, frozen=True):
@@ -88,6 +87,8 @@ class Tip:
         height, time_ms = self.newest.header.height + 1, block.header.time_ms
         if not is_signed_by_validator(block, self.genesis):
             raise BadBlock(height, "the validator did not sign this header")
+        if height == 1 and block.header.chain_id != self.newest.hash:
+            raise BadBlock(0, "the genesis header is not the one that the blocks name")
         if time_ms < self.newest.header.time_ms:
             raise BadBlock(height, "its time is before its parent's")
         if len(block.entries) > MAX_BLOCK_TRANSACTIONS:

@@ -24,7 +24,7 @@ from chain.tip import BadBlock
 from chain.transaction import parse_transaction
 from node.config import read_config
 from node.errors import BadInput, NodeError
-from node.export import read_export, write_export
+from node.export import read_export, save_export, write_export
 from node.lifecycle import create_chain, open_node, run_until_signalled
 from node.parts import Parts
 from node.replay import Progress, rebuild_store, replayed, source_of, verify_store
@@ -138,6 +138,10 @@ def verify(directory: DataDirectory, path: Path | None, chain_id: str | None) ->
         else:
             with DataDirectory(path).reading() as store:
                 verify_store(store, progress)
+                try:
+                    DataDirectory(path).validator_key(store.genesis)
+                except (NodeError, OSError):
+                    click.echo("Warning: it lacks its validator's key, so it cannot run.", err=True)
                 genesis, height = store.genesis, store.tip_height()
     found = genesis.chain_id.hex()
     if chain_id is not None and chain_id.strip().lower() != found:
@@ -156,7 +160,7 @@ def backup(directory: DataDirectory, destination: Path) -> None:
         click.echo(
             f"Backed up to {destination}, final to height {final_height(store.tip_height())}."
         )
-    click.echo("It holds the validator's key, so keep it private.")
+    click.echo("It holds the validator's key, so keep it private. `lull-node verify` checks it.")
 
 
 @cli.command()
@@ -166,9 +170,13 @@ def export(directory: DataDirectory, out: Path | None) -> None:
     """Write the blocks for an auditor, with no private key."""
     if out.exists() if out else sys.stdout.isatty():
         raise BadInput("An export is binary and never overwrites. Name a new file with --out.")
-    with directory.reading() as store, click.open_file(out or "-", "xb" if out else "wb") as file:
-        write_export(source_of(store), file)
-        click.echo(f"Exported the blocks to height {store.tip_height()}.", err=True)
+    with directory.reading() as store:
+        source = source_of(store)
+        if out:
+            save_export(source, out)
+        else:
+            write_export(source, sys.stdout.buffer)
+    click.echo(f"Exported the blocks to height {source.tip_height}.", err=True)
 
 
 @cli.command()

@@ -43,9 +43,13 @@ class Door:
         items = [self._parse(raw) for raw in raws]
         transactions = [item for item in items if isinstance(item, Transaction)]
         checks = self._signatures.start(transactions)
-        async with self._line:
-            verdicts = [verdict for check in checks for verdict in await check.verdicts()]
-            admitted = iter(self._admit(transactions, verdicts, offer or self._pool.offer))
+        try:
+            async with self._line:
+                verdicts = [verdict for check in checks for verdict in await check.verdicts()]
+                admitted = iter(self._admit(transactions, verdicts, offer or self._pool.offer))
+        finally:
+            for check in checks:
+                check.is_wanted = False
         return [item if isinstance(item, Refusal) else next(admitted) for item in items]
 
     def _parse(self, raw: bytes) -> Transaction | Refusal:
@@ -65,7 +69,7 @@ class Door:
         self, transactions: Sequence[Transaction], verdicts: Sequence[int], offer: Offer
     ) -> list[Attempt | Refusal]:
         """Not async, so nothing enters inside a batch and a full pool stays full to its end."""
-        now = trio.current_time()
+        now, size_before = trio.current_time(), len(self._pool)
         maybe_known = self._tracker.maybe_known([each.hash for each in transactions])
         answers: list[Attempt | Refusal] = []
         for transaction, is_signed in zip(transactions, verdicts, strict=True):
@@ -74,13 +78,13 @@ class Door:
             elif transaction.hash in maybe_known and (refusal := self._duplicate(transaction)):
                 answers.append(refusal)
             elif offer(attempt := Attempt(transaction, admitted_at=now)):
+                if len(self._pool) == size_before + 1:  # Once, at the first to enter.
+                    self._wakeup.signal("submit")
                 maybe_known.add(transaction.hash)
                 answers.append(attempt)
             else:
                 detail = f"The pool holds its limit of {CAPACITY:,}. Send this again shortly."
                 answers.append(Refusal("pool_full", detail))
-        if self._pool:
-            self._wakeup.signal("submit")
         return answers
 
     def _duplicate(self, transaction: Transaction) -> Refusal | None:

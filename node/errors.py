@@ -1,5 +1,9 @@
 """What the node tells an operator, and what it tells a client."""
 
+import logging
+import sqlite3
+
+from chain.display import printable
 from chain.wire import Receipt
 
 STATUS_BY_CODE = {
@@ -51,3 +55,12 @@ class Refusal(Exception):
 
 class HangUp(Exception):
     """Close the client's connection without another word."""
+
+
+STORE_FAILURES = (sqlite3.Error, OSError, NodeError)
+
+
+def store_failed(error: Exception) -> Refusal:
+    """The cause goes to the operator's log, and not to the client."""
+    logging.getLogger(__name__).error("The store failed a request: %s", printable(str(error)))
+    return Refusal("storage_failed", "The node's store failed. Its log says why.")

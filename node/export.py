@@ -1,6 +1,8 @@
 """A chain as a CBOR sequence: a preface, then one item for each block. It holds no secret."""
 
+import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import IO, Any
 
 import cbor2
@@ -30,6 +32,17 @@ class _Item(Record, frozen=True):
     header: bytes
     signature: bytes
     entries: list[tuple[bytes, str]]
+
+
+def save_export(source: Source, path: Path) -> None:
+    with path.open("xb") as file:
+        try:
+            write_export(source, file)
+            file.flush()
+            os.fsync(file.fileno())
+        except BaseException:
+            path.unlink()
+            raise
 
 
 def write_export(source: Source, file: IO[bytes]) -> None:

@@ -28,6 +28,7 @@ class Ledger:
         final = final_height(tip_height)
         last_final = [self.store.header(height) for height in range(max(0, final - 1), final + 1)]
         self.final = last_final[-1]
+        self.store.check_log(self.final)
         try:
             tree = self.store.state_tree(self.final.header.state_size)
             self.tip = Tip(self.genesis, last_final, self.store, tree)

@@ -23,6 +23,7 @@ from node.http.app import Application
 from node.http.endpoint import Endpoint, open_endpoint
 from node.http.limits import MAX_CONNECTIONS
 from node.http.server import Server
+from node.ledger import Ledger
 from node.parts import Parts, start_parts
 from node.store.chain_store import Store
 from node.store.directory import DataDirectory
@@ -68,9 +69,11 @@ def open_node(
             stack.enter_context(endpoint.socket)
         if reset:
             _start_afresh(directory)
+        store = stack.enter_context(directory.writing())
         if promote:
+            Ledger(store)  # A backup that cannot run stays a backup.
             directory.promote()
-        yield Opened(directory, stack.enter_context(directory.writing()), key, settings, endpoint)
+        yield Opened(directory, store, key, settings, endpoint)
 
 
 async def run_node(

@@ -1,6 +1,5 @@
 """Turns drained transactions into a signed block, leaving out what must not be stored."""
 
-import sqlite3
 from collections.abc import Sequence
 
 import trio
@@ -14,13 +13,13 @@ from chain.tip import Round, Tip
 from chain.transaction import Transaction
 from node.attempt import Attempt
 from node.clock import Clock
-from node.errors import NodeError
+from node.errors import STORE_FAILURES
 
 FREE_FAILURE_BUDGET = 20_000
 FREE_FAILURES_PER_SECOND = 1
 
 # These say nothing about the transaction that met them. They stop the node instead.
-_NOT_POISON = (sqlite3.Error, OSError, MemoryError, NodeError)
+_NOT_POISON = (*STORE_FAILURES, MemoryError)
 
 
 class Drop(Struct, frozen=True):

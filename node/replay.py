@@ -1,7 +1,7 @@
 """Runs a chain again from genesis, into a scratch store. `verify` and `rebuild` rest on this."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import zip_longest
 from sqlite3 import DatabaseError
 
@@ -11,9 +11,8 @@ from chain.block import Block, genesis_block
 from chain.finality import final_height
 from chain.genesis import Genesis
 from chain.tip import BadBlock, Round, Tip
-from node.errors import NodeError
-from node.store.chain_store import Damaged, Store
-from node.store.database import POSITIONS_PER_BLOCK
+from node.store.chain_store import REBUILD, RESTORE, Damaged, Store
+from node.store.database import POSITIONS_PER_BLOCK, page_fault
 
 Progress = Callable[[int, int], None]
 
@@ -40,9 +39,14 @@ class Source(Struct, frozen=True):
 
 
 def source_of(store: Store) -> Source:
+    def read(height: int) -> Block:
+        try:
+            return store.block(height)
+        except DatabaseError as error:
+            raise Damaged(f"at height {height}: the block cannot be read ({error})") from None
+
     tip_height = store.tip_height()
-    blocks = map(store.block, range(1, tip_height + 1))
-    return Source(store.genesis, store.openings(), tip_height, blocks)
+    return Source(store.genesis, store.openings(), tip_height, map(read, range(1, tip_height + 1)))
 
 
 @contextmanager
@@ -65,33 +69,56 @@ def replayed(source: Source, progress: Progress) -> Iterator[Store]:
 
 
 def verify_store(store: Store, progress: Progress) -> None:
-    with replayed(source_of(store), progress) as scratch:
+    with _replayed_store(store, progress) as scratch:
+        schema = "SELECT name, sql FROM sqlite_master"
+        if odd := set(store.db.execute(schema)) ^ set(scratch.db.execute(schema)):
+            raise Damaged(
+                f"in its schema: {min(name for name, _ in odd)} is missing or altered", REBUILD
+            )
         faults = [fault for table in _TABLES if (fault := _first_difference(table, store, scratch))]
     if faults:
         height, table = min(faults)
-        raise Damaged(f"at height {height}: its {table} table differs from what the blocks give")
-    if (verdict := store.db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-        raise Damaged(f"in its pages or indexes: {verdict}")
+        raise Damaged(f"at height {height}: its {table} table differs from the blocks", REBUILD)
+    if broken := page_fault(store.db):
+        raise Damaged(f"in its pages or indexes: {broken}", REBUILD)
 
 
 def rebuild_store(store: Store, progress: Progress) -> None:
     """The store is replaced in one step at the very end, so a failure leaves it as it was."""
-    source = source_of(store)
-    logged = 0
-    with suppress(DatabaseError):  # The log may be the very thing that is damaged.
-        (logged,) = store.db.execute("SELECT count(*) - 1 FROM log").fetchone()
-    if logged > final_height(source.tip_height):
-        raise NodeError(
-            f"The blocks end at height {source.tip_height}, yet height {logged} was final, so "
-            "blocks are missing. A rebuild would undo final payments. Restore a backup instead."
-        )
-    with replayed(source, progress) as scratch:
+    with _replayed_store(store, progress) as scratch:
         with scratch.writing(), suppress(DatabaseError):  # No part of the chain: keep if readable.
             notes = store.db.execute("SELECT * FROM notes")
             scratch.db.executemany("INSERT INTO notes VALUES (?, ?)", notes)
             poison = store.db.execute("SELECT * FROM quarantine")
             scratch.db.executemany("INSERT INTO quarantine VALUES (?, ?, ?, ?, ?)", poison)
         store.replace_with(scratch.db)
+
+
+@contextmanager
+def _replayed_store(store: Store, progress: Progress) -> Iterator[Store]:
+    with ExitStack() as stack:
+        try:
+            _check_no_block_is_missing(store)
+            scratch = stack.enter_context(replayed(source_of(store), progress))
+        except BadBlock as error:
+            raise Damaged(f"at {error}", RESTORE) from None
+        except Damaged as error:
+            raise Damaged(error.fault, RESTORE) from None
+        yield scratch
+
+
+def _check_no_block_is_missing(store: Store) -> None:
+    """Blocks cut from the top leave a sound chain, whose rebuild would undo final payments."""
+    tip_height = store.tip_height()
+    beyond = final_height(tip_height) + 1
+    # Two tables must agree, since either may be the very thing that is damaged.
+    query = (
+        "SELECT EXISTS (SELECT 1 FROM log WHERE height = ?) "
+        f"AND EXISTS (SELECT 1 FROM hashes WHERE {_HEIGHT_OF_POSITION} = ?)"
+    )
+    with suppress(DatabaseError):
+        if store.db.execute(query, (beyond, beyond)).fetchone()[0]:
+            raise Damaged(f"at height {tip_height + 1}: the block is missing")
 
 
 def _check_supply(made: Round) -> None:
@@ -108,9 +135,12 @@ def _first_difference(table: str, store: Store, scratch: Store) -> tuple[int, st
     key, height = _TABLES[table]
     rows = f"SELECT CAST(coalesce({height}, 0) AS INTEGER), * FROM {table}"
     in_order = f"{rows} ORDER BY {key}"
-    pairs = zip_longest(store.db.execute(in_order), scratch.db.execute(in_order))
-    if all(found == expected for found, expected in pairs):
-        return None
+    try:
+        pairs = zip_longest(store.db.execute(in_order), scratch.db.execute(in_order))
+        if all(found == expected for found, expected in pairs):
+            return None
+    except DatabaseError as error:
+        raise Damaged(f"in its {table} table, which cannot be read ({error})", REBUILD) from None
     # Only now pay for sorting by height, after which the first mismatch is the lowest.
     by_height = f"{rows} ORDER BY 1, {key}"
     pairs = zip_longest(store.db.execute(by_height), scratch.db.execute(by_height))

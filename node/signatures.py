@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 class Check:
     def __init__(self, transactions: Sequence[Transaction]) -> None:
         self.transactions = transactions
+        self.is_wanted = True  # Until its request is cancelled.
         self._verdicts = b""
         self._done = trio.Event()
 
@@ -64,26 +65,31 @@ class SignatureChecker:
 
     def _least_busy(self) -> "_Worker":
         self._workers = [worker for worker in self._workers if not worker.has_stopped]
-        if len(self._workers) < self._cores and all(worker.owed for worker in self._workers):
+        if len(self._workers) < self._cores and all(worker.load for worker in self._workers):
             self._workers.append(_Worker())
             self._nursery.start_soon(self._workers[-1].run)
-        return min(self._workers, key=lambda worker: len(worker.owed))
+        return min(self._workers, key=lambda worker: worker.load)
 
 
 class _Worker:
     """Checks are written ahead of their turn, so the process works on while the node commits."""
 
     def __init__(self) -> None:
-        self.owed: deque[Check] = deque()
         self.has_stopped = False
-        self._give, self._given = trio.open_memory_channel[Check](math.inf)
+        self._unwritten: deque[Check] = deque()
+        self._written: deque[Check] = deque()
+        self._has_more = trio.Semaphore(0)
         self._timer = trio.CancelScope(relative_deadline=STALL_SECONDS)
 
+    @property
+    def load(self) -> int:
+        return len(self._unwritten) + len(self._written)
+
     def give(self, check: Check) -> None:
-        if not self.owed:
+        if not self.load:
             self._timer.relative_deadline = STALL_SECONDS
-        self.owed.append(check)
-        self._give.send_nowait(check)
+        self._unwritten.append(check)
+        self._has_more.release()
 
     async def run(self) -> None:
         """Until the process is idle, stalls or dies. Whatever it still owes is checked inline."""
@@ -93,8 +99,9 @@ class _Worker:
         except* (OSError, trio.BrokenResourceError):
             log.warning("A signature worker was lost. The next large batch starts another.")
         self.has_stopped = True
-        for check in self.owed:
-            check.finish_inline()
+        for check in (*self._written, *self._unwritten):
+            if check.is_wanted:
+                check.finish_inline()
             await trio.lowlevel.checkpoint()
 
     async def _run_process(self) -> None:
@@ -118,23 +125,24 @@ class _Worker:
                     await process.wait()
 
     async def _write(self, stream: trio.SocketStream) -> None:
-        async for check in self._given:
-            frame = encode(
-                [
-                    (each.sender, each.signature, SIGNING_PREFIX + each.payload)
-                    for each in check.transactions
-                ]
-            )
-            await stream.send_all(len(frame).to_bytes(4) + frame)
+        while True:
+            await self._has_more.acquire()
+            if (check := self._unwritten.popleft()).is_wanted:
+                self._written.append(check)
+                signed = check.transactions
+                frame = encode(
+                    [(t.sender, t.signature, SIGNING_PREFIX + t.payload) for t in signed]
+                )
+                await stream.send_all(len(frame).to_bytes(4) + frame)
 
     async def _read(self, stream: trio.SocketStream) -> None:
         verdicts = b""
         while data := await stream.receive_some():
             verdicts += data
-            while self.owed and len(verdicts) >= (count := len(self.owed[0].transactions)):
-                self.owed.popleft().finish(verdicts[:count])
+            while self._written and len(verdicts) >= (count := len(self._written[0].transactions)):
+                self._written.popleft().finish(verdicts[:count])
                 verdicts = verdicts[count:]
-            self._timer.relative_deadline = STALL_SECONDS if self.owed else IDLE_SECONDS
+            self._timer.relative_deadline = STALL_SECONDS if self.load else IDLE_SECONDS
         raise trio.BrokenResourceError
 
 

@@ -53,7 +53,7 @@ class StaticQuery(Struct):
     name: Literal["explorer.css", "live.js", "icon.svg"]
 
 
-@routes.get("/")
+@routes.get("/", is_bulky=True)
 async def front_page(call: Call) -> Response:
     return _front("front.html", call)
 
@@ -69,7 +69,7 @@ async def live_part(call: Call, query: LiveQuery) -> Response:
     return _front("live.html", call)
 
 
-@routes.get("/block/{height}")
+@routes.get("/block/{height}", is_bulky=True)
 async def block_page(call: Call, query: BlockPageQuery) -> Response:
     def values() -> dict[str, object]:
         block = views.block(call.node, block_or_refuse(call.node, query.height))
@@ -95,14 +95,14 @@ async def transaction_page(call: Call, query: HashQuery) -> Response:
     return _page("transaction.html", call.node, values)
 
 
-@routes.get("/tx/{hash}/receipt")
+@routes.get("/tx/{hash}/receipt", is_bulky=True)
 async def receipt_download(call: Call, query: HashQuery) -> Response:
     _, proof = call.node.prover.receipt(find_or_refuse(call.node, query.hash))
     name = f'attachment; filename="{query.hash[:16]}.receipt"'
     return Response(proof, 200, {**PAGE_HEADERS, "content-disposition": name}, CBOR)
 
 
-@routes.get("/account/{address}")
+@routes.get("/account/{address}", is_bulky=True)
 async def account_page(call: Call, query: AccountPageQuery) -> Response:
     node, store = call.node, call.node.ledger.store
 

@@ -60,7 +60,7 @@ async def get_account(call: Call, query: AccountQuery) -> wire.Account:
     return views.account(call.node, parse_address(query.address))
 
 
-@routes.get("/v1/accounts/{address}/history")
+@routes.get("/v1/accounts/{address}/history", is_bulky=True)
 async def get_history(call: Call, query: HistoryQuery) -> wire.Page[wire.Entry]:
     """The permanent outcomes of what an account sent, and the transfers that reached it."""
     ledger, public = call.node.ledger, parse_address(query.address)
@@ -78,8 +78,9 @@ async def get_effects(call: Call, query: EffectsQuery) -> wire.Page[wire.Effect]
     store, sender = call.node.ledger.store, parse_address(query.address)
     if query.key:
         return wire.Page(list(map(_effect, queries.effects_by_key(store, sender, query.key))), None)
-    places = queries.effects(store, sender, query.prefix, query.after, query.limit + 1)
-    return views.page(list(map(_effect, places)), query.limit, lambda effect: effect.key)
+    async with call.quotas.bulk_turn():
+        places = queries.effects(store, sender, query.prefix, query.after, query.limit + 1)
+        return views.page(list(map(_effect, places)), query.limit, lambda effect: effect.key)
 
 
 @routes.get("/v1/accounts/{address}/leases")
@@ -94,7 +95,7 @@ async def get_leases(call: Call, query: LeasesQuery) -> wire.Page[wire.Lease]:
     return views.page(items, query.limit, lambda lease: lease.resource)
 
 
-@routes.get("/v1/accounts/{address}/grants")
+@routes.get("/v1/accounts/{address}/grants", is_bulky=True)
 async def get_grants(call: Call, query: GrantsQuery) -> wire.Page[wire.Grant]:
     """Every lease that an account has acquired, by token."""
     store, sender = call.node.ledger.store, parse_address(query.address)

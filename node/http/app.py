@@ -1,8 +1,7 @@
 """The ASGI application: guard, route, read, call, answer."""
 
-import logging
-import sqlite3
 from collections.abc import Iterator, Mapping
+from contextlib import nullcontext
 from functools import cache
 from typing import Any, get_origin, get_type_hints
 from urllib.parse import parse_qsl
@@ -13,21 +12,17 @@ from starlette.responses import Response
 from starlette.routing import compile_path
 from starlette.types import Receive, Scope, Send
 
-from chain.display import printable
 from chain.encoding import Malformed
-from node.errors import HangUp, Refusal
+from node.errors import STORE_FAILURES, HangUp, Refusal, store_failed
 from node.explorer import pages
 from node.http import accounts, blocks, dev, events, limits, openapi, proofs, transactions
 from node.http.guard import Guard
-from node.http.limits import Holdings, Quota
-from node.http.routing import Call, Quotas, Route
+from node.http.limits import Holdings, Quotas
+from node.http.routing import Call, Route
 from node.http.views import refusal_response, respond
 from node.parts import Parts
-from node.store.chain_store import Damaged
 
 _LINGER_SECONDS = 2
-
-log = logging.getLogger(__name__)
 
 
 class Application:
@@ -38,11 +33,7 @@ class Application:
         api += [*proofs.routes, *(dev.routes if node.dev else [])]
         self.routes = [*api, *openapi.routes_describing(api), *pages.routes]
         self._patterns = [(compile_path(route.path)[0], route) for route in self.routes]
-        self.quotas = Quotas(
-            waiters=Quota(limits.MAX_WAITERS, "waiting requests"),
-            streams=Quota(limits.MAX_STREAMS, "event streams"),
-            held_bytes=Quota(limits.MAX_HELD_BYTES, "bytes in large requests and answers"),
-        )
+        self._quotas = Quotas()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Raises `HangUp` when the connection is to be cut."""
@@ -51,7 +42,7 @@ class Application:
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
         body = _Body(receive)
         with Holdings() as holdings:
-            call = Call(self._node, scope["scheme"], headers, self.quotas, holdings)
+            call = Call(self._node, scope["scheme"], headers, self._quotas, holdings)
             try:
                 response = await self._answer(scope, call, body)
             except Refusal as refusal:
@@ -72,14 +63,14 @@ class Application:
         content = await body.read(route.max_body_bytes, call)
         try:
             arguments = _arguments(route, path_values, scope["query_string"], content)
-            response = respond(await route.handler(call, **arguments), call.status)
+            async with self._quotas.bulk_turn() if route.is_bulky else nullcontext():
+                response = respond(await route.handler(call, **arguments), call.status)
         except Malformed as error:
             raise Refusal("malformed", f"The request cannot be used: {error}.") from None
-        except (sqlite3.Error, OSError, Damaged) as error:
-            log.error("The store failed a request: %s", printable(str(error)))
-            raise Refusal("storage_failed", "The node's store failed. Its log says why.") from None
+        except STORE_FAILURES as error:
+            raise store_failed(error) from None
         if route.method == "GET" and len(response.body) > limits.SMALL_BYTES:
-            call.holdings.take(call.quotas.held_bytes, len(response.body))
+            call.holdings.take(call.quotas.answer_bytes, len(response.body))
         return response
 
     def _route(self, method: str, path: str) -> tuple[Route, Mapping[str, str]]:
@@ -114,7 +105,7 @@ class _Body:
                     return bytes(content)
                 content += (chunk := await self.next_chunk())
                 if len(content) > limits.SMALL_BYTES:
-                    call.holdings.take(call.quotas.held_bytes, len(chunk))
+                    call.holdings.take(call.quotas.request_bytes, len(chunk))
             raise Refusal("too_large", f"This route takes a body of at most {limit:,} bytes.")
         raise Refusal("too_slow", f"The body took over {limits.BODY_SECONDS} seconds to arrive.")
 

@@ -25,7 +25,7 @@ async def get_status(call: Call) -> wire.Status:
     return views.status(call.node)
 
 
-@routes.get("/v1/blocks/{height}")
+@routes.get("/v1/blocks/{height}", is_bulky=True)
 async def get_block(call: Call, query: BlockQuery) -> wire.Block:
     """A block, with each transaction's outcome at its position there."""
     return views.block(call.node, block_or_refuse(call.node, query.height))

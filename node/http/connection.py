@@ -38,6 +38,7 @@ class Connection:
         self._life = trio.CancelScope(relative_deadline=limits.HEADERS_SECONDS)
         self._is_idle = True
         self._is_closing = False
+        self._has_left = False
         self._unsent = b""
 
     async def run(self, config: Config, context: WorkerContext) -> None:
@@ -51,18 +52,27 @@ class Connection:
                 self._http = _Http1(
                     app, config, context, tasks, state, is_tls, *addresses, self._act
                 )
-                with suppress(trio.BrokenResourceError):
-                    while data := await self._stream.receive_some(_CHUNK_BYTES):
-                        await self._http.handle(RawData(bytes(data)))
-                    await self._http.handle(RawData(b""))
-                # A client that closed only its sending half may still want a quick answer.
-                self.close_when_idle()
-                self._life.relative_deadline = LAST_ANSWER_SECONDS
+                # Read by another task, which sees the client leave even while Hypercorn is busy.
+                put, chunks = trio.open_memory_channel[bytes](1)
+                tasks.spawn(self._read, put)
+                async for chunk in chunks:
+                    await self._http.handle(RawData(chunk))
+                    if not chunk:
+                        self.close_when_idle()
 
     def close_when_idle(self) -> None:
         self._is_closing = True
         if self._is_idle:
             self._life.cancel()
+
+    async def _read(self, put: trio.MemorySendChannel[bytes]) -> None:
+        with suppress(trio.BrokenResourceError):
+            while data := await self._stream.receive_some(_CHUNK_BYTES):
+                await put.send(bytes(data))
+        # A client that closed only its sending half may still want a quick answer.
+        self._has_left = True
+        self._life.relative_deadline = LAST_ANSWER_SECONDS
+        await put.send(b"")
 
     async def _run_request(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
@@ -79,10 +89,10 @@ class Connection:
                 await self._send(data)
             case Updated(idle):
                 self._is_idle = idle
-                if not self._is_closing:
-                    self._life.relative_deadline = limits.HEADERS_SECONDS if idle else math.inf
-                elif idle:
+                if idle and self._is_closing:
                     self._life.cancel()
+                elif not self._has_left:
+                    self._life.relative_deadline = limits.HEADERS_SECONDS if idle else math.inf
             case Closed():
                 self._life.cancel()
 

@@ -1,6 +1,6 @@
 """Routes that only a dev chain has."""
 
-from typing import Annotated
+from typing import Annotated, cast
 
 from msgspec import Meta, Struct
 
@@ -9,7 +9,6 @@ from chain.address import parse_address
 from chain.amounts import parse_payable
 from chain.encoding import Uint
 from node.dev.controls import DevControls
-from node.errors import Refusal
 from node.http import views
 from node.http.routing import Address, Call, Routes
 
@@ -102,6 +101,4 @@ async def faults(call: Call, body: Fault) -> dict[str, int]:
 
 
 def _controls(call: Call) -> DevControls:
-    if call.node.dev is None:
-        raise Refusal("not_found", "Only a dev chain has dev controls.")
-    return call.node.dev
+    return cast(DevControls, call.node.dev)  # These routes are served only where it is set.

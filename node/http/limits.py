@@ -1,7 +1,11 @@
 """What one client, and all of them together, may hold."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from types import TracebackType
 from typing import Self
+
+import trio
 
 from chain.transaction import MAX_TRANSACTION_BYTES
 from chain.wire import MAX_BATCH_TRANSACTIONS
@@ -12,7 +16,11 @@ MAX_JSON_BYTES = 1024
 MAX_CONNECTIONS = 1000
 MAX_WAITERS = 500
 MAX_STREAMS = 100
-MAX_HELD_BYTES = 32 * 2**20  # Of all large requests and answers together.
+MAX_HEADER_BYTES = 65_536
+# Each of these is for all requests together.
+MAX_BATCH_ITEMS = 30_000
+MAX_REQUEST_BYTES = 32 * 2**20
+MAX_ANSWER_BYTES = 32 * 2**20
 SMALL_BYTES = 8192  # Below this nothing is counted, so a lone payment always gets through.
 
 HEADERS_SECONDS = 5  # Also how long a connection may idle between requests.
@@ -26,6 +34,27 @@ class Quota:
         self.limit = limit
         self.what = what
         self.used = 0
+
+
+class Quotas:
+    def __init__(self) -> None:
+        self.waiters = Quota(MAX_WAITERS, "waiting requests")
+        self.streams = Quota(MAX_STREAMS, "event streams")
+        self.batch_items = Quota(MAX_BATCH_ITEMS, "items in open batches")
+        self.request_bytes = Quota(MAX_REQUEST_BYTES, "bytes in large requests")
+        self.answer_bytes = Quota(MAX_ANSWER_BYTES, "bytes in large answers")
+        self._bulk_line = trio.StrictFIFOLock()
+        self._rested_at = trio.current_time()
+
+    @asynccontextmanager
+    async def bulk_turn(self) -> AsyncIterator[None]:
+        """Long reads go one at a time with a rest between, so that no crowd holds up payments."""
+        async with self._bulk_line:
+            await trio.sleep_until(self._rested_at)
+            began = trio.current_time()
+            yield
+            now = trio.current_time()
+            self._rested_at = now + (now - began) / 2
 
 
 class Holdings:

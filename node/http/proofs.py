@@ -39,7 +39,7 @@ async def get_genesis(call: Call) -> wire.Genesis:
     return wire.Genesis(chain_id=ledger.chain_id.hex(), header=encode(ledger.genesis).hex())
 
 
-@routes.get("/v1/transactions/{hash}/proof")
+@routes.get("/v1/transactions/{hash}/proof", is_bulky=True)
 async def get_receipt_file(call: Call, query: HashQuery) -> wire.Proof:
     """The receipt file of a transaction whose outcome is permanent and final."""
     height, proof = call.node.prover.receipt(find_or_refuse(call.node, query.hash))

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 from msgspec import Meta, Struct
 
 from chain.wire import MAX_PAGE_ITEMS, MAX_WAIT_SECONDS
-from node.http.limits import MAX_JSON_BYTES, Holdings, Quota
+from node.http.limits import MAX_JSON_BYTES, Holdings, Quotas
 from node.parts import Parts
 
 JSON = "application/json"
@@ -20,12 +20,6 @@ Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE_ITEMS)]
 Wait = Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait.")]
 
 Handler = TypeVar("Handler", bound=Callable[..., Awaitable[object]])
-
-
-class Quotas(Struct, frozen=True):
-    waiters: Quota
-    streams: Quota
-    held_bytes: Quota
 
 
 class Call(Struct):
@@ -52,15 +46,16 @@ class Call(Struct):
 class Route:
     """A handler takes the `Call`, then `query` (the path's and query's values) and `body`."""
 
-    method: str
     path: str
     handler: Callable[..., Awaitable[object]]
     query: type[Struct] | None
     body: type | None
     answer: Any
-    answer_type: str
-    statuses: tuple[int, ...]
-    max_body_bytes: int
+    method: str
+    answer_type: str = JSON
+    statuses: tuple[int, ...] = (200,)
+    max_body_bytes: int = MAX_JSON_BYTES
+    is_bulky: bool = False
 
     @property
     def body_type(self) -> str:
@@ -68,21 +63,22 @@ class Route:
 
 
 class Routes(list[Route]):
-    def get(self, path: str, answer_type: str = JSON) -> Callable[[Handler], Handler]:
-        return self._add("GET", path, answer_type, (200,), MAX_JSON_BYTES)
+    def get(
+        self, path: str, answer_type: str = JSON, is_bulky: bool = False
+    ) -> Callable[[Handler], Handler]:
+        """A bulky route may read a whole block or page, and so waits for its turn."""
+        return self._adder(path, method="GET", answer_type=answer_type, is_bulky=is_bulky)
 
     def post(
         self, path: str, max_body_bytes: int = MAX_JSON_BYTES, statuses: tuple[int, ...] = (200,)
     ) -> Callable[[Handler], Handler]:
-        return self._add("POST", path, JSON, statuses, max_body_bytes)
+        return self._adder(path, method="POST", max_body_bytes=max_body_bytes, statuses=statuses)
 
-    def _add(
-        self, method: str, path: str, answer_type: str, statuses: tuple[int, ...], max_bytes: int
-    ) -> Callable[[Handler], Handler]:
-        def register(handler: Handler) -> Handler:
+    def _adder(self, path: str, **options: Any) -> Callable[[Handler], Handler]:
+        def add(handler: Handler) -> Handler:
             types = inspect.get_annotations(handler)
             shapes = types.get("query"), types.get("body"), types["return"]
-            self.append(Route(method, path, handler, *shapes, answer_type, statuses, max_bytes))
+            self.append(Route(path, handler, *shapes, **options))
             return handler
 
-        return register
+        return add

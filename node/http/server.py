@@ -27,7 +27,10 @@ class Server:
         self._tls = tls
         self._context = WorkerContext(max_requests=None)
         self._config = Config.from_mapping(
-            errorlog=log, include_server_header=False, keep_alive_max_requests=2**62
+            errorlog=log,
+            include_server_header=False,
+            keep_alive_max_requests=2**62,
+            h11_max_incomplete_size=limits.MAX_HEADER_BYTES,
         )
         self._connections: set[Connection] = set()
         self._being_turned_away = 0

@@ -49,7 +49,8 @@ async def submit_transaction(call: Call, query: WaitQuery, body: bytes) -> wire.
 async def submit_batch(call: Call, query: WaitQuery, body: bytes) -> wire.BatchResults:
     """Submit a CBOR array of transactions. They enter in order, with nothing in between."""
     call.count_as_waiter(query.wait)
-    answers = await call.node.door.submit(parse_batch(body))
+    call.holdings.take(call.quotas.batch_items, len(raws := parse_batch(body)))
+    answers = await call.node.door.submit(raws)
     call.node.reporter.refusals.update(each.code for each in answers if isinstance(each, Refusal))
     admitted = [each for each in answers if isinstance(each, Attempt)]
     await call.node.waiters.until_settled(admitted, query.wait)
@@ -72,7 +73,7 @@ async def get_transaction(call: Call, query: TransactionQuery) -> wire.Receipt:
     return receipt
 
 
-@routes.get("/v1/pool")
+@routes.get("/v1/pool", is_bulky=True)
 async def get_pool(call: Call, query: PoolQuery) -> wire.Page[wire.Fields]:
     """What is queued, in order."""
     pool = call.node.pool

@@ -8,7 +8,7 @@ from typing import Self
 from msgspec.structs import astuple
 
 from chain.block import Block, Entry, SignedHeader, genesis_block, parse_header, with_entries
-from chain.encoding import decode, encode
+from chain.encoding import conform, decode, encode
 from chain.execution import token_of
 from chain.genesis import Genesis, opening_accounts
 from chain.merkle import Tree, leaf_hash, node_hash
@@ -27,12 +27,14 @@ ACCOUNT_COLUMNS = "slot, public, balance, nonce"
 LEASE_COLUMNS = "slot, sender, resource, holder, lease_id, token, expires_ms"
 
 
+ASK_VERIFY = "`lull-node verify` tells where, and what will mend it."
+REBUILD = "The blocks are sound, so stop the node and run `lull-node rebuild`."
+RESTORE = "A block cannot be made again, so restore a backup."
+
+
 class Damaged(NodeError):
-    def __init__(self, fault: str) -> None:
-        super().__init__(
-            f"The store is damaged {fault}. `lull-node verify` tells where. If the blocks are "
-            "sound, `lull-node rebuild` mends the rest; if not, restore a backup."
-        )
+    def __init__(self, fault: str, remedy: str = ASK_VERIFY) -> None:
+        super().__init__(f"The store is damaged {fault}. {remedy}")
         self.fault = fault
 
 
@@ -77,7 +79,7 @@ class Store:
         if not (row := self.db.execute(query, (height,)).fetchone()):
             raise Damaged(f"at height {height}: the block is missing")
         with _decoding(height):
-            return parse_header(*row)
+            return parse_header(*conform(row, tuple[bytes, bytes]))
 
     def block(self, height: int) -> Block:
         first = height * POSITIONS_PER_BLOCK
@@ -89,7 +91,8 @@ class Store:
 
     def entry(self, position: int) -> Entry:
         query = "SELECT raw, outcome FROM entries WHERE position = ?"
-        row = self.db.execute(query, (position,)).fetchone()
+        if not (row := self.db.execute(query, (position,)).fetchone()):
+            raise Damaged(f"in an index, which names a transaction at {position!r:.30}")
         with _decoding(position // POSITIONS_PER_BLOCK):
             return Entry(parse_transaction(row[0]), Outcome(row[1]))
 
@@ -116,6 +119,20 @@ class Store:
         row = self.db.execute("SELECT subtrees FROM log WHERE height = ?", (height,)).fetchone()
         with _decoding(height):
             return bytes(row[0][32 * level : 32 * level + 32])
+
+    def check_log(self, final: SignedHeader) -> None:
+        """A checkpoint signed over a damaged log would stand for ever as evidence of a fork."""
+        height, size = final.header.height, final.header.height + 1
+        (logged,) = self.db.execute("SELECT max(height) FROM log").fetchone()
+        is_sound = logged == height and self.log_subtree(0, height) == leaf_hash(final.hash)
+        for level in range(1, size.bit_length()):
+            if (
+                is_sound and (index := (size >> level) - 1) % 2 == 0
+            ):  # A peak, which the root is made of.
+                halves = (self.log_subtree(level - 1, 2 * index + side) for side in (0, 1))
+                is_sound = self.log_subtree(level, index) == node_hash(*halves)
+        if not is_sound:
+            raise Damaged("in its log, which does not match its final blocks")
 
     def state_tree(self, size: int) -> Tree:
         leaves = bytearray(32 * size)

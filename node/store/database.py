@@ -112,5 +112,13 @@ def save_copy(db: sqlite3.Connection, path: Path) -> None:
         copy.execute("PRAGMA journal_mode = DELETE")
 
 
+def page_fault(db: sqlite3.Connection) -> str | None:
+    try:
+        (verdict,) = db.execute("PRAGMA integrity_check(1)").fetchone()
+    except sqlite3.DatabaseError as error:
+        verdict = error
+    return None if verdict == "ok" else str(verdict)
+
+
 def hash_prefix(full_hash: bytes) -> int:
     return int.from_bytes(full_hash[:6], signed=True)

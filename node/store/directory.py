@@ -11,8 +11,8 @@ import platformdirs
 from chain.genesis import Genesis
 from chain.keys import PrivateKey
 from node.errors import BadInput, NodeError
-from node.store.chain_store import Store
-from node.store.database import open_for_reading, open_for_writing, save_copy
+from node.store.chain_store import Damaged, Store
+from node.store.database import open_for_reading, open_for_writing, page_fault, save_copy
 
 
 class DataDirectory:
@@ -68,6 +68,11 @@ class DataDirectory:
     def back_up_to(self, destination: "DataDirectory") -> None:
         with self.reading() as store, destination._building() as new:
             self.validator_key(store.genesis)  # A backup that could never start is worse than none.
+            (count,) = store.db.execute("SELECT count(*) FROM blocks").fetchone()
+            if fault := page_fault(store.db) or (
+                count <= store.tip_height() and "a block is missing"
+            ):
+                raise Damaged(f"({fault}), so no backup was made")
             _write_private(new.key_file, self.key_file.read_bytes())
             _write_private(new.settings_file, self.settings_file.read_bytes())
             _write_private(new.backup_mark, b"A backup: `lull-node start --promote` runs it.\n")

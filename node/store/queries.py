@@ -12,7 +12,7 @@ from chain.outcome import FREE_FAILURES, KEY_TAKEN
 from chain.state import Lease
 from chain.transaction import Cancel, Transfer, parse_transaction
 from node.attempt import Attempt
-from node.store.chain_store import LEASE_COLUMNS, Store
+from node.store.chain_store import LEASE_COLUMNS, Damaged, Store
 from node.store.database import BLOCK_INDEX, POSITIONS_PER_BLOCK, hash_prefix
 
 
@@ -20,10 +20,6 @@ class Placed(Struct, frozen=True):
     position: int
     header: Header
     entry: Entry
-
-    @property
-    def index(self) -> int:
-        return self.position % POSITIONS_PER_BLOCK
 
 
 class Span(Struct, frozen=True):
@@ -53,7 +49,9 @@ def find_attempt(store: Store, transaction_hash: bytes) -> Attempt | None:
     transaction, outcome = placed.entry.transaction, placed.entry.outcome
     original = None
     if outcome in KEY_TAKEN and isinstance(body := transaction.body, Transfer | Cancel):
-        original = effects_by_key(store, transaction.sender, [body.key])[0].entry.transaction.hash
+        if not (taken := effects_by_key(store, transaction.sender, [body.key])):
+            raise Damaged("in its effects table, which lacks a key")
+        original = taken[0].entry.transaction.hash
     result = Result(outcome, fee_charged(transaction, outcome, store.genesis), original)
     return Attempt(transaction, "final", placed.header, result)
 
@@ -158,6 +156,10 @@ def _select(store: Store, query: str, *arguments: object) -> list[Placed]:
 
 
 def _place(store: Store, positions: Sequence[int]) -> list[Placed]:
+    entries = [store.entry(position) for position in positions]
     heights = {position // POSITIONS_PER_BLOCK for position in positions}
     headers = {height: store.header(height).header for height in heights}
-    return [Placed(at, headers[at // POSITIONS_PER_BLOCK], store.entry(at)) for at in positions]
+    return [
+        Placed(at, headers[at // POSITIONS_PER_BLOCK], entry)
+        for at, entry in zip(positions, entries, strict=True)
+    ]

@@ -128,6 +128,18 @@ async def test_a_lost_worker_loses_no_transaction_and_is_replaced(node, mock_clo
     assert workers() and not set(workers()) & set(first)
 
 
+async def test_the_checks_of_a_cancelled_request_are_dropped(node, monkeypatch):
+    raws, written = [node.sign(nonce).raw for nonce in range(2000)], []
+    monkeypatch.setattr(
+        signatures, "encode", lambda checks: written.extend(checks) or encode(checks)
+    )
+    with trio.CancelScope() as request:
+        request.cancel()
+        await node.parts.door.submit(raws)
+    assert [each["outcome"] for each in await node.batch(raws[:300])] == ["ok"] * 300
+    assert len(written) == 300
+
+
 async def test_workers_start_only_for_a_large_batch_and_stop_when_idle(node, mock_clock):
     await node.batch([node.sign(nonce) for nonce in range(signatures.INLINE_LIMIT)])
     assert not workers()

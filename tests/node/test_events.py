@@ -5,10 +5,11 @@ from tests.support.live import settle
 
 async def read_events(stream, count):
     assert (await stream.next()).status_code == 200
-    assert (await stream.next()).data == b": open\n\n"
-    text = b""
-    while text.count(b"\n\n") < count:
+    assert (await stream.next()).data.startswith(b": open\n")
+    text, seen = bytearray(), 0
+    while seen < count:
         text += (await stream.next()).data
+        seen += text.endswith(b"\n\n")
     events = [
         dict(line.split(": ", 1) for line in each.split("\n"))
         for each in text.decode().split("\n\n")[:count]
@@ -31,6 +32,12 @@ async def test_each_final_block_comes_once_and_in_order(node):
     ]
     assert await read_events(from_start, 4) == final
     assert await read_events(live, 3) == final[1:]
+
+
+async def test_a_stream_from_now_says_where_that_is(node):
+    stream = await node.begin("GET", "/v1/events")
+    await stream.next()
+    assert (await stream.next()).data == b": open\nid: 0:%b\n\n" % node.chain_id.hex().encode()
 
 
 async def test_a_stream_resumes_only_from_an_id_that_the_chain_has(node):

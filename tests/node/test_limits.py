@@ -15,7 +15,12 @@ CBOR = {"content-type": "application/cbor"}
 
 @pytest.fixture
 def small_limits(monkeypatch):
-    for name, value in {"MAX_WAITERS": 2, "MAX_STREAMS": 2, "MAX_HELD_BYTES": 100_000}.items():
+    for name, value in {
+        "MAX_WAITERS": 2,
+        "MAX_STREAMS": 2,
+        "MAX_REQUEST_BYTES": 100_000,
+        "MAX_BATCH_ITEMS": 150,
+    }.items():
         monkeypatch.setattr(limits, name, value)
 
 
@@ -69,6 +74,8 @@ async def test_waiters_and_streams_are_limited_and_freed_when_their_client_leave
             await settle()
             assert (await node.get(path))["code"] == "busy"
             assert (await node.get("/v1/status")).status == 200
+            await held[0].stream.send_all(b"GET /v1/status HTTP/1.1\r\n")  # Pipelined.
+            await settle()
             for exchange in held:
                 await exchange.stream.aclose()
             await settle()
@@ -93,6 +100,35 @@ async def test_large_bodies_share_a_cap_that_a_lone_payment_never_meets(
         await hog.stream.aclose()
         await settle()
         assert (await node.post("/v1/batches", batch)).status == 200
+
+
+async def test_tiny_batches_of_many_items_share_a_cap_too(small_limits, tmp_path, mock_clock):
+    async with live_node(tmp_path / "chain") as node:
+        await node.dev("pause")
+        batch = encode([node.sign().raw] + [b""] * 99)
+        waiting = await node.begin("POST", "/v1/batches?wait=60", batch, CBOR)
+        await settle()
+        assert (await node.post("/v1/batches", batch))["code"] == "busy"
+        await node.dev("resume")
+        await waiting.reply()
+        assert (await node.post("/v1/batches", batch)).status == 200
+
+
+async def test_a_payment_does_not_wait_for_a_crowd_of_readers(node, mock_clock, monkeypatch):
+    await node.submit(node.sign(0))
+    reads, read = [], node.parts.ledger.block
+
+    def slow_read(height):
+        reads.append(height)
+        mock_clock.jump(0.02)
+        return read(height)
+
+    monkeypatch.setattr(node.parts.ledger, "block", slow_read)
+    crowd = [await node.begin("GET", "/v1/blocks/1") for _ in range(20)]
+    assert (await node.submit(node.sign(1)))["outcome"] == "ok"
+    assert len(reads) == 1
+    mock_clock.autojump_threshold = 0.01
+    assert {(await reader.reply()).status for reader in crowd} == {200}
 
 
 async def test_connections_past_the_limit_are_told_so_and_closed_ones_make_room(

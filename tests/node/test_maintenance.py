@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from itertools import count
 from pathlib import Path
 
 import pytest
@@ -57,6 +58,7 @@ DERIVED_DAMAGE = [
     (f"DELETE FROM accounts WHERE public = x'{CAROL.public.hex()}'", 7, "accounts"),
     ("UPDATE leases SET token = 9", 4, "leases"),
     ("DELETE FROM grants", 4, "grants"),
+    ("INSERT INTO log VALUES (12, x'00')", 12, "log"),
     ("DELETE FROM effects WHERE key = 'c'", 10, "effects"),
     ("INSERT INTO effects VALUES (0, 'made up', 70000)", 7, "effects"),
     ("DELETE FROM history WHERE position >= 70000", 7, "history"),
@@ -81,6 +83,19 @@ BLOCK_DAMAGE = [
         "height",
     ),
     ("DELETE FROM blocks WHERE height = 8", 8, "missing"),
+    ("DELETE FROM blocks WHERE height = 13", 13, "missing"),
+    ("UPDATE blocks SET signature = 'x' WHERE height = 5", 5, "malformed"),
+    (
+        "UPDATE entries SET outcome = CAST(x'ff' AS TEXT) WHERE position = 40000",
+        4,
+        "cannot be read",
+    ),
+    (
+        "UPDATE blocks SET header = CAST(replace(CAST(header AS TEXT), '-dev', '-xyz') AS BLOB) "
+        "WHERE height = 0",
+        0,
+        "genesis",
+    ),
     ("UPDATE openings SET balance = balance + 1", 0, "supply"),
     (
         "UPDATE openings SET public = zeroblob(32) "
@@ -98,17 +113,38 @@ def test_a_sound_chain_verifies_and_is_left_as_it_was(run):
     assert "another chain" in run(f"verify --data chain --chain-id {'0' * 64}", code=1).err
 
 
-@pytest.mark.parametrize(("sql", "height", "named"), DERIVED_DAMAGE + BLOCK_DAMAGE, ids=range(18))
+@pytest.mark.parametrize(("sql", "height", "named"), DERIVED_DAMAGE + BLOCK_DAMAGE, ids=count())
 def test_verify_names_the_first_bad_height(run, sql, height, named):
     edit(sql)
     error = run("verify --data chain", code=1).err.splitlines()[-1]
     assert f"height {height}:" in error and named in error
+    assert ("restore a backup" if (sql, height, named) in BLOCK_DAMAGE else "rebuild") in error
+
+
+def test_verify_notices_a_missing_index(run):
+    edit("DROP INDEX grants_by_resource")
+    assert "grants_by_resource" in run("verify --data chain", code=1).err
+
+
+@pytest.mark.parametrize("height", [7, 11])
+def test_the_node_will_not_sign_over_a_damaged_log_and_stays_a_backup(run, height):
+    edit(f"UPDATE log SET subtrees = zeroblob(length(subtrees)) WHERE height = {height}")
+    run("backup copy --data chain")
+    assert "in its log" in run("start --data copy --promote --listen 127.0.0.1:0", code=1).err
+    assert Path("copy/BACKUP").exists()
+
+
+def test_a_store_that_lacks_a_block_leaves_no_backup_and_no_export(run):
+    edit("DELETE FROM blocks WHERE height = 5")
+    run("backup copy --data chain", code=1)
+    run("export --data chain --out chain.cbor", code=1)
+    assert [path.name for path in Path().iterdir()] == ["chain"]
 
 
 def test_rebuild_restores_every_derived_table(run):
     before = dump()
     edit(";".join(sql for sql, _, _ in DERIVED_DAMAGE) + "; DROP TABLE history")
-    assert "lull-node rebuild" in run("start --data chain --listen 127.0.0.1:0", code=1).err
+    assert "is damaged" in run("start --data chain --listen 127.0.0.1:0", code=1).err
     run("rebuild --data chain")
     assert dump() == before
 
@@ -121,7 +157,8 @@ def test_rebuild_mends_a_page_that_cannot_be_read(run):
     with Path("chain/chain.db").open("r+b") as file:
         file.seek((page - 1) * size)
         file.write(b"\xff" * size)
-    run("verify --data chain", code=1)
+    assert "effects table" in run("verify --data chain", code=1).err
+    run("backup copy --data chain", code=1)
     run("rebuild --data chain")
     assert dump() == before
 

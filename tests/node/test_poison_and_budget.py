@@ -78,6 +78,14 @@ async def test_a_storage_error_stops_the_node_and_is_never_taken_for_poison(
         assert (await node.submit(transaction))["outcome"] == "ok"
 
 
+async def test_a_damaged_row_is_the_store_s_fault(node):
+    await node.batch([node.sign(0, transfer(key="k")), again := node.sign(1, transfer(key="k"))])
+    store = node.parts.ledger.store
+    for damage in ("UPDATE effects SET position = 'x'", "DELETE FROM effects"):
+        store.db.execute(damage)
+        assert (await node.look_up(again))["code"] == "storage_failed"
+
+
 async def test_a_flood_of_free_failures_stays_within_the_budget_and_payments_get_through(
     node, mock_clock
 ):

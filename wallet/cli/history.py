@@ -54,7 +54,10 @@ def history(
     address = session.client.names.address(who)
     if as_csv or out:
         rows = _statement_rows(session, statement(session.client, address, since_ms, until_ms))
-        save_rows(out, rows) if out else write_rows(sys.stdout, rows)
+        if out:
+            save_rows(out, rows)
+        else:
+            write_rows(sys.stdout, rows)
         return
     limit = limit or DEFAULT_LIMIT
     newest = session.client.api.history(address, limit=min(limit + 1, wire.MAX_PAGE_ITEMS))

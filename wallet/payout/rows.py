@@ -16,7 +16,8 @@ from chain.transaction import MAX_MEMO_BYTES, check_text
 from wallet.errors import BadInput
 from wallet.names import Names, quoted
 from wallet.payout.amounts import AmountReader
-from wallet.payout.table import MAX_FILE_BYTES, Cells, Table, read_table
+from wallet.payout.layout import Cells
+from wallet.payout.table import MAX_FILE_BYTES, Table, read_table
 
 MAX_ID_BYTES = 64
 

@@ -11,33 +11,17 @@ import chardet
 from msgspec import Struct
 
 from wallet.errors import BadInput
+from wallet.payout.layout import COLUMNS, Cells, Layout
 
 MAX_FILE_BYTES = 100 * 2**20
 MAX_ROWS = 500_000
 HEADER_WITHIN_ROWS = 50
 
-_COLUMNS = {
-    "to": "to",
-    "address": "to",
-    "recipient": "to",
-    "amount": "amount",
-    "memo": "memo",
-    "id": "id",
-}
 _DELIMITERS = ",;\t"
 # Code pages cannot be told apart by a few letters, so any other must be named.
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _END = "\x00end"
-
-
-class Cells(Struct, frozen=True, gc=False):
-    line: int
-    to: str
-    amount: str
-    memo: str
-    id: str | None
-    fault: str | None
 
 
 class Table(Struct, frozen=True):
@@ -62,7 +46,7 @@ def read_table(data: bytes, encoding: str | None = None) -> Table:
     records = {line: cells for line, cells in records.items() if cells != header}
     if len(records) > MAX_ROWS:
         raise BadInput(f"it has over {MAX_ROWS:,} rows. Split it into several runs")
-    layout = _Layout(
+    layout = Layout(
         header, delimiter, is_ragged=any(len(each) < len(header) for each in records.values())
     )
     rows, titles = ([layout.cells(*record) for record in part.items()] for part in (records, above))
@@ -96,8 +80,8 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
                 return
             if cells and cells[-1].endswith(_END):
                 break
-            if any(stripped := [cell.strip() for cell in cells]):
-                yield line, stripped
+            if any(map(str.strip, cells)):  # A line break in a cell is kept, as a sign of a slip.
+                yield line, [cell if "\n" in cell else cell.strip() for cell in cells]
             line = reader.line_num + 1
     except csv.Error:
         pass
@@ -110,7 +94,11 @@ def _find_header(text: str) -> tuple[str, int, list[str]]:
     for delimiter in _DELIMITERS:
         with suppress(BadInput):  # Quotes may only make sense under another delimiter.
             for line, cells in islice(_records(text, delimiter), HEADER_WITHIN_ROWS):
-                names = {_COLUMNS[name] for name in map(str.lower, cells) if name in _COLUMNS}
+                names = {
+                    COLUMNS[name]
+                    for name in (cell.strip().lower() for cell in cells)
+                    if name in COLUMNS
+                }
                 if names >= {"to", "amount"}:
                     found.append((line, delimiter, cells))
                     break
@@ -138,56 +126,3 @@ def _take_footnotes(records: dict[int, list[str]]) -> dict[int, str]:
     while notes and min(notes) - 1 in records:
         del notes[min(notes)]
     return {line: notes[line] for line in sorted(notes) if records.pop(line)}
-
-
-class _Layout:
-    """Which cell of a row is which, and the signs that a row's cells have slipped."""
-
-    def __init__(self, header: list[str], delimiter: str, is_ragged: bool) -> None:
-        self._width = len(header)
-        self._delimiter = delimiter
-        self._is_ragged = is_ragged
-        self._places: dict[str, int] = {}
-        for at, title in enumerate(header):
-            if name := _COLUMNS.get(title.lower()):
-                if name in self._places:
-                    both = f"`{header[self._places[name]]}` and `{title}`"
-                    raise BadInput(f"its columns {both} mean the same. Rename one of them")
-                self._places[name] = at
-
-    def cells(self, line: int, cells: list[str]) -> Cells:
-        named = self._named(cells)
-        fault = self._fault(cells)
-        return Cells(
-            line, named["to"], named["amount"], named.get("memo", ""), named.get("id"), fault
-        )
-
-    def _named(self, cells: list[str]) -> dict[str, str]:
-        return {name: cells[at] if at < len(cells) else "" for name, at in self._places.items()}
-
-    def _fault(self, cells: list[str]) -> str | None:
-        if any("\n" in cell and self._holds_a_row(cell) for cell in cells):
-            return "a quoted cell runs on over what looks like further rows; close its quote"
-        if any(cells[self._width :]):
-            return f"it has more cells than the header; quote any that holds {self._delimiter!r}"
-        if self._delimiter == "," and self._may_have_a_split_amount(cells):
-            return "a comma may have split its amount; quote all of it, or end a whole one in .0"
-        return None
-
-    def _holds_a_row(self, cell: str) -> bool:
-        for line in cell.split("\n")[1:]:
-            named = self._named([each.strip(' "') for each in line.split(self._delimiter)])
-            if re.fullmatch(r"\S+", named["to"]) and re.fullmatch(r"[\d.,' ]+", named["amount"]):
-                return True
-        return False
-
-    def _may_have_a_split_amount(self, cells: list[str]) -> bool:
-        """A number beside the amount is common, so it takes a second sign."""
-        at = self._places["amount"]
-        both = ",".join(cells[at : at + 2])
-        if not re.fullmatch(r"\d+,\d+(\.\d+)?", both) or at + 1 == self._places.get("id"):
-            return False
-        has_slipped = len(cells) > self._width or (self._is_ragged and len(cells) == self._width)
-        return has_slipped or bool(
-            re.fullmatch(r"\d{1,3},(000|\d{3}\.\d\d)", both) and at + 1 == self._places.get("memo")
-        )
