@@ -219,8 +219,12 @@ class Snapshot(Answer):
     id: int
 
 
+def decoded(transaction: Transaction) -> Fields:
+    return Fields(**fields_of(transaction))
+
+
 def fields_of(transaction: Transaction) -> dict[str, Any]:
-    """The arguments of `Fields`."""
+    """As arguments for `Fields` or `Entry`."""
     body = transaction.body
     fields: dict[str, Any] = {
         "hash": transaction.hash.hex(),

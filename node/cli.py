@@ -197,7 +197,7 @@ def quarantine(directory: DataDirectory) -> None:
         rows = quarantined(store)
     click.echo(f"{counted(len(rows), 'transaction')} in quarantine.")
     for raw, reason, height in rows:
-        fields = wire.Fields(**wire.fields_of(parse_transaction(raw)))
+        fields = wire.decoded(parse_transaction(raw))
         click.echo(f"\n{fields.hash}  near height {height}  {printable(reason)}")
         click.echo(f"  {fields.kind} from {fields.sender}, nonce {fields.nonce}\n  {raw.hex()}")
 

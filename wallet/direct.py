@@ -131,18 +131,17 @@ def _tell(
     if not isinstance(answer, wire.Receipt):
         why = answer.detail if answer else "No reply came."
         return Told(sent, answer, "not_known_yet", f"Not known yet. {why} {find_out}")
-    if not answer.is_settled:
-        if wait:
-            return Told(
-                sent, answer, "not_known_yet", f"Not known yet: it is {answer.state}. {find_out}"
-            )
+    if not answer.is_settled and not wait:
         return Told(sent, answer, "accepted", f"Accepted, and {answer.state}.")
-    if not _is_success(answer):
-        return Told(sent, answer, "failed", failure_in_words(client, answer, _fields(sent)))
-    if doubt:
-        return Told(
-            sent, answer, "not_known_yet", f"Not known yet. The node has not proved it: {doubt}"
+    if answer.is_settled and not _is_success(answer):
+        return Told(sent, answer, "failed", failure_in_words(client, answer, wire.decoded(sent)))
+    if doubt or not answer.is_settled:
+        why = (
+            f"The node has not proved it: {doubt}"
+            if answer.is_settled
+            else f"It is {answer.state}."
         )
+        return Told(sent, answer, "not_known_yet", f"Not known yet. {why} {find_out}")
     verb = "Paid" if isinstance(sent.body, Transfer) else "Done"
     return Told(sent, answer, "ok", f"{verb}, and final in block {answer.height}.")
 
@@ -173,7 +172,3 @@ def _after_refusal(sent: Transaction, refusal: wire.Problem) -> str:
 
 def _is_success(receipt: wire.Receipt) -> bool:
     return receipt.state == "final" and receipt.outcome == Outcome.OK
-
-
-def _fields(transaction: Transaction) -> wire.Fields:
-    return wire.Fields(**wire.fields_of(transaction))

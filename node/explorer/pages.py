@@ -89,7 +89,7 @@ async def transaction_page(call: Call, query: HashQuery) -> Response:
         attempt = find_or_refuse(call.node, query.hash)
         return {
             "receipt": attempt.receipt(),
-            "tx": wire.Fields(**wire.fields_of(attempt.transaction)),
+            "tx": wire.decoded(attempt.transaction),
         }
 
     return _page("transaction.html", call.node, values)

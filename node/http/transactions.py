@@ -69,7 +69,7 @@ async def get_transaction(call: Call, query: TransactionQuery) -> wire.Receipt:
         call.count_as_waiter(query.wait)
         await call.node.waiters.until_settled([attempt], query.wait)
     receipt = attempt.receipt()
-    receipt.transaction = wire.Fields(**wire.fields_of(attempt.transaction))
+    receipt.transaction = wire.decoded(attempt.transaction)
     return receipt
 
 
@@ -79,7 +79,7 @@ async def get_pool(call: Call, query: PoolQuery) -> wire.Page[wire.Fields]:
     pool = call.node.pool
     skipped = min(len(pool), max(0, query.after - pool.drained))
     attempts = islice(pool, skipped, skipped + query.limit + 1)
-    items = [wire.Fields(**wire.fields_of(attempt.transaction)) for attempt in attempts]
+    items = [wire.decoded(attempt.transaction) for attempt in attempts]
     return views.page(items, query.limit, lambda _: pool.drained + skipped + query.limit)
 
 

@@ -48,7 +48,7 @@ def verify(session: Session, file: Path, chain_id: str) -> None:
     """Check a receipt, with no node. Exit 0 only if it is valid and its outcome is ok."""
     proved = open_receipt(read_file(file, MAX_PROOF_BYTES), chain_id)
     genesis, header = proved.genesis, proved.block.header
-    fields = wire.Fields(**wire.fields_of(proved.transaction))
+    fields = wire.decoded(proved.transaction)
     amount = fields.amount and format_coins(int(fields.amount), genesis.decimals)
     if proved.outcome is not Outcome.OK:
         verdict = f"NOT A PAYMENT: this receipt proves a failure. {in_plain_words(proved.outcome)}"

@@ -90,7 +90,7 @@ def sign(
         "nonce": nonce,
         "expires": format_time(signed.expires_ms),
     }
-    session.show(wire.Fields(**wire.fields_of(signed)), [f"Signed into {out}", *facts(details)])
+    session.show(wire.decoded(signed), [f"Signed into {out}", *facts(details)])
 
 
 @click.command()
@@ -119,7 +119,7 @@ def submit_and_show(
         ) from None
     values, lines = [], []
     for told in attempts:
-        fields = wire.Fields(**wire.fields_of(told.transaction))
+        fields = wire.decoded(told.transaction)
         answer = msgspec.to_builtins(told.answer) or {}
         values.append({"hash": fields.hash, "key": fields.key, **answer, "detail": told.words})
         fee = session.coins(answer.get("fee"))

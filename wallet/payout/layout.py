@@ -6,14 +6,8 @@ from msgspec import Struct
 
 from wallet.errors import BadInput
 
-COLUMNS = {
-    "to": "to",
-    "address": "to",
-    "recipient": "to",
-    "amount": "amount",
-    "memo": "memo",
-    "id": "id",
-}
+_COLUMNS = ("to", "amount", "memo", "id")
+_SYNONYMS = {"address": "to", "recipient": "to"}
 
 
 class Cells(Struct, frozen=True, gc=False):
@@ -25,6 +19,11 @@ class Cells(Struct, frozen=True, gc=False):
     fault: str | None
 
 
+def column_named(title: str) -> str | None:
+    title = title.strip().lower()
+    return title if title in _COLUMNS else _SYNONYMS.get(title)
+
+
 class Layout:
     def __init__(self, header: list[str], delimiter: str, is_ragged: bool) -> None:
         self._width = len(header)
@@ -32,7 +31,7 @@ class Layout:
         self._is_ragged = is_ragged
         self._places: dict[str, int] = {}
         for at, title in enumerate(header):
-            if name := COLUMNS.get(title.strip().lower()):
+            if name := column_named(title):
                 if name in self._places:
                     both = f"`{header[self._places[name]]}` and `{title}`"
                     raise BadInput(f"its columns {both} mean the same. Rename one of them")
@@ -73,6 +72,5 @@ class Layout:
         if not re.fullmatch(r"\d+,\d+(\.\d+)?", both) or at + 1 == self._places.get("id"):
             return False
         has_slipped = len(cells) > self._width or (self._is_ragged and len(cells) == self._width)
-        return has_slipped or bool(
-            re.fullmatch(r"\d{1,3},(000|\d{3}\.\d\d)", both) and at + 1 == self._places.get("memo")
-        )
+        is_plainly_one_number = bool(re.fullmatch(r"\d{1,3},(000|\d{3}\.\d\d)", both))
+        return has_slipped or (is_plainly_one_number and at + 1 == self._places.get("memo"))

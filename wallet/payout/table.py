@@ -5,13 +5,14 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, islice, starmap, takewhile
 
 import chardet
 from msgspec import Struct
 
 from wallet.errors import BadInput
-from wallet.payout.layout import COLUMNS, Cells, Layout
+from wallet.payout.layout import Cells, Layout, column_named
 
 MAX_FILE_BYTES = 100 * 2**20
 MAX_ROWS = 500_000
@@ -41,27 +42,28 @@ def read_table(data: bytes, encoding: str | None = None) -> Table:
     delimiter, header_line, header = _find_header(text)
     records = dict(islice(_records(text, delimiter), HEADER_WITHIN_ROWS + MAX_ROWS + 1))
     above = {line: records.pop(line) for line in [at for at in records if at < header_line]}
-    footnotes = _take_footnotes(records)
-    # Tables that were pasted together repeat their header.
-    records = {line: cells for line, cells in records.items() if cells != header}
+    del records[header_line]
     if len(records) > MAX_ROWS:
         raise BadInput(f"it has over {MAX_ROWS:,} rows. Split it into several runs")
-    layout = Layout(
-        header, delimiter, is_ragged=any(len(each) < len(header) for each in records.values())
+    footnotes = _footnotes(records)
+    # Tables that were pasted together repeat their header.
+    rows = {at: cells for at, cells in records.items() if at not in footnotes and cells != header}
+    is_ragged = any(len(cells) < len(header) for cells in rows.values())
+    read = Layout(header, delimiter, is_ragged).cells
+    return Table(
+        encoding,
+        delimiter,
+        [*starmap(read, rows.items())],
+        [*starmap(read, above.items())],
+        footnotes,
     )
-    rows, titles = ([layout.cells(*record) for record in part.items()] for part in (records, above))
-    return Table(encoding, delimiter, rows, titles, footnotes)
 
 
 def _decode(data: bytes, named: str | None) -> tuple[str, str]:
+    detect = partial(chardet.detect, max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS)
     try:
-        found = (
-            named
-            or chardet.detect(data, max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS)[
-                "encoding"
-            ]
-        )
-        return data.decode(found or "utf-8").removeprefix("\ufeff"), found or "utf-8"
+        encoding = named or detect(data)["encoding"] or "utf-8"
+        return data.decode(encoding).removeprefix("\ufeff"), encoding
     except (LookupError, ValueError):
         raise BadInput(
             f"it is not text in {named or 'UTF-8, UTF-16 or Windows-1252'}. Save it as "
@@ -94,11 +96,7 @@ def _find_header(text: str) -> tuple[str, int, list[str]]:
     for delimiter in _DELIMITERS:
         with suppress(BadInput):  # Quotes may only make sense under another delimiter.
             for line, cells in islice(_records(text, delimiter), HEADER_WITHIN_ROWS):
-                names = {
-                    COLUMNS[name]
-                    for name in (cell.strip().lower() for cell in cells)
-                    if name in COLUMNS
-                }
+                names = set(filter(None, map(column_named, cells)))
                 if names >= {"to", "amount"}:
                     found.append((line, delimiter, cells))
                     break
@@ -111,18 +109,15 @@ def _find_header(text: str) -> tuple[str, int, list[str]]:
     raise BadInput(f"it has no column {missing}. It needs a header such as: to,amount,memo")
 
 
-def _take_footnotes(records: dict[int, list[str]]) -> dict[int, str]:
+def _footnotes(records: dict[int, list[str]]) -> dict[int, str]:
     """Lines of prose at the very end, set apart from the table by an empty row."""
-    notes: dict[int, str] = {}
-    for line in reversed(records):
-        filled = [cell for cell in records[line] if cell]
-        if (
-            len(filled) > 1
-            or not re.search(r"[^\W\d] [^\W\d]|: ", filled[0])
-            or "lull1" in filled[0].lower()
-        ):
-            break
-        notes[line] = filled[0]
-    while notes and min(notes) - 1 in records:
-        del notes[min(notes)]
-    return {line: notes[line] for line in sorted(notes) if records.pop(line)}
+    lines = list(takewhile(lambda line: _is_prose(records[line]), reversed(records)))
+    while lines and lines[-1] - 1 in records:
+        lines.pop()
+    return {line: "".join(records[line]) for line in reversed(lines)}
+
+
+def _is_prose(cells: list[str]) -> bool:
+    first, *others = filter(None, cells)
+    has_words = re.search(r"[^\W\d] [^\W\d]|: ", first)
+    return bool(has_words) and not others and "lull1" not in first.lower()
