@@ -1,15 +1,12 @@
 """The `lull-node` command."""
 
 import logging
-import os
 import shlex
-import shutil
 import signal
 import sqlite3
 import sys
-import sysconfig
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -23,11 +20,11 @@ from chain.finality import final_height
 from chain.tip import BadBlock
 from chain.transaction import parse_transaction
 from node.config import read_config
+from node.console import announce, progress_shown
 from node.errors import BadInput, NodeError
 from node.export import read_export, save_export, write_export
 from node.lifecycle import create_chain, open_node, run_until_signalled
-from node.parts import Parts
-from node.replay import Progress, rebuild_store, replayed, source_of, verify_store
+from node.replay import rebuild_store, replayed, source_of, verify_store
 from node.store.directory import DataDirectory, default_path
 from node.store.queries import quarantined
 
@@ -117,7 +114,7 @@ def start(
         trio.run(
             run_until_signalled,
             opened,
-            lambda node: _announce(node, directory, url),
+            lambda node: announce(node, directory, url),
             stop_with_stdin,
         )
 
@@ -129,7 +126,7 @@ def start(
 def verify(directory: DataDirectory, path: Path | None, chain_id: str | None) -> None:
     """Replay a chain from genesis. PATH is a data directory, a backup or an export."""
     path = path or directory.path
-    with _progress("Verifying") as progress:
+    with progress_shown("Verifying") as progress:
         if path.is_file():
             with path.open("rb") as file:
                 source = read_export(file)
@@ -183,7 +180,7 @@ def export(directory: DataDirectory, out: Path | None) -> None:
 @_with_directory
 def rebuild(directory: DataDirectory) -> None:
     """Make every derived table again from the blocks. Stop the node first."""
-    with directory.locked(), directory.writing() as store, _progress("Rebuilding") as progress:
+    with directory.locked(), directory.writing() as store, progress_shown("Rebuilding") as progress:
         rebuild_store(store, progress)
         height = store.tip_height()
     click.echo(f"Rebuilt the tables from genesis to height {height}.")
@@ -200,45 +197,3 @@ def quarantine(directory: DataDirectory) -> None:
         fields = wire.decoded(parse_transaction(raw))
         click.echo(f"\n{fields.hash}  near height {height}  {printable(reason)}")
         click.echo(f"  {fields.kind} from {fields.sender}, nonce {fields.nonce}\n  {raw.hex()}")
-
-
-def _announce(node: Parts, directory: DataDirectory, url: str) -> None:
-    genesis = node.ledger.genesis
-    lines = [
-        f"Lull is listening on {url}",
-        f"  chain     {printable(genesis.name)}, at height {node.ledger.newest.header.height}",
-        f"  chain id  {node.ledger.chain_id.hex()}",
-        f"  data      {directory.path}",
-    ]
-    if genesis.dev:
-        is_default = url == f"http://{wire.DEFAULT_ADDRESS}" and "LULL_NODE" not in os.environ
-        option = "" if is_default else f" --node {shlex.quote(url)}"
-        lines += ["", "Open that address in a browser, and pay from another terminal:"]
-        lines += [f"  {_wallet_command()} send 1.5 --from alice --to bob{option}", ""]
-    click.echo("\n".join(lines))
-
-
-def _wallet_command() -> str:
-    """With its whole path, since the other terminal may not have this environment active."""
-    beside = shutil.which("lull-wallet", path=sysconfig.get_path("scripts"))
-    return shlex.quote(beside or "lull-wallet")
-
-
-@contextmanager
-def _progress(label: str) -> Iterator[Progress]:
-    """A bar on a terminal, and elsewhere a line for each tenth."""
-    import rich.console
-    import rich.progress
-
-    console = rich.console.Console(stderr=True)
-
-    def report(height: int, tip_height: int) -> None:
-        bar.update(task, completed=height, total=tip_height)
-        if not console.is_terminal and height * 10 // tip_height > (height - 1) * 10 // tip_height:
-            click.echo(f"{label}: height {height:,} of {tip_height:,}", err=True)
-
-    with rich.progress.Progress(
-        console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
-        task = bar.add_task(label, total=None)
-        yield report

@@ -51,7 +51,7 @@ class Lease:
 
     def acquire(
         self, patience: Patience, on_held: Callable[[wire.Lease], None] | None = None
-    ) -> wire.Lease:
+    ) -> None:
         """With `on_held`, waits for another holder. It waits by reading, which costs no fee.
 
         Taking a lapsed lease again raises `FencedOut` if anyone else has held it in between.
@@ -62,9 +62,8 @@ class Lease:
                     self._client, self._key, self._acquire, patience, self._check_free
                 )
                 if receipt.token and receipt.time_ms is not None:
-                    return self._hold(
-                        receipt.hash, receipt.token, receipt.time_ms + self._acquire.ttl_ms
-                    )
+                    expires_ms = receipt.time_ms + self._acquire.ttl_ms
+                    return self._hold(receipt.hash, receipt.token, expires_ms)
             if (current := patience.retry(self._read)) and current.live:
                 if self._is_holder_unique and current.holder == self.holder:
                     return self._hold(current.lease_id, current.token, current.expires_ms)
@@ -87,9 +86,8 @@ class Lease:
         self.expires_ms = self._change(body, patience) + body.ttl_ms
 
     def release(self, patience: Patience | None = None) -> None:
-        self.expires_ms = self._change(
-            Release(self.resource, bytes.fromhex(self.lease_id)), patience
-        )
+        body = Release(self.resource, bytes.fromhex(self.lease_id))
+        self.expires_ms = self._change(body, patience)
 
     def _change(self, body: Renew | Release, patience: Patience | None) -> int:
         """Returns the time of its block."""
@@ -100,16 +98,8 @@ class Lease:
             raise self._lapsed()
         return receipt.time_ms
 
-    def _hold(self, lease_id: str, token: int, expires_ms: int) -> wire.Lease:
+    def _hold(self, lease_id: str, token: int, expires_ms: int) -> None:
         self.lease_id, self.token, self.expires_ms = lease_id, token, expires_ms
-        return wire.Lease(
-            resource=self.resource,
-            holder=self.holder,
-            lease_id=lease_id,
-            token=token,
-            expires_ms=expires_ms,
-            live=True,
-        )
 
     def _read(self) -> wire.Lease | None:
         return self._client.api.lease(self._address, self.resource)

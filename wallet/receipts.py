@@ -26,7 +26,7 @@ class Receipt(Struct, frozen=True):
     height: int | None
     time_ms: int | None
     fee: Decimal | None
-    already_paid: bool = False  # By an earlier call under the same key.
+    already_paid: bool = False  # The key had paid before this call took it up.
 
 
 def verify_receipt(data: bytes, chain_id: str | bytes) -> Receipt:

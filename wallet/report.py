@@ -4,6 +4,7 @@ import shlex
 
 from chain.address import format_address
 from chain.outcome import Outcome, in_plain_words
+from chain.transaction import Transfer
 from wallet.client import DEFAULT_URL, Client
 from wallet.errors import LullError, NotKnownYet, NotPaid, Unreachable
 from wallet.payment import Payment
@@ -27,6 +28,7 @@ def report(
 ) -> Receipt | LullError:
     is_accepted = not wait and payment.state == "open" and payment.reason in ("pending", "included")
     if (payment.state == "paid" or is_accepted) and (receipt := payment.receipt):
+        is_own = any(attempt.hash == receipt.hash for attempt in payment.attempts)
         return Receipt(
             hash=receipt.hash,
             key=payment.key,
@@ -39,8 +41,7 @@ def report(
             height=receipt.height,
             time_ms=receipt.time_ms,
             fee=None if receipt.fee is None else client.coins(receipt.fee),
-            already_paid=not is_accepted
-            and all(receipt.hash != each.hash for each in payment.attempts),
+            already_paid=not (is_own or is_accepted),
         )
     never_left = payment.reason == "unreachable" and not payment.times_sent
     if payment.is_settled and not never_left:
@@ -83,10 +84,9 @@ def _why(payment: Payment) -> str:
 
 
 def _advice(client: Client, payment: Payment) -> str:
-    fee = client.coins(client.genesis.fees[0])
     if payment.amount and payment.reason in (Outcome.INSUFFICIENT_FUNDS, Outcome.FEE_UNAFFORDABLE):
-        needed = client.coins(payment.amount + client.genesis.fees[0])
-        return f" It takes {needed:f} with the fee of {fee:f}: top up the sender, and send again."
+        needed = client.coins(payment.amount + client.genesis.fees[Transfer.kind])
+        return f" With its fee it takes {needed:f}: top up the sender, and send again."
     if payment.reason == Outcome.KEY_CONFLICT:
         return " If this is a new payment, give it a new key."
     if payment.fence and payment.receipt and payment.receipt.permanent:

@@ -1,7 +1,7 @@
 """The ASGI application: guard, route, read, call, answer."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from functools import cache
 from typing import Any, get_origin, get_type_hints
 from urllib.parse import parse_qsl
@@ -41,7 +41,7 @@ class Application:
             raise HangUp
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
         body = _Body(receive)
-        with Holdings() as holdings:
+        with closing(Holdings()) as holdings:
             call = Call(self._node, scope["scheme"], headers, self._quotas, holdings)
             try:
                 response = await self._answer(scope, call, body)

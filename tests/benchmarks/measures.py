@@ -29,8 +29,15 @@ QUIET_SECONDS = IDLE_SECONDS + 12  # Workers, connections and Trio's spare threa
 _TIMER = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+subprocess.run(sys.argv[1:], capture_output=True, check=True)
 print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+_SUITE = """
+import pytest
+
+@pytest.mark.parametrize("again", range({count}))
+def test_it(lull, again):
+    lull.alice.send("bob", 1)
 """
 
 
@@ -107,6 +114,7 @@ class Measures:
         with running(self._scripts, path) as node:
             fresh = node.load(workload.take(100_000, pick))[0]
         at_rest[100_000] = self._start_and_rest(path)
+        early_verify = _run([self._scripts / "lull-node", "verify", path])
         with running(self._scripts, path) as node:
             for _ in range(9):
                 node.load(workload.take(100_000, pick))
@@ -120,6 +128,11 @@ class Measures:
             yield from _compared(
                 name, [at_rest[1_000_000][at]], "at 100,000", [at_rest[100_000][at]]
             )
+        seconds, peak = _run([self._scripts / "lull-node", "verify", path])
+        yield from _compared(
+            "verify at 1,100,000, peak MB", [peak], "at 100,000", [early_verify[1]]
+        )
+        yield "verify at 1,100,000, s", seconds
         yield "disk at 1,100,000, MB", (path / "chain.db").stat().st_size / 1e6
 
     def accounts(self):
@@ -135,16 +148,16 @@ class Measures:
         workload = create_ledger(path := next(self._paths))
         with running(self._scripts, path) as node:
             yield "idle when new, MB", node.megabytes()
-            node.load(workload.take(10_000))
+            node.load(workload.take(100_000))
             time.sleep(QUIET_SECONDS)
             before = sum(node.process.num_ctx_switches())
             time.sleep(30)
             yield (
-                "idle after 10,000 transfers, wake-ups in 30 s",
+                "idle after 100,000 transfers, wake-ups in 30 s",
                 sum(node.process.num_ctx_switches()) - before,
             )
-            yield "idle after 10,000 transfers, workers", len(node.process.children())
-            yield "idle after 10,000 transfers, MB", node.megabytes()
+            yield "idle after 100,000 transfers, workers", len(node.process.children())
+            yield "idle after 100,000 transfers, MB", node.megabytes()
 
     def start(self):
         ours, theirs = [], []
@@ -165,6 +178,16 @@ class Measures:
             ]
         ours, python = ([1000 * pair[at] for pair in pairs] for at in (0, 1))
         yield from _compared("lull-wallet balance, ms", ours, "python -c pass", python)
+
+    def fixture(self):
+        """The whole cost of one more test that pays: setting up, paying and tearing down."""
+        (suite := self._scratch / "suite").mkdir()
+        (suite / "pytest.ini").write_text("[pytest]\naddopts = -p wallet.testing\n")
+        seconds = []
+        for count in (1, 201):
+            (suite / "test_it.py").write_text(_SUITE.format(count=count))
+            seconds.append(_run([sys.executable, "-m", "pytest", suite])[0])
+        yield "each further test with the lull fixture, ms", 1000 * (seconds[1] - seconds[0]) / 200
 
     def payout(self):
         small, large, own = [], [], []

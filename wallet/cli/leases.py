@@ -1,7 +1,6 @@
 """`lease`: acquire, renew, release and show."""
 
 import shlex
-from functools import partial
 
 import click
 
@@ -14,7 +13,6 @@ from wallet.errors import OperationFailed, checking
 from wallet.lease import describe, ttl_ms_of
 from wallet.operations import perform
 from wallet.receipts import parse_hash
-from wallet.wallet import Wallet
 
 _ttl_option = click.option("--ttl", type=Seconds(), default=30, show_default=True)
 _id_option = click.option("--lease-id", metavar="HEX", required=True, help="From `lease acquire`.")
@@ -44,7 +42,7 @@ def acquire(
 ) -> None:
     """Take the lease, and print its id and its fencing token."""
     left = session.connect(timeout)
-    wallet = Wallet.open(session.client, sender, partial(session.password, sender))
+    wallet = session.wallet(sender)
     held = wallet.lease(resource, ttl, holder=holder, wait=wait, timeout=left)
     fields = {
         name: getattr(held, name)
@@ -111,7 +109,7 @@ def _change(
     session: Session, sender: str, body: Renew | Release, timeout: float, done: str
 ) -> None:
     left = session.connect(timeout)
-    wallet = Wallet.open(session.client, sender, partial(session.password, sender))
+    wallet = session.wallet(sender)
     receipt = perform(session.client, wallet.key, body, session.client.patience(left))
     if receipt.outcome != Outcome.OK:
         raise OperationFailed(

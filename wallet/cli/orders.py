@@ -32,11 +32,7 @@ def with_order(command: Command) -> Command:
         if looks_like_address(to):
             session.client.names.public(to)
         key = session.client.timing.unique_name() if key is None else key
-        command(
-            session,
-            Order(to, amount, memo, key, _parse_fence(fence) if fence is not None else None),
-            **options,
-        )
+        command(session, Order(to, amount, memo, key, _parse_fence(fence)), **options)
 
     return run
 
@@ -64,7 +60,9 @@ def order_options(command: Command) -> Command:
     return command
 
 
-def _parse_fence(text: str) -> Fence:
+def _parse_fence(text: str | None) -> Fence | None:
+    if text is None:
+        return None
     resource, _, token = text.rpartition(":")
     if not (token.isdecimal() and len(token) < 20 and int(token) <= MAX_UINT):
         raise BadInput("A fence is RESOURCE:TOKEN, such as nightly:7.")

@@ -1,7 +1,6 @@
 """`send` and `payment`: these report on a payment, whatever its attempts."""
 
 import time
-from functools import partial
 
 import click
 import msgspec
@@ -32,7 +31,7 @@ def send(
     """Pay AMOUNT coins exactly once, and wait until that is final."""
     left = session.connect(timeout)
     payment = prepare(session.client, session.client.names.public(sender), order)
-    wallet = Wallet.open(session.client, sender, partial(session.password, sender))
+    wallet = session.wallet(sender)
     patience = session.client.patience(left)
     if nonce is None:
         deliver_and_show(session, wallet, payment, patience, wait=not no_wait)

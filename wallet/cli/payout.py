@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import click
@@ -17,7 +17,6 @@ from wallet.payout.plan import compare
 from wallet.payout.rows import PayoutFile, read_payout, run_name
 from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, Run, results_so_far
 from wallet.spreadsheet import save_rows
-from wallet.wallet import Wallet
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 progress_timeout_option = timeout_option(
@@ -86,10 +85,10 @@ def pay_file(
     for line in lines:
         say(line, err=session.as_json)
     # A replay is itself the decision about its rows, so a script is asked only about further ones.
-    is_decided = len(plan.due) <= len(released) and not sys.stdin.isatty() if released else False
+    is_decided = bool(released) and len(plan.due) <= len(released) and not sys.stdin.isatty()
     if ask and (plan.due or plan.corrected) and not is_decided:
         _confirm(f"Pay {counted(len(plan.due), 'row')}?")
-    wallet = Wallet.open(client, sender, partial(session.password, sender))
+    wallet = session.wallet(sender)
     replayed = [payment for payment in plan.recorded.values() if payment.id in released]
     wallet.outbox.decide(replayed, "replayed")
 

@@ -17,7 +17,6 @@ from wallet.errors import BadInput, Unreachable
 from wallet.outbox import Outbox, all_outboxes
 from wallet.payment import Payment
 from wallet.payout.rows import read_payout, run_name
-from wallet.wallet import Wallet
 
 
 @click.group()
@@ -89,21 +88,14 @@ def cancel(
         )
     else:
         raise BadInput("Give either an id from `lull-wallet review list`, or --key and --from.")
-    wallet = Wallet.open(session.client, sender, partial(session.password, sender))
+    wallet = session.wallet(sender)
     effect = wallet.cancel(key, left)
     wallet.outbox.close_everywhere([payment])
     if effect.state == "cancelled":
         wallet.outbox.decide([payment], "cancelled")
-        session.conclude(
-            effect, [f"Cancelled, in block {effect.height}. The key {key} can never pay."]
-        )
-    else:
-        paid = (
-            f"{session.coins(effect.amount)} to {session.name(effect.to)} in block {effect.height}"
-        )
-        session.conclude(
-            effect, [f"Not cancelled: it has already paid {paid}, as {effect.hash}."], 1
-        )
+        session.conclude(effect, [f"Cancelled, in block {effect.height}. {key} can never pay."])
+    paid = f"{session.coins(effect.amount)} to {session.name(effect.to)}"
+    session.conclude(effect, [f"Not cancelled: it has already paid {paid}, as {effect.hash}."], 1)
 
 
 @review.command()
@@ -132,7 +124,7 @@ def replay(
         released = {payment.id for payment in payments}
         pay_file(session, sender, file, timeout, ask=not yes, released=released)
     else:
-        wallet = Wallet.open(session.client, sender, partial(session.password, sender))
+        wallet = session.wallet(sender)
         outbox.decide(payments, "replayed")
         fresh = replace(first, state="open", reason="", setbacks=0)
         deliver_and_show(session, wallet, fresh, session.client.patience(timeout))

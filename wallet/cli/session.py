@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -16,6 +16,9 @@ from wallet.cli.output import say, say_json, whatever_becomes_of_the_output
 from wallet.client import DEFAULT_URL, Client
 from wallet.errors import BadInput, Unreachable
 from wallet.patience import DEFAULT_TIMEOUT_SECONDS
+
+if TYPE_CHECKING:
+    from wallet.wallet import Wallet
 
 PATH = click.Path(path_type=Path)
 MAX_SECRET_BYTES = 4096
@@ -55,6 +58,11 @@ class Session:
                 say(f"Waiting up to {timeout:g} s for a node at {self.client.url} ...", err=True)
             patience.retry(self.client.audit)
         return patience.left
+
+    def wallet(self, name: str) -> "Wallet":
+        from wallet.wallet import Wallet  # A command that only reads starts sooner without it.
+
+        return Wallet.open(self.client, name, lambda: self.password(name))
 
     def password(self, name: str, is_new: bool = False) -> str:
         if self._password_file:

@@ -31,13 +31,16 @@ class RowResult:
 
 
 def results_so_far(plan: Plan) -> dict[str, RowResult]:
-    taken = {
-        key: RowResult(each.state, "", each.hash, each.height) for key, each in plan.taken.items()
-    }
-    parked = {
-        key: RowResult("parked", each.reason, each.last_hash) for key, each in plan.parked.items()
-    }
-    return taken | parked
+    results = {key: _result_of(payment) for key, payment in plan.parked.items()}
+    for key, effect in plan.taken.items():
+        results[key] = RowResult(effect.state, "", effect.hash, effect.height)
+    return results
+
+
+def _result_of(payment: Payment) -> RowResult:
+    if payment.state == "paid" and payment.receipt:
+        return RowResult("paid", "", payment.receipt.hash, payment.receipt.height, is_new=True)
+    return RowResult(payment.state, payment.reason, payment.last_hash)
 
 
 class Run:
@@ -166,15 +169,8 @@ class Run:
         for payment in payments:
             if payment.state == "conflict":
                 payment.state = "parked"
-            if payment.state == "paid" and payment.receipt:
-                receipt = payment.receipt
-                self.results[payment.key] = RowResult(
-                    "paid", "", receipt.hash, receipt.height, True
-                )
-            elif payment.state != "open":
-                self.results[payment.key] = RowResult(
-                    payment.state, payment.reason, payment.last_hash
-                )
+            if payment.state != "open":
+                self.results[payment.key] = _result_of(payment)
                 self._released.discard(payment.id)
         self.has_rows_in_doubt = any(each.state == "open" and each.times_sent for each in payments)
         self._journal.record([payment for payment in payments if payment.state == "parked"])
