@@ -1,5 +1,7 @@
 """An address is a public key in bech32m, with the prefix `lull`."""
 
+import re
+from contextlib import suppress
 from functools import lru_cache
 
 from bech32m import codecs
@@ -9,7 +11,9 @@ from chain.encoding import Malformed
 PREFIX = "lull"
 LENGTH = 63
 
-_BASE_32_DIGITS = bytes.maketrans(bytes(range(32)), b"0123456789abcdefghijklmnopqrstuv")
+_SHAPE = re.compile(f"{PREFIX}1[{codecs.CHARSET}]+")
+_GROUP_OF_CHARACTER = bytes.maketrans(codecs.CHARSET.encode(), bytes(range(32)))
+_DIGIT_OF_GROUP = bytes.maketrans(bytes(range(32)), b"0123456789abcdefghijklmnopqrstuv")
 
 
 @lru_cache(maxsize=4096)
@@ -24,14 +28,14 @@ def parse_address(text: str) -> bytes:
         raise Malformed(f"an address begins with {PREFIX}1")
     if len(text) != LENGTH:
         raise Malformed(f"an address has {LENGTH} characters, and this has {len(text)}")
-    try:
-        prefix, groups, checksum = codecs.bech32_decode(text)
-        if prefix == PREFIX and checksum is codecs.Encoding.BECH32M:
-            key, padding = divmod(int(bytes(groups).translate(_BASE_32_DIGITS), 32), 16)
-            if not padding:
+    # The library's own way from text to bytes would be a tenth of a whole payout's time.
+    if _SHAPE.fullmatch(lower := text.lower()) and text in (lower, lower.upper()):
+        groups = lower[len(PREFIX) + 1 :].encode().translate(_GROUP_OF_CHARACTER)
+        key, padding = divmod(int(groups[:-6].translate(_DIGIT_OF_GROUP), 32), 16)
+        with suppress(codecs.DecodeError):
+            checksum = codecs.bech32_verify_checksum(PREFIX, groups)
+            if checksum is codecs.Encoding.BECH32M and not padding:
                 return key.to_bytes(32)
-    except codecs.DecodeError:
-        pass
     raise Malformed("the address fails its checksum, so a character is mistyped; copy it again")
 
 

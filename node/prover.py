@@ -1,11 +1,13 @@
 """Builds the proofs that `chain.proofs` and `chain.checkpoint` check."""
 
-from chain.block import transactions_tree
+from itertools import starmap
+
+from chain.block import entry_leaf
 from chain.checkpoint import sign_checkpoint
 from chain.encoding import encode
 from chain.finality import ROUNDS_TO_FINALITY
 from chain.keys import PrivateKey
-from chain.merkle import consistency_proof, inclusion_proof, range_root
+from chain.merkle import consistency_proof, inclusion_proof, range_root, tree_of
 from chain.outcome import FREE_FAILURES
 from chain.proofs import BALANCE_LABEL, FORMAT_VERSION, RECEIPT_LABEL, BalanceProof, ReceiptProof
 from chain.state import Account, Lease
@@ -32,15 +34,16 @@ class Prover:
             detail = "It did not use its nonce and may yet succeed, so there is nothing to prove."
             raise Refusal("not_permanent", detail)
         height, transaction = attempt.header.height, attempt.transaction
-        entries = self._store.block(height).entries
-        index = [entry.transaction.hash for entry in entries].index(transaction.hash)
+        entries = self._store.raw_entries(height)
+        index = [raw for raw, _ in entries].index(transaction.raw)
+        tree = tree_of(starmap(entry_leaf, entries))
         proof = ReceiptProof(
             label=RECEIPT_LABEL,
             version=FORMAT_VERSION,
             genesis=encode(self._ledger.genesis),
             headers=self._headers_from(height),
             index=index,
-            path=inclusion_proof(transactions_tree(entries).subtree, index, len(entries)),
+            path=inclusion_proof(tree.subtree, index, tree.size),
             transaction=transaction.raw,
             outcome=str(attempt.result.outcome),
         )

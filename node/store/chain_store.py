@@ -81,10 +81,13 @@ class Store:
         with _decoding(height):
             return parse_header(*conform(row, tuple[bytes, bytes]))
 
-    def block(self, height: int) -> Block:
+    def raw_entries(self, height: int) -> list[tuple[bytes, str]]:
         first = height * POSITIONS_PER_BLOCK
         query = "SELECT raw, outcome FROM entries WHERE position BETWEEN ? AND ? ORDER BY position"
-        rows = self.db.execute(query, (first, first + BLOCK_INDEX)).fetchall()
+        return self.db.execute(query, (first, first + BLOCK_INDEX)).fetchall()
+
+    def block(self, height: int) -> Block:
+        rows = self.raw_entries(height)
         with _decoding(height):
             entries = [Entry(parse_transaction(raw), Outcome(outcome)) for raw, outcome in rows]
         return with_entries(self.header(height), entries)

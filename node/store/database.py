@@ -66,7 +66,7 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
         PRAGMA synchronous = FULL;
         PRAGMA fullfsync = ON;
         PRAGMA secure_delete = OFF;
-        PRAGMA cache_size = -16384;
+        PRAGMA cache_size = -12288;
         PRAGMA wal_autocheckpoint = 40000;
         PRAGMA journal_size_limit = 134217728;
         -- A killed node may have written its last commit without syncing it. This syncs it.

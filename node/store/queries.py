@@ -1,6 +1,6 @@
 """Look-ups in the derived tables. Each costs an index search, plus the rows that it returns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from itertools import takewhile
 
 from msgspec import Struct
@@ -73,8 +73,8 @@ def find_block(store: Store, block_hash: bytes) -> int | None:
 
 def maybe_stored(store: Store, hashes: Sequence[bytes]) -> set[bytes]:
     prefixes = [hash_prefix(each) for each in hashes]
-    query = "SELECT value FROM json_each(?) WHERE value IN (SELECT prefix FROM hashes)"
-    found = {prefix for (prefix,) in store.db.execute(query, (str(prefixes),))}
+    query = f"SELECT DISTINCT prefix FROM hashes WHERE prefix IN ({_marks(prefixes)})"
+    found = {prefix for (prefix,) in store.db.execute(query, prefixes)}
     return {each for each, prefix in zip(hashes, prefixes, strict=True) if prefix in found}
 
 
@@ -97,7 +97,7 @@ def permanent_entries(store: Store, final_height: int, span: Span) -> list[Place
 
 
 def effects_by_key(store: Store, sender: bytes, keys: Sequence[str]) -> list[Placed]:
-    marks = ", ".join("?" * len(keys))
+    marks = _marks(keys)
     query = f"SELECT position FROM effects WHERE account = ? AND key IN ({marks}) ORDER BY key"
     return _select(store, query, _slot(store, sender), *keys)
 
@@ -144,6 +144,10 @@ def _positions(store: Store, full_hash: bytes) -> Iterator[int]:
     position = MAX_UINT
     while position := store.db.execute(query, (hash_prefix(full_hash), position)).fetchone()[0]:
         yield position
+
+
+def _marks(values: Sized) -> str:
+    return ",".join("?" * len(values))
 
 
 def _slot(store: Store, public: bytes) -> int | None:

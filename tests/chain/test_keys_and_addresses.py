@@ -56,7 +56,7 @@ def test_an_address_reads_back_in_either_case(public):
 def test_every_mistyped_character_is_caught():
     text = address(ALICE)
     for at in range(len(text)):
-        for wrong in set("qpz1bé") - {text[at]}:
+        for wrong in set("qpz1bQé") - {text[at]}:
             with pytest.raises(Malformed):
                 parse_address(text[:at] + wrong + text[at + 1 :])
 

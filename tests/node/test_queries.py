@@ -119,7 +119,7 @@ async def test_nothing_on_a_transaction_s_path_scans_a_table(node):
     reads = [each for each in statements if each.startswith("SELECT")]
     plans = [row[3] for read in reads for row in db.execute(f"EXPLAIN QUERY PLAN {read}")]
     assert len(plans) > 20
-    assert [plan for plan in plans if plan.startswith("SCAN") and "json_each" not in plan] == []
+    assert [plan for plan in plans if plan.startswith("SCAN")] == []
 
 
 @pytest.mark.parametrize(

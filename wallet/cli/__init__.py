@@ -53,6 +53,7 @@ def cli() -> None:
 
 def main() -> None:
     atexit.register(gc.freeze)  # A last collection would take a sixth of a quick command's time.
+    gc.set_threshold(50_000)  # And the default would scan a payout's rows again and again.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
