@@ -17,9 +17,9 @@ from wallet.reasons import (
     IN_DOUBT,
     NO_ROOM,
     NONCE_RACE,
+    REFUSED_FOR_GOOD,
     RETRY_LIMIT,
     TEMPORARY,
-    TURNED_AWAY,
     reason_of,
 )
 from wallet.transport import NoReply
@@ -168,6 +168,6 @@ def hear(payment: Payment, answer: wire.Receipt | wire.Problem) -> None:
     """Takes in the node's answer to a payment's last attempt."""
     payment.reason = reason_of(answer)
     payment.receipt = answer if isinstance(answer, wire.Receipt) else None
-    if isinstance(answer, wire.Problem) and answer.code in TURNED_AWAY:
+    if isinstance(answer, wire.Problem) and answer.code in REFUSED_FOR_GOOD:
         payment.attempts[-1].copies -= 1
         payment.attempts[-1].refusals += 1

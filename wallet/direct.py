@@ -16,7 +16,7 @@ from wallet.errors import LullError
 from wallet.outbox import Outbox
 from wallet.patience import Patience
 from wallet.payment import Payment, by_sender, payment_of
-from wallet.reasons import TURNED_AWAY
+from wallet.reasons import NO_ROOM, REFUSED_FOR_GOOD
 from wallet.transport import NoReply
 from wallet.verdict import judge
 
@@ -125,7 +125,8 @@ def _tell(
     doubt: str | None,
 ) -> Told:
     find_out = f"Find out with: lull-wallet tx {sent.hash.hex()} --wait"
-    if isinstance(answer, wire.Problem) and (answer.receipt or answer.code in TURNED_AWAY):
+    refusals = REFUSED_FOR_GOOD | NO_ROOM | {"duplicate"}
+    if isinstance(answer, wire.Problem) and answer.code in refusals:
         words = f"Refused ({answer.code}). {answer.detail} {_after_refusal(sent, answer)}"
         return Told(sent, answer, "failed", words.strip())
     if not isinstance(answer, wire.Receipt):

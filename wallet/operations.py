@@ -11,7 +11,7 @@ from chain.transaction import KINDS, Body, sign_transaction
 from wallet.client import Client
 from wallet.errors import LullError, NotKnownYet, OperationFailed, Unreachable, is_passing
 from wallet.patience import Patience
-from wallet.reasons import IN_DOUBT, NONCE_RACE, TEMPORARY, TURNED_AWAY, reason_of
+from wallet.reasons import IN_DOUBT, NONCE_RACE, REFUSED_FOR_GOOD, TEMPORARY, reason_of
 from wallet.transport import NoReply
 
 ATTEMPT_LIFETIME_MS = 10 * 60 * 1000
@@ -91,7 +91,7 @@ class _Operation:
         if isinstance(answer, wire.Receipt) and answer.is_settled and answer.permanent:
             return answer
         # Bytes that were already there are an earlier attempt's, or else another worker's.
-        if self.reason in TURNED_AWAY or self.reason == "duplicate":
+        if self.reason in REFUSED_FOR_GOOD or self.reason == "duplicate":
             self.alive.pop()
         if self.reason not in IN_DOUBT | TEMPORARY | NONCE_RACE:
             raise self._failed(self.reason, f"the node answered {self.reason}")

@@ -14,9 +14,10 @@ NONCE_RACE = frozenset({Outcome.NONCE_TOO_LOW, Outcome.NONCE_TOO_HIGH})
 # The node's trouble, and nothing to do with this payment.
 NO_ROOM = frozenset({"unreachable", "pool_full", "busy", "too_slow"})
 TEMPORARY = NO_ROOM | {"forgotten", Outcome.EXPIRED}
-# Refusals after which those bytes are surely not in the pool. An unknown code promises nothing.
-TURNED_AWAY = frozenset(
-    {"too_large", "malformed", "wrong_chain", "bad_signature", "pool_full", "busy", "too_slow"}
+# Any copy of the request would be refused alike. That is not so for lack of room: a proxy may have
+# repeated the request, and the other copy may yet get in. An unknown code promises nothing.
+REFUSED_FOR_GOOD = frozenset(
+    {"too_large", "malformed", "wrong_chain", "bad_signature"}
     | {"unauthorized", "foreign_host", "foreign_origin", "wrong_content_type"}
 )
 

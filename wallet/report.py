@@ -12,7 +12,7 @@ from wallet.receipts import Receipt
 
 _TRANSPORT_WORDS = {
     "": "Its time ran out before it was sent.",
-    "pool_full": "The node's pool stayed full.",
+    "pool_full": "The node's pool stayed full, and its signed bytes are still valid.",
     "busy": "The node stayed too busy to take it.",
     "unreachable": "The node could not be reached.",
     "reply_lost": "It was sent, and no reply came.",

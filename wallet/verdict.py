@@ -86,7 +86,7 @@ def receipt_of(paid: wire.Effect, client: Client) -> wire.Receipt:
 def _is_dead(
     attempt: Attempt, nonce: int, final_time_ms: int, leases: Mapping[str, wire.Lease | None]
 ) -> bool:
-    """Refused at the door, nonce used, expired by a stored block's time, or fenced out."""
+    """Refused for good, nonce used, expired by a stored block's time, or fenced out."""
     if not attempt.copies or attempt.nonce < nonce or attempt.expires_ms < final_time_ms:
         return True
     body = parse_transaction(attempt.raw).body

@@ -103,12 +103,24 @@ def test_nonce_races_count_against_the_deadline_and_not_the_retry_limit(lull):
     assert lull.bob.balance() == 1_000_001
 
 
-def test_retries_stop_at_their_limit_and_refused_attempts_are_dead(lull):
+def test_retries_stop_at_their_limit_and_a_full_pool_kills_no_attempt(lull):
     lull.faults("pool_full", 1000)
-    alice, transport = hurried_wallet(lull)
-    with pytest.raises(NotPaid) as error:
-        alice.send("bob", 1, timeout=3600)
-    assert (error.value.code, transport.submissions) == ("pool_full", RETRY_LIMIT)
+    copies = []
+    alice, _ = hurried_wallet(lull, lambda send, body: copies.append(body) or send())
+    with pytest.raises(NotKnownYet):
+        alice.send("bob", 1, key="k", timeout=3600)
+    assert (len(copies), queue_of(alice)) == (RETRY_LIMIT, ["k"])
+    lull.faults("pool_full", 0)
+    assert lull.client.api.submit(copies[:1], wait=60)[0].outcome == "ok"
+    assert queue_of(alice) == []
+
+
+def test_bytes_that_no_node_would_take_are_not_paid(lull):
+    def garble(send, body):
+        return lull.client._transport.post("/v1/transactions", body[:-1], "application/cbor")
+
+    with pytest.raises(NotPaid, match="malformed"):
+        hurried_wallet(lull, garble)[0].send("bob", 1)
 
 
 def test_forgotten_attempts_are_not_known_yet_until_a_stored_block_expires_them(lull):

@@ -47,7 +47,7 @@ def send(
 @sender_option("The account that sent it.")
 @with_session
 def payment(session: Session, key: str, sender: str) -> None:
-    """Say whether the payment with this key is paid, not paid or not known yet."""
+    """Say whether a key is paid, not paid or not known yet."""
     address = session.client.names.address(sender)
     session.client.audit()
     show_payment(session, review.look_up(session.client, address, key))

@@ -22,7 +22,7 @@ from wallet.receipts import open_receipt, parse_hash
 @timeout_option()
 @with_session
 def receipt(session: Session, transaction_hash: str, out: Path, timeout: float) -> None:
-    """Save the proof of a final transaction, which anyone can check without the node."""
+    """Save a proof that anyone can check without the node."""
     wanted, chain_id = parse_hash(transaction_hash), session.client.genesis.chain_id.hex()
     session.client.wait(wanted.hex(), timeout)
     data = session.client.api.receipt_file(wanted.hex())
@@ -87,7 +87,7 @@ def verify(session: Session, file: Path, chain_id: str) -> None:
 @click.option("--accept", is_flag=True, help="Trust the node as it is now, after a restore.")
 @with_session
 def audit(session: Session, accept: bool) -> None:
-    """Check that the node has only added to what it showed before, and move the pin."""
+    """Check the node against what it showed before, and move the pin."""
     pin = session.client.audit(accept)
     chain_id = session.client.genesis.chain_id.hex()
     if not pin:

@@ -99,7 +99,7 @@ def sign(
 @click.option("--no-wait", is_flag=True, help="Return once the node has accepted them.")
 @with_session
 def submit(session: Session, files: Sequence[Path], timeout: float, no_wait: bool) -> None:
-    """Send signed files once, in the order given, and report on each attempt."""
+    """Send signed files once, in order, and report on each."""
     if len(files) > wire.MAX_BATCH_TRANSACTIONS:
         raise BadInput(f"At most {wire.MAX_BATCH_TRANSACTIONS:,} files can be submitted at once.")
     transactions = [_read_transaction(path) for path in files]
