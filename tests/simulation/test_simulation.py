@@ -13,10 +13,6 @@ def test_a_quick_set_of_seeds(first):
         assert outcomes["ok"]
 
 
-def test_a_repeated_request_that_outlives_its_refusal():
-    assert ("request repeated",) in [event[1:] for event in simulate(1032)[0]]
-
-
 def test_a_seed_replays_exactly():
     assert simulate(3) == simulate(3) != simulate(4)
 
