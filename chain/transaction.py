@@ -48,7 +48,7 @@ class Transfer(Record, frozen=True):
     fence: Fence | None
 
     def __post_init__(self) -> None:
-        check_text("memo", self.memo, shortest=0, longest=MAX_MEMO_BYTES)
+        check_memo(self.memo)
         check_text("key", self.key, shortest=0)
 
 
@@ -152,6 +152,10 @@ def sign_transaction(
     payload = encode([VERSION, chain_id, key.public, nonce, expires_ms, body.kind, body])
     # Read back, so that nothing leaves a signer that the door would call malformed.
     return parse_transaction(encode([payload, key.sign(SIGNING_PREFIX + payload)]))
+
+
+def check_memo(memo: str) -> None:
+    check_text("memo", memo, shortest=0, longest=MAX_MEMO_BYTES)
 
 
 def check_text(field: str, text: str, shortest: int = 1, longest: int = MAX_NAME_BYTES) -> None:

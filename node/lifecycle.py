@@ -136,9 +136,7 @@ def _start_afresh(directory: DataDirectory) -> None:
     """The same settings and balances, under a new chain id."""
     Snapshots(directory.snapshots).clear()
     with directory.writing() as store:
-        genesis = replace(store.genesis, time_ms=_now_ms())
-        with closing(Store.at_genesis(genesis, store.openings())) as fresh:
-            store.replace_with(fresh.db)
+        store.start_over(replace(store.genesis, time_ms=_now_ms()))
 
 
 def _tune_process() -> None:

@@ -14,6 +14,7 @@ from wallet.outbox import Journal
 from wallet.patience import Patience
 from wallet.payment import Payment
 from wallet.reasons import (
+    ACCEPTED,
     IN_DOUBT,
     NO_ROOM,
     NONCE_RACE,
@@ -70,7 +71,7 @@ class Courier:
             is_last_round = self._patience.is_over
 
     def _waiting(self, payments: Sequence[Payment]) -> list[Payment]:
-        accepted = () if self._wait else ("pending", "included")
+        accepted = () if self._wait else ACCEPTED
         return [each for each in payments if each.state == "open" and each.reason not in accepted]
 
     def _round(self, payments: Sequence[Payment], may_send: bool) -> None:
@@ -150,13 +151,16 @@ class Courier:
             raise
         for payment, answer in zip(payments, answers, strict=True):
             hear(payment, answer)
-            self._note(payment, payment.reason, payment.receipt)
+            self._count_setback(payment)
         acknowledge(self._client, [each for each in payments if each.reason == Outcome.OK])
 
     def _note(self, payment: Payment, reason: str, receipt: wire.Receipt | None = None) -> None:
         payment.reason, payment.receipt = reason, receipt
+        self._count_setback(payment)
+
+    def _count_setback(self, payment: Payment) -> None:
         # A run waits as a whole for a node that is down or full, and parks no row for that.
-        if reason in TEMPORARY and not (self._lease and reason in NO_ROOM):
+        if payment.reason in TEMPORARY and not (self._lease and payment.reason in NO_ROOM):
             payment.setbacks += 1
 
     @property

@@ -5,10 +5,9 @@ from chain.outcome import Outcome
 
 RETRY_LIMIT = 20
 
+ACCEPTED = frozenset({"pending", "included"})
 # Nothing has been heard of the attempt, or it is on its way. Look it up before anything else.
-IN_DOUBT = frozenset(
-    {"reply_lost", "pending", "included", "duplicate", "reverted", "storage_failed"}
-)
+IN_DOUBT = ACCEPTED | {"reply_lost", "duplicate", "reverted", "storage_failed"}
 # These count against the deadline alone: twenty senders on one key may need twenty rounds.
 NONCE_RACE = frozenset({Outcome.NONCE_TOO_LOW, Outcome.NONCE_TOO_HIGH})
 # The node's trouble, and nothing to do with this payment.

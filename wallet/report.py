@@ -8,6 +8,7 @@ from chain.transaction import Transfer
 from wallet.client import DEFAULT_URL, Client
 from wallet.errors import LullError, NotKnownYet, NotPaid, Unreachable
 from wallet.payment import Payment
+from wallet.reasons import ACCEPTED
 from wallet.receipts import Receipt
 
 _TRANSPORT_WORDS = {
@@ -26,7 +27,7 @@ _TRANSPORT_WORDS = {
 def report(
     client: Client, payment: Payment, trouble: Exception | None = None, wait: bool = True
 ) -> Receipt | LullError:
-    is_accepted = not wait and payment.state == "open" and payment.reason in ("pending", "included")
+    is_accepted = not wait and payment.state == "open" and payment.reason in ACCEPTED
     if (payment.state == "paid" or is_accepted) and (receipt := payment.receipt):
         is_own = any(attempt.hash == receipt.hash for attempt in payment.attempts)
         return Receipt(

@@ -10,7 +10,7 @@ from msgspec import Struct
 from chain import wire
 from chain.address import format_address
 from chain.keys import PrivateKey
-from chain.transaction import MAX_MEMO_BYTES, Cancel, Fence, check_text
+from chain.transaction import Cancel, Fence, check_memo, check_text
 from wallet.client import Client
 from wallet.coins import Coins
 from wallet.courier import WINDOW, Courier
@@ -151,7 +151,7 @@ def prepare(client: Client, sender: bytes, order: Order) -> Payment:
     key = client.timing.unique_name() if order.key is None else order.key
     with checking("The payment"):
         check_text("key", key)
-        check_text("memo", order.memo, shortest=0, longest=MAX_MEMO_BYTES)
+        check_memo(order.memo)
     identity = payment_id(client.genesis.chain_id, sender, key)
     return Payment(identity, format_address(sender), key, to, amount, order.memo, order.fence)
 

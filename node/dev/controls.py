@@ -1,7 +1,7 @@
 """Pause, step, time, faucet, snapshots and reset."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import trio
 
@@ -18,7 +18,6 @@ from node.dev.faults import FaultyDoor
 from node.dev.snapshots import Moment, Snapshots
 from node.door import Door
 from node.errors import HangUp, Refusal
-from node.store.chain_store import Store
 
 
 class DevControls:
@@ -98,10 +97,8 @@ class DevControls:
 
     def reset(self) -> None:
         """Back to genesis, with no pause, fault or snapshot left over."""
-        store = self._ledger.store
         self._snapshots.clear()
-        with closing(Store.at_genesis(store.genesis, store.openings())) as fresh:
-            store.replace_with(fresh.db)
+        self._ledger.store.start_over(self._ledger.genesis)
         self._start_over(offset_ms=0, pool=[])
         self.door.left.clear()
         self.resume()

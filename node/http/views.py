@@ -22,7 +22,7 @@ from node.http.routing import JSON
 from node.mempool import CAPACITY
 from node.parts import Parts
 from node.store import queries
-from node.store.database import POSITIONS_PER_BLOCK
+from node.store.chain_store import positioned
 
 T = TypeVar("T")
 
@@ -99,8 +99,7 @@ def account(node: Parts, public: bytes) -> wire.Account:
 
 def block(node: Parts, shown: Block) -> wire.Block:
     header = shown.header
-    positioned = enumerate(shown.entries, header.height * POSITIONS_PER_BLOCK)
-    places = (queries.Placed(position, header, each) for position, each in positioned)
+    places = (queries.Placed(position, header, each) for position, each in positioned(shown))
     return wire.Block(
         height=header.height,
         hash=shown.hash.hex(),

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Self
 
 from msgspec.structs import astuple
@@ -67,6 +67,12 @@ class Store:
         """All at once or not at all, and without reading the pages that it replaces."""
         source.backup(self.db)
 
+    def start_over(self, genesis: Genesis) -> None:
+        """Replaces everything with this genesis, over the same opening balances."""
+        with closing(Store.at_genesis(genesis, self.openings())) as fresh:
+            self.replace_with(fresh.db)
+        self.genesis = genesis
+
     # Reading
 
     def tip_height(self) -> int:
@@ -129,9 +135,8 @@ class Store:
         (logged,) = self.db.execute("SELECT max(height) FROM log").fetchone()
         is_sound = logged == height and self.log_subtree(0, height) == leaf_hash(final.hash)
         for level in range(1, size.bit_length()):
-            if (
-                is_sound and (index := (size >> level) - 1) % 2 == 0
-            ):  # A peak, which the root is made of.
+            index = (size >> level) - 1
+            if is_sound and index % 2 == 0:  # A peak, which the root is made of.
                 halves = (self.log_subtree(level - 1, 2 * index + side) for side in (0, 1))
                 is_sound = self.log_subtree(level, index) == node_hash(*halves)
         if not is_sound:
@@ -178,7 +183,7 @@ class Store:
             [
                 (position, entry.transaction.raw, str(entry.outcome))
                 for block in blocks
-                for position, entry in _positioned(block)
+                for position, entry in positioned(block)
             ],
         )
 
@@ -216,7 +221,7 @@ class Store:
     def _index(self, final: Round) -> None:
         accounts = final.changes.accounts
         hashes, history, effects = [], [], []
-        for position, entry in _positioned(final.block):
+        for position, entry in positioned(final.block):
             transaction, body = entry.transaction, entry.transaction.body
             hashes.append((hash_prefix(transaction.hash), position))
             if entry.outcome in FREE_FAILURES:
@@ -247,7 +252,7 @@ class Store:
         self.db.execute("INSERT INTO hashes VALUES (?, ?)", (hash_prefix(block.hash), position))
 
 
-def _positioned(block: Block) -> Iterator[tuple[int, Entry]]:
+def positioned(block: Block) -> Iterator[tuple[int, Entry]]:
     return enumerate(block.entries, block.header.height * POSITIONS_PER_BLOCK)
 
 

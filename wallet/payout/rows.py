@@ -12,7 +12,7 @@ from msgspec import Struct
 from chain.address import looks_like_address
 from chain.display import counted
 from chain.encoding import Malformed, encode
-from chain.transaction import MAX_MEMO_BYTES, check_text
+from chain.transaction import check_memo, check_text
 from wallet.errors import BadInput
 from wallet.names import Names, quoted
 from wallet.payout.amounts import AmountReader
@@ -112,7 +112,7 @@ class _RowChecker:
                 f"amount {quoted(cells.amount)}: {error}" if cells.amount else "no amount"
             )
         try:
-            check_text("memo", cells.memo, shortest=0, longest=MAX_MEMO_BYTES)
+            check_memo(cells.memo)
             self._check_id(cells)
         except Malformed as error:
             faults.append(str(error))
