@@ -19,12 +19,12 @@ from chain.display import counted, printable
 from chain.finality import final_height
 from chain.tip import BadBlock
 from chain.transaction import parse_transaction
+from node.audit.export import read_export, save_export, write_export
+from node.audit.replay import rebuild_store, replayed, source_of, verify_store
 from node.config import read_config
 from node.console import announce, progress_shown
 from node.errors import BadInput, NodeError
-from node.export import read_export, save_export, write_export
 from node.lifecycle import create_chain, open_node, run_until_signalled
-from node.replay import rebuild_store, replayed, source_of, verify_store
 from node.store.directory import DataDirectory, default_path
 from node.store.queries import quarantined
 

@@ -11,9 +11,9 @@ import click
 
 from chain import wire
 from chain.display import printable
-from node.parts import Parts
-from node.replay import Progress
+from node.audit.replay import Progress
 from node.store.directory import DataDirectory
+from node.wiring import Parts
 
 
 def announce(node: Parts, directory: DataDirectory, url: str) -> None:

@@ -15,18 +15,18 @@ from msgspec.structs import replace
 
 from chain.genesis import Genesis
 from chain.keys import PrivateKey
-from node.clock import Clock
 from node.config import DEV_CONFIG, Config, Settings, plan_genesis, read_settings
+from node.consensus.clock import Clock
 from node.dev.snapshots import Snapshots
 from node.errors import BadInput, NodeError
 from node.http.app import Application
 from node.http.endpoint import Endpoint, open_endpoint
 from node.http.limits import MAX_CONNECTIONS
 from node.http.server import Server
-from node.ledger import Ledger
-from node.parts import Parts, start_parts
 from node.store.chain_store import Store
 from node.store.directory import DataDirectory
+from node.store.ledger import Ledger
+from node.wiring import Parts, start_parts
 
 
 @dataclass(frozen=True)

@@ -11,13 +11,13 @@ from chain.encoding import MAX_UINT
 from chain.outcome import Outcome, in_plain_words
 from chain.transaction import Transfer, parse_transaction, sign_transaction
 from chain.wire import MAX_WAIT_SECONDS
-from node.attempt import Attempt
-from node.clock import Clock
-from node.consensus import Consensus
+from node.admission.door import Door
+from node.consensus.clock import Clock
+from node.consensus.loop import Consensus
 from node.dev.faults import FaultyDoor
 from node.dev.snapshots import Moment, Snapshots
-from node.door import Door
 from node.errors import HangUp, Refusal
+from node.tracking.submission import Attempt
 
 
 class DevControls:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from chain.wire import FaultKind
-from node.attempt import Attempt
-from node.door import Door
+from node.admission.door import Door
 from node.errors import HangUp, Refusal
+from node.tracking.submission import Attempt
 
 
 class FaultyDoor:

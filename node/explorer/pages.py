@@ -15,12 +15,12 @@ from chain.encoding import Malformed, Uint
 from node.errors import Refusal
 from node.explorer.render import PAGE_HEADERS, render
 from node.http import views
-from node.http.blocks import BlockQuery, block_or_refuse
-from node.http.proofs import HashQuery
+from node.http.routes.blocks import BlockQuery, block_or_refuse
+from node.http.routes.proofs import HashQuery
+from node.http.routes.transactions import find_or_refuse
 from node.http.routing import CBOR, Address, Call, Routes
-from node.http.transactions import find_or_refuse
-from node.parts import Parts
 from node.store import queries
+from node.wiring import Parts
 
 BLOCKS_DRAWN = 6
 LATEST_SHOWN = 10

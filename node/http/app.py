@@ -15,12 +15,13 @@ from starlette.types import Receive, Scope, Send
 from chain.encoding import Malformed
 from node.errors import STORE_FAILURES, HangUp, Refusal, store_failed
 from node.explorer import pages
-from node.http import accounts, blocks, dev, events, limits, openapi, proofs, transactions
+from node.http import limits, openapi
 from node.http.guard import Guard
 from node.http.limits import Holdings, Quotas
+from node.http.routes import accounts, blocks, dev, events, proofs, transactions
 from node.http.routing import Call, Route
 from node.http.views import refusal_response, respond
-from node.parts import Parts
+from node.wiring import Parts
 
 _LINGER_SECONDS = 2
 

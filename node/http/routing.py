@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 
 from chain.wire import MAX_PAGE_ITEMS, MAX_WAIT_SECONDS
 from node.http.limits import MAX_JSON_BYTES, Holdings, Quotas
-from node.parts import Parts
+from node.wiring import Parts
 
 JSON = "application/json"
 CBOR = "application/cbor"

@@ -17,12 +17,12 @@ from chain.notes import verifier_key
 from chain.outcome import FREE_FAILURES
 from chain.state import Lease
 from chain.transaction import KINDS
+from node.admission.mempool import CAPACITY
 from node.errors import RETRYABLE, Refusal
 from node.http.routing import JSON
-from node.mempool import CAPACITY
-from node.parts import Parts
 from node.store import queries
 from node.store.chain_store import positioned
+from node.wiring import Parts
 
 T = TypeVar("T")
 

@@ -11,9 +11,9 @@ from chain.execution import Result, fee_charged
 from chain.outcome import FREE_FAILURES, KEY_TAKEN
 from chain.state import Lease
 from chain.transaction import Cancel, Transfer, parse_transaction
-from node.attempt import Attempt
 from node.store.chain_store import LEASE_COLUMNS, Damaged, Store
 from node.store.database import BLOCK_INDEX, POSITIONS_PER_BLOCK, hash_prefix
+from node.tracking.submission import Attempt
 
 
 class Placed(Struct, frozen=True):

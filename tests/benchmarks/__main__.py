@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from node.signatures import usable_cores
+from node.admission.signatures import usable_cores
 from tests.benchmarks.measures import PEER_HARNESS, Measures
 from tests.support.commands import SCRIPTS
 from tests.support.vectors import ROOT

@@ -16,7 +16,7 @@ from statistics import median
 
 from chain.address import format_address
 from chain.transaction import has_good_signature
-from node.signatures import IDLE_SECONDS, usable_cores
+from node.admission.signatures import IDLE_SECONDS, usable_cores
 from tests.benchmarks.rig import SENDERS, create_ledger, recipient, running, sender
 from tests.support.signing import signed, transfer
 from tests.support.vectors import ROOT

@@ -4,7 +4,7 @@ import pytest
 import trio
 import trio.testing
 
-from node.consensus import Consensus
+from node.consensus.loop import Consensus
 from node.store.chain_store import Store
 from tests.support.live import live_node, settle
 from tests.support.signing import ALICE, BOB, CAROL, FEE, OPENING, address, transfer

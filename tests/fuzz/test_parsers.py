@@ -14,10 +14,10 @@ from chain.encoding import Malformed, encode
 from chain.proofs import BadProof, check_balance, check_receipt
 from chain.tip import BadBlock
 from chain.transaction import Acquire, Fence, has_good_signature, parse_transaction
-from node.door import parse_batch
+from node.admission.door import parse_batch
+from node.audit.export import read_export
+from node.audit.replay import replayed
 from node.errors import NodeError, Refusal
-from node.export import read_export
-from node.replay import replayed
 from tests.support.memory_chain import MemoryChain
 from tests.support.signing import ALICE, key_of, signed, stranger, transfer
 from wallet import BadInput

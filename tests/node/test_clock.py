@@ -1,4 +1,4 @@
-from node.clock import Clock
+from node.consensus.clock import Clock
 
 
 async def test_a_wall_clock_that_is_set_back_does_not_freeze_time(mock_clock):

@@ -7,7 +7,7 @@ import pytest
 import trio
 
 from chain.encoding import encode
-from node import signatures
+from node.admission import signatures
 from tests.support.live import settle
 from tests.support.signing import ALICE, BOB, CAROL, address, signed, transfer
 
@@ -21,7 +21,7 @@ def workers():
     return [
         each
         for each in children
-        if each.status() != "zombie" and "node.signature_worker" in each.cmdline()
+        if each.status() != "zombie" and "node.admission.signature_worker" in each.cmdline()
     ]
 
 

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from chain import execution
-from node import proposer
+from node.consensus import proposer
 from node.store import chain_store, queries
 from tests.support.live import live_node
 from tests.support.signing import ALICE, BOB, CAROL, FEE, OPENING, transfer

@@ -8,13 +8,13 @@ import greenback
 import trio
 
 from chain.genesis import create_genesis
-from node.clock import Clock
+from node.consensus.clock import Clock
 from node.errors import HangUp
 from node.http.app import Application
 from node.http.guard import Guard
-from node.parts import start_parts
 from node.store.chain_store import Store
 from node.store.database import open_for_writing, save_copy
+from node.wiring import start_parts
 from tests.support.signing import key_of
 from wallet import Client, Unreachable
 from wallet.patience import Timing

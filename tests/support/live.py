@@ -11,7 +11,7 @@ import trio
 import trio.testing
 
 from chain.encoding import encode
-from node.clock import Clock
+from node.consensus.clock import Clock
 from node.lifecycle import open_node, run_node
 from node.store.directory import DataDirectory
 from tests.support.signing import address, signed

@@ -11,9 +11,9 @@ from chain.merkle import consistency_proof, inclusion_proof, range_root, tree_of
 from chain.outcome import FREE_FAILURES
 from chain.proofs import BALANCE_LABEL, FORMAT_VERSION, RECEIPT_LABEL, BalanceProof, ReceiptProof
 from chain.state import Account, Lease
-from node.attempt import Attempt
 from node.errors import Refusal
-from node.ledger import Ledger
+from node.store.ledger import Ledger
+from node.tracking.submission import Attempt
 
 
 class Prover:

@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Sequence
 
 from chain.tip import Round
-from node.attempt import Attempt
-from node.ledger import Ledger
-from node.mempool import Mempool
-from node.proposer import Proposal
+from node.admission.mempool import Mempool
+from node.consensus.proposer import Proposal
+from node.store.ledger import Ledger
 from node.store.queries import find_attempt, maybe_stored
+from node.tracking.submission import Attempt
 
 
 class Tracker:

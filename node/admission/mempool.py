@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterator
 
-from node.attempt import Attempt
+from node.tracking.submission import Attempt
 
 CAPACITY = 10_000
 

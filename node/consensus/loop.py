@@ -7,14 +7,14 @@ import trio
 
 from chain.block import MAX_BLOCK_TRANSACTIONS, Block
 from chain.finality import ROUNDS_TO_FINALITY
-from node.heartbeat import Heartbeat
-from node.ledger import Ledger
-from node.mempool import Mempool
-from node.proposer import Proposal, Proposer
-from node.reporter import Reporter
-from node.tracker import Tracker
-from node.waiters import Waiters
-from node.wakeup import Wakeup
+from node.admission.mempool import Mempool
+from node.consensus.heartbeat import Heartbeat
+from node.consensus.proposer import Proposal, Proposer
+from node.consensus.wakeup import Wakeup
+from node.metrics import Reporter
+from node.store.ledger import Ledger
+from node.tracking.tracker import Tracker
+from node.tracking.waiters import Waiters
 
 # Enough to make a lone transfer final for the price of one sync.
 ROUNDS_PER_COMMIT = 1 + ROUNDS_TO_FINALITY

@@ -7,12 +7,12 @@ import trio
 from chain.encoding import Malformed, array_length, decode
 from chain.transaction import MAX_TRANSACTION_BYTES, Transaction, parse_transaction
 from chain.wire import MAX_BATCH_TRANSACTIONS
-from node.attempt import Attempt
+from node.admission.mempool import CAPACITY, Mempool
+from node.admission.signatures import SignatureChecker
+from node.consensus.wakeup import Wakeup
 from node.errors import Refusal
-from node.mempool import CAPACITY, Mempool
-from node.signatures import SignatureChecker
-from node.tracker import Tracker
-from node.wakeup import Wakeup
+from node.tracking.submission import Attempt
+from node.tracking.tracker import Tracker
 
 Offer = Callable[[Attempt], bool]
 

@@ -10,7 +10,7 @@ from chain.encoding import Uint
 from node.errors import Refusal
 from node.http import views
 from node.http.routing import Call, Routes
-from node.parts import Parts
+from node.wiring import Parts
 
 routes = Routes()
 

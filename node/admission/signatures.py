@@ -109,7 +109,7 @@ class _Worker:
         with ours, theirs:
             ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**20)
             # In a process group of its own, where the terminal's Ctrl-C does not reach.
-            command = [sys.executable, "-P", "-m", "node.signature_worker"]
+            command = [sys.executable, "-P", "-m", "node.admission.signature_worker"]
             process = await trio.lowlevel.open_process(
                 command, stdin=theirs, stdout=theirs, process_group=0
             )

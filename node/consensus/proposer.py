@@ -11,9 +11,9 @@ from chain.keys import PrivateKey
 from chain.outcome import FREE_FAILURES
 from chain.tip import Round, Tip
 from chain.transaction import Transaction
-from node.attempt import Attempt
-from node.clock import Clock
+from node.consensus.clock import Clock
 from node.errors import STORE_FAILURES
+from node.tracking.submission import Attempt
 
 FREE_FAILURE_BUDGET = 20_000
 FREE_FAILURES_PER_SECOND = 1

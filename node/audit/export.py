@@ -13,8 +13,8 @@ from chain.genesis import Genesis
 from chain.outcome import Outcome
 from chain.tip import BadBlock
 from chain.transaction import parse_transaction
+from node.audit.replay import Source
 from node.errors import NodeError
-from node.replay import Source
 
 LABEL = "lull export"
 FORMAT_VERSION = 1

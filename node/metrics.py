@@ -12,11 +12,11 @@ from prometheus_client.registry import Collector
 from chain.block import Block
 from chain.display import format_time, printable
 from chain.finality import final_height
-from node.attempt import Attempt
-from node.ledger import Ledger
-from node.mempool import Mempool
-from node.proposer import Proposal
-from node.wakeup import Wakeup
+from node.admission.mempool import Mempool
+from node.consensus.proposer import Proposal
+from node.consensus.wakeup import Wakeup
+from node.store.ledger import Ledger
+from node.tracking.submission import Attempt
 
 _FINALITY_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 

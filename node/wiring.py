@@ -6,23 +6,23 @@ from pathlib import Path
 import trio
 
 from chain.keys import PrivateKey
-from node.clock import Clock
-from node.consensus import Consensus
+from node.admission.door import Door
+from node.admission.mempool import Mempool
+from node.admission.signatures import SignatureChecker
+from node.audit.prover import Prover
+from node.consensus.clock import Clock
+from node.consensus.heartbeat import Heartbeat
+from node.consensus.loop import Consensus
+from node.consensus.proposer import Proposer
+from node.consensus.wakeup import Wakeup
 from node.dev.controls import DevControls
 from node.dev.faults import FaultyDoor
 from node.dev.snapshots import Snapshots
-from node.door import Door
-from node.heartbeat import Heartbeat
-from node.ledger import Ledger
-from node.mempool import Mempool
-from node.proposer import Proposer
-from node.prover import Prover
-from node.reporter import Reporter
-from node.signatures import SignatureChecker
+from node.metrics import Reporter
 from node.store.chain_store import Store
-from node.tracker import Tracker
-from node.waiters import Waiters
-from node.wakeup import Wakeup
+from node.store.ledger import Ledger
+from node.tracking.tracker import Tracker
+from node.tracking.waiters import Waiters
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from chain import wire
 from chain.address import parse_address
 from chain.encoding import MAX_UINT, encode
 from node.http import views
-from node.http.accounts import AccountQuery
-from node.http.blocks import BlockQuery
+from node.http.routes.accounts import AccountQuery
+from node.http.routes.blocks import BlockQuery
+from node.http.routes.transactions import find_or_refuse
 from node.http.routing import Call, Hash, Routes
-from node.http.transactions import find_or_refuse
 
 Size = Annotated[int, Meta(ge=1, le=MAX_UINT)]
 

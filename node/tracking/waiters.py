@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 
 import trio
 
-from node.attempt import Attempt
 from node.errors import Refusal
+from node.tracking.submission import Attempt
 
 
 class Waiters:

@@ -7,13 +7,13 @@ from msgspec import Struct
 from chain import wire
 from chain.encoding import Uint
 from chain.transaction import MAX_TRANSACTION_BYTES
-from node.attempt import Attempt
-from node.door import parse_batch
+from node.admission.door import parse_batch
 from node.errors import Refusal
 from node.http import views
 from node.http.limits import MAX_BATCH_BYTES
 from node.http.routing import Call, Hash, Limit, Routes, Wait
-from node.parts import Parts
+from node.tracking.submission import Attempt
+from node.wiring import Parts
 
 routes = Routes()
 

@@ -4,9 +4,9 @@ import math
 
 import trio
 
-from node.clock import Clock
-from node.ledger import Ledger
-from node.wakeup import Wakeup
+from node.consensus.clock import Clock
+from node.consensus.wakeup import Wakeup
+from node.store.ledger import Ledger
 
 
 class Heartbeat:

@@ -12,7 +12,7 @@ from chain.block import SignedHeader
 from node.errors import STORE_FAILURES, Refusal, store_failed
 from node.http import views
 from node.http.routing import Call, Routes
-from node.parts import Parts
+from node.wiring import Parts
 
 EVENT_STREAM = "text/event-stream"
 KEEP_ALIVE_SECONDS = 15

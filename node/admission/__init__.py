@@ -1,0 +1,1 @@
+"""The way in: the door, its signature checks, and the mempool."""

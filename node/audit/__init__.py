@@ -1,0 +1,1 @@
+"""What lets others check the chain: replay, export and proofs."""

@@ -1,0 +1,1 @@
+"""Where each submission is, and who waits for it."""
