@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from chain.genesis import Genesis
 from chain.outcome import FREE_FAILURES, Outcome
-from chain.state import Account, Changes, Lease
+from chain.state import Account, Changes, LeaseRecord
 from chain.transaction import Acquire, Cancel, Fence, Release, Renew, Transaction, Transfer
 
 
@@ -109,7 +109,7 @@ def _acquire(transaction: Transaction, acquire: Acquire, draft: "_Draft", time_m
     previous = draft.state.lease(transaction.sender, acquire.resource)
     if previous and previous.is_live(time_ms):
         return Outcome.LEASE_HELD
-    draft.lease = Lease(
+    draft.lease = LeaseRecord(
         slot=previous.slot if previous else draft.new_slot(),
         sender=transaction.sender,
         resource=acquire.resource,
@@ -144,7 +144,7 @@ class _Draft:
         self.size = state.size
         self.accounts: dict[bytes, Account] = {}
         self.effects: dict[tuple[int, str], Transaction] = {}
-        self.lease: Lease | None = None
+        self.lease: LeaseRecord | None = None
 
     def account(self, public: bytes) -> Account:
         known = self.accounts.get(public) or self.state.account(public)

@@ -23,7 +23,7 @@ class Account(Struct, frozen=True, gc=False):
         return leaf_hash(encode([0, self.public, self.balance, self.nonce]))
 
 
-class Lease(Struct, frozen=True, gc=False):
+class LeaseRecord(Struct, frozen=True, gc=False):
     """A resource's newest lease. It outlives its end, to keep the highest token."""
 
     slot: int
@@ -45,7 +45,7 @@ class Lease(Struct, frozen=True, gc=False):
 class State(Protocol):
     def account(self, public: bytes) -> Account | None: ...
 
-    def lease(self, sender: bytes, resource: str) -> Lease | None: ...
+    def lease(self, sender: bytes, resource: str) -> LeaseRecord | None: ...
 
     def effect(self, sender: Account, key: str) -> Transaction | None:
         """The transfer or cancel that took this key."""
@@ -58,18 +58,18 @@ class Changes:
         self.below = below
         self.size = size
         self.accounts: dict[bytes, Account] = {}
-        self.leases: dict[tuple[bytes, str], Lease] = {}
+        self.leases: dict[tuple[bytes, str], LeaseRecord] = {}
         self.effects: dict[tuple[int, str], Transaction] = {}
 
     def account(self, public: bytes) -> Account | None:
         return self.accounts.get(public) or self.below.account(public)
 
-    def lease(self, sender: bytes, resource: str) -> Lease | None:
+    def lease(self, sender: bytes, resource: str) -> LeaseRecord | None:
         return self.leases.get((sender, resource)) or self.below.lease(sender, resource)
 
     def effect(self, sender: Account, key: str) -> Transaction | None:
         return self.effects.get((sender.slot, key)) or self.below.effect(sender, key)
 
     def leaves(self) -> dict[int, bytes]:
-        records: list[Account | Lease] = [*self.accounts.values(), *self.leases.values()]
+        records: list[Account | LeaseRecord] = [*self.accounts.values(), *self.leases.values()]
         return {record.slot: record.leaf() for record in records}

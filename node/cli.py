@@ -20,7 +20,7 @@ from chain.finality import final_height
 from chain.tip import BadBlock
 from chain.transaction import parse_transaction
 from node.audit.export import read_export, save_export, write_export
-from node.audit.replay import rebuild_store, replayed, source_of, verify_store
+from node.audit.replay import rebuild_store, replayed, transcript_of, verify_store
 from node.config import read_config
 from node.console import announce, progress_shown
 from node.errors import BadInput, NodeError
@@ -129,9 +129,9 @@ def verify(directory: DataDirectory, path: Path | None, chain_id: str | None) ->
     with progress_shown("Verifying") as progress:
         if path.is_file():
             with path.open("rb") as file:
-                source = read_export(file)
-                with replayed(source, progress):
-                    genesis, height = source.genesis, source.tip_height
+                transcript = read_export(file)
+                with replayed(transcript, progress):
+                    genesis, height = transcript.genesis, transcript.tip_height
         else:
             with DataDirectory(path).reading() as store:
                 verify_store(store, progress)
@@ -168,12 +168,12 @@ def export(directory: DataDirectory, out: Path | None) -> None:
     if out.exists() if out else sys.stdout.isatty():
         raise BadInput("An export is binary and never overwrites. Name a new file with --out.")
     with directory.reading() as store:
-        source = source_of(store)
+        transcript = transcript_of(store)
         if out:
-            save_export(source, out)
+            save_export(transcript, out)
         else:
-            write_export(source, sys.stdout.buffer)
-    click.echo(f"Exported the blocks to height {source.tip_height}.", err=True)
+            write_export(transcript, sys.stdout.buffer)
+    click.echo(f"Exported the blocks to height {transcript.tip_height}.", err=True)
 
 
 @cli.command()

@@ -16,7 +16,7 @@ from node.admission.mempool import Mempool
 from node.consensus.proposer import Proposal
 from node.consensus.wakeup import Wakeup
 from node.store.ledger import Ledger
-from node.tracking.submission import Attempt
+from node.tracking.submission import Submission
 
 _FINALITY_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
@@ -40,7 +40,7 @@ class Reporter(Collector):
             registry=self._registry,
         )
 
-    def committed(self, proposals: Sequence[Proposal], settled: Sequence[Attempt]) -> None:
+    def committed(self, proposals: Sequence[Proposal], settled: Sequence[Submission]) -> None:
         lines = []
         for proposal in proposals:
             if proposal.round:
@@ -50,14 +50,14 @@ class Reporter(Collector):
             for drop in proposal.dropped:
                 self._drops["over_budget" if drop.result else "poison"] += 1
                 if not drop.result:
-                    name = drop.attempt.transaction.hash.hex()
+                    name = drop.submission.transaction.hash.hex()
                     log.warning("Dropped %s as %s", name, printable(drop.reason))
         if lines:
             log.info("\n".join(lines))
         now = trio.current_time()
-        for attempt in settled:
-            if attempt.state == "final" and attempt.admitted_at is not None:
-                self._finality.observe(now - attempt.admitted_at)
+        for submission in settled:
+            if submission.state == "final" and submission.admitted_at is not None:
+                self._finality.observe(now - submission.admitted_at)
 
     def metrics(self) -> bytes:
         return generate_latest(self._registry)

@@ -15,7 +15,7 @@ from node.consensus.heartbeat import Heartbeat
 from node.consensus.loop import Consensus
 from node.consensus.proposer import Proposer
 from node.consensus.wakeup import Wakeup
-from node.dev.controls import DevControls
+from node.dev.controls import DevChain
 from node.dev.faults import FaultyDoor
 from node.dev.snapshots import Snapshots
 from node.metrics import Reporter
@@ -38,7 +38,7 @@ class Parts:
     heartbeat: Heartbeat
     waiters: Waiters
     reporter: Reporter
-    dev: DevControls | None
+    dev: DevChain | None
 
 
 def start_parts(
@@ -59,7 +59,7 @@ def start_parts(
     door = Door(ledger.chain_id, SignatureChecker(nursery), pool, tracker, wakeup)
     proposer = Proposer(key, clock)
     consensus = Consensus(pool, ledger, proposer, tracker, heartbeat, wakeup, waiters, reporter)
-    dev = DevControls(consensus, door, clock, Snapshots(snapshots)) if store.genesis.dev else None
+    dev = DevChain(consensus, door, clock, Snapshots(snapshots)) if store.genesis.dev else None
 
     nursery.start_soon(heartbeat.run)
     nursery.start_soon(dev.run if dev else consensus.run)

@@ -11,10 +11,10 @@ from node.admission.mempool import CAPACITY, Mempool
 from node.admission.signatures import SignatureChecker
 from node.consensus.wakeup import Wakeup
 from node.errors import Refusal
-from node.tracking.submission import Attempt
+from node.tracking.submission import Submission
 from node.tracking.tracker import Tracker
 
-Offer = Callable[[Attempt], bool]
+Offer = Callable[[Submission], bool]
 
 
 class Door:
@@ -35,7 +35,7 @@ class Door:
 
     async def submit(
         self, raws: Sequence[bytes], offer: Offer | None = None
-    ) -> list[Attempt | Refusal]:
+    ) -> list[Submission | Refusal]:
         """Callers enter the pool in the order of their calls, whoever's checks finish first.
 
         If this is cancelled, nothing was admitted. `offer` stands in for the pool's own.
@@ -67,21 +67,21 @@ class Door:
 
     def _admit(
         self, transactions: Sequence[Transaction], verdicts: Sequence[int], offer: Offer
-    ) -> list[Attempt | Refusal]:
+    ) -> list[Submission | Refusal]:
         """Not async, so nothing enters inside a batch and a full pool stays full to its end."""
         now, size_before = trio.current_time(), len(self._pool)
         maybe_known = self._tracker.maybe_known([each.hash for each in transactions])
-        answers: list[Attempt | Refusal] = []
+        answers: list[Submission | Refusal] = []
         for transaction, is_signed in zip(transactions, verdicts, strict=True):
             if not is_signed:
                 answers.append(Refusal("bad_signature", "The sender's key did not sign this."))
             elif transaction.hash in maybe_known and (refusal := self._duplicate(transaction)):
                 answers.append(refusal)
-            elif offer(attempt := Attempt(transaction, admitted_at=now)):
+            elif offer(submission := Submission(transaction, admitted_at=now)):
                 if len(self._pool) == size_before + 1:  # Once, at the first to enter.
                     self._wakeup.signal("submit")
                 maybe_known.add(transaction.hash)
-                answers.append(attempt)
+                answers.append(submission)
             else:
                 detail = f"The pool holds its limit of {CAPACITY:,}. Send this again shortly."
                 answers.append(Refusal("pool_full", detail))

@@ -3,33 +3,33 @@
 from collections import OrderedDict
 from collections.abc import Iterator
 
-from node.tracking.submission import Attempt
+from node.tracking.submission import Submission
 
 CAPACITY = 10_000
 
 
 class Mempool:
     def __init__(self) -> None:
-        self._queue: OrderedDict[bytes, Attempt] = OrderedDict()
+        self._queue: OrderedDict[bytes, Submission] = OrderedDict()
         self.drained = 0  # Gives each entry a place in line that does not shift.
 
     def __len__(self) -> int:
         return len(self._queue)
 
-    def __iter__(self) -> Iterator[Attempt]:
+    def __iter__(self) -> Iterator[Submission]:
         return iter(self._queue.values())
 
-    def get(self, transaction_hash: bytes) -> Attempt | None:
+    def get(self, transaction_hash: bytes) -> Submission | None:
         return self._queue.get(transaction_hash)
 
-    def offer(self, attempt: Attempt) -> bool:
+    def offer(self, submission: Submission) -> bool:
         """False if the pool is full."""
         if len(self._queue) >= CAPACITY:
             return False
-        self._queue[attempt.transaction.hash] = attempt
+        self._queue[submission.transaction.hash] = submission
         return True
 
-    def drain(self, limit: int) -> list[Attempt]:
+    def drain(self, limit: int) -> list[Submission]:
         count = min(limit, len(self._queue))
         self.drained += count
         return [self._queue.popitem(last=False)[1] for _ in range(count)]

@@ -13,7 +13,7 @@ from chain.genesis import Genesis
 from chain.outcome import Outcome
 from chain.tip import BadBlock
 from chain.transaction import parse_transaction
-from node.audit.replay import Source
+from node.audit.replay import Transcript
 from node.errors import NodeError
 
 LABEL = "lull export"
@@ -34,10 +34,10 @@ class _Item(Record, frozen=True):
     entries: list[tuple[bytes, str]]
 
 
-def save_export(source: Source, path: Path) -> None:
+def save_export(transcript: Transcript, path: Path) -> None:
     with path.open("xb") as file:
         try:
-            write_export(source, file)
+            write_export(transcript, file)
             file.flush()
             os.fsync(file.fileno())
         except BaseException:
@@ -45,16 +45,18 @@ def save_export(source: Source, path: Path) -> None:
             raise
 
 
-def write_export(source: Source, file: IO[bytes]) -> None:
-    openings = sorted(source.openings.items())
-    preface = _Preface(LABEL, FORMAT_VERSION, encode(source.genesis), source.tip_height, openings)
+def write_export(transcript: Transcript, file: IO[bytes]) -> None:
+    openings = sorted(transcript.openings.items())
+    preface = _Preface(
+        LABEL, FORMAT_VERSION, encode(transcript.genesis), transcript.tip_height, openings
+    )
     file.write(encode(preface))
-    for block in source.blocks:
+    for block in transcript.blocks:
         entries = [(entry.transaction.raw, str(entry.outcome)) for entry in block.entries]
         file.write(encode(_Item(block.raw, block.signature, entries)))
 
 
-def read_export(file: IO[bytes]) -> Source:
+def read_export(file: IO[bytes]) -> Transcript:
     decoder = cbor2.CBORDecoder(
         file, semantic_decoders=NO_TAGS, max_depth=MAX_DEPTH, allow_indefinite=False
     )
@@ -69,7 +71,7 @@ def read_export(file: IO[bytes]) -> Source:
     except (cbor2.CBORDecodeError, ValueError) as error:
         raise NodeError(f"This is not a file from `lull-node export`: {error}.") from None
     blocks = _blocks(decoder, preface.tip_height)
-    return Source(genesis, dict(preface.openings), preface.tip_height, blocks)
+    return Transcript(genesis, dict(preface.openings), preface.tip_height, blocks)
 
 
 def _blocks(decoder: cbor2.CBORDecoder, tip_height: int) -> Iterator[Block]:

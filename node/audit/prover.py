@@ -10,10 +10,10 @@ from chain.keys import PrivateKey
 from chain.merkle import consistency_proof, inclusion_proof, range_root, tree_of
 from chain.outcome import FREE_FAILURES
 from chain.proofs import BALANCE_LABEL, FORMAT_VERSION, RECEIPT_LABEL, BalanceProof, ReceiptProof
-from chain.state import Account, Lease
+from chain.state import Account, LeaseRecord
 from node.errors import Refusal
 from node.store.ledger import Ledger
-from node.tracking.submission import Attempt
+from node.tracking.submission import Submission
 
 
 class Prover:
@@ -26,14 +26,18 @@ class Prover:
     def log_size(self) -> int:
         return self._ledger.final.header.height + 1
 
-    def receipt(self, attempt: Attempt) -> tuple[int, bytes]:
+    def receipt(self, submission: Submission) -> tuple[int, bytes]:
         """The block's height, and the receipt file."""
-        if not attempt.is_settled:
-            raise Refusal("not_final", f"It is {attempt.state}. Ask again once it is final.")
-        if not attempt.header or not attempt.result or attempt.result.outcome in FREE_FAILURES:
+        if not submission.is_settled:
+            raise Refusal("not_final", f"It is {submission.state}. Ask again once it is final.")
+        if (
+            not submission.header
+            or not submission.result
+            or submission.result.outcome in FREE_FAILURES
+        ):
             detail = "It did not use its nonce and may yet succeed, so there is nothing to prove."
             raise Refusal("not_permanent", detail)
-        height, transaction = attempt.header.height, attempt.transaction
+        height, transaction = submission.header.height, submission.transaction
         entries = self._store.raw_entries(height)
         index = [raw for raw, _ in entries].index(transaction.raw)
         tree = tree_of(starmap(entry_leaf, entries))
@@ -45,7 +49,7 @@ class Prover:
             index=index,
             path=inclusion_proof(tree.subtree, index, tree.size),
             transaction=transaction.raw,
-            outcome=str(attempt.result.outcome),
+            outcome=str(submission.result.outcome),
         )
         return height, encode(proof)
 
@@ -94,7 +98,7 @@ class Prover:
         """The tree is at the tip, so take the blocks that are not final out of it for a moment."""
         tree, final_size = self._ledger.tip.tree, self._ledger.final.header.state_size
         tip_size, at_tip = tree.size, {}
-        at_final: list[Account | Lease | None] = []
+        at_final: list[Account | LeaseRecord | None] = []
         for unfinal in self._ledger.unfinal:
             at_tip.update(unfinal.changes.leaves())
             at_final += [self._store.account(public) for public in unfinal.changes.accounts]

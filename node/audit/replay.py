@@ -31,14 +31,14 @@ _TABLES = {
 }
 
 
-class Source(Struct, frozen=True):
+class Transcript(Struct, frozen=True):
     genesis: Genesis
     openings: Mapping[bytes, int]
     tip_height: int
     blocks: Iterable[Block]  # From height 1, read as they are needed.
 
 
-def source_of(store: Store) -> Source:
+def transcript_of(store: Store) -> Transcript:
     def read(height: int) -> Block:
         try:
             return store.block(height)
@@ -46,25 +46,27 @@ def source_of(store: Store) -> Source:
             raise Damaged(f"at height {height}: the block cannot be read ({error})") from None
 
     tip_height = store.tip_height()
-    return Source(store.genesis, store.openings(), tip_height, map(read, range(1, tip_height + 1)))
+    return Transcript(
+        store.genesis, store.openings(), tip_height, map(read, range(1, tip_height + 1))
+    )
 
 
 @contextmanager
-def replayed(source: Source, progress: Progress) -> Iterator[Store]:
+def replayed(transcript: Transcript, progress: Progress) -> Iterator[Store]:
     """Raises `BadBlock` or `Damaged` at the first block that does not follow."""
-    genesis, openings = source.genesis, source.openings
+    genesis, openings = transcript.genesis, transcript.openings
     is_typed = all((type(who), type(units)) == (bytes, int) for who, units in openings.items())
     if not is_typed or sum(openings.values()) != genesis.supply:
         raise BadBlock(0, "the opening balances do not add up to the supply")
     with closing(Store.at_genesis(genesis, openings)) as scratch:
         tip = Tip(genesis, [genesis_block(genesis)], scratch, scratch.state_tree(len(openings)))
         with scratch.writing():
-            for block in source.blocks:
+            for block in transcript.blocks:
                 _check_supply(tip.replay(block))
                 scratch.add_blocks([block])
                 scratch.finalize(tip.newly_final)
                 tip.forget_final()
-                progress(block.header.height, source.tip_height)
+                progress(block.header.height, transcript.tip_height)
         yield scratch
 
 
@@ -99,7 +101,7 @@ def _replayed_store(store: Store, progress: Progress) -> Iterator[Store]:
     with ExitStack() as stack:
         try:
             _check_no_block_is_missing(store)
-            scratch = stack.enter_context(replayed(source_of(store), progress))
+            scratch = stack.enter_context(replayed(transcript_of(store), progress))
         except BadBlock as error:
             raise Damaged(f"at {error}", RESTORE) from None
         except Damaged as error:

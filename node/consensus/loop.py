@@ -61,9 +61,9 @@ class Consensus:
 
     def _round(self) -> Proposal:
         tip = self.ledger.tip
-        attempts = self.pool.drain(MAX_BLOCK_TRANSACTIONS)
-        self.tracker.executing(attempts)
+        submissions = self.pool.drain(MAX_BLOCK_TRANSACTIONS)
+        self.tracker.executing(submissions)
         # A round whose transactions are all dropped makes no block, so a flood of them is not
         # stored as empty blocks. Finality and the heartbeat still get theirs.
         is_owed = any(block.entries for block in tip.unfinal) or self.heartbeat.is_due()
-        return self.proposer.propose(tip, attempts, even_if_empty=is_owed or not attempts)
+        return self.proposer.propose(tip, submissions, even_if_empty=is_owed or not submissions)

@@ -13,7 +13,7 @@ from chain.tip import Round, Tip
 from chain.transaction import Transaction
 from node.consensus.clock import Clock
 from node.errors import STORE_FAILURES
-from node.tracking.submission import Attempt
+from node.tracking.submission import Submission
 
 FREE_FAILURE_BUDGET = 20_000
 FREE_FAILURES_PER_SECOND = 1
@@ -23,18 +23,20 @@ _NOT_POISON = (*STORE_FAILURES, MemoryError)
 
 
 class Drop(Struct, frozen=True):
-    attempt: Attempt
+    submission: Submission
     result: Result | None  # None for poison, which has no outcome.
     reason: str
 
 
 class Proposal(Struct, frozen=True):
     round: Round | None
-    included: Sequence[Attempt]
+    included: Sequence[Submission]
     dropped: Sequence[Drop]
 
     def poison(self) -> list[tuple[Transaction, str]]:
-        return [(drop.attempt.transaction, drop.reason) for drop in self.dropped if not drop.result]
+        return [
+            (drop.submission.transaction, drop.reason) for drop in self.dropped if not drop.result
+        ]
 
 
 class FreeFailureBudget:
@@ -63,23 +65,23 @@ class Proposer:
         self._clock = clock
         self.budget = FreeFailureBudget()
 
-    def propose(self, tip: Tip, attempts: Sequence[Attempt], even_if_empty: bool) -> Proposal:
+    def propose(self, tip: Tip, submissions: Sequence[Submission], even_if_empty: bool) -> Proposal:
         time_ms = self._clock.stamp_block()
         changes = tip.open_round()
         included, entries, results, dropped = [], [], [], []
-        for attempt in attempts:
+        for submission in submissions:
             try:
-                result = execute(attempt.transaction, changes, tip.genesis, time_ms)
+                result = execute(submission.transaction, changes, tip.genesis, time_ms)
             except _NOT_POISON:
                 raise
             except Exception as error:
-                dropped.append(Drop(attempt, None, f"poison: {error!r:.200}"))
+                dropped.append(Drop(submission, None, f"poison: {error!r:.200}"))
                 continue
             if result.outcome in FREE_FAILURES and not self.budget.spend():
-                dropped.append(Drop(attempt, result, "over the node's budget of free failures"))
+                dropped.append(Drop(submission, result, "over the node's budget of free failures"))
                 continue
-            included.append(attempt)
-            entries.append(Entry(attempt.transaction, result.outcome))
+            included.append(submission)
+            entries.append(Entry(submission.transaction, result.outcome))
             results.append(result)
         if not entries and not even_if_empty:
             return Proposal(None, included, dropped)

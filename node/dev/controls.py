@@ -17,10 +17,10 @@ from node.consensus.loop import Consensus
 from node.dev.faults import FaultyDoor
 from node.dev.snapshots import Moment, Snapshots
 from node.errors import HangUp, Refusal
-from node.tracking.submission import Attempt
+from node.tracking.submission import Submission
 
 
-class DevControls:
+class DevChain:
     def __init__(
         self, consensus: Consensus, door: Door, clock: Clock, snapshots: Snapshots
     ) -> None:
@@ -72,23 +72,23 @@ class DevControls:
                 self._consensus.run_pass()
         self._consensus.heartbeat.rearm()
 
-    async def faucet(self, to: bytes, amount: int) -> Attempt:
+    async def faucet(self, to: bytes, amount: int) -> Submission:
         key, body = dev_key(FAUCET), Transfer(to, amount, "faucet", "", None)
         async with self._faucet_turn:
             nonce = self._consensus.tracker.next_nonce(key.public)
             signed = sign_transaction(key, self._ledger.chain_id, nonce, MAX_UINT, body)
-            (attempt,) = await self._sound_door.submit([signed.raw])
-        if isinstance(attempt, Refusal):
-            raise attempt
+            (submission,) = await self._sound_door.submit([signed.raw])
+        if isinstance(submission, Refusal):
+            raise submission
         waiters = self._consensus.waiters
-        await waiters.until(lambda: attempt.is_settled or self.is_paused, MAX_WAIT_SECONDS)
-        if attempt.result and attempt.result.outcome is not Outcome.OK:
-            detail = f"The faucet's transfer failed. {in_plain_words(attempt.result.outcome)}"
-            raise Refusal("faucet_failed", detail, attempt.receipt())
-        return attempt
+        await waiters.until(lambda: submission.is_settled or self.is_paused, MAX_WAIT_SECONDS)
+        if submission.result and submission.result.outcome is not Outcome.OK:
+            detail = f"The faucet's transfer failed. {in_plain_words(submission.result.outcome)}"
+            raise Refusal("faucet_failed", detail, submission.receipt())
+        return submission
 
     def snapshot(self) -> int:
-        pool = [attempt.transaction.raw for attempt in self._consensus.pool]
+        pool = [submission.transaction.raw for submission in self._consensus.pool]
         return self._snapshots.take(self._ledger.store, Moment(self._clock.now_ms(), pool))
 
     def revert(self, number: int) -> None:
@@ -113,7 +113,7 @@ class DevControls:
         consensus.proposer.budget.refill()
         consensus.pool.drain(len(consensus.pool))
         for raw in pool:
-            consensus.pool.offer(Attempt(parse_transaction(raw)))
+            consensus.pool.offer(Submission(parse_transaction(raw)))
         consensus.heartbeat.rearm()
         consensus.waiters.notify_reverted()
         consensus.wakeup.signal("dev")

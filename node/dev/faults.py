@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from chain.wire import FaultKind
 from node.admission.door import Door
 from node.errors import HangUp, Refusal
-from node.tracking.submission import Attempt
+from node.tracking.submission import Submission
 
 
 class FaultyDoor:
@@ -13,10 +13,10 @@ class FaultyDoor:
         self._door = door
         self.left: dict[FaultKind, int] = {}
 
-    async def submit(self, raws: Sequence[bytes]) -> list[Attempt | Refusal]:
+    async def submit(self, raws: Sequence[bytes]) -> list[Submission | Refusal]:
         match self._take_fault():
             case "pool_full":
-                return await self._door.submit(raws, offer=lambda attempt: False)
+                return await self._door.submit(raws, offer=lambda submission: False)
             case "forget":
                 return await self._door.submit(raws, offer=_forget)
             case "lose_reply":
@@ -32,6 +32,6 @@ class FaultyDoor:
         return kind
 
 
-def _forget(attempt: Attempt) -> bool:
-    attempt.is_forgotten = True
+def _forget(submission: Submission) -> bool:
+    submission.is_forgotten = True
     return True

@@ -86,10 +86,10 @@ async def block_page(call: Call, query: BlockPageQuery) -> Response:
 @routes.get("/tx/{hash}")
 async def transaction_page(call: Call, query: HashQuery) -> Response:
     def values() -> dict[str, object]:
-        attempt = find_or_refuse(call.node, query.hash)
+        submission = find_or_refuse(call.node, query.hash)
         return {
-            "receipt": attempt.receipt(),
-            "tx": wire.decoded(attempt.transaction),
+            "receipt": submission.receipt(),
+            "tx": wire.decoded(submission.transaction),
         }
 
     return _page("transaction.html", call.node, values)

@@ -15,7 +15,7 @@ from chain.execution import fee_charged
 from chain.genesis import Genesis
 from chain.notes import verifier_key
 from chain.outcome import FREE_FAILURES
-from chain.state import Lease
+from chain.state import LeaseRecord
 from chain.transaction import KINDS
 from node.admission.mempool import CAPACITY
 from node.errors import RETRYABLE, Refusal
@@ -126,7 +126,7 @@ def entry(placed: queries.Placed, genesis: Genesis) -> wire.Entry:
     )
 
 
-def lease(shown: Lease, time_ms: int) -> wire.Lease:
+def lease(shown: LeaseRecord, time_ms: int) -> wire.Lease:
     return wire.Lease(
         resource=shown.resource,
         holder=shown.holder,

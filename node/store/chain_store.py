@@ -13,7 +13,7 @@ from chain.execution import token_of
 from chain.genesis import Genesis, opening_accounts
 from chain.merkle import Tree, leaf_hash, node_hash
 from chain.outcome import FREE_FAILURES, Outcome
-from chain.state import Account, Lease
+from chain.state import Account, LeaseRecord
 from chain.tip import Round
 from chain.transaction import Acquire, Cancel, Transaction, Transfer, parse_transaction
 from node.errors import NodeError
@@ -110,10 +110,10 @@ class Store:
         row = self.db.execute(query, (public,)).fetchone()
         return Account(row[0], public, row[1], row[2]) if row else None
 
-    def lease(self, sender: bytes, resource: str) -> Lease | None:
+    def lease(self, sender: bytes, resource: str) -> LeaseRecord | None:
         query = f"SELECT {LEASE_COLUMNS} FROM leases WHERE sender = ? AND resource = ?"
         row = self.db.execute(query, (sender, resource)).fetchone()
-        return Lease(*row) if row else None
+        return LeaseRecord(*row) if row else None
 
     def effect(self, sender: Account, key: str) -> Transaction | None:
         query = "SELECT position FROM effects WHERE account = ? AND key = ?"
@@ -146,7 +146,7 @@ class Store:
         leaves = bytearray(32 * size)
         for shape, table, columns in (
             (Account, "accounts", ACCOUNT_COLUMNS),
-            (Lease, "leases", LEASE_COLUMNS),
+            (LeaseRecord, "leases", LEASE_COLUMNS),
         ):
             for row in self.db.execute(f"SELECT {columns} FROM {table}"):
                 if not isinstance(slot := row[0], int) or not 0 <= slot < size:
@@ -213,7 +213,7 @@ class Store:
             [(each.public, each.slot, each.balance, each.nonce, height) for each in accounts],
         )
 
-    def _put_leases(self, leases: Sequence[Lease], height: int) -> None:
+    def _put_leases(self, leases: Sequence[LeaseRecord], height: int) -> None:
         query = f"REPLACE INTO leases ({LEASE_COLUMNS}, height) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
         for lease in leases:
             self.db.execute(query, (*astuple(lease), height))

@@ -9,11 +9,11 @@ from chain.block import Entry, Header
 from chain.encoding import MAX_UINT
 from chain.execution import Result, fee_charged
 from chain.outcome import FREE_FAILURES, KEY_TAKEN
-from chain.state import Lease
+from chain.state import LeaseRecord
 from chain.transaction import Cancel, Transfer, parse_transaction
 from node.store.chain_store import LEASE_COLUMNS, Damaged, Store
 from node.store.database import BLOCK_INDEX, POSITIONS_PER_BLOCK, hash_prefix
-from node.tracking.submission import Attempt
+from node.tracking.submission import Submission
 
 
 class Placed(Struct, frozen=True):
@@ -37,13 +37,13 @@ class Span(Struct, frozen=True):
         return sql, (low, high, self.limit)
 
 
-def find_attempt(store: Store, transaction_hash: bytes) -> Attempt | None:
+def find_submission(store: Store, transaction_hash: bytes) -> Submission | None:
     placed = find_entry(store, transaction_hash)
     query = "SELECT raw, reason, height FROM quarantine WHERE hash = ?"
     poison = store.db.execute(query, (transaction_hash,)).fetchone()
     is_permanent = placed and placed.entry.outcome not in FREE_FAILURES
     if poison and not is_permanent and (not placed or placed.header.height <= poison[2]):
-        return Attempt(parse_transaction(poison[0]), "dropped", reason=poison[1])
+        return Submission(parse_transaction(poison[0]), "dropped", reason=poison[1])
     if not placed:
         return None
     transaction, outcome = placed.entry.transaction, placed.entry.outcome
@@ -53,7 +53,7 @@ def find_attempt(store: Store, transaction_hash: bytes) -> Attempt | None:
             raise Damaged("in its effects table, which lacks a key")
         original = taken[0].entry.transaction.hash
     result = Result(outcome, fee_charged(transaction, outcome, store.genesis), original)
-    return Attempt(transaction, "final", placed.header, result)
+    return Submission(transaction, "final", placed.header, result)
 
 
 def find_entry(store: Store, transaction_hash: bytes) -> Placed | None:
@@ -111,13 +111,13 @@ def effects(store: Store, sender: bytes, prefix: str, after: str, limit: int) ->
     return _place(store, [row[1] for row in takewhile(lambda row: row[0].startswith(prefix), rows)])
 
 
-def leases(store: Store, sender: bytes, prefix: str, after: str, limit: int) -> list[Lease]:
+def leases(store: Store, sender: bytes, prefix: str, after: str, limit: int) -> list[LeaseRecord]:
     rows = store.db.execute(
         f"SELECT {LEASE_COLUMNS} FROM leases WHERE sender = ? AND resource >= ? AND resource != ? "
         "ORDER BY resource LIMIT ?",
         (sender, max(prefix, after), after, limit),
     ).fetchall()
-    found = (Lease(*row) for row in rows)
+    found = (LeaseRecord(*row) for row in rows)
     return list(takewhile(lambda lease: lease.resource.startswith(prefix), found))
 
 

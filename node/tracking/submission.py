@@ -11,7 +11,7 @@ from chain.outcome import FREE_FAILURES, Outcome
 from chain.transaction import Acquire, Transaction
 
 
-class Attempt(Struct, gc=False):
+class Submission(Struct, gc=False):
     transaction: Transaction
     state: Literal["pending", "included", "final", "dropped"] = "pending"
     header: Header | None = None

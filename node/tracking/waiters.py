@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import trio
 
 from node.errors import Refusal
-from node.tracking.submission import Attempt
+from node.tracking.submission import Submission
 
 
 class Waiters:
@@ -22,9 +22,9 @@ class Waiters:
                 await self._parked.park()
                 self.check_not_reverted(reverts)
 
-    async def until_settled(self, attempts: Sequence[Attempt], seconds: float) -> None:
+    async def until_settled(self, submissions: Sequence[Submission], seconds: float) -> None:
         # The last settles last, so looking there first usually ends the search at once.
-        await self.until(lambda: all(each.is_settled for each in reversed(attempts)), seconds)
+        await self.until(lambda: all(each.is_settled for each in reversed(submissions)), seconds)
 
     def check_not_reverted(self, reverts: int) -> None:
         if self.reverts != reverts:

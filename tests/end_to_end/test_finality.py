@@ -100,7 +100,7 @@ class Interrupter(trio.abc.Instrument):
         self.stops_left -= 1
 
     def before_task_step(self, task):
-        if task.name.endswith("DevControls.run"):
+        if task.name.endswith("DevChain.run"):
             self.reach_stop()
 
     after_task_step = before_task_step

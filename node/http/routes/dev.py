@@ -8,7 +8,7 @@ from chain import wire
 from chain.address import parse_address
 from chain.amounts import parse_payable
 from chain.encoding import Uint
-from node.dev.controls import DevControls
+from node.dev.controls import DevChain
 from node.http import views
 from node.http.routing import Address, Call, Routes
 
@@ -100,5 +100,5 @@ async def faults(call: Call, body: Fault) -> dict[str, int]:
     return {kind: count for kind, count in door.left.items() if count}
 
 
-def _controls(call: Call) -> DevControls:
-    return cast(DevControls, call.node.dev)  # These routes are served only where it is set.
+def _controls(call: Call) -> DevChain:
+    return cast(DevChain, call.node.dev)  # These routes are served only where it is set.

@@ -12,7 +12,7 @@ from node.errors import Refusal
 from node.http import views
 from node.http.limits import MAX_BATCH_BYTES
 from node.http.routing import Call, Hash, Limit, Routes, Wait
-from node.tracking.submission import Attempt
+from node.tracking.submission import Submission
 from node.wiring import Parts
 
 routes = Routes()
@@ -36,11 +36,11 @@ class PoolQuery(Struct):
 async def submit_transaction(call: Call, query: WaitQuery, body: bytes) -> wire.Receipt:
     """Submit one transaction. The status is 200 if it is final or dropped, else 202."""
     call.count_as_waiter(query.wait)
-    (attempt,) = await call.node.door.submit([body])
-    if isinstance(attempt, Refusal):
-        raise attempt
-    await call.node.waiters.until_settled([attempt], query.wait)
-    receipt = attempt.receipt()
+    (submission,) = await call.node.door.submit([body])
+    if isinstance(submission, Refusal):
+        raise submission
+    await call.node.waiters.until_settled([submission], query.wait)
+    receipt = submission.receipt()
     call.status = 200 if receipt.is_settled else 202
     return receipt
 
@@ -52,11 +52,12 @@ async def submit_batch(call: Call, query: WaitQuery, body: bytes) -> wire.BatchR
     call.holdings.take(call.quotas.batch_items, len(raws := parse_batch(body)))
     answers = await call.node.door.submit(raws)
     call.node.reporter.refusals.update(each.code for each in answers if isinstance(each, Refusal))
-    admitted = [each for each in answers if isinstance(each, Attempt)]
+    admitted = [each for each in answers if isinstance(each, Submission)]
     await call.node.waiters.until_settled(admitted, query.wait)
     return wire.BatchResults(
         results=[
-            each.receipt() if isinstance(each, Attempt) else views.problem(each) for each in answers
+            each.receipt() if isinstance(each, Submission) else views.problem(each)
+            for each in answers
         ]
     )
 
@@ -64,12 +65,12 @@ async def submit_batch(call: Call, query: WaitQuery, body: bytes) -> wire.BatchR
 @routes.get("/v1/transactions/{hash}")
 async def get_transaction(call: Call, query: TransactionQuery) -> wire.Receipt:
     """The permanent outcome if there is one, else the queued attempt, else the latest failure."""
-    attempt = find_or_refuse(call.node, query.hash)
-    if not attempt.is_settled:
+    submission = find_or_refuse(call.node, query.hash)
+    if not submission.is_settled:
         call.count_as_waiter(query.wait)
-        await call.node.waiters.until_settled([attempt], query.wait)
-    receipt = attempt.receipt()
-    receipt.transaction = wire.decoded(attempt.transaction)
+        await call.node.waiters.until_settled([submission], query.wait)
+    receipt = submission.receipt()
+    receipt.transaction = wire.decoded(submission.transaction)
     return receipt
 
 
@@ -78,13 +79,13 @@ async def get_pool(call: Call, query: PoolQuery) -> wire.Page[wire.Fields]:
     """What is queued, in order."""
     pool = call.node.pool
     skipped = min(len(pool), max(0, query.after - pool.drained))
-    attempts = islice(pool, skipped, skipped + query.limit + 1)
-    items = [wire.decoded(attempt.transaction) for attempt in attempts]
+    submissions = islice(pool, skipped, skipped + query.limit + 1)
+    items = [wire.decoded(submission.transaction) for submission in submissions]
     return views.page(items, query.limit, lambda _: pool.drained + skipped + query.limit)
 
 
-def find_or_refuse(node: Parts, transaction_hash: str) -> Attempt:
-    if attempt := node.tracker.find(bytes.fromhex(transaction_hash)):
-        return attempt
+def find_or_refuse(node: Parts, transaction_hash: str) -> Submission:
+    if submission := node.tracker.find(bytes.fromhex(transaction_hash)):
+        return submission
     detail = "The node has no record of this transaction. A restart forgets what was only queued."
     raise Refusal("unknown", detail)
