@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from chain.encoding import Bytes32, Record, Uint, decode, encode
 from chain.genesis import Genesis
-from chain.keys import PrivateKey, is_signed_by
+from chain.keys import Claim, PrivateKey, is_signed_by
 from chain.merkle import EMPTY_ROOT, Tree, tree_of
 from chain.outcome import Outcome
-from chain.transaction import Transaction
+from chain.transaction import Transaction, sender_claim
 
 SIGNING_PREFIX = b"lull/block\x00"
 MAX_BLOCK_TRANSACTIONS = 2000
@@ -64,7 +64,13 @@ def with_entries(signed: SignedHeader, entries: Sequence[Entry]) -> Block:
 
 
 def is_signed_by_validator(signed: SignedHeader, genesis: Genesis) -> bool:
-    return is_signed_by(genesis.validator, signed.signature, SIGNING_PREFIX + signed.raw)
+    return is_signed_by(*_validator_claim(signed, genesis))
+
+
+def claims_of(block: Block, genesis: Genesis) -> list[Claim]:
+    """Every signature in a block: the validator's, then each sender's."""
+    senders = (sender_claim(entry.transaction) for entry in block.entries)
+    return [_validator_claim(block, genesis), *senders]
 
 
 def genesis_block(genesis: Genesis) -> Block:
@@ -90,3 +96,7 @@ def entry_leaf(raw_transaction: bytes, outcome: str) -> bytes:
 
 def transactions_tree(entries: Sequence[Entry]) -> Tree:
     return tree_of(entry_leaf(entry.transaction.raw, entry.outcome) for entry in entries)
+
+
+def _validator_claim(signed: SignedHeader, genesis: Genesis) -> Claim:
+    return genesis.validator, signed.signature, SIGNING_PREFIX + signed.raw

@@ -9,6 +9,10 @@ _SMALL_ORDER_Y = frozenset({0, 1, _FIELD_PRIME - 1, _ORDER_8_Y, _FIELD_PRIME - _
 _Y_BITS = 2**255 - 1
 
 
+# A public key, a signature, and the message that the key is said to have signed.
+Claim = tuple[bytes, bytes, bytes]
+
+
 class PrivateKey:
     def __init__(self, seed: bytes) -> None:
         self._key = Ed25519PrivateKey.from_private_bytes(seed)

@@ -1,5 +1,6 @@
 """RFC 6962 Merkle trees: building proofs from stored subtrees, and checking them with none."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from hashlib import sha256
 
@@ -73,6 +74,20 @@ class Tree:
 
 def tree_of(leaves: Iterable[bytes]) -> Tree:
     return Tree(b"".join(map(leaf_hash, leaves)))
+
+
+def with_leaves(subtrees: Subtrees, leaves: Mapping[int, bytes]) -> Subtrees:
+    """The same tree as it would be with these leaves replaced. Nothing is written to it."""
+    replaced = sorted(leaves)
+
+    def subtree(level: int, index: int) -> bytes:
+        if bisect_left(replaced, index << level) == bisect_left(replaced, (index + 1) << level):
+            return subtrees(level, index)
+        if level == 0:
+            return leaves[index]
+        return node_hash(subtree(level - 1, 2 * index), subtree(level - 1, 2 * index + 1))
+
+    return subtree
 
 
 def range_root(subtrees: Subtrees, start: int, end: int) -> bytes:

@@ -12,7 +12,6 @@ from chain.block import (
     Header,
     Reason,
     SignedHeader,
-    is_signed_by_validator,
     sign_block,
     transactions_tree,
 )
@@ -22,7 +21,6 @@ from chain.genesis import Genesis
 from chain.keys import PrivateKey
 from chain.merkle import Tree
 from chain.state import Changes, State
-from chain.transaction import has_good_signature
 
 
 class BadBlock(Exception):
@@ -82,10 +80,13 @@ class Tip:
         block = sign_block(key, self._header_after(time_ms, changes, entries), entries)
         return self._append(Round(block, changes, results))
 
-    def replay(self, block: Block) -> Round:
-        """Run a block that was made earlier. After `BadBlock` this tip is of no further use."""
+    def replay(self, block: Block, verdicts: Sequence[int]) -> Round:
+        """Run a block that was made earlier. After `BadBlock` this tip is of no further use.
+
+        `verdicts` says which of `claims_of(block)` hold, so that other cores can work them out.
+        """
         height, time_ms = self.newest.header.height + 1, block.header.time_ms
-        if not is_signed_by_validator(block, self.genesis):
+        if not verdicts[0]:
             raise BadBlock(height, "the validator did not sign this header")
         if height == 1 and block.header.chain_id != self.newest.hash:
             raise BadBlock(0, "the genesis header is not the one that the blocks name")
@@ -98,7 +99,7 @@ class Tip:
         for index, entry in enumerate(block.entries):
             if entry.transaction.chain_id != self.newest.header.chain_id:
                 raise BadBlock(height, f"transaction {index} is for another chain")
-            if not has_good_signature(entry.transaction):
+            if not verdicts[1 + index]:
                 raise BadBlock(height, f"transaction {index} has a bad signature")
             result = execute(entry.transaction, changes, self.genesis, time_ms)
             if result.outcome != entry.outcome:

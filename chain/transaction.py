@@ -16,7 +16,7 @@ from chain.encoding import (
     decode,
     encode,
 )
-from chain.keys import PrivateKey, is_signed_by
+from chain.keys import Claim, PrivateKey, is_signed_by
 
 VERSION = 1
 SIGNING_PREFIX = b"lull/tx\x00"
@@ -141,9 +141,11 @@ def parse_transaction(raw: bytes) -> Transaction:
 
 
 def has_good_signature(transaction: Transaction) -> bool:
-    return is_signed_by(
-        transaction.sender, transaction.signature, SIGNING_PREFIX + transaction.payload
-    )
+    return is_signed_by(*sender_claim(transaction))
+
+
+def sender_claim(transaction: Transaction) -> Claim:
+    return transaction.sender, transaction.signature, SIGNING_PREFIX + transaction.payload
 
 
 def sign_transaction(

@@ -18,9 +18,8 @@ from chain import wire
 from chain.display import counted, printable
 from chain.finality import final_height
 from chain.tip import BadBlock
-from chain.transaction import parse_transaction
 from node.audit.export import read_export, save_export, write_export
-from node.audit.replay import rebuild_store, replayed, transcript_of, verify_store
+from node.audit.replay import rebuild_store, transcript_of, verify_store, verify_transcript
 from node.config import read_config
 from node.console import announce, progress_shown
 from node.errors import BadInput, NodeError
@@ -130,11 +129,11 @@ def verify(directory: DataDirectory, path: Path | None, chain_id: str | None) ->
         if path.is_file():
             with path.open("rb") as file:
                 transcript = read_export(file)
-                with replayed(transcript, progress):
-                    genesis, height = transcript.genesis, transcript.tip_height
+                trio.run(verify_transcript, transcript, progress)
+                genesis, height = transcript.genesis, transcript.tip_height
         else:
             with DataDirectory(path).reading() as store:
-                verify_store(store, progress)
+                trio.run(verify_store, store, progress)
                 try:
                     DataDirectory(path).validator_key(store.genesis)
                 except (NodeError, OSError):
@@ -181,7 +180,7 @@ def export(directory: DataDirectory, out: Path | None) -> None:
 def rebuild(directory: DataDirectory) -> None:
     """Make every derived table again from the blocks. Stop the node first."""
     with directory.locked(), directory.writing() as store, progress_shown("Rebuilding") as progress:
-        rebuild_store(store, progress)
+        trio.run(rebuild_store, store, progress)
         height = store.tip_height()
     click.echo(f"Rebuilt the tables from genesis to height {height}.")
 
@@ -193,7 +192,7 @@ def quarantine(directory: DataDirectory) -> None:
     with directory.reading() as store:
         rows = quarantined(store)
     click.echo(f"{counted(len(rows), 'transaction')} in quarantine.")
-    for raw, reason, height in rows:
-        fields = wire.decoded(parse_transaction(raw))
-        click.echo(f"\n{fields.hash}  near height {height}  {printable(reason)}")
+    for poison in rows:
+        fields, raw = wire.decoded(poison.transaction), poison.transaction.raw
+        click.echo(f"\n{fields.hash}  near height {poison.height}  {printable(poison.reason)}")
         click.echo(f"  {fields.kind} from {fields.sender}, nonce {fields.nonce}\n  {raw.hex()}")

@@ -13,9 +13,9 @@ from chain.block import Block
 from chain.display import format_time, printable
 from chain.finality import final_height
 from node.admission.mempool import Mempool
-from node.consensus.proposer import Proposal
 from node.consensus.wakeup import Wakeup
 from node.store.ledger import Ledger
+from node.tracking.proposal import Proposal
 from node.tracking.submission import Submission
 
 _FINALITY_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)

@@ -1,6 +1,7 @@
 """Wires the node's parts together."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import trio
@@ -8,7 +9,6 @@ import trio
 from chain.keys import PrivateKey
 from node.admission.door import Door
 from node.admission.mempool import Mempool
-from node.admission.signatures import SignatureChecker
 from node.audit.prover import Prover
 from node.consensus.clock import Clock
 from node.consensus.heartbeat import Heartbeat
@@ -53,14 +53,15 @@ def start_parts(
     ledger = Ledger(store)
     clock.restart(ledger.newest.header.time_ms, store.clock_offset_ms())
     pool, wakeup, waiters = Mempool(), Wakeup(), Waiters()
-    tracker = Tracker(pool, ledger)
+    tracker = Tracker(ledger)
     heartbeat = Heartbeat(heartbeat_seconds, ledger, clock, wakeup)
     reporter = Reporter(ledger, pool, wakeup)
-    door = Door(ledger.chain_id, SignatureChecker(nursery), pool, tracker, wakeup)
-    proposer = Proposer(key, clock)
-    consensus = Consensus(pool, ledger, proposer, tracker, heartbeat, wakeup, waiters, reporter)
+    door = Door(ledger.chain_id, pool, tracker, partial(wakeup.signal, "submit"))
+    proposer, report = Proposer(key, clock), reporter.committed
+    consensus = Consensus(pool, ledger, proposer, tracker, heartbeat, wakeup, waiters, report)
     dev = DevChain(consensus, door, clock, Snapshots(snapshots)) if store.genesis.dev else None
 
+    nursery.start_soon(door.run)
     nursery.start_soon(heartbeat.run)
     nursery.start_soon(dev.run if dev else consensus.run)
     return Parts(

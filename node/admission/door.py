@@ -1,56 +1,91 @@
 """The door: everything that is checked before the mempool. It never judges nonces or balances."""
 
+from collections import OrderedDict
 from collections.abc import Callable, Sequence
 
 import trio
 
 from chain.encoding import Malformed, array_length, decode
-from chain.transaction import MAX_TRANSACTION_BYTES, Transaction, parse_transaction
+from chain.transaction import MAX_TRANSACTION_BYTES, Transaction, parse_transaction, sender_claim
 from chain.wire import MAX_BATCH_TRANSACTIONS
 from node.admission.mempool import CAPACITY, Mempool
-from node.admission.signatures import SignatureChecker
-from node.consensus.wakeup import Wakeup
-from node.errors import Refusal
+from node.admission.signatures import SignatureChecker, checks_of, verdicts_of
+from node.errors import STORE_FAILURES, Refusal, store_failed
 from node.tracking.submission import Submission
 from node.tracking.tracker import Tracker
 
 Offer = Callable[[Submission], bool]
 
 
+class _Arrival:
+    """One request's transactions, from when its body is received until it is answered."""
+
+    def __init__(self, transactions: Sequence[Transaction], offer: Offer) -> None:
+        self.transactions = transactions
+        self.offer = offer
+        self.checks = checks_of([sender_claim(each) for each in transactions])
+        self.answers: Sequence[Submission | Refusal] | Refusal = ()
+        self.answered = trio.Event()
+
+
 class Door:
+    """Whatever has arrived is checked together and enters together, so that it shares a pass.
+
+    Nothing waits for company: a group is what arrived while the node was busy with the last one.
+    """
+
     def __init__(
-        self,
-        chain_id: bytes,
-        signatures: SignatureChecker,
-        pool: Mempool,
-        tracker: Tracker,
-        wakeup: Wakeup,
+        self, chain_id: bytes, pool: Mempool, tracker: Tracker, wake_loop: Callable[[], None]
     ) -> None:
         self._chain_id = chain_id
-        self._signatures = signatures
         self._pool = pool
         self._tracker = tracker
-        self._wakeup = wakeup
-        self._line = trio.StrictFIFOLock()
+        self._wake_loop = wake_loop
+        self._line: OrderedDict[_Arrival, None] = OrderedDict()  # Anyone can step out of it.
+        self._unchecked: list[_Arrival] = []
+        self._keeper = trio.lowlevel.ParkingLot()
+
+    async def run(self) -> None:
+        async with trio.open_nursery() as workers:
+            signatures = SignatureChecker(workers, on_progress=self._admit_checked)
+            while True:
+                group, self._unchecked = self._unchecked, []
+                signatures.start([check for arrival in group for check in arrival.checks])
+                self._admit_checked()
+                await self._keeper.park()
 
     async def submit(
         self, raws: Sequence[bytes], offer: Offer | None = None
     ) -> list[Submission | Refusal]:
         """Callers enter the pool in the order of their calls, whoever's checks finish first.
 
-        If this is cancelled, nothing was admitted. `offer` stands in for the pool's own.
+        One that is cancelled while it waits for its turn gives that up. `offer` stands in for
+        `enter`.
         """
         items = [self._parse(raw) for raw in raws]
         transactions = [item for item in items if isinstance(item, Transaction)]
-        checks = self._signatures.start(transactions)
+        arrival = _Arrival(transactions, offer or self.enter)
+        self._line[arrival] = None
+        self._unchecked.append(arrival)
+        self._keeper.unpark()
         try:
-            async with self._line:
-                verdicts = [verdict for check in checks for verdict in await check.verdicts()]
-                admitted = iter(self._admit(transactions, verdicts, offer or self._pool.offer))
-        finally:
-            for check in checks:
+            await arrival.answered.wait()
+        except trio.Cancelled:
+            for check in arrival.checks:
                 check.is_wanted = False
-        return [item if isinstance(item, Refusal) else next(admitted) for item in items]
+            self._line.pop(arrival, None)
+            self._keeper.unpark()
+            raise
+        if isinstance(arrival.answers, Refusal):
+            raise arrival.answers
+        answers = iter(arrival.answers)
+        return [item if isinstance(item, Refusal) else next(answers) for item in items]
+
+    def enter(self, submission: Submission) -> bool:
+        """Puts what has been checked in the pool. False if that is full."""
+        if has_entered := self._pool.offer(submission):
+            self._tracker.admitted(submission)
+        return has_entered
 
     def _parse(self, raw: bytes) -> Transaction | Refusal:
         if len(raw) > MAX_TRANSACTION_BYTES:
@@ -64,6 +99,17 @@ class Door:
             ours, theirs = self._chain_id.hex(), transaction.chain_id.hex()
             return Refusal("wrong_chain", f"This is for chain {theirs}, and the node's is {ours}.")
         return transaction
+
+    def _admit_checked(self) -> None:
+        while arrival := next(iter(self._line), None):
+            if (verdicts := verdicts_of(arrival.checks)) is None:
+                return
+            del self._line[arrival]
+            try:
+                arrival.answers = self._admit(arrival.transactions, verdicts, arrival.offer)
+            except STORE_FAILURES as error:
+                arrival.answers = store_failed(error)
+            arrival.answered.set()
 
     def _admit(
         self, transactions: Sequence[Transaction], verdicts: Sequence[int], offer: Offer
@@ -79,7 +125,7 @@ class Door:
                 answers.append(refusal)
             elif offer(submission := Submission(transaction, admitted_at=now)):
                 if len(self._pool) == size_before + 1:  # Once, at the first to enter.
-                    self._wakeup.signal("submit")
+                    self._wake_loop()
                 maybe_known.add(transaction.hash)
                 answers.append(submission)
             else:

@@ -1,6 +1,6 @@
 """First in, first out: no reordering, replacement or eviction, and no idea of nonces."""
 
-from collections import OrderedDict
+from collections import deque
 from collections.abc import Iterator
 
 from node.tracking.submission import Submission
@@ -10,26 +10,23 @@ CAPACITY = 10_000
 
 class Mempool:
     def __init__(self) -> None:
-        self._queue: OrderedDict[bytes, Submission] = OrderedDict()
+        self._queue: deque[Submission] = deque()
         self.drained = 0  # Gives each entry a place in line that does not shift.
 
     def __len__(self) -> int:
         return len(self._queue)
 
     def __iter__(self) -> Iterator[Submission]:
-        return iter(self._queue.values())
-
-    def get(self, transaction_hash: bytes) -> Submission | None:
-        return self._queue.get(transaction_hash)
+        return iter(self._queue)
 
     def offer(self, submission: Submission) -> bool:
         """False if the pool is full."""
         if len(self._queue) >= CAPACITY:
             return False
-        self._queue[submission.transaction.hash] = submission
+        self._queue.append(submission)
         return True
 
     def drain(self, limit: int) -> list[Submission]:
         count = min(limit, len(self._queue))
         self.drained += count
-        return [self._queue.popitem(last=False)[1] for _ in range(count)]
+        return [self._queue.popleft() for _ in range(count)]

@@ -1,21 +1,24 @@
 """A worker process of `signatures.py`. It ends with its input, so it never outlives the node."""
 
+import marshal
 import os
 import sys
-from contextlib import suppress
-
-import cbor2
 
 from chain.keys import is_signed_by
 
+READY = b"\n"
+
 
 def main() -> None:
+    """Reads lists of claims, and answers each with one byte for each claim."""
     os.nice(5)  # The node's one thread has work that no other core can do.
-    requests = sys.stdin.buffer
-    with suppress(ConnectionError, cbor2.CBORDecodeError):  # The node was killed in mid-word.
-        while size := requests.read(4):
-            checks = cbor2.loads(requests.read(int.from_bytes(size)))
-            os.write(sys.stdout.fileno(), bytes(is_signed_by(*check) for check in checks))
+    requests, answer = sys.stdin.buffer, READY
+    try:
+        while os.write(sys.stdout.fileno(), answer):
+            claims = marshal.loads(requests.read(int.from_bytes(requests.read(4))))
+            answer = bytes([is_signed_by(*claim) for claim in claims])
+    except (ConnectionError, EOFError):  # The node has gone, perhaps in mid-word.
+        pass
 
 
 if __name__ == "__main__":

@@ -4,69 +4,71 @@ Threads will not do. Beside a busy event loop, each check would wait its turn fo
 """
 
 import logging
-import math
+import marshal
 import os
 import socket
 import sys
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import trio
 
-from chain.encoding import encode
-from chain.transaction import SIGNING_PREFIX, Transaction, has_good_signature
+from chain.keys import Claim, is_signed_by
+from node.admission import signature_worker
 
 INLINE_LIMIT = 16
-CHUNK_LIMIT = 128
+CHUNK_LIMIT = 128  # About 10 ms of work, which is also less than a worker takes to start.
 IDLE_SECONDS = 5
-STALL_SECONDS = 10
+STALL_SECONDS = 0.4
 
 log = logging.getLogger(__name__)
 
 
 class Check:
-    def __init__(self, transactions: Sequence[Transaction]) -> None:
-        self.transactions = transactions
+    """At most `CHUNK_LIMIT` claims. `verdicts` gets a byte for each, which is 1 if it holds."""
+
+    def __init__(self, claims: Sequence[Claim]) -> None:
+        self.claims = claims
+        self.verdicts: bytes | None = None
         self.is_wanted = True  # Until its request is cancelled.
-        self._verdicts = b""
-        self._done = trio.Event()
-
-    async def verdicts(self) -> bytes:
-        """One byte for each transaction: 1 if its signature is good."""
-        if not self._done.is_set():
-            await self._done.wait()
-        return self._verdicts
-
-    def finish(self, verdicts: bytes) -> None:
-        self._verdicts = verdicts
-        self._done.set()
 
     def finish_inline(self) -> None:
-        self.finish(bytes(map(has_good_signature, self.transactions)))
+        self.verdicts = bytes([is_signed_by(*claim) for claim in self.claims])
+
+
+def checks_of(claims: Sequence[Claim]) -> list[Check]:
+    return [Check(claims[at : at + CHUNK_LIMIT]) for at in range(0, len(claims), CHUNK_LIMIT)]
+
+
+def verdicts_of(checks: Sequence[Check]) -> bytes | None:
+    """None until all of them have finished."""
+    found = [check.verdicts for check in checks if check.verdicts is not None]
+    return b"".join(found) if len(found) == len(checks) else None
 
 
 class SignatureChecker:
-    def __init__(self, nursery: trio.Nursery) -> None:
+    """Calls `on_progress` whenever a worker has finished some checks."""
+
+    def __init__(self, nursery: trio.Nursery, on_progress: Callable[[], object]) -> None:
         self._nursery = nursery
+        self._on_progress = on_progress
         self._workers: list[_Worker] = []
         self._cores = usable_cores()
 
-    def start(self, transactions: Sequence[Transaction]) -> list[Check]:
-        """Never waits, so callers keep their order."""
-        if len(transactions) <= INLINE_LIMIT:
-            check = Check(transactions)
-            check.finish_inline()
-            return [check]
-        size = math.ceil(len(transactions) / math.ceil(len(transactions) / CHUNK_LIMIT))
-        checks = [Check(transactions[at : at + size]) for at in range(0, len(transactions), size)]
-        for check in checks:
-            self._least_busy().give(check)
-        return checks
+    def start(self, checks: Sequence[Check]) -> None:
+        """Never waits. What is not worth a worker has finished by the time that this returns."""
+        count = sum(len(check.claims) for check in checks)
+        if count <= INLINE_LIMIT or (count <= CHUNK_LIMIT and not self._least_busy().is_ready):
+            for check in checks:
+                check.finish_inline()
+        else:
+            for check in checks:
+                self._least_busy().give(check)
 
     def _least_busy(self) -> "_Worker":
         self._workers = [worker for worker in self._workers if not worker.has_stopped]
         if len(self._workers) < self._cores and all(worker.load for worker in self._workers):
-            self._workers.append(_Worker())
+            self._workers.append(_Worker(self._on_progress))
             self._nursery.start_soon(self._workers[-1].run)
         return min(self._workers, key=lambda worker: worker.load)
 
@@ -74,42 +76,39 @@ class SignatureChecker:
 class _Worker:
     """Checks are written ahead of their turn, so the process works on while the node commits."""
 
-    def __init__(self) -> None:
-        self.has_stopped = False
+    def __init__(self, on_progress: Callable[[], object]) -> None:
+        self.is_ready = self.has_stopped = False
+        self.load = 0  # In claims.
+        self._on_progress = on_progress
         self._unwritten: deque[Check] = deque()
         self._written: deque[Check] = deque()
-        self._has_more = trio.Semaphore(0)
-        self._timer = trio.CancelScope(relative_deadline=STALL_SECONDS)
-
-    @property
-    def load(self) -> int:
-        return len(self._unwritten) + len(self._written)
+        self._writer = trio.lowlevel.ParkingLot()
+        self._timer = trio.CancelScope()
 
     def give(self, check: Check) -> None:
-        if not self.load:
-            self._timer.relative_deadline = STALL_SECONDS
+        self.load += len(check.claims)
         self._unwritten.append(check)
-        self._has_more.release()
+        self._writer.unpark()
 
     async def run(self) -> None:
         """Until the process is idle, stalls or dies. Whatever it still owes is checked inline."""
         try:
-            with self._timer:
-                await self._run_process()
+            await self._run_process()
         except* (OSError, trio.BrokenResourceError):
-            log.warning("A signature worker was lost. The next large batch starts another.")
+            log.warning("A signature worker was lost. Another starts when it is needed.")
         self.has_stopped = True
         for check in (*self._written, *self._unwritten):
             if check.is_wanted:
                 check.finish_inline()
-            await trio.lowlevel.checkpoint()
+                self._on_progress()
+                await trio.lowlevel.checkpoint()
 
     async def _run_process(self) -> None:
         ours, theirs = socket.socketpair()
         with ours, theirs:
             ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**20)
             # In a process group of its own, where the terminal's Ctrl-C does not reach.
-            command = [sys.executable, "-P", "-m", "node.admission.signature_worker"]
+            command = [sys.executable, "-P", "-m", signature_worker.__name__]
             process = await trio.lowlevel.open_process(
                 command, stdin=theirs, stdout=theirs, process_group=0
             )
@@ -119,6 +118,7 @@ class _Worker:
                 async with stream, trio.open_nursery() as nursery:
                     nursery.start_soon(self._write, stream)
                     await self._read(stream)
+                    nursery.cancel_scope.cancel()
             finally:
                 process.kill()
                 with trio.CancelScope(shield=True):
@@ -126,24 +126,38 @@ class _Worker:
 
     async def _write(self, stream: trio.SocketStream) -> None:
         while True:
-            await self._has_more.acquire()
-            if (check := self._unwritten.popleft()).is_wanted:
-                self._written.append(check)
-                signed = check.transactions
-                frame = encode(
-                    [(t.sender, t.signature, SIGNING_PREFIX + t.payload) for t in signed]
-                )
+            claims: list[Claim] = []
+            while self._unwritten and len(claims) < CHUNK_LIMIT // 2:
+                if (check := self._unwritten.popleft()).is_wanted:
+                    if not self._written:
+                        self._timer.relative_deadline = STALL_SECONDS
+                    self._written.append(check)
+                    claims += check.claims
+                else:
+                    self.load -= len(check.claims)
+            if claims:
+                frame = marshal.dumps(claims)
                 await stream.send_all(len(frame).to_bytes(4) + frame)
+            else:
+                await self._writer.park()
 
     async def _read(self, stream: trio.SocketStream) -> None:
         verdicts = b""
-        while data := await stream.receive_some():
-            verdicts += data
-            while self._written and len(verdicts) >= (count := len(self._written[0].transactions)):
-                self._written.popleft().finish(verdicts[:count])
-                verdicts = verdicts[count:]
-            self._timer.relative_deadline = STALL_SECONDS if self.load else IDLE_SECONDS
-        raise trio.BrokenResourceError
+        while data := await self._receive_in_time(stream):
+            verdicts += data if self.is_ready else data[len(signature_worker.READY) :]
+            self.is_ready = True
+            while self._written and len(verdicts) >= (count := len(self._written[0].claims)):
+                self._written.popleft().verdicts, verdicts = verdicts[:count], verdicts[count:]
+                self.load -= count
+            self._on_progress()
+        if data is not None or self._written:
+            raise trio.BrokenResourceError
+
+    async def _receive_in_time(self, stream: trio.SocketStream) -> bytes | None:
+        # A timer for each read, so that what came during a long commit still counts as in time.
+        with trio.move_on_after(STALL_SECONDS if self._written else IDLE_SECONDS) as self._timer:
+            return await stream.receive_some()
+        return None
 
 
 def usable_cores() -> int:

@@ -7,7 +7,7 @@ from chain.checkpoint import sign_checkpoint
 from chain.encoding import encode
 from chain.finality import ROUNDS_TO_FINALITY
 from chain.keys import PrivateKey
-from chain.merkle import consistency_proof, inclusion_proof, range_root, tree_of
+from chain.merkle import consistency_proof, inclusion_proof, range_root, tree_of, with_leaves
 from chain.outcome import FREE_FAILURES
 from chain.proofs import BALANCE_LABEL, FORMAT_VERSION, RECEIPT_LABEL, BalanceProof, ReceiptProof
 from chain.state import Account, LeaseRecord
@@ -95,16 +95,11 @@ class Prover:
         return [(signed.raw, signed.signature) for signed in headers]
 
     def _final_state_path(self, slot: int) -> list[bytes]:
-        """The tree is at the tip, so take the blocks that are not final out of it for a moment."""
-        tree, final_size = self._ledger.tip.tree, self._ledger.final.header.state_size
-        tip_size, at_tip = tree.size, {}
+        """The tree is at the tip, so read it with what is not final put back as it was."""
         at_final: list[Account | LeaseRecord | None] = []
         for unfinal in self._ledger.unfinal:
-            at_tip.update(unfinal.changes.leaves())
             at_final += [self._store.account(public) for public in unfinal.changes.accounts]
             at_final += [self._store.lease(*resource) for resource in unfinal.changes.leases]
-        tree.update({record.slot: record.leaf() for record in at_final if record}, final_size)
-        try:
-            return inclusion_proof(tree.subtree, slot, final_size)
-        finally:
-            tree.update(at_tip, tip_size)
+        leaves = {record.slot: record.leaf() for record in at_final if record}
+        subtrees = with_leaves(self._ledger.tip.tree.subtree, leaves)
+        return inclusion_proof(subtrees, slot, self._ledger.final.header.state_size)

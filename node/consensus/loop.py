@@ -1,6 +1,6 @@
 """The consensus loop: run rounds while there is work, then sleep until signalled."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import trio
@@ -9,10 +9,11 @@ from chain.block import MAX_BLOCK_TRANSACTIONS, Block
 from chain.finality import ROUNDS_TO_FINALITY
 from node.admission.mempool import Mempool
 from node.consensus.heartbeat import Heartbeat
-from node.consensus.proposer import Proposal, Proposer
+from node.consensus.proposer import Proposer
 from node.consensus.wakeup import Wakeup
-from node.metrics import Reporter
 from node.store.ledger import Ledger
+from node.tracking.proposal import Proposal
+from node.tracking.submission import Submission
 from node.tracking.tracker import Tracker
 from node.tracking.waiters import Waiters
 
@@ -34,7 +35,7 @@ class Consensus:
     heartbeat: Heartbeat
     wakeup: Wakeup
     waiters: Waiters
-    reporter: Reporter
+    report: Callable[[Sequence[Proposal], Sequence[Submission]], None]
 
     async def run(self) -> None:
         """Cancellation falls between passes, never inside one."""
@@ -55,14 +56,13 @@ class Consensus:
             while len(proposals) < most_rounds and has_work(self.pool, self.ledger.tip.unfinal):
                 proposals.append(self._round())
             poison += [each for proposal in proposals for each in proposal.poison()]
-        self.reporter.committed(proposals, self.tracker.committed(proposals))
+        self.report(proposals, self.tracker.committed(proposals))
         self.heartbeat.rearm()
         self.waiters.notify()
 
     def _round(self) -> Proposal:
         tip = self.ledger.tip
         submissions = self.pool.drain(MAX_BLOCK_TRANSACTIONS)
-        self.tracker.executing(submissions)
         # A round whose transactions are all dropped makes no block, so a flood of them is not
         # stored as empty blocks. Finality and the heartbeat still get theirs.
         is_owed = any(block.entries for block in tip.unfinal) or self.heartbeat.is_due()

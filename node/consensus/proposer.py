@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 
 import trio
-from msgspec import Struct
 
 from chain.block import Entry
-from chain.execution import Result, execute
+from chain.execution import execute
 from chain.keys import PrivateKey
 from chain.outcome import FREE_FAILURES
-from chain.tip import Round, Tip
-from chain.transaction import Transaction
+from chain.tip import Tip
 from node.consensus.clock import Clock
 from node.errors import STORE_FAILURES
+from node.tracking.proposal import Drop, Proposal
 from node.tracking.submission import Submission
 
 FREE_FAILURE_BUDGET = 20_000
@@ -20,23 +19,6 @@ FREE_FAILURES_PER_SECOND = 1
 
 # These say nothing about the transaction that met them. They stop the node instead.
 _NOT_POISON = (*STORE_FAILURES, MemoryError)
-
-
-class Drop(Struct, frozen=True):
-    submission: Submission
-    result: Result | None  # None for poison, which has no outcome.
-    reason: str
-
-
-class Proposal(Struct, frozen=True):
-    round: Round | None
-    included: Sequence[Submission]
-    dropped: Sequence[Drop]
-
-    def poison(self) -> list[tuple[Transaction, str]]:
-        return [
-            (drop.submission.transaction, drop.reason) for drop in self.dropped if not drop.result
-        ]
 
 
 class FreeFailureBudget:

@@ -113,7 +113,7 @@ class DevChain:
         consensus.proposer.budget.refill()
         consensus.pool.drain(len(consensus.pool))
         for raw in pool:
-            consensus.pool.offer(Submission(parse_transaction(raw)))
+            self._sound_door.enter(Submission(parse_transaction(raw)))
         consensus.heartbeat.rearm()
         consensus.waiters.notify_reverted()
         consensus.wakeup.signal("dev")

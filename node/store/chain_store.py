@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from typing import Self
 
 from msgspec.structs import astuple
@@ -169,6 +169,14 @@ class Store:
         self._commits += 1
         if self._commits % COMMITS_PER_CHECKPOINT == 0:
             self.db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def copy_notes_from(self, other: "Store") -> None:
+        """Its notes and quarantine, which are no part of the chain: kept as far as readable."""
+        with self.writing(), suppress(sqlite3.DatabaseError):
+            notes = other.db.execute("SELECT * FROM notes")
+            self.db.executemany("INSERT INTO notes VALUES (?, ?)", notes)
+            poison = other.db.execute("SELECT * FROM quarantine")
+            self.db.executemany("INSERT INTO quarantine VALUES (?, ?, ?, ?, ?)", poison)
 
     def set_clock_offset(self, offset_ms: int) -> None:
         self.db.execute("REPLACE INTO notes VALUES ('clock_offset_ms', ?)", (offset_ms,))

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from chain.block import Block, SignedHeader
+from chain.block import Block, SignedHeader, claims_of
 from chain.finality import final_height
+from chain.keys import is_signed_by
 from chain.tip import BadBlock, Round, Tip
 from chain.transaction import Transaction
 from node.store.chain_store import Damaged, Store
@@ -33,7 +34,9 @@ class Ledger:
             tree = self.store.state_tree(self.final.header.state_size)
             self.tip = Tip(self.genesis, last_final, self.store, tree)
             for height in range(final + 1, tip_height + 1):
-                self.tip.replay(self.store.block(height))
+                block = self.store.block(height)
+                claims = claims_of(block, self.genesis)
+                self.tip.replay(block, [is_signed_by(*claim) for claim in claims])
         except BadBlock as error:
             raise Damaged(f"at {error}") from None
         self.unfinal = tuple(self.tip.rounds)

@@ -10,10 +10,9 @@ from chain.encoding import MAX_UINT
 from chain.execution import Result, fee_charged
 from chain.outcome import FREE_FAILURES, KEY_TAKEN
 from chain.state import LeaseRecord
-from chain.transaction import Cancel, Transfer, parse_transaction
+from chain.transaction import Cancel, Transaction, Transfer, parse_transaction
 from node.store.chain_store import LEASE_COLUMNS, Damaged, Store
 from node.store.database import BLOCK_INDEX, POSITIONS_PER_BLOCK, hash_prefix
-from node.tracking.submission import Submission
 
 
 class Placed(Struct, frozen=True):
@@ -37,23 +36,19 @@ class Span(Struct, frozen=True):
         return sql, (low, high, self.limit)
 
 
-def find_submission(store: Store, transaction_hash: bytes) -> Submission | None:
-    placed = find_entry(store, transaction_hash)
-    query = "SELECT raw, reason, height FROM quarantine WHERE hash = ?"
-    poison = store.db.execute(query, (transaction_hash,)).fetchone()
-    is_permanent = placed and placed.entry.outcome not in FREE_FAILURES
-    if poison and not is_permanent and (not placed or placed.header.height <= poison[2]):
-        return Submission(parse_transaction(poison[0]), "dropped", reason=poison[1])
-    if not placed:
-        return None
-    transaction, outcome = placed.entry.transaction, placed.entry.outcome
-    original = None
+class Poison(Struct, frozen=True):
+    transaction: Transaction
+    reason: str
+    height: int  # Of the tip when it was dropped.
+
+
+def result_of(store: Store, entry: Entry) -> Result:
+    transaction, outcome, original = entry.transaction, entry.outcome, None
     if outcome in KEY_TAKEN and isinstance(body := transaction.body, Transfer | Cancel):
         if not (taken := effects_by_key(store, transaction.sender, [body.key])):
             raise Damaged("in its effects table, which lacks a key")
         original = taken[0].entry.transaction.hash
-    result = Result(outcome, fee_charged(transaction, outcome, store.genesis), original)
-    return Submission(transaction, "final", placed.header, result)
+    return Result(outcome, fee_charged(transaction, outcome, store.genesis), original)
 
 
 def find_entry(store: Store, transaction_hash: bytes) -> Placed | None:
@@ -133,9 +128,15 @@ def grants(store: Store, sender: bytes, resource: str | None, span: Span) -> lis
     return _select(store, query, _slot(store, sender), resource, *bounds)
 
 
-def quarantined(store: Store) -> list[tuple[bytes, str, int]]:
-    """Each one's bytes, reason, and the tip's height when it was dropped."""
-    return store.db.execute("SELECT raw, reason, height FROM quarantine ORDER BY id").fetchall()
+def quarantined(store: Store) -> list[Poison]:
+    rows = store.db.execute("SELECT raw, reason, height FROM quarantine ORDER BY id")
+    return [Poison(parse_transaction(raw), reason, height) for raw, reason, height in rows]
+
+
+def find_poison(store: Store, transaction_hash: bytes) -> Poison | None:
+    query = "SELECT raw, reason, height FROM quarantine WHERE hash = ?"
+    row = store.db.execute(query, (transaction_hash,)).fetchone()
+    return Poison(parse_transaction(row[0]), row[1], row[2]) if row else None
 
 
 def _positions(store: Store, full_hash: bytes) -> Iterator[int]:

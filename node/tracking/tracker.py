@@ -3,60 +3,53 @@
 from collections import deque
 from collections.abc import Sequence
 
+from chain.outcome import FREE_FAILURES
 from chain.tip import Round
-from node.admission.mempool import Mempool
-from node.consensus.proposer import Proposal
+from node.store import queries
 from node.store.ledger import Ledger
-from node.store.queries import find_submission, maybe_stored
+from node.tracking.proposal import Proposal
 from node.tracking.submission import Submission
 
 
 class Tracker:
-    def __init__(self, pool: Mempool, ledger: Ledger) -> None:
-        self._pool = pool
+    def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._in_flight: dict[bytes, Submission] = {}  # Drained, and not yet final.
+        self._open: dict[bytes, Submission] = {}  # Admitted and not yet settled, oldest first.
         self._unfinal: deque[tuple[int, Sequence[Submission]]] = deque()
         self.reload()
 
     def reload(self) -> None:
-        self._in_flight.clear()
+        self._open.clear()
         self._unfinal.clear()
         for stored in self._ledger.unfinal:
             submissions = [Submission(entry.transaction) for entry in stored.block.entries]
-            self.executing(submissions)
+            for submission in submissions:
+                self.admitted(submission)
             self._include(stored, submissions)
 
     def find(self, transaction_hash: bytes) -> Submission | None:
-        """The newest attempt. If one is permanent, that is it: the door admits none after it."""
-        return (
-            self._pool.get(transaction_hash)
-            or self._in_flight.get(transaction_hash)
-            or find_submission(self._ledger.store, transaction_hash)
-        )
+        """The newest submission. If one is permanent, that is it: the door admits none after it."""
+        return self._open.get(transaction_hash) or self._find_stored(transaction_hash)
 
     def maybe_known(self, hashes: Sequence[bytes]) -> set[bytes]:
         """Rules out most hashes at once, far faster than `find` would."""
-        known = maybe_stored(self._ledger.store, hashes)
-        known.update(each for each in hashes if each in self._in_flight or self._pool.get(each))
-        return known
+        return queries.maybe_stored(self._ledger.store, hashes) | (self._open.keys() & hashes)
 
     def next_nonce(self, sender: bytes) -> int:
         """A hint, worked out beside the pool and never used by it."""
         account = self._ledger.tip.state.account(sender)
         nonce = account.nonce if account else 0
-        for submission in self._pool:
-            if submission.transaction.sender == sender and submission.transaction.nonce == nonce:
-                nonce += 1
+        for each in self._open.values():
+            if each.transaction.sender == sender and each.state == "pending":
+                nonce += each.transaction.nonce == nonce
         return nonce
 
-    def executing(self, submissions: Sequence[Submission]) -> None:
-        self._in_flight.update(
-            {submission.transaction.hash: submission for submission in submissions}
-        )
+    def admitted(self, submission: Submission) -> None:
+        self._open.pop(submission.transaction.hash, None)  # An earlier free failure.
+        self._open[submission.transaction.hash] = submission
 
     def committed(self, proposals: Sequence[Proposal]) -> list[Submission]:
-        """Make known what is now on disk. Returns the attempts that this settles."""
+        """Make known what is now on disk. Returns the submissions that this settles."""
         settled = []
         for proposal in proposals:
             if proposal.round:
@@ -70,8 +63,8 @@ class Tracker:
                 submission.state = "final"
                 settled.append(submission)
         for submission in settled:
-            if self._in_flight.get(submission.transaction.hash) is submission:
-                del self._in_flight[submission.transaction.hash]
+            if self._open.get(submission.transaction.hash) is submission:
+                del self._open[submission.transaction.hash]
         return settled
 
     def _include(self, made: Round, submissions: Sequence[Submission]) -> None:
@@ -82,3 +75,15 @@ class Tracker:
                 result,
             )
         self._unfinal.append((made.block.header.height, submissions))
+
+    def _find_stored(self, transaction_hash: bytes) -> Submission | None:
+        store = self._ledger.store
+        placed = queries.find_entry(store, transaction_hash)
+        may_come_again = not placed or placed.entry.outcome in FREE_FAILURES
+        poison = queries.find_poison(store, transaction_hash) if may_come_again else None
+        if poison and (not placed or placed.header.height <= poison.height):
+            return Submission(poison.transaction, "dropped", reason=poison.reason)
+        if not placed:
+            return None
+        result = queries.result_of(store, placed.entry)
+        return Submission(placed.entry.transaction, "final", placed.header, result)

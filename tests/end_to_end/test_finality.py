@@ -96,7 +96,7 @@ class Interrupter(trio.abc.Instrument):
         if self.stops_left == 0:
             door = self.node.parts.dev._sound_door
             late = self.node.sign(sender=CAROL)
-            (self.attempt,) = door._admit([late], [True], self.node.parts.pool.offer)
+            (self.attempt,) = door._admit([late], [True], door.enter)
         self.stops_left -= 1
 
     def before_task_step(self, task):
@@ -152,9 +152,8 @@ async def test_the_same_transaction_is_a_duplicate_at_every_stage(node, mock_clo
 
     def finalize_and_resubmit(*arguments):
         finalize(*arguments)
-        during_commit.extend(
-            node.parts.dev._sound_door._admit([transaction], [True], node.parts.pool.offer)
-        )
+        door = node.parts.dev._sound_door
+        during_commit.extend(door._admit([transaction], [True], door.enter))
 
     monkeypatch.setattr(Store, "finalize", finalize_and_resubmit)
     await node.dev("pause")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import cbor2
 import pytest
+import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,7 +17,7 @@ from chain.tip import BadBlock
 from chain.transaction import Acquire, Fence, has_good_signature, parse_transaction
 from node.admission.door import parse_batch
 from node.audit.export import read_export
-from node.audit.replay import replayed
+from node.audit.replay import verify_transcript
 from node.errors import NodeError, Refusal
 from tests.support.memory_chain import MemoryChain
 from tests.support.signing import ALICE, key_of, signed, stranger, transfer
@@ -126,11 +127,10 @@ def test_a_damaged_checkpoint_says_the_same_or_is_refused(data):
 
 @given(spliced((SAMPLES / "export.cbor").read_bytes()))
 def test_a_damaged_export_gives_the_same_chain_or_is_refused(data):
-    with (
-        suppress(NodeError, BadBlock),
-        replayed(read_export(io.BytesIO(data)), lambda *_: None) as store,
-    ):
-        assert (store.genesis.chain_id, store.tip_height()) == (CHAIN_ID, 12)
+    with suppress(NodeError, BadBlock):
+        transcript = read_export(io.BytesIO(data))
+        trio.run(verify_transcript, transcript, lambda *_: None)
+        assert (transcript.genesis.chain_id, transcript.tip_height) == (CHAIN_ID, 12)
 
 
 TABLE = f'Title\nid,to,amount,memo\n1,{stranger(1)},"1,234.50",café\n2,{stranger(2)},7,"a ""b"""\n'

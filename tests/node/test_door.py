@@ -130,14 +130,15 @@ async def test_a_lost_worker_loses_no_transaction_and_is_replaced(node, mock_clo
 
 async def test_the_checks_of_a_cancelled_request_are_dropped(node, monkeypatch):
     raws, written = [node.sign(nonce).raw for nonce in range(2000)], []
+    give = signatures._Worker.give
     monkeypatch.setattr(
-        signatures, "encode", lambda checks: written.extend(checks) or encode(checks)
+        signatures._Worker, "give", lambda *given: written.append(given[1]) or give(*given)
     )
     with trio.CancelScope() as request:
         request.cancel()
         await node.parts.door.submit(raws)
     assert [each["outcome"] for each in await node.batch(raws[:300])] == ["ok"] * 300
-    assert len(written) == 300
+    assert sum(len(check.claims) for check in written if check.verdicts) == 300
 
 
 async def test_workers_start_only_for_a_large_batch_and_stop_when_idle(node, mock_clock):

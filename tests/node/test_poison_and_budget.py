@@ -43,7 +43,7 @@ async def test_poison_is_dropped_and_recorded_and_its_block_goes_on(
         assert "ZeroDivisionError" in (await node.look_up(poison))["reason"]
     assert poison.hash.hex() in commands.node("quarantine --data chain").out
     assert "\nblock 99" not in caplog.text
-    commands.node("rebuild --data chain")
+    await trio.to_thread.run_sync(commands.node, "rebuild --data chain")
     assert poison.hash.hex() in commands.node("quarantine --data chain").out
 
 

@@ -41,7 +41,7 @@ def simulate(seed):
         patch("trio._core._run._r", random.Random(seed)),
         patch.object(mempool, "CAPACITY", POOL_CAPACITY),
         patch.object(payout_run, "WINDOW", WINDOW),
-        patch.object(signatures, "INLINE_LIMIT", 1000),
+        patch.object(signatures, "INLINE_LIMIT", 10**6),
         TemporaryDirectory() as directory,
     ):
         try:
@@ -73,7 +73,7 @@ async def _tell(seed, directory):
             world.is_stormy = False
             await trio.sleep(60)  # Whatever is still in the network arrives.
             await greenback.with_portal_run_sync(story.finish)
-            verify_store(world.parts.ledger.store, lambda *progress: None)
+            await verify_store(world.parts.ledger.store, lambda *progress: None)
             background.cancel_scope.cancel()
     return world.trace, story.oracle.outcomes
 
