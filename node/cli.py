@@ -1,6 +1,5 @@
 """The `lull-node` command."""
 
-import logging
 import shlex
 import signal
 import sqlite3
@@ -24,6 +23,7 @@ from node.config import read_config
 from node.console import announce, progress_shown
 from node.errors import BadInput, NodeError
 from node.lifecycle import create_chain, open_node, run_until_signalled
+from node.log import start_logging
 from node.store.directory import DataDirectory, default_path
 from node.store.queries import quarantined
 
@@ -102,8 +102,7 @@ def start(
     if reset and not dev:
         raise BadInput("--reset goes with --dev: a real chain is never reset.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    logging.basicConfig(level="INFO", format="%(message)s")
-    logging.raiseExceptions = False  # A full or closed log must not stop the chain.
+    start_logging()
     directory = DataDirectory(data or default_path(dev))
     with (
         suppress(KeyboardInterrupt),

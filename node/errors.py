@@ -27,6 +27,7 @@ STATUS_BY_CODE = {
     "too_many_snapshots": 409,
     "too_large": 413,
     "wrong_content_type": 415,
+    "headers_too_large": 431,
     "pool_full": 503,
     "busy": 503,
     "storage_failed": 503,

@@ -80,12 +80,11 @@ async def run_node(
     opened: Opened, clock: Clock, stop: trio.Event, on_ready: Callable[[Parts], None]
 ) -> None:
     seconds, snapshots = opened.settings.heartbeat_seconds, opened.directory.snapshots
-    listener = trio.SocketListener(trio.socket.from_stdlib_socket(opened.endpoint.socket))
     async with trio.open_nursery() as nursery:
         node = start_parts(nursery, opened.store, opened.key, clock, seconds, snapshots)
         server = Server(Application(node, opened.endpoint.guard), opened.endpoint.tls)
         async with trio.open_nursery() as serving:
-            serving.start_soon(server.serve, listener, stop)
+            serving.start_soon(server.serve, opened.endpoint.socket, stop)
             on_ready(node)
             await stop.wait()
             node.waiters.close()

@@ -14,6 +14,7 @@ from chain.display import format_time, printable
 from chain.finality import final_height
 from node.admission.mempool import Mempool
 from node.consensus.wakeup import Wakeup
+from node.log import dropped_lines
 from node.store.ledger import Ledger
 from node.tracking.proposal import Proposal
 from node.tracking.submission import Submission
@@ -69,6 +70,9 @@ class Reporter(Collector):
             "lull_final_height", "Newest final block.", ledger.final.header.height
         )
         yield GaugeMetricFamily("lull_pool_size", "Transactions in the pool.", len(self._pool))
+        yield CounterMetricFamily(
+            "lull_log_lines_dropped", "Lines that nobody read.", dropped_lines()
+        )
         yield _counter("refusals", "Refusals.", "code", self.refusals.items())
         yield _counter("outcomes", "Outcomes in blocks.", "code", self._outcomes.items())
         yield _counter("dropped", "Transactions left out of blocks.", "cause", self._drops.items())

@@ -2,18 +2,30 @@
 
 from itertools import starmap
 
-from chain.block import entry_leaf
+from chain.block import Header, entry_leaf
 from chain.checkpoint import sign_checkpoint
 from chain.encoding import encode
 from chain.finality import ROUNDS_TO_FINALITY
 from chain.keys import PrivateKey
-from chain.merkle import consistency_proof, inclusion_proof, range_root, tree_of, with_leaves
+from chain.merkle import (
+    Tree,
+    consistency_proof,
+    inclusion_proof,
+    leaf_hash,
+    range_root,
+    tree_of,
+    with_leaves,
+)
 from chain.outcome import FREE_FAILURES
 from chain.proofs import BALANCE_LABEL, FORMAT_VERSION, RECEIPT_LABEL, BalanceProof, ReceiptProof
 from chain.state import Account, LeaseRecord
 from node.errors import Refusal
+from node.store.chain_store import Damaged
 from node.store.ledger import Ledger
 from node.tracking.submission import Submission
+
+TREES_KEPT = 8
+SMALL_BLOCK_TRANSACTIONS = 64
 
 
 class Prover:
@@ -21,10 +33,18 @@ class Prover:
         self._ledger = ledger
         self._store = ledger.store
         self._key = key
+        self._trees: dict[bytes, tuple[Tree, dict[bytes, int]]] = {}  # By their roots.
 
     @property
     def log_size(self) -> int:
         return self._ledger.final.header.height + 1
+
+    def is_at_hand(self, submission: Submission) -> bool:
+        """Whether its receipt takes next to no work."""
+        if not (header := submission.header):
+            return True
+        is_small = header.transaction_count <= SMALL_BLOCK_TRANSACTIONS
+        return is_small or header.transactions_root in self._trees
 
     def receipt(self, submission: Submission) -> tuple[int, bytes]:
         """The block's height, and the receipt file."""
@@ -38,9 +58,8 @@ class Prover:
             detail = "It did not use its nonce and may yet succeed, so there is nothing to prove."
             raise Refusal("not_permanent", detail)
         height, transaction = submission.header.height, submission.transaction
-        entries = self._store.raw_entries(height)
-        index = [raw for raw, _ in entries].index(transaction.raw)
-        tree = tree_of(starmap(entry_leaf, entries))
+        tree, indexes = self._transactions_tree(submission.header)
+        index = indexes[leaf_hash(entry_leaf(transaction.raw, submission.result.outcome))]
         proof = ReceiptProof(
             label=RECEIPT_LABEL,
             version=FORMAT_VERSION,
@@ -83,6 +102,17 @@ class Prover:
     def block_in_log(self, height: int, size: int) -> list[bytes]:
         self._check_sizes(height + 1, size)
         return inclusion_proof(self._store.log_subtree, height, size)
+
+    def _transactions_tree(self, header: Header) -> tuple[Tree, dict[bytes, int]]:
+        """With each leaf's index. The newest are kept, since a crowd that shared a block asks."""
+        if (root := header.transactions_root) not in self._trees:
+            tree = tree_of(starmap(entry_leaf, self._store.raw_entries(header.height)))
+            if tree.root != root:
+                raise Damaged(f"at height {header.height}: the block differs from its header")
+            if len(self._trees) >= TREES_KEPT:
+                del self._trees[next(iter(self._trees))]
+            self._trees[root] = tree, {tree.subtree(0, at): at for at in range(tree.size)}
+        return self._trees[root]
 
     def _check_sizes(self, smaller: int, larger: int) -> None:
         if max(smaller, larger) > self.log_size:

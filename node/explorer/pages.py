@@ -6,7 +6,6 @@ from importlib.resources import files
 from typing import Literal
 
 from msgspec import Struct
-from starlette.responses import RedirectResponse, Response
 
 from chain import wire
 from chain.address import format_address, looks_like_address, parse_address
@@ -15,10 +14,11 @@ from chain.encoding import Malformed, Uint
 from node.errors import Refusal
 from node.explorer.render import PAGE_HEADERS, render
 from node.http import views
+from node.http.messages import CBOR, TEXT, Response
 from node.http.routes.blocks import BlockQuery, block_or_refuse
-from node.http.routes.proofs import HashQuery
+from node.http.routes.proofs import HashQuery, receipt_file
 from node.http.routes.transactions import find_or_refuse
-from node.http.routing import CBOR, Address, Call, Routes
+from node.http.routing import Address, Call, Routes
 from node.store import queries
 from node.wiring import Parts
 
@@ -27,7 +27,11 @@ LATEST_SHOWN = 10
 PAGE_ROWS = 50
 REFRESH_SECONDS = 1
 
-_STATIC_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+_STATIC_TYPES = {
+    "css": "text/css; charset=utf-8",
+    "js": "text/javascript; charset=utf-8",
+    "svg": "image/svg+xml",
+}
 
 routes = Routes()
 
@@ -95,11 +99,11 @@ async def transaction_page(call: Call, query: HashQuery) -> Response:
     return _page("transaction.html", call.node, values)
 
 
-@routes.get("/tx/{hash}/receipt", is_bulky=True)
+@routes.get("/tx/{hash}/receipt")
 async def receipt_download(call: Call, query: HashQuery) -> Response:
-    _, proof = call.node.prover.receipt(find_or_refuse(call.node, query.hash))
+    _, proof = await receipt_file(call, query.hash)
     name = f'attachment; filename="{query.hash[:16]}.receipt"'
-    return Response(proof, 200, {**PAGE_HEADERS, "content-disposition": name}, CBOR)
+    return Response(proof, CBOR, 200, {**PAGE_HEADERS, "content-disposition": name})
 
 
 @routes.get("/account/{address}", is_bulky=True)
@@ -125,7 +129,8 @@ async def account_page(call: Call, query: AccountPageQuery) -> Response:
 @routes.get("/search")
 async def search(call: Call, query: SearchQuery) -> Response:
     try:
-        return RedirectResponse(_locate(call.node, query.q.strip().lower()), 303, PAGE_HEADERS)
+        location = _locate(call.node, query.q.strip().lower())
+        return Response(b"", TEXT, 303, {**PAGE_HEADERS, "location": location})
     except (Refusal, Malformed) as error:
         return _not_found(call.node, error, query.q)
 
@@ -133,7 +138,7 @@ async def search(call: Call, query: SearchQuery) -> Response:
 @routes.get("/static/{name}")
 async def static_file(call: Call, query: StaticQuery) -> Response:
     content = files("node.explorer").joinpath("static", query.name).read_bytes()
-    return Response(content, 200, PAGE_HEADERS, _STATIC_TYPES[query.name.partition(".")[2]])
+    return Response(content, _STATIC_TYPES[query.name.partition(".")[2]], 200, PAGE_HEADERS)
 
 
 def _locate(node: Parts, text: str) -> str:

@@ -3,21 +3,18 @@
 from functools import cache
 from typing import TYPE_CHECKING
 
-from starlette.responses import Response
-
 from chain import wire
 from chain.address import parse_address
 from chain.amounts import format_coins
 from chain.dev_accounts import dev_name
 from chain.display import counted, format_time, printable
 from chain.outcome import in_plain_words
-from node.http.views import COMMON_HEADERS
+from node.http.messages import Response
 
 if TYPE_CHECKING:
     import jinja2
 
 PAGE_HEADERS = {
-    **COMMON_HEADERS,
     "content-security-policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
         "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -38,7 +35,7 @@ def render(
 
     page = _templates().get_template(template)
     html = page.render(status=status, coins=coins, name_of=name_of, **values)
-    return Response(html, http_status, PAGE_HEADERS, "text/html")
+    return Response(html.encode(), "text/html; charset=utf-8", http_status, PAGE_HEADERS)
 
 
 def _duration(milliseconds: int) -> str:

@@ -1,1 +1,1 @@
-"""The HTTP API: Hypercorn's connections, then the guard, then thin routes."""
+"""The HTTP API: connections, then the guard, then thin routes."""

@@ -1,29 +1,28 @@
-"""The ASGI application: guard, route, read, call, answer."""
+"""What a request goes through: guard, route, read, call, answer."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import closing, nullcontext
+import re
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import cache
 from typing import Any, get_origin, get_type_hints
 from urllib.parse import parse_qsl
 
 import msgspec
 import trio
-from starlette.responses import Response
-from starlette.routing import compile_path
-from starlette.types import Receive, Scope, Send
 
 from chain.encoding import Malformed
-from node.errors import STORE_FAILURES, HangUp, Refusal, store_failed
+from node.errors import STORE_FAILURES, Refusal, store_failed
 from node.explorer import pages
 from node.http import limits, openapi
 from node.http.guard import Guard
 from node.http.limits import Holdings, Quotas
+from node.http.messages import Request, Response
 from node.http.routes import accounts, blocks, dev, events, proofs, transactions
 from node.http.routing import Call, Route
 from node.http.views import refusal_response, respond
 from node.wiring import Parts
 
-_LINGER_SECONDS = 2
+# Waits for more of a request, and adds it to its body. Raises `HangUp` if the client has left.
+ReadMore = Callable[[], Awaitable[None]]
 
 
 class Application:
@@ -33,38 +32,41 @@ class Application:
         api = [*transactions.routes, *accounts.routes, *blocks.routes, *events.routes]
         api += [*proofs.routes, *(dev.routes if node.dev else [])]
         self.routes = [*api, *openapi.routes_describing(api), *pages.routes]
-        self._patterns = [(compile_path(route.path)[0], route) for route in self.routes]
+        self._patterns = [(_pattern(route.path), route) for route in self.routes]
         self._quotas = Quotas()
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Raises `HangUp` when the connection is to be cut."""
-        if scope["type"] != "http":
-            raise HangUp
-        headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
-        body = _Body(receive)
-        with closing(Holdings()) as holdings:
-            call = Call(self._node, scope["scheme"], headers, self._quotas, holdings)
-            try:
-                response = await self._answer(scope, call, body)
-            except Refusal as refusal:
-                self._node.reporter.refusals[refusal.code] += 1
-                allowed = {route.method for route, _ in self._matches(scope["path"])}
-                response = refusal_response(refusal, allowed)
-            if body.is_read:
-                await response(scope, receive, send)
-            else:
-                await _refuse_early(response, body, send)
+    async def answer(
+        self,
+        request: Request,
+        read_more: ReadMore,
+        holdings: Holdings,
+        scheme: str,
+        own_address: str,
+    ) -> Response:
+        """Raises `HangUp` when the connection is to be cut. A refusal may leave the body unread."""
+        try:
+            self._guard.check(request.headers, own_address)
+            call = Call(self._node, scheme, request.headers, self._quotas, holdings)
+            return await self._call(request, read_more, call)
+        except Refusal as refusal:
+            self._node.reporter.refusals[refusal.code] += 1
+            methods = [route.method for route, _ in self._matches(request.path)]
+            return refusal_response(refusal, methods + (["HEAD"] if "GET" in methods else []))
 
-    async def _answer(self, scope: Scope, call: Call, body: "_Body") -> Response:
-        self._guard.check(call.headers, own_address=scope["server"][0])
-        route, path_values = self._route(scope["method"], scope["path"])
+    async def _call(self, request: Request, read_more: ReadMore, call: Call) -> Response:
+        route, path_values = self._route(request.method, request.path)
         content_type = call.headers.get("content-type", "").partition(";")[0].strip().lower()
         if route.method == "POST" and content_type != route.body_type:
             raise Refusal("wrong_content_type", f"Send this with Content-Type: {route.body_type}.")
-        content = await body.read(route.max_body_bytes, call)
+        if not request.is_whole or len(request.body) > route.max_body_bytes:
+            await _read_body(request, read_more, route.max_body_bytes, call)
         try:
-            arguments = _arguments(route, path_values, scope["query_string"], content)
-            async with self._quotas.bulk_turn() if route.is_bulky else nullcontext():
+            arguments = _arguments(route, path_values, request.query, bytes(request.body))
+            request.body.clear()
+            if route.is_bulky:
+                async with self._quotas.bulk_turn(route.path):
+                    response = respond(await route.handler(call, **arguments), call.status)
+            else:
                 response = respond(await route.handler(call, **arguments), call.status)
         except Malformed as error:
             raise Refusal("malformed", f"The request cannot be used: {error}.") from None
@@ -92,30 +94,22 @@ class Application:
                 yield route, match.groupdict()
 
 
-class _Body:
-    def __init__(self, receive: Receive) -> None:
-        self._receive = receive
-        self.is_read = False
+def _pattern(path: str) -> re.Pattern[str]:
+    return re.compile(re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>[^/]+)", re.escape(path)))
 
-    async def read(self, limit: int, call: Call) -> bytes:
-        declared = int(call.headers.get("content-length", 0))
-        content = bytearray()
-        with trio.move_on_after(limits.BODY_SECONDS):
-            while max(declared, len(content)) <= limit:
-                if self.is_read:
-                    return bytes(content)
-                content += (chunk := await self.next_chunk())
-                if len(content) > limits.SMALL_BYTES:
-                    call.holdings.take(call.quotas.request_bytes, len(chunk))
-            raise Refusal("too_large", f"This route takes a body of at most {limit:,} bytes.")
-        raise Refusal("too_slow", f"The body took over {limits.BODY_SECONDS} seconds to arrive.")
 
-    async def next_chunk(self) -> bytes:
-        message = await self._receive()
-        if message["type"] == "http.disconnect":
-            raise HangUp
-        self.is_read = not message["more_body"]
-        return bytes(message["body"])
+async def _read_body(request: Request, read_more: ReadMore, limit: int, call: Call) -> None:
+    declared, counted = int(request.headers.get("content-length", 0)), limits.SMALL_BYTES
+    with trio.move_on_after(limits.BODY_SECONDS):
+        while max(declared, size := len(request.body)) <= limit:
+            if size > counted:
+                call.holdings.take(call.quotas.request_bytes, size - counted)
+                counted = size
+            if request.is_whole:
+                return
+            await read_more()
+        raise Refusal("too_large", f"This route takes a body of at most {limit:,} bytes.")
+    raise Refusal("too_slow", f"The body took over {limits.BODY_SECONDS} seconds to arrive.")
 
 
 def _arguments(
@@ -145,16 +139,3 @@ def _arguments(
 @cache
 def _repeatable(query: type[msgspec.Struct]) -> set[str]:
     return {name for name, kind in get_type_hints(query).items() if get_origin(kind) is list}
-
-
-async def _refuse_early(response: Response, body: _Body, send: Send) -> None:
-    """Answer at once, then discard what is still coming: to close on it would lose the answer."""
-    start = {"status": response.status_code, "headers": response.raw_headers}
-    await send({"type": "http.response.start", **start})
-    await send({"type": "http.response.body", "body": response.body, "more_body": True})
-    with trio.move_on_after(_LINGER_SECONDS):
-        while not body.is_read:
-            await body.next_chunk()
-    if not body.is_read:
-        raise HangUp
-    await send({"type": "http.response.body", "body": b""})

@@ -1,118 +1,179 @@
-"""One client's connection: Hypercorn speaks HTTP/1.1, and this moves its bytes and keeps time.
-
-Hypercorn's own socket loop goes on working for a client that has left, and waits for ever on one
-that has stopped reading.
-"""
+"""One client's connection: its requests in turn, with a deadline on every wait."""
 
 import math
+import socket
 import ssl
 from contextlib import suppress
 
-import h11
 import trio
-from hypercorn.app_wrappers import ASGIWrapper
-from hypercorn.config import Config
-from hypercorn.events import Closed, Event, RawData, Updated
-from hypercorn.protocol import events as http_events
-from hypercorn.protocol.h11 import H11Protocol
-from hypercorn.trio.task_group import TaskGroup
-from hypercorn.trio.worker_context import WorkerContext
-from hypercorn.typing import ConnectionState
-from starlette.types import ASGIApp, Receive, Scope, Send
 
-from node.errors import HangUp
-from node.http import limits
+from node.errors import HangUp, Refusal
+from node.http import limits, views
+from node.http.app import Application
+from node.http.framing import CONTINUE, RequestParser, chunk_of, head_of
+from node.http.messages import Request, Response
+from node.http.sockets import RECEIVE_BYTES, PromptStream
 
 LAST_ANSWER_SECONDS = 0.5
 
-_CHUNK_BYTES = 65_536
+_LINGER_SECONDS = 2
+_PARSE_BYTES = 4096  # At a time, so that few pipelined requests are ever held as objects.
+_SEND_BYTES = 65_536
 
 
 class Connection:
-    def __init__(self, app: ASGIApp, stream: trio.SocketStream, tls: ssl.SSLContext | None) -> None:
-        self._app = app
-        self._socket = stream.socket
-        self._stream: trio.abc.Stream = stream
-        if tls:
-            self._stream = trio.SSLStream(stream, tls, server_side=True, https_compatible=True)
-        self._life = trio.CancelScope(relative_deadline=limits.HEADERS_SECONDS)
-        self._is_idle = True
-        self._is_closing = False
-        self._has_left = False
-        self._unsent = b""
+    """While it waits for a request, it stands in `idle`, whose order is that of their waits."""
 
-    async def run(self, config: Config, context: WorkerContext) -> None:
+    def __init__(
+        self,
+        app: Application,
+        accepted: socket.socket,
+        tls: ssl.SSLContext | None,
+        idle: dict["Connection", None],
+    ) -> None:
+        self._app = app
+        self._idle = idle
+        self._scheme = "https" if tls else "http"
+        self._own_address = accepted.getsockname()[0]
+        self._socket = PromptStream(accepted)
+        self._stream: trio.abc.Stream = self._socket
+        if tls:
+            self._stream = trio.SSLStream(
+                self._socket, tls, server_side=True, https_compatible=True
+            )
+        self._parser = RequestParser()
+        self._unparsed = bytearray()
+        self._receiver, self._answerer = trio.lowlevel.ParkingLot(), trio.lowlevel.ParkingLot()
+        self._life = trio.CancelScope()
+        self._has_left = self._is_closing = self._owes_continue = False
+        idle[self] = None
+
+    async def run(self) -> None:
         """Until the client leaves or stalls. Its request is then cancelled, and frees its share."""
-        with self._life, suppress(OSError):
-            addresses = self._socket.getpeername()[:2], self._socket.getsockname()[:2]
-            is_tls = isinstance(self._stream, trio.SSLStream)
-            app = ASGIWrapper(self._run_request)  # type: ignore[arg-type]
-            async with TaskGroup() as tasks:
-                state = ConnectionState({})
-                self._http = _Http1(
-                    app, config, context, tasks, state, is_tls, *addresses, self._act
-                )
-                # Read by another task, which sees the client leave even while Hypercorn is busy.
-                put, chunks = trio.open_memory_channel[bytes](1)
-                tasks.spawn(self._read, put)
-                async for chunk in chunks:
-                    await self._http.handle(RawData(chunk))
-                    if not chunk:
-                        self.close_when_idle()
+        try:
+            with self._life:
+                async with trio.open_nursery() as nursery:
+                    # A task of its own, so as to see the client leave while a request waits.
+                    nursery.start_soon(self._receive)
+                    with suppress(HangUp, trio.BrokenResourceError):
+                        await self._answer_all()
+                    self._life.cancel()
+        finally:
+            self._idle.pop(self, None)
+            await self._socket.aclose()
+
+    @property
+    def is_silent(self) -> bool:
+        return not (self._unparsed or self._socket.has_news())
 
     def close_when_idle(self) -> None:
         self._is_closing = True
-        if self._is_idle:
+        if self in self._idle:
+            del self._idle[self]
             self._life.cancel()
 
-    async def _read(self, put: trio.MemorySendChannel[bytes]) -> None:
+    async def _receive(self) -> None:
         with suppress(trio.BrokenResourceError):
-            while data := await self._stream.receive_some(_CHUNK_BYTES):
-                await put.send(bytes(data))
+            while data := await self._stream.receive_some(RECEIVE_BYTES):
+                self._unparsed += data
+                self._answerer.unpark()
+                while len(self._unparsed) >= RECEIVE_BYTES:
+                    await self._receiver.park()
         # A client that closed only its sending half may still want a quick answer.
+        self._allow(LAST_ANSWER_SECONDS)
         self._has_left = True
-        self._life.relative_deadline = LAST_ANSWER_SECONDS
-        await put.send(b"")
+        self._answerer.unpark()
 
-    async def _run_request(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def _answer_all(self) -> None:
         try:
-            await self._app(scope, receive, send)
-        except HangUp:
-            self._life.cancel()
+            while not self._is_closing and await self._answer(await self._next_request()):
+                if self._parser.requests or self._unparsed:
+                    await trio.lowlevel.checkpoint()  # Pipelining takes no turn from others.
+        except Refusal as refusal:
+            response = views.refusal_response(refusal)
+            await self._send(head_of(response, is_chunked=False, is_last=True) + response.body)
+            await self._linger()
 
-    async def _act(self, event: Event) -> None:
-        match event:
-            case RawData(data) if self._http.is_writing_head:
-                self._unsent = data  # Leaves with the body, in one packet.
-            case RawData(data):
-                data, self._unsent = self._unsent + data, b""
-                await self._send(data)
-            case Updated(idle):
-                self._is_idle = idle
-                if idle and self._is_closing:
-                    self._life.cancel()
-                elif not self._has_left:
-                    self._life.relative_deadline = limits.HEADERS_SECONDS if idle else math.inf
-            case Closed():
-                self._life.cancel()
+    async def _next_request(self) -> Request:
+        parser = self._parser
+        if not (parser.requests or parser.is_in_head or parser.fault or self._unparsed):
+            self._idle[self] = None
+            self._allow(limits.IDLE_SECONDS)
+            await self._wait_for_bytes()
+        self._idle.pop(self, None)
+        self._parse()
+        if not parser.requests:
+            self._allow(limits.HEADERS_SECONDS)
+        while not parser.requests:
+            await self._parse_more()
+        self._allow(math.inf)
+        return parser.requests.popleft()
+
+    async def _answer(self, request: Request) -> bool:
+        """Whether another request may follow."""
+        expectation = request.headers.get("expect", "").lower()
+        self._owes_continue = expectation == "100-continue" and not request.is_http_1_0
+        holdings = limits.Holdings()
+        try:
+            response = await self._app.answer(
+                request, self._read_more, holdings, self._scheme, self._own_address
+            )
+            is_last = request.is_last or self._is_closing or not request.is_whole
+            await self._respond(request, response, is_last)
+        finally:
+            holdings.give_back()
+        if not request.is_whole or (is_last and self._unparsed):
+            await self._linger()
+        return not is_last
+
+    async def _read_more(self) -> None:
+        if self._owes_continue:  # Only now, so that a client that is refused sends no body.
+            self._owes_continue = False
+            await self._send(CONTINUE)
+        await self._parse_more()
+
+    async def _respond(self, request: Request, response: Response, is_last: bool) -> None:
+        is_chunked = bool(response.more) and not request.is_http_1_0
+        head = head_of(response, is_chunked, is_last)
+        if request.method == "HEAD":
+            await self._send(head)
+            return
+        framed = chunk_of if is_chunked else bytes
+        await self._send(head + framed(piece := response.body))
+        while response.more and piece:
+            await self._send(framed(piece := await response.more()))
 
     async def _send(self, data: bytes) -> None:
-        try:
-            for at in range(0, len(data), _CHUNK_BYTES):
-                with trio.fail_after(limits.SEND_SECONDS):
-                    await self._stream.send_all(data[at : at + _CHUNK_BYTES])
-        except (trio.TooSlowError, trio.BrokenResourceError, trio.BusyResourceError):
-            self._life.cancel()
-            await trio.lowlevel.checkpoint()
+        for at in range(0, len(data), _SEND_BYTES):
+            self._allow(limits.SEND_SECONDS)
+            await self._stream.send_all(data[at : at + _SEND_BYTES])
+        self._allow(math.inf)
 
+    async def _linger(self) -> None:
+        """Discards what is still coming for a while: to close on it would lose the answer."""
+        self._allow(_LINGER_SECONDS)
+        while True:
+            self._unparsed.clear()
+            await self._wait_for_bytes()
 
-class _Http1(H11Protocol):
-    is_writing_head = False
+    async def _parse_more(self) -> None:
+        if self._parser.fault:
+            raise self._parser.fault
+        await self._wait_for_bytes()
+        self._parse()
 
-    async def stream_send(self, event: http_events.Event) -> None:
-        self.is_writing_head = isinstance(event, http_events.Response)
-        await super().stream_send(event)
-        self.is_writing_head = False
+    def _parse(self) -> None:
+        if not (self._parser.requests or self._parser.fault):
+            self._parser.feed(bytes(self._unparsed[:_PARSE_BYTES]))
+            del self._unparsed[:_PARSE_BYTES]
 
-    async def _check_protocol(self, event: h11.Request) -> None:
-        """Never switch to HTTP/2, whose many streams would slip past the limit on connections."""
+    async def _wait_for_bytes(self) -> None:
+        while not self._unparsed:
+            if self._has_left:
+                raise HangUp
+            self._receiver.unpark()
+            await self._answerer.park()
+
+    def _allow(self, seconds: float) -> None:
+        if not self._has_left:
+            self._life.deadline = trio.current_time() + seconds

@@ -31,7 +31,10 @@ class Guard:
         if (origin := headers.get("origin")) is not None:
             site = origin.lower().partition("://")[2]
             if site != host and _host_name(site) not in self._allowed:
-                detail = f"Pages from {origin!r:.80} are refused. To allow them, {_HOW_TO_ALLOW}."
+                detail = (
+                    f"Pages from {origin!r:.80} are refused: only the node's own may call it. If "
+                    f"that is the name of a proxy before this node, {_HOW_TO_ALLOW}."
+                )
                 raise Refusal("foreign_origin", detail)
         if self._token and not hmac.compare_digest(_offered_token(headers), self._token):
             detail = "This node needs its access token, as a Bearer token or a Basic password."

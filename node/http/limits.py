@@ -1,5 +1,6 @@
 """What one client, and all of them together, may hold."""
 
+from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -21,7 +22,8 @@ MAX_REQUEST_BYTES = 32 * 2**20
 MAX_ANSWER_BYTES = 32 * 2**20
 SMALL_BYTES = 8192  # Below this nothing is counted, so a lone payment always gets through.
 
-HEADERS_SECONDS = 5  # Also how long a connection may idle between requests.
+IDLE_SECONDS = 75  # Longer than the minute for which proxies and pools keep a connection.
+HEADERS_SECONDS = 5  # From a request's first byte.
 BODY_SECONDS = 10
 SEND_SECONDS = 10  # For each 64 KB of an answer.
 SHUTDOWN_SECONDS = 2
@@ -42,12 +44,16 @@ class Quotas:
         self.request_bytes = Quota(MAX_REQUEST_BYTES, "bytes in large requests")
         self.answer_bytes = Quota(MAX_ANSWER_BYTES, "bytes in large answers")
         self._bulk_line = trio.StrictFIFOLock()
+        self._kinds: defaultdict[str, trio.StrictFIFOLock] = defaultdict(trio.StrictFIFOLock)
         self._rested_at = trio.current_time()
 
     @asynccontextmanager
-    async def bulk_turn(self) -> AsyncIterator[None]:
-        """Long reads go one at a time with a rest between, so that no crowd holds up payments."""
-        async with self._bulk_line:
+    async def bulk_turn(self, kind: str) -> AsyncIterator[None]:
+        """Long reads go one at a time with a rest between, so that no crowd holds up payments.
+
+        Each kind has one place in the line, so a crowd of one kind holds up no other kind either.
+        """
+        async with self._kinds[kind], self._bulk_line:
             await trio.sleep_until(self._rested_at)
             began = trio.current_time()
             yield
@@ -59,15 +65,15 @@ class Holdings:
     """One request's share of the quotas, given back however the request ends."""
 
     def __init__(self) -> None:
-        self._held: list[tuple[Quota, int]] = []
+        self._held: dict[Quota, int] = {}
 
     def take(self, quota: Quota, amount: int = 1) -> None:
         if quota.used + amount > quota.limit:
             detail = f"The node is at its limit of {quota.limit:,} {quota.what}. Try again shortly."
             raise Refusal("busy", detail)
         quota.used += amount
-        self._held.append((quota, amount))
+        self._held[quota] = self._held.get(quota, 0) + amount
 
-    def close(self) -> None:
-        for quota, amount in self._held:
+    def give_back(self) -> None:
+        for quota, amount in self._held.items():
             quota.used -= amount

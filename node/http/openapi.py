@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from chain import wire
-from node.http.routing import CBOR, JSON, Call, Route, Routes
+from node.http.messages import CBOR, JSON
+from node.http.routing import Call, Route, Routes
 
 _REFERENCE = "#/components/schemas/{name}"
 

@@ -9,10 +9,8 @@ from msgspec import Meta, Struct
 
 from chain.wire import MAX_PAGE_ITEMS, MAX_WAIT_SECONDS
 from node.http.limits import MAX_JSON_BYTES, Holdings, Quotas
+from node.http.messages import CBOR, JSON
 from node.wiring import Parts
-
-JSON = "application/json"
-CBOR = "application/cbor"
 
 Hash = Annotated[str, Meta(pattern=r"^[0-9a-fA-F]{64}$", max_length=64)]
 Address = Annotated[str, Meta(description="In bech32m, beginning with lull1.", max_length=90)]

@@ -1,75 +1,100 @@
 """Accepts connections, up to a limit, until the node stops."""
 
+import errno
 import logging
+import socket
 import ssl
 from contextlib import suppress
-from functools import partial
 
 import trio
-from hypercorn.config import Config
-from hypercorn.trio.worker_context import WorkerContext
-from starlette.types import ASGIApp
 
 from chain.display import printable
 from node.errors import Refusal
 from node.http import limits
+from node.http.app import Application
 from node.http.connection import LAST_ANSWER_SECONDS, Connection
+from node.http.framing import head_of
+from node.http.sockets import PromptStream
 from node.http.views import refusal_response
 
+_ACCEPTS_PER_TURN = 500
 _MAX_BEING_TURNED_AWAY = 100
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
+_SHORTAGE_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
 
 
 class Server:
-    def __init__(self, app: ASGIApp, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(self, app: Application, tls: ssl.SSLContext | None = None) -> None:
         self._app = app
         self._tls = tls
-        self._context = WorkerContext(max_requests=None)
-        self._config = Config.from_mapping(
-            errorlog=log,
-            include_server_header=False,
-            keep_alive_max_requests=2**62,
-            h11_max_incomplete_size=limits.MAX_HEADER_BYTES,
-        )
         self._connections: set[Connection] = set()
+        self._idle: dict[Connection, None] = {}
         self._being_turned_away = 0
 
-    async def serve(self, listener: trio.SocketListener, stop: trio.Event) -> None:
+    async def serve(self, listener: socket.socket, stop: trio.Event) -> None:
         """After `stop`, requests in progress get a moment to finish, and then are cut off."""
         async with trio.open_nursery() as handlers:
             async with trio.open_nursery() as accepting:
-                accept = partial(trio.serve_listeners, handler_nursery=handlers)
-                accepting.start_soon(accept, self._handle, [listener])
+                accepting.start_soon(self._accept, listener, handlers)
                 await stop.wait()
                 accepting.cancel_scope.cancel()
+            listener.close()
             for connection in self._connections:
                 connection.close_when_idle()
             handlers.cancel_scope.relative_deadline = limits.SHUTDOWN_SECONDS
 
-    async def _handle(self, stream: trio.SocketStream) -> None:
-        if len(self._connections) >= limits.MAX_CONNECTIONS:
-            await self._turn_away(stream)
-            return
-        connection = Connection(self._app, stream, self._tls)
-        self._connections.add(connection)
+    async def _accept(self, listener: socket.socket, handlers: trio.Nursery) -> None:
+        """Takes all who wait. Trio's listener takes one a turn, which would give each a commit."""
+        listener.setblocking(False)
+        while True:
+            await trio.lowlevel.wait_readable(listener)
+            try:
+                for _ in range(_ACCEPTS_PER_TURN):
+                    self._let_in(listener.accept()[0], handlers)
+            except OSError as error:  # Nobody else is waiting, or one has left already.
+                if error.errno in _SHORTAGES:
+                    log.warning("Cannot accept a connection: %s.", error.strerror)
+                    self._make_room()
+                    await trio.sleep(_SHORTAGE_SECONDS)
+
+    def _let_in(self, accepted: socket.socket, handlers: trio.Nursery) -> None:
+        accepted.setblocking(False)
+        accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        if len(self._connections) < limits.MAX_CONNECTIONS or self._make_room():
+            self._connections.add(
+                connection := Connection(self._app, accepted, self._tls, self._idle)
+            )
+            handlers.start_soon(self._run, connection)
+        elif self._tls or self._being_turned_away >= _MAX_BEING_TURNED_AWAY:
+            accepted.close()
+        else:
+            self._being_turned_away += 1
+            handlers.start_soon(self._turn_away, PromptStream(accepted))
+
+    def _make_room(self) -> bool:
+        """The connection that has been idle longest gives way. False if none is idle."""
+        if longest := next((each for each in self._idle if each.is_silent), None):
+            longest.close_when_idle()
+            self._connections.remove(longest)
+        return bool(longest)
+
+    async def _run(self, connection: Connection) -> None:
         try:
-            await connection.run(self._config, self._context)
+            await connection.run()
         except Exception as error:  # Whatever one client provokes, the others are still served.
             log.warning("Dropped a connection: %s", printable(repr(error)))
         finally:
-            self._connections.remove(connection)
+            self._connections.discard(connection)
 
-    async def _turn_away(self, stream: trio.SocketStream) -> None:
-        if self._tls or self._being_turned_away >= _MAX_BEING_TURNED_AWAY:
-            return
-        detail = f"The node is at its limit of {limits.MAX_CONNECTIONS:,} connections."
+    async def _turn_away(self, stream: PromptStream) -> None:
+        detail = f"The node is at its limit of {limits.MAX_CONNECTIONS:,} busy connections."
         response = refusal_response(Refusal("busy", detail))
-        lines = [b"HTTP/1.1 503 Service Unavailable", b"connection: close"]
-        lines += [b"%b: %b" % header for header in response.raw_headers]
-        self._being_turned_away += 1
-        with trio.move_on_after(LAST_ANSWER_SECONDS), suppress(trio.BrokenResourceError):
-            await stream.send_all(b"\r\n".join([*lines, b"", bytes(response.body)]))
-            while await stream.receive_some():  # To close on unread bytes would lose the answer.
-                pass
+        async with stream:
+            with trio.move_on_after(LAST_ANSWER_SECONDS), suppress(trio.BrokenResourceError):
+                head = head_of(response, is_chunked=False, is_last=True)
+                await stream.send_all(head + response.body)
+                while await stream.receive_some():  # To close on unread bytes would lose it.
+                    pass
         self._being_turned_away -= 1

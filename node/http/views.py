@@ -5,7 +5,6 @@ from http import HTTPStatus
 from typing import TypeVar
 
 import msgspec
-from starlette.responses import Response
 
 from chain import wire
 from chain.address import format_address
@@ -19,24 +18,22 @@ from chain.state import LeaseRecord
 from chain.transaction import KINDS
 from node.admission.mempool import CAPACITY
 from node.errors import RETRYABLE, Refusal
-from node.http.routing import JSON
+from node.http.messages import JSON, Response
 from node.store import queries
 from node.store.chain_store import positioned
 from node.wiring import Parts
 
 T = TypeVar("T")
 
-COMMON_HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
-
 
 def respond(answer: object, status: int) -> Response:
     if isinstance(answer, Response):
         return answer
-    return Response(msgspec.json.encode(answer), status, COMMON_HEADERS, JSON)
+    return Response(msgspec.json.encode(answer), JSON, status)
 
 
 def refusal_response(refusal: Refusal, allowed_methods: Iterable[str] = ()) -> Response:
-    headers = dict(COMMON_HEADERS)
+    headers = {}
     if refusal.code in RETRYABLE:
         headers["retry-after"] = "1"
     elif refusal.code == "unauthorized":
@@ -44,7 +41,7 @@ def refusal_response(refusal: Refusal, allowed_methods: Iterable[str] = ()) -> R
     elif refusal.code == "wrong_method":
         headers["allow"] = ", ".join(sorted(allowed_methods))
     content = msgspec.json.encode(problem(refusal))
-    return Response(content, refusal.status, headers, "application/problem+json")
+    return Response(content, "application/problem+json", refusal.status, headers)
 
 
 def problem(refusal: Refusal) -> wire.Problem:

@@ -68,6 +68,29 @@ class Measures:
             theirs += self._peer("anvil", "throughput", "tx_per_s")
         yield from _compared("transfers a second", ours, "anvil", theirs)
 
+    def singles(self):
+        ours, theirs = [], []
+        for _ in range(self._repeat):
+            workload = create_ledger(path := next(self._paths))
+            raws = workload.take(5000)
+            with running(self._scripts, path) as node:
+                ours.append(node.singles(raws))
+                workload.check_balances(node)
+            theirs += self._peer_client("singles_per_s")
+        yield from _compared("100 connections, one to a request, a second", ours, "anvil", theirs)
+
+    def verify(self):
+        for name, count, make in (
+            ("batches", 100_000, lambda node, raws: node.load(raws)[0]),
+            ("100 connections", 30_000, lambda node, raws: node.singles(raws)),
+            ("one connection", 5000, lambda node, raws: node.singles(raws, connections=1)),
+        ):
+            raws = create_ledger(path := next(self._paths)).take(count)
+            with running(self._scripts, path) as node:
+                made = make(node, raws)
+            verified = count / _run([self._scripts / "lull-node", "verify", path])[0]
+            yield from _compared(f"verify, made by {name}, a second", [verified], "made", [made])
+
     def latency(self):
         ours, theirs = [], []
         for _ in range(self._repeat):
@@ -255,6 +278,15 @@ class Measures:
         command = [self._peers / "venv/bin/python", PEER_HARNESS, "--peers-dir", self._peers]
         report = subprocess.check_output([*command, "--peer", name, "--measure", measure])
         return [json.loads(report)[name][measure][figure]]
+
+    def _peer_client(self, measure):
+        if not self._peers:
+            return []
+        command = [self._peers / "venv/bin/python", PEER_HARNESS.with_name("bench_client.py")]
+        report = subprocess.check_output(
+            [*command, "--peers-dir", self._peers, "--measure", measure]
+        )
+        return [json.loads(report)[measure]]
 
 
 def _compared(name, ours, other, theirs):

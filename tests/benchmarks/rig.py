@@ -1,6 +1,8 @@
 """A node process, pre-signed transfers, and the client that sends them."""
 
+import asyncio
 import http.client
+import json
 import multiprocessing
 import os
 import re
@@ -28,6 +30,11 @@ from wallet.patience import Timing
 
 SENDERS = 200
 FUNDS = 1_000_000 * COIN
+
+_SINGLE = (
+    b"POST /v1/transactions?wait=60 HTTP/1.1\r\nhost: localhost\r\n"
+    b"content-type: application/cbor\r\ncontent-length: %d\r\n\r\n"
+)
 
 
 class Receipt(msgspec.Struct, gc=False):
@@ -158,6 +165,27 @@ class Node:
         with ThreadPoolExecutor(connections) as threads:
             times = [seconds for lane in threads.map(drive, bodies) for seconds in lane]
         return len(raws) / (time.perf_counter() - began), times
+
+    def singles(self, raws, connections=100):
+        """Transfers a second, with one to a request, from a client like the peer's."""
+
+        async def drive(lane):
+            reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
+            for raw in lane:
+                writer.write(_SINGLE % len(raw) + raw)
+                head = (await reader.readuntil(b"\r\n\r\n")).lower()
+                length = int(head.split(b"content-length:")[1].split(b"\r")[0])
+                receipt = json.loads(await reader.readexactly(length))
+                if (receipt.get("state"), receipt.get("outcome")) != ("final", "ok"):
+                    raise AssertionError(f"a transfer did not become final: {receipt}")
+            writer.close()
+
+        async def drive_all():
+            began = time.perf_counter()
+            await asyncio.gather(*(drive(raws[lane::connections]) for lane in range(connections)))
+            return len(raws) / (time.perf_counter() - began)
+
+        return asyncio.run(drive_all())
 
 
 @contextmanager

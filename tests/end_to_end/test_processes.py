@@ -1,16 +1,20 @@
 """The real commands, as processes."""
 
+import os
 import re
 import resource
 import shlex
 import signal
 import socket
 import subprocess
+from decimal import Decimal
 from pathlib import Path
+from urllib.request import urlopen
 
 import psutil
 import pytest
 
+from node.config import parse_listen
 from tests.support.commands import finish
 from tests.support.signing import COIN, FEE, OPENING, signed
 from wallet import Client, NotKnownYet, Wallet
@@ -167,3 +171,28 @@ def test_a_missing_node_gives_one_message_and_exit_4(commands):
             assert ran.json["code"] == "unreachable"
             assert ran.err.count("\n") == 1 and "lull-node start" in ran.err
     assert not Path("home").exists()
+
+
+@pytest.mark.parametrize("open_pair", [os.pipe, os.openpty], ids=["pipe", "terminal"])
+def test_a_log_that_nobody_reads_holds_up_no_payment_and_no_shutdown(commands, open_pair):
+    unread, log = open_pair()
+    for descriptor in (unread, log):
+        commands.callback(os.close, descriptor)
+    node = commands.start(stderr=log)
+    client = Client(node.url)
+    for nonce in range(400):
+        client.api.submit([signed(client.genesis.chain_id, nonce).raw], wait=60)
+    assert client.balance("bob") == Decimal("1000000.000004")
+    metrics = urlopen(f"{node.url}/metrics").read().decode()
+    assert float(re.search(r"(?m)^lull_log_lines_dropped_total (.*)", metrics)[1]) > 0
+    node.process.terminate()
+    assert node.process.wait() == 0
+
+
+def test_1050_idle_connections_shut_nobody_out(commands):
+    node = commands.start()
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2000), hard))
+    for _ in range(1050):
+        commands.enter_context(socket.create_connection(parse_listen(node.listen)))
+    commands.wallet("send 1 --from alice --to bob")

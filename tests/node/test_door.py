@@ -120,7 +120,7 @@ async def test_a_lost_worker_loses_no_transaction_and_is_replaced(node, mock_clo
         nursery.start_soon(send)
         await settle()
         if mishap == "stalls":
-            mock_clock.jump(signatures.STALL_SECONDS)
+            mock_clock.jump(0.5)
         for worker in first if mishap == "dies" else ():
             os.kill(worker.pid, signal.SIGKILL)
     assert [each["outcome"] for each in results] == ["ok"] * 300
@@ -149,3 +149,13 @@ async def test_workers_start_only_for_a_large_batch_and_stop_when_idle(node, moc
     mock_clock.jump(signatures.IDLE_SECONDS)
     await settle()
     assert await trio.to_thread.run_sync(lambda: psutil.wait_procs(started, timeout=30)[1]) == []
+
+
+async def test_a_long_commit_is_not_taken_for_a_stalled_worker(node, mock_clock, monkeypatch):
+    await node.batch([node.sign(nonce) for nonce in range(300)])
+    first, give = workers(), signatures._Worker.give
+    monkeypatch.setattr(
+        signatures._Worker, "give", lambda *given: (give(*given), mock_clock.jump(0.5))
+    )
+    await node.batch([node.sign(nonce) for nonce in range(300, 600)])
+    assert workers() == first

@@ -1,5 +1,6 @@
 import datetime
 import ipaddress
+import socket
 from base64 import b64encode
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from node.config import parse_listen
 from wallet import Client, Refused, Wallet
 
 TOKEN = "a-long-and-secret-token"
@@ -82,6 +84,12 @@ def test_a_token_guards_every_route_and_reaches_no_log_or_error(commands, monkey
     ):
         assert status(path) == status(path, authorization=f"Bearer {TOKEN}x") == 401
     assert status("/", authorization="Basic \xff") == 401
+    with socket.create_connection(parse_listen(node.listen)) as curl:
+        curl.sendall(
+            b"POST /v1/batches HTTP/1.1\r\nhost: localhost\r\n"
+            b"expect: 100-continue\r\ncontent-length: 2000000\r\n\r\n"
+        )
+        assert curl.recv(4096).startswith(b"HTTP/1.1 401")
     assert status("/", authorization="Basic " + b64encode(f"me:{TOKEN}".encode()).decode()) == 200
     assert status("/", authorization=f"Bearer {TOKEN}", host="ledger.example") == 200
 

@@ -114,7 +114,9 @@ async def test_tiny_batches_of_many_items_share_a_cap_too(small_limits, tmp_path
         assert (await node.post("/v1/batches", batch)).status == 200
 
 
-async def test_a_payment_does_not_wait_for_a_crowd_of_readers(node, mock_clock, monkeypatch):
+async def test_neither_a_payment_nor_its_proof_waits_for_a_crowd_of_readers(
+    node, mock_clock, monkeypatch
+):
     await node.submit(node.sign(0))
     reads, read = [], node.parts.ledger.block
 
@@ -125,23 +127,64 @@ async def test_a_payment_does_not_wait_for_a_crowd_of_readers(node, mock_clock, 
 
     monkeypatch.setattr(node.parts.ledger, "block", slow_read)
     crowd = [await node.begin("GET", "/v1/blocks/1") for _ in range(20)]
-    assert (await node.submit(node.sign(1)))["outcome"] == "ok"
+    assert (await node.submit(lone := node.sign(1)))["outcome"] == "ok"
+    assert (await node.get(f"/v1/transactions/{lone.hash.hex()}/proof")).status == 200
     assert len(reads) == 1
+
+    await node.batch(large := [node.sign(nonce) for nonce in range(2, 102)])
     mock_clock.autojump_threshold = 0.01
+    assert (await node.get(f"/v1/transactions/{large[0].hash.hex()}/proof")).status == 200
+    assert len(reads) <= 3
     assert {(await reader.reply()).status for reader in crowd} == {200}
 
 
-async def test_connections_past_the_limit_are_told_so_and_closed_ones_make_room(
+STATUS = b"GET /v1/status HTTP/1.1\r\nhost: localhost\r\n\r\n"
+
+
+async def answers(stream):
+    with suppress(trio.BrokenResourceError):
+        await stream.send_all(STATUS)
+        return (await stream.receive_some()).startswith(b"HTTP/1.1 200")
+    return False
+
+
+async def test_busy_connections_past_the_limit_are_told_so_and_closed_ones_make_room(
     node, mock_clock, monkeypatch
 ):
     monkeypatch.setattr(limits, "MAX_CONNECTIONS", 3)
-    idle = [await trio.open_tcp_stream("127.0.0.1", node.port) for _ in range(3)]
+    busy = [await node.begin("GET", "/v1/events") for _ in range(3)]
     await settle()
     assert (await node.get("/v1/status"))["code"] == "busy"
-    await idle[0].aclose()
+    await busy[0].stream.aclose()
+    await settle()
+    mock_clock.jump(1)
     for _ in range(10):
         await settle()
         assert (await node.get("/v1/status")).status == 200
+
+
+async def test_at_the_limit_the_longest_idle_connection_gives_way(node, mock_clock, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_CONNECTIONS", 3)
+    first, second, third = [await trio.open_tcp_stream("127.0.0.1", node.port) for _ in range(3)]
+    for stream in (first, second, third, first):
+        assert await answers(stream)
+    assert (await node.submit(node.sign()))["outcome"] == "ok"
+    assert [await answers(each) for each in (first, second, third)] == [True, False, True]
+
+
+async def test_a_kept_connection_may_idle_for_over_a_minute_but_not_dawdle_in_a_request(
+    node, mock_clock
+):
+    kept, begun = [await trio.open_tcp_stream("127.0.0.1", node.port) for _ in range(2)]
+    assert await answers(kept) and await answers(begun)
+    mock_clock.jump(61)
+    assert await answers(kept)
+    await begun.send_all(STATUS[:5])
+    await settle()
+    mock_clock.jump(limits.HEADERS_SECONDS)
+    assert await begun.receive_some() == b""
+    mock_clock.jump(limits.IDLE_SECONDS)
+    assert await kept.receive_some() == b""
 
 
 async def reader_that_has_stopped(node):

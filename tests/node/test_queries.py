@@ -2,9 +2,11 @@ from urllib.parse import quote
 
 import pytest
 
+from chain.merkle import Tree
+from chain.proofs import check_balance
 from chain.transaction import Acquire, Cancel, Release
 from node.store import chain_store, queries
-from tests.support.signing import ALICE, BOB, CAROL, address, stranger, transfer
+from tests.support.signing import ALICE, BOB, CAROL, address, key_of, stranger, transfer
 
 ALICE_PATH = f"/v1/accounts/{address(ALICE)}"
 
@@ -141,3 +143,14 @@ async def test_nothing_on_a_transaction_s_path_scans_a_table(node):
 )
 async def test_a_bad_request_is_refused_by_name(node, path, code):
     assert (await node.get(path))["code"] == code
+
+
+async def test_a_balance_proof_beside_blocks_that_are_not_final_changes_nothing(node, monkeypatch):
+    await node.submit(node.sign(0))
+    await node.dev("pause")
+    await node.batch([node.sign(1, transfer(to=key_of("new"))), node.sign(sender=BOB)], wait=0)
+    await node.dev("step")
+    monkeypatch.delattr(Tree, "update")
+    for key, nonce in ((ALICE, 1), (BOB, 0), (CAROL, 0)):
+        proof = (await node.get(f"/v1/accounts/{address(key)}/proof"))["proof"]
+        assert check_balance(bytes.fromhex(proof), node.chain_id).account.nonce == nonce

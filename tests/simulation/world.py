@@ -12,6 +12,8 @@ from node.consensus.clock import Clock
 from node.errors import HangUp
 from node.http.app import Application
 from node.http.guard import Guard
+from node.http.limits import Holdings
+from node.http.messages import Request
 from node.store.chain_store import Store
 from node.store.database import open_for_writing, save_copy
 from node.wiring import start_parts
@@ -104,38 +106,27 @@ class World:
         if not self.app or self._life.cancel_scope.cancel_called:
             return None
         path, _, query = target.partition("?")
-        scope = {
-            "type": "http",
-            "scheme": "http",
-            "method": method,
-            "path": unquote(path),
-            "query_string": query.encode(),
-            "server": ("127.0.0.1", 7711),
-            "headers": [(b"host", b"localhost"), (b"content-type", content_type.encode())],
-        }
+        headers = {"host": "localhost", "content-type": content_type}
+        request = Request(method, unquote(path), query.encode(), headers, bytearray(body), True)
         sent, done, app = [], trio.Event(), self.app
 
-        async def receive():
-            return {"type": "http.request", "body": body, "more_body": False}
-
-        async def send(message):
-            sent.append(message)
-
         async def handle():
+            holdings = Holdings()
             try:
                 await trio.lowlevel.checkpoint_if_cancelled()
-                await app(scope, receive, send)
+                sent.append(await app.answer(request, None, holdings, "http", "127.0.0.1"))
             except HangUp:
                 pass
             finally:
+                holdings.give_back()
                 done.set()
 
         self._life.start_soon(handle)
         await done.wait()
         if not sent:
             return None
-        self.on_answer(path, sent[0]["status"], sent[1]["body"])
-        return sent[0]["status"], sent[1]["body"]
+        self.on_answer(path, sent[0].status, sent[0].body)
+        return sent[0].status, sent[0].body
 
 
 class CrashingStore(Store):

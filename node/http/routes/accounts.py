@@ -78,7 +78,7 @@ async def get_effects(call: Call, query: EffectsQuery) -> wire.Page[wire.Effect]
     store, sender = call.node.ledger.store, parse_address(query.address)
     if query.key:
         return wire.Page(list(map(_effect, queries.effects_by_key(store, sender, query.key))), None)
-    async with call.quotas.bulk_turn():
+    async with call.quotas.bulk_turn("effects"):
         places = queries.effects(store, sender, query.prefix, query.after, query.limit + 1)
         return views.page(list(map(_effect, places)), query.limit, lambda effect: effect.key)
 

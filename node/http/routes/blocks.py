@@ -2,13 +2,13 @@
 
 from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_LATEST
-from starlette.responses import Response
 
 from chain import wire
 from chain.block import Block
 from chain.encoding import Uint
 from node.errors import Refusal
 from node.http import views
+from node.http.messages import Response
 from node.http.routing import Call, Routes
 from node.wiring import Parts
 
@@ -34,7 +34,7 @@ async def get_block(call: Call, query: BlockQuery) -> wire.Block:
 @routes.get("/metrics", answer_type="text/plain")
 async def get_metrics(call: Call) -> Response:
     """Prometheus metrics."""
-    return Response(call.node.reporter.metrics(), 200, views.COMMON_HEADERS, CONTENT_TYPE_LATEST)
+    return Response(call.node.reporter.metrics(), CONTENT_TYPE_LATEST)
 
 
 def block_or_refuse(node: Parts, height: int) -> Block:

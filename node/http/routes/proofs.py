@@ -3,12 +3,11 @@
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
-from starlette.responses import Response
 
 from chain import wire
 from chain.address import parse_address
 from chain.encoding import MAX_UINT, encode
-from node.http import views
+from node.http.messages import TEXT, Response
 from node.http.routes.accounts import AccountQuery
 from node.http.routes.blocks import BlockQuery
 from node.http.routes.transactions import find_or_refuse
@@ -39,10 +38,10 @@ async def get_genesis(call: Call) -> wire.Genesis:
     return wire.Genesis(chain_id=ledger.chain_id.hex(), header=encode(ledger.genesis).hex())
 
 
-@routes.get("/v1/transactions/{hash}/proof", is_bulky=True)
+@routes.get("/v1/transactions/{hash}/proof")
 async def get_receipt_file(call: Call, query: HashQuery) -> wire.Proof:
     """The receipt file of a transaction whose outcome is permanent and final."""
-    height, proof = call.node.prover.receipt(find_or_refuse(call.node, query.hash))
+    height, proof = await receipt_file(call, query.hash)
     return wire.Proof(height=height, proof=proof.hex())
 
 
@@ -72,7 +71,7 @@ async def get_block_proof(call: Call, query: BlockProofQuery) -> wire.BlockProof
 @routes.get("/v1/checkpoint", answer_type="text/plain")
 async def get_checkpoint(call: Call) -> Response:
     """The head of the log of final blocks, as a C2SP signed note."""
-    return Response(call.node.prover.checkpoint(), 200, views.COMMON_HEADERS, "text/plain")
+    return Response(call.node.prover.checkpoint().encode(), TEXT)
 
 
 @routes.get("/v1/consistency")
@@ -80,3 +79,12 @@ async def get_consistency(call: Call, query: ConsistencyQuery) -> wire.Consisten
     """The RFC 6962 proof that one size of the log is the start of another."""
     proof = call.node.prover.consistency(query.old_size, query.new_size)
     return wire.Consistency(proof=[node.hex() for node in proof])
+
+
+async def receipt_file(call: Call, transaction_hash: str) -> tuple[int, bytes]:
+    """A payment waits for this, so it takes a turn only if it must read a large block."""
+    node = call.node
+    if node.prover.is_at_hand(submission := find_or_refuse(node, transaction_hash)):
+        return node.prover.receipt(submission)
+    async with call.quotas.bulk_turn("receipts"):
+        return node.prover.receipt(find_or_refuse(node, transaction_hash))

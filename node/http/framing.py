@@ -1,0 +1,153 @@
+"""HTTP/1.1 with no sockets: bytes in and requests out, responses in and bytes out."""
+
+import time
+from collections import deque
+from functools import lru_cache
+from http import HTTPStatus
+from urllib.parse import unquote, urlsplit
+from wsgiref.handlers import format_date_time
+
+import httptools
+
+from node.errors import Refusal
+from node.http import limits
+from node.http.messages import Request, Response
+
+CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
+
+
+class RequestParser:
+    """Gathers what httptools finds into `requests`, and refuses what is framed in two ways.
+
+    After a `fault`, nothing more can be read: nobody knows where the next request would begin.
+    """
+
+    def __init__(self) -> None:
+        self.requests: deque[Request] = deque()
+        self.fault: Refusal | None = None
+        self.is_in_head = False
+        self._parser = httptools.HttpRequestParser(self)
+        self._target = b""
+        self._fields: list[tuple[bytes, bytes]] = []
+        self._reading: Request | None = None
+        self._bytes_without_progress = 0
+
+    def feed(self, data: bytes) -> None:
+        self._bytes_without_progress += len(data)
+        try:
+            self._parser.feed_data(data)
+        except httptools.HttpParserUpgrade as upgrade:
+            self._decline_upgrade(rest=data[upgrade.args[0] :])
+        except httptools.HttpParserCallbackError as error:
+            if not isinstance(error.__context__, Refusal):
+                raise
+            self.fault = error.__context__
+        except httptools.HttpParserError as error:
+            self.fault = _malformed(str(error).rstrip("."))
+        if self._bytes_without_progress > limits.MAX_HEADER_BYTES:
+            detail = f"A request's line and headers have at most {limits.MAX_HEADER_BYTES:,} bytes."
+            self.fault = Refusal("headers_too_large", detail)
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """httptools has skipped the body, so it reads the request again, as an ordinary one."""
+        method, version = self._parser.get_method(), self._parser.get_http_version().encode()
+        fields = [b"%b: %b\r\n" % each for each in self._fields if each[0].lower() != b"upgrade"]
+        head = b"%b %b HTTP/%b\r\n%b\r\n" % (method, self._target, version, b"".join(fields))
+        self._parser = httptools.HttpRequestParser(self)
+        self.feed(head + rest)
+
+    # What follows is called by httptools.
+
+    def on_message_begin(self) -> None:
+        self.is_in_head, self._target, self._fields = True, b"", []
+
+    def on_url(self, part: bytes) -> None:
+        self._target += part
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if self.is_in_head:  # And not a trailer, which comes after the guard has looked.
+            self._fields.append((name, value))
+
+    def on_headers_complete(self) -> None:
+        parser = self._parser
+        method, version = parser.get_method().decode(), parser.get_http_version()
+        if method == "CONNECT" or version not in ("1.0", "1.1"):
+            raise _malformed("the node speaks HTTP/1.1, and is no proxy")
+        if parser.should_upgrade():
+            return
+        headers = _headers(self._fields, version)
+        path, query = _locate(self._target, headers)
+        request = Request(method, path, query, headers, is_http_1_0=version == "1.0")
+        request.is_last = request.is_http_1_0 or not parser.should_keep_alive()
+        self.requests.append(request)
+        self._reading, self.is_in_head, self._bytes_without_progress = request, False, 0
+
+    def on_body(self, part: bytes) -> None:
+        self._bytes_without_progress = 0
+        if self._reading:
+            self._reading.body += part
+
+    def on_message_complete(self) -> None:
+        if self._reading:
+            self._reading.is_whole, self._reading = True, None
+
+
+def head_of(response: Response, is_chunked: bool, is_last: bool) -> bytes:
+    """A stream that is not chunked ends with its connection."""
+    head = _opening(response.status, response.content_type, int(time.time()))
+    if is_chunked:
+        head += "transfer-encoding: chunked\r\n"
+    elif not response.more:
+        head += f"content-length: {len(response.body)}\r\n"
+    if response.headers:
+        head += "".join(f"{name}: {value}\r\n" for name, value in response.headers.items())
+    return (head + ("connection: close\r\n\r\n" if is_last else "\r\n")).encode("ascii")
+
+
+def chunk_of(data: bytes) -> bytes:
+    """No bytes make the last chunk."""
+    return b"%x\r\n%b\r\n" % (len(data), data)
+
+
+@lru_cache(maxsize=16)
+def _opening(status: int, content_type: str, second: int) -> str:
+    return (
+        f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n"
+        f"date: {format_date_time(second)}\r\n"
+        f"content-type: {content_type}\r\n"
+        "cache-control: no-store\r\n"
+        "x-content-type-options: nosniff\r\n"
+    )
+
+
+def _headers(fields: list[tuple[bytes, bytes]], version: str) -> dict[str, str]:
+    headers: dict[str, str] = {}
+    for raw_name, raw_value in fields:
+        name, value = raw_name.decode().lower(), raw_value.decode("latin-1").rstrip(" \t")
+        if name in headers:
+            if name == "host":
+                raise _malformed("it has two Host headers")
+            value = f"{headers[name]}, {value}"
+        headers[name] = value
+    if version == "1.1" and "host" not in headers:
+        raise _malformed("it has no Host header")
+    coding = headers.get("transfer-encoding")
+    if coding is not None and (coding.lower(), version) != ("chunked", "1.1"):
+        raise _malformed("the only transfer coding is chunked, in HTTP/1.1")
+    return headers
+
+
+def _locate(target: bytes, headers: dict[str, str]) -> tuple[str, bytes]:
+    """The path and the query. A target in absolute form overrides `Host`, as RFC 9112 asks."""
+    path, _, query = target.partition(b"?")
+    if not path.startswith((b"/", b"*")):
+        try:
+            url = urlsplit(path)
+        except ValueError:
+            raise _malformed("its target is not a URL") from None
+        path, headers["host"] = url.path or b"/", url.netloc.decode()
+    return unquote(path.decode("latin-1")), query
+
+
+def _malformed(fault: str) -> Refusal:
+    return Refusal("malformed", f"This is not an HTTP request that can be read: {fault}.")

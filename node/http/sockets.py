@@ -1,0 +1,47 @@
+"""A client's socket as a Trio stream, which spares the scheduler two turns for each request."""
+
+import socket
+
+import trio
+
+RECEIVE_BYTES = 65_536
+
+
+class PromptStream(trio.abc.Stream):
+    """Unlike Trio's own, `send_all` is a checkpoint only if it has to wait."""
+
+    def __init__(self, accepted: socket.socket) -> None:
+        self._socket = accepted
+
+    async def receive_some(self, max_bytes: int | None = None) -> bytes:
+        while True:
+            await trio.lowlevel.wait_readable(self._socket)
+            try:
+                return self._socket.recv(max_bytes or RECEIVE_BYTES)
+            except BlockingIOError:
+                continue
+            except OSError as error:
+                raise trio.BrokenResourceError from error
+
+    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+        while data:
+            try:
+                data = data[self._socket.send(data) :]
+            except BlockingIOError:
+                await self.wait_send_all_might_not_block()
+            except OSError as error:
+                raise trio.BrokenResourceError from error
+
+    async def wait_send_all_might_not_block(self) -> None:
+        await trio.lowlevel.wait_writable(self._socket)
+
+    async def aclose(self) -> None:
+        trio.lowlevel.notify_closing(self._socket)
+        self._socket.close()
+
+    def has_news(self) -> bool:
+        """Whether bytes have arrived that nobody has read yet."""
+        try:
+            return bool(self._socket.recv(1, socket.MSG_PEEK))
+        except OSError:
+            return False
