@@ -1,6 +1,7 @@
 """Chain data as text that is safe to show."""
 
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 LAST_DATE_MS = 253_402_300_799_999
 
@@ -17,7 +18,12 @@ def printable(text: str) -> str:
 def format_time(time_ms: int) -> str:
     if time_ms > LAST_DATE_MS:
         return "after the year 9999"
-    return f"{_EPOCH + timedelta(seconds=time_ms // 1000)} UTC"
+    return _format_second(time_ms // 1000)
+
+
+@lru_cache(maxsize=16)
+def _format_second(second: int) -> str:
+    return f"{_EPOCH + timedelta(seconds=second)} UTC"
 
 
 def counted(count: int, noun: str) -> str:

@@ -1,5 +1,7 @@
 """Ed25519 signatures, refusing the weak keys that the library would accept."""
 
+from functools import lru_cache
+
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
@@ -26,10 +28,15 @@ def is_signed_by(public: bytes, signature: bytes, message: bytes) -> bool:
     if is_weak_point(public) or is_weak_point(signature[:32]):
         return False
     try:
-        Ed25519PublicKey.from_public_bytes(public).verify(signature, message)
+        _loaded(public).verify(signature, message)
     except InvalidSignature:
         return False
     return True
+
+
+@lru_cache(maxsize=1024)
+def _loaded(public: bytes) -> Ed25519PublicKey:
+    return Ed25519PublicKey.from_public_bytes(public)
 
 
 def is_weak_point(point: bytes) -> bool:

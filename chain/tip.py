@@ -19,7 +19,7 @@ from chain.execution import Result, execute
 from chain.finality import ROUNDS_TO_FINALITY
 from chain.genesis import Genesis
 from chain.keys import PrivateKey
-from chain.merkle import Tree
+from chain.merkle import EMPTY_ROOT, Tree
 from chain.state import Changes, State
 
 
@@ -120,7 +120,8 @@ class Tip:
             self.rounds[0].changes.below = self._final_state
 
     def _header_after(self, time_ms: int, changes: Changes, entries: Sequence[Entry]) -> Header:
-        self.tree.update(changes.leaves(), changes.size)
+        if entries:
+            self.tree.update(changes.leaves(), changes.size)
         return Header(
             version=self.genesis.version,
             chain_id=self.newest.header.chain_id,
@@ -129,7 +130,7 @@ class Tip:
             time_ms=time_ms,
             reason=self._reason(entries),
             transaction_count=len(entries),
-            transactions_root=transactions_tree(entries).root,
+            transactions_root=transactions_tree(entries).root if entries else EMPTY_ROOT,
             state_size=self.tree.size,
             state_root=self.tree.root,
         )

@@ -59,9 +59,10 @@ class HangUp(Exception):
 
 
 STORE_FAILURES = (sqlite3.Error, OSError, NodeError)
+STORE_FAILED = "The node's store failed. Its log says why."
 
 
 def store_failed(error: Exception) -> Refusal:
     """The cause goes to the operator's log, and not to the client."""
     logging.getLogger(__name__).error("The store failed a request: %s", printable(str(error)))
-    return Refusal("storage_failed", "The node's store failed. Its log says why.")
+    return Refusal("storage_failed", STORE_FAILED)

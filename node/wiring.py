@@ -56,7 +56,7 @@ def start_parts(
     tracker = Tracker(ledger)
     heartbeat = Heartbeat(heartbeat_seconds, ledger, clock, wakeup)
     reporter = Reporter(ledger, pool, wakeup)
-    door = Door(ledger.chain_id, pool, tracker, partial(wakeup.signal, "submit"))
+    door = Door(nursery, ledger.chain_id, pool, tracker, partial(wakeup.signal, "submit"))
     proposer, report = Proposer(key, clock), reporter.committed
     consensus = Consensus(pool, ledger, proposer, tracker, heartbeat, wakeup, waiters, report)
     dev = DevChain(consensus, door, clock, Snapshots(snapshots)) if store.genesis.dev else None

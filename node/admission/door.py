@@ -9,8 +9,8 @@ from chain.encoding import Malformed, array_length, decode
 from chain.transaction import MAX_TRANSACTION_BYTES, Transaction, parse_transaction, sender_claim
 from chain.wire import MAX_BATCH_TRANSACTIONS
 from node.admission.mempool import CAPACITY, Mempool
-from node.admission.signatures import SignatureChecker, checks_of, verdicts_of
-from node.errors import STORE_FAILURES, Refusal, store_failed
+from node.admission.signatures import INLINE_LIMIT, Check, SignatureChecker, checks_of, verdicts_of
+from node.errors import STORE_FAILED, STORE_FAILURES, Refusal, store_failed
 from node.tracking.submission import Submission
 from node.tracking.tracker import Tracker
 
@@ -24,7 +24,7 @@ class _Arrival:
         self.transactions = transactions
         self.offer = offer
         self.checks = checks_of([sender_claim(each) for each in transactions])
-        self.answers: Sequence[Submission | Refusal] | Refusal = ()
+        self.answers: Sequence[Submission | Refusal] | None = None  # If the store fails, none.
         self.answered = trio.Event()
 
 
@@ -35,24 +35,27 @@ class Door:
     """
 
     def __init__(
-        self, chain_id: bytes, pool: Mempool, tracker: Tracker, wake_loop: Callable[[], None]
+        self,
+        nursery: trio.Nursery,
+        chain_id: bytes,
+        pool: Mempool,
+        tracker: Tracker,
+        wake_loop: Callable[[], None],
     ) -> None:
         self._chain_id = chain_id
         self._pool = pool
         self._tracker = tracker
         self._wake_loop = wake_loop
         self._line: OrderedDict[_Arrival, None] = OrderedDict()  # Anyone can step out of it.
-        self._unchecked: list[_Arrival] = []
+        self._unstarted: list[Check] = []
+        self._signatures = SignatureChecker(nursery, on_progress=self._admit_checked)
         self._keeper = trio.lowlevel.ParkingLot()
 
     async def run(self) -> None:
-        async with trio.open_nursery() as workers:
-            signatures = SignatureChecker(workers, on_progress=self._admit_checked)
-            while True:
-                group, self._unchecked = self._unchecked, []
-                signatures.start([check for arrival in group for check in arrival.checks])
-                self._admit_checked()
-                await self._keeper.park()
+        while True:
+            self._start_checks()
+            self._admit_checked()
+            await self._keeper.park()
 
     async def submit(
         self, raws: Sequence[bytes], offer: Offer | None = None
@@ -66,7 +69,9 @@ class Door:
         transactions = [item for item in items if isinstance(item, Transaction)]
         arrival = _Arrival(transactions, offer or self.enter)
         self._line[arrival] = None
-        self._unchecked.append(arrival)
+        self._unstarted += arrival.checks
+        if len(self._unstarted) > INLINE_LIMIT or len(transactions) > INLINE_LIMIT:
+            self._start_checks()  # The workers begin while the rest of a crowd is being read.
         self._keeper.unpark()
         try:
             await arrival.answered.wait()
@@ -76,8 +81,8 @@ class Door:
             self._line.pop(arrival, None)
             self._keeper.unpark()
             raise
-        if isinstance(arrival.answers, Refusal):
-            raise arrival.answers
+        if arrival.answers is None:
+            raise Refusal("storage_failed", STORE_FAILED)
         answers = iter(arrival.answers)
         return [item if isinstance(item, Refusal) else next(answers) for item in items]
 
@@ -100,30 +105,39 @@ class Door:
             return Refusal("wrong_chain", f"This is for chain {theirs}, and the node's is {ours}.")
         return transaction
 
+    def _start_checks(self) -> None:
+        checks, self._unstarted = self._unstarted, []
+        self._signatures.start(checks)
+
     def _admit_checked(self) -> None:
-        while arrival := next(iter(self._line), None):
+        group = []
+        for arrival in self._line:
             if (verdicts := verdicts_of(arrival.checks)) is None:
-                return
+                break
+            group.append((arrival, verdicts))
+        hashes = [each.hash for arrival, _ in group for each in arrival.transactions]
+        try:
+            maybe_known = self._tracker.maybe_known(hashes) if hashes else set()
+            for arrival, verdicts in group:
+                arrival.answers = self._admit(arrival, verdicts, maybe_known)
+        except STORE_FAILURES as error:
+            store_failed(error)
+        for arrival, _ in group:
             del self._line[arrival]
-            try:
-                arrival.answers = self._admit(arrival.transactions, verdicts, arrival.offer)
-            except STORE_FAILURES as error:
-                arrival.answers = store_failed(error)
             arrival.answered.set()
 
     def _admit(
-        self, transactions: Sequence[Transaction], verdicts: Sequence[int], offer: Offer
+        self, arrival: _Arrival, verdicts: bytes, maybe_known: set[bytes]
     ) -> list[Submission | Refusal]:
         """Not async, so nothing enters inside a batch and a full pool stays full to its end."""
         now, size_before = trio.current_time(), len(self._pool)
-        maybe_known = self._tracker.maybe_known([each.hash for each in transactions])
         answers: list[Submission | Refusal] = []
-        for transaction, is_signed in zip(transactions, verdicts, strict=True):
+        for transaction, is_signed in zip(arrival.transactions, verdicts, strict=True):
             if not is_signed:
                 answers.append(Refusal("bad_signature", "The sender's key did not sign this."))
             elif transaction.hash in maybe_known and (refusal := self._duplicate(transaction)):
                 answers.append(refusal)
-            elif offer(submission := Submission(transaction, admitted_at=now)):
+            elif arrival.offer(submission := Submission(transaction, admitted_at=now)):
                 if len(self._pool) == size_before + 1:  # Once, at the first to enter.
                     self._wake_loop()
                 maybe_known.add(transaction.hash)

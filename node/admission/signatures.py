@@ -9,7 +9,9 @@ import os
 import socket
 import sys
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
 
 import trio
 
@@ -62,8 +64,8 @@ class SignatureChecker:
             for check in checks:
                 check.finish_inline()
         else:
-            for check in checks:
-                self._least_busy().give(check)
+            for share in _shares(checks):
+                self._least_busy().give(share)
 
     def _least_busy(self) -> "_Worker":
         self._workers = [worker for worker in self._workers if not worker.has_stopped]
@@ -80,24 +82,30 @@ class _Worker:
         self.is_ready = self.has_stopped = False
         self.load = 0  # In claims.
         self._on_progress = on_progress
-        self._unwritten: deque[Check] = deque()
+        self._socket: socket.socket | None = None
+        self._outgoing = b""
+        self._unwritten: deque[Sequence[Check]] = deque()
         self._written: deque[Check] = deque()
         self._writer = trio.lowlevel.ParkingLot()
         self._timer = trio.CancelScope()
 
-    def give(self, check: Check) -> None:
-        self.load += len(check.claims)
-        self._unwritten.append(check)
-        self._writer.unpark()
+    def give(self, checks: Sequence[Check]) -> None:
+        self.load += sum(len(check.claims) for check in checks)
+        self._unwritten.append(checks)
+        if self._socket and not self._outgoing:
+            with suppress(OSError):  # The writer meets it again.
+                self._write_some(self._socket)
+        if self._outgoing or self._unwritten:
+            self._writer.unpark()
 
     async def run(self) -> None:
         """Until the process is idle, stalls or dies. Whatever it still owes is checked inline."""
         try:
             await self._run_process()
-        except* (OSError, trio.BrokenResourceError):
+        except* OSError:
             log.warning("A signature worker was lost. Another starts when it is needed.")
         self.has_stopped = True
-        for check in (*self._written, *self._unwritten):
+        for check in chain(self._written, *self._unwritten):
             if check.is_wanted:
                 check.finish_inline()
                 self._on_progress()
@@ -113,37 +121,46 @@ class _Worker:
                 command, stdin=theirs, stdout=theirs, process_group=0
             )
             theirs.close()
+            ours.setblocking(False)
+            self._socket = ours
             try:
-                stream = trio.SocketStream(trio.socket.from_stdlib_socket(ours))
-                async with stream, trio.open_nursery() as nursery:
-                    nursery.start_soon(self._write, stream)
-                    await self._read(stream)
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(self._write, ours)
+                    await self._read(ours)
                     nursery.cancel_scope.cancel()
             finally:
+                self._socket = None
                 process.kill()
                 with trio.CancelScope(shield=True):
                     await process.wait()
 
-    async def _write(self, stream: trio.SocketStream) -> None:
+    async def _write(self, ours: socket.socket) -> None:
         while True:
-            claims: list[Claim] = []
-            while self._unwritten and len(claims) < CHUNK_LIMIT // 2:
-                if (check := self._unwritten.popleft()).is_wanted:
-                    if not self._written:
-                        self._timer.relative_deadline = STALL_SECONDS
-                    self._written.append(check)
-                    claims += check.claims
-                else:
-                    self.load -= len(check.claims)
-            if claims:
-                frame = marshal.dumps(claims)
-                await stream.send_all(len(frame).to_bytes(4) + frame)
-            else:
-                await self._writer.park()
+            while self._outgoing or self._unwritten:
+                await trio.lowlevel.wait_writable(ours)
+                self._write_some(ours)
+            await self._writer.park()
 
-    async def _read(self, stream: trio.SocketStream) -> None:
+    def _write_some(self, ours: socket.socket) -> None:
+        """As much as the socket takes at once."""
+        with suppress(BlockingIOError):
+            while self._outgoing or self._unwritten:
+                self._outgoing = self._outgoing or self._frame(self._unwritten.popleft())
+                self._outgoing = self._outgoing[ours.send(self._outgoing) :]
+
+    def _frame(self, checks: Sequence[Check]) -> bytes:
+        self.load -= sum(len(check.claims) for check in checks if not check.is_wanted)
+        if not (wanted := [check for check in checks if check.is_wanted]):
+            return b""
+        if not self._written:
+            self._timer.relative_deadline = STALL_SECONDS
+        self._written += wanted
+        claims = marshal.dumps([claim for check in wanted for claim in check.claims])
+        return len(claims).to_bytes(4) + claims
+
+    async def _read(self, ours: socket.socket) -> None:
         verdicts = b""
-        while data := await self._receive_in_time(stream):
+        while data := await self._receive_in_time(ours):
             verdicts += data if self.is_ready else data[len(signature_worker.READY) :]
             self.is_ready = True
             while self._written and len(verdicts) >= (count := len(self._written[0].claims)):
@@ -151,13 +168,27 @@ class _Worker:
                 self.load -= count
             self._on_progress()
         if data is not None or self._written:
-            raise trio.BrokenResourceError
+            raise ConnectionError
 
-    async def _receive_in_time(self, stream: trio.SocketStream) -> bytes | None:
+    async def _receive_in_time(self, ours: socket.socket) -> bytes | None:
         # A timer for each read, so that what came during a long commit still counts as in time.
         with trio.move_on_after(STALL_SECONDS if self._written else IDLE_SECONDS) as self._timer:
-            return await stream.receive_some()
+            await trio.lowlevel.wait_readable(ours)
+            return ours.recv(2**16)
         return None
+
+
+def _shares(checks: Sequence[Check]) -> Iterator[list[Check]]:
+    """Small checks go to a worker together."""
+    share: list[Check] = []
+    count = 0
+    for check in checks:
+        if share and count + len(check.claims) > CHUNK_LIMIT:
+            yield share
+            share, count = [], 0
+        share.append(check)
+        count += len(check.claims)
+    yield share
 
 
 def usable_cores() -> int:

@@ -145,9 +145,7 @@ class Connection:
 
     async def _send(self, data: bytes) -> None:
         for at in range(0, len(data), _SEND_BYTES):
-            self._allow(limits.SEND_SECONDS)
             await self._stream.send_all(data[at : at + _SEND_BYTES])
-        self._allow(math.inf)
 
     async def _linger(self) -> None:
         """Discards what is still coming for a while: to close on it would lose the answer."""

@@ -4,11 +4,13 @@ import socket
 
 import trio
 
+from node.http import limits
+
 RECEIVE_BYTES = 65_536
 
 
 class PromptStream(trio.abc.Stream):
-    """Unlike Trio's own, `send_all` is a checkpoint only if it has to wait."""
+    """Unlike Trio's own, `send_all` is a checkpoint only if it has to wait, and gives up."""
 
     def __init__(self, accepted: socket.socket) -> None:
         self._socket = accepted
@@ -24,13 +26,13 @@ class PromptStream(trio.abc.Stream):
                 raise trio.BrokenResourceError from error
 
     async def send_all(self, data: bytes | bytearray | memoryview) -> None:
-        while data:
-            try:
-                data = data[self._socket.send(data) :]
-            except BlockingIOError:
-                await self.wait_send_all_might_not_block()
-            except OSError as error:
-                raise trio.BrokenResourceError from error
+        if unsent := self._send_some(data):
+            with trio.move_on_after(limits.SEND_SECONDS):
+                while unsent:
+                    await self.wait_send_all_might_not_block()
+                    unsent = self._send_some(unsent)
+                return
+            raise trio.BrokenResourceError("the client has stopped reading")
 
     async def wait_send_all_might_not_block(self) -> None:
         await trio.lowlevel.wait_writable(self._socket)
@@ -45,3 +47,11 @@ class PromptStream(trio.abc.Stream):
             return bool(self._socket.recv(1, socket.MSG_PEEK))
         except OSError:
             return False
+
+    def _send_some(self, data: bytes | bytearray | memoryview) -> bytes | bytearray | memoryview:
+        try:
+            return data[self._socket.send(data) :]
+        except BlockingIOError:
+            return data
+        except OSError as error:
+            raise trio.BrokenResourceError from error

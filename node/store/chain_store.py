@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import chain, islice
 from typing import Self
 
 from msgspec.structs import astuple
@@ -20,8 +21,10 @@ from node.errors import NodeError
 from node.store.database import BLOCK_INDEX, POSITIONS_PER_BLOCK, hash_prefix, open_scratch
 
 QUARANTINE_LIMIT = 10_000
+ACCOUNTS_REMEMBERED = 10_000
 # A checkpoint lets the write-ahead log be written over, which syncs faster than growing it.
 COMMITS_PER_CHECKPOINT = 100
+_ROWS_PER_INSERT = 32
 
 ACCOUNT_COLUMNS = "slot, public, balance, nonce"
 LEASE_COLUMNS = "slot, sender, resource, holder, lease_id, token, expires_ms"
@@ -44,6 +47,8 @@ class Store:
     def __init__(self, db: sqlite3.Connection) -> None:
         self.db = db
         self._commits = 0
+        self._peaks: dict[tuple[int, int], bytes] = {}  # Of the log, by level and index.
+        self._accounts: dict[bytes, Account] = {}  # As they were last written.
         row = db.execute("SELECT header FROM blocks WHERE height = 0").fetchone()
         with _decoding(0):
             self.genesis = decode(row[0], Genesis)
@@ -57,7 +62,7 @@ class Store:
         with store.writing():
             db.executemany("INSERT INTO openings VALUES (?, ?)", sorted(balances.items()))
             store._put_accounts(opening_accounts(balances), height=0)
-            store._add_to_log(genesis_block(genesis))
+            store._add_to_log([genesis_block(genesis)])
         return store
 
     def close(self) -> None:
@@ -65,6 +70,7 @@ class Store:
 
     def replace_with(self, source: sqlite3.Connection) -> None:
         """All at once or not at all, and without reading the pages that it replaces."""
+        self._forget_what_was_written()
         source.backup(self.db)
 
     def start_over(self, genesis: Genesis) -> None:
@@ -106,6 +112,8 @@ class Store:
             return Entry(parse_transaction(row[0]), Outcome(row[1]))
 
     def account(self, public: bytes) -> Account | None:
+        if written := self._accounts.get(public):
+            return written
         query = "SELECT slot, balance, nonce FROM accounts WHERE public = ?"
         row = self.db.execute(query, (public,)).fetchone()
         return Account(row[0], public, row[1], row[2]) if row else None
@@ -163,9 +171,13 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """What is written inside is synced by the time that this ends, or is not there at all."""
-        with self.db:
-            self.db.execute("BEGIN")
-            yield
+        try:
+            with self.db:
+                self.db.execute("BEGIN")
+                yield
+        except BaseException:
+            self._forget_what_was_written()
+            raise
         self._commits += 1
         if self._commits % COMMITS_PER_CHECKPOINT == 0:
             self.db.execute("PRAGMA wal_checkpoint(PASSIVE)")
@@ -186,8 +198,8 @@ class Store:
             "INSERT INTO blocks VALUES (?, ?, ?)",
             [(block.header.height, block.raw, block.signature) for block in blocks],
         )
-        self.db.executemany(
-            "INSERT INTO entries VALUES (?, ?, ?)",
+        self._insert(
+            "entries",
             [
                 (position, entry.transaction.raw, str(entry.outcome))
                 for block in blocks
@@ -197,8 +209,8 @@ class Store:
 
     def finalize(self, rounds: Sequence[Round]) -> None:
         """Bring the derived tables up to the last of these rounds."""
+        self._add_to_log([final.block for final in rounds])
         for final in rounds:
-            self._add_to_log(final.block)
             if final.block.entries:
                 height = final.block.header.height
                 self._put_accounts(list(final.changes.accounts.values()), height)
@@ -215,9 +227,17 @@ class Store:
             query = "DELETE FROM quarantine WHERE id <= ? - ?"
             self.db.execute(query, (added.lastrowid, QUARANTINE_LIMIT))
 
+    def _forget_what_was_written(self) -> None:
+        self._peaks.clear()
+        self._accounts.clear()
+
     def _put_accounts(self, accounts: Sequence[Account], height: int) -> None:
+        if len(self._accounts) + len(accounts) > ACCOUNTS_REMEMBERED:
+            self._accounts.clear()
+        self._accounts.update({each.public: each for each in accounts[:ACCOUNTS_REMEMBERED]})
         self.db.executemany(
-            "REPLACE INTO accounts VALUES (?, ?, ?, ?, ?)",
+            "INSERT INTO accounts VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
+            "SET balance = excluded.balance, nonce = excluded.nonce, height = excluded.height",
             [(each.public, each.slot, each.balance, each.nonce, height) for each in accounts],
         )
 
@@ -246,18 +266,38 @@ class Store:
             elif isinstance(body, Acquire):
                 grant = (sender, token_of(transaction), body.resource, position)
                 self.db.execute("INSERT INTO grants VALUES (?, ?, ?, ?)", grant)
-        self.db.executemany("INSERT INTO hashes VALUES (?, ?)", hashes)
-        self.db.executemany("INSERT INTO history VALUES (?, ?)", history)
-        self.db.executemany("INSERT INTO effects VALUES (?, ?, ?)", effects)
+        self._insert("hashes", hashes)
+        self._insert("history", history)
+        self._insert("effects", effects)
 
-    def _add_to_log(self, block: SignedHeader) -> None:
-        height = block.header.height
-        subtrees = [leaf_hash(block.hash)]
-        while (index := height >> len(subtrees) - 1) & 1:
-            subtrees.append(node_hash(self.log_subtree(len(subtrees) - 1, index - 1), subtrees[-1]))
-        self.db.execute("INSERT INTO log VALUES (?, ?)", (height, b"".join(subtrees)))
-        position = height * POSITIONS_PER_BLOCK + BLOCK_INDEX
-        self.db.execute("INSERT INTO hashes VALUES (?, ?)", (hash_prefix(block.hash), position))
+    def _insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
+        """Many rows to a statement, which costs far less than a statement for each."""
+        if not rows:
+            return
+        marks = f"({', '.join('?' * len(rows[0]))})"
+        whole = len(rows) - len(rows) % _ROWS_PER_INSERT
+        if whole:
+            values = chain.from_iterable(islice(rows, whole))
+            groups = zip(*[values] * (_ROWS_PER_INSERT * len(rows[0])), strict=True)
+            many = ", ".join([marks] * _ROWS_PER_INSERT)
+            # With the default, ABORT, SQLite would keep a journal to undo each statement.
+            self.db.executemany(f"INSERT OR ROLLBACK INTO {table} VALUES {many}", groups)
+        self.db.executemany(f"INSERT INTO {table} VALUES {marks}", rows[whole:])
+
+    def _add_to_log(self, blocks: Sequence[SignedHeader]) -> None:
+        rows, hashes = [], []
+        for block in blocks:
+            height, subtrees = block.header.height, [leaf_hash(block.hash)]
+            while (index := height >> (level := len(subtrees) - 1)) & 1:
+                left = self._peaks.pop((level, index - 1), None) or self.log_subtree(
+                    level, index - 1
+                )
+                subtrees.append(node_hash(left, subtrees[-1]))
+            self._peaks[level, index] = subtrees[-1]
+            rows.append((height, b"".join(subtrees)))
+            hashes.append((hash_prefix(block.hash), height * POSITIONS_PER_BLOCK + BLOCK_INDEX))
+        self.db.executemany("INSERT INTO log VALUES (?, ?)", rows)
+        self.db.executemany("INSERT INTO hashes VALUES (?, ?)", hashes)
 
 
 def positioned(block: Block) -> Iterator[tuple[int, Entry]]:

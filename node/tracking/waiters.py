@@ -24,7 +24,11 @@ class Waiters:
 
     async def until_settled(self, submissions: Sequence[Submission], seconds: float) -> None:
         # The last settles last, so looking there first usually ends the search at once.
-        await self.until(lambda: all(each.is_settled for each in reversed(submissions)), seconds)
+        def are_settled() -> bool:
+            return all(each.is_settled for each in reversed(submissions))
+
+        if not are_settled():
+            await self.until(are_settled, seconds)
 
     def check_not_reverted(self, reverts: int) -> None:
         if self.reverts != reverts:

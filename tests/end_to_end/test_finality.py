@@ -4,6 +4,7 @@ import pytest
 import trio
 import trio.testing
 
+from node.admission.door import _Arrival
 from node.consensus.loop import Consensus
 from node.store.chain_store import Store
 from tests.support.live import live_node, settle
@@ -86,6 +87,11 @@ async def test_the_heartbeat_counts_from_the_last_block(node, mock_clock):
         assert await node.reasons() == reasons
 
 
+def admit_at_once(door, transaction):
+    """Through the door with no checkpoint, as no client could."""
+    return door._admit(_Arrival([transaction], door.enter), b"\x01", {transaction.hash})
+
+
 class Interrupter(trio.abc.Instrument):
     """Admits a transaction at the loop's nth stop: around each of its steps, and in each commit."""
 
@@ -96,7 +102,7 @@ class Interrupter(trio.abc.Instrument):
         if self.stops_left == 0:
             door = self.node.parts.dev._sound_door
             late = self.node.sign(sender=CAROL)
-            (self.attempt,) = door._admit([late], [True], door.enter)
+            (self.attempt,) = admit_at_once(door, late)
         self.stops_left -= 1
 
     def before_task_step(self, task):
@@ -153,7 +159,7 @@ async def test_the_same_transaction_is_a_duplicate_at_every_stage(node, mock_clo
     def finalize_and_resubmit(*arguments):
         finalize(*arguments)
         door = node.parts.dev._sound_door
-        during_commit.extend(door._admit([transaction], [True], door.enter))
+        during_commit.extend(admit_at_once(door, transaction))
 
     monkeypatch.setattr(Store, "finalize", finalize_and_resubmit)
     await node.dev("pause")

@@ -1,6 +1,7 @@
 """Many clients at once, each with one transfer."""
 
 import socket
+import time
 
 import trio
 
@@ -9,8 +10,13 @@ from tests.support.signing import ALICE, BOB, key_of
 
 
 def count_commits(node):
+    def trace(sql):
+        if sql == "COMMIT":
+            commits.append(sql)
+            time.sleep(0.01)  # A slow disk.
+
     commits = []
-    node.parts.ledger.store.db.set_trace_callback(lambda sql: sql == "COMMIT" and commits.append(1))
+    node.parts.ledger.store.db.set_trace_callback(trace)
     return commits
 
 

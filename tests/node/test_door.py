@@ -1,4 +1,5 @@
 import os
+import select
 import signal
 
 import cbor2
@@ -132,7 +133,7 @@ async def test_the_checks_of_a_cancelled_request_are_dropped(node, monkeypatch):
     raws, written = [node.sign(nonce).raw for nonce in range(2000)], []
     give = signatures._Worker.give
     monkeypatch.setattr(
-        signatures._Worker, "give", lambda *given: written.append(given[1]) or give(*given)
+        signatures._Worker, "give", lambda *given: written.extend(given[1]) or give(*given)
     )
     with trio.CancelScope() as request:
         request.cancel()
@@ -154,8 +155,13 @@ async def test_workers_start_only_for_a_large_batch_and_stop_when_idle(node, moc
 async def test_a_long_commit_is_not_taken_for_a_stalled_worker(node, mock_clock, monkeypatch):
     await node.batch([node.sign(nonce) for nonce in range(300)])
     first, give = workers(), signatures._Worker.give
+
+    def long_commit(worker):
+        select.select([worker._socket], [], [])  # Its answer comes meanwhile.
+        mock_clock.jump(2)
+
     monkeypatch.setattr(
-        signatures._Worker, "give", lambda *given: (give(*given), mock_clock.jump(0.5))
+        signatures._Worker, "give", lambda *given: (give(*given), long_commit(given[0]))
     )
     await node.batch([node.sign(nonce) for nonce in range(300, 600)])
     assert workers() == first

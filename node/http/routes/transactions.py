@@ -1,5 +1,6 @@
 """Routes that submit transactions and look them up."""
 
+from collections.abc import Sequence
 from itertools import islice
 
 from msgspec import Struct
@@ -39,8 +40,7 @@ async def submit_transaction(call: Call, query: WaitQuery, body: bytes) -> wire.
     (submission,) = await call.node.door.submit([body])
     if isinstance(submission, Refusal):
         raise submission
-    await call.node.waiters.until_settled([submission], query.wait)
-    receipt = submission.receipt()
+    (receipt,) = await _receipts(call, [submission], query.wait)
     call.status = 200 if receipt.is_settled else 202
     return receipt
 
@@ -53,13 +53,11 @@ async def submit_batch(call: Call, query: WaitQuery, body: bytes) -> wire.BatchR
     answers = await call.node.door.submit(raws)
     call.node.reporter.refusals.update(each.code for each in answers if isinstance(each, Refusal))
     admitted = [each for each in answers if isinstance(each, Submission)]
-    await call.node.waiters.until_settled(admitted, query.wait)
-    return wire.BatchResults(
-        results=[
-            each.receipt() if isinstance(each, Submission) else views.problem(each)
-            for each in answers
-        ]
-    )
+    receipts = iter(await _receipts(call, admitted, query.wait))
+    results = [
+        views.problem(each) if isinstance(each, Refusal) else next(receipts) for each in answers
+    ]
+    return wire.BatchResults(results=results)
 
 
 @routes.get("/v1/transactions/{hash}")
@@ -89,3 +87,11 @@ def find_or_refuse(node: Parts, transaction_hash: str) -> Submission:
         return submission
     detail = "The node has no record of this transaction. A restart forgets what was only queued."
     raise Refusal("unknown", detail)
+
+
+async def _receipts(call: Call, admitted: Sequence[Submission], wait: float) -> list[wire.Receipt]:
+    """With no wait they are as at the door, even if a pass has slipped in since."""
+    if not wait:
+        return [Submission(each.transaction).receipt() for each in admitted]
+    await call.node.waiters.until_settled(admitted, wait)
+    return [each.receipt() for each in admitted]
