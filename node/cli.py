@@ -2,7 +2,6 @@
 
 import shlex
 import signal
-import sqlite3
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,6 +9,7 @@ from functools import wraps
 from pathlib import Path
 from typing import Any
 
+import apsw
 import click
 import trio
 
@@ -39,7 +39,7 @@ def main() -> None:
     except Exception as error:
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
-        if isinstance(error, sqlite3.Error):
+        if isinstance(error, apsw.Error):
             error = NodeError(
                 f"Stopped, because the store failed: {error}. Nothing was acknowledged that is "
                 "not stored. Make room on the disk or mend it, then try again. If the file is "

@@ -1,7 +1,8 @@
 """What the node tells an operator, and what it tells a client."""
 
 import logging
-import sqlite3
+
+import apsw
 
 from chain.display import printable
 from chain.wire import Receipt
@@ -58,7 +59,7 @@ class HangUp(Exception):
     """Close the client's connection without another word."""
 
 
-STORE_FAILURES = (sqlite3.Error, OSError, NodeError)
+STORE_FAILURES = (apsw.Error, OSError, NodeError)
 STORE_FAILED = "The node's store failed. Its log says why."
 
 

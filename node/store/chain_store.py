@@ -1,11 +1,11 @@
 """Reads and writes blocks and final state."""
 
-import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import chain, islice
 from typing import Self
 
+import apsw
 from msgspec.structs import astuple
 
 from chain.block import Block, Entry, SignedHeader, genesis_block, parse_header, with_entries
@@ -18,7 +18,14 @@ from chain.state import Account, LeaseRecord
 from chain.tip import Round
 from chain.transaction import Acquire, Cancel, Transaction, Transfer, parse_transaction
 from node.errors import NodeError
-from node.store.database import BLOCK_INDEX, POSITIONS_PER_BLOCK, hash_prefix, open_scratch
+from node.store.database import (
+    BLOCK_INDEX,
+    POSITIONS_PER_BLOCK,
+    UNREADABLE,
+    copy_pages,
+    hash_prefix,
+    open_scratch,
+)
 
 QUARANTINE_LIMIT = 10_000
 ACCOUNTS_REMEMBERED = 10_000
@@ -44,14 +51,14 @@ class Damaged(NodeError):
 class Store:
     """Also the `State` at the final height."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: apsw.Connection) -> None:
         self.db = db
         self._commits = 0
         self._peaks: dict[tuple[int, int], bytes] = {}  # Of the log, by level and index.
         self._accounts: dict[bytes, Account] = {}  # As they were last written.
-        row = db.execute("SELECT header FROM blocks WHERE height = 0").fetchone()
+        header = db.execute("SELECT header FROM blocks WHERE height = 0").get
         with _decoding(0):
-            self.genesis = decode(row[0], Genesis)
+            self.genesis = decode(header, Genesis)
 
     @classmethod
     def at_genesis(cls, genesis: Genesis, balances: Mapping[bytes, int]) -> Self:
@@ -68,10 +75,10 @@ class Store:
     def close(self) -> None:
         self.db.close()
 
-    def replace_with(self, source: sqlite3.Connection) -> None:
+    def replace_with(self, source: apsw.Connection) -> None:
         """All at once or not at all, and without reading the pages that it replaces."""
         self._forget_what_was_written()
-        source.backup(self.db)
+        copy_pages(source, self.db)
 
     def start_over(self, genesis: Genesis) -> None:
         """Replaces everything with this genesis, over the same opening balances."""
@@ -82,7 +89,7 @@ class Store:
     # Reading
 
     def tip_height(self) -> int:
-        return int(self.db.execute("SELECT max(height) FROM blocks").fetchone()[0])
+        return int(self.db.execute("SELECT max(height) FROM blocks").get)
 
     def header(self, height: int) -> SignedHeader:
         if height == 0:
@@ -96,7 +103,7 @@ class Store:
     def raw_entries(self, height: int) -> list[tuple[bytes, str]]:
         first = height * POSITIONS_PER_BLOCK
         query = "SELECT raw, outcome FROM entries WHERE position BETWEEN ? AND ? ORDER BY position"
-        return self.db.execute(query, (first, first + BLOCK_INDEX)).fetchall()
+        return list(self.db.execute(query, (first, first + BLOCK_INDEX)))
 
     def block(self, height: int) -> Block:
         rows = self.raw_entries(height)
@@ -132,15 +139,17 @@ class Store:
         return dict(self.db.execute("SELECT public, balance FROM openings"))
 
     def log_subtree(self, level: int, index: int) -> bytes:
+        if peak := self._peaks.get((level, index)):
+            return peak
         height = ((index + 1) << level) - 1
-        row = self.db.execute("SELECT subtrees FROM log WHERE height = ?", (height,)).fetchone()
+        subtrees = self.db.execute("SELECT subtrees FROM log WHERE height = ?", (height,)).get
         with _decoding(height):
-            return bytes(row[0][32 * level : 32 * level + 32])
+            return bytes(subtrees[32 * level : 32 * level + 32])
 
     def check_log(self, final: SignedHeader) -> None:
         """A checkpoint signed over a damaged log would stand for ever as evidence of a fork."""
         height, size = final.header.height, final.header.height + 1
-        (logged,) = self.db.execute("SELECT max(height) FROM log").fetchone()
+        logged = self.db.execute("SELECT max(height) FROM log").get
         is_sound = logged == height and self.log_subtree(0, height) == leaf_hash(final.hash)
         for level in range(1, size.bit_length()):
             index = (size >> level) - 1
@@ -172,19 +181,21 @@ class Store:
     def writing(self) -> Iterator[None]:
         """What is written inside is synced by the time that this ends, or is not there at all."""
         try:
-            with self.db:
-                self.db.execute("BEGIN")
-                yield
+            self.db.execute("BEGIN")
+            yield
+            self.db.execute("COMMIT")
         except BaseException:
             self._forget_what_was_written()
+            if self.db.in_transaction:
+                self.db.execute("ROLLBACK")
             raise
         self._commits += 1
         if self._commits % COMMITS_PER_CHECKPOINT == 0:
-            self.db.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            self.db.wal_checkpoint()
 
     def copy_notes_from(self, other: "Store") -> None:
         """Its notes and quarantine, which are no part of the chain: kept as far as readable."""
-        with self.writing(), suppress(sqlite3.DatabaseError):
+        with self.writing(), suppress(*UNREADABLE):
             notes = other.db.execute("SELECT * FROM notes")
             self.db.executemany("INSERT INTO notes VALUES (?, ?)", notes)
             poison = other.db.execute("SELECT * FROM quarantine")
@@ -219,13 +230,13 @@ class Store:
 
     def quarantine(self, poison: Sequence[tuple[Transaction, str]], height: int) -> None:
         for transaction, reason in poison:
-            added = self.db.execute(
+            self.db.execute(
                 "REPLACE INTO quarantine (hash, raw, reason, height) VALUES (?, ?, ?, ?)",
                 (transaction.hash, transaction.raw, reason, height),
             )
             # Poison pays no fee, so it must not be able to fill the disk.
             query = "DELETE FROM quarantine WHERE id <= ? - ?"
-            self.db.execute(query, (added.lastrowid, QUARANTINE_LIMIT))
+            self.db.execute(query, (self.db.last_insert_rowid(), QUARANTINE_LIMIT))
 
     def _forget_what_was_written(self) -> None:
         self._peaks.clear()
@@ -289,10 +300,8 @@ class Store:
         for block in blocks:
             height, subtrees = block.header.height, [leaf_hash(block.hash)]
             while (index := height >> (level := len(subtrees) - 1)) & 1:
-                left = self._peaks.pop((level, index - 1), None) or self.log_subtree(
-                    level, index - 1
-                )
-                subtrees.append(node_hash(left, subtrees[-1]))
+                subtrees.append(node_hash(self.log_subtree(level, index - 1), subtrees[-1]))
+                self._peaks.pop((level, index - 1), None)
             self._peaks[level, index] = subtrees[-1]
             rows.append((height, b"".join(subtrees)))
             hashes.append((hash_prefix(block.hash), height * POSITIONS_PER_BLOCK + BLOCK_INDEX))

@@ -1,8 +1,9 @@
 """The database's format, and how it is opened."""
 
-import sqlite3
 from contextlib import closing
 from pathlib import Path
+
+import apsw
 
 from node.errors import NodeError
 
@@ -12,6 +13,10 @@ APPLICATION_ID = int.from_bytes(b"lull")
 # A position is a block's height times this, plus an index within the block.
 POSITIONS_PER_BLOCK = 10_000
 BLOCK_INDEX = POSITIONS_PER_BLOCK - 1  # Stands for the block itself.
+
+UNREADABLE = (apsw.Error, UnicodeDecodeError)
+
+_BUSY_MS = 5000
 
 SCHEMA = f"""
 PRAGMA page_size = 2048;  -- Three indexes are written at random, a whole page for each row.
@@ -56,36 +61,32 @@ CREATE TABLE notes (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 """
 
 
-def open_for_writing(path: Path) -> sqlite3.Connection:
-    """Keep to one of these: old SQLite can corrupt a log that two connections write."""
+def open_for_writing(path: Path) -> apsw.Connection:
     open_for_reading(path).close()  # Checks the format before anything is touched.
-    db = sqlite3.connect(path, isolation_level=None)
-    db.executescript(
+    db = _connect(str(path), apsw.SQLITE_OPEN_READWRITE)
+    db.execute(
         """
         PRAGMA journal_mode = WAL;
         PRAGMA synchronous = FULL;
         PRAGMA fullfsync = ON;
-        PRAGMA secure_delete = OFF;
         PRAGMA cache_size = -12288;
         PRAGMA wal_autocheckpoint = 40000;
         PRAGMA journal_size_limit = 134217728;
         -- A killed node may have written its last commit without syncing it. This syncs it.
         PRAGMA wal_checkpoint(PASSIVE);
         """
-    )
+    ).fetchall()
     return db
 
 
-def open_for_reading(path: Path) -> sqlite3.Connection:
+def open_for_reading(path: Path) -> apsw.Connection:
     """Sees one moment of the database for as long as it is open, even beside a running node."""
-    db = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", isolation_level=None, uri=True)
+    db = _connect(str(path), apsw.SQLITE_OPEN_READONLY)
     try:
         db.execute("BEGIN")
-        (application,) = db.execute("PRAGMA application_id").fetchone()
-        (version,) = db.execute("PRAGMA user_version").fetchone()
-        if application != APPLICATION_ID:
+        if db.pragma("application_id") != APPLICATION_ID:
             raise NodeError(f"{path} is not a Lull database.")
-        if version != FORMAT_VERSION:
+        if (version := db.pragma("user_version")) != FORMAT_VERSION:
             raise NodeError(
                 f"{path} has format version {version}, and this Lull reads version "
                 f"{FORMAT_VERSION}. Nothing was changed. Open it with a newer Lull."
@@ -96,28 +97,40 @@ def open_for_reading(path: Path) -> sqlite3.Connection:
     return db
 
 
-def open_scratch() -> sqlite3.Connection:
+def open_scratch() -> apsw.Connection:
     """An empty database in a nameless temporary file, which not even a kill leaves behind."""
-    db = sqlite3.connect("", isolation_level=None)
-    db.executescript("PRAGMA cache_size = -16384; PRAGMA secure_delete = OFF;" + SCHEMA)
+    db = _connect("", apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE)
+    db.execute("PRAGMA cache_size = -16384;" + SCHEMA)
     return db
 
 
-def save_copy(db: sqlite3.Connection, path: Path) -> None:
+def save_copy(db: apsw.Connection, path: Path) -> None:
     """The copy is one private file that can be read where nothing can be written."""
     path.touch(mode=0o600, exist_ok=False)
-    with closing(sqlite3.connect(path, isolation_level=None)) as copy:
-        copy.execute("PRAGMA fullfsync = ON")
-        db.backup(copy)
-        copy.execute("PRAGMA journal_mode = DELETE")
+    with closing(_connect(str(path), apsw.SQLITE_OPEN_READWRITE)) as copy:
+        copy.pragma("fullfsync", "ON")
+        copy_pages(db, copy)
+        copy.pragma("journal_mode", "DELETE")
 
 
-def page_fault(db: sqlite3.Connection) -> str | None:
+def copy_pages(source: apsw.Connection, target: apsw.Connection) -> None:
+    """All at once or not at all, and without reading the pages that it replaces."""
+    with target.backup("main", source, "main") as copying:
+        copying.step()
+
+
+def page_fault(db: apsw.Connection) -> str | None:
     try:
-        (verdict,) = db.execute("PRAGMA integrity_check(1)").fetchone()
-    except sqlite3.DatabaseError as error:
+        verdict = db.execute("PRAGMA integrity_check(1)").get
+    except apsw.Error as error:
         verdict = error
     return None if verdict == "ok" else str(verdict)
+
+
+def _connect(name: str, flags: int) -> apsw.Connection:
+    db = apsw.Connection(name, flags=flags | apsw.SQLITE_OPEN_NOMUTEX)
+    db.set_busy_timeout(_BUSY_MS)
+    return db
 
 
 def hash_prefix(full_hash: bytes) -> int:

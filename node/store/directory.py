@@ -68,7 +68,7 @@ class DataDirectory:
     def back_up_to(self, destination: "DataDirectory") -> None:
         with self.reading() as store, destination._building() as new:
             self.validator_key(store.genesis)  # A backup that could never start is worse than none.
-            (count,) = store.db.execute("SELECT count(*) FROM blocks").fetchone()
+            count = store.db.execute("SELECT count(*) FROM blocks").get
             if fault := page_fault(store.db) or (
                 count <= store.tip_height() and "a block is missing"
             ):

@@ -2,12 +2,11 @@
 
 from contextlib import suppress
 from itertools import zip_longest
-from sqlite3 import DatabaseError
 
 from chain.block import Block
 from chain.finality import final_height
 from node.store.chain_store import REBUILD, Damaged, Store
-from node.store.database import POSITIONS_PER_BLOCK, page_fault
+from node.store.database import POSITIONS_PER_BLOCK, UNREADABLE, page_fault
 
 _HEIGHT_OF_POSITION = f"position / {POSITIONS_PER_BLOCK}"
 # For each table: the columns of its key, and the height at which a row was written.
@@ -27,7 +26,7 @@ _TABLES = {
 def read_block(store: Store, height: int) -> Block:
     try:
         return store.block(height)
-    except DatabaseError as error:
+    except UNREADABLE as error:
         raise Damaged(f"at height {height}: the block cannot be read ({error})") from None
 
 
@@ -55,8 +54,8 @@ def check_no_block_is_missing(store: Store) -> None:
         "SELECT EXISTS (SELECT 1 FROM log WHERE height = ?) "
         f"AND EXISTS (SELECT 1 FROM hashes WHERE {_HEIGHT_OF_POSITION} = ?)"
     )
-    with suppress(DatabaseError):
-        if store.db.execute(query, (beyond, beyond)).fetchone()[0]:
+    with suppress(*UNREADABLE):
+        if store.db.execute(query, (beyond, beyond)).get:
             raise Damaged(f"at height {tip_height + 1}: the block is missing")
 
 
@@ -69,7 +68,7 @@ def _first_difference(table: str, store: Store, scratch: Store) -> tuple[int, st
         pairs = zip_longest(store.db.execute(in_order), scratch.db.execute(in_order))
         if all(found == expected for found, expected in pairs):
             return None
-    except DatabaseError as error:
+    except UNREADABLE as error:
         raise Damaged(f"in its {table} table, which cannot be read ({error})", REBUILD) from None
     # Only now pay for sorting by height, after which the first mismatch is the lowest.
     by_height = f"{rows} ORDER BY 1, {key}"

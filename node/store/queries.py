@@ -102,7 +102,7 @@ def effects(store: Store, sender: bytes, prefix: str, after: str, limit: int) ->
         "SELECT key, position FROM effects WHERE account = ? AND key >= ? AND key != ? "
         "ORDER BY key LIMIT ?",
         (_slot(store, sender), max(prefix, after), after, limit),
-    ).fetchall()
+    )
     return _place(store, [row[1] for row in takewhile(lambda row: row[0].startswith(prefix), rows)])
 
 
@@ -111,7 +111,7 @@ def leases(store: Store, sender: bytes, prefix: str, after: str, limit: int) -> 
         f"SELECT {LEASE_COLUMNS} FROM leases WHERE sender = ? AND resource >= ? AND resource != ? "
         "ORDER BY resource LIMIT ?",
         (sender, max(prefix, after), after, limit),
-    ).fetchall()
+    )
     found = (LeaseRecord(*row) for row in rows)
     return list(takewhile(lambda lease: lease.resource.startswith(prefix), found))
 
@@ -143,7 +143,7 @@ def _positions(store: Store, full_hash: bytes) -> Iterator[int]:
     """Newest first, and one at a time: a hash that keeps failing for free has very many."""
     query = "SELECT max(position) FROM hashes WHERE prefix = ? AND position < ?"
     position = MAX_UINT
-    while position := store.db.execute(query, (hash_prefix(full_hash), position)).fetchone()[0]:
+    while position := store.db.execute(query, (hash_prefix(full_hash), position)).get:
         yield position
 
 

@@ -7,7 +7,7 @@ import trio.testing
 from node.admission.door import _Arrival
 from node.consensus.loop import Consensus
 from node.store.chain_store import Store
-from tests.support.live import live_node, settle
+from tests.support.live import live_node, settle, watch_statements
 from tests.support.signing import ALICE, BOB, CAROL, FEE, OPENING, address, transfer
 
 ONE_PAYMENT = ["transactions", "finality", "finality"]
@@ -28,7 +28,7 @@ async def test_lone_transfer_is_final_without_a_heartbeat_also_after_a_restart(
 
 async def test_a_lone_transfer_costs_one_commit(node, mock_clock):
     statements = []
-    node.parts.ledger.store.db.set_trace_callback(statements.append)
+    watch_statements(node.parts.ledger.store.db, statements.append)
     await node.submit(node.sign())
     assert statements.count("COMMIT") == 1
     assert node.parts.ledger.store.db.execute("PRAGMA synchronous").fetchone() == (2,)

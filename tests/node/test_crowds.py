@@ -6,6 +6,7 @@ import time
 import trio
 
 from node.admission import signatures
+from tests.support.live import watch_statements
 from tests.support.signing import ALICE, BOB, key_of
 
 
@@ -16,7 +17,7 @@ def count_commits(node):
             time.sleep(0.01)  # A slow disk.
 
     commits = []
-    node.parts.ledger.store.db.set_trace_callback(trace)
+    watch_statements(node.parts.ledger.store.db, trace)
     return commits
 
 

@@ -1,5 +1,4 @@
-import sqlite3
-
+import apsw
 import pytest
 import trio
 
@@ -60,7 +59,7 @@ async def test_poison_alone_makes_no_block_and_the_quarantine_is_bounded(
 
 @pytest.mark.parametrize(
     "fault",
-    [sqlite3.OperationalError("disk I/O error"), MemoryError(), chain_store.Damaged("here")],
+    [apsw.IOError("disk I/O error"), MemoryError(), chain_store.Damaged("here")],
 )
 async def test_a_storage_error_stops_the_node_and_is_never_taken_for_poison(
     tmp_path, mock_clock, monkeypatch, fault

@@ -6,6 +6,7 @@ from chain.merkle import Tree
 from chain.proofs import check_balance
 from chain.transaction import Acquire, Cancel, Release
 from node.store import chain_store, queries
+from tests.support.live import watch_statements
 from tests.support.signing import ALICE, BOB, CAROL, address, key_of, stranger, transfer
 
 ALICE_PATH = f"/v1/accounts/{address(ALICE)}"
@@ -103,7 +104,7 @@ async def test_hashes_that_share_a_prefix_are_told_apart(node, monkeypatch):
 
 async def test_nothing_on_a_transaction_s_path_scans_a_table(node):
     db, statements = node.parts.ledger.store.db, []
-    db.set_trace_callback(statements.append)
+    watch_statements(db, statements.append)
     await node.batch(
         [node.sign(0, Acquire("r", "h", 9)), transaction := node.sign(1, transfer(key="k"))]
     )
@@ -117,9 +118,13 @@ async def test_nothing_on_a_transaction_s_path_scans_a_table(node):
         "/grants?resource=r",
     ):
         await node.get(ALICE_PATH + route)
-    db.set_trace_callback(None)
+    watch_statements(db, None)
+
+    def plan_of(read):
+        return db.execute(f"EXPLAIN QUERY PLAN {read}", [0] * read.count("?"))
+
     reads = [each for each in statements if each.startswith("SELECT")]
-    plans = [row[3] for read in reads for row in db.execute(f"EXPLAIN QUERY PLAN {read}")]
+    plans = [row[3] for read in reads for row in plan_of(read)]
     assert len(plans) > 20
     assert [plan for plan in plans if plan.startswith("SCAN")] == []
 

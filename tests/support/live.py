@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 
+import apsw
 import h11
 import trio
 import trio.testing
@@ -132,3 +133,9 @@ async def live_node(path, dev=True):
 async def settle():
     """Until the node has done all that it will do without being asked or the clock moving."""
     await trio.testing.wait_all_tasks_blocked(cushion=0.02)
+
+
+def watch_statements(db, see):
+    """Calls `see` with each statement that SQLite runs, until it is given None."""
+    tell = see and (lambda event: see(event["sql"]))
+    db.trace_v2(apsw.SQLITE_TRACE_STMT if see else 0, tell)
