@@ -25,21 +25,21 @@ class PrivateKey:
 
 
 def is_signed_by(public: bytes, signature: bytes, message: bytes) -> bool:
-    if is_weak_point(public) or is_weak_point(signature[:32]):
+    if not (key := _sound_key(public)) or is_weak_point(signature[:32]):
         return False
     try:
-        _loaded(public).verify(signature, message)
+        key.verify(signature, message)
     except InvalidSignature:
         return False
     return True
-
-
-@lru_cache(maxsize=1024)
-def _loaded(public: bytes) -> Ed25519PublicKey:
-    return Ed25519PublicKey.from_public_bytes(public)
 
 
 def is_weak_point(point: bytes) -> bool:
     """Of small order, or not canonically encoded. Anyone could sign for such a key."""
     y = int.from_bytes(point, "little") & _Y_BITS
     return y >= _FIELD_PRIME or y in _SMALL_ORDER_Y
+
+
+@lru_cache(maxsize=1024)
+def _sound_key(public: bytes) -> Ed25519PublicKey | None:
+    return None if is_weak_point(public) else Ed25519PublicKey.from_public_bytes(public)

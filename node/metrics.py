@@ -1,13 +1,16 @@
 """The log line for each block, and the metrics."""
 
 import logging
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 
 import trio
-from prometheus_client import CollectorRegistry, Histogram, Metric, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client import Metric, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
 from chain.block import Block
 from chain.display import format_time, printable
@@ -32,36 +35,27 @@ class Reporter(Collector):
         self.refusals: Counter[str] = Counter()
         self._outcomes: Counter[str] = Counter()
         self._drops: Counter[str] = Counter()
-        self._registry = CollectorRegistry()
-        self._registry.register(self)
-        self._finality = Histogram(
-            "lull_finality_seconds",
-            "Time from admission to the pool until final.",
-            buckets=_FINALITY_BUCKETS,
-            registry=self._registry,
-        )
+        self._finality = [0] * (len(_FINALITY_BUCKETS) + 1)
+        self._finality_seconds = 0.0
+        self._unreported: list[tuple[Sequence[Proposal], Sequence[Submission], float]] = []
+        self._writer = trio.lowlevel.ParkingLot()
 
     def committed(self, proposals: Sequence[Proposal], settled: Sequence[Submission]) -> None:
-        lines = []
-        for proposal in proposals:
-            if proposal.round:
-                outcomes = Counter(str(result.outcome) for result in proposal.round.results)
-                self._outcomes.update(outcomes)
-                lines.append(_describe(proposal.round.block, outcomes))
-            for drop in proposal.dropped:
-                self._drops["over_budget" if drop.result else "poison"] += 1
-                if not drop.result:
-                    name = drop.submission.transaction.hash.hex()
-                    log.warning("Dropped %s as %s", name, printable(drop.reason))
-        if lines:
-            log.info("\n".join(lines))
-        now = trio.current_time()
-        for submission in settled:
-            if submission.state == "final" and submission.admitted_at is not None:
-                self._finality.observe(now - submission.admitted_at)
+        self._unreported.append((proposals, settled, trio.current_time()))
+        self._writer.unpark()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await self._writer.park()
+                await trio.lowlevel.checkpoint()  # Those who waited for the commit hear first.
+                self._report()
+        finally:
+            self._report()
 
     def metrics(self) -> bytes:
-        return generate_latest(self._registry)
+        self._report()
+        return generate_latest(self)
 
     def collect(self) -> Iterator[Metric]:
         ledger, wakeup = self._ledger, self._wakeup
@@ -78,6 +72,39 @@ class Reporter(Collector):
         yield _counter("dropped", "Transactions left out of blocks.", "cause", self._drops.items())
         yield _counter("signals", "Signals to the loop.", "trigger", wakeup.signals.items())
         yield _counter("wakeups", "Signals that woke the loop.", "trigger", wakeup.wakeups.items())
+        bounds = [*map(floatToGoString, _FINALITY_BUCKETS), "+Inf"]
+        yield HistogramMetricFamily(
+            "lull_finality_seconds",
+            "Time from admission to the pool until final.",
+            list(zip(bounds, accumulate(self._finality), strict=True)),
+            self._finality_seconds,
+        )
+
+    def _report(self) -> None:
+        unreported, self._unreported = self._unreported, []
+        for proposals, settled, now in unreported:
+            self._report_blocks(proposals)
+            for since, count in Counter(
+                each.admitted_at for each in settled if each.state == "final"
+            ).items():
+                if since is not None:
+                    self._finality[bisect_left(_FINALITY_BUCKETS, now - since)] += count
+                    self._finality_seconds += (now - since) * count
+
+    def _report_blocks(self, proposals: Sequence[Proposal]) -> None:
+        lines = []
+        for proposal in proposals:
+            if proposal.round:
+                outcomes = Counter([str(result.outcome) for result in proposal.round.results])
+                self._outcomes.update(outcomes)
+                lines.append(_describe(proposal.round.block, outcomes))
+            for drop in proposal.dropped:
+                self._drops["over_budget" if drop.result else "poison"] += 1
+                if not drop.result:
+                    name = drop.submission.transaction.hash.hex()
+                    log.warning("Dropped %s as %s", name, printable(drop.reason))
+        if lines:
+            log.info("\n".join(lines))
 
 
 def _describe(block: Block, outcomes: Counter[str]) -> str:

@@ -62,6 +62,7 @@ def start_parts(
     dev = DevChain(consensus, door, clock, Snapshots(snapshots)) if store.genesis.dev else None
 
     nursery.start_soon(door.run)
+    nursery.start_soon(reporter.run)
     nursery.start_soon(heartbeat.run)
     nursery.start_soon(dev.run if dev else consensus.run)
     return Parts(

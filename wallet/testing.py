@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Generator, Iterator
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,6 +13,7 @@ from chain.keys import PrivateKey
 from wallet.client import Client
 from wallet.coins import Coins
 from wallet.dev import DevControls
+from wallet.errors import LullError
 from wallet.sandbox import NodeProcess
 from wallet.wallet import Wallet
 
@@ -46,6 +48,8 @@ class Lull(DevControls):
 
     def log(self) -> str:
         """What the node has logged during this test."""
+        with suppress(LullError):
+            self.client.status()  # A block is logged just after its payer has heard of it.
         return self._node.log()
 
     def crash(self) -> None:

@@ -72,7 +72,8 @@ class Door:
         self._unstarted += arrival.checks
         if len(self._unstarted) > INLINE_LIMIT or len(transactions) > INLINE_LIMIT:
             self._start_checks()  # The workers begin while the rest of a crowd is being read.
-        self._keeper.unpark()
+        if self._keeper:
+            self._keeper.unpark()
         try:
             await arrival.answered.wait()
         except trio.Cancelled:

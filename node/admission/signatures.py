@@ -7,6 +7,7 @@ import logging
 import marshal
 import os
 import socket
+import subprocess
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -22,6 +23,7 @@ INLINE_LIMIT = 16
 CHUNK_LIMIT = 128  # About 10 ms of work, which is also less than a worker takes to start.
 IDLE_SECONDS = 5
 STALL_SECONDS = 0.4
+WRITE_AHEAD_BYTES = 2**20
 
 log = logging.getLogger(__name__)
 
@@ -60,19 +62,23 @@ class SignatureChecker:
     def start(self, checks: Sequence[Check]) -> None:
         """Never waits. What is not worth a worker has finished by the time that this returns."""
         count = sum(len(check.claims) for check in checks)
-        if count <= INLINE_LIMIT or (count <= CHUNK_LIMIT and not self._least_busy().is_ready):
-            for check in checks:
-                check.finish_inline()
-        else:
-            for share in _shares(checks):
-                self._least_busy().give(share)
+        for share in _shares(checks):
+            worker = self._least_busy() if count > INLINE_LIMIT else None
+            if worker and (worker.is_ready or count > CHUNK_LIMIT):
+                worker.give(share)
+            else:
+                for check in share:
+                    check.finish_inline()
 
-    def _least_busy(self) -> "_Worker":
+    def _least_busy(self) -> "_Worker | None":
         self._workers = [worker for worker in self._workers if not worker.has_stopped]
         if len(self._workers) < self._cores and all(worker.load for worker in self._workers):
-            self._workers.append(_Worker(self._on_progress))
-            self._nursery.start_soon(self._workers[-1].run)
-        return min(self._workers, key=lambda worker: worker.load)
+            try:
+                self._workers.append(_Worker(self._on_progress))
+                self._nursery.start_soon(self._workers[-1].run)
+            except OSError as error:
+                log.warning("Cannot start a signature worker: %s.", error.strerror)
+        return min(self._workers, key=lambda worker: worker.load, default=None)
 
 
 class _Worker:
@@ -82,71 +88,60 @@ class _Worker:
         self.is_ready = self.has_stopped = False
         self.load = 0  # In claims.
         self._on_progress = on_progress
-        self._socket: socket.socket | None = None
         self._outgoing = b""
         self._unwritten: deque[Sequence[Check]] = deque()
         self._written: deque[Check] = deque()
         self._writer = trio.lowlevel.ParkingLot()
         self._timer = trio.CancelScope()
+        self._socket, theirs = socket.socketpair()
+        self._socket.setblocking(False)
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, WRITE_AHEAD_BYTES)
+        with theirs:
+            # In a process group of its own, where the terminal's Ctrl-C does not reach.
+            command, end = [sys.executable, "-P", "-m", signature_worker.__name__], theirs.fileno()
+            self._process = subprocess.Popen(command, stdin=end, stdout=end, process_group=0)
 
     def give(self, checks: Sequence[Check]) -> None:
         self.load += sum(len(check.claims) for check in checks)
         self._unwritten.append(checks)
-        if self._socket and not self._outgoing:
+        if not self._outgoing:
             with suppress(OSError):  # The writer meets it again.
-                self._write_some(self._socket)
+                self._write_some()
         if self._outgoing or self._unwritten:
             self._writer.unpark()
 
     async def run(self) -> None:
         """Until the process is idle, stalls or dies. Whatever it still owes is checked inline."""
-        try:
-            await self._run_process()
-        except* OSError:
-            log.warning("A signature worker was lost. Another starts when it is needed.")
-        self.has_stopped = True
+        with self._socket, self._process:
+            try:
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(self._write)
+                    await self._read()
+                    nursery.cancel_scope.cancel()
+            except* OSError:
+                log.warning("A signature worker was lost. Another starts when it is needed.")
+            finally:
+                self.has_stopped = True
+                self._process.kill()
         for check in chain(self._written, *self._unwritten):
             if check.is_wanted:
                 check.finish_inline()
                 self._on_progress()
                 await trio.lowlevel.checkpoint()
 
-    async def _run_process(self) -> None:
-        ours, theirs = socket.socketpair()
-        with ours, theirs:
-            ours.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 2**20)
-            # In a process group of its own, where the terminal's Ctrl-C does not reach.
-            command = [sys.executable, "-P", "-m", signature_worker.__name__]
-            process = await trio.lowlevel.open_process(
-                command, stdin=theirs, stdout=theirs, process_group=0
-            )
-            theirs.close()
-            ours.setblocking(False)
-            self._socket = ours
-            try:
-                async with trio.open_nursery() as nursery:
-                    nursery.start_soon(self._write, ours)
-                    await self._read(ours)
-                    nursery.cancel_scope.cancel()
-            finally:
-                self._socket = None
-                process.kill()
-                with trio.CancelScope(shield=True):
-                    await process.wait()
-
-    async def _write(self, ours: socket.socket) -> None:
+    async def _write(self) -> None:
         while True:
             while self._outgoing or self._unwritten:
-                await trio.lowlevel.wait_writable(ours)
-                self._write_some(ours)
+                await trio.lowlevel.wait_writable(self._socket)
+                self._write_some()
             await self._writer.park()
 
-    def _write_some(self, ours: socket.socket) -> None:
+    def _write_some(self) -> None:
         """As much as the socket takes at once."""
         with suppress(BlockingIOError):
             while self._outgoing or self._unwritten:
                 self._outgoing = self._outgoing or self._frame(self._unwritten.popleft())
-                self._outgoing = self._outgoing[ours.send(self._outgoing) :]
+                self._outgoing = self._outgoing[self._socket.send(self._outgoing) :]
 
     def _frame(self, checks: Sequence[Check]) -> bytes:
         self.load -= sum(len(check.claims) for check in checks if not check.is_wanted)
@@ -158,9 +153,9 @@ class _Worker:
         claims = marshal.dumps([claim for check in wanted for claim in check.claims])
         return len(claims).to_bytes(4) + claims
 
-    async def _read(self, ours: socket.socket) -> None:
+    async def _read(self) -> None:
         verdicts = b""
-        while data := await self._receive_in_time(ours):
+        while data := await self._receive_in_time():
             verdicts += data if self.is_ready else data[len(signature_worker.READY) :]
             self.is_ready = True
             while self._written and len(verdicts) >= (count := len(self._written[0].claims)):
@@ -170,11 +165,11 @@ class _Worker:
         if data is not None or self._written:
             raise ConnectionError
 
-    async def _receive_in_time(self, ours: socket.socket) -> bytes | None:
+    async def _receive_in_time(self) -> bytes | None:
         # A timer for each read, so that what came during a long commit still counts as in time.
         with trio.move_on_after(STALL_SECONDS if self._written else IDLE_SECONDS) as self._timer:
-            await trio.lowlevel.wait_readable(ours)
-            return ours.recv(2**16)
+            await trio.lowlevel.wait_readable(self._socket)
+            return self._socket.recv(2**16)
         return None
 
 

@@ -17,7 +17,7 @@ class Wakeup:
     def signal(self, trigger: Trigger) -> None:
         """Never waits. While the loop runs this is only recorded: its last check finds the work."""
         self.signals[trigger] += 1
-        if self._sleeper.unpark():
+        if self._sleeper and self._sleeper.unpark():
             self.wakeups[trigger] += 1
 
     async def sleep(self) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, get_origin, get_type_hints
 from urllib.parse import parse_qsl
 
@@ -118,15 +118,9 @@ def _arguments(
     arguments: dict[str, Any] = {}
     try:
         if route.query:
-            values: dict[str, Any] = {}
-            for name, value in parse_qsl(query_string.decode(), keep_blank_values=True):
-                if name in _repeatable(route.query):
-                    values.setdefault(name, []).append(value)
-                else:
-                    values[name] = value
-            arguments["query"] = msgspec.convert(
-                {**values, **path_values}, route.query, strict=False
-            )
+            is_common = len(query_string) < 32 and not path_values
+            parse = _parse_common_query if is_common else _parse_query
+            arguments["query"] = parse(route.query, query_string, **path_values)
         if route.body is bytes:
             arguments["body"] = content
         elif route.body:
@@ -134,6 +128,19 @@ def _arguments(
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Malformed(str(error).replace("`$.", "`")) from None
     return arguments
+
+
+def _parse_query(shape: type[msgspec.Struct], query_string: bytes, **path_values: str) -> object:
+    values: dict[str, Any] = {}
+    for name, value in parse_qsl(query_string.decode(), keep_blank_values=True):
+        if name in _repeatable(shape):
+            values.setdefault(name, []).append(value)
+        else:
+            values[name] = value
+    return msgspec.convert(values | path_values, shape, strict=False)
+
+
+_parse_common_query = lru_cache(maxsize=64)(_parse_query)  # A crowd all says the same `?wait=`.
 
 
 @cache

@@ -43,9 +43,10 @@ class Connection:
             )
         self._parser = RequestParser()
         self._unparsed = bytearray()
-        self._receiver, self._answerer = trio.lowlevel.ParkingLot(), trio.lowlevel.ParkingLot()
+        self._watcher, self._answerer = trio.lowlevel.ParkingLot(), trio.lowlevel.ParkingLot()
         self._life = trio.CancelScope()
-        self._has_left = self._is_closing = self._owes_continue = False
+        self._is_receiving = self._has_left = self._is_closing = self._owes_continue = False
+        self._answering_since: float | None = None
         idle[self] = None
 
     async def run(self) -> None:
@@ -53,8 +54,7 @@ class Connection:
         try:
             with self._life:
                 async with trio.open_nursery() as nursery:
-                    # A task of its own, so as to see the client leave while a request waits.
-                    nursery.start_soon(self._receive)
+                    nursery.start_soon(self._watch)
                     with suppress(HangUp, trio.BrokenResourceError):
                         await self._answer_all()
                     self._life.cancel()
@@ -72,17 +72,33 @@ class Connection:
             del self._idle[self]
             self._life.cancel()
 
-    async def _receive(self) -> None:
-        with suppress(trio.BrokenResourceError):
-            while data := await self._stream.receive_some(RECEIVE_BYTES):
-                self._unparsed += data
-                self._answerer.unpark()
-                while len(self._unparsed) >= RECEIVE_BYTES:
-                    await self._receiver.park()
+    async def _watch(self) -> None:
+        """Reads beside a request that takes long, so as to see its client leave."""
+        while not self._has_left:
+            if self._answering_since is None:
+                await self._watcher.park()
+            await trio.sleep(LAST_ANSWER_SECONDS)
+            while self._answering_since is not None and self._may_receive():
+                await self._receive()
         # A client that closed only its sending half may still want a quick answer.
-        self._allow(LAST_ANSWER_SECONDS)
-        self._has_left = True
-        self._answerer.unpark()
+        since = trio.current_time() if self._answering_since is None else self._answering_since
+        self._life.deadline = since + LAST_ANSWER_SECONDS
+
+    def _may_receive(self) -> bool:
+        return not (self._is_receiving or self._has_left) and len(self._unparsed) < RECEIVE_BYTES
+
+    async def _receive(self) -> None:
+        self._is_receiving = True
+        try:
+            data = await self._stream.receive_some(RECEIVE_BYTES)
+        except trio.BrokenResourceError:
+            data = b""
+        finally:
+            self._is_receiving = False
+        self._unparsed += data
+        self._has_left = not data
+        if self._answerer:
+            self._answerer.unpark()
 
     async def _answer_all(self) -> None:
         try:
@@ -113,7 +129,9 @@ class Connection:
         """Whether another request may follow."""
         expectation = request.headers.get("expect", "").lower()
         self._owes_continue = expectation == "100-continue" and not request.is_http_1_0
-        holdings = limits.Holdings()
+        holdings, self._answering_since = limits.Holdings(), trio.current_time()
+        if self._watcher:
+            self._watcher.unpark()
         try:
             response = await self._app.answer(
                 request, self._read_more, holdings, self._scheme, self._own_address
@@ -122,6 +140,7 @@ class Connection:
             await self._respond(request, response, is_last)
         finally:
             holdings.give_back()
+            self._answering_since = None
         if not request.is_whole or (is_last and self._unparsed):
             await self._linger()
         return not is_last
@@ -169,8 +188,7 @@ class Connection:
         while not self._unparsed:
             if self._has_left:
                 raise HangUp
-            self._receiver.unpark()
-            await self._answerer.park()
+            await (self._answerer.park() if self._is_receiving else self._receive())
 
     def _allow(self, seconds: float) -> None:
         if not self._has_left:

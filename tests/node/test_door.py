@@ -131,6 +131,7 @@ async def test_a_lost_worker_loses_no_transaction_and_is_replaced(node, mock_clo
 
 async def test_the_checks_of_a_cancelled_request_are_dropped(node, monkeypatch):
     raws, written = [node.sign(nonce).raw for nonce in range(2000)], []
+    monkeypatch.setattr(signatures, "WRITE_AHEAD_BYTES", 1)
     give = signatures._Worker.give
     monkeypatch.setattr(
         signatures._Worker, "give", lambda *given: written.extend(given[1]) or give(*given)
@@ -139,7 +140,8 @@ async def test_the_checks_of_a_cancelled_request_are_dropped(node, monkeypatch):
         request.cancel()
         await node.parts.door.submit(raws)
     assert [each["outcome"] for each in await node.batch(raws[:300])] == ["ok"] * 300
-    assert sum(len(check.claims) for check in written if check.verdicts) == 300
+    begun = signatures.usable_cores() * signatures.CHUNK_LIMIT
+    assert sum(len(check.claims) for check in written if check.verdicts) <= 300 + begun
 
 
 async def test_workers_start_only_for_a_large_batch_and_stop_when_idle(node, mock_clock):
