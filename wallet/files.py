@@ -1,6 +1,8 @@
-"""Private files that are whole or absent, even after a kill or a power cut."""
+"""Files that are whole or absent, even after a kill or a power cut."""
 
+import errno
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,21 +12,53 @@ from wallet.errors import BadInput
 
 T = TypeVar("T")
 
+_NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
+
 
 class _Versioned(msgspec.Struct):
     version: int
 
 
-def write_whole(path: Path, data: bytes, overwrite: bool = False) -> None:
-    """Without `overwrite`, raises `FileExistsError` even when two processes race."""
-    make_directory(path.parent)
-    partial = path.with_name(f".{path.name}.{os.urandom(6).hex()}.partial")
+def write_whole(
+    path: Path, data: bytes | Iterable[bytes], overwrite: bool = False, private: bool = True
+) -> None:
+    """Writes all of `data`, or else leaves `path` as it was, also where `data` itself raises.
+
+    Without `overwrite`, raises `FileExistsError` even when two processes race. A private file is
+    for its owner alone, and its directory is made. Any other gets the user's usual permissions.
+    """
+    pieces = [data] if isinstance(data, bytes) else data
+    if overwrite and path.exists() and not path.is_file():
+        with path.open("wb") as device:  # Such as /dev/null, which must not be replaced.
+            device.writelines(pieces)
+        return
+    if private:
+        make_directory(path.parent)
+    path = Path(os.path.realpath(path))
+    partial = path.with_name(f".{path.name:.40}.{os.urandom(6).hex()}.partial")
+    mode = 0o600 if private else 0o666
     try:
-        append(partial, data)
-        (os.replace if overwrite else os.link)(partial, path)
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            if overwrite and not private and path.exists():
+                partial.chmod(path.stat().st_mode)
+            file.writelines(pieces)
+            file.flush()
+            os.fsync(file.fileno())
+        (os.replace if overwrite else _name_anew)(partial, path)
     finally:
         partial.unlink(missing_ok=True)
     sync_directory(path.parent)
+
+
+def _name_anew(partial: Path, path: Path) -> None:
+    try:
+        os.link(partial, path)
+    except OSError as error:
+        if error.errno not in _NO_HARD_LINKS:
+            raise
+        # A memory stick, which is how a signed file travels. Claim the name, then fill it.
+        path.touch(exist_ok=False)
+        partial.replace(path)
 
 
 def append(path: Path, data: bytes, sync: bool = True) -> None:

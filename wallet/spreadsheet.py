@@ -1,11 +1,14 @@
 """CSV that a spreadsheet can open without running anything in it."""
 
+import codecs
 import csv
-from collections.abc import Iterable, Sequence
+import io
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
 from chain.display import printable
+from wallet.files import write_whole
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
@@ -19,7 +22,13 @@ def write_rows(file: IO[str], rows: Iterable[Sequence[object]]) -> None:
     csv.writer(file, lineterminator="\n").writerows(rows)
 
 
-def save_rows(path: Path, rows: Iterable[Sequence[object]]) -> None:
-    # Without the byte-order mark, Excel would not take it for UTF-8.
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
-        write_rows(file, rows)
+def save_rows(path: Path, rows: Iterable[Sequence[object]], overwrite: bool = False) -> None:
+    """Saves all of the rows or none. Raises what `write_whole` does, and whatever `rows` does."""
+    write_whole(path, _encoded(rows), overwrite, private=False)
+
+
+def _encoded(rows: Iterable[Sequence[object]]) -> Iterator[bytes]:
+    yield codecs.BOM_UTF8  # Without it, Excel would not take the file for UTF-8.
+    for row in rows:
+        write_rows(line := io.StringIO(), [row])
+        yield line.getvalue().encode()

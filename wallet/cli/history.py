@@ -12,7 +12,7 @@ from chain import wire
 from chain.display import format_time
 from chain.encoding import MAX_UINT
 from wallet.cli.output import columns
-from wallet.cli.session import PATH, Session, with_session
+from wallet.cli.session import PATH, Session, with_session, writing
 from wallet.errors import BadInput
 from wallet.spreadsheet import save_rows, text_cell, write_rows
 from wallet.statement import Line, statement
@@ -55,7 +55,8 @@ def history(
     if as_csv or out:
         rows = _statement_rows(session, statement(session.client, address, since_ms, until_ms))
         if out:
-            save_rows(out, rows)
+            with writing(out):
+                save_rows(out, rows)
         else:
             write_rows(sys.stdout, rows)
         return

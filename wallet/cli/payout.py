@@ -11,7 +11,15 @@ import click
 from chain.display import counted
 from wallet.cli.output import say
 from wallet.cli.payout_reports import RESULTS_HEADER, preview, result_rows, summary
-from wallet.cli.session import PATH, Session, read_file, sender_option, timeout_option, with_session
+from wallet.cli.session import (
+    PATH,
+    Session,
+    read_file,
+    sender_option,
+    timeout_option,
+    with_session,
+    writing,
+)
 from wallet.errors import BadInput, LullError, NotKnownYet
 from wallet.payout.plan import compare
 from wallet.payout.rows import PayoutFile, read_payout, run_name
@@ -80,7 +88,10 @@ def pay_file(
     figures, lines = preview(session, address, file, plan)
     if dry_run:
         if results:
-            save_rows(results, result_rows(session, file, results_so_far(plan), "due"))
+            with writing(results):
+                save_rows(
+                    results, result_rows(session, file, results_so_far(plan), "due"), overwrite=True
+                )
         session.conclude(figures, [*lines, "This is a dry run. Nothing was paid."])
     for line in lines:
         say(line, err=session.as_json)
@@ -103,7 +114,9 @@ def pay_file(
             stopped = NotKnownYet(f"The run was interrupted. {error}".strip())
     try:
         if results:
-            save_rows(results, result_rows(session, file, run.results, "not_known_yet"))
+            save_rows(
+                results, result_rows(session, file, run.results, "not_known_yet"), overwrite=True
+            )
     except OSError as error:
         say(f"Cannot write {results}: {error.strerror}. A rerun writes it again.", err=True)
     session.conclude(*summary(file, run, stopped))

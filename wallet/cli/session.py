@@ -3,7 +3,8 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -15,6 +16,7 @@ from chain.amounts import format_coins
 from wallet.cli.output import say, say_json, whatever_becomes_of_the_output
 from wallet.client import DEFAULT_URL, Client
 from wallet.errors import BadInput, Unreachable
+from wallet.files import write_whole
 from wallet.patience import DEFAULT_TIMEOUT_SECONDS
 
 if TYPE_CHECKING:
@@ -184,10 +186,18 @@ def read_file(path: Path, limit: int) -> bytes:
 
 
 def save_file(path: Path, data: bytes) -> None:
-    """Never over other content."""
-    if path.exists() and read_file(path, len(data)) != data:
-        raise BadInput(f"{path} exists, and is never overwritten. Name a new file.")
+    """Whole or not at all, and never over other content."""
+    if not (path.is_file() and read_file(path, len(data)) == data):
+        with writing(path):
+            write_whole(path, data, private=False)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns a failure to write the file that the user named into `BadInput`."""
     try:
-        path.write_bytes(data)
+        yield
+    except FileExistsError:
+        raise BadInput(f"{path} exists, and is never overwritten. Name a new file.") from None
     except OSError as error:
         raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
