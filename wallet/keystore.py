@@ -3,6 +3,8 @@
 import os
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -15,7 +17,7 @@ from msgspec import Meta, Struct
 from chain.address import format_address, looks_like_address
 from chain.keys import PrivateKey
 from wallet.errors import BadInput
-from wallet.files import decode_versioned, write_whole
+from wallet.files import decode_versioned, sync_directory, write_whole
 
 FORMAT_VERSION = 1
 
@@ -89,6 +91,17 @@ class Keystore:
             self.check_free(name)
             raise
         return address
+
+    @contextmanager
+    def adding(self, name: str, seed: bytes, password: str) -> Iterator[str]:
+        """As `add`, but the key is kept only if the block that shows its phrase ends well."""
+        address = self.add(name, seed, password)
+        try:
+            yield address
+        except BaseException:
+            self.path(name).unlink()
+            sync_directory(self._directory)
+            raise
 
     def unlock(self, name: str, password: str) -> PrivateKey:
         stored = self._read(name)

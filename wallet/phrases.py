@@ -9,7 +9,9 @@ from wallet.errors import BadInput
 
 DERIVATION_PATH = "m/44'/7711'/0'"
 
-_WORD_COUNTS = (12, 15, 18, 21, 24)
+MAX_WORDS = 24
+
+_WORD_COUNTS = (12, 15, 18, 21, MAX_WORDS)
 
 
 def new_phrase() -> str:
@@ -19,7 +21,7 @@ def new_phrase() -> str:
 def key_seed_of(phrase: str) -> bytes:
     """The private key. No message repeats a word of the phrase."""
     english = Mnemonic("english")
-    words = re.findall(r"[^\W\d_]+", phrase.lower())  # People number the words, or add commas.
+    words = words_of(phrase)
     if len(words) not in _WORD_COUNTS:
         raise BadInput(f"A phrase has 12, 15, 18, 21 or 24 words, and this has {len(words)}.")
     for number, word in enumerate(words, 1):
@@ -28,6 +30,11 @@ def key_seed_of(phrase: str) -> bytes:
     if not english.check(" ".join(words)):
         raise BadInput("The phrase fails its checksum: a word is wrong or out of order.")
     return derive(master_seed(" ".join(words)), DERIVATION_PATH)
+
+
+def words_of(phrase: str) -> list[str]:
+    """The words alone, in lower case: people number them, or add commas."""
+    return re.findall(r"[^\W\d_]+", phrase.lower())
 
 
 def master_seed(phrase: str, passphrase: str = "") -> bytes:

@@ -1,10 +1,14 @@
 import json
+import os
 import stat
 from pathlib import Path
 
 import pytest
+from mnemonic import Mnemonic
 
+from chain.address import format_address
 from chain.keys import PrivateKey
+from tests.support.commands import finish
 from tests.support.vectors import vectors
 from wallet import BadInput
 from wallet.files import write_whole
@@ -12,6 +16,8 @@ from wallet.keystore import Keystore
 from wallet.phrases import derive, key_seed_of, master_seed
 
 PHRASE = "abandon " * 11 + "about"
+# Its first twelve words are a valid phrase too, of another key.
+LONG_PHRASE = Mnemonic("english").to_mnemonic(bytes(16) + b"\x30" + bytes(15))
 
 
 @pytest.fixture
@@ -52,6 +58,44 @@ def test_a_new_key_is_private_encrypted_and_restored_by_its_phrase(wallet):
     )
     assert wallet("key import again --json", stdin=as_typed).json["address"] == made.json["address"]
     assert [each["name"] for each in wallet("key list --json").json] == ["again", "mine"]
+
+
+@pytest.mark.parametrize(
+    ("phrase", "words_a_line", "line_end", "last"),
+    [
+        (LONG_PHRASE, 24, "\n", "\n"),
+        (LONG_PHRASE, 12, "\n", "\n"),
+        (LONG_PHRASE, 12, "\r\n", "\r\n"),
+        (LONG_PHRASE, 8, "\n  ", "\n\nWrite the phrase down now\n"),
+        (PHRASE, 12, "\n", "\n\n"),
+        (PHRASE, 4, "\n\n", "\n\n"),
+    ],
+    ids=range(6),
+)
+def test_a_phrase_pasted_on_several_lines_gives_its_own_key_unseen(
+    wallet, commands, phrase, words_a_line, line_end, last
+):
+    assert LONG_PHRASE.startswith(PHRASE)
+    words = phrase.split()
+    lines = [" ".join(words[at : at + words_a_line]) for at in range(0, len(words), words_a_line)]
+    keyboard, terminal = os.openpty()
+    with os.fdopen(keyboard, "r+b", buffering=0) as screen, os.fdopen(terminal, "wb", 0) as shell:
+        process = commands.spawn("lull-wallet key import mine --json", stdin=shell)
+        assert process.stderr.read(len("Recovery phrase")) == "Recovery phrase"
+        screen.write((line_end.join(lines) + last).encode())
+        restored = finish(process).json["address"]
+        shell.write(b"$")
+        assert screen.read(100) == b"$"
+    assert restored == format_address(PrivateKey(key_seed_of(phrase)).public)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("option", ["", "--json"])
+def test_no_key_is_kept_whose_phrase_could_not_be_shown(wallet, commands, option):
+    with Path("/dev/full").open("w") as full:
+        ran = finish(commands.spawn(f"lull-wallet key new mine {option}", stdout=full))
+    assert (ran.code, "no key was kept" in ran.err) == (1, True)
+    assert wallet("key list --json").json == []
 
 
 def test_a_key_is_never_overwritten(wallet):

@@ -5,15 +5,10 @@ from pathlib import Path
 
 import click
 
-from wallet.cli.output import columns, say
-from wallet.cli.session import (
-    MAX_SECRET_BYTES,
-    PATH,
-    Session,
-    ask_secret,
-    read_secret,
-    with_session,
-)
+from wallet.cli.output import abandon_output, columns, say
+from wallet.cli.phrase_prompt import ask_phrase
+from wallet.cli.session import MAX_SECRET_BYTES, PATH, Session, read_secret, with_session
+from wallet.errors import BadInput, LullError
 from wallet.phrases import key_seed_of, new_phrase
 
 _WARNING = (
@@ -34,7 +29,21 @@ def new(session: Session, name: str) -> None:
     """Make a key, and show its recovery phrase once."""
     keystore, phrase = session.client.keystore, new_phrase()
     keystore.check_free(name)
-    address = keystore.add(name, key_seed_of(phrase), session.password(name, is_new=True))
+    if sys.stdout is None:
+        raise BadInput("Standard output is closed, so the phrase would be lost. No key was made.")
+    password = session.password(name, is_new=True)
+    with keystore.adding(name, key_seed_of(phrase), password) as address:
+        try:
+            _show_new_key(session, name, address, phrase)
+        except OSError as error:
+            abandon_output()
+            raise LullError(
+                f"The phrase could not be printed ({error.strerror}), so no key was kept.",
+                code="file_error",
+            ) from None
+
+
+def _show_new_key(session: Session, name: str, address: str, phrase: str) -> None:
     words = phrase.split()
     rows = ["  " + " ".join(words[at : at + 8]) for at in range(0, len(words), 8)]
     if session.as_json:
@@ -62,7 +71,7 @@ def import_key(session: Session, name: str, phrase_file: Path | None) -> None:
     if phrase_file:
         phrase = read_secret(phrase_file)
     elif sys.stdin.isatty():
-        phrase = ask_secret("Recovery phrase, on one line", "--phrase-file")
+        phrase = ask_phrase()
     else:
         phrase = sys.stdin.buffer.read(MAX_SECRET_BYTES).decode(errors="replace")
     seed = key_seed_of(phrase)

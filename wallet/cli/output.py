@@ -28,12 +28,17 @@ def whatever_becomes_of_the_output() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        abandon_output()
         with suppress(OSError):
             say(
                 f"The result could not be printed ({error.strerror}). The exit code stands.",
                 err=True,
             )
+
+
+def abandon_output() -> None:
+    """After a failed write, so that the flush at exit does not fail too and set the exit code."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def facts(pairs: Mapping[str, object]) -> list[str]:
