@@ -28,8 +28,10 @@ def parse_address(text: str) -> bytes:
         raise Malformed(f"an address begins with {PREFIX}1")
     if len(text) != LENGTH:
         raise Malformed(f"an address has {LENGTH} characters, and this has {len(text)}")
+    if text not in (lower := text.lower(), text.upper()):
+        raise Malformed("the address has mixed case; write it all in lower case")
     # The library's own way from text to bytes would be a tenth of a whole payout's time.
-    if _SHAPE.fullmatch(lower := text.lower()) and text in (lower, lower.upper()):
+    if _SHAPE.fullmatch(lower) and text.isascii():
         groups = lower[len(PREFIX) + 1 :].encode().translate(_GROUP_OF_CHARACTER)
         key, padding = divmod(int(groups[:-6].translate(_DIGIT_OF_GROUP), 32), 16)
         with suppress(codecs.DecodeError):

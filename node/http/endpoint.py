@@ -59,7 +59,7 @@ def _read_token(path: Path) -> str:
     try:
         token = path.read_text(encoding="utf-8-sig", errors="replace").strip()
     except OSError as error:
-        raise BadInput(f"Cannot read the file that `token_file` names: {error.strerror}.") from None
+        raise BadInput(f"Cannot read {path}, which `token_file` names: {error.strerror}.") from None
     if len(token) < MIN_TOKEN_CHARACTERS or not all("!" <= each <= "~" for each in token):
         raise BadInput(
             f"The token in {path} must be at least {MIN_TOKEN_CHARACTERS} ASCII characters, "

@@ -53,6 +53,11 @@ def test_an_address_reads_back_in_either_case(public):
     assert parse_address(text) == parse_address(text.upper()) == public
 
 
+def test_one_capital_is_called_mixed_case_and_not_a_typing_error():
+    with pytest.raises(Malformed, match="mixed case"):
+        parse_address(address(ALICE).capitalize())
+
+
 def test_every_mistyped_character_is_caught():
     text = address(ALICE)
     for at in range(len(text)):

@@ -60,6 +60,12 @@ def test_listening_beyond_loopback_needs_a_token_and_changes_nothing(commands):
     assert not Path("chain").exists()
 
 
+def test_a_missing_token_file_is_named_with_its_path(commands):
+    dev_chain_with(commands, 'token_file = "gone"')
+    error = commands.node("start --data chain --listen 127.0.0.1:0", code=2).err
+    assert "gone, which `token_file` names: No such file" in error
+
+
 def test_a_short_token_is_refused_and_not_repeated(commands):
     dev_chain_with(commands, 'token_file = "token"')
     Path("token").write_text("hunter2")

@@ -230,6 +230,17 @@ def test_a_period_begins_with_its_opening_balance(cli):
     assert len(cli(f"history bob --since {days[1]} --json").json) == 2
 
 
+def test_history_takes_a_time_as_it_prints_one(cli):
+    for amount in (1, 2):
+        cli("dev time 60")
+        cli(f"send {amount} --from alice --to bob")
+    printed = cli("history bob").out.partition("  ")[0]
+    assert printed.endswith(" UTC")
+    assert [each["amount"] for each in cli("history bob --json --since", printed).json] == [
+        "200000000"
+    ]
+
+
 def test_verify_needs_no_node_or_home_and_a_failure_never_passes_for_a_payment(cli, lull):
     chain_id = cli("status --json").json["chain_id"]
     cli("receipt --out paid", cli("send 1.5 --from alice --to bob --json").json["hash"])

@@ -98,6 +98,12 @@ def test_no_key_is_kept_whose_phrase_could_not_be_shown(wallet, commands, option
     assert wallet("key list --json").json == []
 
 
+@pytest.mark.parametrize("content", ["", "\nsecret\n"])
+def test_an_empty_password_file_is_named(wallet, content):
+    Path("blank").write_text(content)
+    assert "file blank is empty" in wallet("key new mine --password-file blank", code=2).err
+
+
 def test_a_key_is_never_overwritten(wallet):
     wallet("key import mine", stdin=PHRASE)
     before = (path := Path("home/keys/mine.json")).read_bytes()

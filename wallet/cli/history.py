@@ -1,5 +1,6 @@
 """`history`: a list for the terminal, or a statement for a spreadsheet."""
 
+import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta
@@ -91,12 +92,13 @@ def _statement_rows(session: Session, lines: Iterable[Line]) -> Iterator[Sequenc
 
 
 def _moment_ms(text: str, is_end: bool) -> int:
+    bare = re.sub(r"(?i)\s*UTC$", "", text.strip())  # As `history` prints it.
     try:
-        moment = datetime.fromisoformat(text.strip())
+        moment = datetime.fromisoformat(bare)
     except ValueError:
         raise BadInput(
             f"{text!r:.40} is not a time such as 2027-01-31 or 2027-01-31T09:00."
         ) from None
     since_epoch = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
-    is_whole_day = len(text.strip()) <= len(date.max.isoformat())
+    is_whole_day = len(bare) <= len(date.max.isoformat())
     return (since_epoch + timedelta(days=is_end and is_whole_day)) // timedelta(milliseconds=1)

@@ -68,7 +68,12 @@ class Session:
 
     def password(self, name: str, is_new: bool = False) -> str:
         if self._password_file:
-            return read_secret(self._password_file).partition("\n")[0]
+            if password := read_secret(self._password_file).partition("\n")[0]:
+                return password
+            raise BadInput(
+                f"The password file {self._password_file} is empty, or its first line is. "
+                "Put the password on that line."
+            )
         prompt = f"{'Choose a password' if is_new else 'Password'} for {name}"
         return ask_secret(prompt, "--password-file", confirm=is_new)
 
