@@ -11,8 +11,8 @@ from tests.support.signing import stranger
 from wallet import BadInput
 from wallet.keystore import Keystore
 from wallet.names import Names
-from wallet.payout import table
 from wallet.payout.rows import read_payout, run_name
+from wallet.tables import table
 
 A, B = stranger(1), stranger(2)
 CLEAN = f"to,amount,memo\n{A},1234.5,Café für März\n{B},2,rent\n{B},2,\n"

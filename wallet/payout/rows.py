@@ -17,7 +17,7 @@ from wallet.errors import BadInput
 from wallet.names import Names, quoted
 from wallet.payout.amounts import AmountReader
 from wallet.payout.layout import Cells
-from wallet.payout.table import MAX_FILE_BYTES, Table, read_table
+from wallet.tables.table import MAX_FILE_BYTES, Table, read_table
 
 MAX_ID_BYTES = 64
 
