@@ -32,6 +32,8 @@ class Source(Struct, omit_defaults=True, gc=False):
     line: int
     decimal_mark: str | None = None
     encoding: str | None = None
+    to_column: str | None = None
+    amount_column: str | None = None
 
 
 class Payment(Struct, omit_defaults=True, gc=False):

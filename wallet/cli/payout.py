@@ -10,6 +10,7 @@ import click
 
 from chain.display import counted
 from wallet.cli.output import say
+from wallet.cli.payout_reading import advising_on_options
 from wallet.cli.payout_reports import RESULTS_HEADER, preview, result_rows, summary
 from wallet.cli.session import (
     PATH,
@@ -47,6 +48,10 @@ _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
     metavar="point|comma",
     help="Settles amounts such as 1,500.",
 )
+@click.option("--to-column", metavar="COLUMN", help="The recipients: a title, or a number from 1.")
+@click.option(
+    "--amount-column", metavar="COLUMN", help="The amounts, each of which is whole as it stands."
+)
 @click.option("--encoding", metavar="NAME", help="For a code page other than Windows-1252.")
 @progress_timeout_option
 @with_session
@@ -59,6 +64,8 @@ def payout(
     yes: bool,
     results: Path | None,
     decimal_mark: str | None,
+    to_column: str | None,
+    amount_column: str | None,
     encoding: str | None,
     timeout: float,
 ) -> None:
@@ -68,7 +75,9 @@ def payout(
         _check_may_write(results)
     session.connect(min(timeout, 10))
     names, decimals = session.client.names, session.client.genesis.decimals
-    file = read_payout(path, run, names, decimals, _MARKS.get(decimal_mark or ""), encoding)
+    told = _MARKS.get(decimal_mark or ""), encoding, to_column or None, amount_column or None
+    with advising_on_options():
+        file = read_payout(path, run, names, decimals, *told, keep_other_columns=bool(results))
     pay_file(session, sender, file, timeout, dry_run=dry_run, ask=not yes, results=results)
 
 
@@ -119,7 +128,8 @@ def pay_file(
             )
     except OSError as error:
         say(f"Cannot write {results}: {error.strerror}. A rerun writes it again.", err=True)
-    session.conclude(*summary(file, run, stopped))
+    value, lines, exit_code = summary(file, run, stopped)
+    session.conclude(value | {"reading": figures["reading"]}, lines, exit_code)
 
 
 def _check_may_write(results: Path) -> None:

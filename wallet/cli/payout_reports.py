@@ -7,6 +7,7 @@ from chain.address import format_address
 from chain.display import counted, format_time
 from chain.transaction import Acquire, Release, Transfer
 from wallet.cli.output import facts, say
+from wallet.cli.payout_reading import reading_figures, reading_lines, reading_notes
 from wallet.cli.session import Session
 from wallet.errors import BadInput, CheckFailed, FencedOut, LeaseHeld, LullError, NotKnownYet
 from wallet.payout.plan import Plan
@@ -40,7 +41,7 @@ def preview(
         "balance": coins(balance),
         "shortfall": f"{coins(shortfall)}, so some rows will be parked" if shortfall else None,
     }
-    notes = file.notes + _namesakes(session, address, file.run)
+    notes = _namesakes(session, address, file.run)
     units = {"total": total, "due_total": due, "fees": fees, "balance": balance}
     figures = {
         "run": file.run,
@@ -51,9 +52,11 @@ def preview(
         "due": len(plan.due),
         **{name: str(value) for name, value in units.items()},
         "shortfall": str(shortfall),
-        "notes": notes,
+        "reading": reading_figures(file),
+        "notes": reading_notes(file) + notes,
     }
-    return figures, [f"Run {file.run}, from {session.name(address)}", *facts(details), *notes]
+    run = f"Run {file.run}, from {session.name(address)}"
+    return figures, [*reading_lines(session, file), run, *facts(details), *notes]
 
 
 def summary(
@@ -94,12 +97,21 @@ def summary(
 def result_rows(
     session: Session, file: PayoutFile, results: Mapping[str, RowResult], otherwise: str
 ) -> Iterator[Sequence[object]]:
-    yield RESULTS_HEADER
+    yield *RESULTS_HEADER, *map(text_cell, _distinct(file.other_columns.titles))
     for row in file.rows:
         result = results.get(row.key) or RowResult(otherwise)
         what = format_address(row.to), session.coins(row.amount), text_cell(row.memo)
         how = result.state, text_cell(result.reason), text_cell(result.hash or ""), result.height
-        yield row.line, text_cell(row.id or ""), *what, *how, text_cell(row.key)
+        others = map(text_cell, file.other_columns.cells(row.line))
+        yield row.line, text_cell(row.id or ""), *what, *how, text_cell(row.key), *others
+
+
+def _distinct(titles: Sequence[str]) -> Iterator[str]:
+    """So that a program which looks up `result` never gets a column of the user's own."""
+    uses = Counter(RESULTS_HEADER)
+    for title in titles:
+        uses[title.lower()] += 1
+        yield title if uses[title.lower()] == 1 else f"{title} ({uses[title.lower()]})"
 
 
 def _paid_before(session: Session, plan: Plan) -> str:

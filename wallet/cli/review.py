@@ -12,6 +12,7 @@ from wallet import review as queue
 from wallet.cli.output import columns, facts, say
 from wallet.cli.paying import deliver_and_show
 from wallet.cli.payout import pay_file, progress_timeout_option, yes_option
+from wallet.cli.payout_reading import advising_on_options
 from wallet.cli.session import Session, timeout_option, with_session
 from wallet.errors import BadInput, Unreachable
 from wallet.outbox import Outbox, all_outboxes
@@ -118,9 +119,9 @@ def replay(
     first, sender = payments[0], session.name(payments[0].sender)
     if source := first.source:
         names, decimals = session.client.names, session.client.genesis.decimals
-        file = read_payout(
-            Path(source.path), source.run, names, decimals, source.decimal_mark, source.encoding
-        )
+        told = source.decimal_mark, source.encoding, source.to_column, source.amount_column
+        with advising_on_options(is_replay=True):
+            file = read_payout(Path(source.path), source.run, names, decimals, *told)
         released = {payment.id for payment in payments}
         pay_file(session, sender, file, timeout, ask=not yes, released=released)
     else:

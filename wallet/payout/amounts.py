@@ -1,67 +1,99 @@
 """Amounts with decimal commas and thousands separators. One with two readings is never guessed."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
-from chain.amounts import parse_payable
+from chain.amounts import parse_coins
 from chain.encoding import Malformed
 
 _OTHER_SEPARATORS = " \u00a0\u202f\u2009'\u2019"
+_OTHER_MARK = {".": ",", ",": "."}
+# A spreadsheet puts this between cells only where the mark is not its decimal one.
+_UNLIKELY_SEPARATOR = {".": ";", ",": ","}
 
 
-def _pattern(mark: str, separator: str) -> re.Pattern[str]:
+def _pattern(mark: str) -> re.Pattern[str]:
     # Groups of three, or India's twos before the last three, with one separator throughout.
+    separators = _OTHER_MARK[mark] + _OTHER_SEPARATORS
     grouped = (
-        rf"[1-9][0-9]{{0,2}}(?P<three>[{separator}{_OTHER_SEPARATORS}])[0-9]{{3}}(?:(?P=three)[0-9]{{3}})*"
+        rf"[1-9][0-9]{{0,2}}(?P<three>[{separators}])[0-9]{{3}}(?:(?P=three)[0-9]{{3}})*"
         r"|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}"
     )
     return re.compile(rf"\+?(?P<whole>{grouped}|[0-9]*)(?:[{mark}](?P<fraction>[0-9]+))?")
 
 
-_PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_PATTERNS = {mark: _pattern(mark) for mark in _OTHER_MARK}
+_NOT_A_DIGIT = re.compile(r"\D")
+
+
+class UnsettledMark(Malformed):
+    """The amount depends on which mark is the decimal one, and the file does not show that."""
 
 
 class AmountReader:
+    """Reads the amounts of one file, each in the light of the others."""
+
     def __init__(
-        self, texts: Iterable[str], delimiter: str, mark: str | None, decimals: int
+        self, texts: Iterable[str], separator: str, mark: str | None, decimals: int
     ) -> None:
-        """Without `mark`, the file's other amounts may show which it uses."""
+        """`texts` are all of them. Without `mark`, they may show which is the decimal one."""
         self._decimals = decimals
         self._told = mark
-        self._shown = {
-            next(iter(found)) for text in set(texts) if len(found := _readings(text)) == 1
-        }
-        self._is_comma_separated = delimiter == ","
+        self._separator = separator
+        self._showing: Counter[str] = Counter()  # Amounts that fit this decimal mark alone.
+        self._multiplied: Counter[str] = Counter()  # Those that it makes 1,000 times as much.
+        self._shows_thousands = False
+        marked = Counter(text for text in texts if not mark and not text.isdigit())
+        for text, count in marked.items():
+            found = readings(text)
+            if len(found) == 1:
+                self._showing[shown := next(iter(found))] += count
+                self._shows_thousands |= _OTHER_MARK[shown] in text
+            elif len(set(found.values())) > 1:
+                self._multiplied["," if "." in text else "."] += count
 
     def units(self, text: str) -> int:
-        found = _readings(text)
+        """It may be zero. Raises `UnsettledMark`, or `Malformed` for what is no amount."""
+        found = readings(text)
         if not found:
             raise Malformed("an amount is a positive number, with no currency sign or exponent")
         if self._told and self._told not in found:
             raise Malformed(f"it is not a number with {self._told!r} as its decimal mark")
-        mark = self._told or (
-            next(iter(found)) if len(set(found.values())) == 1 else self._settle(text)
-        )
+        is_plain = len(set(found.values())) == 1
+        mark = self._told or (next(iter(found)) if is_plain else self._settle(text))
         if not mark:
-            raise Malformed(
-                f"it could mean {found['.']} or {found[',']}; "
-                "say which with --decimal-mark point or --decimal-mark comma"
+            raise UnsettledMark(
+                f"it could mean {found['.']} or {found[',']}, "
+                "and the other amounts do not settle the decimal mark"
             )
-        return parse_payable(found[mark], self._decimals)
+        return parse_coins(found[mark], self._decimals)
 
     def _settle(self, text: str) -> str | None:
-        if len(self._shown) == 1:
-            return next(iter(self._shown))
-        # Where the comma is the decimal mark, spreadsheets do not separate cells with it.
-        return "." if self._is_comma_separated and "." in text and not self._shown else None
+        if len(self._showing) != 1:
+            return None
+        ((mark, showing),) = self._showing.items()
+        if mark in text or self._shows_thousands:
+            return mark
+        # To multiply by a thousand takes more than a cell that may be a slip of the hand.
+        enough = max if self._separator == _UNLIKELY_SEPARATOR[mark] else min
+        return mark if showing >= enough(2, self._multiplied[mark]) else None
 
 
-def _readings(text: str) -> dict[str, str]:
-    """The plain decimal that the text means, under each decimal mark that it fits."""
+def readings(text: str) -> dict[str, str]:
+    """The shortest plain decimal that the text means, under each decimal mark that it fits."""
+    if text.isdigit() and text.isascii():
+        return dict.fromkeys(_PATTERNS, text.lstrip("0") or "0")
     found = {}
     for mark, pattern in _PATTERNS.items():
         match = pattern.fullmatch(text)
         if match and (match["whole"] or match["fraction"]) and mark not in match["whole"]:
-            whole = "".join(filter(str.isdigit, match["whole"]))
-            found[mark] = f"{whole}.{match['fraction']}" if match["fraction"] else whole
+            whole = _NOT_A_DIGIT.sub("", match["whole"]).lstrip("0") or "0"
+            fraction = (match["fraction"] or "").rstrip("0")
+            found[mark] = f"{whole}.{fraction}" if fraction else whole
     return found
+
+
+def is_number(text: str) -> bool:
+    """Whether it is a number of either sign, under either decimal mark."""
+    return bool(readings(text.removeprefix("-")))

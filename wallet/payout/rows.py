@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -15,9 +15,12 @@ from chain.encoding import Malformed, encode
 from chain.transaction import check_memo, check_text
 from wallet.errors import BadInput
 from wallet.names import Names, quoted
-from wallet.payout.amounts import AmountReader
-from wallet.payout.layout import Cells
-from wallet.tables.table import MAX_FILE_BYTES, Table, read_table
+from wallet.payout.amounts import AmountReader, UnsettledMark
+from wallet.payout.cells import Cells, Gathered, gather
+from wallet.payout.columns import ColumnFinder, Columns
+from wallet.payout.other_columns import OtherColumns
+from wallet.payout.reading import Reading, reading_of
+from wallet.tables.table import Table, has_address, open_table
 
 MAX_ID_BYTES = 64
 
@@ -32,12 +35,18 @@ class Row(Struct, frozen=True, gc=False):
 
 
 class PayoutFile(Struct, frozen=True):
+    """The rows of a file that pay, and how it was read."""
+
     run: str
     path: Path
-    decimal_mark: str | None  # These two are as the user gave them, for a replay.
+    decimal_mark: str | None  # These four are as the user gave them, for a replay.
     encoding: str | None
+    to_column: str | None
+    amount_column: str | None
     rows: list[Row]
+    reading: Reading
     notes: list[str]
+    other_columns: OtherColumns
 
 
 def run_name(text: str) -> str:
@@ -64,92 +73,139 @@ def read_payout(
     decimals: int,
     decimal_mark: str | None = None,
     encoding: str | None = None,
+    to_column: str | None = None,
+    amount_column: str | None = None,
+    keep_other_columns: bool = False,
 ) -> PayoutFile:
-    """Checks the whole file, and names every bad line."""
+    """Checks the whole file. Raises `BadInput`, which names every bad line.
+
+    A column is named by its title, or by its number from 1. These codes of the error say which
+    argument would settle a file that can be read in two ways, or in none:
+
+    - `unsettled_decimal_mark`: `decimal_mark`, which is "." or ",".
+    - `unsettled_recipient_column`: `to_column`.
+    - `unsettled_amount_column`: `amount_column`.
+    - `split_amount`: `amount_column`, which also says that each of its cells is a whole amount.
+    - `not_text`: `encoding`.
+    """
+    recipient = cache(names.parse_recipient)
+    finder = ColumnFinder(recipient, to_column, amount_column)
     try:
-        with path.open("rb") as file:
-            table = read_table(file.read(MAX_FILE_BYTES + 1), encoding)
+        table = open_table(path, finder.is_header, finder.is_row, encoding)
+        columns = finder.choose(table)
+        gathered = gather(table, columns, decimal_mark)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
     except BadInput as error:
-        raise BadInput(f"{path} cannot be paid: {error}.") from None
-    if not table.rows:
-        raise BadInput(f"{path} has a header, and no rows under it.")
-    amounts = AmountReader(
-        (each.amount for each in table.rows), table.delimiter, decimal_mark, decimals
+        raise BadInput(f"{path} cannot be paid: {error}.", code=error.code) from None
+    texts = (cells.amount for cells in gathered.rows)
+    amounts = AmountReader(texts, table.separator, decimal_mark, decimals)
+    has_ids = any(cells.id for cells in gathered.rows)
+    checker = _RowChecker(run, recipient, amounts, has_ids)
+    checker.faults += _payments_above(table, columns, finder)
+    if amount_column is None and gathered.splits:
+        checker.code = "split_amount"
+        checker.faults += [
+            (split.line, f"a comma may have split a cell: {split}; put quotes around its amount")
+            for split in gathered.splits
+        ]
+    checked = [checker.check(cells) for cells in gathered.rows]
+    checker.refuse_if_faulty(path)
+    if not (rows := [row for row in checked if row]):
+        lack = "only amounts of zero" if checked else "a header, and no rows under it"
+        raise BadInput(f"{path} has {lack}.")
+    pairs = zip(gathered.rows, checked, strict=True)
+    paying = ((cells, row.to) for cells, row in pairs if row)
+    reading = reading_of(table, columns, gathered, paying, checker.zeros, has_ids)
+    return PayoutFile(
+        run,
+        path.absolute(),
+        decimal_mark,
+        encoding,
+        to_column,
+        amount_column,
+        rows,
+        reading,
+        _notes(gathered),
+        OtherColumns(table, reading.ignored if keep_other_columns else ()),
     )
-    checker = _RowChecker(run, names, amounts)
-    for cells in table.above:
-        checker.check_is_no_payment(cells)
-    rows = [row for cells in table.rows if (row := checker.check(cells))]
-    if checker.faults:
-        bad = counted(len({line for line, _ in checker.faults}), "bad line")
-        listed = [f"  line {line}: {fault}" for line, fault in checker.faults]
-        raise BadInput(f"{path} has {bad}. Nothing was paid.", *listed)
-    return PayoutFile(run, path.absolute(), decimal_mark, encoding, rows, _notes(table, encoding))
 
 
 class _RowChecker:
-    def __init__(self, run: str, names: Names, amounts: AmountReader) -> None:
+    def __init__(
+        self, run: str, recipient: Callable[[str], bytes], amounts: AmountReader, has_ids: bool
+    ) -> None:
         self._run = run
-        self._recipient = cache(names.parse_recipient)
+        self._recipient = recipient
         self._units = cache(amounts.units)
+        self._has_ids = has_ids
         self._repeats: Counter[tuple[bytes, int]] = Counter()
         self._id_lines: dict[str, int] = {}
+        self.zeros: list[Cells] = []
         self.faults: list[tuple[int, str]] = []
+        self.code: str | None = None
 
     def check(self, cells: Cells) -> Row | None:
         faults = [cells.fault] if cells.fault else []
         to, amount = b"", 0
         try:
+            amount = self._units(cells.amount)
+        except Malformed as error:
+            if isinstance(error, UnsettledMark):
+                self.code = self.code or "unsettled_decimal_mark"
+            faults.append(
+                f"amount {quoted(cells.amount)}: {error}" if cells.amount else "no amount"
+            )
+        if not amount and not faults:
+            self.zeros.append(cells)
+            return None
+        try:
             to = self._recipient(cells.to)
         except Malformed as error:
             faults.append(f"recipient {quoted(cells.to)}: {error}" if cells.to else "no recipient")
         try:
-            amount = self._units(cells.amount)
-        except Malformed as error:
-            faults.append(
-                f"amount {quoted(cells.amount)}: {error}" if cells.amount else "no amount"
-            )
-        try:
             check_memo(cells.memo)
-            self._check_id(cells)
+            identity = self._identity(cells) if self._has_ids else None
         except Malformed as error:
             faults.append(str(error))
         if faults:
             self.faults += [(cells.line, fault) for fault in faults]
             return None
-        key = row_key(self._run, cells.id, to, amount, self._repeats[to, amount])
+        key = row_key(self._run, identity, to, amount, self._repeats[to, amount])
         self._repeats[to, amount] += 1
-        return Row(cells.line, to, amount, cells.memo, cells.id, key)
+        return Row(cells.line, to, amount, cells.memo, identity, key)
 
-    def check_is_no_payment(self, cells: Cells) -> None:
-        with suppress(Malformed):
-            if cells.amount and (looks_like_address(cells.to) or self._recipient(cells.to)):
-                self.faults.append((cells.line, "it is above the header; move the header up"))
+    def refuse_if_faulty(self, path: Path) -> None:
+        if self.faults:
+            bad = counted(len({line for line, _ in self.faults}), "bad line")
+            in_order = sorted(self.faults, key=lambda each: each[0])
+            listed = [f"  line {line}: {fault}" for line, fault in in_order]
+            raise BadInput(f"{path} has {bad}. Nothing was paid.", *listed, code=self.code)
 
-    def _check_id(self, cells: Cells) -> None:
-        if cells.id is not None:
-            check_text("id", cells.id, longest=MAX_ID_BYTES)
-            if (first := self._id_lines.setdefault(cells.id, cells.line)) != cells.line:
-                raise Malformed(f"the id {cells.id!r} is repeated from line {first}")
+    def _identity(self, cells: Cells) -> str:
+        if not cells.id:
+            raise Malformed("it has no id, though other rows have; give one to all or to none")
+        check_text("id", cells.id, longest=MAX_ID_BYTES)
+        if (first := self._id_lines.setdefault(cells.id, cells.line)) != cells.line:
+            raise Malformed(f"the id {cells.id!r} is repeated from line {first}")
+        return cells.id
 
 
-def _notes(table: Table, named_encoding: str | None) -> list[str]:
-    notes = [
-        f"Line {at} was passed over as a note: {text!r:.80}" for at, text in table.footnotes.items()
+def _payments_above(
+    table: Table, columns: Columns, finder: ColumnFinder
+) -> Iterator[tuple[int, str]]:
+    for record in table.above:
+        to = record.cell(columns.to)
+        if record.cell(columns.amount) and (looks_like_address(to) or finder.is_recipient(to)):
+            where = "the header; move the header up" if table.header else "a title; move that up"
+            yield record.line, f"it is above {where}"
+        elif not table.header and has_address(record.text):
+            yield record.line, "it holds an address, but is not laid out as the rows below are"
+
+
+def _notes(gathered: Gathered) -> list[str]:
+    return gathered.notes + [
+        f"The amounts are paid as they stand. Line {split.line} pays {split.amount}, "
+        f"and {split.whole!r} is taken as two cells."
+        for split in gathered.splits[:1]
     ]
-    if table.delimiter == ",":
-        split = (each for each in table.rows if each.amount.isdigit() and each.memo[:1].isdigit())
-        if sample := next((each for each in split if each.memo.replace(".", "").isdigit()), None):
-            notes.append(
-                f"Line {sample.line} pays {sample.amount}, and has the memo {sample.memo}."
-            )
-    if table.encoding == "Windows-1252" and not named_encoding:
-        texts = ((each.line, text) for each in table.rows for text in (each.memo, each.id or ""))
-        if odd := next(((line, text) for line, text in texts if not text.isascii()), None):
-            notes.append(
-                f"The file was read as Windows-1252, so line {odd[0]} says {odd[1]!r}. "
-                "If that is wrong, name its code page with --encoding."
-            )
-    return notes

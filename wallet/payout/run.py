@@ -163,7 +163,8 @@ class Run:
 
     def _source(self, row: Row) -> Source:
         file = self._file
-        return Source(file.run, str(file.path), row.line, file.decimal_mark, file.encoding)
+        told = file.decimal_mark, file.encoding, file.to_column, file.amount_column
+        return Source(file.run, str(file.path), row.line, *told)
 
     def _file_away(self, payments: Sequence[Payment]) -> None:
         for payment in payments:

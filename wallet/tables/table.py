@@ -1,123 +1,173 @@
-"""Finds the table in a file as people really save it."""
+"""Finds the table in a file: its separator, its header if it has one, and its rows."""
 
-import csv
-import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial
-from itertools import chain, islice, starmap, takewhile
+from functools import cached_property
+from itertools import dropwhile, islice, takewhile
+from pathlib import Path
 
-import chardet
-from msgspec import Struct
-
+from chain.address import PREFIX
 from wallet.errors import BadInput
-from wallet.payout.layout import Cells, Layout, column_named
+from wallet.tables.records import NotARecord, Record, encoding_of, records
+from wallet.tables.titles import title_key
 
 MAX_FILE_BYTES = 100 * 2**20
 MAX_ROWS = 500_000
-HEADER_WITHIN_ROWS = 50
+FIRST_ROWS = 50  # The table must begin within so many, and so many show what its columns hold.
+SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
-_DELIMITERS = ",;\t"
-# Code pages cannot be told apart by a few letters, so any other must be named.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_END = "\x00end"
+
+CellsTest = Callable[[list[str]], bool]
 
 
-class Table(Struct, frozen=True):
-    encoding: str
-    delimiter: str
-    rows: list[Cells]
-    above: list[Cells]  # Over the header: a title, unless the sheet was sorted with its header.
-    footnotes: dict[int, str]
+class Table:
+    """A table whose rows are read as they are asked for, so a caller keeps only what it uses.
+
+    Its errors are `BadInput`, worded to follow the file's name: "it has over 500,000 rows".
+    """
+
+    def __init__(
+        self,
+        data: bytes,
+        encoding: str,
+        separator: str,
+        above: list[Record],
+        header: Record | None,
+    ) -> None:
+        self._data = data
+        self.encoding = encoding
+        self.separator = separator
+        self.above = above  # A title, unless the sheet was sorted together with its header.
+        self.header = header
+        self.titles = header.cells if header else []
+
+    def rows(self, on_aside: Callable[[Record], object] = lambda record: None) -> Iterator[Record]:
+        """Every row, from the first. A repeated header or a footnote goes to `on_aside` instead."""
+        found = records(self._data, self.encoding, self.separator)
+        notes: list[Record] = []  # Prose after an empty row. It is a footnote if no row follows.
+        count = next_line = 0
+        for at, record in enumerate(found, -len(self.above) - bool(self.header)):
+            is_apart = record.line > next_line
+            next_line = record.line + len(record.inner_rows) + 1
+            if at < 0:
+                continue
+            if (count := count + 1) > MAX_ROWS:
+                raise BadInput(f"it has over {MAX_ROWS:,} rows. Split it into several files")
+            if (is_apart or notes) and _is_prose(record):
+                notes.append(record)
+            elif record.cells == self.titles:  # Tables that were pasted together repeat it.
+                on_aside(record)
+            else:
+                yield from notes
+                notes.clear()
+                yield record
+        for note in notes:
+            on_aside(note)
+
+    @cached_property
+    def first_rows(self) -> list[Record]:
+        """Enough rows to see what each column holds."""
+        return list(islice(self.rows(), FIRST_ROWS))
+
+    @cached_property
+    def width(self) -> int:
+        """How many cells a row should have."""
+        shown_by = [self.header] if self.header else self.first_rows
+        return max((record.width for record in shown_by), default=0)
+
+    def title(self, place: int) -> str:
+        """Of the column at this place, counted from 0. It is empty if the column has none."""
+        return self.header.cell(place) if self.header else ""
+
+    def label(self, place: int) -> str:
+        """A column as a message names it."""
+        return column_label(place + 1, self.title(place))
+
+    def places_named(self, name: str) -> list[int]:
+        """The columns with this title, in any spelling, or else the one with this number."""
+        for spelling in (str.strip, title_key):
+            wanted = spelling(name)
+            found = [at for at, title in enumerate(self.titles) if spelling(title) == wanted]
+            if wanted and found:
+                return found
+        is_number = re.fullmatch(r"[1-9][0-9]{0,6}", name.strip())
+        return [int(name) - 1] if is_number and int(name) <= self.width else []
 
 
-def read_table(data: bytes, encoding: str | None = None) -> Table:
+def open_table(
+    path: Path, is_header: CellsTest, is_row: CellsTest, encoding: str | None = None
+) -> Table:
+    """Finds the table by the first record that `is_header` knows, or else that `is_row` knows.
+
+    In the second case, words in the record above it are a header with unknown titles. Raises
+    `OSError`, or `BadInput` as `Table` does.
+    """
+    with path.open("rb") as file:
+        data = file.read(MAX_FILE_BYTES + 1)
     if data.startswith(_WORKBOOK_STARTS):
         raise BadInput("it is a workbook, not a text file. Save the sheet as CSV")
     if len(data) > MAX_FILE_BYTES:
-        raise BadInput(f"it has over {MAX_FILE_BYTES // 2**20} MB. Split it into several runs")
-    text, encoding = _decode(data, encoding)
-    delimiter, header_line, header = _find_header(text)
-    records = dict(islice(_records(text, delimiter), HEADER_WITHIN_ROWS + MAX_ROWS + 1))
-    above = {line: records.pop(line) for line in [at for at in records if at < header_line]}
-    del records[header_line]
-    if len(records) > MAX_ROWS:
-        raise BadInput(f"it has over {MAX_ROWS:,} rows. Split it into several runs")
-    footnotes = _footnotes(records)
-    # Tables that were pasted together repeat their header.
-    rows = {at: cells for at, cells in records.items() if at not in footnotes and cells != header}
-    is_ragged = any(len(cells) < len(header) for cells in rows.values())
-    read = Layout(header, delimiter, is_ragged).cells
-    return Table(
-        encoding,
-        delimiter,
-        [*starmap(read, rows.items())],
-        [*starmap(read, above.items())],
-        footnotes,
+        raise BadInput(f"it has over {MAX_FILE_BYTES // 2**20} MB. Split it into several files")
+    encoding = encoding or encoding_of(data)
+    if found := _earliest(data, encoding, is_header):
+        separator, top = found
+        # A summary over the table may have such titles too, but it has no row under them.
+        with suppress(NotARecord):
+            start = islice(records(data, encoding, separator), FIRST_ROWS)
+            before_rows = list(takewhile(lambda each: not is_row(each.cells), start))
+            for at, record in enumerate(before_rows[len(top) :], len(top)):
+                if is_header(record.cells) and record.cells != top[-1].cells:
+                    top = before_rows[: at + 1]
+        return Table(data, encoding, separator, top[:-1], top[-1])
+    # Failing both, any table will do: the caller can then say which column it lacks.
+    if found := _earliest(data, encoding, is_row) or _earliest(data, encoding, _has_columns):
+        separator, top = found
+        # A mistyped first row must be refused as a row, and not be passed over as a title.
+        over = list(dropwhile(lambda each: _has_values(each.cells), reversed(top)))[::-1]
+        if over and _has_columns(over[-1].cells):
+            return Table(data, encoding, separator, over[:-1], over[-1])
+        return Table(data, encoding, separator, over, None)
+    raise BadInput("it holds no table. Its columns need commas, semicolons or tabs between them")
+
+
+def column_label(number: int, title: str) -> str:
+    """A column as a message names it: by its title, or else by its number from 1."""
+    return f"`{title:.40}`" if title else f"column {number}"
+
+
+def has_address(text: str) -> bool:
+    """Whether anything in the text begins as an address does."""
+    return f"{PREFIX}1" in text.lower()
+
+
+def _earliest(data: bytes, encoding: str, test: CellsTest) -> tuple[str, list[Record]] | None:
+    """The separator under which a record passes soonest, and the records up to that one."""
+    found = []
+    for separator in SEPARATORS:
+        top = []
+        with suppress(NotARecord):
+            for record in islice(records(data, encoding, separator), FIRST_ROWS):
+                top.append(record)
+                if test(record.cells):
+                    found.append((separator, top))
+                    break
+    return min(found, key=lambda each: each[1][-1].line, default=None)
+
+
+def _has_columns(cells: list[str]) -> bool:
+    return len(cells) - cells.count("") > 1
+
+
+def _has_values(cells: list[str]) -> bool:
+    """Whether these are several cells that cannot all be titles."""
+    return _has_columns(cells) and any(
+        has_address(cell) or re.fullmatch(r"\W*\d[\W\d]*", cell) for cell in filter(None, cells)
     )
 
 
-def _decode(data: bytes, named: str | None) -> tuple[str, str]:
-    detect = partial(chardet.detect, max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS)
-    try:
-        encoding = named or detect(data)["encoding"] or "utf-8"
-        return data.decode(encoding).removeprefix("\ufeff"), encoding
-    except (LookupError, ValueError):
-        raise BadInput(
-            f"it is not text in {named or 'UTF-8, UTF-16 or Windows-1252'}. Save it as "
-            "CSV UTF-8, or name its encoding with --encoding, such as cp1251"
-        ) from None
-
-
-def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not empty, each with the line on which it begins."""
-    lines = chain(io.StringIO(text, newline=None), [_END])
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    try:
-        for cells in reader:
-            if cells == [_END]:
-                return
-            if cells and cells[-1].endswith(_END):
-                break
-            if any(map(str.strip, cells)):  # A line break in a cell is kept, as a sign of a slip.
-                yield line, [cell if "\n" in cell else cell.strip() for cell in cells]
-            line = reader.line_num + 1
-    except csv.Error:
-        pass
-    raise BadInput(f"line {line} opens a quote that is never closed, or has a huge cell")
-
-
-def _find_header(text: str) -> tuple[str, int, list[str]]:
-    nearest: set[str] = set()
-    found = []
-    for delimiter in _DELIMITERS:
-        with suppress(BadInput):  # Quotes may only make sense under another delimiter.
-            for line, cells in islice(_records(text, delimiter), HEADER_WITHIN_ROWS):
-                names = set(filter(None, map(column_named, cells)))
-                if names >= {"to", "amount"}:
-                    found.append((line, delimiter, cells))
-                    break
-                nearest = max(nearest, names, key=len)
-    if found:
-        line, delimiter, cells = min(found)
-        return delimiter, line, cells
-    wanted = {"to": "`to` (or `address`, `recipient`)", "amount": "`amount`"}
-    missing = " and no column ".join(text for name, text in wanted.items() if name not in nearest)
-    raise BadInput(f"it has no column {missing}. It needs a header such as: to,amount,memo")
-
-
-def _footnotes(records: dict[int, list[str]]) -> dict[int, str]:
-    """Lines of prose at the very end, set apart from the table by an empty row."""
-    lines = list(takewhile(lambda line: _is_prose(records[line]), reversed(records)))
-    while lines and lines[-1] - 1 in records:
-        lines.pop()
-    return {line: "".join(records[line]) for line in reversed(lines)}
-
-
-def _is_prose(cells: list[str]) -> bool:
-    first, *others = filter(None, cells)
-    has_words = re.search(r"[^\W\d] [^\W\d]|: ", first)
-    return bool(has_words) and not others and "lull1" not in first.lower()
+def _is_prose(record: Record) -> bool:
+    text = record.cells[-1]
+    has_words = re.search(r"[^\W\d] [^\W\d]|: ", text)
+    return bool(has_words) and not _has_columns(record.cells) and not has_address(text)

@@ -1,0 +1,131 @@
+"""Shows how a payout's file was read, or which option would settle that."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from operator import attrgetter
+
+import msgspec
+
+from chain.address import format_address
+from wallet.cli.output import columns, facts
+from wallet.cli.session import Session
+from wallet.errors import BadInput
+from wallet.payout.reading import Column
+from wallet.payout.rows import PayoutFile, Row
+from wallet.tables.table import SEPARATORS, column_label
+
+_FIRST_ROWS = 3
+_MOST_LISTED = 10
+_BY_TITLE = "followed by the column's title or number"
+_ADVICE = {
+    "unsettled_decimal_mark": "Say which with --decimal-mark point or --decimal-mark comma.",
+    "unsettled_recipient_column": f"Name the recipients with --to-column, {_BY_TITLE}.",
+    "unsettled_amount_column": f"Name the amounts with --amount-column, {_BY_TITLE}.",
+    "split_amount": (
+        f"If no cell is split, say so with --amount-column, {_BY_TITLE}. "
+        "--decimal-mark point rules out only a decimal comma, as in 12,50."
+    ),
+    "not_text": "Or name its encoding with --encoding, such as cp1251.",
+}
+_PASSED_OVER = {
+    "zero_amount": "since its amount is zero",
+    "title": "as a title",
+    "repeated_header": "as a repeated header",
+    "footnote": "as a note",
+}
+
+
+@contextmanager
+def advising_on_options(is_replay: bool = False) -> Iterator[None]:
+    """Adds to a file's refusal the option that would settle it."""
+    try:
+        yield
+    except BadInput as error:
+        if error.code not in _ADVICE:
+            raise
+        advice = [_ADVICE[error.code]]
+        if is_replay:
+            advice.append("Rerun `lull-wallet payout` with that option, and a replay will use it.")
+        raise BadInput(*error.lines, *advice, code=error.code) from None
+
+
+def reading_figures(file: PayoutFile) -> dict[str, object]:
+    """For --json. Amounts are in base units."""
+
+    def figures(row: Row) -> dict[str, object]:
+        what = {"to": format_address(row.to), "amount": str(row.amount), "memo": row.memo}
+        return {"line": row.line, **what, "id": row.id}
+
+    return {
+        **msgspec.to_builtins(file.reading),
+        "first_rows": [figures(row) for row in file.rows[:_FIRST_ROWS]],
+        **{name: figures(row) for name, row in _extremes(file).items()},
+    }
+
+
+def reading_lines(session: Session, file: PayoutFile) -> list[str]:
+    """For a person. Long lists are cut short."""
+    reading = file.reading
+    header = f"its header on line {reading.header_line}" if reading.header_line else "no header"
+    details = {
+        "used": ", ".join(f"{role} from {_label(each)}" for role, each in reading.used.items()),
+        "ignored": ", ".join(_cut_short([_label(each) for each in reading.ignored])),
+        **{
+            name: f"{session.coins(row.amount)}, on line {row.line}"
+            for name, row in _extremes(file).items()
+        },
+    }
+    first_rows = [
+        (
+            "",
+            f"line {row.line}",
+            f"{session.coins(row.amount)} to {session.name(format_address(row.to))}",
+            f'"{row.memo}"' if row.memo else "",
+        )
+        for row in file.rows[:_FIRST_ROWS]
+    ]
+    passed_over = [
+        f"Line {each.line} was passed over {_PASSED_OVER[each.reason]}: {each.text!r}"
+        for each in reading.passed_over
+    ]
+    shared = [
+        f"{each.address} stands under {len(each.names)} names: "
+        + ", ".join(_cut_short(list(map("{!r:.60} on line {}".format, each.names, each.lines))))
+        for each in reading.shared_addresses
+    ]
+    return [
+        f"Read {file.path.name}, with {SEPARATORS[reading.separator]} and {header}",
+        *facts(details),
+        "Its first rows",
+        *columns(first_rows),
+        *_cut_short(passed_over),
+        *_cut_short(shared),
+        *reading_notes(file),
+    ]
+
+
+def reading_notes(file: PayoutFile) -> list[str]:
+    """What else deserves a look before paying."""
+    if file.reading.encoding == "Windows-1252" and not file.encoding:
+        texts = ((row.line, text) for row in file.rows for text in (row.memo, row.id or ""))
+        if odd := next(((line, text) for line, text in texts if not text.isascii()), None):
+            return [
+                *file.notes,
+                f"The file was read as Windows-1252, so line {odd[0]} says {odd[1]!r}. "
+                "If that is wrong, name its code page with --encoding.",
+            ]
+    return file.notes
+
+
+def _extremes(file: PayoutFile) -> dict[str, Row]:
+    amount = attrgetter("amount")
+    return {"smallest": min(file.rows, key=amount), "largest": max(file.rows, key=amount)}
+
+
+def _label(column: Column) -> str:
+    return column_label(column.number, column.title)
+
+
+def _cut_short(items: Sequence[str]) -> list[str]:
+    rest = len(items) - _MOST_LISTED
+    return [*items[:_MOST_LISTED], *([f"... and {rest:,} more, in --json"] if rest > 0 else [])]

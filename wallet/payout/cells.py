@@ -1,0 +1,67 @@
+"""One pass over a payout's table, which keeps only the cells that are used."""
+
+import re
+from itertools import compress, count
+
+from msgspec import Struct
+
+from wallet.payout.columns import Columns
+from wallet.payout.currencies import Currencies
+from wallet.payout.splits import Split, Splits
+from wallet.tables.records import Record
+from wallet.tables.table import Table
+
+
+class Cells(Struct, frozen=True, gc=False):
+    """A row as text. `fault` says how its cells have slipped, if they plainly have."""
+
+    line: int
+    to: str
+    amount: str
+    memo: str
+    id: str
+    name: str
+    fault: str | None
+
+
+class Gathered(Struct, frozen=True):
+    """What a table holds of a payout, before any of it is checked."""
+
+    rows: list[Cells]
+    asides: list[Record]  # Repeated headers and footnotes.
+    filled: set[int]  # The places of the columns that hold anything.
+    splits: list[Split]
+    notes: list[str]
+
+
+def gather(table: Table, columns: Columns, decimal_mark: str | None) -> Gathered:
+    """Raises `BadInput` if the table cannot be read to its end, or mixes currencies."""
+    splits, currencies = Splits(table, columns, decimal_mark), Currencies(table, columns.unused)
+    asides: list[Record] = []
+    rows, filled = [], set[int]()
+    for record in table.rows(asides.append):
+        fault = _slip(record, table, columns, splits)
+        if not fault:
+            splits.observe(record)
+            currencies.check(record)
+        filled.update(compress(count(), record.cells))
+        cell = record.cell
+        name = " ".join(map(cell, columns.names)) if columns.names else ""
+        paid = cell(columns.to), cell(columns.amount), cell(columns.memo), cell(columns.id)
+        rows.append(Cells(record.line, *paid, name, fault))
+    return Gathered(rows, asides, filled, list(splits.in_doubt()), currencies.notes())
+
+
+def _slip(record: Record, table: Table, columns: Columns, splits: Splits) -> str | None:
+    for cells in record.inner_rows:
+        if len(cells) > max(columns.to, columns.amount):
+            to, amount = cells[columns.to], cells[columns.amount]
+            if re.fullmatch(r"\S+", to) and re.fullmatch(r"[\d.,' ]+", amount):
+                return "a quoted cell runs on over what looks like further rows; close its quote"
+    if len(record.cells) <= table.width:
+        return None
+    split = splits.of_overlong(record)
+    return (
+        f"it has more cells than the {'header' if table.header else 'first rows'}"
+        f"{f': {split}' if split else ''}; quote any cell that holds {table.separator!r}"
+    )

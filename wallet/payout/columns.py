@@ -1,0 +1,229 @@
+"""Which column of a payout's table is which. Two that could pay differently are never guessed."""
+
+import re
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import compress, count
+
+from msgspec import Struct
+
+from chain.address import PREFIX, looks_like_address
+from chain.encoding import Malformed
+from wallet.errors import BadInput
+from wallet.names import quoted
+from wallet.payout.amounts import is_number, readings
+from wallet.payout.currencies import without_currency
+from wallet.tables.table import Table
+from wallet.tables.titles import title_key
+
+# Titles are matched as `title_key` spells them. The vague ones often mean something else, such as
+# a number in the books, so they give way to `to`, `address`, `recipient` and `amount`.
+_WHO = "to|recipient|receiver|payee|beneficiary|destination|dest|payto|sendto"
+_RECIPIENT = re.compile(
+    rf"({_WHO})s?|({_WHO}|lull|payout|payment|receiving|public|account)?"
+    r"(wallets?|(wallet)?(address|addresses|addr))"
+)
+_VAGUE_RECIPIENT = re.compile(rf"({_WHO})?account|holder|owner|user|target|publickey|pubkey")
+_IN_COINS = "((in)?(lull|coins))?"
+_AMOUNT = re.compile(
+    r"((net|gross|total|payout|payment|transfer|token|reward|send|lull)?(amounts?|amt)"
+    rf"(due|topay|tosend|payable|owed)?|value|sum|total|payout|payment){_IN_COINS}"
+)
+_VAGUE_AMOUNT = re.compile(
+    r"(quantity|qty|balance|coins|tokens|lull|(net|to)?pay|net|gross|due|rewards?|salary|wages?"
+    rf"|allocation){_IN_COINS}"
+)
+_NAME = re.compile(
+    rf"({_WHO}|full|first|last|given|family|sur|user|display|employee|contractor|vendor|supplier"
+    rf"|customer|member|account|contact)?name|{_WHO}|employee|contractor|vendor|supplier|customer"
+    r"|member|person|contact|user|who"
+)
+_NO_RECIPIENT = re.compile(r"from.*|.*(sender|source|payer|refund|token|contract).*|memo|id")
+_ADDRESS = re.compile(rf"{PREFIX}1[a-z0-9]+", re.IGNORECASE)
+_COLUMNS_LISTED = 12
+
+
+class Columns(Struct, frozen=True):
+    """The place of each column, counted from 0."""
+
+    to: int
+    amount: int
+    memo: int | None
+    id: int | None
+    names: list[int]  # These say who a recipient is, and decide nothing.
+    unused: list[int]  # Those with a title, or with a cell in the first rows.
+
+
+@dataclass(frozen=True)
+class _Role:
+    """How to know the column of recipients, or that of amounts."""
+
+    noun: str
+    usual_titles: tuple[str, ...]
+    plain_titles: re.Pattern[str]
+    vague_titles: re.Pattern[str]
+    named: str | None
+    fits: Callable[[str], bool]
+    meaning: Callable[[str], Hashable]
+
+    def is_title(self, cell: str) -> bool:
+        key = title_key(cell)
+        if self.named is not None and (cell == self.named or not self.named.isdigit()):
+            return key == title_key(self.named)
+        return bool(self.plain_titles.fullmatch(key) or self.vague_titles.fullmatch(key))
+
+    def refusal(self, text: str) -> BadInput:
+        return BadInput(text, code=f"unsettled_{self.noun}_column")
+
+
+class ColumnFinder:
+    """Knows a payout's header and rows by sight, and then chooses its columns."""
+
+    def __init__(
+        self, recipient: Callable[[str], bytes], to_column: str | None, amount_column: str | None
+    ) -> None:
+        """`recipient` reads a name or an address. A column is named by its title or its number."""
+        self._recipient = recipient
+        self._to = _Role(
+            "recipient",
+            ("to", "address", "recipient"),
+            _RECIPIENT,
+            _VAGUE_RECIPIENT,
+            to_column,
+            self.is_recipient,
+            self._account,
+        )
+        self._amount = _Role(
+            "amount", ("amount",), _AMOUNT, _VAGUE_AMOUNT, amount_column, _is_sum, _values
+        )
+
+    def is_header(self, cells: list[str]) -> bool:
+        """Whether these cells hold a title for recipients and one for amounts."""
+        filled = list(filter(None, cells))
+        has_both = all(any(map(role.is_title, filled)) for role in (self._to, self._amount))
+        return has_both and not self.is_row(filled)
+
+    def is_row(self, cells: list[str]) -> bool:
+        """Whether these cells hold a recipient and a number."""
+        filled = list(filter(None, cells))
+        return any(map(is_number, filled)) and any(map(self.is_recipient, filled))
+
+    def is_recipient(self, cell: str) -> bool:
+        """Whether it is a known name or has the shape of an address, even a mistyped one."""
+        return bool(_ADDRESS.fullmatch(cell)) or isinstance(self._account(cell), bytes)
+
+    def choose(self, table: Table) -> Columns:
+        """Raises `BadInput` where a column is missing, or two could be meant."""
+        shown = [table.titles, *(record.cells for record in table.first_rows)]
+        places = sorted({at for cells in shown for at in compress(count(), cells)})
+        to, amount = (_place_of(role, table, places) for role in (self._to, self._amount))
+        memo, identity = (_optional_place(table, title) for title in ("memo", "id"))
+        unused = [at for at in places if at not in (to, amount, memo, identity)]
+        if self._to.named is None:
+            self._check_no_address_is_overlooked(table, to, unused)
+        names = [at for at in unused if _NAME.fullmatch(_key(table, at))]
+        return Columns(to, amount, memo, identity, names, unused)
+
+    def _check_no_address_is_overlooked(self, table: Table, to: int, unused: list[int]) -> None:
+        """A name beside an address is likely its owner's, and not that of a key in this wallet."""
+        if all(looks_like_address(record.cell(to)) for record in table.first_rows):
+            return
+        for at in unused:
+            if _holds_addresses(table, at) and not _NO_RECIPIENT.fullmatch(_key(table, at)):
+                _check_they_agree(self._to, table, [to, at])
+
+    def _account(self, cell: str) -> bytes | str:
+        with suppress(Malformed):
+            return self._recipient(cell)
+        return cell
+
+
+def _place_of(role: _Role, table: Table, places: list[int]) -> int:
+    if role.named is not None:
+        groups = [table.places_named(role.named)]
+    elif table.header:
+        groups = _titled(role, table, places)
+    else:
+        groups = [[at for at in places if any(role.fits(row.cell(at)) for row in table.first_rows)]]
+    candidates = [at for group in groups for at in group]
+    if not candidates:
+        raise role.refusal(_lack_of(role, table, places))
+    # A column is ruled out only if none of it fits, so a typing error never moves the choice.
+    for group in groups if len(candidates) > 1 else ():
+        if fitting := _fitting(role, table, group):
+            _check_they_agree(role, table, fitting)
+            return fitting[0]
+    return candidates[0]
+
+
+def _titled(role: _Role, table: Table, places: list[int]) -> list[list[int]]:
+    """The candidates. A later group counts only if nothing in an earlier one fits."""
+    plain = [at for at in places if role.plain_titles.fullmatch(_key(table, at))]
+    vague = [at for at in places if role.vague_titles.fullmatch(_key(table, at))]
+    if any(_key(table, at) in role.usual_titles for at in plain):
+        return [plain, [at for at in vague if _holds_addresses(table, at)]]
+    return [plain + vague]
+
+
+def _fitting(role: _Role, table: Table, places: list[int]) -> list[int]:
+    # `recipient` may hold people's names and `address` their streets, but `amount` means one thing.
+    unproved = {at for at in places if _key(table, at) != "amount"}
+    for record in table.rows():
+        unproved = {at for at in unproved if not role.fits(record.cell(at))}
+        if not unproved:
+            break
+    return [at for at in places if at not in unproved]
+
+
+def _check_they_agree(role: _Role, table: Table, places: list[int]) -> None:
+    first, *others = places
+    for record in table.rows() if others else ():
+        for other in others:
+            one, two = record.cell(first), record.cell(other)
+            if one != two and role.meaning(one) != role.meaning(two):
+                labels = table.label(first), table.label(other)
+                if labels[0] == labels[1]:
+                    labels = f"column {first + 1}", f"column {other + 1}"
+                raise role.refusal(
+                    f"the {role.noun} on line {record.line} could be {quoted(one)}, from "
+                    f"{labels[0]}, or {quoted(two)}, from {labels[1]}"
+                )
+
+
+def _lack_of(role: _Role, table: Table, places: list[int]) -> str:
+    if not table.header:
+        lack = f"column {quoted(role.named)}" if role.named else f"column of {role.noun}s"
+        return f"it has no header, and no {lack}"
+    listed = ", ".join(map(table.label, places[:_COLUMNS_LISTED]))
+    more = ", ..." if len(places) > _COLUMNS_LISTED else ""
+    title = role.usual_titles[0] if role.named is None else role.named
+    return (
+        f"it has no column `{title}` for the {role.noun}s. "
+        f"Its header, on line {table.header.line}, has {listed}{more}"
+    )
+
+
+def _optional_place(table: Table, title: str) -> int | None:
+    """By this title alone: to take another for `id` would change the keys of a run under way."""
+    places = [at for at, each in enumerate(table.titles) if each.lower() == title]
+    if len(places) > 1:
+        raise BadInput(f"it has {len(places)} columns `{title}`. Rename all but one")
+    return places[0] if places else None
+
+
+def _key(table: Table, place: int) -> str:
+    return title_key(table.title(place))
+
+
+def _holds_addresses(table: Table, place: int) -> bool:
+    return any(_ADDRESS.fullmatch(record.cell(place)) for record in table.first_rows)
+
+
+def _is_sum(cell: str) -> bool:
+    """Also with a currency sign: such a column may be the one meant, though it cannot be paid."""
+    return is_number(without_currency(cell).lstrip("$€£¥₹ "))
+
+
+def _values(cell: str) -> Hashable:
+    return frozenset(readings(cell).values()) or cell

@@ -1,0 +1,63 @@
+"""Columns that say what the amounts count. The chain has one coin, so they must all agree."""
+
+import re
+
+from wallet.errors import BadInput
+from wallet.payout.amounts import is_number
+from wallet.tables.records import Record
+from wallet.tables.table import Table
+from wallet.tables.titles import title_key
+
+_TITLE = re.compile(
+    r".*currency(code)?|ccy|curr?|units?|denom(ination)?|symbol|ticker"
+    r"|(token|asset|coin)(type|symbol|name|address|code)?"
+)
+# These tell such a column where its title does not.
+_WELL_KNOWN = (
+    "[$€£¥₹₿]|usd|eur|gbp|jpy|chf|cad|aud|cny|inr|brl|mxn|sek|nok|dkk|pln"
+    "|btc|sats?|eth|wei|gwei|usdc|usdt|dai|lull|coins?|cents?"
+)
+_CURRENCY = re.compile(_WELL_KNOWN, re.IGNORECASE)
+_CURRENCY_AT_END = re.compile(rf"\s*({_WELL_KNOWN})$", re.IGNORECASE)
+
+
+class Currencies:
+    """Watches the unused columns of a table that name a currency or a unit."""
+
+    def __init__(self, table: Table, unused: list[int]) -> None:
+        self._table = table
+        self._first: dict[int, tuple[int, str]] = {}  # By place: a line, and what it says.
+        self._places = [at for at in unused if _names_currencies(table, at)]
+
+    def check(self, record: Record) -> None:
+        """Raises `BadInput` if the row is in another currency than an earlier one."""
+        for at in self._places:
+            if (said := record.cell(at)) and not is_number(said):
+                line, first = self._first.setdefault(at, (record.line, said))
+                if said.casefold() != first.casefold():
+                    raise BadInput(
+                        f"{self._table.label(at)} says {first!r:.70} on line {line} and "
+                        f"{said!r:.70} on line {record.line}, but both amounts would be paid as "
+                        "this chain's coins. Write every amount in coins, and delete that column",
+                        code="mixed_currencies",
+                    )
+
+    def notes(self) -> list[str]:
+        """What the user should know before paying."""
+        return [
+            f"Amounts are paid in this chain's coins, whatever {self._table.label(at)} says: "
+            f"{said!r:.70}."
+            for at, (_, said) in self._first.items()
+        ]
+
+
+def without_currency(text: str) -> str:
+    """`50` for `50 EUR`."""
+    return text if text[-1:].isdigit() else _CURRENCY_AT_END.sub("", text, count=1)
+
+
+def _names_currencies(table: Table, place: int) -> bool:
+    if _TITLE.fullmatch(title_key(table.title(place))):
+        return True
+    cells = [cell for record in table.first_rows if (cell := record.cell(place))]
+    return bool(cells) and all(map(_CURRENCY.fullmatch, cells))

@@ -1,0 +1,102 @@
+"""How a payout's file was read, for the user to check before anything is paid."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from chain.address import format_address, looks_like_address
+from wallet.payout.cells import Cells, Gathered
+from wallet.payout.columns import Columns
+from wallet.tables.records import Record
+from wallet.tables.table import Table
+
+
+class Column(Struct, frozen=True):
+    """`number` counts from 1. `title` is empty where the file gives none."""
+
+    number: int
+    title: str
+
+
+class PassedOver(Struct, frozen=True, gc=False):
+    """A line that is not empty, and pays nothing."""
+
+    line: int
+    reason: str  # zero_amount, title, repeated_header or footnote
+    text: str
+
+
+class SharedAddress(Struct, frozen=True):
+    """An address under several names, as after pasting it into the wrong row."""
+
+    address: str
+    names: list[str]
+    lines: list[int]  # The first of each name.
+
+
+class Reading(Struct, frozen=True):
+    """What was made of a file, apart from its rows."""
+
+    encoding: str
+    separator: str
+    header_line: int | None
+    used: dict[str, Column]  # By role: to, amount, and perhaps memo and id.
+    ignored: list[Column]
+    passed_over: list[PassedOver]
+    shared_addresses: list[SharedAddress]
+
+
+def reading_of(
+    table: Table,
+    columns: Columns,
+    gathered: Gathered,
+    paying: Iterable[tuple[Cells, bytes]],
+    zeros: Iterable[Cells],
+    has_ids: bool,
+) -> Reading:
+    """`paying` has each row that pays with its recipient, and `zeros` the others."""
+    roles = {"to": columns.to, "amount": columns.amount, "memo": columns.memo}
+    roles["id"] = columns.id if has_ids else None
+    used = {role: at for role, at in roles.items() if at is not None}
+    titled = {at for at, title in enumerate(table.titles) if title}
+    passed_over = [
+        *(_aside(record, "title") for record in table.above),
+        *(
+            _aside(record, "repeated_header" if record.cells == table.titles else "footnote")
+            for record in gathered.asides
+        ),
+        *(PassedOver(cells.line, "zero_amount", cells.to[:80]) for cells in zeros),
+    ]
+    return Reading(
+        table.encoding,
+        table.separator,
+        table.header.line if table.header else None,
+        {role: Column(at + 1, table.title(at)) for role, at in used.items()},
+        [
+            Column(at + 1, table.title(at))
+            for at in sorted((titled | gathered.filled) - set(used.values()))
+        ],
+        sorted(passed_over, key=lambda each: each.line),
+        _shared_addresses(paying),
+    )
+
+
+def _aside(record: Record, reason: str) -> PassedOver:
+    return PassedOver(record.line, reason, " ".join(filter(None, record.cells))[:80])
+
+
+def _shared_addresses(paying: Iterable[tuple[Cells, bytes]]) -> list[SharedAddress]:
+    names_of: dict[bytes, dict[str, tuple[str, int]]] = {}
+    for cells, to in paying:
+        if name := cells.name.strip() or ("" if looks_like_address(cells.to) else cells.to):
+            spelling = " ".join(name.casefold().split())
+            names_of.setdefault(to, {}).setdefault(spelling, (name, cells.line))
+    return [
+        SharedAddress(
+            format_address(to),
+            [name for name, _ in names.values()],
+            [line for _, line in names.values()],
+        )
+        for to, names in names_of.items()
+        if len(names) > 1
+    ]

@@ -1,0 +1,155 @@
+"""Rows of a comma-separated file in which an unquoted comma may be part of a cell.
+
+A comma may lie inside a number where exactly two digits follow it, or three with or without a
+fraction. Beside the amount, that gives a row another reading in three ways:
+
+- `A,1,200.50` under `to,amount,note` may pay 1200.5, and not 1.
+- `A,Invoices 12,13,5000` under `to,memo,amount,note` may pay 5000, and not 13.
+- `A,1,200.50` under `to,note,amount` may pay 1200.5, and not 200.5.
+
+The neighbouring column rules a reading out if it is `id`, or if another row has a number there
+that can only be a cell of its own.
+"""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from wallet.payout.amounts import is_number, readings
+from wallet.payout.columns import Columns
+from wallet.payout.currencies import without_currency
+from wallet.tables.records import Record
+from wallet.tables.table import Table
+
+_TAIL = re.compile(r"[0-9]{2}|[0-9]{3}(\.[0-9]+)?")
+_LAST_NUMBER = re.compile(r"(?<![^\s#])[0-9][0-9.]*$")
+_MOST_PIECES = 9  # Of the largest amount, in groups of two.
+
+
+class Split(Struct, frozen=True, gc=False):
+    """A row's other reading."""
+
+    line: int
+    amount: str  # As the cells stand.
+    whole: str  # The text that may be one cell.
+    otherwise: tuple[str, ...]  # What the row would then pay.
+
+    def __str__(self) -> str:
+        return (
+            f"it pays {self.amount}, or {' or '.join(self.otherwise)} if {self.whole!r} is one cell"
+        )
+
+
+class Splits:
+    """Is shown every row of a table, and then tells which are in doubt."""
+
+    def __init__(self, table: Table, columns: Columns, mark: str | None) -> None:
+        """`mark` is the decimal mark, if the user has given it."""
+        self._at, self._mark = columns.amount, mark
+        self._is_comma_separated = table.separator == ","
+        narrowest = min((record.width for record in table.first_rows), default=0)
+        self._width = max(table.width, narrowest)
+        self._id_follows = columns.id == self._at + 1
+        self._looks_before = self._at - 1 not in (-1, columns.to, columns.id)
+        self._may_shift = self._looks_before and columns.to < self._at
+        # Where a cell may simply be one too many, even a single digit may be a tail.
+        is_uneven = narrowest != table.width or any(
+            record.width != narrowest for record in table.first_rows
+        )
+        self._is_loose = is_uneven or not table.title(self._at + 1)
+        self._overlong: list[Split] = []
+        self._after: list[Split] = []
+        self._before: list[Split] = []
+        self._own_numbers_after: set[int] = set()  # Lines. Two vouch for every row.
+        self._has_own_number_before = self._has_words_before = False
+
+    def observe(self, record: Record) -> None:
+        """Takes note of one row."""
+        if not self._is_comma_separated:
+            return
+        if record.width > self._width and (split := self.of_overlong(record)):
+            self._overlong.append(split)
+        elif not self._id_follows and len(self._own_numbers_after) < 2:
+            self._look_after(record)
+        if self._looks_before and not self._has_own_number_before:
+            self._look_before(record)
+
+    def of_overlong(self, record: Record) -> Split | None:
+        """The other reading of a row with more cells than it should have, if there is one."""
+        if not self._is_comma_separated:
+            return None
+        return self._joined(record, self._at) or self._shifted(record)
+
+    def in_doubt(self) -> Iterator[Split]:
+        """The readings that nothing in the file rules out."""
+        yield from self._overlong
+        yield from (each for each in self._after if not self._own_numbers_after - {each.line})
+        if not self._has_own_number_before:
+            # A column of nothing but numbers is taken for one, but no amount is written as 000.
+            yield from (
+                each for each in self._before if self._has_words_before or each.amount[0] == "0"
+            )
+
+    def _look_after(self, record: Record) -> None:
+        amount, after = record.cell(self._at), without_currency(record.cell(self._at + 1))
+        if not is_number(after):
+            return
+        is_tail = _TAIL.fullmatch(after) or (self._is_loose and len(after) == 1)
+        if is_tail and _is_one_number(record, amount, after):
+            split = self._joined(record, self._at)
+        elif self._is_end_of_a_list(record):
+            split = self._shifted(record)
+        else:
+            self._own_numbers_after.add(record.line)
+            split = self._shifted(record)
+        if split:
+            self._after.append(split)
+
+    def _look_before(self, record: Record) -> None:
+        before, amount = record.cell(self._at - 1), record.cell(self._at)
+        if not is_number(before):
+            self._has_words_before |= bool(before)
+        elif not (_TAIL.fullmatch(amount) and _is_one_number(record, before, amount)):
+            self._has_own_number_before = True
+        elif split := self._joined(record, self._at - 1):
+            self._before.append(split)
+
+    def _joined(self, record: Record, start: int) -> Split | None:
+        """The reading in which the longest number that begins at this cell is the amount."""
+        amount, pieces = record.cell(self._at), record.cells[start : start + _MOST_PIECES]
+        while len(pieces) > 1:
+            whole = without_currency(",".join(pieces))
+            found = readings(whole) if whole in record.text else {}
+            if self._mark == ".":
+                found.pop(",", None)
+            as_it_stands = readings(amount).values()
+            if otherwise := tuple(each for each in found.values() if each not in as_it_stands):
+                return Split(record.line, amount, whole, otherwise)
+            pieces.pop()
+        return None
+
+    def _shifted(self, record: Record) -> Split | None:
+        """The reading in which the amount's cell ends the one before, and the next is paid."""
+        before, amount, after = map(record.cell, range(self._at - 1, self._at + 2))
+        last = _LAST_NUMBER.search(before) if self._may_shift else None
+        if not last or not readings(after) or after == amount:
+            return None
+        is_tail = _TAIL.fullmatch(amount) and _is_one_number(record, last[0], amount)
+        if is_tail or self._is_end_of_a_list(record):
+            return Split(record.line, amount, f"{before[-40:]},{amount}", (after,))
+        return None
+
+    def _is_end_of_a_list(self, record: Record) -> bool:
+        """As in `Invoices 12,13`: words, and then numbers of one length."""
+        before, amount = record.cell(self._at - 1), record.cell(self._at)
+        last = _LAST_NUMBER.search(before) if self._may_shift and amount.isdigit() else None
+        if not last or not last.start() or len(last[0]) != len(amount):
+            return False
+        return f"{before},{amount}" in record.text or f"{before}, {amount}" in record.text
+
+
+def _is_one_number(record: Record, head: str, tail: str) -> bool:
+    """A quote or a space beside the comma shows that it parts two cells."""
+    whole = f"{head},{tail}"
+    return whole in record.text and bool(readings(whole))

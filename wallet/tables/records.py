@@ -1,0 +1,99 @@
+"""Splits the bytes of a delimited text file into records, one at a time."""
+
+import csv
+import io
+from collections.abc import Iterator
+from itertools import chain
+
+import chardet
+from msgspec import Struct
+
+from wallet.errors import BadInput
+
+MAX_COLUMNS = 2**20
+
+# Code pages cannot be told apart by a few letters, so any other must be named.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+
+
+class Record(Struct, frozen=True, gc=False):
+    """A row of the file that is not empty."""
+
+    line: int  # On which it begins.
+    cells: list[str]  # Without spaces around them, and without the empty ones at the end.
+    width: int  # How many cells were written, the empty ones included.
+    text: str  # As it was written, with its quotes.
+    # Each later line of a quoted cell, split as a row would be: a stray quote swallows rows.
+    inner_rows: tuple[list[str], ...] = ()
+
+    def cell(self, place: int | None) -> str:
+        """The cell at this place, counted from 0. Where there is none, it is empty."""
+        return self.cells[place] if place is not None and 0 <= place < len(self.cells) else ""
+
+
+class NotARecord(BadInput):
+    """The text cannot be split with this separator, though with another it might."""
+
+
+def encoding_of(data: bytes) -> str:
+    """The name of UTF-8, UTF-16, UTF-32 or Windows-1252, whichever fits."""
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+    return found["encoding"] or "utf-8"
+
+
+def records(data: bytes, encoding: str, separator: str) -> Iterator[Record]:
+    """Raises `NotARecord`, or `BadInput` with the code `not_text`, on reaching the fault."""
+    lines, number = _lines(data, encoding), 1
+    padding = separator + " \n"
+    for line in lines:
+        is_quoted = '"' in line
+        # Padding is cut off as text, since as cells it would take eight times the memory.
+        kept = line if is_quoted else line.rstrip(padding)
+        if len(kept) > MAX_COLUMNS and kept.count(separator) > MAX_COLUMNS:
+            raise NotARecord(f"line {number} has over {MAX_COLUMNS:,} columns")
+        if is_quoted:
+            record, length = _quoted_record(number, chain([line], lines), separator)
+        else:
+            cells = list(map(str.strip, kept.split(separator)))
+            record, length = Record(number, cells, line.count(separator) + 1, kept), 1
+        while record.cells and not record.cells[-1]:
+            record.cells.pop()
+        if record.cells:
+            yield record
+        number += length
+
+
+def _lines(data: bytes, encoding: str) -> Iterator[str]:
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), encoding)
+        yield text.readline().removeprefix("\ufeff")
+        yield from text
+    except (LookupError, ValueError):
+        raise BadInput(
+            f"it is not text in {encoding}. Save it as CSV UTF-8", code="not_text"
+        ) from None
+
+
+def _quoted_record(number: int, lines: Iterator[str], separator: str) -> tuple[Record, int]:
+    """The next record, and how many lines it took."""
+    taken = []
+
+    def taking() -> Iterator[str]:
+        for line in lines:
+            taken.append(line)
+            yield line
+        raise csv.Error  # The reader would close the quote itself, and say nothing.
+
+    try:
+        cells = next(csv.reader(taking(), delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        raise NotARecord(
+            f"line {number} opens a quote that is never closed, or has a huge cell"
+        ) from None
+    inner_rows = tuple(
+        [each.strip(' "') for each in line.split(separator)]
+        for cell in (cells if len(taken) > 1 else ())
+        for line in cell.split("\n")[1:]
+    )
+    stripped = list(map(str.strip, cells))
+    return Record(number, stripped, len(cells), "".join(taken), inner_rows), len(taken)
