@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 
 from chain.amounts import parse_coins
 from chain.encoding import Malformed
@@ -41,17 +42,7 @@ class AmountReader:
         self._decimals = decimals
         self._told = mark
         self._separator = separator
-        self._showing: Counter[str] = Counter()  # Amounts that fit this decimal mark alone.
-        self._multiplied: Counter[str] = Counter()  # Those that it makes 1,000 times as much.
-        self._shows_thousands = False
-        marked = Counter(text for text in texts if not mark and not text.isdigit())
-        for text, count in marked.items():
-            found = readings(text)
-            if len(found) == 1:
-                self._showing[shown := next(iter(found))] += count
-                self._shows_thousands |= _OTHER_MARK[shown] in text
-            elif len(set(found.values())) > 1:
-                self._multiplied["," if "." in text else "."] += count
+        self._texts = texts
 
     def units(self, text: str) -> int:
         """It may be zero. Raises `UnsettledMark`, or `Malformed` for what is no amount."""
@@ -70,14 +61,28 @@ class AmountReader:
         return parse_coins(found[mark], self._decimals)
 
     def _settle(self, text: str) -> str | None:
-        if len(self._showing) != 1:
-            return None
-        ((mark, showing),) = self._showing.items()
-        if mark in text or self._shows_thousands:
-            return mark
-        # To multiply by a thousand takes more than a cell that may be a slip of the hand.
+        mark, may_multiply = self._shown
+        return mark if mark and (mark in text or may_multiply) else None
+
+    @cached_property
+    def _shown(self) -> tuple[str | None, bool]:
+        """The one mark that the file shows, and whether surely enough to make 1.500 into 1500."""
+        showing: Counter[str] = Counter()  # Amounts that fit this decimal mark alone.
+        multiplied: Counter[str] = Counter()  # Those that it makes a thousand times as much.
+        shows_thousands = False
+        for text, count in Counter(self._texts).items():
+            found = readings(text)
+            if len(found) == 1:
+                showing[mark := next(iter(found))] += count
+                shows_thousands |= _OTHER_MARK[mark] in text
+            elif len(set(found.values())) > 1:
+                multiplied["," if "." in text else "."] += count
+        if len(showing) != 1:
+            return None, False
+        ((mark, count),) = showing.items()
+        # One cell may be a slip of the hand, and so may a few that go against the separator.
         enough = max if self._separator == _UNLIKELY_SEPARATOR[mark] else min
-        return mark if showing >= enough(2, self._multiplied[mark]) else None
+        return mark, shows_thousands or count >= enough(2, multiplied[mark])
 
 
 def readings(text: str) -> dict[str, str]:
@@ -96,4 +101,4 @@ def readings(text: str) -> dict[str, str]:
 
 def is_number(text: str) -> bool:
     """Whether it is a number of either sign, under either decimal mark."""
-    return bool(readings(text.removeprefix("-")))
+    return text[-1:].isdigit() and bool(readings(text.removeprefix("-")))

@@ -29,7 +29,7 @@ class Gathered(Struct, frozen=True):
 
     rows: list[Cells]
     asides: list[Record]  # Repeated headers and footnotes.
-    filled: set[int]  # The places of the columns that hold anything.
+    filled: set[int]  # The places of the columns that hold anything, if only a title.
     splits: list[Split]
     notes: list[str]
 
@@ -38,13 +38,15 @@ def gather(table: Table, columns: Columns, decimal_mark: str | None) -> Gathered
     """Raises `BadInput` if the table cannot be read to its end, or mixes currencies."""
     splits, currencies = Splits(table, columns, decimal_mark), Currencies(table, columns.unused)
     asides: list[Record] = []
-    rows, filled = [], set[int]()
+    rows, filled = [], {at for at, title in enumerate(table.titles) if title}
+    width, titled = table.width, [*table.titles, ""].index("")
     for record in table.rows(asides.append):
-        fault = _slip(record, table, columns, splits)
-        if not fault:
+        is_odd = record.inner_rows or len(record.cells) > width
+        if not (fault := _slip(record, table, columns, splits) if is_odd else None):
             splits.observe(record)
             currencies.check(record)
-        filled.update(compress(count(), record.cells))
+        if len(record.cells) > titled:
+            filled.update(compress(count(), record.cells))
         cell = record.cell
         name = " ".join(map(cell, columns.names)) if columns.names else ""
         paid = cell(columns.to), cell(columns.amount), cell(columns.memo), cell(columns.id)

@@ -100,13 +100,13 @@ class ColumnFinder:
 
     def is_header(self, cells: list[str]) -> bool:
         """Whether these cells hold a title for recipients and one for amounts."""
-        filled = list(filter(None, cells))
+        filled = list(filter(None, set(cells)))
         has_both = all(any(map(role.is_title, filled)) for role in (self._to, self._amount))
         return has_both and not self.is_row(filled)
 
     def is_row(self, cells: list[str]) -> bool:
         """Whether these cells hold a recipient and a number."""
-        filled = list(filter(None, cells))
+        filled = list(filter(None, set(cells)))
         return any(map(is_number, filled)) and any(map(self.is_recipient, filled))
 
     def is_recipient(self, cell: str) -> bool:
@@ -127,7 +127,9 @@ class ColumnFinder:
 
     def _check_no_address_is_overlooked(self, table: Table, to: int, unused: list[int]) -> None:
         """A name beside an address is likely its owner's, and not that of a key in this wallet."""
-        if all(looks_like_address(record.cell(to)) for record in table.first_rows):
+        cells = (record.cell(to) for record in table.first_rows)
+        has_names = any(self.is_recipient(cell) and not looks_like_address(cell) for cell in cells)
+        if _holds_addresses(table, to) and not has_names:
             return
         for at in unused:
             if _holds_addresses(table, at) and not _NO_RECIPIENT.fullmatch(_key(table, at)):

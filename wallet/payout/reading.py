@@ -58,7 +58,6 @@ def reading_of(
     roles = {"to": columns.to, "amount": columns.amount, "memo": columns.memo}
     roles["id"] = columns.id if has_ids else None
     used = {role: at for role, at in roles.items() if at is not None}
-    titled = {at for at, title in enumerate(table.titles) if title}
     passed_over = [
         *(_aside(record, "title") for record in table.above),
         *(
@@ -72,10 +71,7 @@ def reading_of(
         table.separator,
         table.header.line if table.header else None,
         {role: Column(at + 1, table.title(at)) for role, at in used.items()},
-        [
-            Column(at + 1, table.title(at))
-            for at in sorted((titled | gathered.filled) - set(used.values()))
-        ],
+        [Column(at + 1, table.title(at)) for at in sorted(gathered.filled - set(used.values()))],
         sorted(passed_over, key=lambda each: each.line),
         _shared_addresses(paying),
     )
@@ -86,11 +82,14 @@ def _aside(record: Record, reason: str) -> PassedOver:
 
 
 def _shared_addresses(paying: Iterable[tuple[Cells, bytes]]) -> list[SharedAddress]:
+    first_of: dict[bytes, Cells] = {}
     names_of: dict[bytes, dict[str, tuple[str, int]]] = {}
     for cells, to in paying:
-        if name := cells.name.strip() or ("" if looks_like_address(cells.to) else cells.to):
-            spelling = " ".join(name.casefold().split())
-            names_of.setdefault(to, {}).setdefault(spelling, (name, cells.line))
+        first = first_of.setdefault(to, cells)
+        for each in (first, cells) if (first.name, first.to) != (cells.name, cells.to) else ():
+            if name := each.name.strip() or ("" if looks_like_address(each.to) else each.to):
+                spelling = " ".join(name.casefold().split())
+                names_of.setdefault(to, {}).setdefault(spelling, (name, each.line))
     return [
         SharedAddress(
             format_address(to),

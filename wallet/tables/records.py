@@ -2,8 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Callable, Iterator
 
 import chardet
 from msgspec import Struct
@@ -26,6 +25,11 @@ class Record(Struct, frozen=True, gc=False):
     # Each later line of a quoted cell, split as a row would be: a stray quote swallows rows.
     inner_rows: tuple[list[str], ...] = ()
 
+    @property
+    def next_line(self) -> int:
+        """The line after its last."""
+        return self.line + len(self.inner_rows) + 1
+
     def cell(self, place: int | None) -> str:
         """The cell at this place, counted from 0. Where there is none, it is empty."""
         return self.cells[place] if place is not None and 0 <= place < len(self.cells) else ""
@@ -44,7 +48,7 @@ def encoding_of(data: bytes) -> str:
 def records(data: bytes, encoding: str, separator: str) -> Iterator[Record]:
     """Raises `NotARecord`, or `BadInput` with the code `not_text`, on reaching the fault."""
     lines, number = _lines(data, encoding), 1
-    padding = separator + " \n"
+    padding, quoted_record = separator + " \n", _quoted_reader(lines, separator)
     for line in lines:
         is_quoted = '"' in line
         # Padding is cut off as text, since as cells it would take eight times the memory.
@@ -52,15 +56,15 @@ def records(data: bytes, encoding: str, separator: str) -> Iterator[Record]:
         if len(kept) > MAX_COLUMNS and kept.count(separator) > MAX_COLUMNS:
             raise NotARecord(f"line {number} has over {MAX_COLUMNS:,} columns")
         if is_quoted:
-            record, length = _quoted_record(number, chain([line], lines), separator)
+            record = quoted_record(number, line)
         else:
             cells = list(map(str.strip, kept.split(separator)))
-            record, length = Record(number, cells, line.count(separator) + 1, kept), 1
+            record = Record(number, cells, line.count(separator) + 1, kept)
         while record.cells and not record.cells[-1]:
             record.cells.pop()
         if record.cells:
             yield record
-        number += length
+        number = record.next_line
 
 
 def _lines(data: bytes, encoding: str) -> Iterator[str]:
@@ -74,26 +78,34 @@ def _lines(data: bytes, encoding: str) -> Iterator[str]:
         ) from None
 
 
-def _quoted_record(number: int, lines: Iterator[str], separator: str) -> tuple[Record, int]:
-    """The next record, and how many lines it took."""
-    taken = []
+def _quoted_reader(lines: Iterator[str], separator: str) -> Callable[[int, str], Record]:
+    """Reads the record that begins with a given line, and takes the rest of it from `lines`."""
+    first: list[str] = []
+    taken: list[str] = []
 
-    def taking() -> Iterator[str]:
-        for line in lines:
+    def feed() -> Iterator[str]:
+        while line := first.pop() if first else next(lines, ""):
             taken.append(line)
             yield line
         raise csv.Error  # The reader would close the quote itself, and say nothing.
 
-    try:
-        cells = next(csv.reader(taking(), delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        raise NotARecord(
-            f"line {number} opens a quote that is never closed, or has a huge cell"
-        ) from None
-    inner_rows = tuple(
-        [each.strip(' "') for each in line.split(separator)]
-        for cell in (cells if len(taken) > 1 else ())
-        for line in cell.split("\n")[1:]
-    )
-    stripped = list(map(str.strip, cells))
-    return Record(number, stripped, len(cells), "".join(taken), inner_rows), len(taken)
+    reader = csv.reader(feed(), delimiter=separator, skipinitialspace=True)
+
+    def read(number: int, line: str) -> Record:
+        first.append(line)
+        taken.clear()
+        try:
+            cells = next(reader)
+        except csv.Error:
+            raise NotARecord(
+                f"line {number} opens a quote that is never closed, or has a huge cell"
+            ) from None
+        inner_rows = _inner_rows(cells, separator) if len(taken) > 1 else ()
+        return Record(number, list(map(str.strip, cells)), len(cells), "".join(taken), inner_rows)
+
+    return read
+
+
+def _inner_rows(cells: list[str], separator: str) -> tuple[list[str], ...]:
+    lines = (line for cell in cells for line in cell.split("\n")[1:])
+    return tuple([each.strip(' "') for each in line.split(separator)] for line in lines)

@@ -50,7 +50,7 @@ class Table:
         count = next_line = 0
         for at, record in enumerate(found, -len(self.above) - bool(self.header)):
             is_apart = record.line > next_line
-            next_line = record.line + len(record.inner_rows) + 1
+            next_line = record.next_line
             if at < 0:
                 continue
             if (count := count + 1) > MAX_ROWS:
