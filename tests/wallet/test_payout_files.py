@@ -132,6 +132,11 @@ def test_a_chain_with_no_decimals_does_not_take_thousands_for_a_fraction(read):
         (f"to,memo\n{A},x\n", "no column `amount`"),
         ("amount;memo\n1;x\n", "no column `to`"),
         (f"{A},x\n", "no header, and no column of amounts"),
+        (f"{A},1.2E+11\n", "no currency sign or exponent"),
+        (
+            f"name,to,amount\nAnn,{A},1\nTotal,,1\n",
+            "line 3: no recipient; if it is a row of totals",
+        ),
         ("", "no table"),
         (f"to,amount\n{A},0\n", "only amounts of zero"),
         (f"wer,wieviel\n{A},1\n", "Its header, on line 1, has `wer`, `wieviel`"),

@@ -60,6 +60,7 @@ class _Role:
     """How to know the column of recipients, or that of amounts."""
 
     noun: str
+    contents: str
     usual_titles: tuple[str, ...]
     plain_titles: re.Pattern[str]
     vague_titles: re.Pattern[str]
@@ -87,6 +88,7 @@ class ColumnFinder:
         self._recipient = recipient
         self._to = _Role(
             "recipient",
+            f"addresses, which begin with {PREFIX}1",
             ("to", "address", "recipient"),
             _RECIPIENT,
             _VAGUE_RECIPIENT,
@@ -95,7 +97,14 @@ class ColumnFinder:
             self._account,
         )
         self._amount = _Role(
-            "amount", ("amount",), _AMOUNT, _VAGUE_AMOUNT, amount_column, _is_sum, _values
+            "amount",
+            "numbers with no currency sign or exponent",
+            ("amount",),
+            _AMOUNT,
+            _VAGUE_AMOUNT,
+            amount_column,
+            _is_sum,
+            _values,
         )
 
     def is_header(self, cells: list[str]) -> bool:
@@ -195,7 +204,11 @@ def _check_they_agree(role: _Role, table: Table, places: list[int]) -> None:
 
 def _lack_of(role: _Role, table: Table, places: list[int]) -> str:
     if not table.header:
-        lack = f"column {quoted(role.named)}" if role.named else f"column of {role.noun}s"
+        lack = (
+            f"column {quoted(role.named)}"
+            if role.named
+            else f"column of {role.noun}s ({role.contents})"
+        )
         return f"it has no header, and no {lack}"
     listed = ", ".join(map(table.label, places[:_COLUMNS_LISTED]))
     more = ", ..." if len(places) > _COLUMNS_LISTED else ""

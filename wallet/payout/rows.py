@@ -162,7 +162,8 @@ class _RowChecker:
         try:
             to = self._recipient(cells.to)
         except Malformed as error:
-            faults.append(f"recipient {quoted(cells.to)}: {error}" if cells.to else "no recipient")
+            lack = "no recipient; if it is a row of totals, delete it"
+            faults.append(f"recipient {quoted(cells.to)}: {error}" if cells.to else lack)
         try:
             check_memo(cells.memo)
             identity = self._identity(cells) if self._has_ids else None
