@@ -79,7 +79,10 @@ class Splits:
         """The other reading of a row with more cells than it should have, if there is one."""
         if not self._is_comma_separated:
             return None
-        return self._joined(record, self._at) or self._shifted(record)
+        shifted = self._shifted(record)
+        if shifted and self._is_end_of_a_list(record):
+            return shifted
+        return self._joined(record, self._at) or shifted
 
     def in_doubt(self) -> Iterator[Split]:
         """The readings that nothing in the file rules out."""
@@ -97,20 +100,16 @@ class Splits:
             return
         is_tail = _TAIL.fullmatch(after) or (self._is_loose and len(after) == 1)
         if is_tail and _is_one_number(record, amount, after):
-            split = self._joined(record, self._at)
-        elif self._is_end_of_a_list(record):
-            split = self._shifted(record)
-        else:
+            self._after += filter(None, [self._joined(record, self._at)])
+        elif not self._is_end_of_a_list(record):
             self._own_numbers_after.add(record.line)
-            split = self._shifted(record)
-        if split:
-            self._after.append(split)
+        self._after += filter(None, [self._shifted(record)])
 
     def _look_before(self, record: Record) -> None:
         before, amount = record.cell(self._at - 1), record.cell(self._at)
         if not is_number(before):
             self._has_words_before |= bool(before)
-        elif not (_TAIL.fullmatch(amount) and _is_one_number(record, before, amount)):
+        elif not _may_end(record, before, amount):
             self._has_own_number_before = True
         elif split := self._joined(record, self._at - 1):
             self._before.append(split)
@@ -135,8 +134,7 @@ class Splits:
         last = _LAST_NUMBER.search(before) if self._may_shift else None
         if not last or not readings(after) or after == amount:
             return None
-        is_tail = _TAIL.fullmatch(amount) and _is_one_number(record, last[0], amount)
-        if is_tail or self._is_end_of_a_list(record):
+        if _may_end(record, last[0], amount) or self._is_end_of_a_list(record):
             return Split(record.line, amount, f"{before[-40:]},{amount}", (after,))
         return None
 
@@ -147,6 +145,13 @@ class Splits:
         if not last or not last.start() or len(last[0]) != len(amount):
             return False
         return f"{before},{amount}" in record.text or f"{before}, {amount}" in record.text
+
+
+def _may_end(record: Record, before: str, amount: str) -> bool:
+    """Whether the amount may be the cents or the last thousand of the number before it."""
+    # Most amounts have three digits, so here they are not also taken for three decimals.
+    could_be = len(amount) == 2 or "." in readings(f"{before},{amount}")
+    return bool(_TAIL.fullmatch(amount)) and could_be and _is_one_number(record, before, amount)
 
 
 def _is_one_number(record: Record, head: str, tail: str) -> bool:
