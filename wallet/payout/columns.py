@@ -156,11 +156,10 @@ def _place_of(role: _Role, table: Table, places: list[int]) -> int:
     elif table.header:
         groups = _titled(role, table, places)
     else:
-        groups = [[at for at in places if any(role.fits(row.cell(at)) for row in table.first_rows)]]
+        groups = [[at for at in places if _fits(role, table, at)]]
     candidates = [at for group in groups for at in group]
     if not candidates:
         raise role.refusal(_lack_of(role, table, places))
-    # A column is ruled out only if none of it fits, so a typing error never moves the choice.
     for group in groups if len(candidates) > 1 else ():
         if fitting := _fitting(role, table, group):
             _check_they_agree(role, table, fitting)
@@ -179,12 +178,12 @@ def _titled(role: _Role, table: Table, places: list[int]) -> list[list[int]]:
 
 def _fitting(role: _Role, table: Table, places: list[int]) -> list[int]:
     # `recipient` may hold people's names and `address` their streets, but `amount` means one thing.
-    unproved = {at for at in places if _key(table, at) != "amount"}
-    for record in table.rows():
-        unproved = {at for at in unproved if not role.fits(record.cell(at))}
-        if not unproved:
-            break
-    return [at for at in places if at not in unproved]
+    return [at for at in places if _key(table, at) == "amount" or _fits(role, table, at)]
+
+
+def _fits(role: _Role, table: Table, place: int) -> bool:
+    """A column is ruled out only if no first row fits, so a typing error never moves the choice."""
+    return any(role.fits(record.cell(place)) for record in table.first_rows)
 
 
 def _check_they_agree(role: _Role, table: Table, places: list[int]) -> None:
