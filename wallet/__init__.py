@@ -20,8 +20,8 @@ from wallet.errors import (
 
 if TYPE_CHECKING:
     from wallet.client import Client, Deposit
-    from wallet.lease import Lease
-    from wallet.receipts import Receipt, verify_receipt
+    from wallet.delivery.lease import Lease
+    from wallet.trust.receipts import Receipt, verify_receipt
     from wallet.wallet import Order, Wallet
 
 __all__ = [
@@ -50,11 +50,11 @@ __all__ = [
 _MODULES = {
     "Client": "client",
     "Deposit": "client",
-    "Lease": "lease",
+    "Lease": "delivery.lease",
     "Order": "wallet",
-    "Receipt": "receipts",
+    "Receipt": "trust.receipts",
     "Wallet": "wallet",
-    "verify_receipt": "receipts",
+    "verify_receipt": "trust.receipts",
 }
 
 if not TYPE_CHECKING:

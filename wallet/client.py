@@ -13,15 +13,15 @@ from chain import wire
 from chain.checkpoint import Checkpoint
 from chain.genesis import Genesis
 from chain.proofs import BadProof, ProvedBalance, check_balance, check_genesis
-from wallet.api import Api
 from wallet.coins import Coins, to_coins, to_units
 from wallet.dev import DevControls
 from wallet.errors import CheckFailed, LullError, NodeChanged, NotKnownYet, is_passing
-from wallet.keystore import Keystore
-from wallet.names import Names
-from wallet.patience import DEFAULT_TIMEOUT_SECONDS, Patience, Timing
-from wallet.pins import Pins
-from wallet.transport import Transport
+from wallet.keys.keystore import Keystore
+from wallet.keys.names import Names
+from wallet.remote.api import Api
+from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience, Timing
+from wallet.remote.transport import Transport
+from wallet.trust.pins import Pins
 
 DEFAULT_URL = f"http://{wire.DEFAULT_ADDRESS}"
 

@@ -4,7 +4,7 @@ from decimal import Decimal
 
 from chain.amounts import format_coins, parse_payable
 from wallet.errors import BadInput, checking
-from wallet.names import quoted
+from wallet.keys.names import quoted
 
 Coins = Decimal | int | str
 

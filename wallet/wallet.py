@@ -13,17 +13,17 @@ from chain.keys import PrivateKey
 from chain.transaction import Cancel, Fence, check_memo, check_text
 from wallet.client import Client
 from wallet.coins import Coins
-from wallet.courier import WINDOW, Courier
+from wallet.delivery.errand import Payment, payment_id
+from wallet.delivery.lease import Lease, ttl_ms_of
+from wallet.delivery.operations import perform
+from wallet.delivery.outbox import Journal, Outbox
+from wallet.delivery.report import report
+from wallet.delivery.sender import WINDOW, Courier
+from wallet.delivery.states import IN_DOUBT
+from wallet.delivery.verdict import judge
 from wallet.errors import BadInput, LullError, checking
-from wallet.lease import Lease, ttl_ms_of
-from wallet.operations import perform
-from wallet.outbox import Journal, Outbox
-from wallet.patience import DEFAULT_TIMEOUT_SECONDS, Patience
-from wallet.payment import Payment, payment_id
-from wallet.reasons import IN_DOUBT
-from wallet.receipts import Receipt
-from wallet.report import report
-from wallet.verdict import judge
+from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience
+from wallet.trust.receipts import Receipt
 
 
 class Order(Struct, frozen=True):

@@ -20,7 +20,7 @@ from node.admission.signatures import IDLE_SECONDS, usable_cores
 from tests.benchmarks.rig import SENDERS, create_ledger, recipient, running, sender
 from tests.support.signing import signed, transfer
 from tests.support.vectors import ROOT
-from wallet.keystore import Keystore
+from wallet.keys.keystore import Keystore
 
 PEER_HARNESS = ROOT.parent / "shared" / "peers" / "bench_peers.py"
 WARM_UP = 20

@@ -26,7 +26,7 @@ from node.config import Settings
 from node.store.chain_store import Store
 from node.store.directory import DataDirectory
 from tests.support.signing import COIN, FEE, key_of, signed
-from wallet.patience import Timing
+from wallet.remote.patience import Timing
 
 SENDERS = 200
 FUNDS = 1_000_000 * COIN

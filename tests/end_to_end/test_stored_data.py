@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from wallet import BadInput
-from wallet.outbox import Outbox
+from wallet.delivery.outbox import Outbox
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 

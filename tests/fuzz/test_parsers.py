@@ -22,8 +22,8 @@ from node.errors import NodeError, Refusal
 from tests.support.memory_chain import MemoryChain
 from tests.support.signing import ALICE, key_of, signed, stranger, transfer
 from wallet import BadInput
-from wallet.keystore import Keystore
-from wallet.names import Names
+from wallet.keys.keystore import Keystore
+from wallet.keys.names import Names
 from wallet.payout.rows import read_payout
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "1"

@@ -18,7 +18,8 @@ from node.audit.replay import verify_store
 from tests.simulation.oracle import Oracle
 from tests.simulation.world import Killed, World
 from tests.support.signing import address, key_of, signed, transfer
-from wallet import LullError, NotPaid, Wallet, review
+from wallet import LullError, NotPaid, Wallet
+from wallet.delivery import review
 from wallet.payout import run as payout_run
 from wallet.payout.plan import compare
 from wallet.payout.rows import read_payout

@@ -3,7 +3,7 @@ import pytest
 from chain import execution
 from node.store.chain_store import Store
 from tests.simulation.story import simulate
-from wallet import verdict
+from wallet.delivery import verdict
 
 
 @pytest.mark.parametrize("first", range(0, 60, 10))

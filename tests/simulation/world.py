@@ -19,8 +19,8 @@ from node.store.database import open_for_writing, save_copy
 from node.wiring import start_parts
 from tests.support.signing import key_of
 from wallet import Client, Unreachable
-from wallet.patience import Timing
-from wallet.transport import NoReply, Transport, request_timeout
+from wallet.remote.patience import Timing
+from wallet.remote.transport import NoReply, Transport, request_timeout
 
 START_SECONDS = 1_800_000_000
 HEARTBEAT_SECONDS = 600

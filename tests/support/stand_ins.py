@@ -1,8 +1,8 @@
 """Ways to come between a real wallet and a real node."""
 
 from wallet import Client, Wallet
-from wallet.patience import Timing
-from wallet.transport import Transport
+from wallet.remote.patience import Timing
+from wallet.remote.transport import Transport
 
 
 class Hurried(Timing):

@@ -1,8 +1,8 @@
 from msgspec.structs import replace
 
 from chain.transaction import Fence
-from wallet.outbox import Journal
-from wallet.payment import Attempt, Payment, Source
+from wallet.delivery.errand import Attempt, Payment, Source
+from wallet.delivery.outbox import Journal
 
 PAYMENT = Payment("id", "sender", "key", bytes(32), 1)
 

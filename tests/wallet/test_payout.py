@@ -10,11 +10,12 @@ from chain import execution
 from tests.support.live import live_node
 from tests.support.signing import stranger
 from tests.support.stand_ins import hurried_wallet
-from wallet import Client, review
+from wallet import Client
+from wallet.delivery import review
+from wallet.delivery.states import RETRY_LIMIT
 from wallet.payout.plan import compare
 from wallet.payout.rows import read_payout
 from wallet.payout.run import Run
-from wallet.reasons import RETRY_LIMIT
 
 A, B, C = map(stranger, range(3))
 PAY = "payout rows.csv --from alice --run wages --yes"

@@ -12,8 +12,8 @@ from chain.address import format_address, parse_address
 from chain.amounts import format_coins
 from tests.support.signing import stranger
 from wallet import BadInput
-from wallet.keystore import Keystore
-from wallet.names import Names
+from wallet.keys.keystore import Keystore
+from wallet.keys.names import Names
 from wallet.payout.rows import read_payout, run_name
 from wallet.tables import table
 

@@ -6,7 +6,7 @@ import pytest
 from chain.checkpoint import check_checkpoint
 from tests.support.signing import stranger
 from wallet import CheckFailed, Client, NotKnownYet, Wallet, verify_receipt
-from wallet.api import Api
+from wallet.remote.api import Api
 
 SEND = f"send 1 --from treasury --to {stranger(1)}"
 

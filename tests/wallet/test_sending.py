@@ -18,10 +18,10 @@ from wallet import (
     Order,
     Refused,
     Unreachable,
-    review,
 )
-from wallet.reasons import RETRY_LIMIT
-from wallet.transport import NoReply
+from wallet.delivery import review
+from wallet.delivery.states import RETRY_LIMIT
+from wallet.remote.transport import NoReply
 
 AFTER_ONE_PAYMENT = Decimal("999998.9999")
 

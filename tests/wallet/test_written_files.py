@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from wallet.api import Api
 from wallet.errors import Unreachable
 from wallet.files import write_whole
+from wallet.remote.api import Api
 
 
 def failing(code):

@@ -4,12 +4,12 @@ import click
 
 from chain import wire
 from chain.display import format_time
-from wallet import explain as explaining
+from wallet.books import explain as explaining
 from wallet.cli.output import facts
 from wallet.cli.session import Session, timeout_option, with_session
-from wallet.direct import failure_in_words
+from wallet.delivery.direct import failure_in_words
 from wallet.errors import CheckFailed, NotKnownYet
-from wallet.receipts import parse_hash
+from wallet.trust.receipts import parse_hash
 
 
 @click.command()

@@ -12,11 +12,11 @@ import click
 from chain import wire
 from chain.display import format_time
 from chain.encoding import MAX_UINT
+from wallet.books.statement import Line, statement
 from wallet.cli.output import columns
 from wallet.cli.session import PATH, Session, with_session, writing
 from wallet.errors import BadInput
-from wallet.spreadsheet import save_rows, text_cell, write_rows
-from wallet.statement import Line, statement
+from wallet.tables.spreadsheet import save_rows, text_cell, write_rows
 
 DEFAULT_LIMIT = 50
 

@@ -9,7 +9,7 @@ from wallet.cli.output import abandon_output, columns, say
 from wallet.cli.phrase_prompt import ask_phrase
 from wallet.cli.session import MAX_SECRET_BYTES, PATH, Session, read_secret, with_session
 from wallet.errors import BadInput, LullError
-from wallet.phrases import key_seed_of, new_phrase
+from wallet.keys.phrases import key_seed_of, new_phrase
 
 _WARNING = (
     "Write the phrase down now and keep it secret. It is not stored and is never shown again. "

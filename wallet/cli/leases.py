@@ -9,10 +9,10 @@ from chain.outcome import Outcome, in_plain_words
 from chain.transaction import Release, Renew, check_text
 from wallet.cli.output import facts
 from wallet.cli.session import Seconds, Session, sender_option, timeout_option, with_session
+from wallet.delivery.lease import describe, ttl_ms_of
+from wallet.delivery.operations import perform
 from wallet.errors import OperationFailed, checking
-from wallet.lease import describe, ttl_ms_of
-from wallet.operations import perform
-from wallet.receipts import parse_hash
+from wallet.trust.receipts import parse_hash
 
 _ttl_option = click.option("--ttl", type=Seconds(), default=30, show_default=True)
 _id_option = click.option("--lease-id", metavar="HEX", required=True, help="From `lease acquire`.")

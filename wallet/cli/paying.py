@@ -6,16 +6,16 @@ import click
 import msgspec
 
 from chain.transaction import sign_transaction
-from wallet import review
 from wallet.cli.orders import order_options, with_order
 from wallet.cli.output import facts
 from wallet.cli.session import Session, sender_option, timeout_option, with_session
 from wallet.cli.signing import submit_and_show
+from wallet.delivery import review
+from wallet.delivery.errand import Payment
+from wallet.delivery.operations import ATTEMPT_LIFETIME_MS
+from wallet.delivery.report import not_known_yet, report
 from wallet.errors import LullError
-from wallet.operations import ATTEMPT_LIFETIME_MS
-from wallet.patience import Patience
-from wallet.payment import Payment
-from wallet.report import not_known_yet, report
+from wallet.remote.patience import Patience
 from wallet.wallet import Order, Wallet, prepare
 
 

@@ -25,7 +25,7 @@ from wallet.errors import BadInput, LullError, NotKnownYet
 from wallet.payout.plan import compare
 from wallet.payout.rows import PayoutFile, read_payout, run_name
 from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, Run, results_so_far
-from wallet.spreadsheet import save_rows
+from wallet.tables.spreadsheet import save_rows
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 progress_timeout_option = timeout_option(

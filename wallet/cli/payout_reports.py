@@ -13,7 +13,7 @@ from wallet.errors import BadInput, CheckFailed, FencedOut, LeaseHeld, LullError
 from wallet.payout.plan import Plan
 from wallet.payout.rows import PayoutFile, lease_resource
 from wallet.payout.run import RowResult, Run
-from wallet.spreadsheet import text_cell
+from wallet.tables.spreadsheet import text_cell
 
 RESULTS_HEADER = ("line", "id", "to", "amount", "memo", "result", "reason", "hash", "height", "key")
 

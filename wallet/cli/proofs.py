@@ -13,7 +13,7 @@ from chain.proofs import MAX_PROOF_BYTES
 from wallet.cli.output import facts
 from wallet.cli.session import PATH, Session, read_file, save_file, timeout_option, with_session
 from wallet.errors import CheckFailed
-from wallet.receipts import open_receipt, parse_hash
+from wallet.trust.receipts import open_receipt, parse_hash
 
 
 @click.command()

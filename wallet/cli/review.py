@@ -8,15 +8,15 @@ import click
 from msgspec.structs import replace
 
 from chain.display import counted, format_time
-from wallet import review as queue
 from wallet.cli.output import columns, facts, say
 from wallet.cli.paying import deliver_and_show
 from wallet.cli.payout import pay_file, progress_timeout_option, yes_option
 from wallet.cli.payout_reading import advising_on_options
 from wallet.cli.session import Session, timeout_option, with_session
+from wallet.delivery import review as queue
+from wallet.delivery.errand import Payment
+from wallet.delivery.outbox import Outbox, all_outboxes
 from wallet.errors import BadInput, Unreachable
-from wallet.outbox import Outbox, all_outboxes
-from wallet.payment import Payment
 from wallet.payout.rows import read_payout, run_name
 
 

@@ -17,7 +17,7 @@ from wallet.cli.output import say, say_json, whatever_becomes_of_the_output
 from wallet.client import DEFAULT_URL, Client
 from wallet.errors import BadInput, Unreachable
 from wallet.files import write_whole
-from wallet.patience import DEFAULT_TIMEOUT_SECONDS
+from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS
 
 if TYPE_CHECKING:
     from wallet.wallet import Wallet

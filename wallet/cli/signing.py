@@ -31,12 +31,12 @@ from wallet.cli.session import (
     with_session,
 )
 from wallet.coins import to_units
-from wallet.direct import submit_once
+from wallet.delivery.direct import submit_once
+from wallet.delivery.outbox import note_signed
 from wallet.errors import BadInput, NotKnownYet, checking
-from wallet.names import Names
-from wallet.outbox import note_signed
-from wallet.patience import Patience
-from wallet.receipts import parse_hash
+from wallet.keys.names import Names
+from wallet.remote.patience import Patience
+from wallet.trust.receipts import parse_hash
 from wallet.wallet import Order
 
 DAY_SECONDS = 86_400

@@ -11,7 +11,7 @@ from msgspec import Struct
 from chain.address import PREFIX, looks_like_address
 from chain.encoding import Malformed
 from wallet.errors import BadInput
-from wallet.names import quoted
+from wallet.keys.names import quoted
 from wallet.payout.amounts import is_number, readings
 from wallet.payout.currencies import without_currency
 from wallet.tables.table import Table

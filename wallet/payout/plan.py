@@ -8,11 +8,11 @@ from chain import wire
 from chain.address import format_address
 from chain.display import counted
 from wallet.client import Client
+from wallet.delivery.errand import Payment
+from wallet.delivery.outbox import Outbox
 from wallet.errors import BadInput
-from wallet.outbox import Outbox
-from wallet.patience import Patience
-from wallet.payment import Payment
 from wallet.payout.rows import PayoutFile, Row, lease_resource
+from wallet.remote.patience import Patience
 
 
 class Plan(Struct):

@@ -14,7 +14,7 @@ from chain.display import counted
 from chain.encoding import Malformed, encode
 from chain.transaction import check_memo, check_text
 from wallet.errors import BadInput
-from wallet.names import Names, quoted
+from wallet.keys.names import Names, quoted
 from wallet.payout.amounts import AmountReader, UnsettledMark
 from wallet.payout.cells import Cells, Gathered, gather
 from wallet.payout.columns import ColumnFinder, Columns

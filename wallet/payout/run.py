@@ -7,13 +7,13 @@ from functools import partial
 
 from chain import wire
 from chain.outcome import Outcome
-from wallet.courier import WINDOW, Courier
+from wallet.delivery.errand import Payment, Source, payment_id
+from wallet.delivery.lease import Lease
+from wallet.delivery.sender import WINDOW, Courier
+from wallet.delivery.states import RETRY_LIMIT
 from wallet.errors import FencedOut, LeaseLapsed, LullError, NotKnownYet, OperationFailed
-from wallet.lease import Lease
-from wallet.payment import Payment, Source, payment_id
 from wallet.payout.plan import Plan, compare
 from wallet.payout.rows import PayoutFile, Row, lease_resource
-from wallet.reasons import RETRY_LIMIT
 from wallet.wallet import Wallet
 
 LEASE_TTL_MS = 8000  # The longest that a dead runner delays the next.

@@ -15,8 +15,8 @@ import msgspec
 from msgspec import Struct
 
 from chain.transaction import Transaction
+from wallet.delivery.errand import Payment, payment_of
 from wallet.files import append, decode_versioned, make_directory, sync_directory
-from wallet.payment import Payment, payment_of
 
 FORMAT_VERSION = 1
 

@@ -9,7 +9,7 @@ import msgspec
 from chain import wire
 from chain.encoding import encode
 from wallet.errors import Refused, Unreachable
-from wallet.transport import NoReply, Transport
+from wallet.remote.transport import NoReply, Transport
 
 KEYS_PER_REQUEST = 30  # What fits in a request line, at 128 escaped bytes each.
 

@@ -11,14 +11,14 @@ from chain.display import format_time
 from chain.outcome import Outcome, in_plain_words
 from chain.transaction import Transaction, Transfer
 from wallet.client import Client
-from wallet.courier import hear
+from wallet.delivery.errand import Payment, by_sender, payment_of
+from wallet.delivery.outbox import Outbox
+from wallet.delivery.sender import hear
+from wallet.delivery.states import NO_ROOM, REFUSED_FOR_GOOD
+from wallet.delivery.verdict import judge
 from wallet.errors import LullError
-from wallet.outbox import Outbox
-from wallet.patience import Patience
-from wallet.payment import Payment, by_sender, payment_of
-from wallet.reasons import NO_ROOM, REFUSED_FOR_GOOD
-from wallet.transport import NoReply
-from wallet.verdict import judge
+from wallet.remote.patience import Patience
+from wallet.remote.transport import NoReply
 
 
 class Told(Struct, frozen=True):

@@ -9,7 +9,7 @@ from chain.address import format_address, looks_like_address, parse_address
 from chain.encoding import Malformed
 from chain.keys import PrivateKey, is_weak_point
 from wallet.errors import BadInput, checking
-from wallet.keystore import Keystore
+from wallet.keys.keystore import Keystore
 
 
 class Names:

@@ -11,9 +11,9 @@ from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from chain.transaction import MAX_TTL_MS, Acquire, Fence, Release, Renew
 from wallet.client import Client
+from wallet.delivery.operations import perform
 from wallet.errors import BadInput, FencedOut, LeaseHeld, LeaseLapsed, LullError, checking
-from wallet.operations import perform
-from wallet.patience import DEFAULT_TIMEOUT_SECONDS, Patience
+from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience
 
 POLL_SECONDS = 0.2
 

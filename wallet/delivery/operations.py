@@ -9,10 +9,10 @@ from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from chain.transaction import KINDS, Body, sign_transaction
 from wallet.client import Client
+from wallet.delivery.states import IN_DOUBT, NONCE_RACE, REFUSED_FOR_GOOD, TEMPORARY, reason_of
 from wallet.errors import LullError, NotKnownYet, OperationFailed, Unreachable, is_passing
-from wallet.patience import Patience
-from wallet.reasons import IN_DOUBT, NONCE_RACE, REFUSED_FOR_GOOD, TEMPORARY, reason_of
-from wallet.transport import NoReply
+from wallet.remote.patience import Patience
+from wallet.remote.transport import NoReply
 
 ATTEMPT_LIFETIME_MS = 10 * 60 * 1000
 

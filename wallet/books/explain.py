@@ -5,7 +5,7 @@ from msgspec import Struct
 from chain import wire
 from chain.display import format_time
 from chain.outcome import KEY_TAKEN, Outcome, in_plain_words
-from wallet.api import Api
+from wallet.remote.api import Api
 
 _TOP_UP = "Top up the sender, then send it again."
 _NEXT_CHECK: dict[str, str] = {

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from chain.address import format_address, parse_address
 from chain.transaction import check_text
 from wallet.client import Client
+from wallet.delivery.errand import Payment, by_sender, payment_id
+from wallet.delivery.outbox import Outbox
+from wallet.delivery.states import what_would_help
+from wallet.delivery.verdict import ask_ledger, judge
 from wallet.errors import BadInput, NotKnownYet, checking
-from wallet.outbox import Outbox
-from wallet.payment import Payment, by_sender, payment_id
-from wallet.reasons import what_would_help
-from wallet.verdict import ask_ledger, judge
 
 
 class Item(Struct, frozen=True):

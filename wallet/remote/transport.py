@@ -10,7 +10,7 @@ from urllib3 import exceptions
 
 from chain import wire
 from wallet.errors import BadInput, LullError, NotKnownYet, Refused, Unreachable
-from wallet.patience import seconds_left
+from wallet.remote.patience import seconds_left
 
 SHORTEST_REQUEST_SECONDS = 2.0
 LONGEST_REQUEST_SECONDS = 30.0

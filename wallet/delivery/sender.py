@@ -7,13 +7,11 @@ from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from chain.transaction import Transfer, sign_transaction
 from wallet.client import Client
-from wallet.errors import LullError, Unreachable, is_passing
-from wallet.lease import Lease
-from wallet.operations import ATTEMPT_LIFETIME_MS
-from wallet.outbox import Journal
-from wallet.patience import Patience
-from wallet.payment import Payment
-from wallet.reasons import (
+from wallet.delivery.errand import Payment
+from wallet.delivery.lease import Lease
+from wallet.delivery.operations import ATTEMPT_LIFETIME_MS
+from wallet.delivery.outbox import Journal
+from wallet.delivery.states import (
     ACCEPTED,
     IN_DOUBT,
     NO_ROOM,
@@ -23,8 +21,10 @@ from wallet.reasons import (
     TEMPORARY,
     reason_of,
 )
-from wallet.transport import NoReply
-from wallet.verdict import acknowledge, ask_ledger
+from wallet.delivery.verdict import acknowledge, ask_ledger
+from wallet.errors import LullError, Unreachable, is_passing
+from wallet.remote.patience import Patience
+from wallet.remote.transport import NoReply
 
 WINDOW = wire.MAX_BATCH_TRANSACTIONS
 

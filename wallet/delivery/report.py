@@ -6,10 +6,10 @@ from chain.address import format_address
 from chain.outcome import Outcome, in_plain_words
 from chain.transaction import Transfer
 from wallet.client import DEFAULT_URL, Client
+from wallet.delivery.errand import Payment
+from wallet.delivery.states import ACCEPTED
 from wallet.errors import LullError, NotKnownYet, NotPaid, Unreachable
-from wallet.payment import Payment
-from wallet.reasons import ACCEPTED
-from wallet.receipts import Receipt
+from wallet.trust.receipts import Receipt
 
 _TRANSPORT_WORDS = {
     "": "Its time ran out before it was sent.",

@@ -8,9 +8,9 @@ from chain.address import format_address
 from chain.outcome import Outcome
 from chain.transaction import Transfer, parse_transaction
 from wallet.client import Client
+from wallet.delivery.errand import Attempt, Payment
+from wallet.delivery.outbox import Outbox
 from wallet.errors import CheckFailed
-from wallet.outbox import Outbox
-from wallet.payment import Attempt, Payment
 
 
 def judge(client: Client, payments: Sequence[Payment]) -> None:

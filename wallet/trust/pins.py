@@ -17,9 +17,9 @@ from chain.checkpoint import Checkpoint, check_checkpoint
 from chain.genesis import Genesis
 from chain.merkle import is_consistent, is_included, leaf_hash
 from chain.proofs import BadProof, ProvedTransaction, check_receipt
-from wallet.api import Api
 from wallet.errors import BadInput, CheckFailed, NodeChanged, Refused
 from wallet.files import decode_versioned, write_whole
+from wallet.remote.api import Api
 
 FORMAT_VERSION = 1
 

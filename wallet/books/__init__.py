@@ -1,0 +1,1 @@
+"""What the chain shows of the past: deposits, statements and explanations."""

@@ -1,0 +1,1 @@
+"""Gets a payment made exactly once: its states, its sender, its record and its review."""

@@ -1,0 +1,1 @@
+"""Takes no word of a node on trust: pins, proofs and receipts."""
