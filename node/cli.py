@@ -17,13 +17,15 @@ from chain import wire
 from chain.display import counted, printable
 from chain.finality import final_height
 from chain.tip import BadBlock
+from node.audit import maintenance
 from node.audit.export import read_export, save_export, write_export
-from node.audit.replay import rebuild_store, transcript_of, verify_store, verify_transcript
+from node.audit.replay import transcript_of, verify_transcript
 from node.config import read_config
 from node.console import announce, progress_shown
 from node.errors import BadInput, NodeError
 from node.lifecycle import create_chain, open_node, run_until_signalled
 from node.log import start_logging
+from node.store.damage import explained
 from node.store.directory import DataDirectory, default_path
 from node.store.queries import quarantined
 
@@ -39,11 +41,10 @@ def main() -> None:
     except Exception as error:
         while isinstance(error, ExceptionGroup):
             error = error.exceptions[0]
-        if isinstance(error, apsw.Error):
+        if isinstance(error := explained(error), apsw.Error):
             error = NodeError(
                 f"Stopped, because the store failed: {error}. Nothing was acknowledged that is "
-                "not stored. Make room on the disk or mend it, then try again. If the file is "
-                "damaged, see `lull-node verify` and `lull-node rebuild`."
+                "not stored. Make room on the disk or mend it, then try again."
             )
         if not isinstance(error, NodeError | BadBlock | OSError):
             raise
@@ -88,7 +89,7 @@ def init(config_file: Path, treasury: str | None, data: Path | None) -> None:
 @click.option("--dev", is_flag=True, help="Run a dev chain, made on first use and then kept.")
 @click.option("--reset", is_flag=True, help="With --dev: begin again from nothing.")
 @click.option("--listen", metavar="HOST:PORT", help="Port 0 picks a free one.")
-@click.option("--promote", is_flag=True, help="Make a backup the live chain.")
+@click.option("--promote", is_flag=True, help="Run a backup, or a store that lost blocks.")
 @click.option("--stop-with-stdin", is_flag=True, help="Stop when standard input is closed.")
 def start(
     data: Path | None,
@@ -131,13 +132,11 @@ def verify(directory: DataDirectory, path: Path | None, chain_id: str | None) ->
                 trio.run(verify_transcript, transcript, progress)
                 genesis, height = transcript.genesis, transcript.tip_height
         else:
-            with DataDirectory(path).reading() as store:
-                trio.run(verify_store, store, progress)
-                try:
-                    DataDirectory(path).validator_key(store.genesis)
-                except (NodeError, OSError):
-                    click.echo("Warning: it lacks its validator's key, so it cannot run.", err=True)
-                genesis, height = store.genesis, store.tip_height()
+            genesis, height = trio.run(maintenance.verify_directory, DataDirectory(path), progress)
+            try:
+                DataDirectory(path).validator_key(genesis)
+            except (NodeError, OSError):
+                click.echo("Warning: it lacks its validator's key, so it cannot run.", err=True)
     found = genesis.chain_id.hex()
     if chain_id is not None and chain_id.strip().lower() != found:
         raise NodeError(f"This is another chain: its id is {found}.")
@@ -165,7 +164,7 @@ def export(directory: DataDirectory, out: Path | None) -> None:
     """Write the blocks for an auditor, with no private key."""
     if out.exists() if out else sys.stdout.isatty():
         raise BadInput("An export is binary and never overwrites. Name a new file with --out.")
-    with directory.reading() as store:
+    with directory.reading_all_that_was_synced() as store:
         transcript = transcript_of(store)
         if out:
             save_export(transcript, out)
@@ -178,8 +177,9 @@ def export(directory: DataDirectory, out: Path | None) -> None:
 @_with_directory
 def rebuild(directory: DataDirectory) -> None:
     """Make every derived table again from the blocks. Stop the node first."""
-    with directory.locked(), directory.writing() as store, progress_shown("Rebuilding") as progress:
-        trio.run(rebuild_store, store, progress)
+    with directory.locked(), progress_shown("Rebuilding") as progress:
+        trio.run(maintenance.rebuild, directory, progress)
+    with directory.reading_all_that_was_synced() as store:
         height = store.tip_height()
     click.echo(f"Rebuilt the tables from genesis to height {height}.")
 

@@ -1,10 +1,5 @@
 """What the node tells an operator, and what it tells a client."""
 
-import logging
-
-import apsw
-
-from chain.display import printable
 from chain.wire import Receipt
 
 STATUS_BY_CODE = {
@@ -57,13 +52,3 @@ class Refusal(Exception):
 
 class HangUp(Exception):
     """Close the client's connection without another word."""
-
-
-STORE_FAILURES = (apsw.Error, OSError, NodeError)
-STORE_FAILED = "The node's store failed. Its log says why."
-
-
-def store_failed(error: Exception) -> Refusal:
-    """The cause goes to the operator's log, and not to the client."""
-    logging.getLogger(__name__).error("The store failed a request: %s", printable(str(error)))
-    return Refusal("storage_failed", STORE_FAILED)

@@ -15,8 +15,10 @@ from msgspec.structs import replace
 
 from chain.genesis import Genesis
 from chain.keys import PrivateKey
+from node.audit.maintenance import rebuild
 from node.config import DEV_CONFIG, Config, Settings, plan_genesis, read_settings
 from node.consensus.clock import Clock
+from node.console import progress_shown
 from node.dev.snapshots import Snapshots
 from node.errors import BadInput, NodeError
 from node.http.app import Application
@@ -26,6 +28,7 @@ from node.http.server import Server
 from node.store.chain_store import Store
 from node.store.directory import DataDirectory
 from node.store.ledger import Ledger
+from node.store.schema import FORMAT_VERSION
 from node.wiring import Parts, start_parts
 
 
@@ -50,7 +53,12 @@ def create_chain(directory: DataDirectory, config: Config, treasury: str | None 
 
 @contextmanager
 def open_node(
-    directory: DataDirectory, *, listen: str | None, dev: bool, reset: bool, promote: bool
+    directory: DataDirectory,
+    *,
+    listen: str | None,
+    dev: bool,
+    reset: bool,
+    promote: bool,
 ) -> Iterator[Opened]:
     """Every refusal comes before the first change."""
     with ExitStack() as stack:
@@ -60,15 +68,19 @@ def open_node(
             stack.enter_context(endpoint.socket)
             create_chain(directory, DEV_CONFIG)
         stack.enter_context(directory.locked())
-        with directory.reading() as store:
+        with directory.reading() if promote else directory.reading_all_that_was_synced() as store:
             _check_may_start(directory, store.genesis, dev, promote)
-            key = directory.validator_key(store.genesis)
+            key, is_old = directory.validator_key(store.genesis), store.version < FORMAT_VERSION
         settings = read_settings(directory.settings_file)
         if not endpoint:
             endpoint = open_endpoint(settings, listen)
             stack.enter_context(endpoint.socket)
         if reset:
             _start_afresh(directory)
+        elif is_old:
+            with progress_shown(f"Migrating to format {FORMAT_VERSION}") as progress:
+                trio.run(rebuild, directory, progress)
+        directory.replace_snapshots()
         store = stack.enter_context(directory.writing())
         if promote:
             Ledger(store)  # A backup that cannot run stays a backup.
@@ -122,7 +134,7 @@ def _check_may_start(directory: DataDirectory, genesis: Genesis, dev: bool, prom
             f"{directory.path} holds the real chain {genesis.name}, which --dev never touches. "
             "Start it without --dev, or choose another --data."
         )
-    if directory.backup_mark.exists() and not promote:
+    if directory.backup_label.exists() and not promote:
         raise NodeError(
             f"{directory.path} is a backup, and running a copy forks the chain. A restore loses "
             "all that came after the backup: later payments are gone, their effect keys can pay "
@@ -134,8 +146,11 @@ def _check_may_start(directory: DataDirectory, genesis: Genesis, dev: bool, prom
 def _start_afresh(directory: DataDirectory) -> None:
     """The same settings and balances, under a new chain id."""
     Snapshots(directory.snapshots).clear()
-    with directory.writing() as store:
-        store.start_over(replace(store.genesis, time_ms=_now_ms()))
+    with directory.reading() as store:
+        genesis, openings = replace(store.genesis, time_ms=_now_ms()), store.openings()
+    with closing(Store.at_genesis(genesis, openings)) as fresh:
+        directory.prepare_replacement(fresh, directory.database)
+    directory.replace_store()
 
 
 def _tune_process() -> None:

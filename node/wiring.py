@@ -61,6 +61,7 @@ def start_parts(
     consensus = Consensus(pool, ledger, proposer, tracker, heartbeat, wakeup, waiters, report)
     dev = DevChain(consensus, door, clock, Snapshots(snapshots)) if store.genesis.dev else None
 
+    nursery.start_soon(ledger.run)
     nursery.start_soon(door.run)
     nursery.start_soon(reporter.run)
     nursery.start_soon(heartbeat.run)

@@ -10,7 +10,8 @@ from chain.transaction import MAX_TRANSACTION_BYTES, Transaction, parse_transact
 from chain.wire import MAX_BATCH_TRANSACTIONS
 from node.admission.mempool import CAPACITY, Mempool
 from node.admission.signatures import INLINE_LIMIT, Check, SignatureChecker, checks_of, verdicts_of
-from node.errors import STORE_FAILED, STORE_FAILURES, Refusal, store_failed
+from node.errors import Refusal
+from node.store.damage import STORE_FAILED, STORE_FAILURES, store_failed
 from node.tracking.submission import Submission
 from node.tracking.tracker import Tracker
 

@@ -20,7 +20,7 @@ from chain.outcome import FREE_FAILURES
 from chain.proofs import BALANCE_LABEL, FORMAT_VERSION, RECEIPT_LABEL, BalanceProof, ReceiptProof
 from chain.state import Account, LeaseRecord
 from node.errors import Refusal
-from node.store.chain_store import Damaged
+from node.store.damage import Damaged
 from node.store.ledger import Ledger
 from node.tracking.submission import Submission
 

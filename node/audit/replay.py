@@ -10,7 +10,8 @@ from chain.genesis import Genesis
 from chain.tip import BadBlock, Round, Tip
 from node.audit.read_ahead import for_each_checked
 from node.store import inspection
-from node.store.chain_store import RESTORE, Damaged, Store
+from node.store.chain_store import Store
+from node.store.damage import RESTORE, Damaged
 
 Progress = Callable[[int, int], None]
 
@@ -36,19 +37,6 @@ async def verify_transcript(transcript: Transcript, progress: Progress) -> None:
         pass
 
 
-async def verify_store(store: Store, progress: Progress) -> None:
-    """Raises `Damaged` at the first block or derived row that is wrong."""
-    async with _replayed_store(store, progress) as scratch:
-        inspection.check_same(store, scratch)
-
-
-async def rebuild_store(store: Store, progress: Progress) -> None:
-    """The store is replaced in one step at the very end, so a failure leaves it as it was."""
-    async with _replayed_store(store, progress) as scratch:
-        scratch.copy_notes_from(store)
-        store.replace_with(scratch.db)
-
-
 @asynccontextmanager
 async def _replayed(transcript: Transcript, progress: Progress) -> AsyncIterator[Store]:
     def replay(block: Block, verdicts: bytes) -> None:
@@ -70,10 +58,11 @@ async def _replayed(transcript: Transcript, progress: Progress) -> AsyncIterator
 
 
 @asynccontextmanager
-async def _replayed_store(store: Store, progress: Progress) -> AsyncIterator[Store]:
+async def replayed_store(store: Store, progress: Progress) -> AsyncIterator[Store]:
+    """The store as its blocks make it, in today's format. Raises `Damaged` if they are bad."""
     async with AsyncExitStack() as stack:
         try:
-            inspection.check_no_block_is_missing(store)
+            inspection.check_top_is_not_cut(store)
             scratch = await stack.enter_async_context(_replayed(transcript_of(store), progress))
         except BadBlock as error:
             raise Damaged(f"at {error}", RESTORE) from None

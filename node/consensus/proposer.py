@@ -10,7 +10,7 @@ from chain.keys import PrivateKey
 from chain.outcome import FREE_FAILURES
 from chain.tip import Tip
 from node.consensus.clock import Clock
-from node.errors import STORE_FAILURES
+from node.store.damage import STORE_FAILURES
 from node.tracking.proposal import Drop, Proposal
 from node.tracking.submission import Submission
 

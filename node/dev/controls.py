@@ -98,7 +98,7 @@ class DevChain:
     def reset(self) -> None:
         """Back to genesis, with no pause, fault or snapshot left over."""
         self._snapshots.clear()
-        self._ledger.store.start_over(self._ledger.genesis)
+        self._ledger.store.start_over()
         self._start_over(offset_ms=0, pool=[])
         self.door.left.clear()
         self.resume()

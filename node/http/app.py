@@ -10,7 +10,7 @@ import msgspec
 import trio
 
 from chain.encoding import Malformed
-from node.errors import STORE_FAILURES, Refusal, store_failed
+from node.errors import Refusal
 from node.explorer import pages
 from node.http import limits, openapi
 from node.http.guard import Guard
@@ -19,6 +19,7 @@ from node.http.messages import Request, Response
 from node.http.routes import accounts, blocks, dev, events, proofs, transactions
 from node.http.routing import Call, Route
 from node.http.views import refusal_response, respond
+from node.store.damage import STORE_FAILURES, store_failed
 from node.wiring import Parts
 
 # Waits for more of a request, and adds it to its body. Raises `HangUp` if the client has left.

@@ -1,6 +1,6 @@
 """Reads and writes blocks and final state."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import chain, islice
 from typing import Self
@@ -17,15 +17,9 @@ from chain.outcome import FREE_FAILURES, Outcome
 from chain.state import Account, LeaseRecord
 from chain.tip import Round
 from chain.transaction import Acquire, Cancel, Transaction, Transfer, parse_transaction
-from node.errors import NodeError
-from node.store.database import (
-    BLOCK_INDEX,
-    POSITIONS_PER_BLOCK,
-    UNREADABLE,
-    copy_pages,
-    hash_prefix,
-    open_scratch,
-)
+from node.store.damage import Damaged
+from node.store.database import UNREADABLE, copy_pages, fold_log, open_scratch, version_of
+from node.store.schema import BLOCK_INDEX, POSITIONS_PER_BLOCK, hash_prefix
 
 QUARANTINE_LIMIT = 10_000
 ACCOUNTS_REMEMBERED = 10_000
@@ -37,27 +31,18 @@ ACCOUNT_COLUMNS = "slot, public, balance, nonce"
 LEASE_COLUMNS = "slot, sender, resource, holder, lease_id, token, expires_ms"
 
 
-ASK_VERIFY = "`lull-node verify` tells where, and what will mend it."
-REBUILD = "The blocks are sound, so stop the node and run `lull-node rebuild`."
-RESTORE = "A block cannot be made again, so restore a backup."
-
-
-class Damaged(NodeError):
-    def __init__(self, fault: str, remedy: str = ASK_VERIFY) -> None:
-        super().__init__(f"The store is damaged {fault}. {remedy}")
-        self.fault = fault
-
-
 class Store:
     """Also the `State` at the final height."""
 
     def __init__(self, db: apsw.Connection) -> None:
         self.db = db
+        self.version = version_of(db)
+        self.on_synced: Callable[[SignedHeader], None] = lambda newest: None
         self._commits = 0
         self._peaks: dict[tuple[int, int], bytes] = {}  # Of the log, by level and index.
         self._accounts: dict[bytes, Account] = {}  # As they were last written.
-        header = db.execute("SELECT header FROM blocks WHERE height = 0").get
         with _decoding(0):
+            header = db.execute("SELECT header FROM blocks WHERE height = 0").get
             self.genesis = decode(header, Genesis)
 
     @classmethod
@@ -80,11 +65,10 @@ class Store:
         self._forget_what_was_written()
         copy_pages(source, self.db)
 
-    def start_over(self, genesis: Genesis) -> None:
-        """Replaces everything with this genesis, over the same opening balances."""
-        with closing(Store.at_genesis(genesis, self.openings())) as fresh:
+    def start_over(self) -> None:
+        """Goes back to genesis."""
+        with closing(Store.at_genesis(self.genesis, self.openings())) as fresh:
             self.replace_with(fresh.db)
-        self.genesis = genesis
 
     # Reading
 
@@ -193,6 +177,9 @@ class Store:
         if self._commits % COMMITS_PER_CHECKPOINT == 0:
             self.db.wal_checkpoint()
 
+    def fold_log(self) -> None:
+        fold_log(self.db)
+
     def copy_notes_from(self, other: "Store") -> None:
         """Its notes and quarantine, which are no part of the chain: kept as far as readable."""
         with self.writing(), suppress(*UNREADABLE):
@@ -259,26 +246,27 @@ class Store:
 
     def _index(self, final: Round) -> None:
         accounts = final.changes.accounts
-        hashes, history, effects = [], [], []
+        hashes, sent, deposits, effects = [], [], [], []
         for position, entry in positioned(final.block):
             transaction, body = entry.transaction, entry.transaction.body
             hashes.append((hash_prefix(transaction.hash), position))
             if entry.outcome in FREE_FAILURES:
                 continue
-            sender = accounts[transaction.sender].slot
-            history.append((sender, position))
+            sender = (account := accounts[transaction.sender]).slot
+            sent.append((sender, position, account.balance))
             if entry.outcome is not Outcome.OK:
                 continue
             # A recipient's history has only what arrived, so that no failure passes for a deposit.
             if isinstance(body, Transfer) and body.to != transaction.sender:
-                history.append((accounts[body.to].slot, position))
+                deposits.append(((payee := accounts[body.to]).slot, position, payee.balance))
             if isinstance(body, Transfer | Cancel) and body.key:
                 effects.append((sender, body.key, position))
             elif isinstance(body, Acquire):
                 grant = (sender, token_of(transaction), body.resource, position)
                 self.db.execute("INSERT INTO grants VALUES (?, ?, ?, ?)", grant)
         self._insert("hashes", hashes)
-        self._insert("history", history)
+        self._insert("sent", sent)
+        self._insert("deposits", deposits)
         self._insert("effects", effects)
 
     def _insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:

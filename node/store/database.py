@@ -1,69 +1,32 @@
-"""The database's format, and how it is opened."""
+"""How a database is opened and copied, with a checksum on every page."""
 
-from contextlib import closing
+import os
+import re
+from contextlib import closing, suppress
+from functools import cache
 from pathlib import Path
 
 import apsw
+import apsw.sqlite_extra
 
 from node.errors import NodeError
-
-FORMAT_VERSION = 1
-APPLICATION_ID = int.from_bytes(b"lull")
-
-# A position is a block's height times this, plus an index within the block.
-POSITIONS_PER_BLOCK = 10_000
-BLOCK_INDEX = POSITIONS_PER_BLOCK - 1  # Stands for the block itself.
+from node.store.damage import RESTORE, Damaged, explained, note_bad_page
+from node.store.schema import APPLICATION_ID, FORMAT_VERSION, SCHEMA
 
 UNREADABLE = (apsw.Error, UnicodeDecodeError)
 
+_PAGE_BYTES = 2048  # Three indexes are written at random, a whole page for each row.
+_CHECKSUM_BYTES = 8
 _BUSY_MS = 5000
-
-SCHEMA = f"""
-PRAGMA page_size = 2048;  -- Three indexes are written at random, a whole page for each row.
-PRAGMA application_id = {APPLICATION_ID};
-PRAGMA user_version = {FORMAT_VERSION};
-
--- The truth. Block 0 holds the genesis header.
-CREATE TABLE openings (public BLOB PRIMARY KEY, balance INTEGER NOT NULL) WITHOUT ROWID;
-CREATE TABLE blocks (height INTEGER PRIMARY KEY, header BLOB NOT NULL, signature BLOB NOT NULL);
-CREATE TABLE entries (position INTEGER PRIMARY KEY, raw BLOB NOT NULL, outcome TEXT NOT NULL);
-
--- Derived from the final blocks. `account` is a slot, and `height` is that of the last change.
-CREATE TABLE accounts (
-    public BLOB PRIMARY KEY, slot INTEGER, balance INTEGER, nonce INTEGER, height INTEGER
-) WITHOUT ROWID;
-CREATE TABLE leases (
-    sender BLOB, resource TEXT, slot INTEGER, holder TEXT, lease_id BLOB, token INTEGER,
-    expires_ms INTEGER, height INTEGER, PRIMARY KEY (sender, resource)
-) WITHOUT ROWID;
-CREATE TABLE grants (
-    account INTEGER, token INTEGER, resource TEXT, position INTEGER, PRIMARY KEY (account, token)
-) WITHOUT ROWID;
-CREATE INDEX grants_by_resource ON grants (account, resource, token);
-CREATE TABLE effects (
-    account INTEGER, key TEXT, position INTEGER, PRIMARY KEY (account, key)
-) WITHOUT ROWID;
-CREATE TABLE history (
-    account INTEGER, position INTEGER, PRIMARY KEY (account, position)
-) WITHOUT ROWID;
--- Only the start of each hash, since this index is written at random and its size sets the pace.
-CREATE TABLE hashes (
-    prefix INTEGER, position INTEGER, PRIMARY KEY (prefix, position)
-) WITHOUT ROWID;
--- The hashes of the log's full subtrees that end at this block, smallest first.
-CREATE TABLE log (height INTEGER PRIMARY KEY, subtrees BLOB);
-
--- The node's own notes, which are no part of the chain.
-CREATE TABLE quarantine (
-    id INTEGER PRIMARY KEY, hash BLOB UNIQUE, raw BLOB, reason TEXT, height INTEGER
-);
-CREATE TABLE notes (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
-"""
+_READ = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+_WRITE = apsw.SQLITE_OPEN_READWRITE
 
 
 def open_for_writing(path: Path) -> apsw.Connection:
-    open_for_reading(path).close()  # Checks the format before anything is touched.
-    db = _connect(str(path), apsw.SQLITE_OPEN_READWRITE)
+    with closing(open_for_reading(path)) as db:  # Checks the format before anything is touched.
+        if version_of(db) != FORMAT_VERSION:
+            raise NodeError(f"{path} has an older format. `lull-node start` migrates it.")
+    db = _connect(str(path), _WRITE)
     db.execute(
         """
         PRAGMA journal_mode = WAL;
@@ -72,66 +35,149 @@ def open_for_writing(path: Path) -> apsw.Connection:
         PRAGMA cache_size = -12288;
         PRAGMA wal_autocheckpoint = 40000;
         PRAGMA journal_size_limit = 134217728;
-        -- A killed node may have written its last commit without syncing it. This syncs it.
-        PRAGMA wal_checkpoint(PASSIVE);
         """
     ).fetchall()
+    # A killed node may have written its last commit without syncing it.
+    with suppress(FileNotFoundError), _log_of(path).open("rb") as log:
+        os.fsync(log.fileno())
     return db
 
 
-def open_for_reading(path: Path) -> apsw.Connection:
-    """Sees one moment of the database for as long as it is open, even beside a running node."""
-    db = _connect(str(path), apsw.SQLITE_OPEN_READONLY)
+def open_for_reading(path: Path, past_checksums: bool = False) -> apsw.Connection:
+    """Sees one moment of the database for as long as it is open, even beside a running node.
+
+    Only a replay may read `past_checksums`, since it trusts nothing that is not signed.
+    """
+    address = path.resolve().as_uri()
     try:
-        db.execute("BEGIN")
-        if db.pragma("application_id") != APPLICATION_ID:
-            raise NodeError(f"{path} is not a Lull database.")
-        if (version := db.pragma("user_version")) != FORMAT_VERSION:
-            raise NodeError(
-                f"{path} has format version {version}, and this Lull reads version "
-                f"{FORMAT_VERSION}. Nothing was changed. Open it with a newer Lull."
-            )
-    except BaseException:
-        db.close()
-        raise
-    return db
+        return _begin_reading(_connect(address, _READ), path, past_checksums)
+    except (apsw.CantOpenError, apsw.ReadOnlyError):
+        if not os.access(path, os.R_OK, effective_ids=True):
+            raise NodeError(f"Cannot read {path}: permission denied.") from None
+    # Where the index of the log cannot be made, no node can be running either.
+    db = _connect(
+        address + ("?vfs=cksmvfs&nolock=1" if _log_of(path).exists() else "?immutable=1"), _READ
+    )
+    db.pragma("locking_mode", "EXCLUSIVE")
+    return _begin_reading(db, path, past_checksums)
 
 
 def open_scratch() -> apsw.Connection:
     """An empty database in a nameless temporary file, which not even a kill leaves behind."""
-    db = _connect("", apsw.SQLITE_OPEN_READWRITE | apsw.SQLITE_OPEN_CREATE)
+    db = _connect_new("")
     db.execute("PRAGMA cache_size = -16384;" + SCHEMA)
     return db
+
+
+def version_of(db: apsw.Connection) -> int:
+    return int(db.pragma("user_version"))
 
 
 def save_copy(db: apsw.Connection, path: Path) -> None:
     """The copy is one private file that can be read where nothing can be written."""
     path.touch(mode=0o600, exist_ok=False)
-    with closing(_connect(str(path), apsw.SQLITE_OPEN_READWRITE)) as copy:
+    has_checksums = db.reserve_bytes("main") == _CHECKSUM_BYTES
+    with closing(_connect_new(str(path)) if has_checksums else _connect(str(path), _WRITE)) as copy:
         copy.pragma("fullfsync", "ON")
         copy_pages(db, copy)
         copy.pragma("journal_mode", "DELETE")
 
 
 def copy_pages(source: apsw.Connection, target: apsw.Connection) -> None:
-    """All at once or not at all, and without reading the pages that it replaces."""
+    """All at once or not at all."""
     with target.backup("main", source, "main") as copying:
         copying.step()
 
 
+def fold_log(db: apsw.Connection) -> None:
+    """Moves the write-ahead log into the database and empties it, as far as readers allow."""
+    db.set_busy_timeout(0)
+    with suppress(apsw.BusyError):
+        db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+    db.set_busy_timeout(_BUSY_MS)
+
+
+def shed_log(path: Path) -> None:
+    """Leaves the database as one file, so that no old log can be applied to its successor."""
+    with closing(_connect(str(path), _WRITE)) as db:
+        _stop_checking(db)
+        try:
+            db.pragma("journal_mode", "DELETE")
+        except apsw.BusyError:
+            raise NodeError(f"Another process is reading {path}. Let it finish first.") from None
+
+
 def page_fault(db: apsw.Connection) -> str | None:
+    """Reads every page that is in use."""
     try:
         verdict = db.execute("PRAGMA integrity_check(1)").get
-    except apsw.Error as error:
+    except UNREADABLE as error:
         verdict = error
-    return None if verdict == "ok" else str(verdict)
+    return None if verdict == "ok" else " ".join(str(verdict).split())
+
+
+def _begin_reading(db: apsw.Connection, path: Path, past_checksums: bool) -> apsw.Connection:
+    try:
+        db.execute("BEGIN")
+        try:
+            _check_format(db, path)
+        except apsw.IOError as error:
+            if not (past_checksums and isinstance(damage := explained(error), Damaged)):
+                raise
+            _stop_checking(db)
+            if (db.pragma("application_id"), version_of(db)) != (APPLICATION_ID, FORMAT_VERSION):
+                raise Damaged(damage.fault, RESTORE) from None
+        if past_checksums:
+            _stop_checking(db)
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def _check_format(db: apsw.Connection, path: Path) -> None:
+    if db.pragma("application_id") != APPLICATION_ID:
+        raise NodeError(f"{path} is damaged, or is not a Lull database.")
+    if (version := version_of(db)) > FORMAT_VERSION:
+        raise NodeError(
+            f"{path} has format version {version}, and this Lull reads up to version "
+            f"{FORMAT_VERSION}. Nothing was changed. Open it with a newer Lull."
+        )
+    # One flipped bit in the header would otherwise switch every checksum off.
+    if version < 1 or db.reserve_bytes("main") != (0 if version == 1 else _CHECKSUM_BYTES):
+        raise Damaged("in the header of its file", RESTORE)
+
+
+def _stop_checking(db: apsw.Connection) -> None:
+    db.pragma("checksum_verification", "OFF")
+
+
+def _connect_new(name: str) -> apsw.Connection:
+    db = _connect(name, _WRITE | apsw.SQLITE_OPEN_CREATE)
+    db.pragma("page_size", _PAGE_BYTES)
+    db.reserve_bytes("main", _CHECKSUM_BYTES)
+    # Pages get checksums only once a header that asks for them has been written.
+    db.pragma("user_version", FORMAT_VERSION)
+    return db
 
 
 def _connect(name: str, flags: int) -> apsw.Connection:
+    _install_checksums()
     db = apsw.Connection(name, flags=flags | apsw.SQLITE_OPEN_NOMUTEX)
     db.set_busy_timeout(_BUSY_MS)
     return db
 
 
-def hash_prefix(full_hash: bytes) -> int:
-    return int.from_bytes(full_hash[:6], signed=True)
+@cache
+def _install_checksums() -> None:
+    def hear(code: int, message: str) -> None:
+        if found := re.match(r'checksum fault offset (\d+) of "(.*)"', message):
+            note_bad_page(Path(found[2]), int(found[1]) // _PAGE_BYTES + 1)
+
+    apsw.config(apsw.SQLITE_CONFIG_LOG, hear)
+    with closing(apsw.Connection(":memory:")) as db:
+        apsw.sqlite_extra.load(db, "cksumvfs")  # For the whole process, from here on.
+
+
+def _log_of(path: Path) -> Path:
+    return path.with_name(path.name + "-wal")

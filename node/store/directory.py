@@ -1,9 +1,10 @@
 """The data directory: whole or absent, private, and locked to one node."""
 
 import fcntl
+import logging
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import platformdirs
@@ -11,8 +12,12 @@ import platformdirs
 from chain.genesis import Genesis
 from chain.keys import PrivateKey
 from node.errors import BadInput, NodeError
-from node.store.chain_store import Damaged, Store
-from node.store.database import open_for_reading, open_for_writing, page_fault, save_copy
+from node.store.chain_store import Store
+from node.store.database import open_for_reading, open_for_writing, save_copy, shed_log
+from node.store.inspection import check_has_every_block, check_pages
+from node.store.mark import MarkWriter, check_not_behind, mark_line, read_mark
+
+log = logging.getLogger(__name__)
 
 
 class DataDirectory:
@@ -21,7 +26,8 @@ class DataDirectory:
         self.database = path / "chain.db"
         self.key_file = path / "validator.key"
         self.settings_file = path / "node.toml"
-        self.backup_mark = path / "BACKUP"
+        self.backup_label = path / "BACKUP"
+        self.mark_file = path / "chain.mark"
         self.snapshots = path / "snapshots"
 
     @property
@@ -35,13 +41,54 @@ class DataDirectory:
                 "with `lull-node init --config FILE`, or use --dev for a dev chain."
             )
 
-    def reading(self) -> closing[Store]:
+    def reading(self, past_checksums: bool = False) -> closing[Store]:
         self.require_chain()
-        return closing(Store(open_for_reading(self.database)))
+        return closing(Store(open_for_reading(self.database, past_checksums)))
 
-    def writing(self) -> closing[Store]:
-        """Only under `locked`."""
-        return closing(Store(open_for_writing(self.database)))
+    @contextmanager
+    def reading_all_that_was_synced(self, past_checksums: bool = False) -> Iterator[Store]:
+        """Raises `NodeError` if the store is behind its mark."""
+        self.require_chain()
+        mark = read_mark(self.mark_file)
+        with self.reading(past_checksums) as store:
+            if mark:
+                check_not_behind(store, mark)
+            elif store.version > 1 and not store.genesis.dev:
+                log.warning(
+                    "Warning: %s is missing or torn, so blocks lost from the end of the store "
+                    "cannot be told. The next start writes it again.",
+                    self.mark_file,
+                )
+            yield store
+
+    @contextmanager
+    def writing(self) -> Iterator[Store]:
+        """Only under `locked`. On a real chain, each commit moves the mark."""
+        with closing(Store(open_for_writing(self.database))) as store, ExitStack() as stack:
+            if not store.genesis.dev:
+                store.on_synced = stack.enter_context(closing(MarkWriter(self.mark_file))).write
+            yield store
+
+    def prepare_replacement(self, store: Store, path: Path) -> None:
+        """Writes `store` beside `path`, where it counts for nothing until `replace_store`."""
+        _replacement_of(path).unlink(missing_ok=True)
+        _replacement_of(path).with_name(f"{path.name}.new-journal").unlink(missing_ok=True)
+        save_copy(store.db, _replacement_of(path))
+
+    def replace_store(self) -> None:
+        """Only under `locked`. One rename makes the change, so a kill leaves all of it or none."""
+        shed_log(self.database)
+        _replacement_of(self.database).replace(self.database)
+        _sync_directory(self.path)
+
+    def replace_snapshots(self) -> None:
+        """Follows `replace_store`, also where a kill came between the two."""
+        for path in self.snapshot_stores():
+            if _replacement_of(path).exists():
+                _replacement_of(path).replace(path)
+
+    def snapshot_stores(self) -> list[Path]:
+        return sorted(moment.with_suffix(".db") for moment in self.snapshots.glob("*.moment"))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -63,24 +110,26 @@ class DataDirectory:
         with self._building() as new:
             _write_private(new.key_file, seed.hex().encode() + b"\n")
             _write_private(new.settings_file, settings)
-            save_copy(store.db, new.database)
+            new._hold(store)
 
     def back_up_to(self, destination: "DataDirectory") -> None:
-        with self.reading() as store, destination._building() as new:
+        with self.reading_all_that_was_synced() as store, destination._building() as new:
             self.validator_key(store.genesis)  # A backup that could never start is worse than none.
-            count = store.db.execute("SELECT count(*) FROM blocks").get
-            if fault := page_fault(store.db) or (
-                count <= store.tip_height() and "a block is missing"
-            ):
-                raise Damaged(f"({fault}), so no backup was made")
+            check_pages(store)
+            check_has_every_block(store)
             _write_private(new.key_file, self.key_file.read_bytes())
             _write_private(new.settings_file, self.settings_file.read_bytes())
-            _write_private(new.backup_mark, b"A backup: `lull-node start --promote` runs it.\n")
-            save_copy(store.db, new.database)
+            _write_private(new.backup_label, b"A backup: `lull-node start --promote` runs it.\n")
+            new._hold(store)
 
     def promote(self) -> None:
-        self.backup_mark.unlink(missing_ok=True)
+        self.backup_label.unlink(missing_ok=True)
         _sync_directory(self.path)
+
+    def _hold(self, store: Store) -> None:
+        save_copy(store.db, self.database)
+        if not store.genesis.dev:
+            _write_private(self.mark_file, mark_line(store.header(store.tip_height())))
 
     @contextmanager
     def _building(self) -> Iterator["DataDirectory"]:
@@ -107,6 +156,10 @@ class DataDirectory:
 
 def default_path(dev: bool) -> Path:
     return platformdirs.user_data_path("lull") / ("dev" if dev else "ledger")
+
+
+def _replacement_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}.new")
 
 
 @contextmanager

@@ -5,8 +5,10 @@ from itertools import zip_longest
 
 from chain.block import Block
 from chain.finality import final_height
-from node.store.chain_store import REBUILD, Damaged, Store
-from node.store.database import POSITIONS_PER_BLOCK, UNREADABLE, page_fault
+from node.store.chain_store import Store
+from node.store.damage import ASK_VERIFY, REBUILD, RESTORE, Damaged, take_bad_page
+from node.store.database import UNREADABLE, page_fault
+from node.store.schema import FORMAT_VERSION, POSITIONS_PER_BLOCK
 
 _HEIGHT_OF_POSITION = f"position / {POSITIONS_PER_BLOCK}"
 # For each table: the columns of its key, and the height at which a row was written.
@@ -17,10 +19,19 @@ _TABLES = {
     "leases": ("sender, resource", "height"),
     "grants": ("account, token", _HEIGHT_OF_POSITION),
     "effects": ("account, key", _HEIGHT_OF_POSITION),
+    "deposits": ("account, position", _HEIGHT_OF_POSITION),
+    "sent": ("account, position", _HEIGHT_OF_POSITION),
     "history": ("account, position", _HEIGHT_OF_POSITION),
     "hashes": ("prefix, position", _HEIGHT_OF_POSITION),
     "log": ("height", "height"),
 }
+# What an older format had in tables of its own, as views of today's.
+_FORMER_TABLES = {
+    1: "CREATE TEMP VIEW history AS "
+    "SELECT account, position FROM sent UNION ALL SELECT account, position FROM deposits",
+}
+_FIRST_FORMAT_WITH = {"deposits": 2, "sent": 2}
+_LAST_FORMAT_WITH = {"history": 1}
 
 
 def read_block(store: Store, height: int) -> Block:
@@ -31,21 +42,36 @@ def read_block(store: Store, height: int) -> Block:
 
 
 def check_same(store: Store, scratch: Store) -> None:
-    """Raises `Damaged` unless `store` holds just what `scratch` does, in sound pages."""
+    """Raises `Damaged` unless `store` holds just what `scratch` does, in its own format."""
     schema = "SELECT name, sql FROM sqlite_master"
-    if odd := set(store.db.execute(schema)) ^ set(scratch.db.execute(schema)):
-        name = min(name for name, _ in odd)
+    if store.version in _FORMER_TABLES:
+        scratch.db.execute(_FORMER_TABLES[store.version])
+    elif odd := set(store.db.execute(schema)) ^ set(scratch.db.execute(schema)):
+        name = min(str(name) for name, _ in odd)
         raise Damaged(f"in its schema: {name} is missing or altered", REBUILD)
-    if faults := [
-        fault for table in _TABLES if (fault := _first_difference(table, store, scratch))
-    ]:
+    tables = [
+        table
+        for table in _TABLES
+        if _FIRST_FORMAT_WITH.get(table, 1)
+        <= store.version
+        <= _LAST_FORMAT_WITH.get(table, FORMAT_VERSION)
+    ]
+    if faults := [fault for table in tables if (fault := _first_difference(table, store, scratch))]:
         height, table = min(faults)
         raise Damaged(f"at height {height}: its {table} table differs from the blocks", REBUILD)
+
+
+def check_pages(store: Store, remedy: str = ASK_VERIFY) -> None:
     if broken := page_fault(store.db):
-        raise Damaged(f"in its pages or indexes: {broken}", REBUILD)
+        raise Damaged(take_bad_page() or f"in its pages or indexes: {broken}", remedy)
 
 
-def check_no_block_is_missing(store: Store) -> None:
+def check_has_every_block(store: Store) -> None:
+    if store.db.execute("SELECT count(*) FROM blocks").get <= store.tip_height():
+        raise Damaged("in its blocks, of which one is missing", RESTORE)
+
+
+def check_top_is_not_cut(store: Store) -> None:
     """Blocks cut from the top leave a sound chain, whose rebuild would undo final payments."""
     tip_height = store.tip_height()
     beyond = final_height(tip_height) + 1

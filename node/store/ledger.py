@@ -3,12 +3,17 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+import trio
+
 from chain.block import Block, SignedHeader, claims_of
 from chain.finality import final_height
 from chain.keys import is_signed_by
 from chain.tip import BadBlock, Round, Tip
 from chain.transaction import Transaction
-from node.store.chain_store import Damaged, Store
+from node.store.chain_store import Store
+from node.store.damage import Damaged
+
+FOLD_AFTER_SECONDS = 3
 
 
 class Ledger:
@@ -21,7 +26,16 @@ class Ledger:
         self.store = store
         self.genesis = store.genesis
         self.chain_id = store.genesis.chain_id
+        self._quiet = trio.CancelScope()
         self.reload()
+
+    async def run(self) -> None:
+        """Folds the write-ahead log, which has no page checksums, once the chain comes to rest."""
+        while True:
+            with self._quiet:
+                await trio.sleep_forever()
+            self._quiet = trio.CancelScope()
+            self.store.fold_log()
 
     def reload(self) -> None:
         """The store holds final state, so only the two blocks above it are run again."""
@@ -40,6 +54,7 @@ class Ledger:
         except BadBlock as error:
             raise Damaged(f"at {error}") from None
         self.unfinal = tuple(self.tip.rounds)
+        self._note_synced()
 
     @property
     def newest(self) -> SignedHeader:
@@ -65,3 +80,8 @@ class Ledger:
         self.unfinal = tuple(self.tip.rounds)
         if newly_final:
             self.final = newly_final[-1].block
+        self._note_synced()
+
+    def _note_synced(self) -> None:
+        self.store.on_synced(self.newest)
+        self._quiet.relative_deadline = FOLD_AFTER_SECONDS

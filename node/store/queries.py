@@ -11,8 +11,9 @@ from chain.execution import Result, fee_charged
 from chain.outcome import FREE_FAILURES, KEY_TAKEN
 from chain.state import LeaseRecord
 from chain.transaction import Cancel, Transaction, Transfer, parse_transaction
-from node.store.chain_store import LEASE_COLUMNS, Damaged, Store
-from node.store.database import BLOCK_INDEX, POSITIONS_PER_BLOCK, hash_prefix
+from node.store.chain_store import LEASE_COLUMNS, Store
+from node.store.damage import Damaged
+from node.store.schema import BLOCK_INDEX, POSITIONS_PER_BLOCK, hash_prefix
 
 
 class Placed(Struct, frozen=True):
@@ -80,7 +81,14 @@ def opening_balance(store: Store, public: bytes) -> int:
 
 def history(store: Store, public: bytes, span: Span) -> list[Placed]:
     clause, bounds = span.clause("position")
-    query = f"SELECT position FROM history WHERE account = ? AND {clause}"
+    merged = "SELECT account, position FROM sent UNION ALL SELECT account, position FROM deposits"
+    query = f"SELECT position FROM ({merged}) WHERE account = ? AND {clause}"
+    return _select(store, query, _slot(store, public), *bounds)
+
+
+def deposits(store: Store, public: bytes, span: Span) -> list[Placed]:
+    clause, bounds = span.clause("position")
+    query = f"SELECT position FROM deposits WHERE account = ? AND {clause}"
     return _select(store, query, _slot(store, public), *bounds)
 
 

@@ -1,15 +1,16 @@
 """`verify`, `rebuild`, `export` and `backup`."""
 
 import shutil
-import sqlite3
 from contextlib import closing
 from itertools import count
 from pathlib import Path
 
+import apsw
 import pytest
 import trio
 
 from chain.transaction import Acquire, Cancel, Fence
+from node.store import database
 from tests.support.live import live_node
 from tests.support.signing import BOB, CAROL, transfer
 
@@ -39,14 +40,20 @@ def run(commands, sound_chain):
     return commands.node
 
 
+def opened():
+    """With good checksums on whatever it writes, as a bug in the node would leave them."""
+    return closing(database._connect("chain/chain.db", apsw.SQLITE_OPEN_READWRITE))
+
+
 def edit(sql):
-    with closing(sqlite3.connect("chain/chain.db", isolation_level=None)) as db:
-        db.executescript(sql)
+    with opened() as db:
+        db.execute(sql)
 
 
 def dump():
-    with closing(sqlite3.connect("chain/chain.db")) as db:
-        return list(db.iterdump())
+    with opened() as db:
+        tables = db.execute("SELECT name, sql FROM sqlite_master WHERE type = 'table'").fetchall()
+        return {sql: db.execute(f"SELECT * FROM {name}").fetchall() for name, sql in tables}
 
 
 DERIVED_DAMAGE = [
@@ -61,7 +68,8 @@ DERIVED_DAMAGE = [
     ("INSERT INTO log VALUES (12, x'00')", 12, "log"),
     ("DELETE FROM effects WHERE key = 'c'", 10, "effects"),
     ("INSERT INTO effects VALUES (0, 'made up', 70000)", 7, "effects"),
-    ("DELETE FROM history WHERE position >= 70000", 7, "history"),
+    ("DELETE FROM sent WHERE position >= 70000", 7, "sent"),
+    ("UPDATE deposits SET balance = 1 WHERE position = 70000", 7, "deposits"),
     ("DELETE FROM hashes WHERE position = 40000", 4, "hashes"),
     ("UPDATE log SET subtrees = zeroblob(32) WHERE height = 6", 6, "log"),
 ]
@@ -143,7 +151,7 @@ def test_a_store_that_lacks_a_block_leaves_no_backup_and_no_export(run):
 
 def test_rebuild_restores_every_derived_table(run):
     before = dump()
-    edit(";".join(sql for sql, _, _ in DERIVED_DAMAGE) + "; DROP TABLE history")
+    edit(";".join(sql for sql, _, _ in DERIVED_DAMAGE) + "; DROP TABLE sent")
     assert "is damaged" in run("start --data chain --listen 127.0.0.1:0", code=1).err
     run("rebuild --data chain")
     assert dump() == before
@@ -151,7 +159,7 @@ def test_rebuild_restores_every_derived_table(run):
 
 def test_rebuild_mends_a_page_that_cannot_be_read(run):
     before = dump()
-    with closing(sqlite3.connect("chain/chain.db")) as db:
+    with opened() as db:
         (page,) = db.execute("SELECT rootpage FROM sqlite_master WHERE name = 'effects'").fetchone()
         (size,) = db.execute("PRAGMA page_size").fetchone()
     with Path("chain/chain.db").open("r+b") as file:

@@ -5,6 +5,7 @@ import trio
 from chain import execution
 from node.consensus import proposer
 from node.store import chain_store, queries
+from node.store.damage import Damaged
 from tests.support.live import live_node
 from tests.support.signing import ALICE, BOB, CAROL, FEE, OPENING, transfer
 
@@ -59,7 +60,7 @@ async def test_poison_alone_makes_no_block_and_the_quarantine_is_bounded(
 
 @pytest.mark.parametrize(
     "fault",
-    [apsw.IOError("disk I/O error"), MemoryError(), chain_store.Damaged("here")],
+    [apsw.IOError("disk I/O error"), MemoryError(), Damaged("here")],
 )
 async def test_a_storage_error_stops_the_node_and_is_never_taken_for_poison(
     tmp_path, mock_clock, monkeypatch, fault

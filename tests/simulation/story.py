@@ -14,7 +14,7 @@ from chain.address import format_address
 from chain.encoding import encode
 from chain.transaction import Transfer
 from node.admission import mempool, signatures
-from node.audit.replay import verify_store
+from node.audit.maintenance import verify_store
 from tests.simulation.oracle import Oracle
 from tests.simulation.world import Killed, World
 from tests.support.signing import address, key_of, signed, transfer

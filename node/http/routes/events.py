@@ -7,10 +7,11 @@ import msgspec
 from msgspec import Meta, Struct
 
 from chain.block import SignedHeader
-from node.errors import STORE_FAILURES, Refusal, store_failed
+from node.errors import Refusal
 from node.http import views
 from node.http.messages import Response
 from node.http.routing import Call, Routes
+from node.store.damage import STORE_FAILURES, store_failed
 from node.wiring import Parts
 
 EVENT_STREAM = "text/event-stream"

@@ -1,0 +1,49 @@
+"""Says where a store is damaged, and what will mend it."""
+
+import logging
+from collections import deque
+from pathlib import Path
+
+import apsw
+
+from chain.display import printable
+from node.errors import NodeError, Refusal
+
+ASK_VERIFY = "`lull-node verify` tells whether `lull-node rebuild` will mend it, or only a backup."
+REBUILD = "The blocks are sound, so stop the node and run `lull-node rebuild`."
+RESTORE = "A block cannot be made again, so restore a backup."
+
+STORE_FAILURES = (apsw.Error, OSError, NodeError)
+STORE_FAILED = "The node's store failed. Its log says why, and what will mend it."
+
+# SQLite tells which page failed its checksum only to its log, just before the error.
+_last_bad_page: deque[str] = deque(maxlen=1)
+
+
+class Damaged(NodeError):
+    def __init__(self, fault: str, remedy: str = ASK_VERIFY) -> None:
+        super().__init__(f"The store is damaged {fault}. {remedy}")
+        self.fault = fault
+
+
+def note_bad_page(path: Path, page: int) -> None:
+    _last_bad_page.append(f"at page {page:,} of {path}, which fails its checksum")
+
+
+def take_bad_page() -> str | None:
+    return _last_bad_page.pop() if _last_bad_page else None
+
+
+def explained(error: Exception) -> Exception:
+    """`Damaged` in place of an error of SQLite's that means it. Any other is returned as it is."""
+    if getattr(error, "extendedresult", None) == apsw.SQLITE_IOERR_DATA:
+        return Damaged(take_bad_page() or "in a page, which fails its checksum")
+    if isinstance(error, apsw.CorruptError | apsw.NotADBError | apsw.SQLError):
+        return Damaged(f"in its file, which cannot be read ({error})")
+    return error
+
+
+def store_failed(error: Exception) -> Refusal:
+    """The cause goes to the operator's log, and not to the client."""
+    logging.getLogger(__name__).error("A request failed. %s", printable(str(explained(error))))
+    return Refusal("storage_failed", STORE_FAILED)

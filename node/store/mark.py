@@ -1,0 +1,67 @@
+"""The newest synced block, kept outside the database so that a store which lost it can tell.
+
+SQLite takes a damaged or missing write-ahead log for one that was never written.
+"""
+
+import os
+import re
+from pathlib import Path
+from zlib import crc32
+
+from msgspec import Struct
+
+from chain.block import SignedHeader
+from chain.display import counted
+from node.errors import NodeError
+from node.store.chain_store import Store
+
+_LINE = re.compile(rb"(lull mark 1 ([0-9]{20}) ([0-9a-f]{64})) ([0-9a-f]{8})\n")
+
+
+class Mark(Struct, frozen=True):
+    height: int
+    hash: bytes
+
+
+class MarkWriter:
+    """Writes over the one line in place. It needs no sync: a mark that is behind is still true."""
+
+    def __init__(self, path: Path) -> None:
+        self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
+
+    def write(self, synced: SignedHeader) -> None:
+        os.pwrite(self._descriptor, mark_line(synced), 0)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+def mark_line(synced: SignedHeader) -> bytes:
+    text = b"lull mark 1 %020d %b" % (synced.header.height, synced.hash.hex().encode())
+    return b"%b %08x\n" % (text, crc32(text))
+
+
+def read_mark(path: Path) -> Mark | None:
+    """None if it is missing or torn. Read it before the store, which a running node keeps ahead."""
+    try:
+        found = _LINE.match(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    if not found or crc32(found[1]) != int(found[4], 16):
+        return None
+    return Mark(int(found[2]), bytes.fromhex(found[3].decode()))
+
+
+def check_not_behind(store: Store, mark: Mark) -> None:
+    if (tip_height := store.tip_height()) < mark.height:
+        lost = f"{counted(mark.height - tip_height, 'block')} that it had synced"
+        fault = f"it ends at height {tip_height:,} of {mark.height:,}, so it has lost {lost}"
+    elif store.header(mark.height).hash != mark.hash:
+        fault = f"its block {mark.height:,} is not the one that it had synced"
+    else:
+        return
+    raise NodeError(
+        f"The store is behind its mark: {fault}, and payments that were final may be gone. Its "
+        "write-ahead log was damaged or deleted, or an old copy was put in its place. If no "
+        "better copy exists, accept the loss with `lull-node start --promote`, as for a restore."
+    )

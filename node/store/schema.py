@@ -1,0 +1,58 @@
+"""The tables. A store of an older format is migrated by replaying its blocks into these."""
+
+FORMAT_VERSION = 2
+APPLICATION_ID = int.from_bytes(b"lull")
+
+# A position is a block's height times this, plus an index within the block.
+POSITIONS_PER_BLOCK = 10_000
+BLOCK_INDEX = POSITIONS_PER_BLOCK - 1  # Stands for the block itself.
+
+
+SCHEMA = f"""
+PRAGMA application_id = {APPLICATION_ID};
+PRAGMA user_version = {FORMAT_VERSION};
+
+-- The truth, which is the same in every format. Block 0 holds the genesis header.
+CREATE TABLE openings (public BLOB PRIMARY KEY, balance INTEGER NOT NULL) WITHOUT ROWID;
+CREATE TABLE blocks (height INTEGER PRIMARY KEY, header BLOB NOT NULL, signature BLOB NOT NULL);
+CREATE TABLE entries (position INTEGER PRIMARY KEY, raw BLOB NOT NULL, outcome TEXT NOT NULL);
+
+-- Derived from the final blocks. `account` is a slot, and `height` is that of the last change.
+CREATE TABLE accounts (
+    public BLOB PRIMARY KEY, slot INTEGER, balance INTEGER, nonce INTEGER, height INTEGER
+) WITHOUT ROWID;
+CREATE TABLE leases (
+    sender BLOB, resource TEXT, slot INTEGER, holder TEXT, lease_id BLOB, token INTEGER,
+    expires_ms INTEGER, height INTEGER, PRIMARY KEY (sender, resource)
+) WITHOUT ROWID;
+CREATE TABLE grants (
+    account INTEGER, token INTEGER, resource TEXT, position INTEGER, PRIMARY KEY (account, token)
+) WITHOUT ROWID;
+CREATE INDEX grants_by_resource ON grants (account, resource, token);
+CREATE TABLE effects (
+    account INTEGER, key TEXT, position INTEGER, PRIMARY KEY (account, key)
+) WITHOUT ROWID;
+-- An account's history is these two, merged. `balance` is the account's after that whole block.
+CREATE TABLE deposits (
+    account INTEGER, position INTEGER, balance INTEGER, PRIMARY KEY (account, position)
+) WITHOUT ROWID;
+CREATE TABLE sent (
+    account INTEGER, position INTEGER, balance INTEGER, PRIMARY KEY (account, position)
+) WITHOUT ROWID;
+-- Only the start of each hash, since this index is written at random and its size sets the pace.
+CREATE TABLE hashes (
+    prefix INTEGER, position INTEGER, PRIMARY KEY (prefix, position)
+) WITHOUT ROWID;
+-- The hashes of the log's full subtrees that end at this block, smallest first.
+CREATE TABLE log (height INTEGER PRIMARY KEY, subtrees BLOB);
+
+-- The node's own notes, which are no part of the chain.
+CREATE TABLE quarantine (
+    id INTEGER PRIMARY KEY, hash BLOB UNIQUE, raw BLOB, reason TEXT, height INTEGER
+);
+CREATE TABLE notes (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
+"""
+
+
+def hash_prefix(full_hash: bytes) -> int:
+    return int.from_bytes(full_hash[:6], signed=True)
