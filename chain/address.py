@@ -1,25 +1,36 @@
-"""An address is a public key in bech32m, with the prefix `lull`."""
+"""An address is a public key in bech32m (BIP-350), with the prefix `lull`.
+
+The checksum is worked out here, since the library's took a third of a whole payout's time. The
+tests hold this to the library, and that to the BIP's vectors.
+"""
 
 import re
-from contextlib import suppress
-from functools import lru_cache
-
-from bech32m import codecs
+from functools import lru_cache, reduce
+from operator import xor
 
 from chain.encoding import Malformed
 
 PREFIX = "lull"
 LENGTH = 63
 
-_SHAPE = re.compile(f"{PREFIX}1[{codecs.CHARSET}]+")
-_GROUP_OF_CHARACTER = bytes.maketrans(codecs.CHARSET.encode(), bytes(range(32)))
+_CHARACTERS = "qpzry9x8gf2tvdw0s3jn54khce6mua7l"
+_GENERATORS = (0x3B6A57B2, 0x26508E6D, 0x1EA119FA, 0x3D4233DD, 0x2A1462B3)
+_BECH32M = 0x2BC830A3
+_FEEDBACK = [
+    reduce(xor, (each for bit, each in enumerate(_GENERATORS) if top >> bit & 1), 0)
+    for top in range(32)
+]
+_SHAPE = re.compile(f"{PREFIX}1[{_CHARACTERS}]+")
+_GROUP_OF_CHARACTER = bytes.maketrans(_CHARACTERS.encode(), bytes(range(32)))
+_CHARACTER_OF_GROUP = bytes.maketrans(bytes(range(32)), _CHARACTERS.encode())
 _DIGIT_OF_GROUP = bytes.maketrans(bytes(range(32)), b"0123456789abcdefghijklmnopqrstuv")
 
 
 @lru_cache(maxsize=4096)
 def format_address(public: bytes) -> str:
-    groups = bytes(codecs.convertbits(public, 8, 5))
-    return str(codecs.bech32_encode(PREFIX, groups, codecs.Encoding.BECH32M))
+    groups = _groups(int.from_bytes(public) << 4, count=52)
+    checksum = _groups(_remainder(groups + bytes(6), _AFTER_PREFIX) ^ _BECH32M, count=6)
+    return f"{PREFIX}1{(groups + checksum).translate(_CHARACTER_OF_GROUP).decode()}"
 
 
 @lru_cache(maxsize=4096)
@@ -30,16 +41,28 @@ def parse_address(text: str) -> bytes:
         raise Malformed(f"an address has {LENGTH} characters, and this has {len(text)}")
     if text not in (lower := text.lower(), text.upper()):
         raise Malformed("the address has mixed case; write it all in lower case")
-    # The library's own way from text to bytes would be a tenth of a whole payout's time.
     if _SHAPE.fullmatch(lower) and text.isascii():
         groups = lower[len(PREFIX) + 1 :].encode().translate(_GROUP_OF_CHARACTER)
         key, padding = divmod(int(groups[:-6].translate(_DIGIT_OF_GROUP), 32), 16)
-        with suppress(codecs.DecodeError):
-            checksum = codecs.bech32_verify_checksum(PREFIX, groups)
-            if checksum is codecs.Encoding.BECH32M and not padding:
-                return key.to_bytes(32)
+        if _remainder(groups, _AFTER_PREFIX) == _BECH32M and not padding:
+            return key.to_bytes(32)
     raise Malformed("the address fails its checksum, so a character is mistyped; copy it again")
 
 
 def looks_like_address(text: str) -> bool:
     return text.lower().startswith(PREFIX + "1")
+
+
+def _groups(number: int, count: int) -> bytes:
+    return bytes([number >> shift & 31 for shift in range(5 * count - 5, -1, -5)])
+
+
+def _remainder(groups: bytes, so_far: int) -> int:
+    for group in groups:
+        so_far = (so_far & 0x1FFFFFF) << 5 ^ group ^ _FEEDBACK[so_far >> 25]
+    return so_far
+
+
+_AFTER_PREFIX = _remainder(
+    bytes([*(ord(each) >> 5 for each in PREFIX), 0, *(ord(each) & 31 for each in PREFIX)]), 1
+)

@@ -1,6 +1,7 @@
 """The genesis header. Its hash is the chain id, and is all that a verifier has to trust."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from hashlib import sha256
 from typing import Annotated, Literal
 
@@ -36,7 +37,12 @@ class Genesis(Record, frozen=True):
 
     @property
     def chain_id(self) -> bytes:
-        return sha256(encode(self)).digest()
+        return _hash_of(self)
+
+
+@lru_cache(maxsize=8)
+def _hash_of(genesis: Genesis) -> bytes:
+    return sha256(encode(genesis)).digest()
 
 
 def create_genesis(

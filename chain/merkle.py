@@ -110,6 +110,34 @@ def consistency_proof(subtrees: Subtrees, old_size: int, new_size: int) -> list[
     return [range_root(subtrees, *span) for span in shared + siblings]
 
 
+def subset_proof(subtrees: Subtrees, indexes: Sequence[int], size: int) -> list[bytes]:
+    """The roots of the largest subtrees that hold none of these leaves, from left to right."""
+    return [range_root(subtrees, *gap) for gap in _gaps(sorted(indexes), 0, size)]
+
+
+def are_included(
+    leaves: Mapping[int, bytes], size: int, proof: Sequence[bytes], root: bytes
+) -> bool:
+    """For many leaves of one tree, at little more than a hash for each."""
+    indexes = sorted(leaves)
+    if not indexes or indexes[0] < 0 or indexes[-1] >= size:
+        return False
+    gaps = _gaps(indexes, 0, size)
+    if len(proof) != len(gaps) or any(len(node) != 32 for node in (*leaves.values(), *proof)):
+        return False
+    given = dict(zip(gaps, proof, strict=True))
+
+    def root_of(start: int, end: int) -> bytes:
+        if node := given.get((start, end)):
+            return node
+        if end - start == 1:
+            return leaves[start]
+        middle = start + _left_size(end - start)
+        return node_hash(root_of(start, middle), root_of(middle, end))
+
+    return root_of(0, size) == root
+
+
 def is_included(leaf: bytes, index: int, size: int, proof: Sequence[bytes], root: bytes) -> bool:
     if not 0 <= index < size:
         return False
@@ -155,6 +183,14 @@ def _siblings(index: int, size: int) -> list[tuple[int, int]]:
             siblings.append((start, middle))
             start = middle
     return siblings[::-1]
+
+
+def _gaps(indexes: Sequence[int], start: int, end: int) -> list[tuple[int, int]]:
+    held = bisect_left(indexes, end) - bisect_left(indexes, start)
+    if held in (0, end - start):
+        return [] if held else [(start, end)]
+    middle = start + _left_size(end - start)
+    return _gaps(indexes, start, middle) + _gaps(indexes, middle, end)
 
 
 def _last_shared_subtree(old_size: int, new_size: int) -> tuple[int, list[tuple[int, int]]]:

@@ -1,5 +1,6 @@
 """C2SP signed notes, with Ed25519 keys."""
 
+import re
 from base64 import b64decode, b64encode
 from hashlib import sha256
 
@@ -8,6 +9,7 @@ from chain.proofs import BadProof
 
 MAX_NOTE_CHARACTERS = 16_384
 
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f]")
 _ED25519 = b"\x01"
 _DASH = "\N{EM DASH}"
 
@@ -19,7 +21,7 @@ def sign_note(text: str, name: str, key: PrivateKey) -> str:
 
 def open_note(note: str, name: str, public: bytes) -> str:
     """The note's text, if this key signed it. Other signatures, such as a witness's, are let be."""
-    if len(note) > MAX_NOTE_CHARACTERS or any(c < " " and c != "\n" for c in note):
+    if len(note) > MAX_NOTE_CHARACTERS or _CONTROL.search(note):
         raise BadProof("the note is too long, or holds control characters")
     text, gap, lines = note.rpartition("\n\n")
     if not gap or not lines.endswith("\n"):

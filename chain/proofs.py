@@ -73,29 +73,42 @@ def check_receipt(data: bytes, chain_id: bytes) -> ProvedTransaction:
     """A failure can be proved as well as a payment: the caller must read `outcome`."""
     proof = _open(data, RECEIPT_LABEL, ReceiptProof)
     genesis = check_genesis(proof.genesis, chain_id)
-    block = _final_block(proof.headers, genesis)
+    block = check_final(proof.headers, genesis)
     header, leaf = block.header, leaf_hash(entry_leaf(proof.transaction, proof.outcome))
     count, root = header.transaction_count, header.transactions_root
     if not is_included(leaf, proof.index, count, proof.path, root):
         raise BadProof("the transaction, outcome and path do not lead to the block's root")
+    transaction, outcome = check_transaction(proof.transaction, chain_id), permanent(proof.outcome)
+    fee = fee_charged(transaction, outcome, genesis)
+    return ProvedTransaction(genesis, block, transaction, outcome, fee)
+
+
+def check_transaction(raw: bytes, chain_id: bytes) -> Transaction:
     try:
-        transaction, outcome = parse_transaction(proof.transaction), Outcome(proof.outcome)
-    except ValueError as error:
-        raise BadProof(f"the transaction or its outcome is malformed: {error}") from None
+        transaction = parse_transaction(raw)
+    except Malformed as error:
+        raise BadProof(f"the transaction is malformed: {error}") from None
     if transaction.chain_id != chain_id:
         raise BadProof("the transaction is for another chain")
     if not has_good_signature(transaction):
         raise BadProof("the sender's signature is bad")
+    return transaction
+
+
+def permanent(code: str) -> Outcome:
+    try:
+        outcome = Outcome(code)
+    except ValueError as error:
+        raise BadProof(f"the outcome is malformed: {error}") from None
     if outcome in FREE_FAILURES:
         raise BadProof(f"the outcome {outcome} is not permanent, so it proves nothing")
-    fee = fee_charged(transaction, outcome, genesis)
-    return ProvedTransaction(genesis, block, transaction, outcome, fee)
+    return outcome
 
 
 def check_balance(data: bytes, chain_id: bytes) -> ProvedBalance:
     proof = _open(data, BALANCE_LABEL, BalanceProof)
     genesis = check_genesis(proof.genesis, chain_id)
-    block = _final_block(proof.headers, genesis) if proof.headers else genesis_block(genesis)
+    block = check_final(proof.headers, genesis) if proof.headers else genesis_block(genesis)
     account = Account(proof.index, proof.public, proof.balance, proof.nonce)
     size, root = block.header.state_size, block.header.state_root
     if not is_included(account.leaf(), proof.index, size, proof.path, root):
@@ -112,7 +125,8 @@ def check_genesis(raw: bytes, chain_id: bytes) -> Genesis:
         raise BadProof(f"the genesis header is malformed: {error}") from None
 
 
-def _final_block(headers: Sequence[tuple[bytes, bytes]], genesis: Genesis) -> SignedHeader:
+def check_final(headers: Sequence[tuple[bytes, bytes]], genesis: Genesis) -> SignedHeader:
+    """The first of these signed headers, if the others make it final."""
     if len(headers) != 1 + ROUNDS_TO_FINALITY:
         raise BadProof(
             f"the block is not shown to be final: that takes its header and "

@@ -91,7 +91,7 @@ class Release(Record, frozen=True):
 
 
 Body = Transfer | Cancel | Acquire | Renew | Release
-_BODIES: tuple[type[Body], ...] = (Transfer, Cancel, Acquire, Renew, Release)
+BODIES: tuple[type[Body], ...] = (Transfer, Cancel, Acquire, Renew, Release)
 
 
 class Transaction(Struct, frozen=True, gc=False):
@@ -136,7 +136,7 @@ def parse_transaction(raw: bytes) -> Transaction:
         fields.sender,
         fields.nonce,
         fields.expires_ms,
-        conform(fields.body, _BODIES[fields.kind]),
+        conform(fields.body, BODIES[fields.kind]),
     )
 
 
@@ -161,6 +161,8 @@ def check_memo(memo: str) -> None:
 
 
 def check_text(field: str, text: str, shortest: int = 1, longest: int = MAX_NAME_BYTES) -> None:
+    if not isinstance(text, str):
+        raise Malformed(f"the {field} must be text, and not {type(text).__name__}")
     try:
         size = len(text.encode())
     except UnicodeEncodeError:

@@ -14,6 +14,7 @@ from chain.transaction import KINDS, Acquire, Cancel, Release, Renew, Transactio
 MAX_BATCH_TRANSACTIONS = 2000
 MAX_PAGE_ITEMS = 1000
 MAX_WAIT_SECONDS = 60
+MAX_LOOK_UPS = 100
 DEFAULT_ADDRESS = "127.0.0.1:7711"
 
 Units = Annotated[str, Meta(description="Whole base units, in decimal.")]
@@ -91,6 +92,39 @@ class Entry(Fields, kw_only=True):
     cursor: str
 
 
+class LogHead(Answer):
+    """A checkpoint, and its consistency proof from each pinned size that the log has reached."""
+
+    checkpoint: str
+    consistency: dict[str, list[str]]
+
+
+class Inclusion(Answer):
+    """`transaction` is left out in the answer to the request that brought it."""
+
+    hash: str
+    index: int
+    outcome: str
+    transaction: str | None = None
+
+
+class BlockEvidence(Answer):
+    """`others` are the roots of the subtrees between the entries. `log_path` leads to the head."""
+
+    headers: list[tuple[str, str]]
+    entries: list[Inclusion]
+    others: list[str]
+    log_path: list[str]
+
+
+class Evidence(Answer):
+    """Proves transactions final under a checkpoint. It leaves out any that are not permanent."""
+
+    chain_id: str
+    head: LogHead
+    blocks: list[BlockEvidence]
+
+
 class Receipt(Answer):
     """`state` is pending, included, final or dropped. `reason` says why it was dropped."""
 
@@ -106,6 +140,7 @@ class Receipt(Answer):
     token: int | None = None
     reason: str | None = None
     transaction: Fields | None = None
+    evidence: Evidence | None = None
 
     @property
     def is_settled(self) -> bool:
@@ -128,6 +163,7 @@ _RECEIPT_OR_PROBLEM = [{"$ref": f"#/components/schemas/{name}"} for name in ("Re
 
 class BatchResults(Answer):
     results: list[Annotated[Any, Meta(extra_json_schema={"oneOf": _RECEIPT_OR_PROBLEM})]]
+    evidence: Evidence | None = None
 
 
 class Account(Answer):
@@ -151,6 +187,7 @@ class Effect(Answer):
     time_ms: int
     to: str | None = None
     amount: Units | None = None
+    memo: str | None = None
 
 
 class Lease(Answer):
@@ -162,6 +199,26 @@ class Lease(Answer):
     token: int
     expires_ms: int
     live: bool
+
+
+class Briefing(Answer):
+    """All that a sender must know before it signs, as it stood at one moment.
+
+    `incoming` is what transactions that are not final yet may bring the account.
+    """
+
+    chain_id: str
+    time_ms: int
+    final_time_ms: int
+    paused: bool
+    balance: Units
+    incoming: Units
+    nonce: int
+    next_nonce: int
+    effects: dict[str, Effect]
+    receipts: dict[str, Receipt]
+    leases: dict[str, Lease]
+    head: LogHead | None = None
 
 
 class Grant(Answer):
@@ -221,6 +278,19 @@ class Snapshot(Answer):
 
 def decoded(transaction: Transaction) -> Fields:
     return Fields(**fields_of(transaction))
+
+
+def effect_of(transaction: Transaction, height: int, time_ms: int) -> Effect:
+    """Of a transaction that has taken its key."""
+    fields = fields_of(transaction)
+    return Effect(
+        key=fields.get("key", ""),
+        state="paid" if fields["kind"] == "transfer" else "cancelled",
+        hash=fields["hash"],
+        height=height,
+        time_ms=time_ms,
+        **{name: fields.get(name) for name in ("to", "amount", "memo")},
+    )
 
 
 def fields_of(transaction: Transaction) -> dict[str, Any]:

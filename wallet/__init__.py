@@ -19,28 +19,51 @@ from wallet.errors import (
 )
 
 if TYPE_CHECKING:
-    from wallet.client import Client, Deposit
-    from wallet.delivery.lease import Lease
+    from chain.checkpoint import Checkpoint
+    from chain.keys import PrivateKey
+    from chain.proofs import ProvedBalance
+    from chain.transaction import Fence
+    from chain.wire import Block, Effect, Entry, Status
+    from wallet.books.deposits import Deposit
+    from wallet.books.history import HistoryItem
+    from wallet.client import AsyncClient, Client, NewKey
+    from wallet.coins import Coins
+    from wallet.delivery.lease import AsyncLease, Lease
+    from wallet.delivery.paying import Order
     from wallet.trust.receipts import Receipt, verify_receipt
-    from wallet.wallet import Order, Wallet
+    from wallet.wallet import AsyncWallet, Wallet
 
 __all__ = [
+    "AsyncClient",
+    "AsyncLease",
+    "AsyncWallet",
     "BadInput",
+    "Block",
     "CheckFailed",
+    "Checkpoint",
     "Client",
+    "Coins",
     "Deposit",
+    "Effect",
+    "Entry",
+    "Fence",
     "FencedOut",
+    "HistoryItem",
     "Lease",
     "LeaseHeld",
     "LeaseLapsed",
     "LullError",
+    "NewKey",
     "NodeChanged",
     "NotKnownYet",
     "NotPaid",
     "OperationFailed",
     "Order",
+    "PrivateKey",
+    "ProvedBalance",
     "Receipt",
     "Refused",
+    "Status",
     "Unreachable",
     "Wallet",
     "verify_receipt",
@@ -48,18 +71,25 @@ __all__ = [
 
 # Imported on first use, so that a command which only reads starts quickly.
 _MODULES = {
-    "Client": "client",
-    "Deposit": "client",
-    "Lease": "delivery.lease",
-    "Order": "wallet",
-    "Receipt": "trust.receipts",
-    "Wallet": "wallet",
-    "verify_receipt": "trust.receipts",
+    "chain.checkpoint": ("Checkpoint",),
+    "chain.keys": ("PrivateKey",),
+    "chain.proofs": ("ProvedBalance",),
+    "chain.transaction": ("Fence",),
+    "chain.wire": ("Block", "Effect", "Entry", "Status"),
+    "wallet.books.deposits": ("Deposit",),
+    "wallet.books.history": ("HistoryItem",),
+    "wallet.client": ("AsyncClient", "Client", "NewKey"),
+    "wallet.coins": ("Coins",),
+    "wallet.delivery.lease": ("AsyncLease", "Lease"),
+    "wallet.delivery.paying": ("Order",),
+    "wallet.trust.receipts": ("Receipt", "verify_receipt"),
+    "wallet.wallet": ("AsyncWallet", "Wallet"),
 }
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _MODULES:
-            raise AttributeError(f"module 'wallet' has no attribute {name!r}")
-        return getattr(import_module(f"wallet.{_MODULES[name]}"), name)
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(module), name)
+        raise AttributeError(f"module 'wallet' has no attribute {name!r}")

@@ -1,7 +1,8 @@
 """A node, as a program reads it: names for accounts, amounts in coins, and answers checked."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
 from decimal import Decimal
 from pathlib import Path
 from typing import Self
@@ -13,172 +14,250 @@ from chain import wire
 from chain.checkpoint import Checkpoint
 from chain.genesis import Genesis
 from chain.proofs import BadProof, ProvedBalance, check_balance, check_genesis
-from wallet.coins import Coins, to_coins, to_units
-from wallet.dev import DevControls
-from wallet.errors import CheckFailed, LullError, NodeChanged, NotKnownYet, is_passing
+from wallet.books import deposits, history
+from wallet.books.deposits import Deposit
+from wallet.books.history import HistoryItem
+from wallet.coins import Coins
+from wallet.dev import AsyncDevControls, DevControls
+from wallet.errors import CheckFailed, LullError, NodeChanged, is_passing
 from wallet.keys.keystore import Keystore
 from wallet.keys.names import Names
-from wallet.remote.api import Api
-from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience, Timing
+from wallet.remote.api import Api, AsyncApi
+from wallet.remote.blocking import BLOCKING, Blocking, blocking, blocking_each, drive, drive_each
+from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience
 from wallet.remote.transport import Transport
-from wallet.trust.pins import Pins
-
-DEFAULT_URL = f"http://{wire.DEFAULT_ADDRESS}"
-
-
-class Deposit(Struct, frozen=True):
-    """A final transfer from someone else. Store `cursor` together with what you credit."""
-
-    cursor: str
-    hash: str
-    sender: str
-    amount: Decimal
-    memo: str
-    time_ms: int
+from wallet.remote.urls import default_url
+from wallet.remote.waiting import event_id, follow_blocks, settled_receipt
+from wallet.trust.bound_chain import BoundChain
+from wallet.trust.proving import check_pinned
 
 
-class Client:
-    """Blocking, and safe to share between threads.
+class NewKey(Struct, frozen=True):
+    """The phrase is not stored, and is the only way back to a key whose password is lost."""
 
-    `home` holds the keys, the outbox and the pins. By default it is the wallet command's.
+    name: str
+    address: str
+    phrase: str
+
+    def __repr__(self) -> str:
+        return f"NewKey(name={self.name!r}, address={self.address!r}, phrase=...)"
+
+
+class AsyncClient:
+    """For Trio or asyncio, and safe to share between the tasks of one loop.
+
+    `url` is by default `LULL_NODE`, or else a node on this machine. `home` holds the keys, the
+    outbox and the pins, and by default is the wallet command's.
     """
 
     def __init__(
         self,
-        url: str = DEFAULT_URL,
+        url: str | None = None,
         *,
         home: str | Path | None = None,
         token: str | None = None,
         ca_file: str | Path | None = None,
         transport: Transport | None = None,
-        timing: Timing | None = None,
     ) -> None:
-        self._transport = transport or Transport(url, token, Path(ca_file) if ca_file else None)
-        self._genesis: Genesis | None = None
-        self.url = self._transport.url
-        self.home = Path(os.path.expanduser(home or os.environ.get("LULL_HOME") or default_home()))
-        self.timing = timing or Timing()
-        self.api = Api(self._transport)
-        self.keystore = Keystore(self.home / "keys")
-        self.names = Names(self.keystore, lambda: bool(self.genesis.dev))
-        self.pins = Pins(self.home, self.url, self.api)
-        self.dev = DevControls(self)
+        if not transport:
+            from wallet.remote.evented import EventedRuntime  # A blocking program needs none of it.
 
-    def __enter__(self) -> Self:
+            transport = Transport(EventedRuntime(), url or default_url(), token, ca_file)
+        self._chain: BoundChain | None = None
+        self.transport, self.runtime, self.url = transport, transport.runtime, transport.url
+        self.home = Path(os.path.expanduser(home or default_home())).absolute()
+        self.api = AsyncApi(transport)
+        self.keystore = Keystore(self.home / "keys")
+        self.dev = AsyncDevControls(self.api, self.chain)
+
+    async def __aenter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Ends every stream, and closes its connections. A later call opens a new one."""
+        await self.transport.close()
 
     def close(self) -> None:
-        self._transport.close()
+        """Ends every stream. Unlike `aclose`, it may be called from another thread."""
+        self.transport.end_waits()
 
-    @property
-    def genesis(self) -> Genesis:
-        """The chain's fixed facts, from the header that hashes to its id."""
-        return self._genesis or self._fetch_genesis()
+    async def chain(self) -> BoundChain:
+        """The chain that the node had when it was first asked, or last passed an audit."""
+        if not self._chain:
+            found = await self._ask_chain()
+            self._chain = self._chain or found
+        return self._chain
 
-    def coins(self, units: int | str) -> Decimal:
-        return to_coins(units, self.genesis.decimals)
+    async def coins(self, units: int | str) -> Decimal:
+        return (await self.chain()).coins(units)
 
-    def units(self, amount: Coins) -> int:
-        return to_units(amount, self.genesis.decimals)
+    async def units(self, amount: Coins) -> int:
+        return (await self.chain()).units(amount)
 
-    def patience(self, seconds: float) -> Patience:
-        return Patience(self.timing, seconds)
+    async def status(self) -> wire.Status:
+        return await self.api.status()
 
-    def status(self) -> wire.Status:
-        return self.api.status()
+    async def balance(self, who: str) -> Decimal:
+        """The final balance of an address, or of a name that the wallet knows."""
+        chain = await self.chain()
+        return chain.coins((await self.api.account(chain.names.address(who))).balance)
 
-    def same_chain_status(self) -> wire.Status:
-        """For work in progress, whose answers must all be about one chain."""
-        status = self.api.status()
-        if status.chain_id != self.genesis.chain_id.hex():
-            raise NodeChanged(
-                f"The node at {self.url} has become another chain.", code="other_chain"
-            )
-        return status
-
-    def balance(self, who: str) -> Decimal:
-        return self.coins(self.api.account(self.names.address(who)).balance)
-
-    def prove_balance(self, who: str) -> ProvedBalance:
-        public, genesis = self.names.public(who), self.genesis
+    async def prove_balance(self, who: str) -> ProvedBalance:
+        """Raises `CheckFailed` unless a signed, pinned block shows it."""
+        chain = await self.chain()
         try:
-            proved = check_balance(
-                self.api.balance_proof(self.names.address(who)), genesis.chain_id
-            )
+            proved = check_balance(await self.api.balance_proof(chain.names.address(who)), chain.id)
         except BadProof as error:
             raise CheckFailed(f"The node's proof is false: {error}.") from None
-        if proved.account.public != public:
+        if proved.account.public != chain.names.public(who):
             raise CheckFailed("The node gave the proof of another account.")
-        self.pins.check_holds(genesis, proved.block.header.height, proved.block.hash)
+        if pin := await chain.audit():
+            height = proved.block.header.height
+            path = await self.api.block_proof(height, pin.size) if height < pin.size else []
+            check_pinned(pin, height, proved.block.hash, path)
         return proved
 
-    def deposits(self, who: str, after: str = "0") -> Iterator[Deposit]:
-        """Those since a cursor, oldest first."""
-        address = self.names.address(who)
-        for entry in self.api.history(address, after):
-            if entry.amount and entry.outcome == "ok" and entry.to == address != entry.sender:
-                amount, memo = self.coins(entry.amount), entry.memo or ""
-                yield Deposit(entry.cursor, entry.hash, entry.sender, amount, memo, entry.time_ms)
+    async def history(
+        self, who: str, after: str | None = None
+    ) -> AsyncGenerator[HistoryItem, None]:
+        """Newest first or, from the cursor `after`, oldest first. "0" is the start."""
+        chain = await self.chain()
+        async for item in history.history(chain, chain.names.address(who), after):
+            yield item
 
-    def wait(self, transaction_hash: str, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> wire.Receipt:
-        """One attempt's receipt, once it is final or dropped. Read its `outcome`."""
-        patience = self.patience(timeout)
-        while True:
-            receipt = patience.retry(
-                lambda: self.api.transaction(transaction_hash, patience.long_poll)
-            )
-            if receipt is None:
-                raise NotKnownYet(
-                    f"The node has no record of {transaction_hash}. It never arrived, or a restart "
-                    "forgot it. Until it expires it could still arrive.",
-                    code="unknown",
-                    transaction=transaction_hash,
-                )
-            if receipt.is_settled:
-                return receipt
-            if patience.is_over:
-                raise NotKnownYet(f"{transaction_hash} is still {receipt.state}.", receipt=receipt)
+    async def deposits(self, who: str, after: str | None = None) -> AsyncGenerator[Deposit, None]:
+        """Those since a cursor, or with none all of them, oldest first."""
+        chain = await self.chain()
+        async for deposit in deposits.deposits(chain, chain.names.address(who), after or "0"):
+            yield deposit
 
-    def events(self, after: int | str | None = None) -> Iterator[wire.Block]:
-        """Every final block after a height or `HEIGHT:HASH`, by default from this call on.
+    def follow_deposits(self, who: str, after: str | None = None) -> AsyncGenerator[Deposit, None]:
+        """As `deposits`, and then each new one as it becomes final, until the client is closed.
 
-        It reconnects for ever, and raises `Refused` if the chain no longer holds what it has given.
+        It outlives restarts of the node, and raises `NodeChanged` if that goes back on a pin.
         """
-        if not isinstance(after, str):
-            start = self.api.block(self.status().final_height if after is None else after)
-            after = f"{start.height}:{start.hash}"
-        return self._follow(after)
+        return self._follow_deposits(who, after or "0", self.transport.closings)
 
-    def audit(self, accept: bool = False) -> Checkpoint | None:
-        """Checks the node against its pins and moves them forward. None on a dev chain."""
-        genesis = self._fetch_genesis()
-        return self.pins.accept(genesis) if accept else self.pins.check(genesis)
+    async def wait(
+        self, transaction_hash: str, timeout: float = DEFAULT_TIMEOUT_SECONDS
+    ) -> wire.Receipt:
+        """One attempt's receipt, once it is final or dropped. Read its `outcome`."""
+        return await settled_receipt(self.api, transaction_hash, Patience(self.runtime, timeout))
 
-    def _follow(self, after: str) -> Iterator[wire.Block]:
-        patience = self.patience(float("inf"))
-        while True:
+    def events(self, after: int | str | None = None) -> AsyncGenerator[wire.Block, None]:
+        """Every final block after a height or `HEIGHT:HASH`, by default from its first step on.
+
+        It reconnects until the client is closed, and raises `Refused` if the chain no longer holds
+        what it has given.
+        """
+        return follow_blocks(self.api, after, self.transport.closings)
+
+    async def audit(self, accept: bool = False) -> Checkpoint | None:
+        """Checks the node against its pins, and moves them forward. None on a dev chain.
+
+        With `accept`, the node is trusted as it is now, whatever it showed before.
+        """
+        known, chain = self._chain, await self._ask_chain()
+        if accept:
+            pin = await chain.pins.accept()
+        else:
+            is_strange = chain.pins.pinned_chain() is None
+            if known and known.id != chain.id and not known.genesis.dev and is_strange:
+                raise NodeChanged(
+                    f"The node at {self.url} has become another chain.", code="other_chain"
+                )
+            pin = await chain.audit()
+        self._chain = chain
+        return pin
+
+    async def create_key(self, name: str, password: str, phrase: str | None = None) -> NewKey:
+        """Makes a key in the home, or restores one from its `phrase`. It never overwrites one."""
+        from wallet.keys.phrases import (  # Slow to import, and seldom needed.
+            key_seed_of,
+            new_phrase,
+        )
+
+        words = new_phrase() if phrase is None else phrase
+        address = await self.runtime.offload(
+            lambda: self.keystore.add(name, key_seed_of(words), password)
+        )
+        return NewKey(name.lower(), address, words)
+
+    async def _follow_deposits(
+        self, who: str, after: str, closings: int
+    ) -> AsyncGenerator[Deposit, None]:
+        patience = Patience(self.runtime, float("inf"))
+        while not self._chain and self.transport.closings == closings:
             try:
-                for block in self.api.events(after):
-                    after = f"{block.height}:{block.hash}"
-                    patience.renew()
-                    yield block
+                await self.chain()
             except LullError as error:
                 if not is_passing(error):
                     raise
-            patience.back_off()
+                await self.runtime.sleep(patience.backoff())
+        if chain := self._chain:
+            address = chain.names.address(who)
+            async with aclosing(deposits.follow_deposits(chain, address, after, closings)) as each:
+                async for deposit in each:
+                    yield deposit
 
-    def _fetch_genesis(self) -> Genesis:
-        answer = self.api.genesis()
+    async def _ask_chain(self) -> BoundChain:
+        answer = await self.api.genesis()
         try:
             genesis = check_genesis(bytes.fromhex(answer.header), bytes.fromhex(answer.chain_id))
         except (BadProof, ValueError) as error:
             raise CheckFailed(f"The node's genesis is false: {error}.") from None
-        self._genesis = genesis
-        return genesis
+        return BoundChain(self.api, self.home, genesis)
+
+
+class Client(Blocking[AsyncClient]):
+    """`AsyncClient` for blocking code. It is safe to share between threads, and across a `fork`."""
+
+    chain = blocking(AsyncClient.chain)
+    coins = blocking(AsyncClient.coins)
+    units = blocking(AsyncClient.units)
+    status = blocking(AsyncClient.status)
+    balance = blocking(AsyncClient.balance)
+    prove_balance = blocking(AsyncClient.prove_balance)
+    history = blocking_each(AsyncClient.history)
+    deposits = blocking_each(AsyncClient.deposits)
+    follow_deposits = blocking_each(AsyncClient.follow_deposits)
+    wait = blocking(AsyncClient.wait)
+    audit = blocking(AsyncClient.audit)
+    create_key = blocking(AsyncClient.create_key)
+    close = blocking(AsyncClient.aclose)
+    __exit__ = blocking(AsyncClient.__aexit__)
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        home: str | Path | None = None,
+        token: str | None = None,
+        ca_file: str | Path | None = None,
+        transport: Transport | None = None,
+    ) -> None:
+        transport = transport or Transport(BLOCKING, url or default_url(), token, ca_file)
+        super().__init__(core := AsyncClient(home=home, transport=transport))
+        self.url, self.home, self.keystore = core.url, core.home, core.keystore
+        self.api = Api(core.api)
+        self.names = Names(core.keystore, lambda: bool(self.genesis.dev))
+        self.dev = DevControls(core.dev)
+
+    def __enter__(self) -> Self:
+        return self
+
+    @property
+    def genesis(self) -> Genesis:
+        """The chain's fixed facts, from the header that hashes to its id."""
+        return self.chain().genesis
+
+    def events(self, after: int | str | None = None) -> Iterator[wire.Block]:
+        """As `AsyncClient.events`, but by default from this very call on."""
+        return drive_each(self.core.events(drive(event_id(self.core.api, after))))
 
 
 def default_home() -> Path:
-    return platformdirs.user_data_path("lull") / "wallet"
+    return Path(os.environ.get("LULL_HOME") or platformdirs.user_data_path("lull") / "wallet")

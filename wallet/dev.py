@@ -1,52 +1,65 @@
 """The controls of a dev chain."""
 
+from collections.abc import Awaitable, Callable
 from datetime import timedelta
-from typing import TYPE_CHECKING
 
 from chain import wire
 from wallet.coins import Coins
+from wallet.remote.api import AsyncApi
+from wallet.remote.blocking import Blocking, blocking
+from wallet.trust.bound_chain import BoundChain
 
-if TYPE_CHECKING:
-    from wallet.client import Client
 
+class AsyncDevControls:
+    def __init__(self, api: AsyncApi, chain: Callable[[], Awaitable[BoundChain]]) -> None:
+        self._control = api.dev
+        self._chain = chain
 
-class DevControls:
-    def __init__(self, client: "Client") -> None:
-        self._client = client
-        self._control = client.api.dev
-
-    def pause(self) -> wire.Status:
+    async def pause(self) -> wire.Status:
         """Stop rounds and heartbeats. The door stays open."""
-        return self._control(wire.Status, "pause")
+        return await self._control(wire.Status, "pause")
 
-    def resume(self) -> wire.Status:
-        return self._control(wire.Status, "resume")
+    async def resume(self) -> wire.Status:
+        return await self._control(wire.Status, "resume")
 
-    def step(self) -> wire.Status:
+    async def step(self) -> wire.Status:
         """While paused, run exactly one round."""
-        return self._control(wire.Status, "step")
+        return await self._control(wire.Status, "step")
 
-    def time(self, seconds: float | timedelta) -> wire.Status:
+    async def time(self, seconds: float | timedelta) -> wire.Status:
         """Move the chain's clock forward."""
         if isinstance(seconds, timedelta):
             seconds = seconds.total_seconds()
-        return self._control(wire.Status, "time", seconds=seconds)
+        return await self._control(wire.Status, "time", seconds=seconds)
 
-    def faucet(self, to: str, amount: Coins) -> wire.Receipt:
-        address, units = self._client.names.address(to), self._client.units(amount)
-        return self._control(wire.Receipt, "faucet", to=address, amount=str(units))
+    async def faucet(self, to: str, amount: Coins) -> wire.Receipt:
+        chain = await self._chain()
+        address, units = chain.names.address(to), chain.units(amount)
+        return await self._control(wire.Receipt, "faucet", to=address, amount=str(units))
 
-    def snapshot(self) -> int:
-        return self._control(wire.Snapshot, "snapshots").id
+    async def snapshot(self) -> int:
+        return (await self._control(wire.Snapshot, "snapshots")).id
 
-    def revert(self, snapshot: int) -> wire.Status:
+    async def revert(self, snapshot: int) -> wire.Status:
         """Restore the blocks, state, pool and clock."""
-        return self._control(wire.Status, f"snapshots/{snapshot}/revert")
+        return await self._control(wire.Status, f"snapshots/{snapshot}/revert")
 
-    def reset(self) -> wire.Status:
+    async def reset(self) -> wire.Status:
         """Go back to genesis, with no pause, fault or snapshot left over."""
-        return self._control(wire.Status, "reset")
+        return await self._control(wire.Status, "reset")
 
-    def faults(self, kind: wire.FaultKind, count: int = 1) -> dict[str, int]:
+    async def faults(self, kind: wire.FaultKind, count: int = 1) -> dict[str, int]:
         """Make the next submissions lose their reply, meet a full pool, or be forgotten."""
-        return self._control(dict[str, int], "faults", kind=kind, count=count)
+        return await self._control(dict[str, int], "faults", kind=kind, count=count)
+
+
+class DevControls(Blocking[AsyncDevControls]):
+    pause = blocking(AsyncDevControls.pause)
+    resume = blocking(AsyncDevControls.resume)
+    step = blocking(AsyncDevControls.step)
+    time = blocking(AsyncDevControls.time)
+    faucet = blocking(AsyncDevControls.faucet)
+    snapshot = blocking(AsyncDevControls.snapshot)
+    revert = blocking(AsyncDevControls.revert)
+    reset = blocking(AsyncDevControls.reset)
+    faults = blocking(AsyncDevControls.faults)

@@ -9,26 +9,41 @@ from chain.encoding import Malformed
 
 
 class LullError(Exception):
-    """`key`, `hash` and `receipt` are set where the error is about a payment or a transaction."""
+    """`key`, `sender`, `hash` and `receipt` are set where it is about a payment or a transaction.
+
+    `retryable` says that the same call, with the same key, is safe and may well succeed later.
+    """
 
     code = "error"
     exit_code = 1
+    retryable = False
 
     def __init__(
         self,
         *lines: str,
         code: str | None = None,
         key: str | None = None,
+        sender: str | None = None,
         transaction: str | None = None,
         receipt: wire.Receipt | None = None,
     ) -> None:
         # Kept apart, so that text from the chain within one line can never begin another.
         self.lines = [printable(line) for line in lines]
-        super().__init__("\n".join(self.lines))
-        self.code = code or self.code
+        self.code = str(code or self.code)
         self.key = key
+        self.sender = sender
         self.hash = receipt.hash if receipt else transaction
         self.receipt = receipt
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({str(self)!r})"
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """So that it can cross a process pool, whatever its class takes as arguments."""
+        return _blank, (type(self),), vars(self)
 
 
 class NotPaid(LullError):
@@ -42,6 +57,13 @@ class NotKnownYet(LullError):
 
     code = "not_known_yet"
     exit_code = 3
+    retryable = True
+
+
+class NoReply(NotKnownYet):
+    """A POST may have arrived, but no answer from a node came back."""
+
+    code = "reply_lost"
 
 
 class Unreachable(LullError):
@@ -49,6 +71,7 @@ class Unreachable(LullError):
 
     code = "unreachable"
     exit_code = 4
+    retryable = True
 
 
 class BadInput(LullError, ValueError):
@@ -58,12 +81,16 @@ class BadInput(LullError, ValueError):
     exit_code = 2
 
 
+class KeyInUse(BadInput):
+    """The key belongs to another payment, which is not known yet."""
+
+
 class Refused(LullError):
     """The node refused a request. `code` is the API's."""
 
     def __init__(self, problem: wire.Problem) -> None:
         super().__init__(problem.detail, code=problem.code, receipt=problem.receipt)
-        self.problem = problem
+        self.problem, self.retryable = problem, problem.retryable
         if problem.retryable:
             self.exit_code = Unreachable.exit_code
         elif problem.status in (400, 401, 403):
@@ -85,7 +112,10 @@ class OperationFailed(LullError):
 
 
 class LeaseHeld(OperationFailed):
+    """Another worker holds the lease."""
+
     code = "lease_held"
+    retryable = True
 
 
 class LeaseLapsed(OperationFailed):
@@ -100,11 +130,9 @@ class FencedOut(OperationFailed):
     code = "fenced_out"
 
 
-def is_passing(error: LullError) -> bool:
+def is_passing(error: Exception) -> bool:
     """Whether the same request may well succeed in a moment."""
-    return isinstance(error, Unreachable) or (
-        isinstance(error, Refused) and error.problem.retryable
-    )
+    return isinstance(error, Unreachable | NoReply | Refused) and error.retryable
 
 
 @contextmanager
@@ -113,3 +141,7 @@ def checking(what: str) -> Iterator[None]:
         yield
     except Malformed as error:
         raise BadInput(f"{what} cannot be used: {error}.") from None
+
+
+def _blank(kind: type[LullError]) -> LullError:
+    return kind.__new__(kind)

@@ -62,6 +62,8 @@ def _name_anew(partial: Path, path: Path) -> None:
 
 
 def append(path: Path, data: bytes, sync: bool = True) -> None:
+    """For a log, whose reader knows a line that a kill has torn."""
+    make_directory(path.parent)
     with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(data)
         file.flush()
@@ -90,7 +92,11 @@ def decode_versioned(data: bytes, shape: type[T], version: int, path: Path) -> T
             return msgspec.json.decode(data, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise BadInput(f"{path} is damaged: {error}.", code="damaged_file") from None
-    raise BadInput(
+    raise newer_format(path, found, version)
+
+
+def newer_format(path: Path, found: int, version: int) -> BadInput:
+    return BadInput(
         f"{path} has format version {found}, and this Lull reads version {version}. "
         "Nothing was changed. Open it with a newer Lull.",
         code="newer_format",

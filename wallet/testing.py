@@ -24,7 +24,7 @@ class Lull(DevControls):
     """A real node on a clean dev chain, with every dev control."""
 
     def __init__(self, node: NodeProcess, client: Client) -> None:
-        super().__init__(client)
+        super().__init__(client.core.dev)
         self._node = node
         self.client = client
         self.url = client.url
@@ -63,7 +63,6 @@ class Lull(DevControls):
 
     def start(self) -> None:
         self._node.start()
-        self.client.close()
 
 
 @pytest.fixture

@@ -1,61 +1,56 @@
 """A key on a chain: it pays, cancels and holds leases."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Sequence
 from decimal import Decimal
-from typing import Self
-
-from msgspec import Struct
+from typing import Any, Self, TypeVar
 
 from chain import wire
 from chain.address import format_address
 from chain.keys import PrivateKey
-from chain.transaction import Cancel, Fence, check_memo, check_text
-from wallet.client import Client
+from chain.transaction import Fence
+from wallet.books.history import HistoryItem
+from wallet.client import AsyncClient, Client
 from wallet.coins import Coins
-from wallet.delivery.errand import Payment, payment_id
-from wallet.delivery.lease import Lease, ttl_ms_of
-from wallet.delivery.operations import perform
-from wallet.delivery.outbox import Journal, Outbox
-from wallet.delivery.report import report
-from wallet.delivery.sender import WINDOW, Courier
-from wallet.delivery.states import IN_DOUBT
-from wallet.delivery.verdict import judge
-from wallet.errors import BadInput, LullError, checking
+from wallet.delivery import operations, paying
+from wallet.delivery.lease import AsyncLease, Lease, ttl_ms_of
+from wallet.delivery.paying import Order
+from wallet.delivery.report import doubting, report
+from wallet.errors import LullError
+from wallet.remote.blocking import Blocking, blocking, blocking_each, drive
 from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience
+from wallet.trust.bound_chain import BoundChain, ChainReplaced
 from wallet.trust.receipts import Receipt
 
-
-class Order(Struct, frozen=True):
-    """One payment to make. Name a `key` of your own to make repeating it safe."""
-
-    to: str
-    amount: Coins
-    memo: str = ""
-    key: str | None = None
-    fence: Fence | None = None
+Password = str | Callable[[], str]
+T = TypeVar("T")
 
 
-class Wallet:
-    def __init__(self, client: Client, key: PrivateKey) -> None:
+class AsyncWallet:
+    """For Trio or asyncio. All of a loop's wallets for one key and home share one sender."""
+
+    def __init__(self, client: AsyncClient, key: PrivateKey) -> None:
         self.client = client
         self.key = key
         self.address = format_address(key.public)
 
     @classmethod
-    def open(cls, client: Client, name: str, password: str | Callable[[], str] = "") -> Self:
+    async def open(cls, client: AsyncClient, name: str, password: Password = "") -> Self:
         """A key of the client's home or, on a dev chain, a dev account."""
         ask = password if callable(password) else lambda: password
-        return cls(client, client.names.private_key(name, ask))
+        if name in client.keystore:
+            return cls(
+                client, await client.runtime.offload(lambda: client.keystore.unlock(name, ask()))
+            )
+        return cls(client, (await client.chain()).names.private_key(name, ask))
 
-    @property
-    def outbox(self) -> Outbox:
-        return Outbox(self.client.home, self.client.genesis.chain_id)
+    async def balance(self) -> Decimal:
+        return await self.client.balance(self.address)
 
-    def balance(self) -> Decimal:
-        return self.client.balance(self.address)
+    def history(self, after: str | None = None) -> AsyncGenerator[HistoryItem, None]:
+        """Newest first or, from the cursor `after`, oldest first. "0" is the start."""
+        return self.client.history(self.address, after)
 
-    def send(
+    async def send(
         self,
         to: str,
         amount: Coins,
@@ -69,16 +64,13 @@ class Wallet:
         """Pays once, through lost replies, nonce races and restarts.
 
         Raises `NotPaid` only when that is certain, and `NotKnownYet` when it is not. After any
-        other `LullError`, nothing was sent.
+        other `LullError`, nothing was sent. If it is cancelled, it may still pay: whatever was
+        signed is on record, and sending the same `key` again settles it.
         """
-        (result,) = self.send_batch(
-            [Order(to, amount, memo, key, fence)], timeout=timeout, wait=wait
-        )
-        if isinstance(result, LullError):
-            raise result
-        return result
+        order = Order(to, amount, memo, key, fence)
+        return _only(await self.send_batch([order], timeout=timeout, wait=wait))
 
-    def send_batch(
+    async def send_batch(
         self,
         orders: Sequence[Order],
         *,
@@ -86,47 +78,131 @@ class Wallet:
         wait: bool = True,
     ) -> list[Receipt | LullError]:
         """For each order, what `send` would return or raise. One bad order stops all, unsent."""
-        patience = self.client.patience(timeout)
-        patience.retry(self.client.audit)
-        payments = [prepare(self.client, self.key.public, order) for order in orders]
-        if len({payment.key for payment in payments}) < len(payments):
-            raise BadInput("Two orders have the same key, so only one of them could pay.")
-        return self.deliver(payments, patience, wait)
 
-    def deliver(
-        self, payments: Sequence[Payment], patience: Patience, wait: bool = True
-    ) -> list[Receipt | LullError]:
-        journal = self.outbox.journal_of(payments)
-        patience.retry(lambda: _resume(self.client, payments, journal))
-        courier = Courier(self.client, self.key, journal, patience, wait=wait)
-        try:
-            for at in range(0, len(payments), WINDOW):
-                courier.deliver(payments[at : at + WINDOW])
-                if patience.is_over:
-                    break
-                patience.renew()
-            trouble: Exception | None = courier.trouble
-            if not trouble and (wait or any(each.state == "parked" for each in payments)):
-                with patience.in_force():
-                    judge(self.client, payments)
-        except (LullError, OSError) as error:
-            if not any(payment.attempts or payment.is_settled for payment in payments):
-                raise
-            trouble = error
-        with suppress(OSError):  # What was sent is on record, and the caller must hear of it.
-            self.outbox.file_away(payments, journal)
-        return [report(self.client, payment, trouble, wait) for payment in payments]
+        async def pay(chain: BoundChain, patience: Patience) -> list[Receipt | LullError]:
+            payments = [paying.prepare(chain, self.key.public, order) for order in orders]
+            await patience.retry(lambda: paying.check_keys(chain, payments))
+            results = await paying.pay(chain, self.key, payments, patience, wait)
+            for first in results[:1]:  # What stopped them all is not about any one of them.
+                if (
+                    isinstance(first, LullError)
+                    and not first.key
+                    and all(each is first for each in results)
+                ):
+                    raise first
+            return results
 
-    def cancel(self, key: str, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> wire.Effect:
+        return await self._on_chain(pay, timeout, [order.key for order in orders])
+
+    async def send_all(
+        self,
+        to: str,
+        *,
+        memo: str = "",
+        key: str | None = None,
+        fence: Fence | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        wait: bool = True,
+    ) -> Receipt:
+        """Pays all that the fee leaves. Repeated with its `key`, it is the same payment."""
+
+        async def amount(chain: BoundChain, patience: Patience) -> Decimal:
+            return await patience.retry(lambda: paying.all_there_is(chain, self.address, to, key))
+
+        patience = Patience(self.client.runtime, timeout)
+        coins = await self._on_chain(amount, timeout, [key])
+        return await self.send(
+            to, coins, memo=memo, key=key, fence=fence, timeout=patience.left, wait=wait
+        )
+
+    async def payment(self, key: str, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> Receipt:
+        """Asks how a key stands, and pays nothing. It raises as `send` does."""
+
+        async def ask(chain: BoundChain, patience: Patience) -> Receipt:
+            found = await patience.retry(lambda: paying.look_up(chain, self.address, key))
+            return _only([report(chain, found)])
+
+        return await self._on_chain(ask, timeout, [key])
+
+    async def cancel(self, key: str, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> wire.Effect:
         """Makes sure that a key never pays, unless it has. Read the answer's `state`."""
-        with checking("The key"):
-            body = Cancel(key)
-        patience = self.client.patience(timeout)
-        patience.retry(self.client.audit)
-        while not (effects := patience.retry(lambda: self.client.api.effects(self.address, [key]))):
-            perform(self.client, self.key, body, patience)
-        patience.retry(self.client.audit)
-        return effects[key]
+
+        async def cancel(chain: BoundChain, patience: Patience) -> wire.Effect:
+            return await operations.cancel(chain, self.key, self.address, key, patience)
+
+        return await self._on_chain(cancel, timeout)
+
+    def lease(
+        self,
+        resource: str,
+        ttl: float = 30,
+        *,
+        holder: str | None = None,
+        wait: bool = True,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> "Acquiring":
+        """A lease for `ttl` seconds, or `LeaseHeld`. Await it, or use it in an `async with`."""
+
+        async def acquire(chain: BoundChain, patience: Patience) -> AsyncLease:
+            lease = AsyncLease(chain, self.key, resource, ttl_ms_of(ttl), holder)
+            await lease.acquire(patience, on_held=(lambda current: None) if wait else None)
+            return lease
+
+        return Acquiring(self._on_chain(acquire, timeout))
+
+    async def _on_chain(
+        self,
+        work: Callable[[BoundChain, Patience], Awaitable[T]],
+        timeout: float,
+        keys: Sequence[str | None] = (),
+    ) -> T:
+        """Work that meets another chain before it has signed begins again, if the pins allow."""
+        client = self.client
+        patience = Patience(client.runtime, timeout)
+        with doubting(client.home, client.runtime, self.address, keys):
+            try:
+                return await work(await patience.retry(client.chain), patience)
+            except ChainReplaced:
+                await patience.retry(client.audit)
+            return await work(await client.chain(), patience)
+
+
+class Acquiring:
+    """A lease on its way."""
+
+    def __init__(self, acquire: Coroutine[Any, Any, AsyncLease]) -> None:
+        self.acquire = acquire
+
+    def __await__(self) -> Generator[Any, None, AsyncLease]:
+        return self.acquire.__await__()
+
+    async def __aenter__(self) -> AsyncLease:
+        self._lease = await self.acquire
+        return self._lease
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._lease.__aexit__()
+
+
+class Wallet(Blocking[AsyncWallet]):
+    """`AsyncWallet` for blocking code. A process's wallets for one key share one sender."""
+
+    balance = blocking(AsyncWallet.balance)
+    history = blocking_each(AsyncWallet.history)
+    send = blocking(AsyncWallet.send)
+    send_batch = blocking(AsyncWallet.send_batch)
+    send_all = blocking(AsyncWallet.send_all)
+    payment = blocking(AsyncWallet.payment)
+    cancel = blocking(AsyncWallet.cancel)
+
+    def __init__(self, client: Client, key: PrivateKey) -> None:
+        super().__init__(AsyncWallet(client.core, key))
+        self.client, self.key, self.address = client, key, self.core.address
+
+    @classmethod
+    def open(cls, client: Client, name: str, password: Password = "") -> Self:
+        """A key of the client's home or, on a dev chain, a dev account."""
+        return cls(client, drive(AsyncWallet.open(client.core, name, password)).key)
 
     def lease(
         self,
@@ -138,38 +214,13 @@ class Wallet:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> Lease:
         """Acquires a lease for `ttl` seconds, or raises `LeaseHeld`. Use it in a `with`."""
-        lease = Lease(self.client, self.key, resource, ttl_ms_of(ttl), holder)
-        patience = self.client.patience(timeout)
-        patience.retry(self.client.audit)
-        lease.acquire(patience, on_held=(lambda current: None) if wait else None)
-        return lease
+        return Lease(
+            drive(self.core.lease(resource, ttl, holder=holder, wait=wait, timeout=timeout).acquire)
+        )
 
 
-def prepare(client: Client, sender: bytes, order: Order) -> Payment:
-    """Checks an order. It needs no private key, so a mistake shows before any password is asked."""
-    to, amount = client.names.recipient(order.to), client.units(order.amount)
-    key = client.timing.unique_name() if order.key is None else order.key
-    with checking("The payment"):
-        check_text("key", key)
-        check_memo(order.memo)
-    identity = payment_id(client.genesis.chain_id, sender, key)
-    return Payment(identity, format_address(sender), key, to, amount, order.memo, order.fence)
-
-
-def _resume(client: Client, payments: Sequence[Payment], journal: Journal) -> None:
-    """An earlier call may have left attempts that are still on their way."""
-    recorded = journal.payments()
-    for payment in payments:
-        if not (earlier := recorded.get(payment.id)):
-            continue
-        if (earlier.to, earlier.amount) != (payment.to, payment.amount):
-            judge(client, [earlier])
-            if not earlier.is_settled:
-                other = f"{client.coins(earlier.amount):f} to {format_address(earlier.to)}"
-                raise BadInput(
-                    f"The key {payment.key} belongs to a payment of {other}, which is not known "
-                    "yet. Use a new key."
-                )
-        payment.learn_attempts(earlier.attempts)
-        if earlier.reason in IN_DOUBT and earlier.transfer() == payment.transfer():
-            payment.reason = "reply_lost"
+def _only(results: Sequence[Receipt | LullError]) -> Receipt:
+    (result,) = results
+    if isinstance(result, LullError):
+        raise result
+    return result

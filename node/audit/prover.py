@@ -1,7 +1,9 @@
 """Builds the proofs that `chain.proofs` and `chain.checkpoint` check."""
 
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import starmap
 
+from chain import wire
 from chain.block import Header, entry_leaf
 from chain.checkpoint import sign_checkpoint
 from chain.encoding import encode
@@ -13,6 +15,7 @@ from chain.merkle import (
     inclusion_proof,
     leaf_hash,
     range_root,
+    subset_proof,
     tree_of,
     with_leaves,
 )
@@ -34,15 +37,14 @@ class Prover:
         self._store = ledger.store
         self._key = key
         self._trees: dict[bytes, tuple[Tree, dict[bytes, int]]] = {}  # By their roots.
+        self._checkpoint = b"", ""  # The newest, after the hash of its last block.
 
     @property
     def log_size(self) -> int:
         return self._ledger.final.header.height + 1
 
-    def is_at_hand(self, submission: Submission) -> bool:
-        """Whether its receipt takes next to no work."""
-        if not (header := submission.header):
-            return True
+    def is_at_hand(self, header: Header) -> bool:
+        """Whether a proof of a transaction in this block takes next to no work."""
         is_small = header.transaction_count <= SMALL_BLOCK_TRANSACTIONS
         return is_small or header.transactions_root in self._trees
 
@@ -91,9 +93,53 @@ class Prover:
         )
         return height, encode(proof)
 
+    def entries(
+        self, header: Header, submissions: Sequence[Submission], whole: bool
+    ) -> wire.BlockEvidence:
+        """For permanent submissions of one final block. `evidence` adds its path in the log."""
+        tree, indexes = self._transactions_tree(header)
+        entries = []
+        for each in submissions:
+            raw, outcome = each.transaction.raw, each.result.outcome if each.result else ""
+            entries.append(
+                wire.Inclusion(
+                    hash=each.transaction.hash.hex(),
+                    index=indexes[leaf_hash(entry_leaf(raw, outcome))],
+                    outcome=outcome,
+                    transaction=raw.hex() if whole else None,
+                )
+            )
+        others = subset_proof(tree.subtree, [entry.index for entry in entries], tree.size)
+        headers = [
+            (raw.hex(), signature.hex()) for raw, signature in self._headers_from(header.height)
+        ]
+        return wire.BlockEvidence(
+            headers=headers, entries=entries, others=_hex(others), log_path=[]
+        )
+
+    def evidence(
+        self, blocks: Mapping[int, wire.BlockEvidence], pinned: Sequence[int]
+    ) -> wire.Evidence:
+        for height, block in blocks.items():
+            block.log_path = _hex(self.block_in_log(height, self.log_size))
+        chain_id = self._ledger.chain_id.hex()
+        return wire.Evidence(
+            chain_id=chain_id, head=self.head(pinned), blocks=list(blocks.values())
+        )
+
+    def head(self, pinned: Sequence[int]) -> wire.LogHead:
+        reached = {size for size in pinned if 0 < size <= self.log_size}
+        proofs = {str(size): _hex(self.consistency(size, self.log_size)) for size in reached}
+        return wire.LogHead(checkpoint=self.checkpoint(), consistency=proofs)
+
     def checkpoint(self) -> str:
-        root = range_root(self._store.log_subtree, 0, self.log_size)
-        return sign_checkpoint(self._key, self._ledger.chain_id, self.log_size, root)
+        if self._checkpoint[0] != (final := self._ledger.final.hash):
+            root = range_root(self._store.log_subtree, 0, self.log_size)
+            self._checkpoint = (
+                final,
+                sign_checkpoint(self._key, self._ledger.chain_id, self.log_size, root),
+            )
+        return self._checkpoint[1]
 
     def consistency(self, old_size: int, new_size: int) -> list[bytes]:
         self._check_sizes(old_size, new_size)
@@ -121,7 +167,10 @@ class Prover:
             raise Refusal("malformed", f"A log of {larger:,} blocks cannot hold {smaller:,}.")
 
     def _headers_from(self, height: int) -> list[tuple[bytes, bytes]]:
-        headers = map(self._store.header, range(height, height + ROUNDS_TO_FINALITY + 1))
+        if height == self._ledger.final.header.height:  # As for most payments.
+            headers = [self._ledger.final, *(each.block for each in self._ledger.unfinal)]
+        else:
+            headers = [*map(self._store.header, range(height, height + ROUNDS_TO_FINALITY + 1))]
         return [(signed.raw, signed.signature) for signed in headers]
 
     def _final_state_path(self, slot: int) -> list[bytes]:
@@ -133,3 +182,18 @@ class Prover:
         leaves = {record.slot: record.leaf() for record in at_final if record}
         subtrees = with_leaves(self._ledger.tip.tree.subtree, leaves)
         return inclusion_proof(subtrees, slot, self._ledger.final.header.state_size)
+
+
+def provable_by_block(submissions: Iterable[Submission]) -> dict[Header, list[Submission]]:
+    """Those that are final and permanent, each once."""
+    blocks: dict[int, tuple[Header, dict[bytes, Submission]]] = {}
+    for each in submissions:
+        if each.state == "final" and each.header and each.bars_another:
+            blocks.setdefault(each.header.height, (each.header, {}))[1][each.transaction.hash] = (
+                each
+            )
+    return {header: list(held.values()) for header, held in blocks.values()}
+
+
+def _hex(nodes: Iterable[bytes]) -> list[str]:
+    return [node.hex() for node in nodes]

@@ -16,7 +16,7 @@ from node.http import limits, openapi
 from node.http.guard import Guard
 from node.http.limits import Holdings, Quotas
 from node.http.messages import Request, Response
-from node.http.routes import accounts, blocks, dev, events, proofs, transactions
+from node.http.routes import accounts, blocks, briefings, dev, events, proofs, transactions
 from node.http.routing import Call, Route
 from node.http.views import refusal_response, respond
 from node.store.damage import STORE_FAILURES, store_failed
@@ -30,7 +30,13 @@ class Application:
     def __init__(self, node: Parts, guard: Guard) -> None:
         self._node = node
         self._guard = guard
-        api = [*transactions.routes, *accounts.routes, *blocks.routes, *events.routes]
+        api = [
+            *transactions.routes,
+            *briefings.routes,
+            *accounts.routes,
+            *blocks.routes,
+            *events.routes,
+        ]
         api += [*proofs.routes, *(dev.routes if node.dev else [])]
         self.routes = [*api, *openapi.routes_describing(api), *pages.routes]
         self._patterns = [(_pattern(route.path), route) for route in self.routes]

@@ -91,8 +91,11 @@ class Connection:
         self._is_receiving = True
         try:
             data = await self._stream.receive_some(RECEIVE_BYTES)
-        except trio.BrokenResourceError:
+        except trio.BrokenResourceError as error:
             data = b""
+            if getattr(error.__cause__, "reason", None) == "HTTP_REQUEST":
+                self._stream = self._socket
+                raise Refusal("needs_tls", "This node speaks TLS, so use https://.") from None
         finally:
             self._is_receiving = False
         self._unparsed += data

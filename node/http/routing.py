@@ -7,13 +7,18 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct
 
-from chain.wire import MAX_PAGE_ITEMS, MAX_WAIT_SECONDS
+from chain.encoding import Uint
+from chain.wire import MAX_LOOK_UPS, MAX_PAGE_ITEMS, MAX_WAIT_SECONDS
 from node.http.limits import MAX_JSON_BYTES, Holdings, Quotas
 from node.http.messages import CBOR, JSON
 from node.wiring import Parts
 
 Hash = Annotated[str, Meta(pattern=r"^[0-9a-fA-F]{64}$", max_length=64)]
 Address = Annotated[str, Meta(description="In bech32m, beginning with lull1.", max_length=90)]
+Pinned = Annotated[
+    list[Uint],
+    Meta(max_length=MAX_LOOK_UPS, description="A size of the log that the caller holds, or 0."),
+]
 Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE_ITEMS)]
 Wait = Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait.")]
 

@@ -123,6 +123,10 @@ def entry(placed: queries.Placed, genesis: Genesis) -> wire.Entry:
     )
 
 
+def effect(placed: queries.Placed) -> wire.Effect:
+    return wire.effect_of(placed.entry.transaction, placed.header.height, placed.header.time_ms)
+
+
 def lease(shown: LeaseRecord, time_ms: int) -> wire.Lease:
     return wire.Lease(
         resource=shown.resource,

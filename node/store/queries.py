@@ -100,6 +100,8 @@ def permanent_entries(store: Store, final_height: int, span: Span) -> list[Place
 
 
 def effects_by_key(store: Store, sender: bytes, keys: Sequence[str]) -> list[Placed]:
+    if not keys:
+        return []
     marks = _marks(keys)
     query = f"SELECT position FROM effects WHERE account = ? AND key IN ({marks}) ORDER BY key"
     return _select(store, query, _slot(store, sender), *keys)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from chain.outcome import FREE_FAILURES
 from chain.tip import Round
+from chain.transaction import Transfer
 from node.store import queries
 from node.store.ledger import Ledger
 from node.tracking.proposal import Proposal
@@ -31,6 +32,9 @@ class Tracker:
         """The newest submission. If one is permanent, that is it: the door admits none after it."""
         return self._open.get(transaction_hash) or self._find_stored(transaction_hash)
 
+    def unsettled(self, hashes: Sequence[bytes]) -> list[Submission]:
+        return [self._open[each] for each in hashes if each in self._open]
+
     def maybe_known(self, hashes: Sequence[bytes]) -> set[bytes]:
         """Rules out most hashes at once, far faster than `find` would."""
         return queries.maybe_stored(self._ledger.store, hashes) | (self._open.keys() & hashes)
@@ -43,6 +47,17 @@ class Tracker:
             if each.transaction.sender == sender and each.state == "pending":
                 nonce += each.transaction.nonce == nonce
         return nonce
+
+    def incoming(self, public: bytes) -> int:
+        """The most that what is not final yet may bring an account, fees included."""
+        genesis, total = self._ledger.genesis, 0
+        for each in self._open.values():
+            body = each.transaction.body
+            if isinstance(body, Transfer) and body.to == public != each.transaction.sender:
+                total += body.amount
+            if public == genesis.fee_account:
+                total += genesis.fees[body.kind]
+        return total
 
     def admitted(self, submission: Submission) -> None:
         self._open.pop(submission.transaction.hash, None)  # An earlier free failure.

@@ -9,6 +9,7 @@ import random
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from hashlib import sha256
@@ -17,9 +18,11 @@ from statistics import median
 from chain.address import format_address
 from chain.transaction import has_good_signature
 from node.admission.signatures import IDLE_SECONDS, usable_cores
+from tests.benchmarks import library
 from tests.benchmarks.rig import SENDERS, create_ledger, recipient, running, sender
-from tests.support.signing import signed, transfer
+from tests.support.signing import ALICE, address, signed, transfer
 from tests.support.vectors import ROOT
+from wallet import Client, Order, Wallet
 from wallet.keys.keystore import Keystore
 
 PEER_HARNESS = ROOT.parent / "shared" / "peers" / "bench_peers.py"
@@ -101,6 +104,44 @@ class Measures:
                 workload.check_balances(node)
             theirs += self._peer("anvil", "latency", "p50_ms")
         yield from _compared("one transfer, median ms", ours, "anvil", theirs)
+
+    def send(self):
+        ours, theirs = defaultdict(list), defaultdict(list)
+        for _ in range(self._repeat):
+            for name in ("tasks_per_s", "threads_per_s", "processes_per_s"):
+                create_ledger(path := next(self._paths))
+                with running(self._scripts, path) as node:
+                    ours[name].append(getattr(library, name)(node.url, path.with_suffix(".home")))
+            for name, key, options in (("real", sender(0), []), ("dev", ALICE, ["--dev"])):
+                path = next(self._paths)
+                if not options:
+                    create_ledger(path)
+                with running(self._scripts, path, *options) as node:
+                    ours[name].append(
+                        library.one_at_a_time_ms(node.url, path.with_suffix(".home"), key)
+                    )
+            for name in ("tasks_per_s", "usual_ms"):
+                theirs[name] += self._peer_client(name)
+        for name, label, peer in (
+            ("tasks_per_s", "send, 200 tasks on one key, a second", "tasks_per_s"),
+            ("threads_per_s", "send, 50 threads on one key, a second", "tasks_per_s"),
+            ("processes_per_s", "send, 4 processes of 50 threads, a second", "tasks_per_s"),
+            ("dev", "one send, dev chain, ms", "usual_ms"),
+            ("real", "one send, real ledger, ms", "usual_ms"),
+        ):
+            yield from _compared(label, ours[name], "web3.py on anvil", theirs[peer])
+
+    def deposits(self):
+        create_ledger(path := next(self._paths))
+        with running(self._scripts, path) as node:
+            wallet = Wallet(Client(node.url, home=(home := path.with_suffix(".home"))), sender(0))
+            wallet.send_batch([Order(library.PAYEE, 1)] * 10_000)
+            busy, new = (
+                library.empty_look_ms(node.url, home, address(sender(at))) for at in (0, 1)
+            )
+        yield from _compared(
+            "an empty look for deposits after 10,000 sends, ms", [busy], "a new account", [new]
+        )
 
     def fairness(self):
         workload = create_ledger(path := next(self._paths))

@@ -26,7 +26,7 @@ from node.config import Settings
 from node.store.chain_store import Store
 from node.store.directory import DataDirectory
 from tests.support.signing import COIN, FEE, key_of, signed
-from wallet.remote.patience import Timing
+from wallet.remote.blocking import BLOCKING
 
 SENDERS = 200
 FUNDS = 1_000_000 * COIN
@@ -101,7 +101,7 @@ class Workload:
 
 def _sign(chain_id, number, to):
     nonce, who = divmod(number, SENDERS)
-    body = Transfer(recipient(to), 1, "", Timing().unique_name(), None)
+    body = Transfer(recipient(to), 1, "", BLOCKING.unique_name(), None)
     return signed(chain_id, nonce, body, sender(who), time.time_ns() // 10**6 + 86_400_000).raw
 
 

@@ -105,3 +105,10 @@ def test_only_a_plain_positive_decimal_within_the_precision_is_payable(text):
 
 def test_printable_text_keeps_letters_and_spells_out_controls():
     assert printable("Zoë 日本 \x1b[2J\n\x9b\u202e") == "Zoë 日本 \\x1b[2J\\n\\x9b\\u202e"
+
+
+@given(st.binary(min_size=32, max_size=32))
+def test_an_address_is_what_the_library_makes_of_its_key(public):
+    groups = bytes(codecs.convertbits(public, 8, 5))
+    expected = codecs.bech32_encode("lull", groups, codecs.Encoding.BECH32M)
+    assert (format_address(public), parse_address(expected)) == (expected, public)

@@ -82,3 +82,16 @@ def test_a_proof_reads_only_a_logarithm_of_the_log():
     reads = []
     merkle.consistency_proof(lambda *at: reads.append(at) or bytes(32), 333_333_333, 10**9 - 1)
     assert len(reads) <= 2 * 30
+
+
+@given(LEAVES, st.data())
+def test_a_proof_of_many_leaves_holds_and_no_altered_one_does(leaves, data):
+    tree, size = merkle.tree_of(leaves), len(leaves)
+    indexes = data.draw(st.lists(st.integers(0, size - 1), min_size=1, unique=True))
+    chosen = {index: merkle.leaf_hash(leaves[index]) for index in indexes}
+    proof, root = merkle.subset_proof(tree.subtree, indexes, size), slow_root(leaves)
+    assert merkle.are_included(chosen, size, proof, root)
+    lies = [({**chosen, index: bytes(32)}, proof) for index in (*indexes, -1, size)]
+    lies += [(chosen, [*proof[:at], bytes(32), *proof[at + 1 :]]) for at in range(len(proof) + 1)]
+    for shown, path in [*lies, ({}, [root])]:
+        assert not merkle.are_included(shown, size, path, root)

@@ -5,7 +5,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from wallet import NotPaid, Order, verify_receipt
+from wallet import Fence, NotPaid, Order, verify_receipt
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>{{7*7}}'
@@ -82,7 +82,9 @@ def test_markup_stays_text_and_every_page_fits_a_phone(page, lull):
     lull.alice.send_batch([Order("bob", 1)] * 60)
     lease = lull.alice.lease(MARKUP, holder=MARKUP)
     with pytest.raises(NotPaid) as failure:
-        lull.alice.send("bob", 10**9, memo=MARKUP + "W" * 170, key=MARKUP, fence=lease.fence)
+        lull.alice.send(
+            "bob", 1, memo=MARKUP + "W" * 170, key=MARKUP, fence=Fence(lease.resource, 999)
+        )
     page.set_viewport_size({"width": 360, "height": 700})
     for path in ("/", f"/tx/{failure.value.hash}", "/block/7", f"/account/{lull.alice.address}"):
         policy = page.goto(lull.url + path).headers["content-security-policy"]

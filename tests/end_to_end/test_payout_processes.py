@@ -3,6 +3,7 @@
 import random
 import signal
 from pathlib import Path
+from urllib.request import urlopen
 
 import pytest
 
@@ -139,7 +140,7 @@ def test_a_pool_that_stays_full_until_the_lease_lapses_parks_no_row(scene):
     assert scene.client.status().pool.size == 10_000
 
     def refusals():
-        metrics = scene.client._transport.get("/metrics").decode().splitlines()
+        metrics = urlopen(f"{scene.node.url}/metrics").read().decode().splitlines()
         return [line for line in metrics if "pool_full" in line]
 
     scene.end_lease()

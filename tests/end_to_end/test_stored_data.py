@@ -12,6 +12,7 @@ import pytest
 
 from wallet import BadInput
 from wallet.delivery.outbox import Outbox
+from wallet.remote.blocking import BLOCKING
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -74,5 +75,5 @@ def test_a_newer_format_is_refused_and_left_untouched(commands, chain_id):
         "newer Lull" in commands.wallet(f"verify payment.receipt --chain-id {chain_id}", code=1).err
     )
     with pytest.raises(BadInput, match="newer Lull"):
-        Outbox(Path("home"), bytes.fromhex(chain_id)).unsettled()
+        Outbox(Path("home"), bytes.fromhex(chain_id), BLOCKING).unsettled()
     assert everything() == before

@@ -15,7 +15,7 @@ from chain.encoding import encode
 from chain.transaction import Acquire, Cancel, Fence
 from node.http.app import Application
 from node.http.guard import Guard
-from tests.support.signing import ALICE, address, transfer
+from tests.support.signing import ALICE, BOB, address, transfer
 
 STREAM = "/v1/events"
 
@@ -36,6 +36,7 @@ async def test_every_route_is_described_and_answers_as_described(node):
 
     paid = node.sign(1, transfer(key="k", memo="m", fence=Fence("job", 1)))
     await node.batch([node.sign(0, Acquire("job", "me", 60_000)), paid, node.sign(2, Cancel("c"))])
+    await node.submit(node.sign(0, transfer(to=ALICE), sender=BOB))
     await node.dev("snapshots")
     await node.dev("pause")
     await node.submit(node.sign(3), wait=0)
@@ -83,6 +84,8 @@ def test_no_request_gives_a_500_or_an_answer_outside_the_description(lull, mode)
         def fuzz(case):
             if "address" in (case.path_parameters or {}) and len(str(case.path_parameters)) % 2:
                 case.path_parameters["address"] = lull.alice.address
+            if "wait" in (case.query or {}) and case.path.endswith("/deposits"):
+                case.query["wait"] = 0  # Nothing will come.
             assert case.call_and_validate(checks=wanted).status_code != 500
 
         with suppress(Unsatisfiable):  # A route with no input has no bad input.

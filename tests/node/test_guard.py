@@ -129,5 +129,5 @@ def test_the_token_can_travel_over_tls(commands):
     with Client(node.url, token=TOKEN, ca_file="cert.pem") as client:
         assert Wallet.open(client, "alice").send("bob", 1).outcome == "ok"
     assert "--ca-file" in commands.wallet("status --token-file token", code=2).err
-    commands.wallet(f"status --node http://{node.listen}", code=4)
+    assert "use https://" in commands.wallet(f"status --node http://{node.listen}", code=2).err
     assert "Traceback" not in node.log.read_text()

@@ -35,12 +35,13 @@ class Oracle:
                 self._see_entry(entry.transaction, entry.outcome, height)
 
     def see_answer(self, path, status, body):
-        if status >= 300 or not path.startswith(("/v1/transactions", "/v1/batches", "/v1/blocks")):
+        told_of = ("/v1/transactions", "/v1/batches", "/v1/blocks")
+        if status >= 300 or not (path.startswith(told_of) or path.endswith("/briefing")):
             return
         answer = json.loads(body)
         if path.startswith("/v1/blocks"):
             self._see_block_hash(answer["height"], answer["hash"])
-        for receipt in answer.get("results", [answer]):
+        for receipt in answer.get("results") or answer.get("receipts", {"": answer}).values():
             if receipt.get("permanent"):
                 self._see_permanent(receipt["hash"], receipt["outcome"], receipt["height"])
             if receipt.get("state") == "final":

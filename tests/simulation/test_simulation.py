@@ -26,7 +26,7 @@ def forget_stored_keys(monkeypatch):
 
 
 def take_silence_for_failure(monkeypatch):
-    monkeypatch.setattr(verdict, "_is_dead", lambda *arguments: True)
+    monkeypatch.setattr(verdict, "is_dead", lambda *arguments: True)
 
 
 @pytest.mark.parametrize("plant", [ignore_fences, forget_stored_keys, take_silence_for_failure])

@@ -1,10 +1,11 @@
 """The machine that the node runs on, and the network between it and the wallets."""
 
+import itertools
+import math
 import random
 from contextlib import closing, contextmanager
 from urllib.parse import unquote
 
-import greenback
 import trio
 
 from chain.genesis import create_genesis
@@ -18,9 +19,10 @@ from node.store.chain_store import Store
 from node.store.database import open_for_writing, save_copy
 from node.wiring import start_parts
 from tests.support.signing import key_of
-from wallet import Client, Unreachable
-from wallet.remote.patience import Timing
-from wallet.remote.transport import NoReply, Transport, request_timeout
+from wallet import AsyncClient, Unreachable
+from wallet.errors import NoReply
+from wallet.remote.evented import EventedRuntime
+from wallet.remote.transport import SILENCE_SECONDS, Transport
 
 START_SECONDS = 1_800_000_000
 HEARTBEAT_SECONDS = 600
@@ -31,10 +33,6 @@ class Crash(Exception):
     pass
 
 
-class Killed(BaseException):
-    """A wallet process dies, and gets no further request out."""
-
-
 class World:
     def __init__(self, seed, directory, nursery, balances):
         self.chance = random.Random(seed)
@@ -43,6 +41,7 @@ class World:
         self.is_stormy = True
         self.storminess = self.chance.choice([0.3, 1, 1, 2])
         self.trace = []
+        self.serials = itertools.count()
         self.app = self.parts = None
         self.on_commit = self.on_answer = lambda *seen: None
         self._wall_skew = 0.0
@@ -70,8 +69,7 @@ class World:
         self.trace.append((round(trio.current_time(), 6), *what))
 
     def client(self, home):
-        timing = VirtualTiming(self.chance)
-        return Client(home=self.directory / home, transport=Link(self), timing=timing)
+        return AsyncClient(home=self.directory / home, transport=Link(self, Process(self)))
 
     async def run_node(self):
         """Starts the node again after each crash. Nothing but its database survives."""
@@ -154,73 +152,78 @@ class CrashingStore(Store):
 class Link(Transport):
     """Loses, delays and repeats requests, loses replies, and freezes or kills its wallet."""
 
-    def __init__(self, world):
-        super().__init__("http://node")
+    def __init__(self, world, process):
+        super().__init__(process, "http://node")
         self._world = world
-        self.is_dead = False
 
-    def get(self, path, wait=0):
-        answer = greenback.await_(self._exchange("GET", path, b"", "", request_timeout(wait)))
-        if not answer:
+    async def get(self, path, wait=0, ends_on_close=False):
+        if not (answer := await self._travel(wait, "GET", path, b"", "")):
             raise Unreachable("No answer.")
         return self.content(*answer, Unreachable)
 
-    def post(self, path, body, content_type, wait=0):
-        timeout = request_timeout(wait)
-        if not (
-            answer := greenback.await_(self._exchange("POST", path, body, content_type, timeout))
-        ):
+    async def post(self, path, body, content_type, wait=0):
+        if not (answer := await self._travel(wait, "POST", path, body, content_type)):
             raise NoReply("No reply.")
         return self.content(*answer, NoReply)
 
-    async def _exchange(self, method, path, body, content_type, patience):
-        world, request = self._world, (method, path, body, content_type)
-        odds = 0.06 if method == "POST" else 0.008
+    async def _travel(self, wait, *request):
+        world, is_post = self._world, request[0] == "POST"
+        odds = 0.06 if is_post else 0.015
         await self._mishaps(odds)
         await trio.sleep(world.chance.uniform(0.001, 0.02))
         if not world.app:
             raise Unreachable("Connection refused.")
-        if method == "POST" and world.strikes("request repeated", odds):
+        if is_post and world.strikes("request repeated", odds):
             world.nursery.start_soon(self._deliver_late, request)
-        if world.strikes("request lost or late", odds):
-            if world.chance.random() < 0.6:
-                world.nursery.start_soon(self._deliver_late, request)
-            await trio.sleep(world.chance.choice([0, patience]))
-            return None
-        answer = await world.serve(*request)
-        await self._mishaps(odds)
-        return None if world.strikes("reply lost", odds) else answer
+        with trio.move_on_at(min(self._cutoff(wait), trio.current_time() + wait + SILENCE_SECONDS)):
+            if world.strikes("request lost or late", odds):
+                if world.chance.random() < 0.6:
+                    world.nursery.start_soon(self._deliver_late, request)
+                await trio.sleep(world.chance.choice([0, math.inf]))
+                return None
+            answer = await world.serve(*request)
+            await self._mishaps(odds)
+            return None if world.strikes("reply lost", odds) else answer
+        return None
 
     async def _mishaps(self, odds):
         if self._world.strikes("wallet frozen", odds / 3):
-            await trio.sleep(self._world.chance.choice([3, 10, 30]))
-        if self.is_dead or self._world.strikes("wallet killed", odds / 6):
-            self.is_dead = True
-            raise Killed
+            with trio.CancelScope(shield=True):
+                await trio.sleep(self._world.chance.choice([3, 10, 30]))
+        if self._world.strikes("wallet killed", odds / 6):
+            self.runtime.life.cancel()
+        await trio.lowlevel.checkpoint_if_cancelled()
 
     async def _deliver_late(self, request):
         await trio.sleep(self._world.chance.choice([0, 0.02, 0.1, 1, 5, 40]))
         await self._world.serve(*request)
 
 
-class VirtualTiming(Timing):
-    def __init__(self, chance):
-        self._chance = chance
+class Process(EventedRuntime):
+    """One wallet process, with senders of its own. It dies when its `life` is cancelled."""
 
-    def now(self):
-        return trio.current_time()
+    def __init__(self, world):
+        self.life = trio.CancelScope()
+        self._world = world
+        self._shared = {}
 
-    def sleep(self, seconds):
-        greenback.await_(self._sleep(seconds))
+    def shared(self):
+        return self._shared
 
-    async def _sleep(self, seconds):
-        await trio.sleep(seconds)
+    async def offload(self, work):
+        await trio.lowlevel.checkpoint()
+        result = work()
+        await trio.lowlevel.checkpoint()
+        return result
 
-    def jitter(self, seconds):
-        return self._chance.uniform(seconds / 2, seconds)
+    def wall_ms(self):
+        return round(1000 * (START_SECONDS + trio.current_time()))
+
+    def between(self, low, high):
+        return self._world.chance.uniform(low, high)
 
     def unique_name(self):
-        return self._chance.randbytes(16).hex()
+        return f"{next(self._world.serials):032x}"
 
     def process_name(self):
         return "simulated"

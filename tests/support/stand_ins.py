@@ -1,36 +1,68 @@
 """Ways to come between a real wallet and a real node."""
 
+import time
+
 from wallet import Client, Wallet
-from wallet.remote.patience import Timing
+from wallet.delivery import review
+from wallet.remote.blocking import BlockingRuntime, drive
 from wallet.remote.transport import Transport
 
 
-class Hurried(Timing):
-    """Time that passes only while the wallet sleeps, so that no test waits for a backoff."""
+class Hurried(BlockingRuntime):
+    """Skips the time that the wallet would sleep, so that no test waits for a backoff.
+
+    It has senders of its own, as another process would.
+    """
 
     def __init__(self):
-        self.elapsed = 0.0
+        super().__init__()
+        self.skipped = 0.0
 
     def now(self):
-        return self.elapsed
+        return time.monotonic() + self.skipped
 
-    def sleep(self, seconds):
-        self.elapsed += seconds
+    async def sleep(self, seconds):
+        self.skipped += seconds
+
+    def signal(self):
+        return self
+
+    def set(self):
+        pass
+
+    wait = sleep
 
 
 class Meddled(Transport):
     """Hands each submission to `meddle`, with the function that would really send it."""
 
-    def __init__(self, url, meddle):
-        super().__init__(url)
+    def __init__(self, url, meddle, runtime):
+        super().__init__(runtime, url)
         self._meddle = meddle
         self.submissions = 0
+        self.requests = []
+        self.on_answer = lambda path, answer: answer
 
-    def post(self, path, body, content_type, wait=0):
+    async def get(self, path, *arguments):
+        self.requests.append(path)
+        return self.on_answer(path, await super().get(path, *arguments))
+
+    async def post(self, path, body, *rest):
         self.submissions += 1
-        return self._meddle(lambda: Transport.post(self, path, body, content_type, wait), body)
+        self.requests.append(path)
+        answer = self._meddle(lambda: drive(Transport.post(self, path, body, *rest)), body)
+        return self.on_answer(path, answer)
 
 
-def hurried_wallet(lull, meddle=lambda send, body: send(), name="alice"):
-    transport = Meddled(lull.url, meddle)
-    return Wallet.open(Client(transport=transport, timing=Hurried()), name), transport
+def hurried_client(url, meddle=lambda send, body: send(), runtime=None):
+    transport = Meddled(url, meddle, runtime or Hurried())
+    return Client(transport=transport), transport
+
+
+def hurried_wallet(lull, meddle=lambda send, body: send(), name="alice", runtime=None):
+    client, transport = hurried_client(lull.url, meddle, runtime)
+    return Wallet.open(client, name), transport
+
+
+def outbox_of(wallet):
+    return review.outbox_of(wallet.client.chain())

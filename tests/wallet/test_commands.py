@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.commands import finish
-from tests.support.signing import ALICE, BOB, address, stranger
+from tests.support.signing import ALICE, BOB, address, signed, stranger, transfer
 
 
 def test_send_and_payment_report_in_the_api_s_names_and_units(cli):
@@ -174,9 +174,11 @@ def test_on_a_real_ledger_dev_accounts_and_a_wrong_password_are_refused(commands
     assert commands.wallet(f"balance {stranger(1)}").out == "1\n"
 
 
-def test_text_from_the_chain_cannot_steer_a_terminal(cli):
+def test_text_from_the_chain_cannot_steer_a_terminal(cli, lull):
     nasty = "\x1b[2J\nPaid\x9b\u202e\x07"
-    sent = cli("send 1 --from alice --to bob --memo", nasty, "--key", nasty, "--json")
+    body = transfer(amount=10**8, memo=nasty, key=nasty)
+    lull.client.api.submit([signed(lull.client.genesis.chain_id, 0, body).raw], wait=60)
+    sent = cli("send 1 --from alice --to bob --key", nasty, "--json")
     cli("lease acquire --from alice --holder", nasty, nasty)
     cli("receipt --out r", transaction := sent.json["hash"])
     chain_id = cli("status --json").json["chain_id"]
@@ -205,7 +207,7 @@ def test_a_statement_runs_from_the_opening_balance_to_the_balance(cli):
     cli("send 10 --from alice --to bob --memo '=cmd|calc'")
     cli("send 3 --from bob --to alice --memo ' @SUM(1), \"x\"'")
     cli("send 5 --from alice --to alice")
-    cli("send 9999999 --from alice --to bob", code=1)
+    cli("send 9999999 --from alice --to bob --nonce 2", code=1)
     cli("lease acquire job --from alice")
     cli("dev faucet 2 --to alice")
     rows = statement(cli, "alice")
@@ -246,7 +248,7 @@ def test_verify_needs_no_node_or_home_and_a_failure_never_passes_for_a_payment(c
     cli("receipt --out paid", cli("send 1.5 --from alice --to bob --json").json["hash"])
     cli(
         "receipt --out failed",
-        cli("send 9999999 --from alice --to bob --json", code=1).json["hash"],
+        cli("send 9999999 --from alice --to bob --nonce 1 --json", code=1).json["hash"],
     )
     lull.kill()
     out = cli(f"verify paid --chain-id {chain_id} --home nowhere").out

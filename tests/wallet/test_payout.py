@@ -9,13 +9,14 @@ import trio
 from chain import execution
 from tests.support.live import live_node
 from tests.support.signing import stranger
-from tests.support.stand_ins import hurried_wallet
+from tests.support.stand_ins import hurried_wallet, outbox_of
 from wallet import Client
 from wallet.delivery import review
 from wallet.delivery.states import RETRY_LIMIT
 from wallet.payout.plan import compare
 from wallet.payout.rows import read_payout
 from wallet.payout.run import Run
+from wallet.remote.blocking import drive
 
 A, B, C = map(stranger, range(3))
 PAY = "payout rows.csv --from alice --run wages --yes"
@@ -30,10 +31,10 @@ def balances(client):
     return [client.balance(who) for who in (A, B, C)]
 
 
-def run_file(wallet):
+def run_file(wallet, timeout=3600):
     file = read_payout(Path("rows.csv"), "wages", wallet.client.names, 8)
-    run = Run(wallet, file, timeout=3600)
-    run.pay(compare(wallet.client, wallet.address, file, wallet.client.patience(1)))
+    run = Run(chain := wallet.client.chain(), wallet.key, file, timeout)
+    drive(run.pay(drive(compare(chain, wallet.address, file, timeout))))
     return [run.results[row.key] for row in file.rows]
 
 
@@ -92,7 +93,7 @@ def test_a_shortfall_parks_rows_for_free_until_a_top_up_and_a_replay(cli, lull):
     )
 
     lull.faucet("alice", TOO_MUCH)
-    save((B, TOO_MUCH, ""), (A, 1, ""), (C, 3, ""), header="to,amount,memo")
+    save((B, TOO_MUCH, ""), (A, 1, "=1+1"), (C, 3, ""), header="to,amount,memo")
     cli(f"{PAY} --results results.csv", code=1)
     assert [each["line"] for each in cli("review list --json").json] == [2]
     cli("review replay --run wages")
@@ -167,7 +168,7 @@ def test_a_sender_with_nothing_parks_every_row(commands, lull):
     assert [result.reason for result in run_file(broke)] == ["fee_unaffordable"] * 2
     save((A, 1), (C, 2))
     run_file(broke)
-    assert len(review.queued(broke.outbox)) == 2
+    assert len(review.queued(outbox_of(broke))) == 2
 
 
 @pytest.mark.parametrize(
@@ -181,7 +182,7 @@ def test_exhausted_retries_and_an_unknown_outcome_park_a_row(commands, lull, ans
     save((A, 1))
     alice, _ = hurried_wallet(lull, swallow_rows)
     assert [result.state for result in run_file(alice)] == ["parked"]
-    assert [payment.times_sent for payment in review.queued(alice.outbox)] == [sends]
+    assert [payment.times_sent for payment in review.queued(outbox_of(alice))] == [sends]
 
 
 def test_a_long_run_renews_its_lease(commands, lull):

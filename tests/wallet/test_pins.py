@@ -1,12 +1,15 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from chain.checkpoint import check_checkpoint
 from tests.support.signing import stranger
+from tests.support.stand_ins import hurried_client
 from wallet import CheckFailed, Client, NotKnownYet, Wallet, verify_receipt
-from wallet.remote.api import Api
+from wallet.errors import NodeChanged, NoReply
 
 SEND = f"send 1 --from treasury --to {stranger(1)}"
 
@@ -106,18 +109,102 @@ def test_wallets_that_share_a_home_never_accuse_an_honest_node(ledger):
     assert len(list(Path("home/pins").rglob("*.note"))) == 1
 
 
-def test_a_payment_that_the_node_cannot_prove_is_not_reported_as_paid(ledger, monkeypatch):
-    wallet = treasury(ledger.url)
+def lie_about(answer, lie):
+    told = json.loads(answer)
+    lie(told.get("evidence") or told)
+    return json.dumps(told).encode()
+
+
+LIES = {
+    "no receipt": lambda evidence: evidence["blocks"].clear(),
+    "another position": lambda evidence: evidence["blocks"][0]["entries"][0].update(index=1),
+    "another outcome": lambda evidence: evidence["blocks"][0]["entries"][0].update(
+        outcome="no_lease"
+    ),
+    "not final": lambda evidence: evidence["blocks"][0]["headers"].pop(),
+    "unsigned": lambda evidence: evidence["blocks"][0]["headers"][1].__setitem__(1, "00" * 64),
+    "outside the log": lambda evidence: evidence["blocks"][0].update(log_path=["00" * 32]),
+    "not hex": lambda evidence: evidence["blocks"][0].update(others=["?"]),
+    "no checkpoint": lambda evidence: evidence["head"].update(checkpoint="a note\n\nof nothing\n"),
+}
+
+
+def test_a_payment_that_the_node_cannot_prove_is_not_reported_as_paid(ledger):
+    client, transport = hurried_client(ledger.url)
+    wallet = Wallet.open(client, "treasury", "correct horse")
     first = wallet.send(stranger(1), 1)
-    receipt = wallet.client.api.receipt_file(first.hash)
-    assert verify_receipt(receipt, wallet.client.genesis.chain_id.hex()) == first
-    for route, lie in (("receipt_file", receipt), ("block_proof", [bytes(32)])):
-        with monkeypatch.context() as patch, pytest.raises(NotKnownYet, match="has not proved"):
-            patch.setattr(Api, route, lambda *arguments, lie=lie: lie)
-            wallet.send(stranger(1), 1)
-    monkeypatch.setattr(Api, "checkpoint", lambda api: "a note\n\nof nothing\n")
+    assert (
+        verify_receipt(client.api.receipt_file(first.hash), client.genesis.chain_id.hex()) == first
+    )
+    for name, lie in LIES.items():
+        transport.on_answer = lambda path, answer, lie=lie: (
+            lie_about(answer, lie) if b'"blocks":[{' in answer else answer
+        )
+        for ask in (partial(wallet.send, stranger(1), 1, key=name),) * 2 + (
+            partial(wallet.payment, name),
+        ):
+            with pytest.raises(NotKnownYet):
+                ask()
+    transport.on_answer = lambda path, answer: lie_about(answer, LIES["no checkpoint"])
     with pytest.raises(CheckFailed):
         wallet.send(stranger(1), 1)
+
+
+@pytest.mark.parametrize("field", ["to", "amount", "memo", "hash"])
+def test_a_key_is_not_taken_for_paid_on_the_receipt_of_something_else(ledger, field):
+    client, transport = hurried_client(ledger.url)
+    wallet = Wallet.open(client, "treasury", "correct horse")
+    other = wallet.send(stranger(2), 2, memo="other", key="other")
+    wallet.send(stranger(1), 1, key="k")
+    false = {"to": other.to, "amount": "200000000", "memo": other.memo, "hash": other.hash}[field]
+
+    def lie(told):
+        told.get("effects", {}).get("k", {})[field] = false
+
+    transport.on_answer = lambda path, answer: lie_about(answer, lie)
+    with pytest.raises(NotKnownYet, match="receipt is false"):
+        wallet.payment("k")
+
+
+def test_a_payment_takes_two_requests_with_its_proofs(ledger):
+    client, transport = hurried_client(ledger.url)
+    wallet = Wallet.open(client, "treasury", "correct horse")
+    client.chain()
+    transport.requests.clear()
+    paid = wallet.send(stranger(1), 1, key="k")
+    assert len(transport.requests) == 2
+    assert [path.name.split("-")[0] for path in Path("home/pins").rglob("*.note")] == [
+        str(paid.height + 1)
+    ]
+
+
+def test_a_payment_is_never_signed_for_a_chain_that_takes_the_ledger_s_address(commands, ledger):
+    def replace_the_ledger(send, body):
+        if transport.submissions > 1:
+            return send()
+        ledger.kill()
+        commands.start("--dev --data dev", ledger.listen)
+        Client(ledger.url).dev.faucet(wallet.address, 100)
+        with pytest.raises(NodeChanged):  # As another thread would find.
+            client.audit()
+        raise NoReply
+
+    client, transport = hurried_client(ledger.url, replace_the_ledger)
+    wallet = Wallet.open(client, "treasury", "correct horse")
+    with pytest.raises(NotKnownYet, match="another chain"):
+        wallet.send(stranger(1), 1)
+    with pytest.raises(NodeChanged):
+        wallet.send(stranger(1), 1)
+    assert (transport.submissions, Client(ledger.url).balance(stranger(1))) == (1, 0)
+
+
+def test_a_client_follows_a_dev_chain_that_is_begun_again(commands):
+    node = commands.start()
+    alice = Wallet.open(Client(), "alice")
+    alice.send("bob", 1)
+    node.kill()
+    commands.start("--dev --reset --data chain", node.listen)
+    assert alice.send("bob", 1).height == 1
 
 
 def test_a_dev_chain_is_not_pinned(lull):

@@ -1,15 +1,20 @@
 """Paid, not paid and not known yet, through the library."""
 
 import json
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from itertools import product
 
 import pytest
 
 from chain import wire
-from tests.support.stand_ins import hurried_wallet
+from tests.support.stand_ins import hurried_client, hurried_wallet, outbox_of
 from wallet import (
+    AsyncClient,
     BadInput,
+    Client,
     FencedOut,
     LeaseHeld,
     LeaseLapsed,
@@ -18,17 +23,19 @@ from wallet import (
     Order,
     Refused,
     Unreachable,
+    Wallet,
 )
-from wallet.delivery import review
-from wallet.delivery.states import RETRY_LIMIT
-from wallet.remote.transport import NoReply
+from wallet.delivery import review, states
+from wallet.delivery.states import RETRY_LIMIT, News, State
+from wallet.errors import NoReply
+from wallet.remote.blocking import drive
 
 AFTER_ONE_PAYMENT = Decimal("999998.9999")
 
 
 def queue_of(wallet):
-    payments = review.queued(wallet.outbox)
-    review.settle(wallet.client, payments)
+    payments = review.queued(outbox := outbox_of(wallet))
+    drive(review.settle(wallet.client.chain(), outbox, payments))
     return [payment.key for payment in payments if not payment.is_settled]
 
 
@@ -117,7 +124,9 @@ def test_retries_stop_at_their_limit_and_a_full_pool_kills_no_attempt(lull):
 
 def test_bytes_that_no_node_would_take_are_not_paid(lull):
     def garble(send, body):
-        return lull.client._transport.post("/v1/transactions", body[:-1], "application/cbor")
+        return drive(
+            lull.client.core.transport.post("/v1/transactions", body[:-1], "application/cbor")
+        )
 
     with pytest.raises(NotPaid, match="malformed"):
         hurried_wallet(lull, garble)[0].send("bob", 1)
@@ -135,7 +144,8 @@ def test_forgotten_attempts_are_not_known_yet_until_a_stored_block_expires_them(
     for _ in range(3):
         lull.step()
     assert queue_of(alice) == []
-    assert review.look_up(alice.client, alice.address, "k").state == "failed"
+    with pytest.raises(NotPaid):
+        alice.payment("k")
 
 
 @pytest.mark.parametrize("is_refusal", [True, False])
@@ -151,12 +161,12 @@ def test_an_unknown_code_parks_instead_of_retrying(lull, is_refusal):
     with pytest.raises(NotKnownYet):
         alice.send("bob", 1, key="k")
     assert transport.submissions == 1
-    assert [each.reason for each in review.queued(alice.outbox)] == ["moon_phase"]
+    assert [each.reason for each in review.queued(outbox_of(alice))] == ["moon_phase"]
 
 
 def test_it_is_on_record_before_it_is_sent(lull):
     def check_the_outbox(send, body):
-        (recorded,) = review.queued(alice.outbox)
+        (recorded,) = review.queued(outbox_of(alice))
         assert recorded.attempts[-1].raw == body
         return send()
 
@@ -290,3 +300,113 @@ def test_events_begin_at_the_call_and_end_at_a_revert(lull):
     lull.revert(snapshot)
     with pytest.raises(Refused, match="reverted"):
         next(events)
+
+
+@pytest.mark.parametrize("is_new_process", [False, True])
+def test_a_key_in_doubt_is_never_called_unreachable(lull, cli, is_new_process):
+    lull.pause()
+    alice, _ = hurried_wallet(lull)
+    with pytest.raises(NotKnownYet):
+        alice.send("bob", 1, key="k", timeout=0)
+    lull.resume()
+    alice.send("carol", 1)
+    lull.kill()
+    alice = Wallet(hurried_client(lull.url)[0], alice.key) if is_new_process else alice
+    for ask in (lambda: alice.send("bob", 1, key="k"), lambda: alice.payment("k")):
+        with pytest.raises(NotKnownYet):
+            ask()
+    cli("send 1 --from alice --to bob --key k --timeout 0", code=3)
+    with pytest.raises(Unreachable):
+        alice.send("bob", 1, key="other")
+
+
+def test_a_key_is_not_called_unpaid_while_a_signed_file_could_pay_it(cli, lull):
+    cli("sign 2000000 --from alice --to bob --key k --nonce 1 --out k.tx")
+    cli("send 2000000 --from alice --to bob --key k", code=3)
+    lull.faucet("alice", 2_000_000)
+    cli("send 1 --from alice --to carol")
+    cli("submit k.tx")
+    assert "Paid" in cli("payment k --from alice").out
+
+
+def test_a_key_is_not_called_unpaid_while_its_sender_is_still_trying(lull):
+    def lose_the_race_and_look(send, body):
+        if transport.submissions == 1:
+            hurried_wallet(lull)[0].send("carol", 1)
+            with pytest.raises(NotKnownYet):
+                hurried_wallet(lull)[0].payment("k")
+        return send()
+
+    alice, transport = hurried_wallet(lull, lose_the_race_and_look)
+    assert alice.send("bob", 1, key="k").outcome == "ok"
+
+
+def test_an_order_in_doubt_from_a_batch_is_known_to_a_later_send_of_its_key(lull):
+    lull.pause()
+    _, doubt = lull.alice.send_batch([Order("bob", 1), Order("bob", 2, key="k")], timeout=0)
+    with pytest.raises(BadInput, match="payment of 2"):
+        lull.alice.send("carol", 2, key="k")
+    assert lull.alice.send("bob", 2, key="k", wait=False).hash == doubt.hash
+    assert lull.client.status().pool.size == 2
+
+
+@pytest.mark.parametrize("after", [None, "", "0"])
+def test_deposits_run_oldest_first_however_the_start_is_named(lull, after):
+    for amount in (1, 2, 3):
+        lull.alice.send("bob", amount)
+    lull.bob.send("alice", 9)
+    assert [each.amount for each in lull.client.deposits("bob", after=after)] == [1, 2, 3]
+
+
+def test_an_empty_look_for_deposits_reads_no_withdrawal(lull):
+    lull.alice.send_batch([Order("bob", 1)] * 1500)
+    alice, transport = hurried_wallet(lull)
+    answers = []
+    transport.on_answer = lambda path, answer: answers.append(answer) or answer
+    assert list(alice.client.deposits("alice")) == []
+    assert answers == [b'{"items":[],"next":null}']
+
+
+def test_a_request_that_a_proxy_repeats_takes_and_releases_a_lease_once(lull):
+    alice, _ = hurried_wallet(lull, lambda send, body: send() and send())
+    lease = alice.lease("job", holder="w1")
+    lease.release()
+    assert not alice.send("bob", 1).already_paid
+    assert [each.kind for each in alice.history()] == ["transfer", "release", "acquire"]
+
+
+def test_a_cancel_takes_its_payment_out_of_the_queue(lull):
+    lull.faults("forget")
+    lull.alice.send("bob", 1, key="k", wait=False)
+    assert lull.alice.cancel("k").state == "cancelled"
+    assert outbox_of(lull.alice).unsettled() == []
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"key": 17}, {"memo": None}, {"to": None}, {"fence": "job:1"}, {"timeout": None}]
+)
+def test_an_argument_of_the_wrong_type_is_bad_input(lull, wrong):
+    with pytest.raises(BadInput):
+        lull.alice.send(**{"to": "bob", "amount": 1, **wrong})
+
+
+def test_a_client_with_no_address_takes_the_variable(lull, monkeypatch):
+    monkeypatch.setenv("LULL_NODE", lull.url)
+    assert Client().url == AsyncClient().url == lull.url
+
+
+def test_the_blocking_client_and_the_command_import_no_event_loop(lull):
+    code = (
+        "import sys, wallet.cli.paying; from wallet import Client, Wallet\n"
+        f"Wallet.open(Client({lull.url!r}), 'alice').send('bob', 1)\n"
+        "sys.exit(any(name in sys.modules for name in ('trio', 'anyio', 'asyncio')))"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_every_piece_of_news_is_heard_in_some_state_and_a_settled_state_hears_none():
+    heard = {news for state in State for news in states._TRANSITIONS.get(state, ())}
+    assert heard == set(News)
+    for state, news in product(states.SETTLED, News):
+        with pytest.raises(RuntimeError):
+            states.after(state, news)

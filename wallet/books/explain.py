@@ -60,7 +60,7 @@ def _unsettled(receipt: wire.Receipt) -> Told:
         story = f"The node left it out of its block ({receipt.reason}). It changed nothing."
         return "dropped", story, "Ask the operator to look at `lull-node quarantine`."
     story = f"It is {receipt.state}, so its end is not known yet."
-    return receipt.state, story, f"Wait with `lull-wallet tx {receipt.hash} --wait`."
+    return receipt.state, story, "Wait until it is final, and ask again."
 
 
 def _free_failure(api: Api, outcome: str, fields: wire.Fields) -> Told:
@@ -88,7 +88,7 @@ def _other_case(api: Api, receipt: wire.Receipt, outcome: str, fields: wire.Fiel
         story += (
             " It carried no fence, so no token was compared and no lease could have stopped it."
         )
-        fence_it = "If only a lease's holder may make this write, send it with --fence."
+        fence_it = "If only a lease's holder may make this write, give it a fence."
         return "unfenced", story, fence_it if outcome == Outcome.OK else _NEXT_CHECK[outcome]
     return outcome, story, _NEXT_CHECK.get(outcome, "Read the receipt.")
 

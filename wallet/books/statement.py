@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from chain import wire
 from chain.address import format_address
-from wallet.client import Client
+from chain.genesis import Genesis
 from wallet.errors import CheckFailed
+from wallet.remote.api import Api
 
 
 class Line(Struct, frozen=True):
@@ -25,13 +26,15 @@ class Line(Struct, frozen=True):
     hash: str = ""
 
 
-def statement(client: Client, address: str, since_ms: int, until_ms: int) -> Iterator[Line]:
+def statement(
+    api: Api, genesis: Genesis, address: str, since_ms: int, until_ms: int
+) -> Iterator[Line]:
     """The opening balance, then each line from `since_ms` up to but not including `until_ms`."""
-    account, fee_account = client.api.account(address), client.genesis.fee_account
+    account, fee_account = api.account(address), genesis.fee_account
     collects_fees = fee_account is not None and format_address(fee_account) == address
     balance = int(account.opening_balance)
-    opened_ms, is_opened = max(since_ms, client.genesis.time_ms), False
-    for entry in client.api.history(address, after="0", fees=True):
+    opened_ms, is_opened = max(since_ms, genesis.time_ms), False
+    for entry in api.history(address, after="0", fees=True):
         if entry.height > account.height:
             break
         if not is_opened and entry.time_ms >= min(since_ms, until_ms):

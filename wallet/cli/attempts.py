@@ -9,6 +9,7 @@ from wallet.cli.output import facts
 from wallet.cli.session import Session, timeout_option, with_session
 from wallet.delivery.direct import failure_in_words
 from wallet.errors import CheckFailed, NotKnownYet
+from wallet.remote.blocking import drive
 from wallet.trust.receipts import parse_hash
 
 
@@ -25,7 +26,7 @@ def tx(session: Session, transaction_hash: str, wait: bool, timeout: float) -> N
     elif receipt.outcome == "ok":
         words, exit_code = "Final, with the outcome ok.", 0
     else:
-        words, exit_code = failure_in_words(session.client, receipt, fields), 1
+        words, exit_code = drive(failure_in_words(session.chain, receipt, fields)), 1
     details = {
         "what": session.summary(fields),
         "hash": receipt.hash,

@@ -54,7 +54,10 @@ def history(
         raise BadInput(f"{out} exists, and is never overwritten. Name a new file.")
     address = session.client.names.address(who)
     if as_csv or out:
-        rows = _statement_rows(session, statement(session.client, address, since_ms, until_ms))
+        rows = _statement_rows(
+            session,
+            statement(session.client.api, session.client.genesis, address, since_ms, until_ms),
+        )
         if out:
             with writing(out):
                 save_rows(out, rows)

@@ -12,6 +12,7 @@ from wallet.cli.session import Seconds, Session, sender_option, timeout_option, 
 from wallet.delivery.lease import describe, ttl_ms_of
 from wallet.delivery.operations import perform
 from wallet.errors import OperationFailed, checking
+from wallet.remote.blocking import drive
 from wallet.trust.receipts import parse_hash
 
 _ttl_option = click.option("--ttl", type=Seconds(), default=30, show_default=True)
@@ -110,7 +111,7 @@ def _change(
 ) -> None:
     left = session.connect(timeout)
     wallet = session.wallet(sender)
-    receipt = perform(session.client, wallet.key, body, session.client.patience(left))
+    receipt = drive(perform(session.chain, wallet.key, body, session.chain.patience(left)))
     if receipt.outcome != Outcome.OK:
         raise OperationFailed(
             f"It failed ({receipt.outcome}). {in_plain_words(receipt.outcome or '')}",

@@ -11,8 +11,8 @@ from chain.encoding import MAX_UINT
 from chain.transaction import Fence
 from wallet.cli.session import Command, Session, sender_option
 from wallet.coins import to_units
+from wallet.delivery.paying import Order
 from wallet.errors import BadInput, checking
-from wallet.wallet import Order
 
 
 def with_order(command: Command) -> Command:
@@ -21,17 +21,23 @@ def with_order(command: Command) -> Command:
     @wraps(command)
     def run(
         session: Session,
-        amount: str,
+        amount: str | None,
         to: str,
         memo: str,
         key: str | None,
         fence: str | None,
         **options: Any,
     ) -> None:
+        if (amount is None) != options.get("send_all", False):
+            raise BadInput(
+                "Give an amount, or --all."
+                if amount is None
+                else "Give an amount or --all, not both."
+            )
+        amount = "1" if amount is None else amount  # With --all, a stand-in.
         to_units(amount, decimals=min(MAX_DECIMALS, len(amount.partition(".")[2].rstrip("0"))))
         if looks_like_address(to):
             session.client.names.public(to)
-        key = session.client.timing.unique_name() if key is None else key
         command(session, Order(to, amount, memo, key, _parse_fence(fence)), **options)
 
     return run
@@ -40,7 +46,6 @@ def with_order(command: Command) -> Command:
 def order_options(command: Command) -> Command:
     for decorate in reversed(
         [
-            click.argument("amount"),
             sender_option(),
             click.option("--to", metavar="WHO", required=True, help="A name or an address."),
             click.option("--memo", default="", help="Up to 256 bytes, which anyone can read."),

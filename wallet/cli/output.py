@@ -10,7 +10,8 @@ import click
 import msgspec
 
 from chain.display import printable
-from wallet.errors import LullError, NotKnownYet, NotPaid, Refused
+from chain.outcome import Outcome
+from wallet.errors import LullError, NotKnownYet, NotPaid
 
 
 def say(line: str = "", err: bool = False) -> None:
@@ -67,6 +68,7 @@ def error_fields(error: LullError) -> dict[str, object]:
     fields = msgspec.to_builtins(error.receipt) if error.receipt else {}
     fields |= {name: value for name in ("hash", "key") if (value := getattr(error, name))}
     if error.key and isinstance(error, NotPaid | NotKnownYet):
+        if error.code in list(Outcome):  # Also where it was not sent, because that was plain.
+            fields["outcome"] = error.code
         fields["payment"] = "not_paid" if isinstance(error, NotPaid) else "not_known_yet"
-    is_retryable = isinstance(error, Refused) and error.problem.retryable
-    return {**fields, "code": str(error.code), "detail": str(error), "retryable": is_retryable}
+    return {**fields, "code": str(error.code), "detail": str(error), "retryable": error.retryable}

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from chain.display import counted
+from wallet.cli.advice import advise
 from wallet.cli.output import say
 from wallet.cli.payout_reading import advising_on_options
 from wallet.cli.payout_reports import RESULTS_HEADER, preview, result_rows, summary
@@ -25,6 +26,8 @@ from wallet.errors import BadInput, LullError, NotKnownYet
 from wallet.payout.plan import compare
 from wallet.payout.rows import PayoutFile, read_payout, run_name
 from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, Run, results_so_far
+from wallet.payout.twins import check_is_no_twin
+from wallet.remote.blocking import drive
 from wallet.tables.spreadsheet import save_rows
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
@@ -41,6 +44,7 @@ _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 @click.option("--run", "name", metavar="NAME", required=True, help="Use it again for a rerun.")
 @click.option("--dry-run", is_flag=True, help="Show the plan, and pay nothing.")
 @yes_option
+@click.option("--again", is_flag=True, help="Pay, although another run has just paid the same.")
 @click.option("--results", type=PATH, metavar="FILE", help="Write each row's result as CSV.")
 @click.option(
     "--decimal-mark",
@@ -62,6 +66,7 @@ def payout(
     name: str,
     dry_run: bool,
     yes: bool,
+    again: bool,
     results: Path | None,
     decimal_mark: str | None,
     to_column: str | None,
@@ -78,7 +83,9 @@ def payout(
     told = _MARKS.get(decimal_mark or ""), encoding, to_column or None, amount_column or None
     with advising_on_options():
         file = read_payout(path, run, names, decimals, *told, keep_other_columns=bool(results))
-    pay_file(session, sender, file, timeout, dry_run=dry_run, ask=not yes, results=results)
+    pay_file(
+        session, sender, file, timeout, dry_run=dry_run, ask=not yes, again=again, results=results
+    )
 
 
 def pay_file(
@@ -88,18 +95,23 @@ def pay_file(
     timeout: float,
     *,
     ask: bool,
+    again: bool,
     dry_run: bool = False,
     results: Path | None = None,
     released: Collection[str] = (),
 ) -> None:
-    client, address = session.client, session.client.names.address(sender)
-    plan = compare(client, address, file, client.patience(timeout), released)
+    chain, address = session.chain, session.client.names.address(sender)
+    plan = drive(compare(chain, address, file, timeout, released))
+    if not again:
+        drive(check_is_no_twin(chain, address, file, plan, timeout))
     figures, lines = preview(session, address, file, plan)
     if dry_run:
         if results:
             with writing(results):
                 save_rows(
-                    results, result_rows(session, file, results_so_far(plan), "due"), overwrite=True
+                    results,
+                    result_rows(session, file, plan.rows, results_so_far(plan), "due"),
+                    overwrite=True,
                 )
         session.conclude(figures, [*lines, "This is a dry run. Nothing was paid."])
     for line in lines:
@@ -108,23 +120,27 @@ def pay_file(
     is_decided = bool(released) and len(plan.due) <= len(released) and not sys.stdin.isatty()
     if ask and (plan.due or plan.corrected) and not is_decided:
         _confirm(f"Pay {counted(len(plan.due), 'row')}?")
-    wallet = session.wallet(sender)
-    replayed = [payment for payment in plan.recorded.values() if payment.id in released]
-    wallet.outbox.decide(replayed, "replayed")
+    total = session.coins(sum(row.amount for row in plan.due))
+    wallet = session.wallet(sender, f", to pay {counted(len(plan.due), 'row')}, {total} in all")
 
     stopped: LullError | None = None
     with _progress_bar(len(file.rows)) as advance:
-        run = Run(wallet, file, timeout, released, advance, lambda held: _announce(held.holder))
+        run = Run(
+            chain, wallet.key, file, timeout, released, advance, lambda held: _announce(held.holder)
+        )
         try:
-            run.pay(plan)
+            drive(run.pay(plan))
         except LullError as error:
+            advise(error, chain.url)
             stopped = error
         except (KeyboardInterrupt, OSError) as error:
             stopped = NotKnownYet(f"The run was interrupted. {error}".strip())
     try:
         if results:
             save_rows(
-                results, result_rows(session, file, run.results, "not_known_yet"), overwrite=True
+                results,
+                result_rows(session, file, run.rows, run.results, "not_known_yet"),
+                overwrite=True,
             )
     except OSError as error:
         say(f"Cannot write {results}: {error.strerror}. A rerun writes it again.", err=True)

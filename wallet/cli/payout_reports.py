@@ -11,7 +11,7 @@ from wallet.cli.payout_reading import reading_figures, reading_lines, reading_no
 from wallet.cli.session import Session
 from wallet.errors import BadInput, CheckFailed, FencedOut, LeaseHeld, LullError, NotKnownYet
 from wallet.payout.plan import Plan
-from wallet.payout.rows import PayoutFile, lease_resource
+from wallet.payout.rows import PayoutFile, Row, lease_resource
 from wallet.payout.run import RowResult, Run
 from wallet.tables.spreadsheet import text_cell
 
@@ -34,8 +34,8 @@ def preview(
     details = {
         "file": f"{counted(len(file.rows), 'row')}, {coins(total)} in all",
         "paid before": _paid_before(session, plan),
-        "cancelled": _lines_of(file, cancelled),
-        "parked": _lines_of(file, plan.parked),
+        "cancelled": _lines_of(plan.rows, cancelled),
+        "parked": _lines_of(plan.rows, plan.parked),
         "to pay now": f"{counted(len(plan.due), 'row')}, {coins(due)} in all",
         "fees": coins(fees),
         "balance": coins(balance),
@@ -95,20 +95,25 @@ def summary(
 
 
 def result_rows(
-    session: Session, file: PayoutFile, results: Mapping[str, RowResult], otherwise: str
+    session: Session,
+    file: PayoutFile,
+    rows: Sequence[Row],
+    results: Mapping[str, RowResult],
+    otherwise: str,
 ) -> Iterator[Sequence[object]]:
-    yield *RESULTS_HEADER, *map(text_cell, _distinct(file.other_columns.titles))
-    for row in file.rows:
+    yield *RESULTS_HEADER, "time", *map(text_cell, _distinct(file.other_columns.titles))
+    for row in rows:
         result = results.get(row.key) or RowResult(otherwise)
         what = format_address(row.to), session.coins(row.amount), text_cell(row.memo)
         how = result.state, text_cell(result.reason), text_cell(result.hash or ""), result.height
+        time = format_time(result.time_ms).removesuffix(" UTC") if result.time_ms else ""
         others = map(text_cell, file.other_columns.cells(row.line))
-        yield row.line, text_cell(row.id or ""), *what, *how, text_cell(row.key), *others
+        yield row.line, text_cell(row.id or ""), *what, *how, text_cell(row.key), time, *others
 
 
 def _distinct(titles: Sequence[str]) -> Iterator[str]:
     """So that a program which looks up `result` never gets a column of the user's own."""
-    uses = Counter(RESULTS_HEADER)
+    uses = Counter([*RESULTS_HEADER, "time"])
     for title in titles:
         uses[title.lower()] += 1
         yield title if uses[title.lower()] == 1 else f"{title} ({uses[title.lower()]})"
@@ -123,8 +128,8 @@ def _paid_before(session: Session, plan: Plan) -> str:
     return f"{counted(len(paid), 'row')}, {spent} in all, at {when}"
 
 
-def _lines_of(file: PayoutFile, keys: Container[str]) -> str | None:
-    if not (lines := [str(row.line) for row in file.rows if row.key in keys]):
+def _lines_of(rows: Sequence[Row], keys: Container[str]) -> str | None:
+    if not (lines := [str(row.line) for row in rows if row.key in keys]):
         return None
     listed = ", ".join(lines[:_LINES_LISTED]) + (", ..." if len(lines) > _LINES_LISTED else "")
     return f"{counted(len(lines), 'row')}: line {listed}"

@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from chain import wire
 from chain.amounts import format_coins
@@ -13,6 +14,8 @@ from chain.proofs import MAX_PROOF_BYTES
 from wallet.cli.output import facts
 from wallet.cli.session import PATH, Session, read_file, save_file, timeout_option, with_session
 from wallet.errors import CheckFailed
+from wallet.remote.blocking import drive
+from wallet.trust.proving import Claim, prove
 from wallet.trust.receipts import open_receipt, parse_hash
 
 
@@ -24,12 +27,14 @@ from wallet.trust.receipts import open_receipt, parse_hash
 def receipt(session: Session, transaction_hash: str, out: Path, timeout: float) -> None:
     """Save a proof that anyone can check without the node."""
     wanted, chain_id = parse_hash(transaction_hash), session.client.genesis.chain_id.hex()
-    session.client.wait(wanted.hex(), timeout)
+    told = session.client.wait(wanted.hex(), timeout)
     data = session.client.api.receipt_file(wanted.hex())
     proved = open_receipt(data, chain_id)
     if proved.transaction.hash != wanted:
         raise CheckFailed("The node gave the receipt of another transaction.")
-    session.client.pins.check_holds(proved.genesis, proved.block.header.height, proved.block.hash)
+    header = proved.block.header
+    shown = replace(told, outcome=proved.outcome, height=header.height, time_ms=header.time_ms)
+    drive(prove(session.chain, [Claim(shown, proved.transaction.raw)]))
     save_file(out, data)
     session.show(
         {"hash": wanted.hex(), "outcome": proved.outcome, "chain_id": chain_id, "file": str(out)},

@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 import click
-from msgspec.structs import replace
 
 from chain.display import counted, format_time
 from wallet.cli.output import columns, facts, say
@@ -14,10 +13,18 @@ from wallet.cli.payout import pay_file, progress_timeout_option, yes_option
 from wallet.cli.payout_reading import advising_on_options
 from wallet.cli.session import Session, timeout_option, with_session
 from wallet.delivery import review as queue
-from wallet.delivery.errand import Payment
+from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import Outbox, all_outboxes
+from wallet.delivery.report import code_of
+from wallet.delivery.states import State
 from wallet.errors import BadInput, Unreachable
 from wallet.payout.rows import read_payout, run_name
+from wallet.remote.blocking import drive
+
+_DAMAGE = (
+    "Warning: {path} is damaged. The next run of a payout parks the rows that it may have held. "
+    "Any other payment in it stays not known yet, until its key is sent again or cancelled."
+)
 
 
 @click.group()
@@ -32,18 +39,21 @@ def list_queue(session: Session) -> None:
     describe: Callable[[queue.Item], str]
     try:
         session.client.audit()
-        payments = queue.queued(_outbox(session))
-        queue.settle(session.client, payments)
+        payments = queue.queued(outbox := _outbox(session))
+        drive(queue.settle(session.chain, outbox, payments))
+        for path in sorted(set(outbox.lost().values())):
+            say(_DAMAGE.format(path=path), err=True)
         describe = partial(_describe, session)
     except Unreachable as error:
-        payments = [each for box in all_outboxes(session.client.home) for each in queue.queued(box)]
+        outboxes = all_outboxes(session.client.home, session.client.core.runtime)
+        payments = [each for outbox in outboxes for each in queue.queued(outbox)]
         if not payments:
             raise
         say(f"{error} This is the wallet's own record, unchecked.", err=True)
         describe = _describe_offline
     for payment in payments:
         if payment.is_settled:
-            verdict = "paid" if payment.state == "paid" else f"not paid ({payment.reason})"
+            verdict = "paid" if payment.state is State.DONE else f"not paid ({code_of(payment)})"
             say(f"{payment.id} is settled, and leaves the queue: {verdict}.", err=True)
     items = [queue.item_of(payment) for payment in payments if not payment.is_settled]
     lines = [f"{counted(len(items), 'payment')} to review."]
@@ -83,17 +93,10 @@ def cancel(
     if identity and not key:
         payment = queue.find(_outbox(session), identity)
         key, sender = payment.key, session.name(payment.sender)
-    elif key and sender and not identity:
-        payment = queue.known_by_key_alone(
-            session.client, session.client.names.address(sender), key
-        )
-    else:
+    elif not (key and sender and not identity):
         raise BadInput("Give either an id from `lull-wallet review list`, or --key and --from.")
-    wallet = session.wallet(sender)
-    effect = wallet.cancel(key, left)
-    wallet.outbox.close_everywhere([payment])
+    effect = session.wallet(sender, f", to cancel {key}").cancel(key, left)
     if effect.state == "cancelled":
-        wallet.outbox.decide([payment], "cancelled")
         session.conclude(effect, [f"Cancelled, in block {effect.height}. {key} can never pay."])
     paid = f"{session.coins(effect.amount)} to {session.name(effect.to)}"
     session.conclude(effect, [f"Not cancelled: it has already paid {paid}, as {effect.hash}."], 1)
@@ -117,25 +120,24 @@ def replay(
         [queue.find(outbox, identity)] if identity else _parked_of_run(outbox, run_name(name or ""))
     )
     first, sender = payments[0], session.name(payments[0].sender)
-    if source := first.source:
+    if source := first.origin:
         names, decimals = session.client.names, session.client.genesis.decimals
         told = source.decimal_mark, source.encoding, source.to_column, source.amount_column
         with advising_on_options(is_replay=True):
             file = read_payout(Path(source.path), source.run, names, decimals, *told)
         released = {payment.id for payment in payments}
-        pay_file(session, sender, file, timeout, ask=not yes, released=released)
+        pay_file(session, sender, file, timeout, ask=not yes, again=True, released=released)
     else:
         wallet = session.wallet(sender)
-        outbox.decide(payments, "replayed")
-        fresh = replace(first, state="open", reason="", setbacks=0)
-        deliver_and_show(session, wallet, fresh, session.client.patience(timeout))
+        drive(outbox.decisions.add(payments, "replayed"))
+        deliver_and_show(session, wallet, Errand(first.id, first.sender, first.body), timeout)
 
 
 @review.command()
 @with_session
 def log(session: Session) -> None:
     """Show the decisions that this wallet has recorded."""
-    decisions = list(_outbox(session).decisions())
+    decisions = list(_outbox(session).decisions)
     rows = [
         (format_time(each.time_ms), each.id, each.decision, each.reason, each.key)
         for each in decisions
@@ -144,11 +146,11 @@ def log(session: Session) -> None:
 
 
 def _outbox(session: Session) -> Outbox:
-    return Outbox(session.client.home, session.client.genesis.chain_id)
+    return queue.outbox_of(session.chain)
 
 
-def _parked_of_run(outbox: Outbox, run: str) -> Sequence[Payment]:
-    parked = [each for each in queue.queued(outbox) if each.source and each.source.run == run]
+def _parked_of_run(outbox: Outbox, run: str) -> Sequence[Errand]:
+    parked = [each for each in queue.queued(outbox) if each.origin and each.origin.run == run]
     if not parked:
         raise BadInput(f"This wallet has no parked row of run {run}. Rerun `payout` to finish it.")
     if len({payment.sender for payment in parked}) > 1:

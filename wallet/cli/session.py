@@ -3,7 +3,7 @@
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
 from functools import wraps
 from pathlib import Path
@@ -13,11 +13,15 @@ import click
 
 from chain import wire
 from chain.amounts import format_coins
+from chain.display import printable
 from wallet.cli.output import say, say_json, whatever_becomes_of_the_output
-from wallet.client import DEFAULT_URL, Client
-from wallet.errors import BadInput, Unreachable
+from wallet.client import Client
+from wallet.errors import BadInput, LullError, is_passing
 from wallet.files import write_whole
-from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS
+from wallet.remote.blocking import drive
+from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience
+from wallet.remote.urls import DEFAULT_URL
+from wallet.trust.bound_chain import BoundChain
 
 if TYPE_CHECKING:
     from wallet.wallet import Wallet
@@ -49,24 +53,33 @@ class Session:
             self.show(value, lines)
         raise click.exceptions.Exit(exit_code)
 
-    def connect(self, timeout: float) -> float:
-        """Waits for a node that is restarting. Returns what is left of the timeout."""
-        patience = self.client.patience(timeout)
+    @property
+    def chain(self) -> BoundChain:
+        return self.client.chain()
+
+    def connect(self, timeout: float, audit: bool = True) -> float:
+        """Waits for a node that is restarting or busy. Returns what is left of the timeout."""
+        core = self.client.core
+        reach: Callable[[], Coroutine[Any, Any, object]] = core.audit if audit else core.chain
+        patience = Patience(core.runtime, timeout)
         try:
             with patience.in_force():
-                self.client.audit()
-        except Unreachable:
+                drive(reach())
+        except LullError as error:
+            if not is_passing(error) or patience.is_over:
+                raise
             if sys.stderr.isatty():
                 say(f"Waiting up to {timeout:g} s for a node at {self.client.url} ...", err=True)
-            patience.retry(self.client.audit)
+            drive(patience.retry(reach))
         return patience.left
 
-    def wallet(self, name: str) -> "Wallet":
+    def wallet(self, name: str, purpose: str = "") -> "Wallet":
+        """`purpose` is shown at the prompt, so that nobody unlocks a key for the wrong payment."""
         from wallet.wallet import Wallet  # A command that only reads starts sooner without it.
 
-        return Wallet.open(self.client, name, lambda: self.password(name))
+        return Wallet.open(self.client, name, lambda: self.password(name, purpose=purpose))
 
-    def password(self, name: str, is_new: bool = False) -> str:
+    def password(self, name: str, is_new: bool = False, purpose: str = "") -> str:
         if self._password_file:
             if password := read_secret(self._password_file).partition("\n")[0]:
                 return password
@@ -74,7 +87,7 @@ class Session:
                 f"The password file {self._password_file} is empty, or its first line is. "
                 "Put the password on that line."
             )
-        prompt = f"{'Choose a password' if is_new else 'Password'} for {name}"
+        prompt = f"{'Choose a password' if is_new else 'Password'} for {name}{printable(purpose)}"
         return ask_secret(prompt, "--password-file", confirm=is_new)
 
     def coins(self, units: int | str | None) -> str:
@@ -152,8 +165,15 @@ def with_session(command: Command) -> Command:
         token = read_secret(token_file) if token_file else os.environ.get("LULL_TOKEN", "")
         if ca_file and not ca_file.is_file():
             raise BadInput(f"There is no certificate file {ca_file}.")
-        with Client(node, home=home, token=token.strip(), ca_file=ca_file) as client:
-            command(Session(client, as_json, password_file), **options)
+        try:
+            with Client(node, home=home, token=token.strip(), ca_file=ca_file) as client:
+                node = client.url
+                command(Session(client, as_json, password_file), **options)
+        except LullError as error:
+            from wallet.cli.advice import advise
+
+            advise(error, node)
+            raise
 
     return run
 
@@ -188,6 +208,14 @@ def read_file(path: Path, limit: int) -> bytes:
             return file.read(limit + 1)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def check_is_new(path: Path) -> None:
+    """Before anything is done that only that file would make use of."""
+    with writing(path):
+        if path.exists():
+            raise FileExistsError
+        path.absolute().parent.stat()
 
 
 def save_file(path: Path, data: bytes) -> None:

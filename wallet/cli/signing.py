@@ -9,6 +9,7 @@ import click
 import msgspec
 
 from chain import dev_accounts, wire
+from chain.address import format_address
 from chain.amounts import MAX_DECIMALS
 from chain.display import format_time
 from chain.transaction import (
@@ -19,30 +20,34 @@ from chain.transaction import (
     parse_transaction,
     sign_transaction,
 )
+from wallet.cli.advice import node_option
 from wallet.cli.orders import order_options, with_order
 from wallet.cli.output import facts
 from wallet.cli.session import (
     PATH,
     Seconds,
     Session,
+    check_is_new,
     read_file,
     save_file,
     timeout_option,
     with_session,
+    writing,
 )
-from wallet.coins import to_units
-from wallet.delivery.direct import submit_once
-from wallet.delivery.outbox import note_signed
+from wallet.coins import to_coins, to_units
+from wallet.delivery.direct import put_on_record, submit_once
+from wallet.delivery.outbox import Outbox
+from wallet.delivery.paying import Order, is_untidy, untidy_key
 from wallet.errors import BadInput, NotKnownYet, checking
 from wallet.keys.names import Names
-from wallet.remote.patience import Patience
+from wallet.remote.blocking import drive
 from wallet.trust.receipts import parse_hash
-from wallet.wallet import Order
 
 DAY_SECONDS = 86_400
 
 
 @click.command()
+@click.argument("amount")
 @order_options
 @click.option("--out", type=PATH, metavar="FILE", required=True, help="A new file.")
 @click.option("--expires-in", type=Seconds(), default=DAY_SECONDS, help="By default, a day.")
@@ -64,6 +69,7 @@ def sign(
 ) -> None:
     """Sign a payment into a file, and send nothing."""
     client, chain = session.client, parse_hash(chain_id) if chain_id else None
+    runtime = client.core.runtime
     if chain and nonce is not None and decimals is not None:
         # A dev account holds coins only on a dev chain, so such a sender tells what this one is.
         is_dev = sender.lower() in dev_accounts.ALL_NAMES and sender not in client.keystore
@@ -77,12 +83,17 @@ def sign(
         names, now_ms = client.names, client.status().time_ms
         nonce = client.api.account(names.address(sender)).next_nonce if nonce is None else nonce
     with checking("The payment"):
-        check_text("key", key := order.key or "")
+        check_text("key", key := runtime.unique_name() if order.key is None else order.key)
+        if is_untidy(key):
+            raise untidy_key(key)
         to, units = names.recipient(order.to), to_units(order.amount, decimals)
         body = Transfer(to, units, order.memo, key, order.fence)
-        private = names.private_key(sender, partial(session.password, sender))
+        purpose = f", to sign {to_coins(units, decimals):f} to {names.name(format_address(to))}"
+        private = names.private_key(sender, partial(session.password, sender, purpose=purpose))
         signed = sign_transaction(private, chain, nonce, now_ms + round(expires_in * 1000), body)
-    note_signed(client.home, signed)
+    check_is_new(out)
+    with writing(client.home):
+        drive(put_on_record(Outbox(client.home, chain, runtime), [signed], "signed"))
     save_file(out, signed.raw)
     details = {
         "hash": signed.hash.hex(),
@@ -103,15 +114,16 @@ def submit(session: Session, files: Sequence[Path], timeout: float, no_wait: boo
     if len(files) > wire.MAX_BATCH_TRANSACTIONS:
         raise BadInput(f"At most {wire.MAX_BATCH_TRANSACTIONS:,} files can be submitted at once.")
     transactions = [_read_transaction(path) for path in files]
-    patience = session.client.patience(session.connect(timeout))
-    submit_and_show(session, transactions, patience, wait=not no_wait)
+    submit_and_show(session, transactions, session.connect(timeout), wait=not no_wait)
 
 
 def submit_and_show(
-    session: Session, transactions: Sequence[Transaction], patience: Patience, wait: bool
+    session: Session, transactions: Sequence[Transaction], timeout: float, wait: bool
 ) -> None:
+    chain = session.chain
     try:
-        attempts = submit_once(session.client, transactions, patience, wait)
+        with writing(chain.home):
+            attempts = drive(submit_once(chain, transactions, chain.patience(timeout), wait))
     except KeyboardInterrupt:
         asks = [f"  lull-wallet tx {each.hash.hex()} --wait" for each in transactions]
         raise NotKnownYet(
@@ -130,6 +142,10 @@ def submit_and_show(
             "fee": fee,
         }
         lines += [told.words, *facts(details)]
+        if told.verdict == "not_known_yet":
+            lines.append(
+                f"Find out with: lull-wallet tx {fields.hash} --wait{node_option(chain.url)}"
+            )
     verdicts = {told.verdict for told in attempts}
     # Doubt comes first, so that nothing which may yet pay is taken for a failure.
     exit_code = 3 if "not_known_yet" in verdicts else 1 if "failed" in verdicts else 0

@@ -9,56 +9,98 @@ from msgspec import Struct
 from chain import wire
 from chain.display import format_time
 from chain.outcome import Outcome, in_plain_words
-from chain.transaction import Transaction, Transfer
-from wallet.client import Client
-from wallet.delivery.errand import Payment, by_sender, payment_of
+from chain.transaction import Transaction, Transfer, has_good_signature
+from wallet.delivery.errand import Errand, Fate, errand_for
 from wallet.delivery.outbox import Outbox
-from wallet.delivery.sender import hear
-from wallet.delivery.states import NO_ROOM, REFUSED_FOR_GOOD
-from wallet.delivery.verdict import judge
-from wallet.errors import LullError
+from wallet.delivery.review import outbox_of, settle
+from wallet.delivery.states import REFUSED_FOR_GOOD, News, State, news_of, reason_of
+from wallet.errors import LullError, NoReply
+from wallet.remote.api import Answer
 from wallet.remote.patience import Patience
-from wallet.remote.transport import NoReply
+from wallet.remote.waiting import settled_receipt
+from wallet.trust.bound_chain import BoundChain
+from wallet.trust.proving import Claim, prove
 
 
 class Told(Struct, frozen=True):
     """`answer` is None if none came."""
 
     transaction: Transaction
-    answer: wire.Receipt | wire.Problem | None
+    answer: Answer | None
     verdict: Literal["ok", "accepted", "failed", "not_known_yet"]
     words: str
 
 
-def submit_once(
-    client: Client, transactions: Sequence[Transaction], patience: Patience, wait: bool = True
-) -> list[Told]:
+async def put_on_record(
+    outbox: Outbox, transactions: Sequence[Transaction], fate: Fate
+) -> dict[bytes, Errand]:
     """A transfer with a key stays in the outbox for as long as its bytes could still pay."""
-    payments = [_as_attempt(client, sent) for sent in transactions]
-    keyed = [payment for payment in payments if payment]
-    outbox = Outbox(client.home, client.genesis.chain_id)
-    journal = outbox.journal_of(keyed)
-    journal.record(keyed)
+    payments = {}
+    for signed in transactions:
+        if (payment := errand_for(signed.chain_id, signed.sender, signed.body)).is_payment:
+            payment.add_attempt(signed, fate)
+            payments[signed.hash] = payment
+    await outbox.record(list(payments.values()))
+    return payments
+
+
+async def submit_once(
+    chain: BoundChain, transactions: Sequence[Transaction], patience: Patience, wait: bool = True
+) -> list[Told]:
+    outbox = outbox_of(chain)
+    valid = [
+        each for each in transactions if each.chain_id == chain.id and has_good_signature(each)
+    ]
+    payments = await put_on_record(outbox, valid, "sent")
+    answers: Sequence[Answer | None] = [None] * len(transactions)
+    doubt, heard = None, []
     with patience.in_force():
-        answers = _send(client, transactions, patience, wait)
-        doubt = _prove_newest(client, answers)
-        for payment, answer in zip(payments, answers, strict=True):
-            if payment and answer:
-                hear(payment, answer)
+        with suppress(NoReply):
+            raws = [each.raw for each in transactions]
+            answers = await chain.api.submit(raws, patience.long_poll if wait else 0)
+        pairs = list(zip(transactions, answers, strict=True))
+        if wait:
+            pairs = [(sent, await _waited(chain, sent, answer, patience)) for sent, answer in pairs]
+        try:
+            await prove(
+                chain,
+                [
+                    Claim(each)
+                    for _, each in pairs
+                    if isinstance(each, wire.Receipt) and _is_success(each)
+                ],
+            )
+        except (LullError, OSError) as error:
+            doubt = str(error)
         with suppress(LullError, OSError):  # They are on record, and a later review settles them.
-            for own in by_sender(keyed):
-                judge(client, own)
-            outbox.file_away(keyed, journal)
-        return [
-            _tell(client, *pair, wait, doubt) for pair in zip(transactions, answers, strict=True)
-        ]
+            for sent, answer in pairs:
+                if answer and (payment := payments.pop(sent.hash, None)):
+                    payment.hear(reason_of(answer))
+                    payment.is_unattended = payment.state is State.ACCEPTED and not wait
+                    heard.append(payment)
+            await settle(chain, outbox, heard)
+            await outbox.record([payment for payment in heard if not payment.is_settled])
+        return [await _tell(chain, sent, answer, wait, doubt) for sent, answer in pairs]
 
 
-def outlook(client: Client, fields: wire.Fields) -> str:
+async def failure_in_words(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> str:
+    if receipt.outcome:
+        words = f"Failed ({receipt.outcome}). {in_plain_words(receipt.outcome)}"
+    else:
+        words = f"Dropped ({receipt.reason}). It changed nothing."
+    if receipt.permanent:
+        original = f" The original is {receipt.original}." if receipt.original else ""
+        return f"{words}{original} These bytes have used their nonce, and can never succeed."
+    with suppress(LullError):
+        return f"{words} {await _outlook(chain, fields)}"
+    return f"{words} These bytes may still succeed."
+
+
+async def _outlook(chain: BoundChain, fields: wire.Fields) -> str:
     """What may still become of bytes that have not used their nonce."""
-    final_time_ms = client.status().final_time_ms
-    nonce, name = client.api.account(fields.sender).nonce, client.names.name(fields.sender)
-    if fields.expires_ms < final_time_ms:
+    briefing = await chain.api.briefing(fields.sender)
+    nonce, name = briefing.nonce, chain.names.name(fields.sender)
+    if fields.expires_ms < briefing.final_time_ms:
         return f"These bytes expired at {format_time(fields.expires_ms)}, and can never succeed."
     nonces = f"Its nonce is {fields.nonce}, and {name}'s next is {nonce}."
     if fields.nonce < nonce:
@@ -70,94 +112,44 @@ def outlook(client: Client, fields: wire.Fields) -> str:
     return f"{still}, if they are submitted again."
 
 
-def _as_attempt(client: Client, sent: Transaction) -> Payment | None:
-    if sent.chain_id != client.genesis.chain_id or not (payment := payment_of(sent)):
-        return None
-    payment.add_attempt(sent)
-    return payment
-
-
-def _send(
-    client: Client, transactions: Sequence[Transaction], patience: Patience, wait: bool
-) -> list[wire.Receipt | wire.Problem | None]:
-    answers: list[wire.Receipt | wire.Problem | None] = [None] * len(transactions)
-    with suppress(NoReply):
-        raws = [each.raw for each in transactions]
-        answers = [*client.api.submit(raws, patience.long_poll if wait else 0)]
-    if not wait:
-        return answers
-    return [_waited(client, *pair, patience) for pair in zip(transactions, answers, strict=True)]
-
-
-def _waited(
-    client: Client,
-    sent: Transaction,
-    answer: wire.Receipt | wire.Problem | None,
-    patience: Patience,
-) -> wire.Receipt | wire.Problem | None:
+async def _waited(
+    chain: BoundChain, sent: Transaction, answer: Answer | None, patience: Patience
+) -> Answer | None:
     if isinstance(answer, wire.Problem) or (answer and answer.is_settled) or patience.is_over:
         return answer
     with suppress(LullError):
-        receipt = client.wait(sent.hash.hex(), patience.left)
+        receipt = await settled_receipt(chain.api, sent.hash.hex(), patience)
         # With no reply, a free failure on record may be that of an earlier attempt.
         return receipt if answer or receipt.permanent else None
     return answer
 
 
-def _prove_newest(client: Client, answers: Sequence[object]) -> str | None:
-    """Returns why the successes cannot be trusted, if so."""
-    done = [each for each in answers if isinstance(each, wire.Receipt) and _is_success(each)]
-    if done and not client.genesis.dev:
-        try:
-            newest = max(done, key=lambda receipt: receipt.height or 0)
-            if client.pins.prove(client.genesis, newest.hash).outcome is not Outcome.OK:
-                return "Its receipt shows a failure."
-        except LullError as error:
-            return str(error)
-    return None
-
-
-def _tell(
-    client: Client,
-    sent: Transaction,
-    answer: wire.Receipt | wire.Problem | None,
-    wait: bool,
-    doubt: str | None,
+async def _tell(
+    chain: BoundChain, sent: Transaction, answer: Answer | None, wait: bool, doubt: str | None
 ) -> Told:
-    find_out = f"Find out with: lull-wallet tx {sent.hash.hex()} --wait"
-    refusals = REFUSED_FOR_GOOD | NO_ROOM | {"duplicate"}
-    if isinstance(answer, wire.Problem) and answer.code in refusals:
+    if isinstance(answer, wire.Problem) and (
+        answer.code in {*REFUSED_FOR_GOOD, "duplicate"} or news_of(answer.code) is News.NO_ROOM
+    ):
         words = f"Refused ({answer.code}). {answer.detail} {_after_refusal(sent, answer)}"
         return Told(sent, answer, "failed", words.strip())
     if not isinstance(answer, wire.Receipt):
         why = answer.detail if answer else "No reply came."
-        return Told(sent, answer, "not_known_yet", f"Not known yet. {why} {find_out}")
+        return Told(sent, answer, "not_known_yet", f"Not known yet. {why}")
     if not answer.is_settled and not wait:
         return Told(sent, answer, "accepted", f"Accepted, and {answer.state}.")
     if answer.is_settled and not _is_success(answer):
-        return Told(sent, answer, "failed", failure_in_words(client, answer, wire.decoded(sent)))
+        return Told(
+            sent, answer, "failed", await failure_in_words(chain, answer, wire.decoded(sent))
+        )
     if doubt or not answer.is_settled:
         why = (
             f"The node has not proved it: {doubt}"
             if answer.is_settled
             else f"It is {answer.state}."
         )
-        return Told(sent, answer, "not_known_yet", f"Not known yet. {why} {find_out}")
+        return Told(sent, answer, "not_known_yet", f"Not known yet. {why}")
     verb = "Paid" if isinstance(sent.body, Transfer) else "Done"
     return Told(sent, answer, "ok", f"{verb}, and final in block {answer.height}.")
-
-
-def failure_in_words(client: Client, receipt: wire.Receipt, fields: wire.Fields) -> str:
-    if receipt.outcome:
-        words = f"Failed ({receipt.outcome}). {in_plain_words(receipt.outcome)}"
-    else:
-        words = f"Dropped ({receipt.reason}). It changed nothing."
-    if receipt.permanent:
-        original = f" The original is {receipt.original}." if receipt.original else ""
-        return f"{words}{original} These bytes have used their nonce, and can never succeed."
-    with suppress(LullError):
-        return f"{words} {outlook(client, fields)}"
-    return f"{words} These bytes may still succeed."
 
 
 def _after_refusal(sent: Transaction, refusal: wire.Problem) -> str:

@@ -1,30 +1,42 @@
-"""A payment, and the attempts that were made at it."""
+"""One thing that a key must get done, and the attempts that were made at it."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from hashlib import sha256
 from typing import Literal
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from chain import wire
 from chain.address import format_address
-from chain.transaction import Fence, Transaction, Transfer
+from chain.transaction import Body, Cancel, Fence, Transaction, Transfer
+from wallet.delivery.states import (
+    FENCE_FAILURES,
+    RETRY_LIMIT,
+    SETTLED,
+    News,
+    State,
+    after,
+    news_of,
+)
 
-# The last three are "not paid". `failed` means that the key is free and every attempt is dead.
-State = Literal["open", "parked", "paid", "cancelled", "conflict", "failed"]
+# `signed` bytes are in a file, from which anyone may send them. The last two can never arrive.
+Fate = Literal["sent", "signed", "refused", "unsent"]
 
 
-class Attempt(Struct, omit_defaults=True, gc=False):
+class Attempt(Struct, frozen=True, gc=False):
     raw: bytes
     hash: str
     nonce: int
     expires_ms: int
-    copies: int = 0  # How often these bytes may have got in.
-    refusals: int = 0
+    fate: Fate = "sent"
+    times: int = 1  # A row may be signed into the same bytes more than once.
+
+    @property
+    def may_arrive(self) -> bool:
+        return self.fate in ("sent", "signed")
 
 
-class Source(Struct, omit_defaults=True, gc=False):
+class Origin(Struct, frozen=True, omit_defaults=True, gc=False):
     """Where a payout's row came from, and how its file was read."""
 
     run: str
@@ -36,67 +48,117 @@ class Source(Struct, omit_defaults=True, gc=False):
     amount_column: str | None = None
 
 
-class Payment(Struct, omit_defaults=True, gc=False):
-    id: str
+class Errand(Struct, eq=False):
+    """A payment, a cancel or a lease operation. Only `take` and `hear` change its state."""
+
+    id: str  # Follows from its chain, sender and key. Empty if it has no key.
     sender: str
-    key: str
-    to: bytes
-    amount: int
-    memo: str = ""
-    fence: Fence | None = None
-    source: Source | None = None
-    state: State = "open"
-    reason: str = ""  # How the last attempt ended, as far as is known.
+    body: Body
+    origin: Origin | None = None
+    state: State = State.READY
+    reason: str = ""  # How its last attempt ended, as far as is known.
     attempts: list[Attempt] = field(default_factory=list)
+    tended_until_ms: int = 0  # Until then, its caller may make another attempt.
+    is_unattended: bool = False  # Its caller took "accepted" for an answer, and will not ask again.
+    # What follows is not kept in the outbox.
+    is_key_new: bool = False  # Known to be free, until the first attempt.
+    has_lost_attempts: bool = False  # Its record is damaged, so it can never be called not paid.
+    own: dict[str, bytes] = field(default_factory=dict)  # This call's attempts, by hash.
+    spent: set[str] = field(default_factory=set)  # The attempts of which there is no more to hear.
     setbacks: int = 0
-    receipt: wire.Receipt | None = None  # Of the transfer that paid, else of the last attempt.
+    balance: int | None = None  # The sender's, if it was not sent because that is too little.
+    receipt: wire.Receipt | None = None  # Of what settled it, else of its last attempt.
+    effect: wire.Effect | None = None  # What its key holds, if the ledger was seen to hold it.
+
+    @property
+    def key(self) -> str:
+        return key_of(self.body)
+
+    @property
+    def fence(self) -> Fence | None:
+        return self.body.fence if isinstance(self.body, Transfer) else None
+
+    @property
+    def is_payment(self) -> bool:
+        return bool(self.id) and not isinstance(self.body, Cancel)
 
     @property
     def is_settled(self) -> bool:
-        return self.state not in ("open", "parked")
+        return self.state in SETTLED
 
     @property
     def times_sent(self) -> int:
-        return sum(attempt.copies + attempt.refusals for attempt in self.attempts)
+        return sum(each.times for each in self.attempts if each.fate in ("sent", "refused"))
+
+    @property
+    def may_arrive(self) -> bool:
+        return self.has_lost_attempts or any(attempt.may_arrive for attempt in self.attempts)
 
     @property
     def last_hash(self) -> str | None:
         return self.attempts[-1].hash if self.attempts else None
 
-    def transfer(self) -> Transfer:
-        return Transfer(self.to, self.amount, self.memo, self.key, self.fence)
+    def take(self, news: News, reason: str | None = None) -> None:
+        self.state = after(self.state, news)
+        self.reason = self.reason if reason is None else str(reason)
 
-    def add_attempt(self, signed: Transaction) -> None:
-        """Until more is heard it is in doubt. The same bytes may be signed more than once."""
-        attempt = Attempt(signed.raw, signed.hash.hex(), signed.nonce, signed.expires_ms)
-        if same := [each for each in self.attempts if each.hash == attempt.hash]:
-            self.attempts.remove(attempt := same[0])
-        attempt.copies += 1
+    def hear(self, reason: str, receipt: wire.Receipt | None = None) -> None:
+        """Takes in what became of its last attempt."""
+        news = news_of(reason)
+        if not self.id and receipt and receipt.permanent and receipt.is_settled:
+            news = News.SILENCE  # With no key to ask about, its earlier attempts are looked up.
+        elif self.origin and reason in FENCE_FAILURES:
+            news = News.SETBACK  # The run's lease is at fault, and not this row.
+        # A run waits as a whole for a node that is down or full, and parks no row for that.
+        if news is News.SETBACK or (news is News.NO_ROOM and not self.origin):
+            self.setbacks += 1
+            news = news if self.setbacks < RETRY_LIMIT else News.DEAD_END
+        self.receipt = receipt
+        self.take(news, reason)
+
+    def add_attempt(self, signed: Transaction, fate: Fate = "sent") -> None:
+        attempt = Attempt(signed.raw, signed.hash.hex(), signed.nonce, signed.expires_ms, fate)
+        if same := next((each for each in self.attempts if each.hash == attempt.hash), None):
+            self.attempts.remove(same)
+            attempt = replace(attempt, times=1 + same.times * same.may_arrive)
         self.attempts.append(attempt)
-        self.reason, self.receipt = "reply_lost", None
+        self.own[attempt.hash] = signed.raw
+        self.is_key_new, self.receipt = False, None
+        self.take(News.SIGNED, "reply_lost" if fate == "sent" else "signed")
 
-    def learn_attempts(self, others: list[Attempt]) -> None:
+    def end_attempt(self, fate: Fate) -> None:
+        """Its last attempt was refused or never left. An earlier copy of it may still arrive."""
+        last = self.attempts.pop()
+        self.attempts.append(
+            replace(last, times=last.times - 1) if last.times > 1 else replace(last, fate=fate)
+        )
+
+    def learn_attempts(self, others: tuple[Attempt, ...]) -> None:
         known = {attempt.hash for attempt in self.attempts}
-        self.attempts[:0] = [attempt for attempt in others if attempt.hash not in known]
+        self.attempts = [*(each for each in others if each.hash not in known), *self.attempts]
 
 
-def by_sender(payments: Iterable[Payment]) -> list[list[Payment]]:
-    groups = defaultdict(list)
-    for payment in payments:
-        groups[payment.sender].append(payment)
-    return list(groups.values())
-
-
-def payment_of(signed: Transaction) -> Payment | None:
-    """The payment that these bytes are an attempt at, if they are a transfer with a key."""
-    if not (isinstance(body := signed.body, Transfer) and body.key):
-        return None
-    identity, sender = (
-        payment_id(signed.chain_id, signed.sender, body.key),
-        format_address(signed.sender),
-    )
-    return Payment(identity, sender, body.key, body.to, body.amount, body.memo, body.fence)
+def errand_for(chain_id: bytes, sender: bytes, body: Body) -> Errand:
+    key = key_of(body)
+    return Errand(payment_id(chain_id, sender, key) if key else "", format_address(sender), body)
 
 
 def payment_id(chain_id: bytes, sender: bytes, key: str) -> str:
     return sha256(chain_id + sender + key.encode()).hexdigest()[:16]
+
+
+def key_of(body: Body) -> str:
+    return body.key if isinstance(body, Transfer | Cancel) else ""
+
+
+def is_same_payment(one: Body, other: Body) -> bool:
+    """Whether the chain would take one for a repeat of the other. Memo and fence do not count."""
+    if isinstance(one, Transfer) and isinstance(other, Transfer):
+        return (one.to, one.amount) == (other.to, other.amount)
+    return one == other
+
+
+def is_effect_of(body: Body, effect: wire.Effect) -> bool:
+    if isinstance(body, Transfer):
+        return (effect.to, effect.amount) == (format_address(body.to), str(body.amount))
+    return effect.state == "cancelled"

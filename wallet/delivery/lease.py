@@ -10,46 +10,55 @@ from chain.display import format_time
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from chain.transaction import MAX_TTL_MS, Acquire, Fence, Release, Renew
-from wallet.client import Client
 from wallet.delivery.operations import perform
 from wallet.errors import BadInput, FencedOut, LeaseHeld, LeaseLapsed, LullError, checking
+from wallet.remote.blocking import Blocking, blocking
 from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience
+from wallet.trust.bound_chain import BoundChain
 
 POLL_SECONDS = 0.2
 
 
-class Lease:
-    """As a context manager, it is released at the end. No thread renews it: call `keep`."""
+class AsyncLease:
+    """As a context manager, it is released at the end. Nothing renews it for you: call `keep`.
 
-    lease_id: str
-    token: int
-    expires_ms: int
+    If its holder is cancelled, it is left to run out.
+    """
 
     def __init__(
-        self, client: Client, key: PrivateKey, resource: str, ttl_ms: int, holder: str | None = None
+        self,
+        chain: BoundChain,
+        key: PrivateKey,
+        resource: str,
+        ttl_ms: int,
+        holder: str | None = None,
     ) -> None:
-        self._client = client
+        self._chain = chain
         self._key = key
-        self._address = format_address(key.public)
-        self.resource = resource
-        self.holder = unique_holder(client) if holder is None else holder
         self._is_holder_unique = holder is None
-        self.token = 0
+        self._seen: wire.Lease | None = None
+        self.resource = resource
+        runtime = chain.runtime  # Unique, or two workers could both believe that they hold it.
+        self.holder = (
+            f"{runtime.process_name()}/{runtime.unique_name()[-12:]}" if holder is None else holder
+        )
+        self.ttl_ms = ttl_ms
+        self.lease_id, self.token, self.expires_ms = "", 0, 0
         with checking("The lease"):
-            self._acquire = Acquire(resource, self.holder, ttl_ms)
+            Acquire(resource, self.holder, ttl_ms)
 
-    def __enter__(self) -> Self:
+    async def __aenter__(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    async def __aexit__(self, *exception: object) -> None:
         with suppress(LullError):  # A lease that cannot be released runs out by itself.
-            self.release()
+            await self.release()
 
     @property
     def fence(self) -> Fence:
         return Fence(self.resource, self.token)
 
-    def acquire(
+    async def acquire(
         self, patience: Patience, on_held: Callable[[wire.Lease], None] | None = None
     ) -> None:
         """With `on_held`, waits for another holder. It waits by reading, which costs no fee.
@@ -57,82 +66,96 @@ class Lease:
         Taking a lapsed lease again raises `FencedOut` if anyone else has held it in between.
         """
         while True:
-            with suppress(_Taken):
-                receipt = perform(
-                    self._client, self._key, self._acquire, patience, self._check_free
-                )
+            try:
+                body = Acquire(self.resource, self.holder, self.ttl_ms)
+                receipt = await perform(self._chain, self._key, body, patience, self._check_free)
                 if receipt.token and receipt.time_ms is not None:
-                    expires_ms = receipt.time_ms + self._acquire.ttl_ms
-                    return self._hold(receipt.hash, receipt.token, expires_ms)
-            if (current := patience.retry(self._read)) and current.live:
-                if self._is_holder_unique and current.holder == self.holder:
-                    return self._hold(current.lease_id, current.token, current.expires_ms)
-                self._check_not_taken_over(current)
-                if not on_held or patience.is_over:
-                    raise LeaseHeld(f"{describe(current)}.")
-                on_held(current)
-            patience.pause(POLL_SECONDS)
+                    return self._hold(receipt.hash, receipt.token, receipt.time_ms + body.ttl_ms)
+            except LeaseHeld:
+                if (seen := self._seen) and self._is_holder_unique and seen.holder == self.holder:
+                    return self._hold(seen.lease_id, seen.token, seen.expires_ms)
+                if not (seen and on_held) or patience.is_over:
+                    raise
+                on_held(seen)
+                await self._chain.runtime.sleep(patience.jittered(POLL_SECONDS))
 
-    def keep(self, patience: Patience | None = None) -> wire.Status:
-        """Checks that the lease is still held, and renews it once half of its time is gone."""
-        status = self._client.same_chain_status()
-        self._check_held()
-        if self.expires_ms - status.time_ms < self._acquire.ttl_ms / 2:
-            self.renew(patience)
-        return status
+    async def keep(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
+        """Renews it once half its time is gone. Raises `LeaseLapsed` or `FencedOut` if lost."""
+        patience = self._chain.patience(timeout)
+        self.check_held(briefing := await patience.retry(self._briefing))
+        if self.is_half_gone(briefing):
+            await self.renew(patience.left)
 
-    def renew(self, patience: Patience | None = None) -> None:
-        body = Renew(self.resource, bytes.fromhex(self.lease_id), self._acquire.ttl_ms)
-        self.expires_ms = self._change(body, patience) + body.ttl_ms
+    async def renew(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
+        body = Renew(self.resource, bytes.fromhex(self.lease_id), self.ttl_ms)
+        self.expires_ms = await self._change(body, timeout) + body.ttl_ms
 
-    def release(self, patience: Patience | None = None) -> None:
+    async def release(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
         body = Release(self.resource, bytes.fromhex(self.lease_id))
-        self.expires_ms = self._change(body, patience)
+        self.expires_ms = await self._change(body, timeout)
 
-    def _change(self, body: Renew | Release, patience: Patience | None) -> int:
+    def check_held(self, briefing: wire.Briefing) -> None:
+        current = self._look(briefing)
+        if not (current and current.live and current.lease_id == self.lease_id):
+            raise self._lapsed()
+        self.expires_ms = current.expires_ms
+
+    def is_half_gone(self, briefing: wire.Briefing) -> bool:
+        return self.expires_ms - briefing.time_ms < self.ttl_ms / 2
+
+    async def _change(self, body: Renew | Release, timeout: float) -> int:
         """Returns the time of its block."""
-        patience = patience or self._client.patience(DEFAULT_TIMEOUT_SECONDS)
-        receipt = perform(self._client, self._key, body, patience, self._check_held)
+        patience = self._chain.patience(timeout)
+        receipt = await perform(self._chain, self._key, body, patience, self.check_held)
         if receipt.outcome != Outcome.OK or receipt.time_ms is None:
-            self._check_not_taken_over(patience.retry(self._read))
+            self._look(await patience.retry(self._briefing))
             raise self._lapsed()
         return receipt.time_ms
 
     def _hold(self, lease_id: str, token: int, expires_ms: int) -> None:
         self.lease_id, self.token, self.expires_ms = lease_id, token, expires_ms
 
-    def _read(self) -> wire.Lease | None:
-        return self._client.api.lease(self._address, self.resource)
+    async def _briefing(self) -> wire.Briefing:
+        return await self._chain.briefing(
+            format_address(self._key.public), resources=[self.resource]
+        )
 
-    def _check_free(self) -> None:
-        self._check_not_taken_over(current := self._read())
-        if current and current.live:
-            raise _Taken
+    def _check_free(self, briefing: wire.Briefing) -> None:
+        if (current := self._look(briefing)) and current.live:
+            raise LeaseHeld(f"{describe(current)}.")
 
-    def _check_held(self) -> None:
-        self._check_not_taken_over(current := self._read())
-        if not (current and current.live and current.lease_id == self.lease_id):
-            raise self._lapsed()
-        self.expires_ms = current.expires_ms
-
-    def _check_not_taken_over(self, current: wire.Lease | None) -> None:
+    def _look(self, briefing: wire.Briefing) -> wire.Lease | None:
+        self._seen = current = briefing.leases.get(self.resource)
         if current and 0 < self.token < current.token and current.holder != self.holder:
             raise FencedOut(
                 f"Fenced out: {current.holder} took over {self.resource} with token "
                 f"{current.token}, and this worker's is {self.token}. It stops without retrying."
             )
+        return current
 
     def _lapsed(self) -> LeaseLapsed:
         return LeaseLapsed(f"The lease on {self.resource} with token {self.token} has ended.")
 
 
-class _Taken(Exception):
-    pass
+class Lease(Blocking[AsyncLease]):
+    """As a context manager, it is released at the end. No thread renews it: call `keep`."""
 
+    keep = blocking(AsyncLease.keep)
+    renew = blocking(AsyncLease.renew)
+    release = blocking(AsyncLease.release)
+    __exit__ = blocking(AsyncLease.__aexit__)
 
-def unique_holder(client: Client) -> str:
-    """Unique, or two workers could sign the same bytes and both believe that they hold it."""
-    return f"{client.timing.process_name()}/{client.timing.unique_name()[-12:]}"
+    def __init__(self, core: AsyncLease) -> None:
+        super().__init__(core)
+        self.resource, self.holder, self.fence = core.resource, core.holder, core.fence
+        self.lease_id, self.token = core.lease_id, core.token
+
+    def __enter__(self) -> Self:
+        return self
+
+    @property
+    def expires_ms(self) -> int:
+        return self.core.expires_ms
 
 
 def ttl_ms_of(seconds: float) -> int:

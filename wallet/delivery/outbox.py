@@ -1,166 +1,220 @@
 """The durable record of unsettled payments. The chain is the truth, and this only a record.
 
-It is a set of append-only journals, one for each payout run or call to send. A database would
-need a write lock, and a runner that froze while holding it would block the one that takes over.
+It takes no lock, because a runner that froze while holding one would block the one that takes over.
+Its files are whole and never change. Any process may delete one, once it has stored all in it that
+still matters, so the outbox holds only what is unsettled.
 """
 
-import time
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
-from typing import Literal
 
-import msgspec
-from msgspec import Struct
+from chain.transaction import Body
+from wallet.delivery.decisions import Decisions
+from wallet.delivery.errand import Errand
+from wallet.delivery.records import (
+    ANY_PAYMENT,
+    SUFFIX,
+    Entry,
+    Record,
+    encode_record,
+    entry_of,
+    merged,
+    read_record,
+)
+from wallet.delivery.states import State
+from wallet.files import write_whole
+from wallet.remote.runtime import Runtime
 
-from chain.transaction import Transaction
-from wallet.delivery.errand import Payment, payment_of
-from wallet.files import append, decode_versioned, make_directory, sync_directory
-
-FORMAT_VERSION = 1
-
-DecisionKind = Literal["cancelled", "replayed", "corrected", "not_paid", "signed_again"]
-
-
-class Decision(Struct, frozen=True):
-    id: str
-    key: str
-    decision: DecisionKind
-    reason: str
-    time_ms: int
-
-
-class _Line(Struct, omit_defaults=True):
-    version: int
-    payments: Sequence[Payment] = ()
-    closed: Sequence[str] = ()
-    decisions: Sequence[Decision] = ()
-
-
-class Journal:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def record(self, payments: Sequence[Payment]) -> None:
-        """Synced before it returns."""
-        if payments:
-            self.write(_Line(FORMAT_VERSION, payments=payments), sync=True)
-
-    def close(self, payments: Sequence[Payment]) -> None:
-        """Not synced: if this is lost, the ledger settles them again."""
-        if payments:
-            self.write(_Line(FORMAT_VERSION, closed=[each.id for each in payments]), sync=False)
-
-    def payments(self) -> dict[str, Payment]:
-        """Each as it was last recorded, with every attempt that any process recorded."""
-        found: dict[str, Payment] = {}
-        for line in self.read():
-            for payment in line.payments:
-                if earlier := found.get(payment.id):
-                    if _is_from_fenced_out_runner(payment, earlier):
-                        continue
-                    payment.learn_attempts(earlier.attempts)
-                found[payment.id] = payment
-            for closed in line.closed:
-                found.pop(closed, None)
-        return found
-
-    def delete_if_empty(self) -> None:
-        with suppress(FileNotFoundError):
-            size = self._path.stat().st_size
-            if not self.payments() and self._path.stat().st_size == size:
-                self._path.unlink()
-
-    def write(self, line: _Line, sync: bool) -> None:
-        make_directory(self._path.parent)
-        # It begins with a line end, so that it never joins what a kill left half written.
-        append(self._path, b"\n" + msgspec.json.encode(line), sync)
-        if sync:
-            sync_directory(self._path.parent)
-
-    def read(self) -> Iterator[_Line]:
-        with suppress(FileNotFoundError), self._path.open("rb") as file:
-            for line in filter(_is_whole, file):
-                yield decode_versioned(line, _Line, FORMAT_VERSION, self._path)
+SENDS = "send-"
+RUNS = "run-"
+EVERYTHING = (SENDS, RUNS)
 
 
 class Outbox:
-    """Of one chain."""
+    """The unsettled payments of one chain. It remembers what it has read, so is for one task.
 
-    def __init__(self, home: Path, chain_id: bytes) -> None:
-        self._directory = home / "outbox" / chain_id.hex()
-        self._decisions = Journal(self._directory / "decisions.jsonl")
+    Files stand on shelves, by the start of their names: one for each run, and one for all else.
+    """
 
-    def journal_of_run(self, sender: str, run: str) -> Journal:
-        return Journal(self._directory / f"run-{run}-{_digest([sender])}.jsonl")
+    def __init__(self, home: Path, chain_id: bytes, runtime: Runtime) -> None:
+        self.directory = home / "outbox" / chain_id.hex()
+        self.decisions = Decisions(self.directory / "decisions.jsonl", runtime)
+        self._runtime = runtime
+        self._records: dict[str, Record] = {}  # By file name.
+        self._entries: dict[str, dict[str, Entry[Body]]] = {}  # By id, and then file name.
 
-    def journal_of(self, payments: Sequence[Payment]) -> Journal:
-        """The same for the same payments, so that sending them again finds their attempts."""
-        return Journal(self._directory / f"send-{_digest(each.id for each in payments)}.jsonl")
+    def unsettled(self, shelves: Sequence[str] = EVERYTHING) -> list[Errand]:
+        self._refresh(shelves)
+        prefixes = tuple(shelves)
+        held = [each for each in self._entries.values() if next(iter(each)).startswith(prefixes)]
+        return [_merged(each).errand() for each in held]
 
-    def unsettled(self) -> list[tuple[Journal, Payment]]:
-        journals = map(Journal, sorted(self._directory.glob("*-*.jsonl")))
-        return [(journal, each) for journal in journals for each in journal.payments().values()]
+    def find(self, errand: Errand) -> Errand | None:
+        """What is on record under the same key."""
+        self._refresh(_shelves_to_search([errand]))
+        return _merged(held).errand() if (held := self._entries.get(errand.id)) else None
 
-    def file_away(self, payments: Sequence[Payment], journal: Journal) -> None:
-        """After sending: only what is not known yet stays."""
-        unknown = [each for each in payments if not each.is_settled and each.times_sent]
-        kept = {payment.id for payment in unknown}
-        journal.record(unknown)
-        journal.close([payment for payment in payments if payment.id not in kept])
-        journal.delete_if_empty()
-        self.decide([each for each in payments if each.state == "failed"], "not_paid")
+    def lost(self, shelves: Sequence[str] = EVERYTHING) -> dict[str, Path]:
+        """The ids whose records are damaged, each with its file. One may be `ANY_PAYMENT`."""
+        self._refresh(shelves)
+        damaged = [(name, each) for name, each in self._records.items() if each.lost]
+        return {
+            identity: self.directory / name
+            for name, record in damaged
+            for identity in record.lost
+            if name.startswith(tuple(shelves))
+        }
 
-    def close_everywhere(self, payments: Sequence[Payment]) -> None:
-        ids = {payment.id for payment in payments}
-        holding: dict[Journal, list[Payment]] = {}
-        for journal, payment in self.unsettled() if ids else ():
-            if payment.id in ids:
-                holding.setdefault(journal, []).append(payment)
-        for journal, settled in holding.items():
-            journal.close(settled)
-            journal.delete_if_empty()
+    def is_lost(self, errand: Errand) -> bool:
+        return bool(self.lost(_shelves_to_search([errand])).keys() & {errand.id, ANY_PAYMENT})
 
-    def decide(self, payments: Sequence[Payment], kind: DecisionKind) -> None:
-        time_ms = time.time_ns() // 1_000_000
-        made = [Decision(each.id, each.key, kind, each.reason, time_ms) for each in payments]
-        if made:
-            self._decisions.write(_Line(FORMAT_VERSION, decisions=made), sync=True)
+    def teach(self, errands: Sequence[Errand]) -> None:
+        """Tells each payment of the attempts that any process has recorded under its key."""
+        payments = [errand for errand in errands if errand.is_payment]
+        lost = self.lost(_shelves_to_search(payments)) if payments else {}
+        for payment in payments:
+            for entry in self._entries.get(payment.id, {}).values():
+                payment.learn_attempts(entry.attempts)
+            is_exposed = ANY_PAYMENT in lost and not payment.is_key_new and not payment.own
+            payment.has_lost_attempts |= payment.id in lost or is_exposed
 
-    def last_decision(self, identity: str) -> Decision | None:
-        return next((each for each in reversed([*self.decisions()]) if each.id == identity), None)
+    def unattended(self, sender: str) -> list[Entry[Body]]:
+        """As of the last look at the disk."""
+        entries = (entry for held in self._entries.values() for entry in held.values())
+        return [entry for entry in entries if entry.is_unattended and entry.sender == sender]
 
-    def decisions(self) -> Iterator[Decision]:
-        return (decision for line in self._decisions.read() for decision in line.decisions)
+    async def record(self, payments: Sequence[Errand]) -> None:
+        """Synced before it returns."""
+        await self._replace(payments, kept=payments)
+
+    async def file_away(self, errands: Sequence[Errand]) -> None:
+        """Keeps only the payments that are parked, or unsettled with an attempt that may arrive."""
+        failed = [each for each in errands if each.is_payment and each.state is State.FAILED]
+        await self.decisions.add(failed, "not_paid")
+        unsettled = [each for each in errands if each.is_payment and not each.is_settled]
+        kept = [each for each in unsettled if each.may_arrive or each.state is State.PARKED]
+        await self._replace(errands, kept)
+
+    async def forget(self, rows: Sequence[Errand]) -> None:
+        """For rows whose attempts a newer lease has killed."""
+        await self._replace(rows, kept=())
+
+    async def park_in_place_of_damage(self, shelf: str, rows: Sequence[Errand]) -> None:
+        """`rows` are all the unpaid rows that the damaged files of a run's shelf may have held."""
+        await self.record(rows)
+        self._refresh([shelf])
+        damaged = [
+            name for name, each in self._records.items() if each.lost and name.startswith(shelf)
+        ]
+        entries = [entry for name in damaged for entry in self._records[name].entries]
+        await self._swap(damaged, {shelf: Record(entries)})
+
+    async def _replace(self, errands: Sequence[Errand], kept: Sequence[Errand]) -> None:
+        if not (by_id := {errand.id: errand for errand in errands if errand.id}):
+            return
+        self._refresh(_shelves_to_search(errands))
+        taken = {identity for identity, errand in by_id.items() if _is_key_taken(errand)}
+        old = {name for identity in by_id for name in self._entries.get(identity, ())}
+        old |= {name for name, record in self._records.items() if record.lost & taken}
+        entries, lost = defaultdict[str, list[Entry[Body]]](list), defaultdict[str, set[str]](set)
+        for name in sorted(old):
+            record, shelf = self._records[name], _shelf_of_file(name)
+            entries[shelf] += [
+                each for each in record.entries if not _supersedes(by_id.get(each.id), each)
+            ]
+            lost[shelf] |= record.lost - taken
+        for errand in kept:
+            entries[_shelf_of(errand)].append(entry_of(errand))
+        await self._swap(
+            old, {shelf: Record(held, frozenset(lost[shelf])) for shelf, held in entries.items()}
+        )
+
+    async def _swap(self, old: Iterable[str], by_shelf: dict[str, Record]) -> None:
+        new = {
+            f"{shelf}{self._runtime.unique_name()}{SUFFIX}": record
+            for shelf, record in by_shelf.items()
+            if record.entries or record.lost
+        }
+        if new:
+            await self._runtime.offload(lambda: self._write(new))
+        for name, record in new.items():
+            self._remember(name, record)
+        for name in old:  # Not synced: if one comes back, the ledger settles it again.
+            (self.directory / name).unlink(missing_ok=True)
+            self._drop(name)
+
+    def _write(self, records: dict[str, Record]) -> None:
+        for name, record in records.items():
+            write_whole(self.directory / name, encode_record(record), overwrite=True)
+
+    def _refresh(self, shelves: Sequence[str]) -> None:
+        while True:
+            try:
+                names = set(os.listdir(self.directory))  # noqa: PTH208
+            except FileNotFoundError:
+                names = set()
+            for gone in self._records.keys() - names:
+                self._drop(gone)
+            with suppress(FileNotFoundError):  # Replaced meanwhile, so its successor is there.
+                for name in sorted(names - self._records.keys()):
+                    if name.startswith(tuple(shelves)) and name.endswith(".jsonl"):
+                        self._remember(name, read_record(self.directory / name))
+                return
+
+    def _remember(self, name: str, record: Record) -> None:
+        self._records[name] = record
+        for entry in record.entries:
+            held = self._entries.setdefault(entry.id, {})
+            held[name] = merged([held[name], entry]) if name in held else entry
+
+    def _drop(self, name: str) -> None:
+        for identity in {entry.id for entry in self._records.pop(name).entries}:
+            del self._entries[identity][name]
+            if not self._entries[identity]:
+                del self._entries[identity]
 
 
-def note_signed(home: Path, signed: Transaction) -> None:
-    """New bytes could pay under this key, so an earlier "not paid" no longer speaks for it."""
-    outbox, payment = Outbox(home, signed.chain_id), payment_of(signed)
-    if payment and (last := outbox.last_decision(payment.id)) and last.decision == "not_paid":
-        outbox.decide([payment], "signed_again")
+def shelf_of_run(sender: str, run: str) -> str:
+    return f"{RUNS}{run}-{sha256(sender.encode()).hexdigest()[:16]}"
 
 
-def all_outboxes(home: Path) -> list[Outbox]:
+def all_outboxes(home: Path, runtime: Runtime) -> list[Outbox]:
     chains = sorted((home / "outbox").glob("[0-9a-f]" * 64))
-    return [Outbox(home, bytes.fromhex(chain.name)) for chain in chains]
+    return [Outbox(home, bytes.fromhex(chain.name), runtime) for chain in chains]
 
 
-def _is_from_fenced_out_runner(later: Payment, earlier: Payment) -> bool:
-    if later.source and later.fence and earlier.fence:
-        return later.fence.token < earlier.fence.token
-    return False
+def _merged(held: dict[str, Entry[Body]]) -> Entry[Body]:
+    # A journal of format 1 is older than any record.
+    return merged([held[name] for name in sorted(held, key=lambda each: (SUFFIX in each, each))])
 
 
-def _is_whole(line: bytes) -> bool:
-    """A torn line was never synced, so nothing in it was ever sent."""
-    try:
-        msgspec.json.decode(line, type=msgspec.Raw)
-    except msgspec.DecodeError:
+def _shelf_of(errand: Errand) -> str:
+    return shelf_of_run(errand.sender, errand.origin.run) if errand.origin else SENDS
+
+
+def _shelf_of_file(name: str) -> str:
+    if name.startswith(SENDS):
+        return SENDS
+    return name.removesuffix(SUFFIX)[:-32] if SUFFIX in name else name.removesuffix(".jsonl")
+
+
+def _shelves_to_search(errands: Iterable[Errand]) -> list[str]:
+    """A key of the form `pay/RUN/...` may be that of a row, however it is being sent."""
+    runs = {(each.sender, each.key.split("/")[1]) for each in errands if each.key[:4] == "pay/"}
+    return [SENDS, *(shelf_of_run(*run) for run in runs)]
+
+
+def _is_key_taken(errand: Errand) -> bool:
+    return errand.is_settled and errand.state is not State.FAILED
+
+
+def _supersedes(errand: Errand | None, entry: Entry[Body]) -> bool:
+    if not errand or _is_key_taken(errand):
+        return bool(errand)
+    if not errand.is_payment or (errand.fence and errand.fence.token < entry.token):
         return False
-    return True
-
-
-def _digest(texts: Iterable[str]) -> str:
-    return sha256("".join(texts).encode()).hexdigest()[:16]
+    return {each.hash for each in entry.attempts} <= {each.hash for each in errand.attempts}

@@ -1,95 +1,177 @@
 """Tells how a payment stands: a receipt, or the error that says exactly how much is known."""
 
-import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
+from chain import wire
 from chain.address import format_address
 from chain.outcome import Outcome, in_plain_words
 from chain.transaction import Transfer
-from wallet.client import DEFAULT_URL, Client
-from wallet.delivery.errand import Payment
-from wallet.delivery.states import ACCEPTED
-from wallet.errors import LullError, NotKnownYet, NotPaid, Unreachable
+from wallet.delivery.errand import Errand
+from wallet.delivery.outbox import all_outboxes
+from wallet.delivery.states import News, State, news_of
+from wallet.errors import (
+    BadInput,
+    KeyInUse,
+    LullError,
+    NotKnownYet,
+    NotPaid,
+    Unreachable,
+    is_passing,
+)
+from wallet.remote.runtime import Runtime
+from wallet.trust.bound_chain import BoundChain
 from wallet.trust.receipts import Receipt
 
-_TRANSPORT_WORDS = {
+_WORDS = {
     "": "Its time ran out before it was sent.",
     "pool_full": "The node's pool stayed full, and its signed bytes are still valid.",
     "busy": "The node stayed too busy to take it.",
     "unreachable": "The node could not be reached.",
     "reply_lost": "It was sent, and no reply came.",
+    "signed": "It was signed into a file, which can still be submitted.",
     "pending": "It is waiting in the pool.",
     "included": "It is in a block that is not final.",
     "forgotten": "The node has no record of it, though it may yet arrive.",
     "poison": "The node dropped it, because executing it raised an error.",
+    "too_large": "The node, or a proxy before it, answered 413: the request is too large.",
+    Outcome.OK: "The node calls it paid, but has not proved that.",
 }
 
 
 def report(
-    client: Client, payment: Payment, trouble: Exception | None = None, wait: bool = True
+    chain: BoundChain, payment: Errand, trouble: Exception | None = None, wait: bool = True
 ) -> Receipt | LullError:
-    is_accepted = not wait and payment.state == "open" and payment.reason in ACCEPTED
-    if (payment.state == "paid" or is_accepted) and (receipt := payment.receipt):
-        is_own = any(attempt.hash == receipt.hash for attempt in payment.attempts)
-        return Receipt(
-            hash=receipt.hash,
+    is_accepted = not wait and payment.state is State.ACCEPTED
+    if isinstance(trouble, KeyInUse) and not payment.own and not payment.is_settled:
+        return trouble
+    if (payment.state is State.DONE or is_accepted) and payment.receipt:
+        return _receipt(chain, payment, payment.receipt)
+    if payment.is_settled and (payment.times_sent or payment.reason != "unreachable"):
+        return NotPaid(
+            f"Not paid ({code_of(payment)}). {_why_not(chain, payment)}",
+            code=code_of(payment),
             key=payment.key,
             sender=payment.sender,
-            to=format_address(payment.to),
-            amount=client.coins(payment.amount),
-            memo=payment.memo,
-            state=receipt.state,
-            outcome=None if is_accepted else receipt.outcome,
-            height=receipt.height,
-            time_ms=receipt.time_ms,
-            fee=None if receipt.fee is None else client.coins(receipt.fee),
-            already_paid=not (is_own or is_accepted),
-        )
-    never_left = payment.reason == "unreachable" and not payment.times_sent
-    if payment.is_settled and not never_left:
-        return NotPaid(
-            f"Not paid ({payment.reason or 'timeout'}). {_why(payment)}{_advice(client, payment)}",
-            code=str(payment.reason) or "timeout",
-            key=payment.key,
             transaction=payment.last_hash,
-            receipt=payment.receipt,
+            receipt=payment.receipt if payment.receipt and payment.receipt.is_settled else None,
         )
-    if payment.source and payment.state == "parked":
-        return not_known_yet(client, payment, f"It is parked for review. {_why(payment)}")
-    if not payment.times_sent:
-        return Unreachable(f"Nothing was sent. {trouble or _why(payment)}", key=payment.key)
-    return not_known_yet(client, payment, f"{_why(payment)} {trouble or ''}".strip())
+    if payment.origin and payment.state is State.PARKED:
+        return not_known_yet(payment, f"It is parked for review. {_why(payment)}")
+    if payment.may_arrive or payment.effect:
+        return not_known_yet(payment, f"{_why(payment)} {_in_words(trouble)}".strip())
+    if isinstance(trouble, OSError):
+        return BadInput(
+            f"Nothing was sent. {_in_words(trouble)}", code="file_error", key=payment.key
+        )
+    if isinstance(trouble, LullError) and not is_passing(trouble):
+        return trouble
+    return Unreachable(f"Nothing was sent. {trouble or _why(payment)}", key=payment.key)
 
 
-def not_known_yet(client: Client, payment: Payment, why: str) -> NotKnownYet:
-    key = shlex.quote(payment.key)
-    node = "" if client.url == DEFAULT_URL else f" --node {client.url}"
-    dashes = "-- " if payment.key.startswith("-") else ""
+def not_known_yet(payment: Errand, why: str) -> NotKnownYet:
     return NotKnownYet(
-        f"Not known yet. {why}",
+        f"Not known yet. {why} To send it again is safe only under the same key.",
         f"  hash  {payment.last_hash or 'none'}",
         f"  key   {payment.key}",
-        f"Find out with: lull-wallet payment --from {payment.sender}{node} {dashes}{key}",
-        f"To send it again is safe only under the same key: --key={key}",
         key=payment.key,
+        sender=payment.sender,
         transaction=payment.last_hash,
         receipt=payment.receipt if payment.receipt and not payment.receipt.is_settled else None,
     )
 
 
-def _why(payment: Payment) -> str:
-    if payment.reason == Outcome.OK:
-        return "The node calls it paid, but has not proved that."
-    if payment.reason in list(Outcome):
+@contextmanager
+def doubting(
+    home: Path, runtime: Runtime, sender: str, keys: Sequence[str | None]
+) -> Iterator[None]:
+    """For the time before the chain is known. An error then must not deny an earlier attempt."""
+    try:
+        yield
+    except (LullError, OSError) as error:
+        if isinstance(error, NotKnownYet | NotPaid | BadInput):
+            raise
+        for outbox in all_outboxes(home, runtime) if any(keys) else ():
+            for payment in outbox.unsettled():
+                if payment.sender == sender and payment.key in keys and payment.may_arrive:
+                    raise not_known_yet(payment, f"{_why(payment)} {_in_words(error)}") from None
+        if isinstance(error, OSError):
+            raise BadInput(f"Nothing was sent. {_in_words(error)}", code="file_error") from None
+        raise
+
+
+def _receipt(chain: BoundChain, payment: Errand, told: wire.Receipt) -> Receipt:
+    body, is_paid = payment.body, payment.state is State.DONE
+    if not isinstance(body, Transfer):
+        raise TypeError("Only a payment has a receipt.")
+    return Receipt(
+        hash=told.hash,
+        key=payment.key,
+        sender=payment.sender,
+        to=format_address(body.to),
+        amount=chain.coins(body.amount),
+        memo=(payment.effect.memo or "") if payment.effect else body.memo,
+        state=told.state,
+        outcome=told.outcome if is_paid else None,
+        height=told.height,
+        time_ms=told.time_ms,
+        fee=chain.coins(chain.genesis.fees[body.kind]) if is_paid else None,
+        already_paid=is_paid and told.hash not in payment.own,
+    )
+
+
+def code_of(payment: Errand) -> str:
+    """Of one that is not paid. What was last heard of its attempts may be long out of date."""
+    is_stale = news_of(payment.reason) in (News.ACCEPTED, News.SILENCE) or payment.reason in (
+        "signed",
+        "forgotten",
+    )
+    return (
+        "attempts_dead"
+        if is_stale and payment.state is State.FAILED
+        else payment.reason or "timeout"
+    )
+
+
+def _why(payment: Errand) -> str:
+    if payment.has_lost_attempts:
+        return "Its record in the outbox is damaged, so an earlier attempt cannot be ruled out."
+    if payment.effect and not payment.is_settled:
+        return _WORDS[Outcome.OK]
+    if payment.attempts and not payment.reason:
+        return "An earlier attempt at it may have arrived, or may yet."
+    if payment.reason in list(Outcome) and payment.reason not in _WORDS:
         return in_plain_words(payment.reason)
-    return _TRANSPORT_WORDS.get(payment.reason, f"The node answered {payment.reason}.")
+    return _WORDS.get(payment.reason, f"The node answered {payment.reason}.")
 
 
-def _advice(client: Client, payment: Payment) -> str:
-    if payment.amount and payment.reason in (Outcome.INSUFFICIENT_FUNDS, Outcome.FEE_UNAFFORDABLE):
-        needed = client.coins(payment.amount + client.genesis.fees[Transfer.kind])
-        return f" With its fee it takes {needed:f}: top up the sender, and send again."
-    if payment.reason == Outcome.KEY_CONFLICT:
-        return " If this is a new payment, give it a new key."
-    if payment.fence and payment.receipt and payment.receipt.permanent:
-        return f" Do not retry. See `lull-wallet explain {payment.receipt.hash}`."
-    return ""
+def _why_not(chain: BoundChain, payment: Errand) -> str:
+    body, reason = payment.body, payment.reason
+    if code_of(payment) in ("attempts_dead", "pool_full"):
+        return "Every attempt at it has expired or lost its nonce, and the ledger lacks its key."
+    if isinstance(body, Transfer) and reason in (
+        Outcome.INSUFFICIENT_FUNDS,
+        Outcome.FEE_UNAFFORDABLE,
+    ):
+        needed = chain.coins(body.amount + chain.genesis.fees[body.kind])
+        return f"With its fee it takes {needed:f}. {_shortfall(chain, payment)}"
+    if reason == Outcome.KEY_CONFLICT:
+        return f"{_why(payment)} If this is a new payment, give it a new key."
+    return _why(payment)
+
+
+def _shortfall(chain: BoundChain, payment: Errand) -> str:
+    if payment.balance is None:
+        return "The sender had less. Top it up, and send again."
+    most = max(0, payment.balance - chain.genesis.fees[payment.body.kind])
+    return (
+        f"The sender has {chain.coins(payment.balance):f}, so the most that it can send is "
+        f"{chain.coins(most):f}. Nothing was sent, and no fee was charged."
+    )
+
+
+def _in_words(trouble: Exception | None) -> str:
+    if isinstance(trouble, OSError):
+        return f"The wallet cannot use {trouble.filename or 'its home'}: {trouble.strerror}."
+    return str(trouble or "")

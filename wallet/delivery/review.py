@@ -1,19 +1,32 @@
 """The review queue: parked rows, and single payments that are not known yet."""
 
-import shlex
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import groupby
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from chain.address import format_address, parse_address
-from chain.transaction import check_text
-from wallet.client import Client
-from wallet.delivery.errand import Payment, by_sender, payment_id
+from chain.outcome import Outcome
+from chain.transaction import Cancel, Transfer
+from wallet.delivery.errand import Errand, errand_for
 from wallet.delivery.outbox import Outbox
-from wallet.delivery.states import what_would_help
-from wallet.delivery.verdict import ask_ledger, judge
-from wallet.errors import BadInput, NotKnownYet, checking
+from wallet.delivery.states import News, State, news_of
+from wallet.delivery.verdict import close_if_dead, consult
+from wallet.errors import BadInput, checking
+from wallet.trust.bound_chain import BoundChain
+
+_TOP_UP = "Top up the sender, then replay it."
+_NEW_LEASE = "Its lease is gone. Do not retry under that token."
+_HELP: dict[str, str] = {
+    Outcome.INSUFFICIENT_FUNDS: _TOP_UP,
+    Outcome.FEE_UNAFFORDABLE: _TOP_UP,
+    Outcome.STALE_TOKEN: _NEW_LEASE,
+    Outcome.LEASE_ENDED: _NEW_LEASE,
+    "signed": "It was signed into a file. Submit that, or cancel it so that it never pays.",
+    "poison": "The node could not execute it. See `lull-node quarantine`, then fix or cancel it.",
+    "damaged_record": "Its record is damaged, and it may have been parked. Replay or cancel it.",
+}
 
 
 class Item(Struct, frozen=True):
@@ -33,58 +46,37 @@ class Item(Struct, frozen=True):
     line: int | None
 
 
-def queued(outbox: Outbox) -> list[Payment]:
+def outbox_of(chain: BoundChain) -> Outbox:
+    return Outbox(chain.home, chain.id, chain.runtime)
+
+
+def queued(outbox: Outbox) -> list[Errand]:
     """A row that is merely on its way is its run's business, and is left out."""
-    found: dict[str, Payment] = {}
-    for _, payment in outbox.unsettled():
-        if payment.state == "parked" or not payment.source:
-            found.setdefault(payment.id, payment).learn_attempts(payment.attempts)
-    return list(found.values())
+    return [each for each in outbox.unsettled() if each.state is State.PARKED or not each.origin]
 
 
-def settle(client: Client, payments: Sequence[Payment]) -> None:
-    """Asks the chain about each, and takes out of the outbox those that it settles."""
-    # A parked row stays until the operator decides, however dead its attempts are.
-    for rows in by_sender([payment for payment in payments if payment.source]):
-        ask_ledger(client, rows)
-    for singles in by_sender([payment for payment in payments if not payment.source]):
-        judge(client, singles)
-    outbox = Outbox(client.home, client.genesis.chain_id)
-    outbox.decide([payment for payment in payments if payment.state == "failed"], "not_paid")
-    outbox.close_everywhere([payment for payment in payments if payment.is_settled])
+async def settle(chain: BoundChain, outbox: Outbox, payments: Sequence[Errand]) -> None:
+    """Asks the chain about payments on record, and takes out those that it settles."""
+    now_ms = chain.runtime.wall_ms()
+    for _, group in groupby(
+        sorted(payments, key=lambda each: each.sender), lambda each: each.sender
+    ):
+        own = list(group)
+        briefing = await consult(chain, outbox, own)
+        # One whose caller is still at work may get another attempt, however dead its last is.
+        idle = [each for each in own if not each.is_settled and each.tended_until_ms <= now_ms]
+        close_if_dead(outbox, idle, briefing)
+    with suppress(OSError):  # The verdict stands, and a later look tidies up.
+        await outbox.file_away([payment for payment in payments if payment.is_settled])
 
 
-def look_up(client: Client, sender: str, key: str) -> Payment:
-    """A payment by its key, as far as the chain and this wallet's own records tell."""
-    outbox = Outbox(client.home, client.genesis.chain_id)
-    bare = known_by_key_alone(client, sender, key)
-    if recorded := [payment for _, payment in outbox.unsettled() if payment.id == bare.id]:
-        settle(client, recorded[:1])
-        if recorded[0].state != "conflict":  # Then the ledger knows better what the key means.
-            return recorded[0]
-    if effect := client.api.effects(sender, [key]).get(key):
-        to = parse_address(effect.to) if effect.to else b""
-        ask_ledger(client, [payment := replace(bare, to=to, amount=int(effect.amount or 0))])
-        return payment
-    if (last := outbox.last_decision(bare.id)) and last.decision == "not_paid":
-        return replace(bare, state="failed", reason=last.reason)
-    raise NotKnownYet(
-        f"Not known yet. The ledger does not hold the key {key}, so it has not paid so far. This "
-        "wallet has no record of it, and cannot rule out an attempt that is still on its way.",
-        f"To send it again under the same key is safe. To rule it out for good: "
-        f"lull-wallet review cancel --key={shlex.quote(key)} --from WHO",
-        key=key,
-    )
-
-
-def known_by_key_alone(client: Client, sender: str, key: str) -> Payment:
+def known_by_key_alone(chain: BoundChain, sender: str, key: str) -> Errand:
+    """A cancel of the key, which has the id of any payment under it."""
     with checking("The key"):
-        check_text("key", key)
-    identity = payment_id(client.genesis.chain_id, parse_address(sender), key)
-    return Payment(identity, sender, key, to=b"", amount=0)
+        return errand_for(chain.id, parse_address(sender), Cancel(key))
 
 
-def find(outbox: Outbox, identity: str) -> Payment:
+def find(outbox: Outbox, identity: str) -> Errand:
     """By its id, or by a start of it that no other has."""
     start = identity.strip().lower()
     found = [payment for payment in queued(outbox) if start and payment.id.startswith(start)]
@@ -92,26 +84,38 @@ def find(outbox: Outbox, identity: str) -> Payment:
         return found[0]
     if found:
         raise BadInput(f"{len(found)} ids begin with {start}. Give more of it.")
-    last = outbox.last_decision(start)
+    last = outbox.decisions.last(start)
     fate = f": it was {last.decision.replace('_', ' ')}" if last else ""
-    raise BadInput(f"{identity:.40} is not in the queue{fate}. `lull-wallet review list` shows it.")
+    raise BadInput(f"{identity:.40} is not in the queue{fate}.")
 
 
-def item_of(payment: Payment) -> Item:
-    source = payment.source
+def item_of(payment: Errand) -> Item:
+    origin, body = payment.origin, payment.body
+    if not isinstance(body, Transfer):
+        raise TypeError("Only payments are kept in the outbox.")
     return Item(
         id=payment.id,
-        state="parked" if source else "not_known_yet",
+        state="parked" if origin else "not_known_yet",
         key=payment.key,
         sender=payment.sender,
-        to=format_address(payment.to),
-        amount=str(payment.amount),
-        memo=payment.memo,
+        to=format_address(body.to),
+        amount=str(body.amount),
+        memo=body.memo,
         attempts=payment.times_sent,
         hash=payment.last_hash,
-        reason=str(payment.reason),
-        help=what_would_help(payment.reason),
-        run=source.run if source else None,
-        file=source.path if source else None,
-        line=source.line if source else None,
+        reason=payment.reason,
+        help=_what_would_help(payment.reason),
+        run=origin.run if origin else None,
+        file=origin.path if origin else None,
+        line=origin.line if origin else None,
     )
+
+
+def _what_would_help(reason: str) -> str:
+    if reason in _HELP:
+        return _HELP[reason]
+    if news_of(reason) in (News.ACCEPTED, News.SILENCE):
+        return "Wait for the node, then look again. Cancel it to be sure that it never pays."
+    if news_of(reason) is News.DEAD_END:
+        return "The wallet does not guess at this cause. Look into it, then decide."
+    return "Replay it once the node is well, or cancel it."

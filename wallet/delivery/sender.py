@@ -1,177 +1,151 @@
-"""Delivers payments: record, send, and after any doubt ask the ledger before anything else."""
+"""The one sender of a key. Callers queue, and take turns to make the trip for all who wait.
 
+There is no thread or task in the background, so a lone payment waits for nobody, and a caller that
+is cancelled in mid-trip only leaves the others an answer to look up.
+"""
+
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 
 from chain import wire
 from chain.keys import PrivateKey
-from chain.outcome import Outcome
-from chain.transaction import Transfer, sign_transaction
-from wallet.client import Client
-from wallet.delivery.errand import Payment
-from wallet.delivery.lease import Lease
-from wallet.delivery.operations import ATTEMPT_LIFETIME_MS
-from wallet.delivery.outbox import Journal
-from wallet.delivery.states import (
-    ACCEPTED,
-    IN_DOUBT,
-    NO_ROOM,
-    NONCE_RACE,
-    REFUSED_FOR_GOOD,
-    RETRY_LIMIT,
-    TEMPORARY,
-    reason_of,
-)
-from wallet.delivery.verdict import acknowledge, ask_ledger
-from wallet.errors import LullError, Unreachable, is_passing
-from wallet.remote.patience import Patience
-from wallet.remote.transport import NoReply
+from wallet.delivery.call import Call
+from wallet.delivery.courier import Courier
+from wallet.delivery.errand import Errand
+from wallet.delivery.outbox import Outbox
+from wallet.delivery.review import settle
+from wallet.delivery.states import State
+from wallet.delivery.verdict import is_dead
+from wallet.errors import LullError, is_passing
+from wallet.remote.runtime import Signal
+from wallet.trust.bound_chain import BoundChain
 
-WINDOW = wire.MAX_BATCH_TRANSACTIONS
+TRIP_ERRANDS = wire.MAX_BATCH_TRANSACTIONS
 
 
-class Courier:
-    """With a `lease` it pays a run's rows: all fenced, and all dead when the lease ends."""
+async def deliver(key: PrivateKey, call: Call) -> None:
+    """Until each errand is through, time is up, or `call.trouble` says what ended it.
 
-    def __init__(
-        self,
-        client: Client,
-        key: PrivateKey,
-        journal: Journal,
-        patience: Patience,
-        lease: Lease | None = None,
-        wait: bool = True,
-    ) -> None:
-        self._client = client
-        self._key = key
-        self._journal = journal
-        self._patience = patience
-        self._lease = lease
-        self._wait = wait
-        self.trouble: LullError | None = None  # What last kept the node out of reach.
+    If this is cancelled, whatever was signed stays on record, and nothing more is.
+    """
+    await sender_of(call.chain, key).serve(call)
 
-    def deliver(self, payments: Sequence[Payment]) -> None:
-        """Until each of up to `WINDOW` payments is settled or parked, or patience runs out."""
-        is_last_round = False
-        while waiting := self._waiting(payments):
-            try:
-                with self._patience.in_force():
-                    self._round(waiting, may_send=not is_last_round)
-                self.trouble = None
-            except LullError as error:
-                if not is_passing(error) and error.code != "reverted":
-                    raise
-                self.trouble = error
-            if is_last_round:
-                return
-            reasons = {payment.reason for payment in self._waiting(waiting)}
-            if self.trouble or reasons & TEMPORARY:
-                self._patience.back_off()
-            elif reasons & (NONCE_RACE | IN_DOUBT):
-                self._patience.pause()
-            is_last_round = self._patience.is_over
 
-    def _waiting(self, payments: Sequence[Payment]) -> list[Payment]:
-        accepted = () if self._wait else ACCEPTED
-        return [each for each in payments if each.state == "open" and each.reason not in accepted]
+def sender_of(chain: BoundChain, key: PrivateKey) -> "Sender":
+    senders, name = chain.runtime.shared(), (Sender, chain.home, chain.id, key.public)
+    sender: Sender = senders.get(name) or senders.setdefault(name, Sender(chain, key))
+    return sender
 
-    def _round(self, payments: Sequence[Payment], may_send: bool) -> None:
-        status = (
-            self._lease.keep(self._patience) if self._lease else self._client.same_chain_status()
-        )
-        # Read before the look-ups. An attempt that arrives after them then has the nonce that its
-        # successor will have, and only one of the two can be charged.
-        account = self._client.api.account(payments[0].sender)
-        is_any_on_its_way = self._look_up(payments)
-        # A run has just compared its new rows with the ledger, under its lease.
-        ask_ledger(self._client, [each for each in payments if each.reason or not self._lease])
-        ready = []
-        for payment in payments:
-            if payment.state == "open" and payment.reason not in IN_DOUBT:
-                if self._may_try(payment):
-                    ready.append(payment)
-                else:
-                    payment.state = "parked"
-        if may_send and not is_any_on_its_way:
-            self._send(self._affordable(ready, int(account.balance)), account.next_nonce, status)
 
-    def _look_up(self, payments: Sequence[Payment]) -> bool:
-        """Hear of the attempts in doubt. True if one is still on its way, so wait for that."""
-        for payment in payments:
-            if payment.reason in IN_DOUBT:
-                receipt = self._client.api.transaction(payment.attempts[-1].hash, self._long_poll)
-                self._note(payment, reason_of(receipt) if receipt else "forgotten", receipt)
-                if payment.reason in IN_DOUBT:
-                    return True
-        return False
+class Sender:
+    """Of one key, chain and home. Its lock is never held across a wait."""
 
-    def _may_try(self, payment: Payment) -> bool:
-        """A terminal cause, an unknown cause and exhausted retries all end in review."""
-        if payment.reason in TEMPORARY:
-            return payment.setbacks < RETRY_LIMIT
-        return not payment.reason or payment.reason in NONCE_RACE
+    def __init__(self, chain: BoundChain, key: PrivateKey) -> None:
+        self._runtime = chain.runtime
+        self._lock = threading.Lock()
+        self._outbox = Outbox(chain.home, chain.id, chain.runtime)
+        self._courier = Courier(key, self._outbox, self._lock)
+        self._line: dict[Call, Signal] = {}
+        self._leader: Call | None = None
+        self._was_crowded = False
 
-    def _affordable(self, payments: Sequence[Payment], balance: int) -> list[Payment]:
-        """Parks what is sure to fail.
-
-        Bytes that cannot pay their fee would stay alive until they expire. And a run that is short
-        of funds must not spend what is left on the fees of its failures.
-        """
-        fee, affordable = self._client.genesis.fees[Transfer.kind], []
-        for payment in payments:
-            if balance < fee and self._wait:
-                payment.state, payment.reason = "parked", Outcome.FEE_UNAFFORDABLE
-            elif balance < fee + payment.amount and self._lease:
-                payment.state, payment.reason = "parked", Outcome.INSUFFICIENT_FUNDS
-            else:
-                affordable.append(payment)
-                balance -= fee + (payment.amount if balance >= fee + payment.amount else 0)
-        return affordable
-
-    def _send(self, payments: Sequence[Payment], first_nonce: int, status: wire.Status) -> None:
-        if not payments:
-            return
-        chain_id = self._client.genesis.chain_id
-        # A row expires with its lease, so that one which comes too late fails for free.
-        expires_ms = (
-            self._lease.expires_ms - 1 if self._lease else status.time_ms + ATTEMPT_LIFETIME_MS
-        )
-        for nonce, payment in enumerate(payments, first_nonce):
-            signed = sign_transaction(self._key, chain_id, nonce, expires_ms, payment.transfer())
-            payment.add_attempt(signed)
-        self._journal.record(payments)
+    async def serve(self, call: Call) -> None:
+        signal, call.not_before = self._runtime.signal(), self._runtime.now()
         try:
-            raws = [payment.attempts[-1].raw for payment in payments]
-            answers = self._client.api.submit(raws, self._long_poll)
-        except NoReply:
-            return
-        except Unreachable:
-            for payment in payments:
-                payment.attempts[-1].copies -= 1
-                self._note(payment, "unreachable")
-            raise
-        for payment, answer in zip(payments, answers, strict=True):
-            hear(payment, answer)
-            self._count_setback(payment)
-        acknowledge(self._client, [each for each in payments if each.reason == Outcome.OK])
+            with self._lock:
+                self._line[call] = signal
+            while call in self._line and (now := self._runtime.now()) < call.patience.cutoff:
+                if self._take_turn(call, now):
+                    await self._lead(call)
+                else:
+                    wake = call.not_before if now < call.not_before else call.patience.cutoff
+                    await signal.wait(wake - now)
+        finally:
+            with self._lock:
+                call.has_ended = True
+                if self._leader is call:
+                    self._leader = None
+                self._line.pop(call, None)
+                self._wake_next()
 
-    def _note(self, payment: Payment, reason: str, receipt: wire.Receipt | None = None) -> None:
-        payment.reason, payment.receipt = reason, receipt
-        self._count_setback(payment)
+    def _take_turn(self, call: Call, now: float) -> bool:
+        with self._lock:
+            if not self._leader and call.not_before <= now and self._next() is call:
+                self._leader = call
+            return self._leader is call
 
-    def _count_setback(self, payment: Payment) -> None:
-        # A run waits as a whole for a node that is down or full, and parks no row for that.
-        if payment.reason in TEMPORARY and not (self._lease and payment.reason in NO_ROOM):
-            payment.setbacks += 1
+    def _next(self) -> Call | None:
+        return min(self._line, key=lambda call: call.not_before, default=None)
 
-    @property
-    def _long_poll(self) -> float:
-        return self._patience.long_poll if self._wait else 0
+    def _wake_next(self) -> None:
+        if not self._leader and (call := self._next()):
+            self._line[call].set()
 
+    async def _lead(self, leader: Call) -> None:
+        if len(self._line) > 1 or self._was_crowded:
+            await self._runtime.sleep(
+                0
+            )  # Those whom the last trip answered may be on their way back.
+        load, briefing = self._load(leader), None
+        self._was_crowded = len(load) > 1
+        try:
+            with leader.patience.in_force():
+                briefing = await self._courier.make_trip(leader, load)
+        except (LullError, OSError) as error:
+            is_fatal = not is_passing(error) and getattr(error, "code", "") != "reverted"
+            for call in load:
+                if not call.has_ended:
+                    call.trouble, call.has_ended = error, is_fatal
+        now = self._runtime.now()
+        for call, errands in load.items():
+            call.take_stock(errands, now)
+        ended = [call for call in load if call.has_ended and call in self._line]
+        await self._file_away(ended)
+        if briefing:
+            with suppress(LullError, OSError), leader.patience.in_force():
+                await self._sweep(leader, briefing)
+        with self._lock:
+            for call in ended:
+                if signal := self._line.pop(call, None):
+                    signal.set()
+            self._leader = None
+            self._wake_next()
 
-def hear(payment: Payment, answer: wire.Receipt | wire.Problem) -> None:
-    """Takes in the node's answer to a payment's last attempt."""
-    payment.reason = reason_of(answer)
-    payment.receipt = answer if isinstance(answer, wire.Receipt) else None
-    if isinstance(answer, wire.Problem) and answer.code in REFUSED_FOR_GOOD:
-        payment.attempts[-1].copies -= 1
-        payment.attempts[-1].refusals += 1
+    def _load(self, leader: Call) -> dict[Call, Sequence[Errand]]:
+        """Small calls first, so that a long batch holds up no single payment."""
+        now, identity = self._runtime.now(), leader.chain.api.transport.identity
+        with self._lock:
+            due = [call for call in self._line if call.not_before <= now]
+        load, room = dict[Call, Sequence[Errand]](), TRIP_ERRANDS
+        for call in sorted(due, key=lambda call: len(call.open)):
+            if room and call.chain.api.transport.identity == identity:
+                load[call], call.trouble = call.open[:room], None
+                room -= len(load[call])
+        return load
+
+    async def _file_away(self, calls: Sequence[Call]) -> None:
+        errands = []
+        for call in calls:
+            for errand in call.errands:
+                errand.tended_until_ms = 0
+                errand.is_unattended = errand.state is State.ACCEPTED and not call.wait
+                if errand.own or errand.is_settled or errand.state is State.PARKED:
+                    errands.append(errand)
+        try:
+            await self._outbox.file_away(errands)
+        except (LullError, OSError) as error:  # What was sent is on record all the same.
+            for call in calls:
+                call.trouble = call.trouble or error
+
+    async def _sweep(self, leader: Call, briefing: wire.Briefing) -> None:
+        """Settles payments that were left once accepted, and whose attempts have all ended."""
+        entries = self._outbox.unattended(leader.errands[0].sender)
+        ripe = {
+            each.id: each
+            for each in entries
+            if all(is_dead(one, briefing) for one in each.attempts)
+        }
+        if ripe:
+            errands = [entry.errand() for entry in ripe.values()][:TRIP_ERRANDS]
+            await settle(leader.chain, self._outbox, errands)

@@ -1,37 +1,107 @@
-"""Why an attempt did not pay: whether to try again, and what would help."""
+"""Where a payment stands, what the node can say of it, and what follows.
+
+A payment is made by attempts: signed bytes, each with a nonce. An attempt that has left may arrive
+at any time until it is dead, so no answer about an attempt ever settles the payment. Only the
+ledger does that, by holding the payment's key or by lacking it when every attempt is dead.
+
+    READY --signed--> IN_DOUBT <--> ACCEPTED        any state --key taken--> DONE
+      ^                  |             |                                     CANCELLED
+      `---- try again ---+-------------'                                     CONFLICT
+                         `-- dead end --> STOPPED --> PARKED     any state --all dead--> FAILED
+
+Signing again is always safe, because the chain lets a key pay once. It is put off while an attempt
+is on its way only to save a fee. Cancels and lease operations take the same way.
+"""
+
+from enum import Enum, StrEnum, auto
 
 from chain import wire
-from chain.outcome import Outcome
+from chain.outcome import KEY_TAKEN, Outcome
 
 RETRY_LIMIT = 20
 
-ACCEPTED = frozenset({"pending", "included"})
-# Nothing has been heard of the attempt, or it is on its way. Look it up before anything else.
-IN_DOUBT = ACCEPTED | {"reply_lost", "duplicate", "reverted", "storage_failed"}
-# These count against the deadline alone: twenty senders on one key may need twenty rounds.
-NONCE_RACE = frozenset({Outcome.NONCE_TOO_LOW, Outcome.NONCE_TOO_HIGH})
-# The node's trouble, and nothing to do with this payment.
-NO_ROOM = frozenset({"unreachable", "pool_full", "busy", "too_slow"})
-TEMPORARY = NO_ROOM | {"forgotten", Outcome.EXPIRED}
+
+class State(StrEnum):
+    READY = "ready"  # No attempt is known to be on its way.
+    IN_DOUBT = "in_doubt"  # One has left, and its end is not known. Look before signing again.
+    ACCEPTED = "accepted"  # The node has one, which is not final.
+    STOPPED = "stopped"  # No more will be made. The ledger is still to be asked.
+    PARKED = "parked"  # The ledger lacks it, and it is for a person to decide.
+    DONE = "done"
+    CANCELLED = "cancelled"
+    CONFLICT = "conflict"  # Its key has done something else.
+    FAILED = "failed"  # Its key is free, and every attempt is dead.
+
+
+class News(Enum):
+    SIGNED = auto()
+    ACCEPTED = auto()
+    SILENCE = auto()  # Nothing that can be relied on: look it up, and ask the ledger.
+    RACE = auto()  # Counts against the deadline alone: twenty senders may need twenty rounds.
+    NO_ROOM = auto()  # The node's trouble, and nothing to do with this payment.
+    SETBACK = auto()
+    DEAD_END = auto()  # Also any code that this version does not know. It never guesses.
+    KEY_FREE = auto()
+    ALL_DEAD = auto()
+    PROVED = auto()
+    KEY_CANCELLED = auto()
+    KEY_CONFLICT = auto()
+
+
+SETTLED = frozenset({State.DONE, State.CANCELLED, State.CONFLICT, State.FAILED})
+
+_FROM_THE_LEDGER = {
+    News.PROVED: State.DONE,
+    News.KEY_CANCELLED: State.CANCELLED,
+    News.KEY_CONFLICT: State.CONFLICT,
+    News.ALL_DEAD: State.FAILED,
+}
+_OF_AN_ATTEMPT = {
+    News.ACCEPTED: State.ACCEPTED,
+    News.SILENCE: State.IN_DOUBT,
+    News.RACE: State.READY,
+    News.NO_ROOM: State.READY,
+    News.SETBACK: State.READY,
+    News.DEAD_END: State.STOPPED,
+}
+_TRANSITIONS: dict[State, dict[News, State]] = {
+    State.READY: {
+        News.SIGNED: State.IN_DOUBT,
+        News.ACCEPTED: State.ACCEPTED,  # An attempt of an earlier call, or of another process.
+        News.DEAD_END: State.STOPPED,  # Before signing: no funds, or no time.
+        **_FROM_THE_LEDGER,
+    },
+    State.IN_DOUBT: _OF_AN_ATTEMPT | _FROM_THE_LEDGER,
+    State.ACCEPTED: _OF_AN_ATTEMPT | _FROM_THE_LEDGER,
+    State.STOPPED: {News.KEY_FREE: State.PARKED, **_FROM_THE_LEDGER},
+    State.PARKED: _FROM_THE_LEDGER,
+}
+
 # Any copy of the request would be refused alike. That is not so for lack of room: a proxy may have
-# repeated the request, and the other copy may yet get in. An unknown code promises nothing.
+# repeated the request, and the other copy may yet get in.
 REFUSED_FOR_GOOD = frozenset(
     {"too_large", "malformed", "wrong_chain", "bad_signature"}
     | {"unauthorized", "foreign_host", "foreign_origin", "wrong_content_type"}
 )
-
-_WAITING = "Wait for the node, then look again. Cancel it to be sure that it never pays."
-_TOP_UP = "Top up the sender, then replay it."
-_NEW_LEASE = "Its lease is gone. Do not retry under that token."
-_HELP: dict[str, str] = {
-    **dict.fromkeys(IN_DOUBT, _WAITING),
-    **dict.fromkeys(TEMPORARY | NONCE_RACE, "Replay it once the node is well, or cancel it."),
-    Outcome.INSUFFICIENT_FUNDS: _TOP_UP,
-    Outcome.FEE_UNAFFORDABLE: _TOP_UP,
-    Outcome.STALE_TOKEN: _NEW_LEASE,
-    Outcome.LEASE_ENDED: _NEW_LEASE,
-    "poison": "The node could not execute it. See `lull-node quarantine`, then fix or cancel it.",
+FENCE_FAILURES = frozenset(
+    {Outcome.NO_LEASE, Outcome.STALE_TOKEN, Outcome.UNKNOWN_TOKEN, Outcome.LEASE_ENDED}
+)
+_NEWS_OF_REASON: dict[str, News] = {
+    **dict.fromkeys(["pending", "included"], News.ACCEPTED),
+    **dict.fromkeys(["reply_lost", "duplicate", "reverted", "storage_failed"], News.SILENCE),
+    **dict.fromkeys([Outcome.OK, *KEY_TAKEN], News.SILENCE),  # Until that is proved.
+    **dict.fromkeys([Outcome.NONCE_TOO_LOW, Outcome.NONCE_TOO_HIGH, "batch_too_large"], News.RACE),
+    **dict.fromkeys(["unreachable", "pool_full", "busy", "too_slow"], News.NO_ROOM),
+    **dict.fromkeys(["forgotten", Outcome.EXPIRED], News.SETBACK),
 }
+
+
+def after(state: State, news: News) -> State:
+    """Raises on news that cannot come in this state, which would be a bug."""
+    try:
+        return _TRANSITIONS[state][news]
+    except KeyError:
+        raise RuntimeError(f"A payment that is {state} cannot hear {news.name}.") from None
 
 
 def reason_of(answer: wire.Receipt | wire.Problem) -> str:
@@ -42,5 +112,5 @@ def reason_of(answer: wire.Receipt | wire.Problem) -> str:
     return answer.outcome or "poison"
 
 
-def what_would_help(reason: str) -> str:
-    return _HELP.get(reason, "The wallet does not guess at this cause. Look into it, then decide.")
+def news_of(reason: str) -> News:
+    return _NEWS_OF_REASON.get(reason, News.DEAD_END)

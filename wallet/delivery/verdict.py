@@ -1,104 +1,125 @@
 """Paid, not paid, or not known yet. Only the chain's final state decides."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 
 from chain import wire
-from chain.address import format_address
 from chain.outcome import Outcome
 from chain.transaction import Transfer, parse_transaction
-from wallet.client import Client
-from wallet.delivery.errand import Attempt, Payment
+from wallet.delivery.errand import Attempt, Errand, is_effect_of
 from wallet.delivery.outbox import Outbox
-from wallet.errors import CheckFailed
+from wallet.delivery.states import News, State, reason_of
+from wallet.trust.bound_chain import BoundChain
+from wallet.trust.proving import Claim, claim_of, prove
 
 
-def judge(client: Client, payments: Sequence[Payment]) -> None:
-    """Settles those of one sender's payments that can be settled.
+async def consult(
+    chain: BoundChain, outbox: Outbox, errands: Sequence[Errand], wait: float = 0
+) -> wire.Briefing:
+    """Asks the node once about some errands of one sender, and tells each what concerns it.
 
-    The ledger is read last. An attempt that was dead before, and is not there, never will be.
+    The nonce is read no later than the attempts, and those no later than the keys. So an attempt
+    that was dead and is not in the ledger never will be. And one that arrives after this look has
+    the nonce that its successor will have, so only one of the two can be charged.
     """
-    if not (unsettled := [payment for payment in payments if not payment.is_settled]):
-        return
-    sender = unsettled[0].sender
-    final_time_ms = client.same_chain_status().final_time_ms
-    nonce = client.api.account(sender).nonce
-    resources = {payment.fence.resource for payment in unsettled if payment.fence}
-    leases = {resource: client.api.lease(sender, resource) for resource in sorted(resources)}
-    _learn_other_attempts(client, unsettled)
-    ask_ledger(client, unsettled)
-
-    for payment in unsettled:
-        dead = (_is_dead(attempt, nonce, final_time_ms, leases) for attempt in payment.attempts)
-        if not payment.is_settled and all(dead):
-            payment.state = "failed"
-
-
-def ask_ledger(client: Client, payments: Sequence[Payment]) -> None:
-    """Settles those of one sender's payments whose key is taken."""
-    if not payments:
-        return
-    effects = client.api.effects(payments[0].sender, [payment.key for payment in payments])
-    paid = []
-    for payment in payments:
-        if not (effect := effects.get(payment.key)):
-            continue
-        if effect.state == "cancelled":
-            payment.state, payment.reason = "cancelled", Outcome.KEY_CANCELLED
-        elif (effect.to, effect.amount) != (format_address(payment.to), str(payment.amount)):
-            payment.state, payment.reason = "conflict", Outcome.KEY_CONFLICT
-        else:
-            payment.receipt = receipt_of(effect, client)
-            paid.append(payment)
-    acknowledge(client, paid)
-
-
-def acknowledge(client: Client, payments: Sequence[Payment]) -> None:
-    """Marks payments as paid, once the pin holds the newest of their blocks and so all of them."""
-    receipts = [(payment.receipt, payment) for payment in payments if payment.receipt]
-    if receipts and not client.genesis.dev:
-        receipt, newest = max(receipts, key=lambda pair: pair[0].height or 0)
-        proved = client.pins.prove(client.genesis, receipt.hash)
-        body = proved.transaction.body
-        if not (
-            proved.outcome is Outcome.OK
-            and isinstance(body, Transfer)
-            and (body.key, body.to, body.amount) == (newest.key, newest.to, newest.amount)
-            and format_address(proved.transaction.sender) == newest.sender
-        ):
-            raise CheckFailed("The node's receipt does not show the payment that it reported.")
-    for _, payment in receipts:
-        payment.state, payment.reason = "paid", Outcome.OK
-
-
-def receipt_of(paid: wire.Effect, client: Client) -> wire.Receipt:
-    return wire.Receipt(
-        hash=paid.hash,
-        state="final",
-        height=paid.height,
-        time_ms=paid.time_ms,
-        outcome=Outcome.OK.value,
-        permanent=True,
-        fee=str(client.genesis.fees[Transfer.kind]),
+    outbox.teach(errands)
+    briefing = await chain.briefing(
+        errands[0].sender,
+        keys={each.key: None for each in errands if each.id and not each.is_key_new},
+        hashes=[attempt.hash for each in errands for attempt in _unheard(each)],
+        resources={resource: None for each in errands if (resource := _resource_of(each))},
+        wait=wait,
     )
+    claims = {each: claim for each in errands if (claim := _claim_for(chain, each, briefing))}
+    for errand, claim in claims.items():
+        # Even with no proof, this must never again be taken for a payment that did not leave.
+        errand.effect = claim.effect[1] if claim.effect else None
+    await prove(chain, list({each.receipt.hash: each for each in claims.values()}.values()))
+    for errand in errands:
+        if claim := claims.get(errand):
+            _settle(errand, claim)
+        elif errand.attempts:
+            _follow_attempts(errand, briefing)
+    return briefing
 
 
-def _is_dead(
-    attempt: Attempt, nonce: int, final_time_ms: int, leases: Mapping[str, wire.Lease | None]
-) -> bool:
-    """Refused for good, nonce used, expired by a stored block's time, or fenced out."""
-    if not attempt.copies or attempt.nonce < nonce or attempt.expires_ms < final_time_ms:
+def close_if_dead(outbox: Outbox, errands: Sequence[Errand], briefing: wire.Briefing) -> None:
+    """For errands that `consult` left unsettled, and for which no more attempts will be made."""
+    outbox.teach(errands)  # Another process may have recorded one meanwhile.
+    for errand in errands:
+        # A parked row stays until the operator decides, however dead its attempts are.
+        if (
+            not errand.origin
+            and not live_attempts(errand, briefing)
+            and not errand.has_lost_attempts
+        ):
+            errand.take(News.ALL_DEAD)
+        elif errand.state is State.STOPPED:
+            errand.take(News.KEY_FREE)
+
+
+def live_attempts(errand: Errand, briefing: wire.Briefing) -> list[Attempt]:
+    return [attempt for attempt in errand.attempts if not is_dead(attempt, briefing)]
+
+
+def is_dead(attempt: Attempt, briefing: wire.Briefing) -> bool:
+    """Refused for good, nonce used, expired by a final block's time, or fenced out."""
+    final_time_ms = briefing.final_time_ms
+    if (
+        not attempt.may_arrive
+        or attempt.nonce < briefing.nonce
+        or attempt.expires_ms < final_time_ms
+    ):
         return True
-    body = parse_transaction(attempt.raw).body
-    if isinstance(body, Transfer) and body.fence and (lease := leases.get(body.fence.resource)):
+    body = parse_transaction(attempt.raw).body if briefing.leases else None
+    if (
+        isinstance(body, Transfer)
+        and body.fence
+        and (lease := briefing.leases.get(body.fence.resource))
+    ):
         has_ended = body.fence.token == lease.token and lease.expires_ms <= final_time_ms
         return body.fence.token < lease.token or has_ended
     return False
 
 
-def _learn_other_attempts(client: Client, payments: Sequence[Payment]) -> None:
-    """Another process of this home may have an attempt under the same key that is still alive."""
-    by_id = {payment.id: payment for payment in payments}
-    for _, recorded in Outbox(client.home, client.genesis.chain_id).unsettled():
-        with suppress(KeyError):
-            by_id[recorded.id].learn_attempts(recorded.attempts)
+def _unheard(errand: Errand) -> list[Attempt]:
+    # A run's lease has killed whatever earlier runners sent.
+    attempts = [each for each in errand.attempts if not errand.origin or each.hash in errand.own]
+    return [each for each in attempts if each.may_arrive and each.hash not in errand.spent]
+
+
+def _resource_of(errand: Errand) -> str | None:
+    return errand.fence.resource if errand.fence else getattr(errand.body, "resource", None)
+
+
+def _claim_for(chain: BoundChain, errand: Errand, briefing: wire.Briefing) -> Claim | None:
+    if errand.id:
+        effect = briefing.effects.get(errand.key)
+        return claim_of(chain, errand.sender, effect) if effect else None
+    receipts = [briefing.receipts[each] for each in errand.own if each in briefing.receipts]
+    ended = [each for each in receipts if each.permanent and each.state == "final"]
+    best = min(ended, key=lambda receipt: receipt.outcome != Outcome.OK, default=None)
+    return Claim(best, errand.own[best.hash]) if best else None
+
+
+def _settle(errand: Errand, claim: Claim) -> None:
+    if not errand.effect or is_effect_of(errand.body, errand.effect):
+        errand.receipt = claim.receipt
+        errand.take(News.PROVED, claim.receipt.outcome)
+    elif errand.effect.state == "cancelled":
+        errand.take(News.KEY_CANCELLED, Outcome.KEY_CANCELLED)
+    else:
+        errand.take(News.KEY_CONFLICT, Outcome.KEY_CONFLICT)
+
+
+def _follow_attempts(errand: Errand, briefing: wire.Briefing) -> None:
+    unheard = _unheard(errand)
+    errand.spent.update(each.hash for each in unheard if each.nonce < briefing.nonce)
+    if errand.state in (State.STOPPED, State.PARKED):
+        return
+    receipts = [briefing.receipts[each.hash] for each in unheard if each.hash in briefing.receipts]
+    if on_its_way := next((each for each in receipts if not each.is_settled), None):
+        errand.hear(reason_of(on_its_way), on_its_way)
+    elif errand.state is not State.READY:
+        # How an attempt of another call failed says nothing of what this call's own would meet.
+        last = briefing.receipts.get(errand.attempts[-1].hash) if errand.own else None
+        errand.hear(reason_of(last) if last else "forgotten", last)

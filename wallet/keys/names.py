@@ -66,6 +66,8 @@ class Names:
         return names
 
     def _parse(self, who: str) -> bytes:
+        if not isinstance(who, str):
+            raise Malformed("an account is named by text: its address, or a name")
         who = who.strip()
         if looks_like_address(who):
             return parse_address(who)
@@ -78,6 +80,7 @@ class Names:
         return dev_accounts.dev_key(who.lower()).public
 
 
-def quoted(text: str) -> str:
+def quoted(value: object) -> str:
     """Long text with spaces is not repeated: it may be a phrase, pasted in the wrong place."""
+    text = str(value)
     return "That text" if len(text.split()) > 6 else f"{text[:70]!r}"

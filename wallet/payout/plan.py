@@ -1,112 +1,126 @@
 """Compares a file with the ledger and the outbox, to see what is left to pay."""
 
-from collections.abc import Callable, Collection
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Mapping
+from functools import partial
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from chain import wire
-from chain.address import format_address
-from chain.display import counted
-from wallet.client import Client
-from wallet.delivery.errand import Payment
-from wallet.delivery.outbox import Outbox
-from wallet.errors import BadInput
+from chain.address import parse_address
+from chain.transaction import Fence, Transfer
+from wallet.delivery.errand import Errand, Origin, payment_id
+from wallet.delivery.outbox import shelf_of_run
+from wallet.delivery.records import ANY_PAYMENT
+from wallet.delivery.review import outbox_of
+from wallet.delivery.states import State
+from wallet.payout import changes
 from wallet.payout.rows import PayoutFile, Row, lease_resource
-from wallet.remote.patience import Patience
+from wallet.trust.bound_chain import BoundChain
 
 
 class Plan(Struct):
     """Every row's key is in `taken`, in `parked` or among `due`."""
 
+    rows: list[Row]  # The file's, where each of several equal ones has the key that it had before.
     taken: dict[str, wire.Effect]
-    parked: dict[str, Payment]
+    parked: dict[str, Errand]
     due: list[Row]
-    recorded: dict[str, Payment]  # What the outbox holds of this run.
-    corrected: list[Payment]  # Of those, the ones that the file no longer holds as they were.
+    recorded: dict[str, Errand]  # What the outbox holds of this run.
+    corrected: list[Errand]  # Of those, the ones that the file no longer holds as they were.
+    is_record_damaged: bool
 
 
-def compare(
-    client: Client,
+async def compare(
+    chain: BoundChain,
     sender: str,
     file: PayoutFile,
-    patience: Patience,
+    timeout: float,
     released: Collection[str] = (),
-    between_pages: Callable[[], object] = lambda: None,
+    between_pages: Callable[[], Awaitable[None]] | None = None,
 ) -> Plan:
-    """`released` holds the ids of parked rows to try again."""
-    effects = _effects(client, sender, file.run, patience, between_pages)
-    rows = {row.key: row for row in file.rows}
-    _check_nothing_paid_is_gone(client, file, rows, effects)
-    journal = Outbox(client.home, client.genesis.chain_id).journal_of_run(sender, file.run)
-    plan = Plan({}, {}, [], {each.key: each for each in journal.payments().values()}, [])
-    for key, payment in plan.recorded.items():
-        row = rows.get(key)
+    """Raises `BadInput` if the file has changed in a way that could pay twice.
+
+    `released` holds the ids of parked rows to try again. `timeout` is for each page.
+    """
+    effects: dict[str, wire.Effect] = {}
+    async for page in effects_of_run(chain, sender, file.run, timeout):
+        effects |= {effect.key: effect for effect in page}
+        if between_pages:
+            await between_pages()
+    outbox, shelves = outbox_of(chain), [shelf_of_run(sender, file.run)]
+    recorded, lost = {each.key: each for each in outbox.unsettled(shelves)}, outbox.lost(shelves)
+    memos = {key: getattr(each.body, "memo", None) for key, each in recorded.items()}
+    in_order = _with_keys_as_before(
+        file.rows, memos | {key: each.memo for key, each in effects.items()}
+    )
+    rows = {row.key: row for row in in_order}
+    changes.check_rows_are_as_paid(chain, file, rows, effects)
+
+    taken = {key: effect for key, effect in effects.items() if key in rows}
+    plan = Plan(in_order, taken, {}, [], recorded, [], bool(lost))
+    for key, payment in recorded.items():
         if key in effects:
             continue
-        if not row or (row.to, row.amount, row.memo) != (payment.to, payment.amount, payment.memo):
+        if not (row := rows.get(key)) or _transfer(row, payment.fence) != payment.body:
             plan.corrected.append(payment)
-        elif payment.state == "parked" and payment.id not in released:
+        elif payment.state is State.PARKED and payment.id not in released:
             plan.parked[key] = payment
-    plan.taken = {key: effect for key, effect in effects.items() if key in rows}
-    _check_no_row_inherits_a_cancellation(plan, rows)
-    plan.due = [row for row in file.rows if row.key not in effects and row.key not in plan.parked]
+    for row in in_order if lost else ():
+        payment = payment_of(chain, sender, file, row, fence=None)
+        if (
+            row.key not in taken
+            and row.key not in plan.parked
+            and lost.keys() & {payment.id, ANY_PAYMENT}
+        ):
+            plan.parked[row.key] = replace(payment, state=State.PARKED, reason="damaged_record")
+    changes.check_no_row_inherits_a_cancellation(rows, taken, plan.corrected)
+    plan.due = [row for row in in_order if row.key not in effects and row.key not in plan.parked]
     return plan
 
 
-def _effects(
-    client: Client, sender: str, run: str, patience: Patience, between_pages: Callable[[], object]
-) -> dict[str, wire.Effect]:
-    effects: dict[str, wire.Effect] = {}
-    after = ""
-
-    def next_page() -> wire.Page[wire.Effect]:
-        between_pages()
-        return client.api.effects_page(sender, f"{lease_resource(run)}/", after)
-
-    while True:
-        page = patience.retry(next_page)
-        effects.update({effect.key: effect for effect in page.items})
-        if page.next is None:
-            return effects
+async def effects_of_run(
+    chain: BoundChain, sender: str, run: str, timeout: float
+) -> AsyncGenerator[list[wire.Effect], None]:
+    after: str | None = ""
+    while after is not None:
+        read = partial(chain.api.effects_page, sender, f"{lease_resource(run)}/", after)
+        page = await chain.patience(timeout).retry(read)
+        yield page.items
         after = page.next
-        patience.renew()
 
 
-def _check_nothing_paid_is_gone(
-    client: Client, file: PayoutFile, rows: dict[str, Row], effects: dict[str, wire.Effect]
-) -> None:
-    """Otherwise an edited row would be paid a second time, as if it were new."""
-    gone = []
-    for key, effect in effects.items():
-        row = rows.get(key)
-        if not effect.amount or (row and _is_payment_of(row, effect)):
-            continue
-        paid = f"{client.coins(effect.amount):f} to {effect.to} in block {effect.height}"
-        now = f"line {row.line} now says otherwise" if row else "no line holds it"
-        gone.append(f"  {paid} (key {key}): {now}")
-    if gone:
-        raise BadInput(
-            f"Run {file.run} has made {counted(len(gone), 'payment')} that {file.path} "
-            "no longer holds, so nothing more was paid.",
-            *gone,
-            "Put those rows back as they were, and add a row for any difference. "
-            "If this is a new payout, give it a new --run name.",
-            code="file_changed",
-        )
+def payment_of(
+    chain: BoundChain, sender: str, file: PayoutFile, row: Row, fence: Fence | None
+) -> Errand:
+    identity = payment_id(chain.id, parse_address(sender), row.key)
+    return Errand(identity, sender, _transfer(row, fence), origin_of(file, row))
 
 
-def _check_no_row_inherits_a_cancellation(plan: Plan, rows: dict[str, Row]) -> None:
-    """Equal rows with no id differ only in order, so deleting one gives its key to the next."""
-    gone = {(each.to, each.amount) for each in plan.corrected if each.key not in rows}
-    for key, effect in plan.taken.items():
-        row = rows[key]
-        if effect.state == "cancelled" and row.id is None and (row.to, row.amount) in gone:
-            raise BadInput(
-                f"Line {row.line} now has the key of an equal row that was cancelled, so it would "
-                "never be paid. Put the cancelled row back above it. Nothing more was paid.",
-                code="file_changed",
-            )
+def origin_of(file: PayoutFile, row: Row) -> Origin:
+    told = file.decimal_mark, file.encoding, file.to_column, file.amount_column
+    return Origin(file.run, str(file.path), row.line, *told)
 
 
-def _is_payment_of(row: Row, effect: wire.Effect) -> bool:
-    return (effect.to, effect.amount) == (format_address(row.to), str(row.amount))
+def _transfer(row: Row, fence: Fence | None) -> Transfer:
+    return Transfer(row.to, row.amount, row.memo, row.key, fence)
+
+
+def _with_keys_as_before(rows: list[Row], memos: Mapping[str, str | None]) -> list[Row]:
+    """Rows that differ only in memo get their keys by order, which sorting a sheet changes."""
+    if all(memos.get(row.key) in (None, row.memo) for row in rows):
+        return rows
+    equals = defaultdict(list)
+    for row in rows:
+        equals[row.id, row.to, row.amount].append(row)
+    keys: dict[int, str] = {}
+    for group in equals.values():
+        by_memo = defaultdict(list)
+        for row in reversed(group):
+            by_memo[memos.get(row.key)].append(row.key)
+        keys |= {row.line: by_memo[row.memo].pop() for row in group if by_memo[row.memo]}
+        left = {key for held in by_memo.values() for key in held}
+        others = (row.line for row in group if row.line not in keys)
+        keys |= dict(zip(others, [row.key for row in group if row.key in left], strict=True))
+    return [replace(row, key=keys[row.line]) for row in rows]

@@ -1,22 +1,38 @@
-"""Pays what is due, under the run's lease. One task assigns every nonce, renewals included."""
+"""Pays what is due, under the run's lease."""
 
 from collections.abc import Callable, Collection, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+
+from msgspec.structs import replace
 
 from chain import wire
+from chain.address import format_address
+from chain.keys import PrivateKey
 from chain.outcome import Outcome
-from wallet.delivery.errand import Payment, Source, payment_id
-from wallet.delivery.lease import Lease
-from wallet.delivery.sender import WINDOW, Courier
-from wallet.delivery.states import RETRY_LIMIT
-from wallet.errors import FencedOut, LeaseLapsed, LullError, NotKnownYet, OperationFailed
-from wallet.payout.plan import Plan, compare
+from wallet.delivery.call import Call
+from wallet.delivery.errand import Errand
+from wallet.delivery.lease import AsyncLease
+from wallet.delivery.outbox import shelf_of_run
+from wallet.delivery.review import outbox_of
+from wallet.delivery.sender import TRIP_ERRANDS, deliver
+from wallet.delivery.states import State
+from wallet.errors import (
+    FencedOut,
+    LeaseLapsed,
+    LullError,
+    NotKnownYet,
+    OperationFailed,
+    is_passing,
+)
+from wallet.payout.plan import Plan, compare, origin_of, payment_of
 from wallet.payout.rows import PayoutFile, Row, lease_resource
-from wallet.wallet import Wallet
+from wallet.trust.bound_chain import BoundChain
+from wallet.trust.proving import claim_of, prove
 
-LEASE_TTL_MS = 8000  # The longest that a dead runner delays the next.
+WINDOW = TRIP_ERRANDS
+SHORTEST_LEASE_MS = 8000  # The longest that a dead runner delays the next, on a quick link.
+LONGEST_LEASE_MS = 600_000
+REQUESTS_PER_LEASE = 16
 RELEASE_SECONDS = 2
 DEFAULT_TIMEOUT_SECONDS = 60.0
 
@@ -27,20 +43,27 @@ class RowResult:
     reason: str = ""
     hash: str | None = None
     height: int | None = None
+    time_ms: int | None = None
     is_new: bool = False
 
 
 def results_so_far(plan: Plan) -> dict[str, RowResult]:
     results = {key: _result_of(payment) for key, payment in plan.parked.items()}
     for key, effect in plan.taken.items():
-        results[key] = RowResult(effect.state, "", effect.hash, effect.height)
+        results[key] = RowResult(effect.state, "", effect.hash, effect.height, effect.time_ms)
     return results
 
 
-def _result_of(payment: Payment) -> RowResult:
-    if payment.state == "paid" and payment.receipt:
-        return RowResult("paid", "", payment.receipt.hash, payment.receipt.height, is_new=True)
-    return RowResult(payment.state, payment.reason, payment.last_hash)
+def _result_of(row: Errand) -> RowResult:
+    if row.state is State.DONE and (paid := row.receipt):
+        return RowResult("paid", "", paid.hash, paid.height, paid.time_ms, is_new=True)
+    if row.state is State.CANCELLED and (cancel := row.effect):
+        return RowResult("cancelled", "", cancel.hash, cancel.height, cancel.time_ms)
+    return RowResult("parked", row.reason, row.last_hash)
+
+
+class _RenewalDue(LullError):
+    pass
 
 
 class Run:
@@ -48,143 +71,172 @@ class Run:
 
     def __init__(
         self,
-        wallet: Wallet,
+        chain: BoundChain,
+        key: PrivateKey,
         file: PayoutFile,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         released: Collection[str] = (),
         on_progress: Callable[[int], None] = lambda rows_done: None,
         on_held: Callable[[wire.Lease], None] = lambda lease: None,
     ) -> None:
-        """`timeout` is how long it may go without progress."""
-        self._wallet = wallet
-        self._client = wallet.client
-        self._chain_id = wallet.client.genesis.chain_id
+        """`timeout` is how long it may go without progress. To buy a lease is none."""
+        self._chain = chain
+        self._key = key
+        self._sender = format_address(key.public)
         self._file = file
+        self._timeout = timeout
         self._released = set(released)
         self._on_progress = on_progress
         self._on_held = on_held
-        self._patience = wallet.client.patience(timeout)
-        self._journal = wallet.outbox.journal_of_run(wallet.address, file.run)
-        self._lease = Lease(wallet.client, wallet.key, lease_resource(file.run), LEASE_TTL_MS)
+        self._patience = chain.patience(timeout)
+        self._outbox = outbox_of(chain)
+        self._lease = AsyncLease(chain, key, lease_resource(file.run), SHORTEST_LEASE_MS)
+        self._renewed_at = self._request_seconds = 0.0
         self._held_until_ms = 0
+        self._has_compared = self._is_just_renewed = False
+        self.rows = file.rows
         self.results: dict[str, RowResult] = {}
         self.has_rows_in_doubt = False
         self.takeover: FencedOut | None = None  # One that came when nothing was left to do.
 
-    def pay(self, plan: Plan) -> None:
+    async def pay(self, plan: Plan) -> None:
         """`plan` is what the user was shown. It is made again once the lease is held."""
-        self._patience.retry(self._client.audit)
-        self._take_stock(plan)
+        await self._patience.retry(self._timed_audit)
+        await self._take_stock(plan)
+        await self._outbox.decisions.add(
+            [each for each in plan.recorded.values() if each.id in self._released], "replayed"
+        )
         try:
             if plan.due or plan.corrected:
-                self._pay_under_lease()
+                await self._pay_under_lease()
         except OperationFailed as error:
             if error.code != Outcome.FEE_UNAFFORDABLE:
                 raise
-            self._park_the_rest(plan)
-        self._journal.delete_if_empty()
+            await self._park_the_rest(plan)
 
-    def _pay_under_lease(self) -> None:
-        lapses = 0
+    async def _timed_audit(self) -> None:
+        began = self._chain.runtime.now()
+        await self._chain.audit()
+        self._request_seconds = self._chain.runtime.now() - began
+
+    async def _pay_under_lease(self) -> None:
+        ttl_ms = max(SHORTEST_LEASE_MS, round(1000 * REQUESTS_PER_LEASE * self._request_seconds))
         try:
-            while lapses < RETRY_LIMIT:
-                done = len(self.results)
-                with suppress(LeaseLapsed):  # The node was down or full, and nobody took over.
-                    self._lease.acquire(self._patience, self._wait_for)
-                    self._patience.renew()
-                    return self._pay_what_is_due()
-                lapses = 0 if len(self.results) > done else lapses + 1
-            raise NotKnownYet("The run's lease keeps ending before any row is paid.")
+            while True:
+                self._lease.ttl_ms = min(ttl_ms, LONGEST_LEASE_MS)
+                await self._lease.acquire(self._patience, self._wait_for)
+                self._renewed_at = self._chain.runtime.now()
+                try:
+                    return await self._pay_what_is_due()
+                except LeaseLapsed:  # The node was down, full or slow, and nobody took over.
+                    ttl_ms *= 2
+                if self._patience.is_over:
+                    raise NotKnownYet("The run's lease ended, and its time ran out.")
         finally:
-            self._release()
+            await self._release()
 
-    def _pay_what_is_due(self) -> None:
+    async def _pay_what_is_due(self) -> None:
         # The new token has killed every earlier attempt, so what the ledger lacks now is unpaid.
-        keep = partial(self._lease.keep, self._patience)
-        sender = self._wallet.address
-        plan = compare(self._client, sender, self._file, self._patience, self._released, keep)
-        self._take_stock(plan)
-        self._drop_corrected(plan)
-        courier = Courier(
-            self._client, self._wallet.key, self._journal, self._patience, self._lease
-        )
+        chain, sender, file = self._chain, self._sender, self._file
+        plan = await compare(chain, sender, file, self._timeout, self._released, self._renew_if_due)
+        if not self._has_compared:  # However long that took.
+            self._has_compared = True
+            self._patience.renew()
+        await self._take_stock(plan)
+        await self._drop_corrected(plan)
         for at in range(0, len(plan.due), WINDOW):
-            payments = [self._payment(row, plan) for row in plan.due[at : at + WINDOW]]
+            rows = [self._payment(row) for row in plan.due[at : at + WINDOW]]
             try:
-                courier.deliver(payments)
+                await self._deliver(rows)
             finally:
-                self._file_away(payments)
-            if any(payment.state == "open" for payment in payments):
-                raise NotKnownYet(str(courier.trouble or "The node stopped taking payments."))
+                self._count(rows)
+            if conflicts := [row for row in rows if row.state is State.CONFLICT]:
+                await self._outbox.record([replace(row, state=State.PARKED) for row in conflicts])
             self._patience.renew()
 
-    def _take_stock(self, plan: Plan) -> None:
+    async def _deliver(self, rows: Sequence[Errand]) -> None:
+        while rows:
+            await deliver(
+                self._key, call := Call(self._chain, rows, self._patience, guard=self._guard)
+            )
+            rows, trouble = call.open, call.trouble
+            if isinstance(trouble, _RenewalDue):
+                await self._renew()
+            elif trouble and not is_passing(trouble):
+                raise trouble
+            elif rows:
+                raise NotKnownYet(str(trouble or "The node stopped taking payments."))
+
+    def _guard(self, briefing: wire.Briefing) -> None:
+        self._lease.check_held(briefing)
+        is_just_renewed, self._is_just_renewed = self._is_just_renewed, False
+        if self._lease.is_half_gone(briefing) and not is_just_renewed:
+            raise _RenewalDue
+
+    async def _renew_if_due(self) -> None:
+        if self._chain.runtime.now() - self._renewed_at > self._lease.ttl_ms / 1000 / 3:
+            await self._renew()
+
+    async def _renew(self) -> None:
+        await self._lease.renew(self._timeout)
+        self._renewed_at, self._is_just_renewed = self._chain.runtime.now(), True
+
+    async def _take_stock(self, plan: Plan) -> None:
         if paid := [effect for effect in plan.taken.values() if effect.state == "paid"]:
-            self._prove(max(paid, key=lambda effect: effect.height))
+            newest = claim_of(
+                self._chain, self._sender, max(paid, key=lambda effect: effect.height)
+            )
+            await self._patience.retry(lambda: prove(self._chain, [newest]))
         paid_now = {key: result for key, result in self.results.items() if result.is_new}
+        self.rows = plan.rows
         self.results = {
             key: paid_now.get(key, result) for key, result in results_so_far(plan).items()
         }
-        self._journal.close([plan.recorded[key] for key in plan.recorded if key in plan.taken])
-        self._follow_moved_rows(plan)
         self._on_progress(len(self.results))
-
-    def _drop_corrected(self, plan: Plan) -> None:
-        parked = [payment for payment in plan.corrected if payment.state == "parked"]
-        self._wallet.outbox.decide(parked, "corrected")
-        self._journal.close(plan.corrected)
-
-    def _prove(self, newest: wire.Effect) -> None:
-        if not self._client.genesis.dev:
-            self._patience.retry(lambda: self._client.pins.prove(self._client.genesis, newest.hash))
-
-    def _follow_moved_rows(self, plan: Plan) -> None:
-        """A replay reads the file that a parked row names, so that must be today's."""
-        moved = []
-        for row in self._file.rows if plan.parked else ():
-            if (payment := plan.parked.get(row.key)) and payment.source != self._source(row):
-                payment.source = self._source(row)
-                moved.append(payment)
-        self._journal.record(moved)
-
-    def _payment(self, row: Row, plan: Plan) -> Payment:
-        earlier = plan.recorded.get(row.key)
-        return Payment(
-            id=payment_id(self._chain_id, self._wallet.key.public, row.key),
-            sender=self._wallet.address,
-            key=row.key,
-            to=row.to,
-            amount=row.amount,
-            memo=row.memo,
-            fence=self._lease.fence if self._lease.token else None,
-            source=self._source(row),
-            attempts=list(earlier.attempts) if earlier else [],
+        await self._outbox.forget(
+            [plan.recorded[key] for key in plan.recorded if key in plan.taken]
+        )
+        if plan.is_record_damaged:
+            shelf = shelf_of_run(self._sender, self._file.run)
+            await self._outbox.park_in_place_of_damage(shelf, list(plan.parked.values()))
+        # A replay reads the file that a parked row names, so that must be today's.
+        origins = (
+            (plan.parked[row.key], origin_of(self._file, row))
+            for row in plan.rows
+            if row.key in plan.parked
+        )
+        await self._outbox.record(
+            [replace(row, origin=now) for row, now in origins if row.origin != now]
         )
 
-    def _source(self, row: Row) -> Source:
-        file = self._file
-        told = file.decimal_mark, file.encoding, file.to_column, file.amount_column
-        return Source(file.run, str(file.path), row.line, *told)
+    async def _drop_corrected(self, plan: Plan) -> None:
+        parked = [row for row in plan.corrected if row.state is State.PARKED]
+        await self._outbox.decisions.add(parked, "corrected")
+        await self._outbox.forget(plan.corrected)
 
-    def _file_away(self, payments: Sequence[Payment]) -> None:
-        for payment in payments:
-            if payment.state == "conflict":
-                payment.state = "parked"
-            if payment.state != "open":
-                self.results[payment.key] = _result_of(payment)
-                self._released.discard(payment.id)
-        self.has_rows_in_doubt = any(each.state == "open" and each.times_sent for each in payments)
-        self._journal.record([payment for payment in payments if payment.state == "parked"])
-        self._journal.close([payment for payment in payments if payment.is_settled])
+    def _payment(self, row: Row) -> Errand:
+        fence = self._lease.fence if self._lease.token else None
+        payment = payment_of(self._chain, self._sender, self._file, row, fence)
+        payment.is_key_new = True  # It has just been compared with the ledger.
+        return payment
+
+    def _count(self, rows: Sequence[Errand]) -> None:
+        ended = [row for row in rows if row.is_settled or row.state is State.PARKED]
+        self.results |= {row.key: _result_of(row) for row in ended}
+        self._released -= {row.id for row in ended}
+        self.has_rows_in_doubt = any(row.own for row in rows if row.key not in self.results)
         self._on_progress(len(self.results))
 
-    def _park_the_rest(self, plan: Plan) -> None:
+    async def _park_the_rest(self, plan: Plan) -> None:
         """The sender cannot even pay for the lease."""
-        self._drop_corrected(plan)
-        rest = [self._payment(row, plan) for row in self._file.rows if row.key not in self.results]
-        for payment in rest:
-            payment.state, payment.reason = "parked", Outcome.FEE_UNAFFORDABLE
-        self._file_away(rest)
+        await self._drop_corrected(plan)
+        unpaid = (self._payment(row) for row in self.rows if row.key not in self.results)
+        rest = [
+            replace(row, state=State.PARKED, reason=str(Outcome.FEE_UNAFFORDABLE)) for row in unpaid
+        ]
+        self._outbox.teach(rest)
+        await self._outbox.record(rest)
+        self._count(rest)
 
     def _wait_for(self, holder: wire.Lease) -> None:
         if holder.expires_ms != self._held_until_ms:  # It is renewing, so it is getting on.
@@ -192,11 +244,11 @@ class Run:
             self._patience.renew()
         self._on_held(holder)
 
-    def _release(self) -> None:
+    async def _release(self) -> None:
         """Only by its own handle, and only while that is live. Failing that, it runs out."""
         if self._lease.token:
             try:
-                self._lease.release(self._client.patience(RELEASE_SECONDS))
+                await self._lease.release(RELEASE_SECONDS + 2 * self._request_seconds)
             except FencedOut as takeover:
                 self.takeover = takeover
             except LullError:

@@ -1,39 +1,65 @@
 """One method for each of the node's routes, in the API's own names and units."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
+from contextlib import aclosing
 from typing import Any, TypeVar
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 
 import msgspec
 
 from chain import wire
 from chain.encoding import encode
-from wallet.errors import Refused, Unreachable
-from wallet.remote.transport import NoReply, Transport
+from wallet.errors import BadInput, NoReply, Refused, Unreachable
+from wallet.remote.blocking import Blocking, blocking, blocking_each
+from wallet.remote.transport import Transport
 
-KEYS_PER_REQUEST = 30  # What fits in a request line, at 128 escaped bytes each.
+QUERY_CHARACTERS = 6000  # nginx takes a request line of 8 KB.
 
+Answer = wire.Receipt | wire.Problem
 T = TypeVar("T")
 
 
-class Api:
+class AsyncApi:
     def __init__(self, transport: Transport) -> None:
-        self._transport = transport
+        self.transport = transport
 
-    def status(self) -> wire.Status:
-        return self._get(wire.Status, "/v1/status")
+    async def status(self) -> wire.Status:
+        return await self._get(wire.Status, "/v1/status")
 
-    def genesis(self) -> wire.Genesis:
-        return self._get(wire.Genesis, "/v1/genesis")
+    async def genesis(self) -> wire.Genesis:
+        return await self._get(wire.Genesis, "/v1/genesis")
 
-    def block(self, height: int) -> wire.Block:
-        return self._get(wire.Block, f"/v1/blocks/{height}")
+    async def block(self, height: int) -> wire.Block:
+        return await self._get(wire.Block, f"/v1/blocks/{height}")
 
-    def pool(self, limit: int = wire.MAX_PAGE_ITEMS) -> Iterator[wire.Fields]:
+    def pool(self, limit: int = wire.MAX_PAGE_ITEMS) -> AsyncGenerator[wire.Fields, None]:
         return self._pages(wire.Page[wire.Fields], "/v1/pool", "after", limit=limit)
 
-    def account(self, address: str) -> wire.Account:
-        return self._get(wire.Account, f"/v1/accounts/{address}")
+    async def account(self, address: str) -> wire.Account:
+        return await self._get(wire.Account, f"/v1/accounts/{address}")
+
+    async def briefing(
+        self,
+        address: str,
+        *,
+        keys: Iterable[str] = (),
+        hashes: Iterable[str] = (),
+        resources: Iterable[str] = (),
+        pinned: Sequence[int] = (),
+        wait: float = 0,
+    ) -> wire.Briefing:
+        """If that takes several requests, the account is read first and the keys last."""
+        path = f"/v1/accounts/{address}/briefing"
+        first, *others = _in_parts(resource=resources, hash=hashes, key=keys)
+        whole = await self._get(wire.Briefing, path, first, pinned=pinned, wait=wait or None)
+        for query in others:
+            part = await self._get(wire.Briefing, path, query)
+            if part.chain_id != whole.chain_id:
+                return part
+            whole.leases |= part.leases
+            whole.receipts |= part.receipts
+            whole.effects |= part.effects
+        return whole
 
     def history(
         self,
@@ -41,124 +67,209 @@ class Api:
         after: str | None = None,
         fees: bool = False,
         limit: int = wire.MAX_PAGE_ITEMS,
-    ) -> Iterator[wire.Entry]:
+    ) -> AsyncGenerator[wire.Entry, None]:
         """Newest first, or oldest first from `after`, where "0" is the start."""
         path, cursor = f"/v1/accounts/{address}/history", "before" if after is None else "after"
         query = {"after": after, "fees": str(fees).lower(), "limit": limit}
         return self._pages(wire.Page[wire.Entry], path, cursor, **query)
 
-    def effects(self, address: str, keys: Sequence[str]) -> dict[str, wire.Effect]:
-        found = {}
-        for at in range(0, len(keys), KEYS_PER_REQUEST):
-            path, some = f"/v1/accounts/{address}/effects", keys[at : at + KEYS_PER_REQUEST]
-            page = self._get(wire.Page[wire.Effect], path, key=some)
-            found.update({effect.key: effect for effect in page.items})
-        return found
+    async def deposits(self, address: str, after: str, wait: float = 0) -> wire.Page[wire.Entry]:
+        path = f"/v1/accounts/{address}/deposits"
+        query: dict[str, Any] = {"after": after, "limit": wire.MAX_PAGE_ITEMS, "wait": wait}
+        return await self._get(wire.Page[wire.Entry], path, ends_on_close=bool(wait), **query)
 
-    def effects_page(self, address: str, prefix: str, after: str) -> wire.Page[wire.Effect]:
+    async def effects(self, address: str, keys: Sequence[str]) -> dict[str, wire.Effect]:
+        return (await self.briefing(address, keys=keys)).effects
+
+    async def effects_page(self, address: str, prefix: str, after: str) -> wire.Page[wire.Effect]:
         path = f"/v1/accounts/{address}/effects"
-        query = {"prefix": prefix, "after": after, "limit": wire.MAX_PAGE_ITEMS}
-        return self._get(wire.Page[wire.Effect], path, **query)
+        query: dict[str, Any] = {"prefix": prefix, "after": after, "limit": wire.MAX_PAGE_ITEMS}
+        return await self._get(wire.Page[wire.Effect], path, **query)
 
-    def leases(self, address: str, resource: str | None = None) -> Iterator[wire.Lease]:
+    def leases(
+        self, address: str, resource: str | None = None, prefix: str | None = None
+    ) -> AsyncGenerator[wire.Lease, None]:
         path = f"/v1/accounts/{address}/leases"
-        return self._pages(wire.Page[wire.Lease], path, "after", resource=resource)
+        return self._pages(
+            wire.Page[wire.Lease],
+            path,
+            "after",
+            resource=resource,
+            prefix=prefix,
+            limit=wire.MAX_PAGE_ITEMS,
+        )
 
-    def lease(self, address: str, resource: str) -> wire.Lease | None:
-        return next(self.leases(address, resource), None)
+    async def lease(self, address: str, resource: str) -> wire.Lease | None:
+        return (await self.briefing(address, resources=[resource])).leases.get(resource)
 
-    def grant(
+    async def grant(
         self, address: str, resource: str | None, after: int | None, before: int | None
     ) -> wire.Grant | None:
         """The first with a token above `after` or, without that, the last below `before`."""
-        query = {"resource": resource, "after": after, "before": before, "limit": 1}
-        page = self._get(wire.Page[wire.Grant], f"/v1/accounts/{address}/grants", **query)
+        query: dict[str, Any] = {"resource": resource, "after": after, "before": before, "limit": 1}
+        page = await self._get(wire.Page[wire.Grant], f"/v1/accounts/{address}/grants", **query)
         return page.items[0] if page.items else None
 
-    def transaction(self, transaction_hash: str, wait: float = 0) -> wire.Receipt | None:
+    async def transaction(self, transaction_hash: str, wait: float = 0) -> wire.Receipt | None:
         """None if the node has no record of it."""
         try:
-            return self._get(wire.Receipt, f"/v1/transactions/{transaction_hash}", wait=wait)
+            return await self._get(wire.Receipt, f"/v1/transactions/{transaction_hash}", wait=wait)
         except Refused as refusal:
             if refusal.code == "unknown":
                 return None
             raise
 
-    def submit(self, raws: Sequence[bytes], wait: float = 0) -> list[wire.Receipt | wire.Problem]:
+    async def submit(self, raws: Sequence[bytes], wait: float = 0) -> list[Answer]:
         """Sends once, and answers for each. `NoReply` means that they may have arrived."""
+        return (await self.submit_for_evidence(raws, wait, pinned=()))[0]
+
+    async def submit_for_evidence(
+        self, raws: Sequence[bytes], wait: float, pinned: Sequence[int]
+    ) -> tuple[list[Answer], wire.Evidence | None]:
+        query = _query(wait=f"{wait:.3f}", pinned=pinned)
         try:
             if len(raws) == 1:
-                return [self._post(wire.Receipt, "/v1/transactions", raws[0], wait)]
-            results = self._post(wire.BatchResults, "/v1/batches", encode(raws), wait).results
+                data = await self._post(f"/v1/transactions?{query}", raws[0], wait)
+                receipt = msgspec.json.decode(data, type=wire.Receipt)
+                evidence, receipt.evidence = receipt.evidence, None
+                return [receipt], evidence
+            data = await self._post(f"/v1/batches?{query}", encode(raws), wait)
+            batch = msgspec.json.decode(data, type=wire.BatchResults)
+            if len(batch.results) != len(raws):
+                raise msgspec.DecodeError
             return [
-                msgspec.convert(each, wire.Problem)
-                if "code" in each
-                else msgspec.convert(each, wire.Receipt)
-                for each in results
-            ]
+                *map(_answer, msgspec.convert(batch.results, list[dict[str, Any]]))
+            ], batch.evidence
         except Refused as refusal:
-            return [refusal.problem] * len(raws)
+            return [refusal.problem] * len(raws), None
+        except msgspec.DecodeError:
+            raise NoReply(f"The reply from {self.transport.url} cannot be read.") from None
 
-    def receipt_file(self, transaction_hash: str) -> bytes:
+    async def evidence(self, hashes: Sequence[str], pinned: Sequence[int]) -> wire.Evidence:
+        return await self._get(wire.Evidence, "/v1/evidence", hash=hashes, pinned=pinned)
+
+    async def receipt_file(self, transaction_hash: str) -> bytes:
         path = f"/v1/transactions/{transaction_hash}/proof"
-        return bytes.fromhex(self._get(wire.Proof, path).proof)
+        return bytes.fromhex((await self._get(wire.Proof, path)).proof)
 
-    def balance_proof(self, address: str) -> bytes:
-        return bytes.fromhex(self._get(wire.Proof, f"/v1/accounts/{address}/proof").proof)
+    async def balance_proof(self, address: str) -> bytes:
+        return bytes.fromhex((await self._get(wire.Proof, f"/v1/accounts/{address}/proof")).proof)
 
-    def block_proof(self, height: int, size: int) -> list[bytes]:
-        answer = self._get(wire.BlockProof, f"/v1/blocks/{height}/proof", size=size)
+    async def block_proof(self, height: int, size: int) -> list[bytes]:
+        answer = await self._get(wire.BlockProof, f"/v1/blocks/{height}/proof", size=size)
         return [bytes.fromhex(node) for node in answer.proof]
 
-    def checkpoint(self) -> str:
-        return self._transport.get("/v1/checkpoint").decode(errors="replace")
+    async def checkpoint(self) -> str:
+        return (await self.transport.get("/v1/checkpoint")).decode(errors="replace")
 
-    def consistency(self, old_size: int, new_size: int) -> list[bytes]:
-        answer = self._get(
-            wire.Consistency, "/v1/consistency", **{"from": old_size, "to": new_size}
+    async def consistency(self, old_size: int, new_size: int) -> list[bytes]:
+        answer = await self._get(
+            wire.Consistency, "/v1/consistency", f"from={old_size}", to=new_size
         )
         return [bytes.fromhex(node) for node in answer.proof]
 
-    def events(self, after: str) -> Iterator[wire.Block]:
+    async def events(self, after: str) -> AsyncGenerator[wire.Block, None]:
         """The blocks of one connection."""
-        fields: dict[bytes, bytes] = {}
-        for line in self._transport.lines(f"/v1/events?{urlencode({'after': after})}"):
-            if line != b"\n":
-                name, _, value = line.partition(b": ")
-                fields[name] = value.strip()
-            elif data := fields.pop(b"data", None):
-                if fields.pop(b"event", None):
-                    raise Refused(msgspec.json.decode(data, type=wire.Problem))
-                yield msgspec.json.decode(data, type=wire.Block)
+        unread = bytearray()
+        async with aclosing(self.transport.stream(f"/v1/events?{_query(after=after)}")) as pieces:
+            async for piece in pieces:
+                searched = max(0, len(unread) - 1)
+                unread += piece
+                while (end := unread.find(b"\n\n", searched)) >= 0:
+                    fields = dict(
+                        line.partition(b": ")[::2] for line in bytes(unread[:end]).split(b"\n")
+                    )
+                    del unread[: end + 2]
+                    searched = 0
+                    if b"event" in fields:
+                        raise Refused(msgspec.json.decode(fields[b"data"], type=wire.Problem))
+                    if b"data" in fields:
+                        yield msgspec.json.decode(fields[b"data"], type=wire.Block)
 
-    def dev(self, shape: type[T], control: str, **body: object) -> T:
+    async def dev(self, shape: type[T], control: str, **body: object) -> T:
         path, content = f"/v1/dev/{control}", msgspec.json.encode(body)
-        answer = self._transport.post(path, content, "application/json", wire.MAX_WAIT_SECONDS)
+        answer = await self.transport.post(path, content, "application/json", wire.MAX_WAIT_SECONDS)
         return msgspec.json.decode(answer, type=shape)
 
-    def _get(self, shape: type[T], path: str, **query: Any) -> T:
-        given = urlencode({name: value for name, value in query.items() if value is not None}, True)
-        answer = self._transport.get(f"{path}?{given}" if given else path, query.get("wait", 0))
+    async def _get(
+        self, shape: type[T], path: str, terms: str = "", ends_on_close: bool = False, **query: Any
+    ) -> T:
+        target = f"{path}?{'&'.join(filter(None, [terms, _query(**query)]))}".removesuffix("?")
         try:
+            answer = await self.transport.get(target, query.get("wait") or 0, ends_on_close)
             return msgspec.json.decode(answer, type=shape)
         except msgspec.DecodeError:
-            raise Unreachable(
-                f"What answers at {self._transport.url} is not a Lull node."
-            ) from None
+            raise Unreachable(f"What answers at {self.transport.url} is not a Lull node.") from None
+        except Refused as refusal:
+            raise self._explained(refusal) from None
 
-    def _post(self, shape: type[T], path: str, body: bytes, wait: float) -> T:
-        answer = self._transport.post(f"{path}?wait={wait:.3f}", body, "application/cbor", wait)
-        try:
-            return msgspec.json.decode(answer, type=shape)
-        except msgspec.DecodeError:
-            raise NoReply(f"The reply from {self._transport.url} cannot be read.") from None
+    async def _post(self, path: str, body: bytes, wait: float) -> bytes:
+        return await self.transport.post(path, body, "application/cbor", wait)
 
-    def _pages(
+    async def _pages(
         self, shape: type[wire.Page[T]], path: str, cursor: str, **query: Any
-    ) -> Iterator[T]:
+    ) -> AsyncGenerator[T, None]:
         while True:
-            page = self._get(shape, path, **query)
-            yield from page.items
+            page = await self._get(shape, path, **query)
+            for item in page.items:
+                yield item
             if page.next is None:
                 return
             query[cursor] = page.next
+
+    def _explained(self, refusal: Refused) -> Exception:
+        url, path = self.transport.url, self.transport.address.path
+        if refusal.code != "not_found":
+            return refusal
+        if path:
+            return BadInput(
+                f"There is no node's API under the path {path}. Use {url.removesuffix(path)}."
+            )
+        return BadInput(f"The node at {url} is older than this wallet. Upgrade it first.")
+
+
+class Api(Blocking[AsyncApi]):
+    status = blocking(AsyncApi.status)
+    genesis = blocking(AsyncApi.genesis)
+    block = blocking(AsyncApi.block)
+    pool = blocking_each(AsyncApi.pool)
+    account = blocking(AsyncApi.account)
+    briefing = blocking(AsyncApi.briefing)
+    history = blocking_each(AsyncApi.history)
+    deposits = blocking(AsyncApi.deposits)
+    effects = blocking(AsyncApi.effects)
+    effects_page = blocking(AsyncApi.effects_page)
+    leases = blocking_each(AsyncApi.leases)
+    lease = blocking(AsyncApi.lease)
+    grant = blocking(AsyncApi.grant)
+    transaction = blocking(AsyncApi.transaction)
+    submit = blocking(AsyncApi.submit)
+    evidence = blocking(AsyncApi.evidence)
+    receipt_file = blocking(AsyncApi.receipt_file)
+    balance_proof = blocking(AsyncApi.balance_proof)
+    block_proof = blocking(AsyncApi.block_proof)
+    checkpoint = blocking(AsyncApi.checkpoint)
+    consistency = blocking(AsyncApi.consistency)
+    events = blocking_each(AsyncApi.events)
+
+
+def _answer(fields: dict[str, Any]) -> Answer:
+    if "code" in fields:
+        return msgspec.convert(fields, wire.Problem)
+    return msgspec.convert(fields, wire.Receipt)
+
+
+def _query(**values: object) -> str:
+    return urlencode({name: value for name, value in values.items() if value is not None}, True)
+
+
+def _in_parts(**named: Iterable[str]) -> Iterator[str]:
+    """At least one query, and none too long."""
+    part = ""
+    for name, values in named.items():
+        for value in values:
+            if len(part) > QUERY_CHARACTERS:
+                yield part[1:]
+                part = ""
+            part += f"&{name}={quote(value)}"
+    yield part[1:]

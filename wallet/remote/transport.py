@@ -1,121 +1,196 @@
 """HTTP to one node. It never repeats a POST, and tells one that never left from one in doubt."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+import math
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+import h11
 import msgspec
-import urllib3
-from urllib3 import exceptions
 
 from chain import wire
-from wallet.errors import BadInput, LullError, NotKnownYet, Refused, Unreachable
-from wallet.remote.patience import seconds_left
+from wallet.errors import BadInput, LullError, NoReply, Refused, Unreachable
+from wallet.remote.connection import Connection
+from wallet.remote.patience import cutoff_in_force
+from wallet.remote.runtime import Runtime
+from wallet.remote.urls import split_url
 
-SHORTEST_REQUEST_SECONDS = 2.0
-LONGEST_REQUEST_SECONDS = 30.0
+if TYPE_CHECKING:
+    from ssl import SSLContext
+
+SILENCE_SECONDS = 10.0  # Beyond what the request asks the node to wait.
+LONGEST_REQUEST_SECONDS = 120.0
 STREAM_SILENCE_SECONDS = 45.0  # Three of the node's keep-alive comments.
+CONNECTIONS_KEPT = 16
 
-
-class NoReply(NotKnownYet):
-    """A POST may have arrived, but no answer from a node came back."""
-
-    code = "reply_lost"
+_BROKEN = (OSError, h11.ProtocolError)
 
 
 class Transport:
-    def __init__(self, url: str, token: str | None = None, ca_file: Path | None = None) -> None:
-        self.url = normalize_url(url)
+    def __init__(
+        self,
+        runtime: Runtime,
+        url: str,
+        token: str | None = None,
+        ca_file: str | Path | None = None,
+    ) -> None:
         if token and not (token.isascii() and token.isprintable()):
             raise BadInput("An access token is one line of ASCII.")
-        self._headers = {"authorization": f"Bearer {token}"} if token else {}
-        self._pool = urllib3.PoolManager(
-            maxsize=16, retries=False, ca_certs=str(ca_file) if ca_file else None
-        )
+        self.runtime = runtime
+        self.address = split_url(url)
+        self.url = self.address.url
+        self.identity = self.url, token, ca_file  # Equal for two that would be answered alike.
+        self.closings = 0
+        self._ca_file = ca_file
+        self._headers = [("host", self.address.authority)]
+        self._headers += [("authorization", f"Bearer {token.strip()}")] if token else []
+        self._owner: dict[object, Any] | None = None
+        self._kept: list[Connection] = []
+        self._waiting: set[Connection] = set()
 
-    def get(self, path: str, wait: float = 0) -> bytes:
-        try:
-            response = self._request("GET", path, None, {}, request_timeout(wait))
-        except exceptions.HTTPError as error:
-            raise self._unreachable(error) from None
-        return self.content(response.status, response.data, Unreachable)
+    async def get(self, path: str, wait: float = 0, ends_on_close: bool = False) -> bytes:
+        closings = self.closings
+        while True:
+            async with self._connection() as connection:
+                if ends_on_close:
+                    self._end_on_close(connection, closings)
+                try:
+                    status, data = await self._exchange(connection, "GET", path, wait)
+                    return self.content(status, data, Unreachable)
+                except _BROKEN as error:
+                    # A kept connection may have been closed just as it was used again.
+                    is_stale = connection.is_reused and not isinstance(error, TimeoutError)
+                    if not is_stale or closings != self.closings:
+                        raise self._unreachable(error) from None
 
-    def post(self, path: str, body: bytes, content_type: str, wait: float = 0) -> bytes:
-        try:
-            headers = {"content-type": content_type}
-            response = self._request("POST", path, body, headers, request_timeout(wait))
-        except exceptions.ConnectTimeoutError as error:  # A refused connection is one too.
-            raise self._unreachable(error) from None
-        except exceptions.HTTPError:
-            raise NoReply(f"No reply came from {self.url}.") from None
-        return self.content(response.status, response.data, NoReply)
+    async def post(self, path: str, body: bytes, content_type: str, wait: float = 0) -> bytes:
+        async with self._connection() as connection:
+            try:
+                status, data = await self._exchange(
+                    connection, "POST", path, wait, body, content_type
+                )
+            except _BROKEN:
+                raise NoReply(f"No reply came from {self.url}.") from None
+        return self.content(status, data, NoReply)
 
-    def lines(self, path: str) -> Iterator[bytes]:
-        """Ends quietly when the connection does, once it has been made."""
-        try:
-            response = self._request("GET", path, None, {}, STREAM_SILENCE_SECONDS, stream=True)
-            if response.status != 200:
-                self.content(response.status, response.read(), Unreachable)
-        except exceptions.HTTPError as error:
-            raise self._unreachable(error) from None
-        with response, suppress(exceptions.HTTPError):
-            yield from response
+    async def stream(self, path: str) -> AsyncGenerator[bytes, None]:
+        """The body as it comes, until the connection ends or `close` is called."""
+        closings = self.closings
+        async with self._connection() as connection:
+            self._end_on_close(connection, closings)
+            connection.allow(STREAM_SILENCE_SECONDS, math.inf)
+            with suppress(*_BROKEN):
+                status = await connection.ask(self._request("GET", path, b"", ""), b"")
+                if status != 200:
+                    self.content(status, await connection.body(), Unreachable)
+                while closings == self.closings and (piece := await connection.piece()):
+                    yield piece
 
     def content(self, status: int, data: bytes, otherwise: type[LullError]) -> bytes:
         if status in (200, 202):
             return data
-        try:
-            problem = msgspec.json.decode(data, type=wire.Problem)
-        except msgspec.DecodeError:
-            raise otherwise(f"{self.url} answered {status}, and not as a Lull node.") from None
-        if problem.code == "unauthorized":
-            problem.detail += " Give it with --token-file or LULL_TOKEN, or as the client's token."
-        raise Refused(problem)
+        with suppress(msgspec.DecodeError):
+            raise Refused(msgspec.json.decode(data, type=wire.Problem))
+        detail = f"{self.url} answered {status}, and not as a Lull node."
+        if status == 413:  # A proxy passes on nothing of what it finds too large.
+            detail = f"A proxy at {self.url} answered 413: the request is too large for it."
+            raise Refused(
+                wire.Problem(title="", status=413, code="too_large", detail=detail, retryable=False)
+            )
+        raise otherwise(detail)
 
-    def close(self) -> None:
-        self._pool.clear()
+    def end_waits(self) -> None:
+        """Ends every stream and long wait. It may be called from any thread."""
+        self.closings += 1
+        for connection in list(self._waiting):
+            connection.interrupt()
 
-    def _request(
+    async def close(self) -> None:
+        """A later request opens a new connection."""
+        self.end_waits()
+        while connection := self._take_kept():
+            await connection.link.close()
+
+    def _end_on_close(self, connection: Connection, closings: int) -> None:
+        self._waiting.add(connection)
+        if closings != self.closings:
+            connection.interrupt()
+
+    async def _exchange(
         self,
+        connection: Connection,
         method: str,
         path: str,
-        body: bytes | None,
-        headers: Mapping[str, str],
-        timeout: float,
-        stream: bool = False,
-    ) -> urllib3.BaseHTTPResponse:
-        return self._pool.urlopen(
-            method,
-            self.url + path,
-            body=body,
-            headers={**self._headers, **headers},
-            timeout=timeout,
-            redirect=False,
-            preload_content=not stream,
-        )
+        wait: float,
+        body: bytes = b"",
+        content_type: str = "",
+    ) -> tuple[int, bytes]:
+        connection.allow(wait + SILENCE_SECONDS, self._cutoff(wait))
+        status = await connection.ask(self._request(method, path, body, content_type), body)
+        return status, await connection.body()
 
-    def _unreachable(self, error: exceptions.HTTPError) -> LullError:
-        if isinstance(error, exceptions.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
-            return BadInput(
-                f"The certificate of {self.url} is not trusted: {error}. If it is your own, name "
-                "it with --ca-file."
+    def _request(self, method: str, path: str, body: bytes, content_type: str) -> h11.Request:
+        framing = [("content-type", content_type), ("content-length", str(len(body)))]
+        headers = self._headers + (framing if method == "POST" else [])
+        return h11.Request(method=method, target=self.address.path + path, headers=headers)
+
+    def _cutoff(self, wait: float) -> float:
+        return cutoff_in_force() or self.runtime.now() + wait + LONGEST_REQUEST_SECONDS
+
+    @asynccontextmanager
+    async def _connection(self) -> AsyncIterator[Connection]:
+        while (connection := self._take_kept()) and not connection.is_usable():
+            await connection.link.close()
+        owner, connection = self._owner, connection or await self._connect()
+        try:
+            yield connection
+        finally:
+            self._waiting.discard(connection)
+            has_room = len(self._kept) < CONNECTIONS_KEPT and self._owner is owner
+            if has_room and connection.begin_again():
+                self._kept.append(connection)
+            else:
+                await connection.link.close()
+
+    def _take_kept(self) -> Connection | None:
+        if self._owner is not (owner := self.runtime.shared()):  # A fork, or another event loop.
+            self._owner, self._kept = owner, []
+        try:
+            return self._kept.pop()
+        except IndexError:
+            return None
+
+    async def _connect(self) -> Connection:
+        address, runtime = self.address, self.runtime
+        seconds = max(0.001, min(SILENCE_SECONDS, self._cutoff(0) - runtime.now()))
+        tls = self._tls if address.is_tls else None
+        try:
+            return Connection(
+                runtime, await runtime.connect(address.host, address.port, tls, seconds)
             )
-        cause = error.__cause__.strerror if isinstance(error.__cause__, OSError) else None
-        return Unreachable(
-            f"Cannot reach a node at {self.url} ({cause or 'no answer'}). Start one with "
-            "`lull-node start`, adding --dev for a dev chain, or name another with --node."
-        )
+        except OSError as error:
+            raise self._unreachable(error) from None
 
+    @cached_property
+    def _tls(self) -> "SSLContext":
+        import ssl  # A command that needs none starts sooner without it.
 
-def normalize_url(url: str) -> str:
-    if "@" in url:  # Never repeated in the message, since it holds a secret.
-        raise BadInput("A node's address must not hold a token. Use --token-file or LULL_TOKEN.")
-    with suppress(exceptions.LocationParseError):
-        parts = urllib3.util.parse_url(url.strip() if "://" in url else f"http://{url.strip()}")
-        if parts.scheme in ("http", "https") and parts.host and not (parts.query or parts.fragment):
-            return parts.url.rstrip("/")
-    raise BadInput(f"That is not a node's address, which looks like http://{wire.DEFAULT_ADDRESS}.")
+        try:
+            return ssl.create_default_context(cafile=self._ca_file)
+        except OSError as error:
+            raise BadInput(f"Cannot load a certificate from {self._ca_file}: {error}.") from None
 
-
-def request_timeout(wait: float) -> float:
-    return max(wait + SHORTEST_REQUEST_SECONDS, min(seconds_left(), LONGEST_REQUEST_SECONDS))
+    def _unreachable(self, error: BaseException) -> LullError:
+        while isinstance(error.__cause__, OSError):
+            error = error.__cause__
+        match getattr(error, "reason", None):
+            case "CERTIFICATE_VERIFY_FAILED":
+                why = getattr(error, "verify_message", error)
+                words = f"The certificate of {self.url} is not trusted: {why}."
+                return BadInput(words, code="untrusted_certificate")
+            case "WRONG_VERSION_NUMBER" | "RECORD_LAYER_FAILURE":
+                return BadInput(f"What answers at {self.url} does not speak TLS, so use http://.")
+        cause = error.strerror if isinstance(error, OSError) else None
+        return Unreachable(f"Cannot reach a node at {self.url} ({cause or 'no answer'}).")

@@ -5,23 +5,27 @@ and so an honest node is never behind one. Each is deleted only by a process tha
 checkpoint which provably extends it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 from typing import NoReturn
 
 import msgspec
 
+from chain import wire
 from chain.checkpoint import Checkpoint, check_checkpoint
 from chain.genesis import Genesis
-from chain.merkle import is_consistent, is_included, leaf_hash
-from chain.proofs import BadProof, ProvedTransaction, check_receipt
-from wallet.errors import BadInput, CheckFailed, NodeChanged, Refused
+from chain.merkle import is_consistent
+from chain.proofs import BadProof
+from wallet.errors import BadInput, CheckFailed, NodeChanged
 from wallet.files import decode_versioned, write_whole
-from wallet.remote.api import Api
+from wallet.remote.api import AsyncApi
 
 FORMAT_VERSION = 1
+
+_opened = lru_cache(maxsize=16)(check_checkpoint)  # Each is seen as offered, and then as pinned.
 
 
 class _NodePin(msgspec.Struct):
@@ -30,127 +34,123 @@ class _NodePin(msgspec.Struct):
     chain_id: str
 
 
-class Pins:
-    def __init__(self, home: Path, url: str, api: Api) -> None:
-        self._directory = home / "pins"
-        self._evidence = home / "evidence"
-        self._url = url
-        self._api = api
-        self._node_file = self._directory / f"node-{sha256(url.encode()).hexdigest()[:16]}.json"
+class Pinned(msgspec.Struct, frozen=True):
+    """What the home held before a request. `sizes` is what that must ask the node to extend."""
 
-    def check(self, genesis: Genesis) -> Checkpoint | None:
-        """Checks the node and moves the pin forward. Dev chains are not pinned, and give None."""
-        chain_id = genesis.chain_id.hex()
-        if (expected := self._pinned_chain()) not in (None, chain_id):
-            notes = self._pinned_notes(str(expected))
-            what = f"has become another chain: it was {expected}, and is now {chain_id}"
-            self._accuse(
-                "other_chain", what, max(notes.values(), default=""), self._api.checkpoint()
-            )
-        if genesis.dev:
-            return None
-        pins = self._pinned_checkpoints(genesis)
-        offered = self._offered(genesis)
-        for pinned in pins.values():
-            self._check_extends(pinned, offered)
-        self._move(genesis, offered, list(pins))
-        if expected is None:
-            self._pin_node(chain_id)
+    checkpoints: Mapping[Path, Checkpoint]
+    sizes: list[int]
+    has_address: bool
+
+
+class Pins:
+    """Of one chain, at one address."""
+
+    def __init__(self, home: Path, api: AsyncApi, genesis: Genesis) -> None:
+        self._home = home
+        self._api = api
+        self._genesis = genesis
+        self._chain_id = genesis.chain_id.hex()
+        self._url = api.transport.url
+        self._offload = api.transport.runtime.offload
+        self._node_file = home / "pins" / f"node-{sha256(self._url.encode()).hexdigest()[:16]}.json"
+
+    async def read(self) -> Pinned:
+        """Raises `NodeChanged` if the address is pinned to another chain. A dev chain has none."""
+        if (expected := self.pinned_chain()) not in (None, self._chain_id):
+            what = f"has become another chain: it was {expected}, and is now {self._chain_id}"
+            pinned = max(self._notes(str(expected)).values(), default="")
+            self._accuse("other_chain", what, pinned, await self._api.checkpoint())
+        if self._genesis.dev:
+            return Pinned({}, [], has_address=False)
+        checkpoints = {}
+        for path, note in self._notes(self._chain_id).items():
+            try:
+                checkpoints[path] = _opened(note, self._genesis)
+            except BadProof as error:
+                raise BadInput(f"The pin {path} is damaged: {error}.", code="damaged_pin") from None
+        sizes = sorted({each.size for each in checkpoints.values()})
+        return Pinned(checkpoints, sizes or [0], has_address=expected is not None)
+
+    async def advance(self, pinned: Pinned, head: wire.LogHead | None) -> Checkpoint:
+        """Checks that the node's checkpoint extends every pin, and pins that instead."""
+        if not head:
+            raise CheckFailed("The node's answer lacks its checkpoint.")
+        offered = self._offered(head.checkpoint)
+        for each in pinned.checkpoints.values():
+            self._check_extends(each, offered, head.consistency.get(str(each.size), []))
+        if list(pinned.checkpoints.values()) != [offered] or not pinned.has_address:
+            await self._offload(lambda: self._move(offered, pinned.checkpoints, pinned.has_address))
         return offered
 
-    def prove(self, genesis: Genesis, transaction_hash: str) -> ProvedTransaction:
-        """Verifies its receipt, and moves the pin to a checkpoint that holds its block."""
-        try:
-            proved = check_receipt(self._api.receipt_file(transaction_hash), genesis.chain_id)
-        except BadProof as error:
-            raise CheckFailed(f"The node's receipt is false: {error}.") from None
-        if proved.transaction.hash.hex() != transaction_hash:
-            raise CheckFailed("The node gave the receipt of another transaction.")
-        self.check_holds(genesis, proved.block.header.height, proved.block.hash)
-        return proved
-
-    def check_holds(self, genesis: Genesis, height: int, block_hash: bytes) -> None:
-        if pin := self.check(genesis):
-            path = self._api.block_proof(height, pin.size) if height < pin.size else []
-            if not is_included(leaf_hash(block_hash), height, pin.size, path, pin.root):
-                raise CheckFailed(f"The node's checkpoint does not hold its own block {height}.")
-
-    def accept(self, genesis: Genesis) -> Checkpoint | None:
+    async def accept(self) -> Checkpoint | None:
         """Trust the node as it is now, whatever it showed before."""
-        if genesis.dev:
+        if self._genesis.dev:
             self._node_file.unlink(missing_ok=True)
             return None
-        old = list(self._pinned_notes(genesis.chain_id.hex()))
-        offered = self._offered(genesis)
-        self._move(genesis, offered, old)
-        self._pin_node(genesis.chain_id.hex())
+        old = self._notes(self._chain_id)
+        offered = self._offered(await self._api.checkpoint())
+        await self._offload(lambda: self._move(offered, old, has_address=False))
         return offered
 
-    def _check_extends(self, pinned: Checkpoint, offered: Checkpoint) -> None:
+    def pinned_chain(self) -> str | None:
+        try:
+            data = self._node_file.read_bytes()
+        except FileNotFoundError:
+            return None
+        return decode_versioned(data, _NodePin, FORMAT_VERSION, self._node_file).chain_id
+
+    def _check_extends(self, pinned: Checkpoint, offered: Checkpoint, proof: list[str]) -> None:
         if offered.size < pinned.size:
             what = (
                 f"went back: it showed final height {pinned.size - 1}, and now {offered.size - 1}"
             )
             self._accuse("went_back", what, pinned.note, offered.note)
-        proof = []
-        if pinned.size < offered.size:
-            try:
-                proof = self._api.consistency(pinned.size, offered.size)
-            except Refused as refusal:
-                if refusal.code != "unknown":
-                    raise
-        if not is_consistent(pinned.size, pinned.root, offered.size, offered.root, proof):
+        if not is_consistent(pinned.size, pinned.root, offered.size, offered.root, unhex(proof)):
             what = f"has forked: its blocks up to height {pinned.size - 1} are not those it showed"
             self._accuse("forked", what, pinned.note, offered.note)
 
     def _accuse(self, code: str, what: str, pinned: str, offered: str) -> NoReturn:
-        case = self._evidence / f"{code}-{sha256((pinned + offered).encode()).hexdigest()[:12]}"
+        case = (
+            self._home
+            / "evidence"
+            / f"{code}-{sha256((pinned + offered).encode()).hexdigest()[:12]}"
+        )
         write_whole(case / "pinned.note", pinned.encode(), overwrite=True)
         write_whole(case / "offered.note", offered.encode(), overwrite=True)
         raise NodeChanged(
-            f"The node at {self._url} {what}. The two signed checkpoints are kept in {case}. "
-            "If this was a deliberate restore or replacement, accept it with "
-            f"`lull-wallet audit --accept --node {self._url}`.",
+            f"The node at {self._url} {what}. The two signed checkpoints are kept in {case}.",
             code=code,
         )
 
-    def _offered(self, genesis: Genesis) -> Checkpoint:
+    def _offered(self, note: str) -> Checkpoint:
         try:
-            return check_checkpoint(self._api.checkpoint(), genesis)
+            return _opened(note, self._genesis)
         except BadProof as error:
             raise CheckFailed(f"The node's checkpoint is false: {error}.") from None
 
-    def _move(self, genesis: Genesis, offered: Checkpoint, superseded: list[Path]) -> None:
-        name = f"{offered.size}-{offered.root.hex()[:16]}.note"
-        path = self._directory / genesis.chain_id.hex() / name
-        if path not in superseded:
-            write_whole(path, offered.note.encode(), overwrite=True)
+    def _move(self, offered: Checkpoint, superseded: Iterable[Path], has_address: bool) -> None:
+        path = (
+            self._home / "pins" / self._chain_id / f"{offered.size}-{offered.root.hex()[:16]}.note"
+        )
+        write_whole(path, offered.note.encode(), overwrite=True)
         for old in superseded:
             if old != path:
                 old.unlink(missing_ok=True)
+        if not has_address:
+            pin = msgspec.json.encode(_NodePin(FORMAT_VERSION, self._url, self._chain_id))
+            write_whole(self._node_file, pin, overwrite=True)
 
-    def _pinned_checkpoints(self, genesis: Genesis) -> dict[Path, Checkpoint]:
-        pins = {}
-        for path, note in self._pinned_notes(genesis.chain_id.hex()).items():
-            try:
-                pins[path] = check_checkpoint(note, genesis)
-            except BadProof as error:
-                advice = "`lull-wallet audit --accept` replaces it"
-                raise BadInput(f"The pin {path} is damaged: {error}. {advice}.") from None
-        return pins
-
-    def _pinned_notes(self, chain_id: str) -> Mapping[Path, str]:
-        while True:
+    def _notes(self, chain_id: str) -> dict[Path, str]:
+        directory = self._home / "pins" / chain_id
+        while directory.is_dir():
             with suppress(FileNotFoundError):  # Superseded meanwhile, so its successor is there.
-                paths = sorted((self._directory / chain_id).glob("*.note"))
+                paths = sorted(path for path in directory.iterdir() if path.suffix == ".note")
                 return {path: path.read_bytes().decode(errors="replace") for path in paths}
+        return {}
 
-    def _pinned_chain(self) -> str | None:
-        if not self._node_file.exists():
-            return None
-        data = self._node_file.read_bytes()
-        return decode_versioned(data, _NodePin, FORMAT_VERSION, self._node_file).chain_id
 
-    def _pin_node(self, chain_id: str) -> None:
-        pin = msgspec.json.encode(_NodePin(FORMAT_VERSION, self._url, chain_id))
-        write_whole(self._node_file, pin, overwrite=True)
+def unhex(texts: Iterable[str]) -> list[bytes]:
+    try:
+        return [bytes.fromhex(text) for text in texts]
+    except ValueError:
+        raise CheckFailed("The node's proof is not in hex.") from None

@@ -9,10 +9,8 @@ from chain.address import parse_address
 from chain.encoding import Uint
 from chain.execution import token_of
 from node.http import views
-from node.http.routing import Address, Call, Limit, Routes
+from node.http.routing import Address, Call, Limit, Routes, Wait
 from node.store import queries
-
-MAX_KEYS = 100
 
 routes = Routes()
 
@@ -36,6 +34,12 @@ class HistoryQuery(SpanQuery):
     fees: Annotated[bool, Meta(description="For the fee account: also what paid it a fee.")] = False
 
 
+class DepositsQuery(AccountQuery):
+    after: Uint = 0
+    limit: Limit = 100
+    wait: Wait = 0
+
+
 class GrantsQuery(SpanQuery):
     resource: str | None = None
 
@@ -47,7 +51,7 @@ class NamesQuery(AccountQuery):
 
 
 class EffectsQuery(NamesQuery):
-    key: Annotated[list[str], Meta(max_length=MAX_KEYS)] = field(default_factory=list)
+    key: Annotated[list[str], Meta(max_length=wire.MAX_LOOK_UPS)] = field(default_factory=list)
 
 
 class LeasesQuery(NamesQuery):
@@ -72,15 +76,37 @@ async def get_history(call: Call, query: HistoryQuery) -> wire.Page[wire.Entry]:
     return views.page(items, query.limit, lambda entry: entry.cursor)
 
 
+@routes.get("/v1/accounts/{address}/deposits")
+async def get_deposits(call: Call, query: DepositsQuery) -> wire.Page[wire.Entry]:
+    """What reached an account from others, oldest first. It may wait for the first."""
+    ledger, public = call.node.ledger, parse_address(query.address)
+
+    def has_any() -> bool:
+        return bool(queries.deposits(ledger.store, public, queries.Span(query.after, None, 1)))
+
+    if query.wait and not has_any():
+        call.count_as_waiter(query.wait)
+        await call.node.waiters.until(has_any, query.wait)
+    if not has_any():
+        return wire.Page([], None)
+    async with call.quotas.bulk_turn("deposits"):
+        span = queries.Span(query.after, None, query.limit + 1)
+        places = queries.deposits(ledger.store, public, span)
+        items = [views.entry(placed, ledger.genesis) for placed in places]
+        return views.page(items, query.limit, lambda entry: entry.cursor)
+
+
 @routes.get("/v1/accounts/{address}/effects")
 async def get_effects(call: Call, query: EffectsQuery) -> wire.Page[wire.Effect]:
     """The keys that have paid or were cancelled: those named, or all with a prefix."""
     store, sender = call.node.ledger.store, parse_address(query.address)
     if query.key:
-        return wire.Page(list(map(_effect, queries.effects_by_key(store, sender, query.key))), None)
+        return wire.Page(
+            list(map(views.effect, queries.effects_by_key(store, sender, query.key))), None
+        )
     async with call.quotas.bulk_turn("effects"):
         places = queries.effects(store, sender, query.prefix, query.after, query.limit + 1)
-        return views.page(list(map(_effect, places)), query.limit, lambda effect: effect.key)
+        return views.page(list(map(views.effect, places)), query.limit, lambda effect: effect.key)
 
 
 @routes.get("/v1/accounts/{address}/leases")
@@ -101,19 +127,6 @@ async def get_grants(call: Call, query: GrantsQuery) -> wire.Page[wire.Grant]:
     store, sender = call.node.ledger.store, parse_address(query.address)
     places = queries.grants(store, sender, query.resource, query.span())
     return views.page(list(map(_grant, places)), query.limit, lambda grant: grant.token)
-
-
-def _effect(placed: queries.Placed) -> wire.Effect:
-    fields = wire.fields_of(placed.entry.transaction)
-    return wire.Effect(
-        key=fields["key"],
-        state="paid" if fields["kind"] == "transfer" else "cancelled",
-        hash=fields["hash"],
-        height=placed.header.height,
-        time_ms=placed.header.time_ms,
-        to=fields.get("to"),
-        amount=fields.get("amount"),
-    )
 
 
 def _grant(placed: queries.Placed) -> wire.Grant:

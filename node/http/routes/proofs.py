@@ -1,17 +1,20 @@
 """Routes for proofs and checkpoints."""
 
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
 from chain import wire
 from chain.address import parse_address
+from chain.block import Header
 from chain.encoding import MAX_UINT, encode
+from node.audit.prover import provable_by_block
 from node.http.messages import TEXT, Response
 from node.http.routes.accounts import AccountQuery
 from node.http.routes.blocks import BlockQuery
 from node.http.routes.transactions import find_or_refuse
-from node.http.routing import Call, Hash, Routes
+from node.http.routing import Call, Hash, Pinned, Routes
 
 Size = Annotated[int, Meta(ge=1, le=MAX_UINT)]
 
@@ -20,6 +23,11 @@ routes = Routes()
 
 class HashQuery(Struct):
     hash: Hash
+
+
+class EvidenceQuery(Struct):
+    hash: Annotated[list[Hash], Meta(max_length=wire.MAX_LOOK_UPS)] = field(default_factory=list)
+    pinned: Pinned = field(default_factory=list)
 
 
 class BlockProofQuery(BlockQuery):
@@ -43,6 +51,18 @@ async def get_receipt_file(call: Call, query: HashQuery) -> wire.Proof:
     """The receipt file of a transaction whose outcome is permanent and final."""
     height, proof = await receipt_file(call, query.hash)
     return wire.Proof(height=height, proof=proof.hex())
+
+
+@routes.get("/v1/evidence")
+async def get_evidence(call: Call, query: EvidenceQuery) -> wire.Evidence:
+    """The newest checkpoint, and the proof that it holds each of these transactions."""
+    node, blocks, reverts = call.node, {}, call.node.waiters.reverts
+    found = (node.tracker.find(bytes.fromhex(each)) for each in query.hash)
+    for header, submissions in provable_by_block(filter(None, found)).items():
+        async with _turn_for(call, header):
+            node.waiters.check_not_reverted(reverts)
+            blocks[header.height] = node.prover.entries(header, submissions, whole=True)
+    return node.prover.evidence(blocks, query.pinned)
 
 
 @routes.get("/v1/accounts/{address}/proof")
@@ -82,9 +102,11 @@ async def get_consistency(call: Call, query: ConsistencyQuery) -> wire.Consisten
 
 
 async def receipt_file(call: Call, transaction_hash: str) -> tuple[int, bytes]:
-    """A payment waits for this, so it takes a turn only if it must read a large block."""
-    node = call.node
-    if node.prover.is_at_hand(submission := find_or_refuse(node, transaction_hash)):
-        return node.prover.receipt(submission)
-    async with call.quotas.bulk_turn("receipts"):
-        return node.prover.receipt(find_or_refuse(node, transaction_hash))
+    async with _turn_for(call, find_or_refuse(call.node, transaction_hash).header):
+        return call.node.prover.receipt(find_or_refuse(call.node, transaction_hash))
+
+
+def _turn_for(call: Call, header: Header | None) -> AbstractAsyncContextManager[None]:
+    """A payment waits for its proof, so that takes a turn only if it must read a large block."""
+    is_costly = header and not call.node.prover.is_at_hand(header)
+    return call.quotas.bulk_turn("proofs") if is_costly else nullcontext()

@@ -3,24 +3,26 @@
 from collections.abc import Sequence
 from itertools import islice
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from chain import wire
 from chain.encoding import Uint
 from chain.transaction import MAX_TRANSACTION_BYTES
 from node.admission.door import parse_batch
+from node.audit.prover import provable_by_block
 from node.errors import Refusal
 from node.http import views
 from node.http.limits import MAX_BATCH_BYTES
-from node.http.routing import Call, Hash, Limit, Routes, Wait
+from node.http.routing import Call, Hash, Limit, Pinned, Routes, Wait
 from node.tracking.submission import Submission
 from node.wiring import Parts
 
 routes = Routes()
 
 
-class WaitQuery(Struct):
+class SubmitQuery(Struct):
     wait: Wait = 0
+    pinned: Pinned = field(default_factory=list)
 
 
 class TransactionQuery(Struct):
@@ -34,19 +36,20 @@ class PoolQuery(Struct):
 
 
 @routes.post("/v1/transactions", MAX_TRANSACTION_BYTES, statuses=(200, 202))
-async def submit_transaction(call: Call, query: WaitQuery, body: bytes) -> wire.Receipt:
+async def submit_transaction(call: Call, query: SubmitQuery, body: bytes) -> wire.Receipt:
     """Submit one transaction. The status is 200 if it is final or dropped, else 202."""
     call.count_as_waiter(query.wait)
     (submission,) = await call.node.door.submit([body])
     if isinstance(submission, Refusal):
         raise submission
     (receipt,) = await _receipts(call, [submission], query.wait)
+    receipt.evidence = _evidence(call, [submission], query.pinned)
     call.status = 200 if receipt.is_settled else 202
     return receipt
 
 
 @routes.post("/v1/batches", MAX_BATCH_BYTES)
-async def submit_batch(call: Call, query: WaitQuery, body: bytes) -> wire.BatchResults:
+async def submit_batch(call: Call, query: SubmitQuery, body: bytes) -> wire.BatchResults:
     """Submit a CBOR array of transactions. They enter in order, with nothing in between."""
     call.count_as_waiter(query.wait)
     call.holdings.take(call.quotas.batch_items, len(raws := parse_batch(body)))
@@ -57,7 +60,7 @@ async def submit_batch(call: Call, query: WaitQuery, body: bytes) -> wire.BatchR
     results = [
         views.problem(each) if isinstance(each, Refusal) else next(receipts) for each in answers
     ]
-    return wire.BatchResults(results=results)
+    return wire.BatchResults(results=results, evidence=_evidence(call, admitted, query.pinned))
 
 
 @routes.get("/v1/transactions/{hash}")
@@ -95,3 +98,13 @@ async def _receipts(call: Call, admitted: Sequence[Submission], wait: float) -> 
         return [Submission(each.transaction).receipt() for each in admitted]
     await call.node.waiters.until_settled(admitted, wait)
     return [each.receipt() for each in admitted]
+
+
+def _evidence(
+    call: Call, admitted: Sequence[Submission], pinned: Sequence[int]
+) -> wire.Evidence | None:
+    if not pinned:
+        return None
+    prover, blocks = call.node.prover, provable_by_block(admitted).items()
+    entries = {header.height: prover.entries(header, held, whole=False) for header, held in blocks}
+    return prover.evidence(entries, pinned)

@@ -1,0 +1,54 @@
+"""The one read that a wallet makes before it signs."""
+
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from chain import wire
+from chain.address import parse_address
+from node.http import views
+from node.http.routes.accounts import AccountQuery
+from node.http.routing import Call, Hash, Pinned, Routes, Wait
+from node.store import queries
+
+routes = Routes()
+
+
+class BriefingQuery(AccountQuery):
+    key: Annotated[list[str], Meta(max_length=wire.MAX_PAGE_ITEMS)] = field(default_factory=list)
+    hash: Annotated[list[Hash], Meta(max_length=wire.MAX_LOOK_UPS)] = field(default_factory=list)
+    resource: Annotated[list[str], Meta(max_length=wire.MAX_PAGE_ITEMS)] = field(
+        default_factory=list
+    )
+    pinned: Pinned = field(default_factory=list)
+    wait: Wait = 0
+
+
+@routes.get("/v1/accounts/{address}/briefing")
+async def get_briefing(call: Call, query: BriefingQuery) -> wire.Briefing:
+    """An account, with the named keys, attempts and leases. It may wait for those attempts."""
+    node, public = call.node, parse_address(query.address)
+    hashes = [bytes.fromhex(each) for each in query.hash]
+    if query.wait and (on_their_way := node.tracker.unsettled(hashes)):
+        call.count_as_waiter(query.wait)
+        await node.waiters.until_settled(on_their_way, query.wait)
+
+    store, time_ms = node.ledger.store, node.clock.now_ms()
+    account = store.account(public)
+    effects = map(views.effect, queries.effects_by_key(store, public, query.key))
+    receipts = (found.receipt() for each in hashes if (found := node.tracker.find(each)))
+    leases = (held for each in query.resource if (held := store.lease(public, each)))
+    return wire.Briefing(
+        chain_id=node.ledger.chain_id.hex(),
+        time_ms=time_ms,
+        final_time_ms=node.ledger.final.header.time_ms,
+        paused=bool(node.dev and node.dev.is_paused),
+        balance=str(account.balance if account else 0),
+        incoming=str(node.tracker.incoming(public)),
+        nonce=account.nonce if account else 0,
+        next_nonce=node.tracker.next_nonce(public),
+        effects={effect.key: effect for effect in effects},
+        receipts={receipt.hash: receipt for receipt in receipts},
+        leases={lease.resource: views.lease(lease, time_ms) for lease in leases},
+        head=node.prover.head(query.pinned) if query.pinned else None,
+    )

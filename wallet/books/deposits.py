@@ -1,0 +1,67 @@
+"""What has reached an account, in the order in which it became final."""
+
+from collections.abc import AsyncGenerator
+from decimal import Decimal
+
+from msgspec import Struct
+
+from chain import wire
+from wallet.errors import LullError, is_passing
+from wallet.trust.bound_chain import BoundChain
+
+WAIT_SECONDS = 25  # Under the half minute after which some proxies give up.
+
+
+class Deposit(Struct, frozen=True):
+    """A final payment from someone else. Store `cursor` together with what you credit."""
+
+    cursor: str
+    hash: str
+    sender: str
+    amount: Decimal
+    memo: str
+    time_ms: int
+    key: str
+    height: int
+
+
+async def deposits(chain: BoundChain, address: str, after: str) -> AsyncGenerator[Deposit, None]:
+    while True:
+        page = await chain.api.deposits(address, after)
+        for entry in page.items:
+            yield _deposit(chain, entry)
+        if page.next is None:
+            return
+        after = page.next
+
+
+async def follow_deposits(
+    chain: BoundChain, address: str, after: str, closings: int
+) -> AsyncGenerator[Deposit, None]:
+    """Each is given only once the pin holds its block. It ends when the transport is closed."""
+    transport, patience, is_audited = chain.api.transport, chain.patience(float("inf")), False
+    while transport.closings == closings:
+        try:
+            if not is_audited:
+                await chain.audit()
+            page = await chain.api.deposits(address, after, WAIT_SECONDS)
+            await chain.audit()
+        except LullError as error:
+            if not is_passing(error):
+                raise
+            is_audited = False
+            if transport.closings == closings:
+                await chain.runtime.sleep(patience.backoff())
+            continue
+        is_audited = True
+        patience.renew()
+        for entry in page.items:
+            if transport.closings != closings:
+                return
+            yield _deposit(chain, entry)
+            after = entry.cursor
+
+
+def _deposit(chain: BoundChain, entry: wire.Entry) -> Deposit:
+    what = entry.hash, entry.sender, chain.coins(entry.amount or 0), entry.memo or ""
+    return Deposit(entry.cursor, *what, entry.time_ms, entry.key or "", entry.height)

@@ -1,0 +1,68 @@
+"""What to type next. The library's messages name no option, so the command adds that."""
+
+import ipaddress
+import shlex
+from contextlib import suppress
+
+from chain.display import printable
+from wallet.delivery.states import FENCE_FAILURES
+from wallet.errors import LullError, NodeChanged, NotKnownYet, NotPaid
+from wallet.remote.urls import DEFAULT_URL, split_url
+
+_TOKEN = "Give it with --token-file or LULL_TOKEN."
+_BY_CODE = {
+    "unauthorized": _TOKEN,
+    "token_in_address": _TOKEN,
+    "untrusted_certificate": "If it is your own, name it with --ca-file.",
+    "damaged_pin": "`lull-wallet audit --accept` replaces it.",
+    "paid_by_another_run": "If they are meant to be paid a second time, add --again.",
+}
+
+
+def advise(error: LullError, url: str) -> None:
+    """Adds to the error's lines."""
+    if advice := _advice(error, url):
+        if len(error.lines) > 1:
+            error.lines += map(printable, advice)
+        else:
+            error.lines = [*map(printable, [f"{error.lines[0]} {advice[0]}", *advice[1:]])]
+
+
+def node_option(url: str) -> str:
+    return "" if url == DEFAULT_URL else f" --node {shlex.quote(url)}"
+
+
+def _advice(error: LullError, url: str) -> list[str]:
+    key = shlex.quote(error.key or "")
+    if isinstance(error, NodeChanged) or error.code in ("went_back", "forked", "other_chain"):
+        accept = f"`lull-wallet audit --accept --node {url}`"
+        return [f"If this was a deliberate restore or replacement, accept it with {accept}."]
+    if isinstance(error, NotKnownYet) and error.key:
+        dashes = "-- " if error.key.startswith("-") else ""
+        options = f"--from {error.sender}{node_option(url)}"
+        if not error.hash:
+            return [f"To rule it out for good: lull-wallet review cancel --key={key} --from WHO"]
+        return [
+            f"Find out with: lull-wallet payment {options} {dashes}{key}",
+            f"To send it again, add: --key={key}",
+        ]
+    if isinstance(error, NotKnownYet) and error.hash and error.code != "unknown":
+        return [f"Find out with `lull-wallet tx {error.hash} --wait{node_option(url)}`."]
+    if isinstance(error, NotPaid) and error.code in FENCE_FAILURES:
+        return [f"Do not retry. See `lull-wallet explain {error.hash}`."]
+    if isinstance(error, NotPaid) and error.code == "insufficient_funds":
+        return ["--all sends the most that can be."]
+    if error.code == "repeated_payment":
+        return [f"To see that one through, add --key={key}. To pay a second time, add --again."]
+    if error.code == "unreachable":
+        start = "Start one with `lull-node start`, adding --dev for a dev chain"
+        first = start if _is_on_this_machine(url) else "Check its address and the network"
+        return [f"{first}, or name another with --node."]
+    return [_BY_CODE[error.code]] if error.code in _BY_CODE else []
+
+
+def _is_on_this_machine(url: str) -> bool:
+    host = split_url(url).host
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"

@@ -1,0 +1,178 @@
+"""One trip to the node for all who wait: a briefing, one record, one batch, and its proofs."""
+
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+
+from chain import wire
+from chain.address import format_address
+from chain.keys import PrivateKey
+from chain.outcome import Outcome
+from chain.transaction import Transaction, Transfer, parse_transaction, sign_transaction
+from wallet.delivery.call import Call
+from wallet.delivery.errand import Errand, is_same_payment
+from wallet.delivery.outbox import Outbox
+from wallet.delivery.states import REFUSED_FOR_GOOD, News, State, reason_of
+from wallet.delivery.verdict import close_if_dead, consult, live_attempts
+from wallet.errors import KeyInUse, LullError, NoReply
+from wallet.trust.bound_chain import BoundChain
+from wallet.trust.proving import Claim, prove
+
+ATTEMPT_LIFETIME_MS = 10 * 60 * 1000
+BATCH_BYTES = 900_000  # nginx takes a body of 1 MB.
+WAIT_SECONDS = 0.25  # Then whoever has come meanwhile gets a turn, even on a paused chain.
+
+_EXPIRY_SPREAD_MS = 30_000
+_LONGEST_TENDING_SECONDS = 60
+
+
+class Courier:
+    """Makes the trips of one key, one at a time. `lock` is held while it signs."""
+
+    def __init__(
+        self, key: PrivateKey, outbox: Outbox, lock: AbstractContextManager[object]
+    ) -> None:
+        self._key = key
+        self._outbox = outbox
+        self._lock = lock
+        self._batch_bytes = BATCH_BYTES
+
+    async def make_trip(self, leader: Call, load: Mapping[Call, Sequence[Errand]]) -> wire.Briefing:
+        """Cancellation may fall anywhere: each attempt is on record before it leaves."""
+        chain, errands = leader.chain, [errand for held in load.values() for errand in held]
+        wait = min(WAIT_SECONDS, leader.patience.left)
+        is_all_waiting = all(errand.state is State.ACCEPTED for errand in errands)
+        briefing = await consult(chain, self._outbox, errands, wait if is_all_waiting else 0)
+        ready = [
+            (call, each)
+            for call, held in load.items()
+            for each in self._ready(call, held, briefing)
+        ]
+        affordable = _affordable(chain, ready, briefing)
+        if stopped := [errand for errand in errands if errand.state is State.STOPPED]:
+            close_if_dead(self._outbox, stopped, briefing)
+        with self._lock:  # A caller that gives up must know whether anything was signed for it.
+            signed = self._sign(
+                chain, [pair for pair in affordable if not pair[0].has_ended], briefing
+            )
+        if signed:
+            is_awaited = any(call.wait for call in load) or not briefing.paused
+            await self._send(chain, signed, wait if is_awaited else 0)
+        return briefing
+
+    def _ready(
+        self, call: Call, errands: Sequence[Errand], briefing: wire.Briefing
+    ) -> list[Errand]:
+        ready = [errand for errand in errands if errand.state is State.READY]
+        if call.is_closing:
+            for errand in ready:
+                if not errand.origin:  # A row is left to a rerun.
+                    errand.take(News.DEAD_END)
+            return []
+        try:
+            for errand in errands:
+                _check_key_is_its_own(call.chain, errand, briefing)
+            if ready:
+                call.guard(briefing)
+        except LullError as error:
+            call.trouble, call.has_ended = error, True
+            return []
+        return ready
+
+    def _sign(
+        self, chain: BoundChain, ready: Sequence[tuple[Call, Errand]], briefing: wire.Briefing
+    ) -> dict[Errand, Transaction]:
+        signed: dict[Errand, Transaction] = {}
+        size, now_ms = 0, chain.runtime.wall_ms()
+        # At random, so that no two senders sign the same bytes and each take them for its own.
+        usual_ms = (
+            briefing.time_ms
+            + ATTEMPT_LIFETIME_MS
+            - round(chain.runtime.between(0, _EXPIRY_SPREAD_MS))
+        )
+        for nonce, (call, errand) in enumerate(ready, briefing.next_nonce):
+            # A row expires with its lease, so that one which comes too late fails for free.
+            lease = (
+                briefing.leases.get(errand.fence.resource)
+                if errand.origin and errand.fence
+                else None
+            )
+            expires_ms = lease.expires_ms - 1 if lease else usual_ms
+            transaction = sign_transaction(self._key, chain.id, nonce, expires_ms, errand.body)
+            if (size := size + len(transaction.raw) + 3) > self._batch_bytes and signed:
+                break
+            errand.add_attempt(transaction)
+            tending = min(call.patience.cutoff - chain.runtime.now(), _LONGEST_TENDING_SECONDS)
+            errand.tended_until_ms = now_ms + math.ceil(1000 * tending)
+            signed[errand] = transaction
+        return signed
+
+    async def _send(
+        self, chain: BoundChain, signed: Mapping[Errand, Transaction], wait: float
+    ) -> None:
+        raws = [transaction.raw for transaction in signed.values()]
+        try:
+            pinned = await chain.pins.read()
+            await self._outbox.record([errand for errand in signed if errand.is_payment])
+            answers, evidence = await chain.api.submit_for_evidence(raws, wait, pinned.sizes)
+        except NoReply:
+            raise
+        except (LullError, OSError):
+            for errand in signed:
+                errand.end_attempt("unsent")
+                errand.hear("unreachable")
+            raise
+        is_too_large = len(raws) > 1 and reason_of(answers[0]) == "too_large"
+        if is_too_large:  # For a proxy on the way.
+            self._batch_bytes = sum(map(len, raws)) // 2
+        claims = {}
+        for (errand, transaction), answer in zip(signed.items(), answers, strict=True):
+            if isinstance(answer, wire.Problem):
+                if answer.code in REFUSED_FOR_GOOD:
+                    errand.end_attempt("refused")
+                errand.hear("batch_too_large" if is_too_large else answer.code)
+                continue
+            answer.hash = transaction.hash.hex()
+            errand.hear(reason_of(answer), answer)
+            if (answer.state, answer.outcome) == ("final", Outcome.OK):
+                claims[errand] = Claim(answer, transaction.raw)
+        await prove(chain, list(claims.values()), (pinned, evidence) if evidence else None)
+        for errand in claims:
+            errand.take(News.PROVED)
+
+
+def _affordable(
+    chain: BoundChain, ready: Sequence[tuple[Call, Errand]], briefing: wire.Briefing
+) -> list[tuple[Call, Errand]]:
+    """Stops what is sure to fail, which would burn a fee or stay alive until it expires.
+
+    What only the rest of this batch leaves no money for waits for the next, like a repeated key.
+    """
+    most = left = int(briefing.balance) + int(briefing.incoming)
+    affordable, ids = [], set[str]()
+    for call, errand in ready:
+        fee = chain.genesis.fees[errand.body.kind]
+        cost = fee + (errand.body.amount if isinstance(errand.body, Transfer) else 0)
+        if cost > most:
+            errand.take(
+                News.DEAD_END,
+                Outcome.FEE_UNAFFORDABLE if fee > most else Outcome.INSUFFICIENT_FUNDS,
+            )
+            errand.receipt, errand.balance = None, most
+        elif cost <= left and errand.id not in ids:
+            affordable.append((call, errand))
+            ids.update([errand.id] if errand.id else [])
+            left -= cost
+    return affordable
+
+
+def _check_key_is_its_own(chain: BoundChain, errand: Errand, briefing: wire.Briefing) -> None:
+    if errand.own or errand.origin or errand.is_settled:
+        return
+    for attempt in live_attempts(errand, briefing):
+        other = parse_transaction(attempt.raw).body
+        if isinstance(other, Transfer) and not is_same_payment(other, errand.body):
+            raise KeyInUse(
+                f"The key {errand.key} belongs to a payment of {chain.coins(other.amount):f} to "
+                f"{format_address(other.to)}, which is not known yet. Use a new key."
+            )

@@ -1,0 +1,139 @@
+"""From what a caller orders to what it is told."""
+
+import unicodedata
+from collections.abc import Sequence
+from decimal import Decimal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from chain.address import parse_address
+from chain.encoding import Malformed
+from chain.keys import PrivateKey
+from chain.outcome import Outcome
+from chain.transaction import Fence, Transfer, check_text
+from wallet.coins import Coins
+from wallet.delivery.call import Call
+from wallet.delivery.errand import Errand, errand_for
+from wallet.delivery.report import not_known_yet, report
+from wallet.delivery.review import known_by_key_alone, outbox_of, settle
+from wallet.delivery.sender import deliver
+from wallet.delivery.states import State
+from wallet.delivery.verdict import consult
+from wallet.errors import BadInput, CheckFailed, LullError, NotKnownYet, checking
+from wallet.remote.patience import Patience
+from wallet.trust.bound_chain import BoundChain
+from wallet.trust.proving import claim_of
+from wallet.trust.receipts import Receipt
+
+
+class Order(Struct, frozen=True):
+    """One payment to make. Name a `key` of your own to make repeating it safe."""
+
+    to: str
+    amount: Coins
+    memo: str = ""
+    key: str | None = None
+    fence: Fence | None = None
+
+
+def prepare(chain: BoundChain, sender: bytes, order: Order) -> Errand:
+    """Checks an order. It needs no private key, so a mistake shows before any password is asked."""
+    to, amount = chain.names.recipient(order.to), chain.units(order.amount)
+    key = chain.runtime.unique_name() if order.key is None else order.key
+    with checking("The payment"):
+        check_text("key", key)
+        if not isinstance(order.fence, Fence | None):
+            raise Malformed("a fence is a Fence, such as a lease's `fence`")
+        payment = errand_for(chain.id, sender, Transfer(to, amount, order.memo, key, order.fence))
+    payment.is_key_new = order.key is None
+    return payment
+
+
+async def check_keys(chain: BoundChain, payments: Sequence[Errand]) -> None:
+    """Refuses a key that is in two orders, or that only looks like another and so would pay again.
+
+    An untidy key that has been used already must go on working.
+    """
+    if len({payment.id for payment in payments}) < len(payments):
+        raise BadInput("Two orders have the same key, so only one of them could pay.")
+    if untidy := [payment for payment in payments if is_untidy(payment.key)]:
+        taken = await chain.api.effects(untidy[0].sender, [payment.key for payment in untidy])
+        for payment in untidy:
+            if payment.key not in taken and not outbox_of(chain).find(payment):
+                raise untidy_key(payment.key)
+
+
+def is_untidy(key: str) -> bool:
+    has_controls = not key.isprintable() and any(
+        unicodedata.category(each) in ("Cc", "Cf", "Zl", "Zp") for each in key
+    )
+    return key != key.strip() or has_controls
+
+
+def untidy_key(key: str) -> BadInput:
+    return BadInput(
+        f"The key {key!r} has spaces at its ends or control characters in it, so it would pay "
+        "apart from the key that it looks like. Take those out."
+    )
+
+
+async def pay(
+    chain: BoundChain, key: PrivateKey, payments: Sequence[Errand], patience: Patience, wait: bool
+) -> list[Receipt | LullError]:
+    """For each payment, its receipt or the error that says how much is known."""
+    if not payments:
+        return []
+    await deliver(key, call := Call(chain, payments, patience, wait))
+    if unheard := [
+        each for each in payments if not (each.attempts or each.is_settled or each.is_key_new)
+    ]:
+        outbox_of(chain).teach(unheard)  # Its time may have run out before its turn came.
+    return [report(chain, payment, call.trouble, wait) for payment in payments]
+
+
+async def look_up(chain: BoundChain, sender: str, key: str) -> Errand:
+    """A payment by its key, as far as the chain and this home's records tell. It pays nothing.
+
+    Raises `NotKnownYet` where neither knows it, or where the node or the home cannot be relied on.
+    """
+    bare, outbox = known_by_key_alone(chain, sender, key), outbox_of(chain)
+    try:
+        if recorded := outbox.find(bare):
+            await settle(chain, outbox, [recorded])
+            if recorded.state is not State.CONFLICT:  # Then the ledger knows better what it means.
+                return recorded
+        await consult(chain, outbox, [bare])
+        last, is_lost = outbox.decisions.last(bare.id), outbox.is_lost(bare)
+    except (CheckFailed, OSError) as error:
+        doubt = not_known_yet(bare, str(error))
+        doubt.code = getattr(error, "code", "file_error")
+        raise doubt from None
+    if effect := bare.effect:
+        if effect.state == "cancelled":
+            return replace(bare, state=State.CANCELLED, reason=Outcome.KEY_CANCELLED, receipt=None)
+        body = Transfer(parse_address(effect.to or ""), int(effect.amount or 0), "", key, None)
+        receipt = claim_of(chain, sender, effect).receipt
+        return replace(bare, body=body, state=State.DONE, receipt=receipt)
+    if last and last.decision == "not_paid" and not is_lost:
+        return replace(bare, state=State.FAILED, reason=last.reason)
+    raise NotKnownYet(
+        f"Not known yet. The ledger does not hold the key {key}, so it has not paid so far. This "
+        "wallet has no record of it, and cannot rule out an attempt that is still on its way. To "
+        "send it again under the same key is safe, and to cancel the key rules it out for good.",
+        key=key,
+        sender=sender,
+    )
+
+
+async def all_there_is(chain: BoundChain, sender: str, to: str, key: str | None) -> Decimal:
+    """What empties the account or, under a key that was used for `to` before, that amount."""
+    recipient, keys = chain.names.recipient(to), [] if key is None else [key]
+    recorded = outbox_of(chain).find(known_by_key_alone(chain, sender, key)) if key else None
+    briefing = await chain.briefing(sender, keys=keys)
+    if key and (effect := briefing.effects.get(key)) and effect.amount:
+        return chain.coins(effect.amount)
+    if recorded and isinstance(body := recorded.body, Transfer) and body.to == recipient:
+        return chain.coins(body.amount)
+    # With nothing to send, the least amount gets the answer that says so.
+    return chain.coins(max(1, int(briefing.balance) - chain.genesis.fees[Transfer.kind]))

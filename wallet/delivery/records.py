@@ -1,0 +1,164 @@
+"""A file of the outbox: some payments as they stood at one moment. It is never changed."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from chain.transaction import BODIES, Body, Fence, Transfer
+from wallet.delivery.errand import Attempt, Errand, Fate, Origin
+from wallet.delivery.lines import Bad, line_of, read_lines
+from wallet.delivery.states import State
+
+SUFFIX = ".record.jsonl"
+ANY_PAYMENT = "any"  # In `lost`, where not even the ids are left.
+
+B = TypeVar("B", bound=Body, covariant=True)
+
+
+class Entry(Struct, Generic[B], frozen=True, gc=False):
+    """The part of an errand that is kept."""
+
+    id: str
+    sender: str
+    body: B
+    origin: Origin | None
+    state: State
+    reason: str
+    attempts: tuple[Attempt, ...]
+    tended_until_ms: int = 0
+    is_unattended: bool = False
+
+    def errand(self) -> Errand:
+        what = self.id, self.sender, self.body, self.origin, self.state, self.reason
+        return Errand(*what, [*self.attempts], self.tended_until_ms, self.is_unattended)
+
+    @property
+    def token(self) -> int:
+        """Of the runner that wrote it, if it is a row. A higher one has fenced that runner out."""
+        fence = getattr(self.body, "fence", None)
+        return fence.token if self.origin and fence else 0
+
+
+_DECODERS = [msgspec.json.Decoder(Entry[body]) for body in BODIES]  # type: ignore[valid-type]
+
+
+class Record(Struct, frozen=True):
+    """`lost` holds the ids of the payments whose lines are damaged or missing."""
+
+    entries: Sequence[Entry[Body]]
+    lost: frozenset[str] = frozenset()
+
+
+class _Line(Struct, omit_defaults=True, gc=False):
+    """The first has only `ids`, so that damage to any other is known to concern just its own."""
+
+    ids: Sequence[str] | None = None
+    kind: int = 0
+    entry: msgspec.Raw = msgspec.Raw(b"null")
+
+
+def entry_of(errand: Errand) -> Entry[Body]:
+    return Entry(
+        errand.id,
+        errand.sender,
+        errand.body,
+        errand.origin,
+        errand.state,
+        errand.reason,
+        (*errand.attempts,),
+        errand.tended_until_ms,
+        errand.is_unattended,
+    )
+
+
+def merged(entries: Sequence[Entry[Body]]) -> Entry[Body]:
+    """One payment's entries, oldest first, as the newest with every attempt that any holds."""
+    newest, attempts = entries[0], dict[str, Attempt]()
+    for entry in entries:
+        newest = newest if 0 < entry.token < newest.token else entry
+        attempts |= {attempt.hash: attempt for attempt in entry.attempts}
+    return newest if len(entries) == 1 else replace(newest, attempts=(*attempts.values(),))
+
+
+def encode_record(record: Record) -> bytes:
+    ids = [*(entry.id for entry in record.entries), *sorted(record.lost)]
+    lines = ({"kind": entry.body.kind, "entry": entry} for entry in record.entries)
+    return line_of({"ids": ids}) + b"".join(map(line_of, lines))
+
+
+def read_record(path: Path) -> Record:
+    """Raises `BadInput` for a newer format, and `FileNotFoundError`."""
+    if not path.name.endswith(SUFFIX):
+        return _read_journal(path)
+    lines = list(read_lines(path, _Line, _Line))
+    sound = [line for line in lines if not isinstance(line, Bad)]
+    entries = [_DECODERS[line.kind].decode(line.entry) for line in sound if line.ids is None]
+    if (ids := next((line.ids for line in sound if line.ids is not None), None)) is not None:
+        return Record(entries, frozenset(ids) - {entry.id for entry in entries})
+    return Record(entries, frozenset([ANY_PAYMENT]))
+
+
+# Format 1: a journal, in which later lines amend and close the payments of earlier ones.
+
+
+class _JournalAttempt(Struct):
+    raw: bytes
+    hash: str
+    nonce: int
+    expires_ms: int
+    copies: int = 0
+    refusals: int = 0
+
+    def attempt(self) -> Attempt:
+        fate: Fate = "sent" if self.copies else "refused" if self.refusals else "unsent"
+        return Attempt(
+            self.raw,
+            self.hash,
+            self.nonce,
+            self.expires_ms,
+            fate,
+            max(1, self.copies + self.refusals),
+        )
+
+
+class _JournalPayment(Struct):
+    id: str
+    sender: str
+    key: str
+    to: bytes
+    amount: int
+    memo: str = ""
+    fence: Fence | None = None
+    source: Origin | None = None
+    state: str = "open"
+    reason: str = ""
+    attempts: Sequence[_JournalAttempt] = ()
+
+    def entry(self) -> Entry[Body]:
+        body = Transfer(self.to, self.amount, self.memo, self.key, self.fence)
+        state = State.PARKED if self.state == "parked" else State.IN_DOUBT
+        attempts = tuple(each.attempt() for each in self.attempts)
+        return Entry(self.id, self.sender, body, self.source, state, self.reason, attempts)
+
+
+class _JournalLine(Struct):
+    payments: Sequence[_JournalPayment] = ()
+    closed: Sequence[str] = ()
+
+
+def _read_journal(path: Path) -> Record:
+    held: dict[str, list[Entry[Body]]] = {}
+    is_damaged = False
+    for line in read_lines(path, _JournalLine, _JournalLine):
+        if isinstance(line, Bad):
+            is_damaged |= line is Bad.DAMAGED
+            continue
+        for payment in line.payments:
+            held.setdefault(payment.id, []).append(payment.entry())
+        for closed in line.closed:
+            held.pop(closed, None)
+    return Record([*map(merged, held.values())], frozenset([ANY_PAYMENT] if is_damaged else []))

@@ -1,0 +1,98 @@
+"""Stops a rerun whose file has changed so that it would pay twice, or pay what was cancelled."""
+
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+from chain import wire
+from chain.address import format_address
+from chain.display import counted, format_time
+from chain.transaction import Transfer
+from wallet.delivery.errand import Errand
+from wallet.errors import BadInput
+from wallet.payout.rewritten_ids import rewritings
+from wallet.payout.rows import PayoutFile, Row, row_key
+from wallet.trust.bound_chain import BoundChain
+
+_MOST_LISTED = 20
+
+
+def check_rows_are_as_paid(
+    chain: BoundChain, file: PayoutFile, rows: Mapping[str, Row], effects: Mapping[str, wire.Effect]
+) -> None:
+    _check_ids_are_as_they_were(file, rows, effects)
+    gone, renamed = [], []
+    for key, effect in effects.items():
+        if not effect.amount:
+            continue
+        row = rows.get(key)
+        if not row or (effect.to, effect.amount) != (format_address(row.to), str(row.amount)):
+            paid = f"{chain.coins(effect.amount):f} to {effect.to} in block {effect.height}"
+            now = f"line {row.line} now says otherwise" if row else "no line holds it"
+            gone.append(f"{paid} (key {key}): {now}")
+        elif effect.memo != row.memo:
+            paid = f"{effect.memo!r} at {format_time(effect.time_ms)}"
+            renamed.append(f"line {row.line} says {row.memo!r}, and was paid as {paid}")
+    if gone:
+        _stop(
+            f"Run {file.run} has made {counted(len(gone), 'payment')} that {file.path} "
+            "no longer holds",
+            gone,
+            "Put those rows back as they were, and add a row for any difference. "
+            "If this is a new payout, give it a new run name.",
+        )
+    if renamed:
+        _stop(
+            f"Run {file.run} has paid {counted(len(renamed), 'row')} of {file.path} "
+            "with another memo",
+            renamed,
+            "If this is a new payout, give it a new run name. If not, put the memos back.",
+        )
+
+
+def check_no_row_inherits_a_cancellation(
+    rows: Mapping[str, Row], taken: Mapping[str, wire.Effect], corrected: Sequence[Errand]
+) -> None:
+    """Equal rows with no id differ only in order, so deleting one gives its key to the next."""
+    bodies = (each.body for each in corrected if each.key not in rows)
+    gone = {(body.to, body.amount) for body in bodies if isinstance(body, Transfer)}
+    for key, effect in taken.items():
+        row = rows[key]
+        if effect.state == "cancelled" and row.id is None and (row.to, row.amount) in gone:
+            raise BadInput(
+                f"Line {row.line} now has the key of an equal row that was cancelled, so it would "
+                "never be paid. Put the cancelled row back above it. Nothing more was paid.",
+                code="file_changed",
+            )
+
+
+def _check_ids_are_as_they_were(
+    file: PayoutFile, rows: Mapping[str, Row], effects: Mapping[str, wire.Effect]
+) -> None:
+    """No advice here names a new run, under which every row would be paid again."""
+    prefix, has_ids = row_key(file.run, "", b"", 0, 0), file.rows[0].id is not None
+    missing = {key: effect for key, effect in effects.items() if key not in rows}
+    if switched := [key for key in missing if key.startswith(prefix) != has_ids]:
+        _stop(
+            f"Run {file.run} began with a file that had {'no ids' if has_ids else 'ids'}, and "
+            f"{file.path} has {'them' if has_ids else 'none'}",
+            [f"{key} was {missing[key].state}" for key in switched],
+            f"{'Take the id column out' if has_ids else 'Put the ids back'}, "
+            "so that each row keeps its key.",
+        )
+    new = {row.id: row for key, row in rows.items() if row.id is not None and key not in effects}
+    if found := rewritings([key.removeprefix(prefix) for key in missing], new):
+        _stop(
+            f"The ids in {file.path} seem to have been rewritten, as a spreadsheet does on saving",
+            [
+                f"line {new[now].line} has the id {now!r}, and {old!r} "
+                f"was {missing[prefix + old].state}"
+                for old, now in found.items()
+            ],
+            "Put the ids back as they were, in a column that is formatted as text.",
+        )
+
+
+def _stop(what: str, cases: Sequence[str], advice: str) -> NoReturn:
+    more = [f"and {len(cases) - _MOST_LISTED:,} more"] if len(cases) > _MOST_LISTED else []
+    listed = [f"  {case}" for case in [*cases[:_MOST_LISTED], *more]]
+    raise BadInput(f"{what}, so nothing more was paid.", *listed, advice, code="file_changed")

@@ -1,0 +1,53 @@
+"""Stops a new run that is only an earlier one under another name."""
+
+from collections import Counter
+from functools import partial
+
+from chain.address import format_address
+from chain.display import counted, format_time
+from wallet.errors import BadInput
+from wallet.payout.plan import Plan, effects_of_run
+from wallet.payout.rows import PayoutFile, lease_resource
+from wallet.trust.bound_chain import BoundChain
+
+WINDOW_MS = 24 * 60 * 60 * 1000
+
+
+async def check_is_no_twin(
+    chain: BoundChain, sender: str, file: PayoutFile, plan: Plan, timeout: float
+) -> None:
+    """Raises `BadInput` if a run of the last day paid all of this file, or only rows that it holds.
+
+    The second is how a run that stopped halfway looks.
+    """
+    if not plan.due or any(effect.state == "paid" for effect in plan.taken.values()):
+        return
+    since_ms = (await chain.patience(timeout).retry(chain.api.status)).time_ms - WINDOW_MS
+    runs = await chain.patience(timeout).retry(partial(_runs_since, chain, sender, since_ms))
+    others = [run for run in runs if run != file.run]
+    ours = Counter(
+        (format_address(row.to), str(row.amount), row.memo) for row in plan.rows if others
+    )
+    for run in others:
+        theirs, last_ms = Counter[object](), 0
+        async for page in effects_of_run(chain, sender, run, timeout):
+            paid = [each for each in page if each.state == "paid" and each.time_ms >= since_ms]
+            theirs.update((each.to, each.amount, each.memo) for each in paid)
+            last_ms = max([last_ms, *(each.time_ms for each in paid)])
+        if theirs and (theirs <= ours or ours <= theirs):
+            rows = counted(min(theirs.total(), ours.total()), "row")
+            raise BadInput(
+                f"Run {run} paid {rows} of {file.path} at {format_time(last_ms)}: the same "
+                f"recipients, amounts and memos. Run {file.run} would pay them again, so nothing "
+                f"was paid. To go on with {run}, use that name.",
+                code="paid_by_another_run",
+            )
+
+
+async def _runs_since(chain: BoundChain, sender: str, since_ms: int) -> list[str]:
+    """A run's lease ends no sooner than its last payment."""
+    prefix = lease_resource("")
+    leases = chain.api.leases(sender, prefix=prefix)
+    return [
+        each.resource.removeprefix(prefix) async for each in leases if each.expires_ms >= since_ms
+    ]

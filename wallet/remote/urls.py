@@ -1,0 +1,42 @@
+"""A node's address."""
+
+import os
+from contextlib import suppress
+from typing import NamedTuple
+from urllib.parse import quote, urlsplit
+
+from chain import wire
+from wallet.errors import BadInput
+
+DEFAULT_URL = f"http://{wire.DEFAULT_ADDRESS}"
+
+
+class NodeAddress(NamedTuple):
+    url: str  # Pins are filed under this, so its form is a stored format.
+    is_tls: bool
+    authority: str
+    host: str
+    port: int
+    path: str
+
+
+def default_url() -> str:
+    return os.environ.get("LULL_NODE") or DEFAULT_URL
+
+
+def split_url(url: str) -> NodeAddress:
+    if "@" in url:  # Never repeated in the message, since it holds a secret.
+        raise BadInput("A node's address must not hold a token.", code="token_in_address")
+    with suppress(ValueError):
+        parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
+        is_plain = parts.scheme in ("http", "https") and not (parts.query or parts.fragment)
+        if is_plain and parts.hostname and " " not in parts.netloc:
+            host, is_tls = parts.hostname.encode("idna").decode(), parts.scheme == "https"
+            authority = f"[{host}]" if ":" in host else host
+            authority += "" if parts.port is None else f":{parts.port}"
+            path = quote(parts.path.rstrip("/"), safe="/%!$&'()*+,;=:")
+            port = parts.port or (443 if is_tls else 80)
+            return NodeAddress(
+                f"{parts.scheme}://{authority}{path}", is_tls, authority, host, port, path
+            )
+    raise BadInput(f"That is not a node's address, which looks like {DEFAULT_URL}.")

@@ -1,0 +1,57 @@
+"""Waits that outlast one request: for an attempt to end, and for each next block."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+
+from chain import wire
+from wallet.errors import LullError, NotKnownYet, is_passing
+from wallet.remote.api import AsyncApi
+from wallet.remote.patience import Patience
+
+
+async def settled_receipt(api: AsyncApi, transaction_hash: str, patience: Patience) -> wire.Receipt:
+    """One attempt's receipt, once it is final or dropped. Raises `NotKnownYet` otherwise."""
+    while True:
+        receipt = await patience.retry(
+            lambda: api.transaction(transaction_hash, patience.long_poll)
+        )
+        if receipt is None:
+            raise NotKnownYet(
+                f"The node has no record of {transaction_hash}. It never arrived, or a restart "
+                "forgot it. Until it expires it could still arrive.",
+                code="unknown",
+                transaction=transaction_hash,
+            )
+        if receipt.is_settled:
+            return receipt
+        if patience.is_over:
+            raise NotKnownYet(f"{transaction_hash} is still {receipt.state}.", receipt=receipt)
+
+
+async def event_id(api: AsyncApi, after: int | str | None) -> str:
+    """A height, or by default the final one, as an id that only this chain has."""
+    if isinstance(after, str):
+        return after
+    if after is None:
+        after = (await api.status()).final_height
+    return f"{after}:{(await api.block(after)).hash}"
+
+
+async def follow_blocks(
+    api: AsyncApi, after: int | str | None, closings: int
+) -> AsyncGenerator[wire.Block, None]:
+    """Reconnects until the transport is closed. `closings` is how often that had been, so far."""
+    transport, after = api.transport, await event_id(api, after)
+    patience = Patience(transport.runtime, float("inf"))
+    while transport.closings == closings:
+        try:
+            async with aclosing(api.events(after)) as blocks:
+                async for block in blocks:
+                    after = f"{block.height}:{block.hash}"
+                    patience.renew()
+                    yield block
+        except LullError as error:
+            if not is_passing(error):
+                raise
+        if transport.closings == closings:
+            await transport.runtime.sleep(patience.backoff())

@@ -1,0 +1,75 @@
+"""One chain, as one home reaches it at one address."""
+
+from collections.abc import Iterable
+from decimal import Decimal
+from pathlib import Path
+
+from chain import wire
+from chain.checkpoint import Checkpoint
+from chain.genesis import Genesis
+from wallet.coins import Coins, to_coins, to_units
+from wallet.errors import NodeChanged
+from wallet.keys.keystore import Keystore
+from wallet.keys.names import Names
+from wallet.remote.api import AsyncApi
+from wallet.remote.patience import Patience
+from wallet.trust.pins import Pins
+
+
+class ChainReplaced(NodeChanged):
+    """The node answers for another chain than the one on which this work began."""
+
+    code = "other_chain"
+
+
+class BoundChain:
+    """Work that begins on one of these ends on it, whatever takes the node's address meanwhile."""
+
+    def __init__(self, api: AsyncApi, home: Path, genesis: Genesis) -> None:
+        self.api = api
+        self.url = api.transport.url
+        self.runtime = api.transport.runtime
+        self.home = home
+        self.genesis = genesis
+        self.id = genesis.chain_id
+        self.pins = Pins(home, api, genesis)
+        self.names = Names(Keystore(home / "keys"), lambda: bool(genesis.dev))
+
+    def coins(self, units: int | str) -> Decimal:
+        return to_coins(units, self.genesis.decimals)
+
+    def units(self, amount: Coins) -> int:
+        return to_units(amount, self.genesis.decimals)
+
+    def patience(self, seconds: float) -> Patience:
+        return Patience(self.runtime, seconds)
+
+    def check_id(self, chain_id: str) -> None:
+        if chain_id != self.id.hex():
+            raise ChainReplaced(f"The node at {self.url} has become another chain.")
+
+    async def audit(self) -> Checkpoint | None:
+        """Checks the node against the pins, and moves them forward. None on a dev chain."""
+        pinned = await self.pins.read()
+        evidence = await self.api.evidence([], pinned.sizes)
+        self.check_id(evidence.chain_id)
+        return None if self.genesis.dev else await self.pins.advance(pinned, evidence.head)
+
+    async def briefing(
+        self,
+        address: str,
+        *,
+        keys: Iterable[str] = (),
+        hashes: Iterable[str] = (),
+        resources: Iterable[str] = (),
+        wait: float = 0,
+    ) -> wire.Briefing:
+        """From a node that has passed an audit in the same answer."""
+        pinned = await self.pins.read()
+        briefing = await self.api.briefing(
+            address, keys=keys, hashes=hashes, resources=resources, pinned=pinned.sizes, wait=wait
+        )
+        self.check_id(briefing.chain_id)
+        if not self.genesis.dev:
+            await self.pins.advance(pinned, briefing.head)
+        return briefing

@@ -1,0 +1,115 @@
+"""The one way in which the wallet comes to believe that something is final."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from chain import wire
+from chain.address import format_address
+from chain.block import Header, entry_leaf
+from chain.checkpoint import Checkpoint
+from chain.merkle import are_included, is_included, leaf_hash
+from chain.outcome import Outcome
+from chain.proofs import BadProof, check_final, check_transaction, permanent
+from chain.transaction import Cancel, Transfer
+from wallet.errors import CheckFailed
+from wallet.trust.bound_chain import BoundChain
+from wallet.trust.pins import Pinned, unhex
+
+HASHES_PER_REQUEST = 80  # What fits in a request line.
+
+
+class Claim(Struct, frozen=True, gc=False):
+    """What a node has said of one transaction."""
+
+    receipt: wire.Receipt
+    own_bytes: bytes | None = None  # If this wallet signed them itself.
+    effect: tuple[str, wire.Effect] | None = None  # A sender, and what its key is said to hold.
+
+
+async def prove(
+    chain: BoundChain, claims: Sequence[Claim], offered: tuple[Pinned, wire.Evidence] | None = None
+) -> None:
+    """Raises `CheckFailed` unless each claim is true of a final block that is now pinned.
+
+    `offered` is evidence that came with an answer. A dev chain is taken at its word.
+    """
+    if chain.genesis.dev or not claims:
+        return
+    if offered:
+        await _check(chain, claims, *offered)
+        return
+    for at in range(0, len(claims), HASHES_PER_REQUEST):
+        some, pinned = claims[at : at + HASHES_PER_REQUEST], await chain.pins.read()
+        evidence = await chain.api.evidence([each.receipt.hash for each in some], pinned.sizes)
+        await _check(chain, some, pinned, evidence)
+
+
+def claim_of(chain: BoundChain, sender: str, effect: wire.Effect) -> Claim:
+    """That a key holds this effect, with the receipt of the transaction that took it."""
+    kind = Cancel.kind if effect.state == "cancelled" else Transfer.kind
+    receipt = wire.Receipt(
+        hash=effect.hash,
+        state="final",
+        height=effect.height,
+        time_ms=effect.time_ms,
+        outcome=Outcome.OK.value,
+        permanent=True,
+        fee=str(chain.genesis.fees[kind]),
+    )
+    return Claim(receipt, effect=(sender, effect))
+
+
+def check_pinned(pin: Checkpoint, height: int, block_hash: bytes, path: Sequence[bytes]) -> None:
+    if not is_included(leaf_hash(block_hash), height, pin.size, path, pin.root):
+        raise CheckFailed(f"The node's checkpoint does not hold its own block {height}.")
+
+
+async def _check(
+    chain: BoundChain, claims: Sequence[Claim], pinned: Pinned, evidence: wire.Evidence
+) -> None:
+    chain.check_id(evidence.chain_id)
+    by_hash, blocks, shown = {each.receipt.hash: each for each in claims}, [], set[str]()
+    try:
+        for block in evidence.blocks:
+            headers = [(raw, signature) for raw, signature in map(unhex, block.headers)]
+            final = check_final(headers, chain.genesis)
+            header = final.header
+            if not all(entry.hash in by_hash for entry in block.entries):
+                raise BadProof("it is that of another transaction")
+            leaves = {
+                entry.index: _leaf(chain, by_hash[entry.hash], entry, header)
+                for entry in block.entries
+            }
+            shown.update(entry.hash for entry in block.entries)
+            count, root = header.transaction_count, header.transactions_root
+            is_one_each = len(leaves) == len(block.entries)
+            if not is_one_each or not are_included(leaves, count, unhex(block.others), root):
+                raise BadProof("the transactions and outcomes do not lead to their block's root")
+            blocks.append((header.height, final.hash, unhex(block.log_path)))
+    except BadProof as error:
+        raise CheckFailed(f"The node's receipt is false: {error}.") from None
+    if shown != by_hash.keys():
+        raise CheckFailed("The node gave no receipt for a transaction that it called final.")
+    pin = await chain.pins.advance(pinned, evidence.head)
+    for held in blocks:
+        check_pinned(pin, *held)
+
+
+def _leaf(chain: BoundChain, claim: Claim, entry: wire.Inclusion, header: Header) -> bytes:
+    """The leaf that the block must hold, if the claim is true."""
+    told = claim.receipt
+    if (told.outcome, told.height, told.time_ms) != (entry.outcome, header.height, header.time_ms):
+        raise BadProof("it shows another outcome or block than the node reported")
+    if not (raw := claim.own_bytes):
+        (raw,) = unhex([entry.transaction or ""])
+        transaction = check_transaction(raw, chain.id)
+        if transaction.hash.hex() != told.hash:
+            raise BadProof("it is that of another transaction")
+        sender = format_address(transaction.sender)
+        if claim.effect not in (
+            None,
+            (sender, wire.effect_of(transaction, header.height, header.time_ms)),
+        ):
+            raise BadProof("it does not show the payment that the node reported")
+    return leaf_hash(entry_leaf(raw, permanent(entry.outcome)))
