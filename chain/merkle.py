@@ -126,6 +126,8 @@ def are_included(
     if len(proof) != len(gaps) or any(len(node) != 32 for node in (*leaves.values(), *proof)):
         return False
     given = dict(zip(gaps, proof, strict=True))
+    if not given:
+        return Tree(b"".join(leaves[index] for index in indexes)).root == root
 
     def root_of(start: int, end: int) -> bytes:
         if node := given.get((start, end)):

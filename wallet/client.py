@@ -31,6 +31,8 @@ from wallet.remote.waiting import event_id, follow_blocks, settled_receipt
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import check_pinned
 
+_FIRST_ASKER_SECONDS = 0.2
+
 
 class NewKey(Struct, frozen=True):
     """The phrase is not stored, and is the only way back to a key whose password is lost."""
@@ -63,7 +65,7 @@ class AsyncClient:
             from wallet.remote.evented import EventedRuntime  # A blocking program needs none of it.
 
             transport = Transport(EventedRuntime(), url or default_url(), token, ca_file)
-        self._chain: BoundChain | None = None
+        self.known_chain: BoundChain | None = None
         self.transport, self.runtime, self.url = transport, transport.runtime, transport.url
         self.home = Path(os.path.expanduser(home or default_home())).absolute()
         self.api = AsyncApi(transport)
@@ -86,10 +88,20 @@ class AsyncClient:
 
     async def chain(self) -> BoundChain:
         """The chain that the node had when it was first asked, or last passed an audit."""
-        if not self._chain:
-            found = await self._ask_chain()
-            self._chain = self._chain or found
-        return self._chain
+        if self.known_chain:
+            return self.known_chain
+        # A crowd that starts together waits a moment for the first of it, and asks only once.
+        shared, signal = self.runtime.shared(), self.runtime.signal()
+        if (crowd := shared.setdefault(self, mine := [signal])) is not mine:
+            crowd.append(signal)
+            await signal.wait(_FIRST_ASKER_SECONDS)
+        try:
+            found = self.known_chain or await self._ask_chain()
+            self.known_chain = self.known_chain or found
+        finally:
+            for each in shared.pop(self) if crowd is mine else ():
+                each.set()
+        return self.known_chain
 
     async def coins(self, units: int | str) -> Decimal:
         return (await self.chain()).coins(units)
@@ -160,7 +172,7 @@ class AsyncClient:
 
         With `accept`, the node is trusted as it is now, whatever it showed before.
         """
-        known, chain = self._chain, await self._ask_chain()
+        known, chain = self.known_chain, await self._ask_chain()
         if accept:
             pin = await chain.pins.accept()
         else:
@@ -170,7 +182,7 @@ class AsyncClient:
                     f"The node at {self.url} has become another chain.", code="other_chain"
                 )
             pin = await chain.audit()
-        self._chain = chain
+        self.known_chain = chain
         return pin
 
     async def create_key(self, name: str, password: str, phrase: str | None = None) -> NewKey:
@@ -190,14 +202,14 @@ class AsyncClient:
         self, who: str, after: str, closings: int
     ) -> AsyncGenerator[Deposit, None]:
         patience = Patience(self.runtime, float("inf"))
-        while not self._chain and self.transport.closings == closings:
+        while not self.known_chain and self.transport.closings == closings:
             try:
                 await self.chain()
             except LullError as error:
                 if not is_passing(error):
                     raise
                 await self.runtime.sleep(patience.backoff())
-        if chain := self._chain:
+        if chain := self.known_chain:
             address = chain.names.address(who)
             async with aclosing(deposits.follow_deposits(chain, address, after, closings)) as each:
                 async for deposit in each:

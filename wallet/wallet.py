@@ -81,7 +81,7 @@ class AsyncWallet:
 
         async def pay(chain: BoundChain, patience: Patience) -> list[Receipt | LullError]:
             payments = [paying.prepare(chain, self.key.public, order) for order in orders]
-            await patience.retry(lambda: paying.check_keys(chain, payments))
+            await paying.check_keys(chain, payments, patience)
             results = await paying.pay(chain, self.key, payments, patience, wait)
             for first in results[:1]:  # What stopped them all is not about any one of them.
                 if (
@@ -161,7 +161,9 @@ class AsyncWallet:
         patience = Patience(client.runtime, timeout)
         with doubting(client.home, client.runtime, self.address, keys):
             try:
-                return await work(await patience.retry(client.chain), patience)
+                return await work(
+                    client.known_chain or await patience.retry(client.chain), patience
+                )
             except ChainReplaced:
                 await patience.retry(client.audit)
             return await work(await client.chain(), patience)

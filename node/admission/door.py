@@ -11,7 +11,7 @@ from chain.wire import MAX_BATCH_TRANSACTIONS
 from node.admission.mempool import CAPACITY, Mempool
 from node.admission.signatures import INLINE_LIMIT, Check, SignatureChecker, checks_of, verdicts_of
 from node.errors import Refusal
-from node.store.damage import STORE_FAILED, STORE_FAILURES, store_failed
+from node.store.damage import STORE_FAILURES, store_failed
 from node.tracking.submission import Submission
 from node.tracking.tracker import Tracker
 
@@ -25,7 +25,7 @@ class _Arrival:
         self.transactions = transactions
         self.offer = offer
         self.checks = checks_of([sender_claim(each) for each in transactions])
-        self.answers: Sequence[Submission | Refusal] | None = None  # If the store fails, none.
+        self.answers: Sequence[Submission | Refusal] | Refusal = ()
         self.answered = trio.Event()
 
 
@@ -83,8 +83,8 @@ class Door:
             self._line.pop(arrival, None)
             self._keeper.unpark()
             raise
-        if arrival.answers is None:
-            raise Refusal("storage_failed", STORE_FAILED)
+        if isinstance(arrival.answers, Refusal):
+            raise arrival.answers
         answers = iter(arrival.answers)
         return [item if isinstance(item, Refusal) else next(answers) for item in items]
 
@@ -112,49 +112,34 @@ class Door:
         self._signatures.start(checks)
 
     def _admit_checked(self) -> None:
-        group = []
-        for arrival in self._line:
+        while arrival := next(iter(self._line), None):
             if (verdicts := verdicts_of(arrival.checks)) is None:
-                break
-            group.append((arrival, verdicts))
-        hashes = [each.hash for arrival, _ in group for each in arrival.transactions]
-        try:
-            maybe_known = self._tracker.maybe_known(hashes) if hashes else set()
-            for arrival, verdicts in group:
-                arrival.answers = self._admit(arrival, verdicts, maybe_known)
-        except STORE_FAILURES as error:
-            store_failed(error)
-        for arrival, _ in group:
+                return
             del self._line[arrival]
+            try:
+                arrival.answers = self._admit(arrival, verdicts)
+            except STORE_FAILURES as error:
+                arrival.answers = store_failed(error)
             arrival.answered.set()
 
-    def _admit(
-        self, arrival: _Arrival, verdicts: bytes, maybe_known: set[bytes]
-    ) -> list[Submission | Refusal]:
+    def _admit(self, arrival: _Arrival, verdicts: bytes) -> list[Submission | Refusal]:
         """Not async, so nothing enters inside a batch and a full pool stays full to its end."""
         now, size_before = trio.current_time(), len(self._pool)
         answers: list[Submission | Refusal] = []
         for transaction, is_signed in zip(arrival.transactions, verdicts, strict=True):
             if not is_signed:
                 answers.append(Refusal("bad_signature", "The sender's key did not sign this."))
-            elif transaction.hash in maybe_known and (refusal := self._duplicate(transaction)):
-                answers.append(refusal)
+            elif first := self._tracker.barring(transaction):
+                detail = f"This transaction is already {first.state}, and its first receipt stands."
+                answers.append(Refusal("duplicate", detail, first.receipt()))
             elif arrival.offer(submission := Submission(transaction, admitted_at=now)):
                 if len(self._pool) == size_before + 1:  # Once, at the first to enter.
                     self._wake_loop()
-                maybe_known.add(transaction.hash)
                 answers.append(submission)
             else:
                 detail = f"The pool holds its limit of {CAPACITY:,}. Send this again shortly."
                 answers.append(Refusal("pool_full", detail))
         return answers
-
-    def _duplicate(self, transaction: Transaction) -> Refusal | None:
-        first = self._tracker.find(transaction.hash)
-        if first and first.bars_another:
-            detail = f"This transaction is already {first.state}, and its first receipt stands."
-            return Refusal("duplicate", detail, first.receipt())
-        return None
 
 
 def parse_batch(body: bytes) -> list[bytes]:

@@ -20,7 +20,9 @@ from chain.keys import Claim, is_signed_by
 from node.admission import signature_worker
 
 INLINE_LIMIT = 16
-CHUNK_LIMIT = 128  # About 10 ms of work, which is also less than a worker takes to start.
+CHECK_LIMIT = 25
+CHUNK_LIMIT = 128  # For a worker at a time.
+START_UP_CLAIMS = 256  # These are checked inline sooner than a worker starts.
 IDLE_SECONDS = 5
 STALL_SECONDS = 0.4
 WRITE_AHEAD_BYTES = 2**20
@@ -29,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class Check:
-    """At most `CHUNK_LIMIT` claims. `verdicts` gets a byte for each, which is 1 if it holds."""
+    """At most `CHECK_LIMIT` claims. `verdicts` gets a byte for each, which is 1 if it holds."""
 
     def __init__(self, claims: Sequence[Claim]) -> None:
         self.claims = claims
@@ -41,7 +43,7 @@ class Check:
 
 
 def checks_of(claims: Sequence[Claim]) -> list[Check]:
-    return [Check(claims[at : at + CHUNK_LIMIT]) for at in range(0, len(claims), CHUNK_LIMIT)]
+    return [Check(claims[at : at + CHECK_LIMIT]) for at in range(0, len(claims), CHECK_LIMIT)]
 
 
 def verdicts_of(checks: Sequence[Check]) -> bytes | None:
@@ -62,23 +64,28 @@ class SignatureChecker:
     def start(self, checks: Sequence[Check]) -> None:
         """Never waits. What is not worth a worker has finished by the time that this returns."""
         count = sum(len(check.claims) for check in checks)
-        for share in _shares(checks):
-            worker = self._least_busy() if count > INLINE_LIMIT else None
-            if worker and (worker.is_ready or count > CHUNK_LIMIT):
-                worker.give(share)
+        shares = list(_shares(checks, min(CHUNK_LIMIT, max(CHECK_LIMIT, count // self._cores))))
+        workers = self._hire(len(shares)) if count > INLINE_LIMIT else []
+        if count <= START_UP_CLAIMS:
+            workers = [worker for worker in workers if worker.is_ready]
+        for share in shares:
+            if workers:
+                min(workers, key=lambda worker: worker.load).give(share)
             else:
                 for check in share:
                     check.finish_inline()
 
-    def _least_busy(self) -> "_Worker | None":
+    def _hire(self, shares: int) -> list["_Worker"]:
+        """Until one is free for each share, or there is one for each core."""
         self._workers = [worker for worker in self._workers if not worker.has_stopped]
-        if len(self._workers) < self._cores and all(worker.load for worker in self._workers):
-            try:
+        busy = sum(bool(worker.load) for worker in self._workers)
+        try:
+            while len(self._workers) < min(self._cores, busy + shares):
                 self._workers.append(_Worker(self._on_progress))
                 self._nursery.start_soon(self._workers[-1].run)
-            except OSError as error:
-                log.warning("Cannot start a signature worker: %s.", error.strerror)
-        return min(self._workers, key=lambda worker: worker.load, default=None)
+        except OSError as error:
+            log.warning("Cannot start a signature worker: %s.", error.strerror)
+        return self._workers
 
 
 class _Worker:
@@ -173,12 +180,12 @@ class _Worker:
         return None
 
 
-def _shares(checks: Sequence[Check]) -> Iterator[list[Check]]:
-    """Small checks go to a worker together."""
+def _shares(checks: Sequence[Check], size: int) -> Iterator[list[Check]]:
+    """Groups of about `size` claims."""
     share: list[Check] = []
     count = 0
     for check in checks:
-        if share and count + len(check.claims) > CHUNK_LIMIT:
+        if share and count + len(check.claims) // 2 > size:
             yield share
             share, count = [], 0
         share.append(check)

@@ -13,7 +13,6 @@ from chain.merkle import (
     Tree,
     consistency_proof,
     inclusion_proof,
-    leaf_hash,
     range_root,
     subset_proof,
     tree_of,
@@ -36,7 +35,7 @@ class Prover:
         self._ledger = ledger
         self._store = ledger.store
         self._key = key
-        self._trees: dict[bytes, tuple[Tree, dict[bytes, int]]] = {}  # By their roots.
+        self._trees: dict[bytes, tuple[Tree, dict[tuple[bytes, str], int]]] = {}  # By their roots.
         self._checkpoint = b"", ""  # The newest, after the hash of its last block.
 
     @property
@@ -61,7 +60,7 @@ class Prover:
             raise Refusal("not_permanent", detail)
         height, transaction = submission.header.height, submission.transaction
         tree, indexes = self._transactions_tree(submission.header)
-        index = indexes[leaf_hash(entry_leaf(transaction.raw, submission.result.outcome))]
+        index = indexes[transaction.raw, submission.result.outcome]
         proof = ReceiptProof(
             label=RECEIPT_LABEL,
             version=FORMAT_VERSION,
@@ -104,7 +103,7 @@ class Prover:
             entries.append(
                 wire.Inclusion(
                     hash=each.transaction.hash.hex(),
-                    index=indexes[leaf_hash(entry_leaf(raw, outcome))],
+                    index=indexes[raw, outcome],
                     outcome=outcome,
                     transaction=raw.hex() if whole else None,
                 )
@@ -149,15 +148,16 @@ class Prover:
         self._check_sizes(height + 1, size)
         return inclusion_proof(self._store.log_subtree, height, size)
 
-    def _transactions_tree(self, header: Header) -> tuple[Tree, dict[bytes, int]]:
-        """With each leaf's index. The newest are kept, since a crowd that shared a block asks."""
+    def _transactions_tree(self, header: Header) -> tuple[Tree, dict[tuple[bytes, str], int]]:
+        """With each entry's index. The newest are kept, since a crowd that shared a block asks."""
         if (root := header.transactions_root) not in self._trees:
-            tree = tree_of(starmap(entry_leaf, self._store.raw_entries(header.height)))
+            entries = self._store.raw_entries(header.height)
+            tree = tree_of(starmap(entry_leaf, entries))
             if tree.root != root:
                 raise Damaged(f"at height {header.height}: the block differs from its header")
             if len(self._trees) >= TREES_KEPT:
                 del self._trees[next(iter(self._trees))]
-            self._trees[root] = tree, {tree.subtree(0, at): at for at in range(tree.size)}
+            self._trees[root] = tree, {entry: index for index, entry in enumerate(entries)}
         return self._trees[root]
 
     def _check_sizes(self, smaller: int, larger: int) -> None:

@@ -40,7 +40,7 @@ class Store:
         self.on_synced: Callable[[SignedHeader], None] = lambda newest: None
         self._commits = 0
         self._peaks: dict[tuple[int, int], bytes] = {}  # Of the log, by level and index.
-        self._accounts: dict[bytes, Account] = {}  # As they were last written.
+        self._accounts: dict[bytes, Account] = {}  # Some, as they stand in the table.
         with _decoding(0):
             header = db.execute("SELECT header FROM blocks WHERE height = 0").get
             self.genesis = decode(header, Genesis)
@@ -103,11 +103,13 @@ class Store:
             return Entry(parse_transaction(row[0]), Outcome(row[1]))
 
     def account(self, public: bytes) -> Account | None:
-        if written := self._accounts.get(public):
-            return written
+        if known := self._accounts.get(public):
+            return known
         query = "SELECT slot, balance, nonce FROM accounts WHERE public = ?"
         row = self.db.execute(query, (public,)).fetchone()
-        return Account(row[0], public, row[1], row[2]) if row else None
+        if account := Account(row[0], public, row[1], row[2]) if row else None:
+            self._remember([account])
+        return account
 
     def lease(self, sender: bytes, resource: str) -> LeaseRecord | None:
         query = f"SELECT {LEASE_COLUMNS} FROM leases WHERE sender = ? AND resource = ?"
@@ -229,10 +231,13 @@ class Store:
         self._peaks.clear()
         self._accounts.clear()
 
-    def _put_accounts(self, accounts: Sequence[Account], height: int) -> None:
+    def _remember(self, accounts: Sequence[Account]) -> None:
         if len(self._accounts) + len(accounts) > ACCOUNTS_REMEMBERED:
             self._accounts.clear()
         self._accounts.update({each.public: each for each in accounts[:ACCOUNTS_REMEMBERED]})
+
+    def _put_accounts(self, accounts: Sequence[Account], height: int) -> None:
+        self._remember(accounts)
         self.db.executemany(
             "INSERT INTO accounts VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
             "SET balance = excluded.balance, nonce = excluded.nonce, height = excluded.height",

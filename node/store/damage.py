@@ -14,7 +14,6 @@ REBUILD = "The blocks are sound, so stop the node and run `lull-node rebuild`."
 RESTORE = "A block cannot be made again, so restore a backup."
 
 STORE_FAILURES = (apsw.Error, OSError, NodeError)
-STORE_FAILED = "The node's store failed. Its log says why, and what will mend it."
 
 # SQLite tells which page failed its checksum only to its log, just before the error.
 _last_bad_page: deque[str] = deque(maxlen=1)
@@ -46,4 +45,5 @@ def explained(error: Exception) -> Exception:
 def store_failed(error: Exception) -> Refusal:
     """The cause goes to the operator's log, and not to the client."""
     logging.getLogger(__name__).error("A request failed. %s", printable(str(explained(error))))
-    return Refusal("storage_failed", STORE_FAILED)
+    detail = "The node's store failed. Its log says why, and what will mend it."
+    return Refusal("storage_failed", detail)

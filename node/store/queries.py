@@ -67,13 +67,6 @@ def find_block(store: Store, block_hash: bytes) -> int | None:
     return next((height for height in heights if store.header(height).hash == block_hash), None)
 
 
-def maybe_stored(store: Store, hashes: Sequence[bytes]) -> set[bytes]:
-    prefixes = [hash_prefix(each) for each in hashes]
-    query = f"SELECT DISTINCT prefix FROM hashes WHERE prefix IN ({_marks(prefixes)})"
-    found = {prefix for (prefix,) in store.db.execute(query, prefixes)}
-    return {each for each, prefix in zip(hashes, prefixes, strict=True) if prefix in found}
-
-
 def opening_balance(store: Store, public: bytes) -> int:
     row = store.db.execute("SELECT balance FROM openings WHERE public = ?", (public,)).fetchone()
     return int(row[0]) if row else 0

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from chain.outcome import FREE_FAILURES
 from chain.tip import Round
-from chain.transaction import Transfer
+from chain.transaction import Transaction, Transfer
 from node.store import queries
 from node.store.ledger import Ledger
 from node.tracking.proposal import Proposal
@@ -35,9 +35,14 @@ class Tracker:
     def unsettled(self, hashes: Sequence[bytes]) -> list[Submission]:
         return [self._open[each] for each in hashes if each in self._open]
 
-    def maybe_known(self, hashes: Sequence[bytes]) -> set[bytes]:
-        """Rules out most hashes at once, far faster than `find` would."""
-        return queries.maybe_stored(self._ledger.store, hashes) | (self._open.keys() & hashes)
+    def barring(self, transaction: Transaction) -> Submission | None:
+        """An earlier submission of the same bytes that is on its way, or has used their nonce."""
+        if not (first := self._open.get(transaction.hash)):
+            # Bytes whose nonce is still unused have no permanent outcome, so most need no search.
+            account = self._ledger.store.account(transaction.sender)
+            if account and transaction.nonce < account.nonce:
+                first = self._find_stored(transaction.hash)
+        return first if first and first.bars_another else None
 
     def next_nonce(self, sender: bytes) -> int:
         """A hint, worked out beside the pool and never used by it."""

@@ -89,7 +89,7 @@ async def test_the_heartbeat_counts_from_the_last_block(node, mock_clock):
 
 def admit_at_once(door, transaction):
     """Through the door with no checkpoint, as no client could."""
-    return door._admit(_Arrival([transaction], door.enter), b"\x01", {transaction.hash})
+    return door._admit(_Arrival([transaction], door.enter), b"\x01")
 
 
 class Interrupter(trio.abc.Instrument):

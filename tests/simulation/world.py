@@ -216,6 +216,9 @@ class Process(EventedRuntime):
         await trio.lowlevel.checkpoint()
         return result
 
+    def now(self):
+        return trio.current_time()
+
     def wall_ms(self):
         return round(1000 * (START_SECONDS + trio.current_time()))
 

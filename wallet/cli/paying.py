@@ -56,7 +56,7 @@ def send(
             most = partial(paying.all_there_is, chain, format_address(public), order.to, order.key)
             order = replace(order, amount=drive(patience.retry(most)))
         payment = paying.prepare(chain, public, order)
-        drive(patience.retry(lambda: paying.check_keys(chain, [payment])))
+        drive(paying.check_keys(chain, [payment], patience))
     habit = doubts.Habit(chain, payment, has_key=order.key is not None, is_all=send_all)
     drive(patience.retry(lambda: habit.check_is_no_repeat(is_meant=again)))
     left, to = patience.left, session.name(chain.names.address(order.to))

@@ -42,6 +42,8 @@ class Call:
         self.has_ended |= (
             not self.open or self.is_closing or bool(self.trouble and self.patience.is_over)
         )
+        if self.has_ended:
+            return
         self.is_closing = self.patience.is_over
         self.not_before = now + self._pause(
             [each for each in in_round if not self._is_through(each)]

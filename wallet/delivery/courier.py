@@ -83,7 +83,7 @@ class Courier:
         self, chain: BoundChain, ready: Sequence[tuple[Call, Errand]], briefing: wire.Briefing
     ) -> dict[Errand, Transaction]:
         signed: dict[Errand, Transaction] = {}
-        size, now_ms = 0, chain.runtime.wall_ms()
+        size, now, now_ms = 0, chain.runtime.now(), chain.runtime.wall_ms()
         # At random, so that no two senders sign the same bytes and each take them for its own.
         usual_ms = (
             briefing.time_ms
@@ -102,7 +102,7 @@ class Courier:
             if (size := size + len(transaction.raw) + 3) > self._batch_bytes and signed:
                 break
             errand.add_attempt(transaction)
-            tending = min(call.patience.cutoff - chain.runtime.now(), _LONGEST_TENDING_SECONDS)
+            tending = min(call.patience.cutoff - now, _LONGEST_TENDING_SECONDS)
             errand.tended_until_ms = now_ms + math.ceil(1000 * tending)
             signed[errand] = transaction
         return signed

@@ -118,7 +118,9 @@ class Errand(Struct, eq=False):
 
     def add_attempt(self, signed: Transaction, fate: Fate = "sent") -> None:
         attempt = Attempt(signed.raw, signed.hash.hex(), signed.nonce, signed.expires_ms, fate)
-        if same := next((each for each in self.attempts if each.hash == attempt.hash), None):
+        if self.attempts and (
+            same := next((each for each in self.attempts if each.hash == attempt.hash), None)
+        ):
             self.attempts.remove(same)
             attempt = replace(attempt, times=1 + same.times * same.may_arrive)
         self.attempts.append(attempt)

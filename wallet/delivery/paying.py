@@ -50,7 +50,7 @@ def prepare(chain: BoundChain, sender: bytes, order: Order) -> Errand:
     return payment
 
 
-async def check_keys(chain: BoundChain, payments: Sequence[Errand]) -> None:
+async def check_keys(chain: BoundChain, payments: Sequence[Errand], patience: Patience) -> None:
     """Refuses a key that is in two orders, or that only looks like another and so would pay again.
 
     An untidy key that has been used already must go on working.
@@ -58,7 +58,8 @@ async def check_keys(chain: BoundChain, payments: Sequence[Errand]) -> None:
     if len({payment.id for payment in payments}) < len(payments):
         raise BadInput("Two orders have the same key, so only one of them could pay.")
     if untidy := [payment for payment in payments if is_untidy(payment.key)]:
-        taken = await chain.api.effects(untidy[0].sender, [payment.key for payment in untidy])
+        keys = [payment.key for payment in untidy]
+        taken = await patience.retry(lambda: chain.api.effects(untidy[0].sender, keys))
         for payment in untidy:
             if payment.key not in taken and not outbox_of(chain).find(payment):
                 raise untidy_key(payment.key)

@@ -19,6 +19,13 @@ Answer = wire.Receipt | wire.Problem
 T = TypeVar("T")
 
 
+class _Batch(msgspec.Struct):
+    """`wire.BatchResults`, with each result still to be read."""
+
+    results: list[msgspec.Raw]
+    evidence: wire.Evidence | None = None
+
+
 class AsyncApi:
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
@@ -134,12 +141,10 @@ class AsyncApi:
                 evidence, receipt.evidence = receipt.evidence, None
                 return [receipt], evidence
             data = await self._post(f"/v1/batches?{query}", encode(raws), wait)
-            batch = msgspec.json.decode(data, type=wire.BatchResults)
+            batch = msgspec.json.decode(data, type=_Batch)
             if len(batch.results) != len(raws):
                 raise msgspec.DecodeError
-            return [
-                *map(_answer, msgspec.convert(batch.results, list[dict[str, Any]]))
-            ], batch.evidence
+            return [*map(_answer, batch.results)], batch.evidence
         except Refused as refusal:
             return [refusal.problem] * len(raws), None
         except msgspec.DecodeError:
@@ -253,10 +258,11 @@ class Api(Blocking[AsyncApi]):
     events = blocking_each(AsyncApi.events)
 
 
-def _answer(fields: dict[str, Any]) -> Answer:
-    if "code" in fields:
-        return msgspec.convert(fields, wire.Problem)
-    return msgspec.convert(fields, wire.Receipt)
+def _answer(data: msgspec.Raw) -> Answer:
+    try:
+        return msgspec.json.decode(data, type=wire.Receipt)
+    except msgspec.ValidationError:
+        return msgspec.json.decode(data, type=wire.Problem)
 
 
 def _query(**values: object) -> str:

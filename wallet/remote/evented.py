@@ -1,5 +1,6 @@
 """Runs the wallet's logic on Trio or on asyncio, through AnyIO."""
 
+import asyncio
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -7,6 +8,7 @@ from ssl import SSLContext
 from typing import Any, TypeVar
 
 import anyio
+import sniffio
 from anyio.abc import ByteStream, SocketAttribute
 from anyio.lowlevel import RunVar
 
@@ -32,6 +34,8 @@ class EventedRuntime(Runtime):
             )
 
     def signal(self) -> Signal:
+        if sniffio.current_async_library() == "asyncio":
+            return _AsyncioSignal(asyncio.get_running_loop())
         return _Signal()
 
     async def sleep(self, seconds: float) -> None:
@@ -39,9 +43,6 @@ class EventedRuntime(Runtime):
 
     async def offload(self, work: Callable[[], T]) -> T:
         return await anyio.to_thread.run_sync(work)
-
-    def now(self) -> float:
-        return anyio.current_time()
 
 
 class _Link:
@@ -73,6 +74,26 @@ class _Signal:
         with anyio.move_on_after(seconds):
             await self._event.wait()
             self._event = anyio.Event()
+
+
+class _AsyncioSignal:
+    """Every caller waits on one, and through AnyIO that would be a fifth of a payment's cost."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._woken: asyncio.Future[None] = loop.create_future()
+
+    def set(self) -> None:
+        if not self._woken.done():
+            self._woken.set_result(None)
+
+    async def wait(self, seconds: float) -> None:
+        timer = self._loop.call_later(seconds, self.set)
+        try:
+            await self._woken
+        finally:
+            timer.cancel()
+            self._woken = self._loop.create_future()
 
 
 @contextmanager
