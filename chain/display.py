@@ -26,5 +26,13 @@ def _format_second(second: int) -> str:
     return f"{_EPOCH + timedelta(seconds=second)} UTC"
 
 
+def format_duration(milliseconds: int) -> str:
+    """In its largest unit, rounded."""
+    for unit, size in (("day", 86_400_000), ("hour", 3_600_000), ("minute", 60_000)):
+        if milliseconds >= 2 * size:
+            return counted(round(milliseconds / size), unit)
+    return counted(round(milliseconds / 1000), "second")
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Generic, Literal, TypeVar
 from msgspec import Meta, Struct
 
 from chain.address import format_address
-from chain.transaction import KINDS, Acquire, Cancel, Release, Renew, Transaction, Transfer
+from chain.transaction import KINDS, Acquire, Body, Cancel, Release, Renew, Transaction, Transfer
 
 MAX_BATCH_TRANSACTIONS = 2000
 MAX_PAGE_ITEMS = 1000
@@ -40,6 +40,11 @@ class PoolLevel(Answer):
 
 
 class Status(Answer):
+    """`clock_lead_ms` is there if the chain's clock is ahead of the wall clock, or behind it.
+
+    Blocks dated after `misdated_after_ms` were then made earlier than they say.
+    """
+
     chain_id: str
     name: str
     dev: bool
@@ -55,6 +60,8 @@ class Status(Answer):
     paused: bool
     pool: PoolLevel
     verifier_key: str
+    clock_lead_ms: int | None = None
+    misdated_after_ms: int | None = None
 
 
 class Fence(Answer):
@@ -303,6 +310,11 @@ def fields_of(transaction: Transaction) -> dict[str, Any]:
         "nonce": transaction.nonce,
         "expires_ms": transaction.expires_ms,
     }
+    return fields | body_fields(body)
+
+
+def body_fields(body: Body) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
     match body:
         case Transfer(to, amount, memo, key, fence):
             fields.update(to=format_address(to), amount=str(amount), memo=memo, key=key)

@@ -90,6 +90,9 @@ def init(config_file: Path, treasury: str | None, data: Path | None) -> None:
 @click.option("--reset", is_flag=True, help="With --dev: begin again from nothing.")
 @click.option("--listen", metavar="HOST:PORT", help="Port 0 picks a free one.")
 @click.option("--promote", is_flag=True, help="Run a backup, or a store that lost blocks.")
+@click.option(
+    "--accept-clock", is_flag=True, help="Sign, although the last block is over 30 days old."
+)
 @click.option("--stop-with-stdin", is_flag=True, help="Stop when standard input is closed.")
 def start(
     data: Path | None,
@@ -97,6 +100,7 @@ def start(
     reset: bool,
     listen: str | None,
     promote: bool,
+    accept_clock: bool,
     stop_with_stdin: bool,
 ) -> None:
     """Run the node until Ctrl-C or SIGTERM."""
@@ -107,7 +111,14 @@ def start(
     directory = DataDirectory(data or default_path(dev))
     with (
         suppress(KeyboardInterrupt),
-        open_node(directory, listen=listen, dev=dev, reset=reset, promote=promote) as opened,
+        open_node(
+            directory,
+            listen=listen,
+            dev=dev,
+            reset=reset,
+            promote=promote,
+            accept_clock=accept_clock,
+        ) as opened,
     ):
         url = opened.endpoint.url
         trio.run(

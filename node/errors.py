@@ -18,6 +18,7 @@ STATUS_BY_CODE = {
     "not_final": 409,
     "not_permanent": 409,
     "unknown_block": 409,
+    "unknown_cursor": 409,
     "not_paused": 409,
     "reverted": 409,
     "faucet_failed": 409,

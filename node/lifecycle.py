@@ -13,11 +13,12 @@ from dataclasses import dataclass
 import trio
 from msgspec.structs import replace
 
+from chain.display import format_duration, format_time
 from chain.genesis import Genesis
 from chain.keys import PrivateKey
 from node.audit.maintenance import rebuild
 from node.config import DEV_CONFIG, Config, Settings, plan_genesis, read_settings
-from node.consensus.clock import Clock
+from node.consensus.clock import DAY_MS, Clock
 from node.console import progress_shown
 from node.dev.snapshots import Snapshots
 from node.errors import BadInput, NodeError
@@ -30,6 +31,8 @@ from node.store.directory import DataDirectory
 from node.store.ledger import Ledger
 from node.store.schema import FORMAT_VERSION
 from node.wiring import Parts, start_parts
+
+LONGEST_GAP_DAYS = 30
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,7 @@ def open_node(
     dev: bool,
     reset: bool,
     promote: bool,
+    accept_clock: bool = False,
 ) -> Iterator[Opened]:
     """Every refusal comes before the first change."""
     with ExitStack() as stack:
@@ -70,6 +74,8 @@ def open_node(
         stack.enter_context(directory.locked())
         with directory.reading() if promote else directory.reading_all_that_was_synced() as store:
             _check_may_start(directory, store.genesis, dev, promote)
+            if not (store.genesis.dev or accept_clock):
+                _check_clock(store.header(store.tip_height()).header.time_ms)
             key, is_old = directory.validator_key(store.genesis), store.version < FORMAT_VERSION
         settings = read_settings(directory.settings_file)
         if not endpoint:
@@ -140,6 +146,15 @@ def _check_may_start(directory: DataDirectory, genesis: Genesis, dev: bool, prom
             "all that came after the backup: later payments are gone, their effect keys can pay "
             "again, and their fencing tokens will be given out again. If the original is gone "
             "for good, start this once with --promote."
+        )
+
+
+def _check_clock(last_block_ms: int) -> None:
+    if (gap_ms := (now_ms := _now_ms()) - last_block_ms) > LONGEST_GAP_DAYS * DAY_MS:
+        raise NodeError(
+            f"The clock says {format_time(now_ms)}, which is {format_duration(gap_ms)} after the "
+            f"last block, of {format_time(last_block_ms)}. A block's date can never be taken "
+            "back, so nothing was signed. If the clock is right, start once with --accept-clock."
         )
 
 

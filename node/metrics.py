@@ -16,6 +16,7 @@ from chain.block import Block
 from chain.display import format_time, printable
 from chain.finality import final_height
 from node.admission.mempool import Mempool
+from node.consensus.clock import Clock
 from node.consensus.wakeup import Wakeup
 from node.log import dropped_lines
 from node.store.ledger import Ledger
@@ -28,7 +29,8 @@ log = logging.getLogger(__name__)
 
 
 class Reporter(Collector):
-    def __init__(self, ledger: Ledger, pool: Mempool, wakeup: Wakeup) -> None:
+    def __init__(self, ledger: Ledger, pool: Mempool, wakeup: Wakeup, clock: Clock) -> None:
+        self._clock = clock
         self._ledger = ledger
         self._pool = pool
         self._wakeup = wakeup
@@ -64,6 +66,11 @@ class Reporter(Collector):
             "lull_final_height", "Newest final block.", ledger.final.header.height
         )
         yield GaugeMetricFamily("lull_pool_size", "Transactions in the pool.", len(self._pool))
+        yield GaugeMetricFamily(
+            "lull_clock_lead_seconds",
+            "How far the chain is ahead of the wall clock. Below 0, it has ignored a jump.",
+            self._clock.lead_ms() / 1000,
+        )
         yield CounterMetricFamily(
             "lull_log_lines_dropped", "Lines that nobody read.", dropped_lines()
         )

@@ -51,11 +51,11 @@ def start_parts(
 ) -> Parts:
     """They run until the nursery is cancelled. A failure of the store raises out of it."""
     ledger = Ledger(store)
-    clock.restart(ledger.newest.header.time_ms, store.clock_offset_ms())
+    clock.restart(ledger.newest.header.time_ms, store.clock_offset_ms(), not store.genesis.dev)
     pool, wakeup, waiters = Mempool(), Wakeup(), Waiters()
     tracker = Tracker(ledger)
     heartbeat = Heartbeat(heartbeat_seconds, ledger, clock, wakeup)
-    reporter = Reporter(ledger, pool, wakeup)
+    reporter = Reporter(ledger, pool, wakeup, clock)
     door = Door(nursery, ledger.chain_id, pool, tracker, partial(wakeup.signal, "submit"))
     proposer, report = Proposer(key, clock), reporter.committed
     consensus = Consensus(pool, ledger, proposer, tracker, heartbeat, wakeup, waiters, report)

@@ -61,29 +61,41 @@ def read_export(file: IO[bytes]) -> Transcript:
         file, semantic_decoders=NO_TAGS, max_depth=MAX_DEPTH, allow_indefinite=False
     )
     try:
-        fields = conform(decoder.decode(), list[Any])
+        fields = conform(_next_item(decoder, file), list[Any])
         if fields[:1] == [LABEL] and fields[1:2] != [FORMAT_VERSION]:
             raise NodeError("This export has another format version. It needs a newer Lull.")
         preface = conform(fields, _Preface)
         if preface.label != LABEL:
             raise ValueError("it has another label")
+        accounts = [public for public, _ in preface.openings]
+        if accounts != sorted(set(accounts)):
+            raise ValueError(
+                "its opening balances are not each there once, in the order of their keys"
+            )
         genesis = decode(preface.genesis, Genesis)
-    except (cbor2.CBORDecodeError, ValueError) as error:
+    except (cbor2.CBORError, ValueError) as error:
         raise NodeError(f"This is not a file from `lull-node export`: {error}.") from None
-    blocks = _blocks(decoder, preface.tip_height)
+    blocks = _blocks(decoder, file, preface.tip_height)
     return Transcript(genesis, dict(preface.openings), preface.tip_height, blocks)
 
 
-def _blocks(decoder: cbor2.CBORDecoder, tip_height: int) -> Iterator[Block]:
+def _blocks(decoder: cbor2.CBORDecoder, file: IO[bytes], tip_height: int) -> Iterator[Block]:
     for height in range(1, tip_height + 1):
         try:
-            item = conform(decoder.decode(), _Item)
+            item = conform(_next_item(decoder, file), _Item)
             entries = [Entry(parse_transaction(raw), Outcome(code)) for raw, code in item.entries]
             yield with_entries(parse_header(item.header, item.signature), entries)
-        except (cbor2.CBORDecodeError, ValueError) as error:
+        except (cbor2.CBORError, ValueError) as error:
             raise BadBlock(height, f"the block is cut short or malformed ({error})") from None
     try:
         decoder.read(1)
     except cbor2.CBORDecodeEOF:
         return
     raise BadBlock(tip_height + 1, "the file goes on after the last block that it announces")
+
+
+def _next_item(decoder: cbor2.CBORDecoder, file: IO[bytes]) -> object:
+    start, item = file.tell(), decoder.decode()
+    if file.tell() - start != len(cbor2.dumps(item)):
+        raise ValueError("its CBOR is not in shortest form")
+    return item

@@ -1,38 +1,85 @@
-"""The chain's clock."""
+"""The chain's clock. It never stops or goes back, or leases would never end."""
 
+import logging
 import time
 from collections.abc import Callable
 
 import trio
 
+from chain.display import format_duration
+
+DAY_MS = 24 * 60 * 60 * 1000
+LONGEST_JUMP_MS = DAY_MS
+PACE_WHEN_AHEAD = 0.9
+NOTABLE_MS = 1000
+
+log = logging.getLogger(__name__)
+
+
+def seconds_suspended() -> float:
+    """How long the machine has slept, which Trio's clock leaves out."""
+    since_boot = time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+    return round(since_boot - time.monotonic())
+
 
 class Clock:
-    """The wall clock, but never less than the last block's time plus the time elapsed since.
+    """The wall clock, as far as that can be believed.
 
-    A wall clock that was set back must not freeze it, or leases would never end.
+    A real chain does not follow a jump of over a day, and while it is ahead it runs a tenth slower
+    until the two meet. A dev chain follows any jump forward, and stays ahead.
     """
 
-    def __init__(self, wall: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self,
+        wall: Callable[[], float] = time.time,
+        suspended: Callable[[], float] = seconds_suspended,
+    ) -> None:
         self._wall = wall
+        self._suspended = suspended
+        self._is_real = False
+        self._time_ms = self._read_at_ms = 0.0  # With fractions, or quick reads would stop time.
+        self._lead_ms = 0.0
         self.offset_ms = 0  # From the wall clock. Only dev controls move it.
-        self._floor_lead_ms = float("-inf")  # How far the floor is ahead of Trio's clock.
 
-    def restart(self, last_block_ms: int, offset_ms: int) -> None:
-        self.offset_ms = offset_ms
-        self._floor_lead_ms = last_block_ms - _elapsed_ms()
+    def restart(self, last_block_ms: int, offset_ms: int, is_real: bool = False) -> None:
+        self.offset_ms, self._is_real = offset_ms, is_real
+        self._time_ms = max(last_block_ms, self.wall_ms() + offset_ms)
+        self._read_at_ms = self._elapsed_ms()
+        self.now_ms()
 
     def now_ms(self) -> int:
-        return round(max(self.wall_ms() + self.offset_ms, _elapsed_ms() + self._floor_lead_ms))
+        elapsed_ms, wall_ms = self._elapsed_ms(), self.wall_ms() + self.offset_ms
+        passed_ms, self._read_at_ms = max(0, elapsed_ms - self._read_at_ms), elapsed_ms
+        if not self._is_real:
+            self._time_ms = max(wall_ms, self._time_ms + passed_ms)
+        elif wall_ms - (self._time_ms + passed_ms) > LONGEST_JUMP_MS:
+            self._time_ms += passed_ms
+        else:
+            self._time_ms = max(wall_ms, self._time_ms + passed_ms * PACE_WHEN_AHEAD)
+        self._note_lead(self._time_ms - wall_ms if self._is_real else 0)
+        return round(self._time_ms)
 
-    def stamp_block(self) -> int:
-        # The floor keeps its fractions, or blocks under a millisecond apart would stop time.
-        elapsed_ms = _elapsed_ms()
-        self._floor_lead_ms = max(self._floor_lead_ms, self.wall_ms() + self.offset_ms - elapsed_ms)
-        return round(elapsed_ms + self._floor_lead_ms)
+    def lead_ms(self) -> int:
+        """How far the chain is ahead of the wall clock. Below 0, it has ignored a jump."""
+        self.now_ms()
+        return round(self._lead_ms)
 
     def wall_ms(self) -> int:
         return round(self._wall() * 1000)
 
+    def _elapsed_ms(self) -> float:
+        return (trio.current_time() + self._suspended()) * 1000
 
-def _elapsed_ms() -> float:
-    return trio.current_time() * 1000
+    def _note_lead(self, lead_ms: float) -> None:
+        before, self._lead_ms = self._lead_ms, lead_ms if abs(lead_ms) >= NOTABLE_MS else 0
+        if self._lead_ms < 0 <= before:
+            log.warning(
+                "The wall clock has jumped %s ahead, and the chain keeps its own time. Mend the "
+                "clock or, if it is right, restart the node.",
+                format_duration(round(-lead_ms)),
+            )
+        elif self._lead_ms > 0 >= before:
+            log.warning(
+                "The chain is %s ahead of the wall clock, and runs a tenth slower until they meet.",
+                format_duration(round(lead_ms)),
+            )

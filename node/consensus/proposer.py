@@ -48,7 +48,7 @@ class Proposer:
         self.budget = FreeFailureBudget()
 
     def propose(self, tip: Tip, submissions: Sequence[Submission], even_if_empty: bool) -> Proposal:
-        time_ms = self._clock.stamp_block()
+        time_ms = self._clock.now_ms()
         changes = tip.open_round()
         included, entries, results, dropped = [], [], [], []
         for submission in submissions:

@@ -14,6 +14,7 @@ from chain.encoding import Malformed, Uint
 from node.errors import Refusal
 from node.explorer.render import PAGE_HEADERS, render
 from node.http import views
+from node.http.cursors import Cursor, position_of
 from node.http.messages import CBOR, TEXT, Response
 from node.http.routes.blocks import BlockQuery, block_or_refuse
 from node.http.routes.proofs import HashQuery, receipt_file
@@ -46,7 +47,7 @@ class BlockPageQuery(BlockQuery):
 
 class AccountPageQuery(Struct):
     address: Address
-    before: Uint | None = None
+    before: Cursor | None = None
 
 
 class SearchQuery(Struct):
@@ -112,7 +113,9 @@ async def account_page(call: Call, query: AccountPageQuery) -> Response:
 
     def values() -> dict[str, object]:
         public = parse_address(query.address)
-        places = queries.history(store, public, queries.Span(None, query.before, PAGE_ROWS + 1))
+        places = queries.history(
+            store, public, queries.Span(None, position_of(node.ledger, query.before), PAGE_ROWS + 1)
+        )
         entries = [views.entry(placed, store.genesis) for placed in places]
         leases = queries.leases(store, public, "", "", PAGE_ROWS + 1)
         shown = [views.lease(lease, node.clock.now_ms()) for lease in leases]

@@ -18,6 +18,7 @@ from chain.state import LeaseRecord
 from chain.transaction import KINDS
 from node.admission.mempool import CAPACITY
 from node.errors import RETRYABLE, Refusal
+from node.http.cursors import cursor_of
 from node.http.messages import JSON, Response
 from node.store import queries
 from node.store.chain_store import positioned
@@ -79,6 +80,8 @@ def status(node: Parts) -> wire.Status:
         paused=bool(node.dev and node.dev.is_paused),
         pool=wire.PoolLevel(size=len(node.pool), capacity=CAPACITY),
         verifier_key=verifier_key(origin(ledger.chain_id), genesis.validator),
+        clock_lead_ms=(lead_ms := node.clock.lead_ms()) or None,
+        misdated_after_ms=_misdated_after_ms(node, lead_ms) if lead_ms > 0 else None,
     )
 
 
@@ -96,7 +99,9 @@ def account(node: Parts, public: bytes) -> wire.Account:
 
 def block(node: Parts, shown: Block) -> wire.Block:
     header = shown.header
-    places = (queries.Placed(position, header, each) for position, each in positioned(shown))
+    places = (
+        queries.Placed(position, header, shown.hash, each) for position, each in positioned(shown)
+    )
     return wire.Block(
         height=header.height,
         hash=shown.hash.hex(),
@@ -119,7 +124,7 @@ def entry(placed: queries.Placed, genesis: Genesis) -> wire.Entry:
         fee=str(fee_charged(transaction, outcome, genesis)),
         height=placed.header.height,
         time_ms=placed.header.time_ms,
-        cursor=str(placed.position),
+        cursor=cursor_of(placed),
     )
 
 
@@ -136,3 +141,14 @@ def lease(shown: LeaseRecord, time_ms: int) -> wire.Lease:
         expires_ms=shown.expires_ms,
         live=shown.is_live(time_ms),
     )
+
+
+def _misdated_after_ms(node: Parts, lead_ms: int) -> int:
+    store, wall_ms = node.ledger.store, node.clock.wall_ms()
+    height = queries.last_height_before(store, wall_ms, node.ledger.newest.header.height)
+    time_ms = store.header(height).header.time_ms
+    is_newest = height == node.ledger.newest.header.height
+    # A gap in the blocks that spans the present is the very jump that put the chain ahead.
+    if not is_newest and store.header(height + 1).header.time_ms - time_ms >= lead_ms:
+        return min(time_ms, wall_ms)
+    return wall_ms - lead_ms

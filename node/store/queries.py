@@ -1,5 +1,6 @@
 """Look-ups in the derived tables. Each costs an index search, plus the rows that it returns."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence, Sized
 from itertools import takewhile
 
@@ -19,6 +20,7 @@ from node.store.schema import BLOCK_INDEX, POSITIONS_PER_BLOCK, hash_prefix
 class Placed(Struct, frozen=True):
     position: int
     header: Header
+    block_hash: bytes
     entry: Entry
 
 
@@ -65,6 +67,12 @@ def find_entry(store: Store, transaction_hash: bytes) -> Placed | None:
 def find_block(store: Store, block_hash: bytes) -> int | None:
     heights = (position // POSITIONS_PER_BLOCK for position in _positions(store, block_hash))
     return next((height for height in heights if store.header(height).hash == block_hash), None)
+
+
+def last_height_before(store: Store, time_ms: int, highest: int) -> int:
+    """The newest block up to `highest` that is dated before this, or else genesis."""
+    heights = range(1, highest + 1)
+    return bisect_left(heights, time_ms, key=lambda height: store.header(height).header.time_ms)
 
 
 def opening_balance(store: Store, public: bytes) -> int:
@@ -166,8 +174,9 @@ def _select(store: Store, query: str, *arguments: object) -> list[Placed]:
 def _place(store: Store, positions: Sequence[int]) -> list[Placed]:
     entries = [store.entry(position) for position in positions]
     heights = {position // POSITIONS_PER_BLOCK for position in positions}
-    headers = {height: store.header(height).header for height in heights}
+    headers = {height: store.header(height) for height in heights}
+    blocks = (headers[position // POSITIONS_PER_BLOCK] for position in positions)
     return [
-        Placed(at, headers[at // POSITIONS_PER_BLOCK], entry)
-        for at, entry in zip(positions, entries, strict=True)
+        Placed(position, block.header, block.hash, entry)
+        for position, block, entry in zip(positions, blocks, entries, strict=True)
     ]

@@ -29,7 +29,7 @@ def everything():
 
 def test_the_store_keystore_outbox_pins_and_payout_keys_still_work(commands, chain_id):
     commands.node(f"verify chain --chain-id {chain_id}")
-    commands.start("--data chain --promote")
+    commands.start("--data chain --promote --accept-clock")
     assert commands.wallet("balance friend").out == "12.5\n"
     (parked,) = commands.wallet("review list --json").json
     assert (parked["reason"], parked["line"], parked["memo"]) == (

@@ -77,7 +77,9 @@ class World:
             with closing(CrashingStore(self)) as store:
                 try:
                     async with trio.open_nursery() as self._life:
-                        clock = Clock(lambda: START_SECONDS + trio.current_time() + self._wall_skew)
+                        clock = Clock(
+                            lambda: START_SECONDS + trio.current_time() + self._wall_skew, lambda: 0
+                        )
                         self.parts = start_parts(
                             self._life, store, VALIDATOR, clock, HEARTBEAT_SECONDS, self.directory
                         )

@@ -110,12 +110,12 @@ class LiveNode:
 
 
 @asynccontextmanager
-async def live_node(path, dev=True):
+async def live_node(path, dev=True, skew_seconds=0):
     """Leaving this is as abrupt as a kill: every task is cancelled where it stands."""
     options = {"listen": "127.0.0.1:0", "dev": dev, "reset": False, "promote": False}
     with open_node(DataDirectory(path), **options) as opened:
         port, stop, ready = opened.endpoint.socket.getsockname()[1], trio.Event(), []
-        lead = time.time() - trio.current_time()
+        lead = time.time() - trio.current_time() + skew_seconds
         clock = Clock(lambda: lead + trio.current_time())
         stopped = trio.Event()
 

@@ -9,6 +9,7 @@ from chain.address import parse_address
 from chain.encoding import Uint
 from chain.execution import token_of
 from node.http import views
+from node.http.cursors import Cursor, position_of
 from node.http.routing import Address, Call, Limit, Routes, Wait
 from node.store import queries
 
@@ -19,28 +20,25 @@ class AccountQuery(Struct):
     address: Address
 
 
-class SpanQuery(AccountQuery):
-    after: Annotated[Uint | None, Meta(description="Oldest first from here; 0 is the start.")] = (
+class HistoryQuery(AccountQuery):
+    after: Annotated[Cursor | None, Meta(description="Oldest first from here; 0 is the start.")] = (
         None
     )
-    before: Annotated[Uint | None, Meta(description="Newest first from here.")] = None
+    before: Annotated[Cursor | None, Meta(description="Newest first from here.")] = None
     limit: Limit = 100
-
-    def span(self) -> queries.Span:
-        return queries.Span(self.after, self.before, self.limit + 1)
-
-
-class HistoryQuery(SpanQuery):
     fees: Annotated[bool, Meta(description="For the fee account: also what paid it a fee.")] = False
 
 
 class DepositsQuery(AccountQuery):
-    after: Uint = 0
+    after: Cursor = "0"
     limit: Limit = 100
     wait: Wait = 0
 
 
-class GrantsQuery(SpanQuery):
+class GrantsQuery(AccountQuery):
+    after: Annotated[Uint | None, Meta(description="Oldest first from this token.")] = None
+    before: Annotated[Uint | None, Meta(description="Newest first from this token.")] = None
+    limit: Limit = 100
     resource: str | None = None
 
 
@@ -68,10 +66,12 @@ async def get_account(call: Call, query: AccountQuery) -> wire.Account:
 async def get_history(call: Call, query: HistoryQuery) -> wire.Page[wire.Entry]:
     """The permanent outcomes of what an account sent, and the transfers that reached it."""
     ledger, public = call.node.ledger, parse_address(query.address)
+    ends = position_of(ledger, query.after), position_of(ledger, query.before)
+    span = queries.Span(*ends, query.limit + 1)
     if query.fees and public == ledger.genesis.fee_account:
-        places = queries.permanent_entries(ledger.store, ledger.final.header.height, query.span())
+        places = queries.permanent_entries(ledger.store, ledger.final.header.height, span)
     else:
-        places = queries.history(ledger.store, public, query.span())
+        places = queries.history(ledger.store, public, span)
     items = [views.entry(placed, ledger.genesis) for placed in places]
     return views.page(items, query.limit, lambda entry: entry.cursor)
 
@@ -81,8 +81,11 @@ async def get_deposits(call: Call, query: DepositsQuery) -> wire.Page[wire.Entry
     """What reached an account from others, oldest first. It may wait for the first."""
     ledger, public = call.node.ledger, parse_address(query.address)
 
+    def span(limit: int) -> queries.Span:
+        return queries.Span(position_of(ledger, query.after), None, limit)
+
     def has_any() -> bool:
-        return bool(queries.deposits(ledger.store, public, queries.Span(query.after, None, 1)))
+        return bool(queries.deposits(ledger.store, public, span(1)))
 
     if query.wait and not has_any():
         call.count_as_waiter(query.wait)
@@ -90,8 +93,7 @@ async def get_deposits(call: Call, query: DepositsQuery) -> wire.Page[wire.Entry
     if not has_any():
         return wire.Page([], None)
     async with call.quotas.bulk_turn("deposits"):
-        span = queries.Span(query.after, None, query.limit + 1)
-        places = queries.deposits(ledger.store, public, span)
+        places = queries.deposits(ledger.store, public, span(query.limit + 1))
         items = [views.entry(placed, ledger.genesis) for placed in places]
         return views.page(items, query.limit, lambda entry: entry.cursor)
 
@@ -125,7 +127,9 @@ async def get_leases(call: Call, query: LeasesQuery) -> wire.Page[wire.Lease]:
 async def get_grants(call: Call, query: GrantsQuery) -> wire.Page[wire.Grant]:
     """Every lease that an account has acquired, by token."""
     store, sender = call.node.ledger.store, parse_address(query.address)
-    places = queries.grants(store, sender, query.resource, query.span())
+    places = queries.grants(
+        store, sender, query.resource, queries.Span(query.after, query.before, query.limit + 1)
+    )
     return views.page(list(map(_grant, places)), query.limit, lambda grant: grant.token)
 
 

@@ -1,0 +1,37 @@
+"""A place in an account's history, bound to the chain that led up to it.
+
+It is a position, a dash, and the start of its block's hash. After a restore, the same position
+holds something else, and a reader that went on from it would miss some entries and repeat others.
+"""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from node.errors import Refusal
+from node.store.ledger import Ledger
+from node.store.queries import Placed
+from node.store.schema import POSITIONS_PER_BLOCK
+
+_HASH_BYTES = 8
+
+Cursor = Annotated[str, Meta(pattern="^[0-9]{1,19}(-[0-9a-f]{16})?$", max_length=36)]
+
+
+def cursor_of(placed: Placed) -> str:
+    return f"{placed.position}-{placed.block_hash[:_HASH_BYTES].hex()}"
+
+
+def position_of(ledger: Ledger, cursor: str | None) -> int | None:
+    """A plain position is taken at its word, unless it is past the chain's end."""
+    if cursor is None:
+        return None
+    digits, _, block_hash = cursor.strip().partition("-")
+    height, final_height = int(digits) // POSITIONS_PER_BLOCK, ledger.final.header.height
+    if height > final_height or not ledger.store.header(height).hash.hex().startswith(block_hash):
+        raise Refusal(
+            "unknown_cursor",
+            f"The cursor {cursor} is not from this chain's history, which is final to height "
+            f"{final_height}. It may have been restored. Go back to a cursor that it accepts.",
+        )
+    return int(digits)
