@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
 from decimal import Decimal
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import platformdirs
 from msgspec import Struct
@@ -30,6 +30,9 @@ from wallet.remote.urls import default_url
 from wallet.remote.waiting import event_id, follow_blocks, settled_receipt
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import check_pinned
+
+if TYPE_CHECKING:
+    from wallet.delivery.restores import Losses
 
 _FIRST_ASKER_SECONDS = 0.2
 
@@ -170,20 +173,28 @@ class AsyncClient:
     async def audit(self, accept: bool = False) -> Checkpoint | None:
         """Checks the node against its pins, and moves them forward. None on a dev chain.
 
-        With `accept`, the node is trusted as it is now, whatever it showed before.
+        With `accept`, it first does what `accept` does.
         """
-        known, chain = self.known_chain, await self._ask_chain()
         if accept:
-            pin = await chain.pins.accept()
-        else:
-            is_strange = chain.pins.pinned_chain() is None
-            if known and known.id != chain.id and not known.genesis.dev and is_strange:
-                raise NodeChanged(
-                    f"The node at {self.url} has become another chain.", code="other_chain"
-                )
-            pin = await chain.audit()
+            await self.accept()
+        known, chain = self.known_chain, await self._ask_chain()
+        is_strange = chain.pins.pinned_chain() is None
+        if known and known.id != chain.id and not known.genesis.dev and is_strange:
+            raise NodeChanged(
+                f"The node at {self.url} has become another chain.", code="other_chain"
+            )
+        pin = await chain.audit()
         self.known_chain = chain
         return pin
+
+    async def accept(self) -> "Losses":
+        """Trusts the node as it is now, and queues for review what it has lost of this home's."""
+        from wallet.delivery.restores import queue_losses  # Reads start sooner without it.
+
+        losses = await queue_losses(chain := await self._ask_chain())
+        await chain.pins.accept()
+        self.known_chain = chain
+        return losses
 
     async def create_key(self, name: str, password: str, phrase: str | None = None) -> NewKey:
         """Makes a key in the home, or restores one from its `phrase`. It never overwrites one."""
@@ -238,6 +249,7 @@ class Client(Blocking[AsyncClient]):
     follow_deposits = blocking_each(AsyncClient.follow_deposits)
     wait = blocking(AsyncClient.wait)
     audit = blocking(AsyncClient.audit)
+    accept = blocking(AsyncClient.accept)
     create_key = blocking(AsyncClient.create_key)
     close = blocking(AsyncClient.aclose)
     __exit__ = blocking(AsyncClient.__aexit__)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from chain import wire
 from chain.address import format_address
+from chain.display import format_duration, format_time
 from chain.genesis import Genesis
 from wallet.errors import CheckFailed
 from wallet.remote.api import Api
@@ -65,3 +66,14 @@ def _lines_of(entry: wire.Entry, address: str, collects_fees: bool) -> Iterator[
         yield replace(line, amount=moved, memo=entry.memo or "")
     if collects_fees and fee:
         yield replace(line, kind="fee collected", amount=fee)
+
+
+def misdating(status: wire.Status, until_ms: int) -> str | None:
+    """Says so, if the chain's clock has put wrong dates on entries of a period that ends then."""
+    if status.misdated_after_ms is None or until_ms <= status.misdated_after_ms:
+        return None
+    return (
+        f"The chain's clock is {format_duration(status.clock_lead_ms or 0)} ahead, so entries made "
+        f"after {format_time(max(0, status.misdated_after_ms))} are dated late. This period is "
+        "affected: it may lack some that were made in it, or show them under a wrong date."
+    )

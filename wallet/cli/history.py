@@ -12,8 +12,8 @@ import click
 from chain import wire
 from chain.display import format_time
 from chain.encoding import MAX_UINT
-from wallet.books.statement import Line, statement
-from wallet.cli.output import columns
+from wallet.books.statement import Line, misdating, statement
+from wallet.cli.output import columns, say
 from wallet.cli.session import PATH, Session, with_session, writing
 from wallet.errors import BadInput
 from wallet.tables.spreadsheet import save_rows, text_cell, write_rows
@@ -53,6 +53,8 @@ def history(
     if out and out.exists():
         raise BadInput(f"{out} exists, and is never overwritten. Name a new file.")
     address = session.client.names.address(who)
+    if warning := misdating(session.client.status(), until_ms):
+        say(f"Warning: {warning}", err=True)
     if as_csv or out:
         rows = _statement_rows(
             session,

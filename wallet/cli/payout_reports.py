@@ -34,7 +34,7 @@ def preview(
     details = {
         "file": f"{counted(len(file.rows), 'row')}, {coins(total)} in all",
         "paid before": _paid_before(session, plan),
-        "cancelled": _lines_of(plan.rows, cancelled),
+        "cancelled": _lines_of(plan.rows, cancelled | plan.cancelled_again),
         "parked": _lines_of(plan.rows, plan.parked),
         "to pay now": f"{counted(len(plan.due), 'row')}, {coins(due)} in all",
         "fees": coins(fees),
@@ -47,7 +47,7 @@ def preview(
         "run": file.run,
         "rows": len(file.rows),
         "paid": len(plan.taken) - len(cancelled),
-        "cancelled": len(cancelled),
+        "cancelled": len(cancelled | plan.cancelled_again),
         "parked": len(plan.parked),
         "due": len(plan.due),
         **{name: str(value) for name, value in units.items()},

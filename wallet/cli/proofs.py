@@ -8,11 +8,14 @@ from msgspec.structs import replace
 
 from chain import wire
 from chain.amounts import format_coins
-from chain.display import format_time
+from chain.display import counted, format_time
 from chain.outcome import Outcome, in_plain_words
 from chain.proofs import MAX_PROOF_BYTES
+from wallet.cli.items import describe
 from wallet.cli.output import facts
 from wallet.cli.session import PATH, Session, read_file, save_file, timeout_option, with_session
+from wallet.delivery.restores import Losses
+from wallet.delivery.review import item_of
 from wallet.errors import CheckFailed
 from wallet.remote.blocking import drive
 from wallet.trust.proving import Claim, prove
@@ -93,15 +96,47 @@ def verify(session: Session, file: Path, chain_id: str) -> None:
 @with_session
 def audit(session: Session, accept: bool) -> None:
     """Check the node against what it showed before, and move the pin."""
-    pin = session.client.audit(accept)
+    losses = session.client.accept() if accept else Losses([], [])
+    pin = session.client.audit()
     chain_id = session.client.genesis.chain_id.hex()
     if not pin:
         session.show({"chain_id": chain_id, "pinned": False}, ["A dev chain is not pinned."])
         return
+    lost = [*map(item_of, losses.queued)]
     verdict = (
         "Accepted the node as it is now." if accept else "The node contradicts nothing pinned."
     )
     session.show(
-        {"chain_id": chain_id, "pinned": True, "size": pin.size, "checkpoint": pin.note},
-        [verdict, *facts({"chain id": chain_id, "pinned to": f"final height {pin.size - 1}"})],
+        {
+            "chain_id": chain_id,
+            "pinned": True,
+            "size": pin.size,
+            "checkpoint": pin.note,
+            "lost": lost,
+            "overtaken": [each for _, each in losses.overtaken],
+            "damaged_lines": losses.damaged_lines,
+        },
+        [
+            verdict,
+            *facts({"chain id": chain_id, "pinned to": f"final height {pin.size - 1}"}),
+            *_loss_lines(session, losses),
+        ],
     )
+
+
+def _loss_lines(session: Session, losses: Losses) -> list[str]:
+    lines = []
+    if items := [*map(item_of, losses.queued)]:
+        lines += [f"The ledger has lost {counted(len(items), 'thing')} that this wallet had done:"]
+        lines += [f"  {each.id}  {describe(session, each)}  (key {each.key})" for each in items]
+        lines += [
+            "They are in the review queue. `lull-wallet review replay --lost` makes them again. "
+            "Do that before any other machine pays, since it knows of no cancellation."
+        ]
+    for errand, effect in losses.overtaken:
+        was = describe(session, item_of(errand))
+        lines += [f"The key {effect.key} was {was}, and is now {effect.state} by {effect.hash}."]
+    if losses.damaged_lines:
+        damage = counted(losses.damaged_lines, "damaged line")
+        lines += [f"This wallet's record of what it paid has {damage}, so more may have been lost."]
+    return lines

@@ -7,7 +7,7 @@ from itertools import islice
 import click
 
 from chain import wire
-from chain.display import counted, format_time
+from chain.display import counted, format_duration, format_time
 from chain.encoding import MAX_UINT
 from wallet.cli.output import columns, facts, say
 from wallet.cli.session import Session, with_session
@@ -27,6 +27,7 @@ def status(session: Session) -> None:
         "rounds": "paused" if now.paused else None,
         "pool": f"{now.pool.size:,} of {now.pool.capacity:,}",
         "time": format_time(now.time_ms),
+        "clock": _clock_in_words(now.clock_lead_ms or 0),
         "decimals": now.decimals,
         "fees": fees,
     }
@@ -95,6 +96,13 @@ def watch(session: Session, who: str | None, after: int | None) -> None:
                 if is_paid and address in (None, entry.sender, entry.to):
                     when = f"{format_time(entry.time_ms)}  block {entry.height}"
                     session.show(entry, [f"{when}  {entry.hash}  {session.summary(entry)}"])
+
+
+def _clock_in_words(lead_ms: int) -> str | None:
+    gap = format_duration(abs(lead_ms))
+    if lead_ms < 0:
+        return f"the node's wall clock has jumped {gap} ahead, and the chain keeps its own time"
+    return f"{gap} ahead of the node's wall clock, and slowed until they meet" if lead_ms else None
 
 
 def _blocks(session: Session, after: int | None) -> Iterator[wire.Block]:

@@ -3,21 +3,24 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
 import click
 
 from chain.display import counted, format_time
-from wallet.cli.output import columns, facts, say
+from wallet.cli.items import describe, describe_offline
+from wallet.cli.output import columns, error_fields, facts, say
 from wallet.cli.paying import deliver_and_show
 from wallet.cli.payout import pay_file, progress_timeout_option, yes_option
 from wallet.cli.payout_reading import advising_on_options
 from wallet.cli.session import Session, timeout_option, with_session
+from wallet.delivery import restores
 from wallet.delivery import review as queue
 from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import Outbox, all_outboxes
 from wallet.delivery.report import code_of
-from wallet.delivery.states import State
-from wallet.errors import BadInput, Unreachable
+from wallet.delivery.states import LOST, State
+from wallet.errors import BadInput, LullError, Unreachable
 from wallet.payout.rows import read_payout, run_name
 from wallet.remote.blocking import drive
 
@@ -36,24 +39,26 @@ def review() -> None:
 @with_session
 def list_queue(session: Session) -> None:
     """Show each one, and what would help. Those that the chain has settled leave the queue."""
-    describe: Callable[[queue.Item], str]
+    in_words: Callable[[queue.Item], str]
     try:
         session.client.audit()
         payments = queue.queued(outbox := _outbox(session))
         drive(queue.settle(session.chain, outbox, payments))
         for path in sorted(set(outbox.lost().values())):
             say(_DAMAGE.format(path=path), err=True)
-        describe = partial(_describe, session)
+        in_words = partial(describe, session)
     except Unreachable as error:
         outboxes = all_outboxes(session.client.home, session.client.core.runtime)
         payments = [each for outbox in outboxes for each in queue.queued(outbox)]
         if not payments:
             raise
         say(f"{error} This is the wallet's own record, unchecked.", err=True)
-        describe = _describe_offline
+        in_words = describe_offline
     for payment in payments:
         if payment.is_settled:
-            verdict = "paid" if payment.state is State.DONE else f"not paid ({code_of(payment)})"
+            verdict = "paid" if payment.is_payment else "cancelled"
+            if payment.state is not State.DONE:
+                verdict = f"not paid ({code_of(payment)})" if payment.is_payment else "paid"
             say(f"{payment.id} is settled, and leaves the queue: {verdict}.", err=True)
     items = [queue.item_of(payment) for payment in payments if not payment.is_settled]
     lines = [f"{counted(len(items), 'payment')} to review."]
@@ -68,7 +73,7 @@ def list_queue(session: Session) -> None:
         }
         lines += [
             "",
-            f"{item.id}  {item.state.replace('_', ' ')}  {describe(item)}",
+            f"{item.id}  {item.state.replace('_', ' ')}  {in_words(item)}",
             *facts(details),
         ]
     if items:
@@ -95,7 +100,11 @@ def cancel(
         key, sender = payment.key, session.name(payment.sender)
     elif not (key and sender and not identity):
         raise BadInput("Give either an id from `lull-wallet review list`, or --key and --from.")
-    effect = session.wallet(sender, f", to cancel {key}").cancel(key, left)
+    _cancel_and_show(session, sender, key, left)
+
+
+def _cancel_and_show(session: Session, sender: str, key: str, timeout: float) -> None:
+    effect = session.wallet(sender, f", to cancel {key}").cancel(key, timeout)
     if effect.state == "cancelled":
         session.conclude(effect, [f"Cancelled, in block {effect.height}. {key} can never pay."])
     paid = f"{session.coins(effect.amount)} to {session.name(effect.to)}"
@@ -105,17 +114,22 @@ def cancel(
 @review.command()
 @click.argument("identity", metavar="[ID]", required=False)
 @click.option("--run", "name", metavar="NAME", help="Release all of this run's parked rows.")
+@click.option("--lost", is_flag=True, help="All that a restore of the ledger has undone.")
 @yes_option
 @progress_timeout_option
 @with_session
 def replay(
-    session: Session, identity: str | None, name: str | None, yes: bool, timeout: float
+    session: Session, identity: str | None, name: str | None, lost: bool, yes: bool, timeout: float
 ) -> None:
     """Try again. A row's run is paid anew from its file as that now stands."""
-    if bool(identity) == bool(name):
-        raise BadInput("Give either an id from `lull-wallet review list`, or --run NAME.")
+    if [bool(identity), bool(name), lost].count(True) != 1:
+        raise BadInput("Give one of an id from `lull-wallet review list`, --run NAME and --lost.")
     session.connect(min(timeout, 10))
     outbox = _outbox(session)
+    if lost:
+        _replay_lost(
+            session, [each for each in queue.queued(outbox) if each.reason == LOST], timeout
+        )
     payments = (
         [queue.find(outbox, identity)] if identity else _parked_of_run(outbox, run_name(name or ""))
     )
@@ -127,8 +141,10 @@ def replay(
             file = read_payout(Path(source.path), source.run, names, decimals, *told)
         released = {payment.id for payment in payments}
         pay_file(session, sender, file, timeout, ask=not yes, again=True, released=released)
+    elif not first.is_payment:
+        _cancel_and_show(session, sender, first.key, timeout)
     else:
-        wallet = session.wallet(sender)
+        wallet = session.wallet(sender, f", to pay {describe(session, queue.item_of(first))}")
         drive(outbox.decisions.add(payments, "replayed"))
         deliver_and_show(session, wallet, Errand(first.id, first.sender, first.body), timeout)
 
@@ -145,6 +161,21 @@ def log(session: Session) -> None:
     session.show(decisions, columns(rows) or ["No decision has been recorded."])
 
 
+def _replay_lost(session: Session, lost: Sequence[Errand], timeout: float) -> NoReturn:
+    chain, errors = session.chain, list[LullError]()
+    for sender, own in queue.by_sender(lost).items():
+        wallet = session.wallet(session.name(sender), f", to do {counted(len(own), 'thing')} again")
+        errors += drive(restores.make_again(chain, wallet.key, own, chain.patience(timeout)))
+    for error in errors:
+        say(f"{error.key}: {error.lines[0]}", err=True)
+    made = len(lost) - len(errors)
+    session.conclude(
+        {"lost": len(lost), "made_again": made, "errors": [*map(error_fields, errors)]},
+        [f"Made {made:,} of {len(lost):,} again."],
+        max((error.exit_code for error in errors), default=0),
+    )
+
+
 def _outbox(session: Session) -> Outbox:
     return queue.outbox_of(session.chain)
 
@@ -156,13 +187,3 @@ def _parked_of_run(outbox: Outbox, run: str) -> Sequence[Errand]:
     if len({payment.sender for payment in parked}) > 1:
         raise BadInput(f"Several senders have a run named {run}. Replay its rows by their ids.")
     return parked
-
-
-def _describe(session: Session, item: queue.Item) -> str:
-    return (
-        f"{session.coins(item.amount)} from {session.name(item.sender)} to {session.name(item.to)}"
-    )
-
-
-def _describe_offline(item: queue.Item) -> str:
-    return f"{item.amount} base units from {item.sender} to {item.to}"

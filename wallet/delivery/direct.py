@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from chain import wire
+from chain.address import format_address
 from chain.display import format_time
 from chain.outcome import Outcome, in_plain_words
 from chain.transaction import Transaction, Transfer, has_good_signature
@@ -14,7 +15,7 @@ from wallet.delivery.errand import Errand, Fate, errand_for
 from wallet.delivery.outbox import Outbox
 from wallet.delivery.review import outbox_of, settle
 from wallet.delivery.states import REFUSED_FOR_GOOD, News, State, news_of, reason_of
-from wallet.errors import LullError, NoReply
+from wallet.errors import BadInput, LullError, NoReply
 from wallet.remote.api import Answer
 from wallet.remote.patience import Patience
 from wallet.remote.waiting import settled_receipt
@@ -51,6 +52,12 @@ async def submit_once(
     valid = [
         each for each in transactions if each.chain_id == chain.id and has_good_signature(each)
     ]
+    for sender in {format_address(each.sender) for each in valid}:
+        if cancels := outbox.lost_cancels(sender):
+            raise BadInput(
+                f"Nothing was sent. A restore has undone this sender's cancellation of "
+                f"{cancels[0].key}, which must be replayed from the review queue first."
+            )
     payments = await put_on_record(outbox, valid, "sent")
     answers: Sequence[Answer | None] = [None] * len(transactions)
     doubt, heard = None, []

@@ -12,7 +12,7 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from chain.transaction import Body
+from chain.transaction import Body, Cancel
 from wallet.delivery.decisions import Decisions
 from wallet.delivery.errand import Errand
 from wallet.delivery.records import (
@@ -25,7 +25,7 @@ from wallet.delivery.records import (
     merged,
     read_record,
 )
-from wallet.delivery.states import State
+from wallet.delivery.states import LOST, State
 from wallet.files import write_whole
 from wallet.remote.runtime import Runtime
 
@@ -46,12 +46,16 @@ class Outbox:
         self._runtime = runtime
         self._records: dict[str, Record] = {}  # By file name.
         self._entries: dict[str, dict[str, Entry[Body]]] = {}  # By id, and then file name.
+        self._with_cancels: set[str] = set()
 
     def unsettled(self, shelves: Sequence[str] = EVERYTHING) -> list[Errand]:
         self._refresh(shelves)
         prefixes = tuple(shelves)
-        held = [each for each in self._entries.values() if next(iter(each)).startswith(prefixes)]
-        return [_merged(each).errand() for each in held]
+        held = (
+            {name: entry for name, entry in each.items() if name.startswith(prefixes)}
+            for each in self._entries.values()
+        )
+        return [_merged(each).errand() for each in held if each]
 
     def find(self, errand: Errand) -> Errand | None:
         """What is on record under the same key."""
@@ -79,8 +83,24 @@ class Outbox:
         for payment in payments:
             for entry in self._entries.get(payment.id, {}).values():
                 payment.learn_attempts(entry.attempts)
+                payment.has_lost_attempts |= entry.reason == LOST
             is_exposed = ANY_PAYMENT in lost and not payment.is_key_new and not payment.own
             payment.has_lost_attempts |= payment.id in lost or is_exposed
+
+    def lost_cancels(self, sender: str) -> list[Errand]:
+        """Cancellations that a restore has undone, ready to be made again."""
+        self._refresh([SENDS])
+        records = (self._records[name] for name in self._with_cancels)
+        entries = (
+            each for record in records for each in record.entries if isinstance(each.body, Cancel)
+        )
+        return [
+            *{
+                each.id: Errand(each.id, sender, each.body)
+                for each in entries
+                if each.sender == sender
+            }.values()
+        ]
 
     def unattended(self, sender: str) -> list[Entry[Body]]:
         """As of the last look at the disk."""
@@ -167,11 +187,14 @@ class Outbox:
 
     def _remember(self, name: str, record: Record) -> None:
         self._records[name] = record
+        if any(isinstance(entry.body, Cancel) for entry in record.entries):
+            self._with_cancels.add(name)
         for entry in record.entries:
             held = self._entries.setdefault(entry.id, {})
             held[name] = merged([held[name], entry]) if name in held else entry
 
     def _drop(self, name: str) -> None:
+        self._with_cancels.discard(name)
         for identity in {entry.id for entry in self._records.pop(name).entries}:
             del self._entries[identity][name]
             if not self._entries[identity]:
@@ -215,6 +238,8 @@ def _is_key_taken(errand: Errand) -> bool:
 def _supersedes(errand: Errand | None, entry: Entry[Body]) -> bool:
     if not errand or _is_key_taken(errand):
         return bool(errand)
-    if not errand.is_payment or (errand.fence and errand.fence.token < entry.token):
+    if isinstance(entry.body, Cancel) or not errand.is_payment:
+        return errand.reason == LOST and errand.body == entry.body
+    if errand.fence and errand.fence.token < entry.token:
         return False
     return {each.hash for each in entry.attempts} <= {each.hash for each in errand.attempts}

@@ -100,7 +100,7 @@ async def look_up(chain: BoundChain, sender: str, key: str) -> Errand:
     """
     bare, outbox = known_by_key_alone(chain, sender, key), outbox_of(chain)
     try:
-        if recorded := outbox.find(bare):
+        if (recorded := outbox.find(bare)) and recorded.is_payment:
             await settle(chain, outbox, [recorded])
             if recorded.state is not State.CONFLICT:  # Then the ledger knows better what it means.
                 return recorded

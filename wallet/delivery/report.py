@@ -10,7 +10,7 @@ from chain.outcome import Outcome, in_plain_words
 from chain.transaction import Transfer
 from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import all_outboxes
-from wallet.delivery.states import News, State, news_of
+from wallet.delivery.states import LOST, News, State, news_of
 from wallet.errors import (
     BadInput,
     KeyInUse,
@@ -34,6 +34,7 @@ _WORDS = {
     "pending": "It is waiting in the pool.",
     "included": "It is in a block that is not final.",
     "forgotten": "The node has no record of it, though it may yet arrive.",
+    LOST: "It had paid, and a restore of the ledger undid that. It is in the review queue.",
     "poison": "The node dropped it, because executing it raised an error.",
     "too_large": "The node, or a proxy before it, answered 413: the request is too large.",
     Outcome.OK: "The node calls it paid, but has not proved that.",
@@ -135,8 +136,13 @@ def code_of(payment: Errand) -> str:
 
 
 def _why(payment: Errand) -> str:
-    if payment.has_lost_attempts:
-        return "Its record in the outbox is damaged, so an earlier attempt cannot be ruled out."
+    if payment.has_lost_attempts and payment.reason != LOST:
+        lost = "Its record is damaged or predates a restore, so an earlier attempt may be alive."
+        return f"{_cause(payment)} {lost}"
+    return _cause(payment)
+
+
+def _cause(payment: Errand) -> str:
     if payment.effect and not payment.is_settled:
         return _WORDS[Outcome.OK]
     if payment.attempts and not payment.reason:

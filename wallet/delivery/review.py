@@ -1,17 +1,19 @@
 """The review queue: parked rows, and single payments that are not known yet."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import groupby
 
 from msgspec import Struct
 
-from chain.address import format_address, parse_address
+from chain import wire
+from chain.address import parse_address
 from chain.outcome import Outcome
-from chain.transaction import Cancel, Transfer
+from chain.transaction import KINDS, Cancel
 from wallet.delivery.errand import Errand, errand_for
 from wallet.delivery.outbox import Outbox
-from wallet.delivery.states import News, State, news_of
+from wallet.delivery.paid_log import PaidLog
+from wallet.delivery.states import LOST, News, State, news_of
 from wallet.delivery.verdict import close_if_dead, consult
 from wallet.errors import BadInput, checking
 from wallet.trust.bound_chain import BoundChain
@@ -25,17 +27,19 @@ _HELP: dict[str, str] = {
     Outcome.LEASE_ENDED: _NEW_LEASE,
     "signed": "It was signed into a file. Submit that, or cancel it so that it never pays.",
     "poison": "The node could not execute it. See `lull-node quarantine`, then fix or cancel it.",
+    LOST: "A restore of the ledger undid it. Replay it, to make it again under its old key.",
     "damaged_record": "Its record is damaged, and it may have been parked. Replay or cancel it.",
 }
 
 
 class Item(Struct, frozen=True):
     id: str
+    kind: str
     state: str
     key: str
     sender: str
-    to: str
-    amount: str
+    to: str | None
+    amount: str | None
     memo: str
     attempts: int
     hash: str | None
@@ -58,16 +62,21 @@ def queued(outbox: Outbox) -> list[Errand]:
 async def settle(chain: BoundChain, outbox: Outbox, payments: Sequence[Errand]) -> None:
     """Asks the chain about payments on record, and takes out those that it settles."""
     now_ms = chain.runtime.wall_ms()
-    for _, group in groupby(
-        sorted(payments, key=lambda each: each.sender), lambda each: each.sender
-    ):
-        own = list(group)
+    for own in by_sender(payments).values():
         briefing = await consult(chain, outbox, own)
         # One whose caller is still at work may get another attempt, however dead its last is.
         idle = [each for each in own if not each.is_settled and each.tended_until_ms <= now_ms]
         close_if_dead(outbox, idle, briefing)
     with suppress(OSError):  # The verdict stands, and a later look tidies up.
+        await PaidLog(chain).add(payments)
         await outbox.file_away([payment for payment in payments if payment.is_settled])
+
+
+def by_sender(errands: Sequence[Errand]) -> dict[str, list[Errand]]:
+    groups = defaultdict(list)
+    for errand in errands:
+        groups[errand.sender].append(errand)
+    return groups
 
 
 def known_by_key_alone(chain: BoundChain, sender: str, key: str) -> Errand:
@@ -91,16 +100,16 @@ def find(outbox: Outbox, identity: str) -> Errand:
 
 def item_of(payment: Errand) -> Item:
     origin, body = payment.origin, payment.body
-    if not isinstance(body, Transfer):
-        raise TypeError("Only payments are kept in the outbox.")
+    fields = wire.body_fields(body)
     return Item(
         id=payment.id,
-        state="parked" if origin else "not_known_yet",
+        kind=KINDS[body.kind],
+        state="parked" if origin or payment.reason == LOST else "not_known_yet",
         key=payment.key,
         sender=payment.sender,
-        to=format_address(body.to),
-        amount=str(body.amount),
-        memo=body.memo,
+        to=fields.get("to"),
+        amount=fields.get("amount"),
+        memo=fields.get("memo", ""),
         attempts=payment.times_sent,
         hash=payment.last_hash,
         reason=payment.reason,

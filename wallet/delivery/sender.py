@@ -14,10 +14,11 @@ from wallet.delivery.call import Call
 from wallet.delivery.courier import Courier
 from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import Outbox
+from wallet.delivery.paid_log import PaidLog
 from wallet.delivery.review import settle
 from wallet.delivery.states import State
 from wallet.delivery.verdict import is_dead
-from wallet.errors import LullError, is_passing
+from wallet.errors import LullError, Unreachable, is_passing
 from wallet.remote.runtime import Signal
 from wallet.trust.bound_chain import BoundChain
 
@@ -91,6 +92,7 @@ class Sender:
         self._was_crowded = len(load) > 1
         try:
             with leader.patience.in_force():
+                await self._cancel_again(leader)
                 briefing = await self._courier.make_trip(leader, load)
         except (LullError, OSError) as error:
             is_fatal = not is_passing(error) and getattr(error, "code", "") != "reverted"
@@ -101,7 +103,7 @@ class Sender:
         for call, errands in load.items():
             call.take_stock(errands, now)
         ended = [call for call in load if call.has_ended and call in self._line]
-        await self._file_away(ended)
+        await self._file_away(leader.chain, ended)
         if briefing:
             with suppress(LullError, OSError), leader.patience.in_force():
                 await self._sweep(leader, briefing)
@@ -111,6 +113,22 @@ class Sender:
                     signal.set()
             self._leader = None
             self._wake_next()
+
+    async def _cancel_again(self, leader: Call) -> None:
+        """What a restore has uncancelled could pay, from here or from any other machine."""
+        if not (cancels := self._outbox.lost_cancels(leader.errands[0].sender)):
+            return
+        call = Call(leader.chain, cancels, leader.patience)
+        while not call.has_ended:
+            await self._runtime.sleep(max(0, call.not_before - self._runtime.now()))
+            await self._courier.make_trip(call, {call: (errands := call.open[:TRIP_ERRANDS])})
+            call.take_stock(errands, self._runtime.now())
+        await self._outbox.file_away(cancels)
+        if unmade := self._outbox.lost_cancels(cancels[0].sender):
+            raise Unreachable(
+                f"The cancellation of {unmade[0].key} was lost in a restore, and must be made "
+                f"again before anything else. That failed ({cancels[-1].reason or 'timeout'})."
+            )
 
     def _load(self, leader: Call) -> dict[Call, Sequence[Errand]]:
         """Small calls first, so that a long batch holds up no single payment."""
@@ -124,7 +142,7 @@ class Sender:
                 room -= len(load[call])
         return load
 
-    async def _file_away(self, calls: Sequence[Call]) -> None:
+    async def _file_away(self, chain: BoundChain, calls: Sequence[Call]) -> None:
         errands = []
         for call in calls:
             for errand in call.errands:
@@ -133,6 +151,7 @@ class Sender:
                 if errand.own or errand.is_settled or errand.state is State.PARKED:
                     errands.append(errand)
         try:
+            await PaidLog(chain).add(errands)
             await self._outbox.file_away(errands)
         except (LullError, OSError) as error:  # What was sent is on record all the same.
             for call in calls:

@@ -19,6 +19,7 @@ from chain import wire
 from chain.outcome import KEY_TAKEN, Outcome
 
 RETRY_LIMIT = 20
+LOST = "lost_in_restore"  # The reason of what was done, until the ledger went back to a backup.
 
 
 class State(StrEnum):

@@ -7,7 +7,7 @@ from chain.outcome import Outcome
 from chain.transaction import Transfer, parse_transaction
 from wallet.delivery.errand import Attempt, Errand, is_effect_of
 from wallet.delivery.outbox import Outbox
-from wallet.delivery.states import News, State, reason_of
+from wallet.delivery.states import LOST, News, State, reason_of
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import Claim, claim_of, prove
 
@@ -48,7 +48,7 @@ def close_if_dead(outbox: Outbox, errands: Sequence[Errand], briefing: wire.Brie
     for errand in errands:
         # A parked row stays until the operator decides, however dead its attempts are.
         if (
-            not errand.origin
+            not (errand.origin or errand.reason == LOST)
             and not live_attempts(errand, briefing)
             and not errand.has_lost_attempts
         ):

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from cryptography.hazmat.primitives.kdf.argon2 import Argon2id
 from msgspec import Meta, Struct
 
-from chain.address import format_address, looks_like_address
+from chain.address import format_address, looks_like_address, parse_address
 from chain.keys import PrivateKey
 from wallet.errors import BadInput
 from wallet.files import decode_versioned, sync_directory, write_whole
@@ -50,6 +50,9 @@ class _KeyFile(Struct):
     argon2id: _Argon2id
     nonce: Annotated[bytes, Meta(min_length=12, max_length=12)]
     chacha20poly1305: bytes
+
+    def __post_init__(self) -> None:
+        parse_address(self.address)
 
 
 class Keystore:
@@ -110,8 +113,8 @@ class Keystore:
             seed = cipher.decrypt(stored.nonce, stored.chacha20poly1305, stored.address.encode())
         except InvalidTag:
             raise BadInput(
-                f"Wrong password for {name}. If it is lost, `lull-wallet key import` restores "
-                "the key from its phrase.",
+                f"Wrong password for {name}, or else {self.path(name)} is damaged. "
+                "`lull-wallet key import` restores a key from its phrase.",
                 code="wrong_password",
             ) from None
         return PrivateKey(seed)

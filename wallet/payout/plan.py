@@ -14,14 +14,14 @@ from wallet.delivery.errand import Errand, Origin, payment_id
 from wallet.delivery.outbox import shelf_of_run
 from wallet.delivery.records import ANY_PAYMENT
 from wallet.delivery.review import outbox_of
-from wallet.delivery.states import State
+from wallet.delivery.states import LOST, State
 from wallet.payout import changes
 from wallet.payout.rows import PayoutFile, Row, lease_resource
 from wallet.trust.bound_chain import BoundChain
 
 
 class Plan(Struct):
-    """Every row's key is in `taken`, in `parked` or among `due`."""
+    """Every row's key is in `taken`, `parked`, `cancelled_again` or `due`."""
 
     rows: list[Row]  # The file's, where each of several equal ones has the key that it had before.
     taken: dict[str, wire.Effect]
@@ -30,6 +30,7 @@ class Plan(Struct):
     recorded: dict[str, Errand]  # What the outbox holds of this run.
     corrected: list[Errand]  # Of those, the ones that the file no longer holds as they were.
     is_record_damaged: bool
+    cancelled_again: set[str]  # Keys whose cancellation a restore undid. It is made before any row.
 
 
 async def compare(
@@ -59,13 +60,16 @@ async def compare(
     changes.check_rows_are_as_paid(chain, file, rows, effects)
 
     taken = {key: effect for key, effect in effects.items() if key in rows}
-    plan = Plan(in_order, taken, {}, [], recorded, [], bool(lost))
+    uncancelled = {each.key for each in outbox.lost_cancels(sender)} & rows.keys() - taken.keys()
+    plan = Plan(in_order, taken, {}, [], recorded, [], bool(lost), uncancelled)
     for key, payment in recorded.items():
         if key in effects:
             continue
         if not (row := rows.get(key)) or _transfer(row, payment.fence) != payment.body:
             plan.corrected.append(payment)
-        elif payment.state is State.PARKED and payment.id not in released:
+        elif (
+            payment.state is State.PARKED and payment.id not in released and payment.reason != LOST
+        ):
             plan.parked[key] = payment
     for row in in_order if lost else ():
         payment = payment_of(chain, sender, file, row, fence=None)
@@ -76,7 +80,8 @@ async def compare(
         ):
             plan.parked[row.key] = replace(payment, state=State.PARKED, reason="damaged_record")
     changes.check_no_row_inherits_a_cancellation(rows, taken, plan.corrected)
-    plan.due = [row for row in in_order if row.key not in effects and row.key not in plan.parked]
+    spoken_for = taken.keys() | plan.parked.keys() | uncancelled
+    plan.due = [row for row in in_order if row.key not in spoken_for]
     return plan
 
 

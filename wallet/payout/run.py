@@ -10,9 +10,10 @@ from chain.address import format_address
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from wallet.delivery.call import Call
-from wallet.delivery.errand import Errand
+from wallet.delivery.errand import Errand, is_effect_of
 from wallet.delivery.lease import AsyncLease
 from wallet.delivery.outbox import shelf_of_run
+from wallet.delivery.paid_log import PaidLog
 from wallet.delivery.review import outbox_of
 from wallet.delivery.sender import TRIP_ERRANDS, deliver
 from wallet.delivery.states import State
@@ -107,7 +108,7 @@ class Run:
             [each for each in plan.recorded.values() if each.id in self._released], "replayed"
         )
         try:
-            if plan.due or plan.corrected:
+            if plan.due or plan.corrected or plan.cancelled_again:
                 await self._pay_under_lease()
         except OperationFailed as error:
             if error.code != Outcome.FEE_UNAFFORDABLE:
@@ -193,9 +194,10 @@ class Run:
             key: paid_now.get(key, result) for key, result in results_so_far(plan).items()
         }
         self._on_progress(len(self.results))
-        await self._outbox.forget(
-            [plan.recorded[key] for key in plan.recorded if key in plan.taken]
-        )
+        ended = [row for key, row in plan.recorded.items() if key in plan.taken]
+        paid_unseen = [row for row in ended if is_effect_of(row.body, plan.taken[row.key])]
+        await PaidLog(self._chain).add([replace(row, state=State.DONE) for row in paid_unseen])
+        await self._outbox.forget(ended)
         if plan.is_record_damaged:
             shelf = shelf_of_run(self._sender, self._file.run)
             await self._outbox.park_in_place_of_damage(shelf, list(plan.parked.values()))

@@ -57,8 +57,10 @@ class Pins:
     async def read(self) -> Pinned:
         """Raises `NodeChanged` if the address is pinned to another chain. A dev chain has none."""
         if (expected := self.pinned_chain()) not in (None, self._chain_id):
+            if not self._notes(str(expected)):  # Those are written first, and never all deleted.
+                raise BadInput(f"The pin {self._node_file} is damaged.", code="damaged_pin")
             what = f"has become another chain: it was {expected}, and is now {self._chain_id}"
-            pinned = max(self._notes(str(expected)).values(), default="")
+            pinned = max(self._notes(str(expected)).values())
             self._accuse("other_chain", what, pinned, await self._api.checkpoint())
         if self._genesis.dev:
             return Pinned({}, [], has_address=False)

@@ -1,0 +1,70 @@
+"""What a home has paid and cancelled on a real chain, so that it can tell what a restore has lost.
+
+It is only appended to, and read only after a restore, so its length never slows a payment.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import groupby
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from chain.address import parse_address
+from chain.transaction import BODIES, Body
+from wallet.delivery.errand import Errand, Origin, errand_for
+from wallet.delivery.lines import Bad, line_of, read_lines
+from wallet.delivery.states import State
+from wallet.files import append
+from wallet.trust.bound_chain import BoundChain
+
+
+class _Line(Struct):
+    sender: str
+    origin: Origin | None
+    items: Sequence[tuple[int, msgspec.Raw, int]]  # Each one's kind, body, and line in its file.
+
+
+class PaidLog:
+    def __init__(self, chain: BoundChain) -> None:
+        self.path = chain.home / "paid" / f"{chain.id.hex()}.jsonl"
+        self._chain = chain
+
+    async def add(self, errands: Sequence[Errand]) -> None:
+        """Keeps those that are done, unless this home had no hand in them."""
+        done = [each for each in errands if each.id and each.state is State.DONE]
+        done = [each for each in done if each.attempts or not each.is_payment]
+        if not done or self._chain.genesis.dev:
+            return
+        lines = []
+        for (sender, _), group in groupby(
+            done, lambda each: (each.sender, each.origin and each.origin.run)
+        ):
+            held = list(group)
+            items = [
+                (each.body.kind, _unfenced(each), each.origin.line if each.origin else 0)
+                for each in held
+            ]
+            lines.append(line_of({"sender": sender, "origin": held[0].origin, "items": items}))
+        await self._chain.runtime.offload(lambda: append(self.path, b"".join(lines)))
+
+    def read(self) -> Iterator[list[Errand] | None]:
+        """Groups of one sender, oldest first. None stands for a line that is damaged."""
+        with suppress(FileNotFoundError):
+            for line in read_lines(self.path, _Line, _Line):
+                if isinstance(line, _Line):
+                    yield [self._errand(line, *item) for item in line.items]
+                elif line is Bad.DAMAGED:
+                    yield None
+
+    def _errand(self, line: _Line, kind: int, body: msgspec.Raw, number: int) -> Errand:
+        decoded: Body = msgspec.json.decode(body, type=BODIES[kind])
+        errand = errand_for(self._chain.id, parse_address(line.sender), decoded)
+        errand.origin = replace(line.origin, line=number) if line.origin else None
+        return errand
+
+
+def _unfenced(errand: Errand) -> Body:
+    """Its lease will be gone by the time that anyone makes it again."""
+    return replace(errand.body, fence=None) if errand.fence else errand.body
