@@ -37,6 +37,8 @@ class Fence(Record, frozen=True):
 
     def __post_init__(self) -> None:
         check_text("resource", self.resource)
+        if type(self.token) is not int or not 0 <= self.token <= MAX_UINT:
+            raise Malformed(f"a fence's token is a whole number below 2^63, and not {self.token!r}")
 
 
 class Transfer(Record, frozen=True):

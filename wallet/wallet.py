@@ -15,7 +15,7 @@ from wallet.delivery import operations, paying
 from wallet.delivery.lease import AsyncLease, Lease, ttl_ms_of
 from wallet.delivery.paying import Order
 from wallet.delivery.report import doubting, report
-from wallet.errors import LullError
+from wallet.errors import KeyInUse, LullError
 from wallet.remote.blocking import Blocking, blocking, blocking_each, drive
 from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience
 from wallet.trust.bound_chain import BoundChain, ChainReplaced
@@ -83,13 +83,16 @@ class AsyncWallet:
             payments = [paying.prepare(chain, self.key.public, order) for order in orders]
             await paying.check_keys(chain, payments, patience)
             results = await paying.pay(chain, self.key, payments, patience, wait)
-            for first in results[:1]:  # What stopped them all is not about any one of them.
-                if (
-                    isinstance(first, LullError)
-                    and not first.key
-                    and all(each is first for each in results)
-                ):
-                    raise first
+            first = results[0] if results else None
+            is_shared = isinstance(first, KeyInUse) or (
+                isinstance(first, LullError) and not first.key
+            )
+            if (
+                isinstance(first, LullError)
+                and is_shared
+                and all(each is first for each in results)
+            ):
+                raise first  # It stopped them all, unsent.
             return results
 
         return await self._on_chain(pay, timeout, [order.key for order in orders])
@@ -160,11 +163,12 @@ class AsyncWallet:
         client = self.client
         patience = Patience(client.runtime, timeout)
         with doubting(client.home, client.runtime, self.address, keys):
+            began = client.known_chain or await patience.retry(client.chain)
             try:
-                return await work(
-                    client.known_chain or await patience.retry(client.chain), patience
-                )
+                return await work(began, patience)
             except ChainReplaced:
+                if began.genesis.dev and not (await patience.retry(client.status)).dev:
+                    raise  # What was meant as a test must not move real coins.
                 await patience.retry(client.audit)
             return await work(await client.chain(), patience)
 

@@ -17,6 +17,7 @@ from wallet import (
     AsyncClient,
     AsyncWallet,
     Client,
+    Fence,
     LeaseHeld,
     NotKnownYet,
     NotPaid,
@@ -26,6 +27,8 @@ from wallet import (
 )
 from wallet.delivery.sender import sender_of
 from wallet.remote.blocking import BLOCKING
+from wallet.remote.evented import EventedRuntime
+from wallet.remote.transport import Transport
 
 FEE = Decimal("0.0001")
 
@@ -244,6 +247,54 @@ def test_asyncio_s_own_cancellation_at_any_step_loses_and_doubles_nothing(lull):
 
     asyncio.run(main())
     assert (lull.bob.balance(), lull.carol.balance()) == (1_000_060, 1_000_060)
+
+
+def test_a_leader_that_is_cancelled_at_any_step_leaves_the_others_their_answers(lull, monkeypatch):
+    async def main():
+        alice = await AsyncWallet.open(client := AsyncClient(lull.url), "alice")
+        await alice.send("bob", 1, key="paid")
+        for fatal_step in range(1, 8):
+            doomed = asyncio.create_task(alice.send("dave", 1))
+            others = asyncio.gather(
+                alice.send("bob", 1, key="paid"),
+                alice.send("carol", 1),
+                alice.send("carol", 10**8),
+                return_exceptions=True,
+            )
+            fuse[:] = [doomed.cancel, *[lambda: None] * (fatal_step - 1)]
+            repeated, paid, unpaid = await others
+            assert (repeated.already_paid, paid.outcome, type(unpaid)) == (True, "ok", NotPaid)
+            fuse.clear()
+            await asyncio.gather(doomed, return_exceptions=True)
+        await client.aclose()
+
+    def burning(step):
+        async def burn_and_step(*arguments, **options):
+            if fuse:
+                fuse.pop()()
+            return await step(*arguments, **options)
+
+        return burn_and_step
+
+    fuse = []
+    for owner, name in [(Transport, "get"), (Transport, "post"), (EventedRuntime, "offload")]:
+        monkeypatch.setattr(owner, name, burning(getattr(owner, name)))
+    asyncio.run(main())
+    assert (lull.bob.balance(), lull.carol.balance()) == (1_000_001, 1_000_007)
+
+
+def test_an_order_whose_key_is_in_use_does_not_speak_for_one_that_is_in_doubt(lull):
+    lull.pause()
+    lull.alice.send_batch([Order("bob", 2, key="a"), Order("bob", 3, key="b")], wait=False)
+    again = [Order("bob", 5, key="a"), Order("bob", 3, key="b")]
+    results = lull.alice.send_batch(again, timeout=0)
+    assert [(each.exit_code, each.key) for each in results] == [(2, "a"), (3, "b")]
+
+
+@pytest.mark.parametrize("token", ["1", -1, 2**70, 1.0])
+def test_a_fence_that_could_not_be_signed_never_reaches_a_shared_sender(token):
+    with pytest.raises(ValueError, match="token"):
+        Fence("job", token)
 
 
 async def test_deposits_are_followed_across_a_restart_until_the_client_is_closed(lull):

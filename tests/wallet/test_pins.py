@@ -213,3 +213,24 @@ def test_a_dev_chain_is_not_pinned(lull):
     lull.revert(snapshot)
     assert lull.client.audit() is None
     assert not (lull.home / "pins").exists()
+
+
+def test_a_wallet_that_began_on_a_dev_chain_never_goes_on_to_spend_real_coins(commands):
+    commands.real_ledger()
+    dev = commands.start()
+    wallet = treasury(dev.url)
+    Wallet.open(wallet.client, "alice").send(wallet.address, 5)
+    wallet.send(stranger(1), 1, key="test")
+    dev.kill()
+    ledger = commands.start("--data ledger", dev.listen)
+    for _ in range(2):
+        with pytest.raises(NodeChanged):
+            wallet.send(stranger(1), 1, key="test")
+    assert Client(ledger.url).balance(stranger(1)) == 0
+
+
+def test_a_key_that_this_home_paid_is_not_denied_by_a_node_that_fails_its_audit(commands, ledger):
+    commands.wallet(f"{SEND} --key k")
+    restore_to_before_one_payment(commands, ledger)
+    assert commands.wallet(f"{SEND} --key k --json", code=3).json["code"] == "went_back"
+    commands.wallet(f"{SEND} --key new", code=1)

@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.signing import signed, stranger, transfer
+from tests.support.stand_ins import outbox_of
+from wallet import NotKnownYet
 
 SEND = "send 1 --from alice --to bob"
 
@@ -131,3 +133,11 @@ def test_an_item_that_has_died_is_not_called_pending(cli, lull):
     cli("send 1 --from alice --to carol --home elsewhere")
     said = cli("review list").err + cli("payment k --from alice", code=1).err
     assert "not paid" in said and "pending" not in said
+
+
+def test_an_outbox_that_cannot_be_read_denies_no_payment(cli, lull):
+    lull.alice.send("bob", 1, key="k")
+    (outbox_of(lull.alice).directory / "send-x.record.jsonl").mkdir()
+    assert "send-x" in cli("send 1 --from alice --to bob --key k", "--home", lull.home, code=3).err
+    with pytest.raises(NotKnownYet):
+        lull.alice.send("bob", 1, key="k")

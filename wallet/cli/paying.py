@@ -57,8 +57,8 @@ def send(
             order = replace(order, amount=drive(patience.retry(most)))
         payment = paying.prepare(chain, public, order)
         drive(paying.check_keys(chain, [payment], patience))
-    habit = doubts.Habit(chain, payment, has_key=order.key is not None, is_all=send_all)
-    drive(patience.retry(lambda: habit.check_is_no_repeat(is_meant=again)))
+        habit = doubts.Habit(chain, payment, has_key=order.key is not None, is_all=send_all)
+        drive(patience.retry(lambda: habit.check_is_no_repeat(is_meant=again)))
     left, to = patience.left, session.name(chain.names.address(order.to))
     wallet = session.wallet(sender, f", to pay {chain.coins(chain.units(order.amount)):f} to {to}")
     with habit.noting_doubt():

@@ -31,17 +31,17 @@ class Call:
     def __post_init__(self) -> None:
         self.open = list(self.errands)
 
+    def prune(self) -> None:
+        self.open = [each for each in self.open if not self._is_through(each)]
+        self.has_ended |= not self.open
+
     def take_stock(self, in_round: Sequence[Errand], now: float) -> None:
         """After a round: it has ended, or else knows when to go on."""
-        before, self.open = (
-            len(self.open),
-            [each for each in self.open if not self._is_through(each)],
-        )
+        before = len(self.open)
+        self.prune()
         if 0 < len(self.open) < before:  # A long batch is getting on.
             self.patience.renew()
-        self.has_ended |= (
-            not self.open or self.is_closing or bool(self.trouble and self.patience.is_over)
-        )
+        self.has_ended |= self.is_closing or bool(self.trouble and self.patience.is_over)
         if self.has_ended:
             return
         self.is_closing = self.patience.is_over

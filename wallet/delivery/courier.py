@@ -174,5 +174,6 @@ def _check_key_is_its_own(chain: BoundChain, errand: Errand, briefing: wire.Brie
         if isinstance(other, Transfer) and not is_same_payment(other, errand.body):
             raise KeyInUse(
                 f"The key {errand.key} belongs to a payment of {chain.coins(other.amount):f} to "
-                f"{format_address(other.to)}, which is not known yet. Use a new key."
+                f"{format_address(other.to)}, which is not known yet. Use a new key.",
+                key=errand.key,
             )

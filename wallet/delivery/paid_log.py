@@ -1,11 +1,12 @@
 """What a home has paid and cancelled on a real chain, so that it can tell what a restore has lost.
 
-It is only appended to, and read only after a restore, so its length never slows a payment.
+It is read only after a restore or a failure, so its length never slows a payment.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import groupby
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
@@ -51,18 +52,31 @@ class PaidLog:
 
     def read(self) -> Iterator[list[Errand] | None]:
         """Groups of one sender, oldest first. None stands for a line that is damaged."""
-        with suppress(FileNotFoundError):
-            for line in read_lines(self.path, _Line, _Line):
-                if isinstance(line, _Line):
-                    yield [self._errand(line, *item) for item in line.items]
-                elif line is Bad.DAMAGED:
-                    yield None
+        return _read(self.path)
 
-    def _errand(self, line: _Line, kind: int, body: msgspec.Raw, number: int) -> Errand:
-        decoded: Body = msgspec.json.decode(body, type=BODIES[kind])
-        errand = errand_for(self._chain.id, parse_address(line.sender), decoded)
-        errand.origin = replace(line.origin, line=number) if line.origin else None
-        return errand
+
+def paid_among(home: Path, sender: str, keys: Collection[str]) -> set[str]:
+    """On any real chain."""
+    groups = (group for path in home.glob(f"paid/{'[0-9a-f]' * 64}.jsonl") for group in _read(path))
+    errands = (each for group in groups for each in group or ())
+    return {each.key for each in errands if each.sender == sender and each.key in keys}
+
+
+def _read(path: Path) -> Iterator[list[Errand] | None]:
+    chain_id = bytes.fromhex(path.stem)
+    with suppress(FileNotFoundError):
+        for line in read_lines(path, _Line, _Line):
+            if isinstance(line, _Line):
+                yield [_errand(chain_id, line, *item) for item in line.items]
+            elif line is Bad.DAMAGED:
+                yield None
+
+
+def _errand(chain_id: bytes, line: _Line, kind: int, body: msgspec.Raw, number: int) -> Errand:
+    decoded: Body = msgspec.json.decode(body, type=BODIES[kind])
+    errand = errand_for(chain_id, parse_address(line.sender), decoded)
+    errand.origin = replace(line.origin, line=number) if line.origin else None
+    return errand
 
 
 def _unfenced(errand: Errand) -> Body:

@@ -15,7 +15,8 @@ from chain.transaction import Fence, Transfer, check_text
 from wallet.coins import Coins
 from wallet.delivery.call import Call
 from wallet.delivery.errand import Errand, errand_for
-from wallet.delivery.report import not_known_yet, report
+from wallet.delivery.paid_log import paid_among
+from wallet.delivery.report import not_known_yet, report, unsure_of_the_past
 from wallet.delivery.review import known_by_key_alone, outbox_of, settle
 from wallet.delivery.sender import deliver
 from wallet.delivery.states import State
@@ -86,11 +87,27 @@ async def pay(
     if not payments:
         return []
     await deliver(key, call := Call(chain, payments, patience, wait))
-    if unheard := [
+    unheard = [
         each for each in payments if not (each.attempts or each.is_settled or each.is_key_new)
-    ]:
-        outbox_of(chain).teach(unheard)  # Its time may have run out before its turn came.
-    return [report(chain, payment, call.trouble, wait) for payment in payments]
+    ]
+    doubts = _recall(chain, unheard, call.trouble) if unheard else {}
+    return [doubts.get(each) or report(chain, each, call.trouble, wait) for each in payments]
+
+
+def _recall(
+    chain: BoundChain, payments: Sequence[Errand], trouble: Exception | None
+) -> dict[Errand, NotKnownYet]:
+    """For payments of which the ledger was not heard: the home may know that they are not new."""
+    keys = {each.key for each in payments}
+    try:
+        outbox_of(chain).teach(payments)  # Its time may have run out before its turn came.
+        if not isinstance(trouble, CheckFailed | OSError):
+            return {}
+        paid = paid_among(chain.home, payments[0].sender, keys)
+    except OSError as error:
+        trouble, paid = error, keys
+    doubted = [each for each in payments if each.key in paid]
+    return {each: unsure_of_the_past(each.sender, each.key, trouble) for each in doubted}
 
 
 async def look_up(chain: BoundChain, sender: str, key: str) -> Errand:

@@ -10,9 +10,11 @@ from chain.outcome import Outcome, in_plain_words
 from chain.transaction import Transfer
 from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import all_outboxes
+from wallet.delivery.paid_log import paid_among
 from wallet.delivery.states import LOST, News, State, news_of
 from wallet.errors import (
     BadInput,
+    CheckFailed,
     KeyInUse,
     LullError,
     NotKnownYet,
@@ -45,7 +47,7 @@ def report(
     chain: BoundChain, payment: Errand, trouble: Exception | None = None, wait: bool = True
 ) -> Receipt | LullError:
     is_accepted = not wait and payment.state is State.ACCEPTED
-    if isinstance(trouble, KeyInUse) and not payment.own and not payment.is_settled:
+    if isinstance(trouble, KeyInUse) and trouble.key == payment.key:
         return trouble
     if (payment.state is State.DONE or is_accepted) and payment.receipt:
         return _receipt(chain, payment, payment.receipt)
@@ -93,13 +95,36 @@ def doubting(
     except (LullError, OSError) as error:
         if isinstance(error, NotKnownYet | NotPaid | BadInput):
             raise
-        for outbox in all_outboxes(home, runtime) if any(keys) else ():
-            for payment in outbox.unsettled():
-                if payment.sender == sender and payment.key in keys and payment.may_arrive:
-                    raise not_known_yet(payment, f"{_why(payment)} {_in_words(error)}") from None
+        if named := [key for key in keys if key]:
+            _doubt_if_on_record(home, runtime, sender, named, error)
         if isinstance(error, OSError):
             raise BadInput(f"Nothing was sent. {_in_words(error)}", code="file_error") from None
         raise
+
+
+def _doubt_if_on_record(
+    home: Path, runtime: Runtime, sender: str, keys: Sequence[str], error: Exception
+) -> None:
+    try:
+        payments = [each for outbox in all_outboxes(home, runtime) for each in outbox.unsettled()]
+        paid = paid_among(home, sender, keys) if isinstance(error, CheckFailed | OSError) else ()
+    except OSError as trouble:
+        raise unsure_of_the_past(sender, keys[0], trouble) from None
+    for payment in payments:
+        if payment.sender == sender and payment.key in keys and payment.may_arrive:
+            raise not_known_yet(payment, f"{_why(payment)} {_in_words(error)}") from None
+    if paid:
+        raise unsure_of_the_past(sender, min(paid), error) from None
+
+
+def unsure_of_the_past(sender: str, key: str, trouble: Exception) -> NotKnownYet:
+    return NotKnownYet(
+        f"Not known yet. Nothing was sent now, but the key {key} may have paid before. "
+        f"{_in_words(trouble)}",
+        code=getattr(trouble, "code", "file_error"),
+        key=key,
+        sender=sender,
+    )
 
 
 def _receipt(chain: BoundChain, payment: Errand, told: wire.Receipt) -> Receipt:

@@ -85,15 +85,15 @@ class Sender:
 
     async def _lead(self, leader: Call) -> None:
         if len(self._line) > 1 or self._was_crowded:
-            await self._runtime.sleep(
-                0
-            )  # Those whom the last trip answered may be on their way back.
+            # Those whom the last trip answered may be on their way back.
+            await self._runtime.sleep(0)
         load, briefing = self._load(leader), None
         self._was_crowded = len(load) > 1
         try:
             with leader.patience.in_force():
-                await self._cancel_again(leader)
-                briefing = await self._courier.make_trip(leader, load)
+                if load:
+                    await self._cancel_again(leader)
+                    briefing = await self._courier.make_trip(leader, load)
         except (LullError, OSError) as error:
             is_fatal = not is_passing(error) and getattr(error, "code", "") != "reverted"
             for call in load:
@@ -102,7 +102,8 @@ class Sender:
         now = self._runtime.now()
         for call, errands in load.items():
             call.take_stock(errands, now)
-        ended = [call for call in load if call.has_ended and call in self._line]
+        with self._lock:  # Some may have ended under a leader that was cancelled.
+            ended = [call for call in self._line if call.has_ended]
         await self._file_away(leader.chain, ended)
         if briefing:
             with suppress(LullError, OSError), leader.patience.in_force():
@@ -137,7 +138,8 @@ class Sender:
             due = [call for call in self._line if call.not_before <= now]
         load, room = dict[Call, Sequence[Errand]](), TRIP_ERRANDS
         for call in sorted(due, key=lambda call: len(call.open)):
-            if room and call.chain.api.transport.identity == identity:
+            call.prune()  # The last trip may have been cancelled before it took stock.
+            if room and not call.has_ended and call.chain.api.transport.identity == identity:
                 load[call], call.trouble = call.open[:room], None
                 room -= len(load[call])
         return load
