@@ -1,47 +1,86 @@
-"""What one transaction does to the state."""
+"""What one transaction does to the state: first its outcome is judged, and then it is written."""
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from chain.genesis import Genesis
+from chain.moves import Move, moves_of, received
 from chain.outcome import FREE_FAILURES, Outcome
-from chain.state import Account, Changes, LeaseRecord
-from chain.transaction import Acquire, Cancel, Fence, Release, Renew, Transaction, Transfer
+from chain.state import Account, Changes, HoldName, HoldRecord, LeaseRecord
+from chain.transaction import (
+    Acquire,
+    Cancel,
+    Fence,
+    Hold,
+    Payment,
+    Release,
+    Renew,
+    Settle,
+    Split,
+    Transaction,
+    Transfer,
+    is_repeat,
+)
+
+Verdict = tuple[Outcome, bytes | None]  # With the hash of the original, if there is one.
 
 
 class Result(Struct, frozen=True, gc=False):
     outcome: Outcome
     fee: int = 0
-    original: bytes | None = None  # The transaction that had already taken the effect key.
+    original: bytes | None = None  # What had already taken the effect key, or settled the hold.
+    moves: tuple[Move, ...] = ()
+    key: str = ""  # The effect key that it took.
 
 
 def execute(transaction: Transaction, state: Changes, genesis: Genesis, time_ms: int) -> Result:
     """Writes come last, so a transaction that makes this raise has changed nothing."""
-    draft = _Draft(state)
+    draft, body = _Draft(state), transaction.body
     sender = draft.account(transaction.sender)
-    fee = genesis.fees[transaction.body.kind]
-    if failure := _free_failure(transaction, sender, fee, time_ms):
+    if failure := _out_of_turn(transaction, sender, time_ms):
         return Result(failure)
 
-    sender = draft.put(Account(sender.slot, sender.public, sender.balance - fee, sender.nonce + 1))
-    original = None
-    match transaction.body:
-        case Transfer() as transfer:
-            outcome, original = _transfer(transaction, transfer, sender, draft, time_ms)
-        case Cancel() as cancel:
-            outcome, original = _cancel(transaction, cancel, sender, draft)
-        case Acquire() as acquire:
-            outcome = _acquire(transaction, acquire, draft, time_ms)
-        case Renew() | Release() as change:
-            outcome = _renew_or_release(change, sender, draft, time_ms)
+    fee, hold, key = genesis.fee(body.kind), None, ""
+    left = sender.balance - fee
+    if isinstance(body, Payment):
+        (outcome, original), key = _judge_payment(body, sender, left, state, time_ms), body.key
+    elif isinstance(body, Cancel):
+        (outcome, original), key = _judge_cancel(body, sender, state), body.key
+    elif isinstance(body, Settle):
+        hold = state.hold(HoldName(body.payer, body.key))
+        outcome, original = judge_settle(body, hold, sender.public, time_ms)
+    else:
+        outcome, original = _judge_lease(body, state.lease(sender.public, body.resource), time_ms)
+    moves, key = (moves_of(transaction, hold), key) if outcome is Outcome.OK else ((), "")
+    if left < 0 and left + received(moves, sender.public) < 0:  # A settle may bring its own fee.
+        return Result(Outcome.FEE_UNAFFORDABLE)
+
+    draft.accounts[sender.public] = Account(sender.slot, sender.public, left, sender.nonce + 1)
+    for move in moves:
+        draft.move(move)
+    record = _record_after(transaction, hold, draft, time_ms) if outcome is Outcome.OK else None
     if fee and genesis.fee_account:
         draft.credit(genesis.fee_account, fee)
-    draft.apply()
-    return Result(outcome, fee, original.hash if original else None)
+    draft.apply(record)
+    if key:
+        state.effects[sender.slot, key] = transaction
+    return Result(outcome, fee, original, moves, key)
+
+
+def judge_settle(settle: Settle, hold: HoldRecord | None, sender: bytes, time_ms: int) -> Verdict:
+    if hold is None:
+        return Outcome.NO_HOLD, None
+    if hold.taken is not None:
+        return Outcome.HOLD_SETTLED, hold.settled_by
+    if time_ms >= hold.end_ms:
+        return Outcome.HOLD_EXPIRED if settle.amount else Outcome.OK, None
+    if sender != hold.to:
+        return Outcome.NOT_PAYEE, None
+    return Outcome.OVER_HOLD if settle.amount > hold.amount else Outcome.OK, None
 
 
 def fee_charged(transaction: Transaction, outcome: Outcome, genesis: Genesis) -> int:
-    return 0 if outcome in FREE_FAILURES else genesis.fees[transaction.body.kind]
+    return 0 if outcome in FREE_FAILURES else genesis.fee(transaction.body.kind)
 
 
 def token_of(acquire: Transaction) -> int:
@@ -49,41 +88,31 @@ def token_of(acquire: Transaction) -> int:
     return acquire.nonce + 1
 
 
-def _free_failure(
-    transaction: Transaction, sender: Account, fee: int, time_ms: int
-) -> Outcome | None:
+def _out_of_turn(transaction: Transaction, sender: Account, time_ms: int) -> Outcome | None:
     if time_ms > transaction.expires_ms:
         return Outcome.EXPIRED
     if transaction.nonce < sender.nonce:
         return Outcome.NONCE_TOO_LOW
     if transaction.nonce > sender.nonce:
         return Outcome.NONCE_TOO_HIGH
-    if sender.balance < fee:
-        return Outcome.FEE_UNAFFORDABLE
     return None
 
 
-def _transfer(
-    transaction: Transaction, transfer: Transfer, sender: Account, draft: "_Draft", time_ms: int
-) -> tuple[Outcome, Transaction | None]:
-    if transfer.fence and (failure := _fence_failure(transfer.fence, sender, draft, time_ms)):
+def _judge_payment(
+    payment: Payment, sender: Account, left: int, state: Changes, time_ms: int
+) -> Verdict:
+    if payment.fence and (failure := _fence_failure(payment.fence, sender, state, time_ms)):
         return failure, None
-    if transfer.key and (original := draft.state.effect(sender, transfer.key)):
-        if not isinstance(paid := original.body, Transfer):
-            return Outcome.KEY_CANCELLED, original
-        is_same = (paid.to, paid.amount) == (transfer.to, transfer.amount)
-        return Outcome.ALREADY_APPLIED if is_same else Outcome.KEY_CONFLICT, original
-    if sender.balance < transfer.amount:
-        return Outcome.INSUFFICIENT_FUNDS, None
-    draft.credit(sender.public, -transfer.amount)
-    draft.credit(transfer.to, transfer.amount)
-    if transfer.key:
-        draft.effects[sender.slot, transfer.key] = transaction
-    return Outcome.OK, None
+    if payment.key and (original := state.effect(sender, payment.key)):
+        if isinstance(original.body, Cancel):
+            return Outcome.KEY_CANCELLED, original.hash
+        is_same = is_repeat(payment, original.body)
+        return Outcome.ALREADY_APPLIED if is_same else Outcome.KEY_CONFLICT, original.hash
+    return Outcome.INSUFFICIENT_FUNDS if left < payment.amount else Outcome.OK, None
 
 
-def _fence_failure(fence: Fence, sender: Account, draft: "_Draft", time_ms: int) -> Outcome | None:
-    lease = draft.state.lease(sender.public, fence.resource)
+def _fence_failure(fence: Fence, sender: Account, state: Changes, time_ms: int) -> Outcome | None:
+    lease = state.lease(sender.public, fence.resource)
     if lease is None:
         return Outcome.NO_LEASE
     if fence.token < lease.token:
@@ -95,64 +124,63 @@ def _fence_failure(fence: Fence, sender: Account, draft: "_Draft", time_ms: int)
     return None
 
 
-def _cancel(
-    transaction: Transaction, cancel: Cancel, sender: Account, draft: "_Draft"
-) -> tuple[Outcome, Transaction | None]:
-    if original := draft.state.effect(sender, cancel.key):
-        has_paid = isinstance(original.body, Transfer)
-        return Outcome.ALREADY_APPLIED if has_paid else Outcome.KEY_CANCELLED, original
-    draft.effects[sender.slot, cancel.key] = transaction
-    return Outcome.OK, None
+def _judge_cancel(cancel: Cancel, sender: Account, state: Changes) -> Verdict:
+    if not (original := state.effect(sender, cancel.key)):
+        return Outcome.OK, None
+    was_cancelled = isinstance(original.body, Cancel)
+    return Outcome.KEY_CANCELLED if was_cancelled else Outcome.ALREADY_APPLIED, original.hash
 
 
-def _acquire(transaction: Transaction, acquire: Acquire, draft: "_Draft", time_ms: int) -> Outcome:
-    previous = draft.state.lease(transaction.sender, acquire.resource)
-    if previous and previous.is_live(time_ms):
-        return Outcome.LEASE_HELD
-    draft.lease = LeaseRecord(
-        slot=previous.slot if previous else draft.new_slot(),
-        sender=transaction.sender,
-        resource=acquire.resource,
-        holder=acquire.holder,
-        lease_id=transaction.hash,
-        token=token_of(transaction),
-        expires_ms=time_ms + acquire.ttl_ms,
-    )
-    return Outcome.OK
+def _judge_lease(
+    body: Acquire | Renew | Release, lease: LeaseRecord | None, time_ms: int
+) -> Verdict:
+    if isinstance(body, Acquire):
+        return Outcome.LEASE_HELD if lease and lease.is_live(time_ms) else Outcome.OK, None
+    if lease is None or lease.lease_id != body.lease_id:
+        return Outcome.NOT_HOLDER, None
+    return Outcome.OK if lease.is_live(time_ms) else Outcome.LEASE_ENDED, None
 
 
-def _renew_or_release(
-    change: Renew | Release, sender: Account, draft: "_Draft", time_ms: int
-) -> Outcome:
-    lease = draft.state.lease(sender.public, change.resource)
-    if lease is None or lease.lease_id != change.lease_id:
-        return Outcome.NOT_HOLDER
-    if not lease.is_live(time_ms):
-        return Outcome.LEASE_ENDED
-    ttl_ms = change.ttl_ms if isinstance(change, Renew) else 0
-    draft.lease = replace(lease, expires_ms=time_ms + ttl_ms)
-    return Outcome.OK
+def _record_after(
+    transaction: Transaction, hold: HoldRecord | None, draft: "_Draft", time_ms: int
+) -> LeaseRecord | HoldRecord | None:
+    """The lease or the hold that an `ok` transaction makes or changes."""
+    sender, body = transaction.sender, transaction.body
+    if isinstance(body, (Transfer, Split, Cancel)):
+        return None
+    if isinstance(body, Hold):
+        end_ms = time_ms + body.ttl_ms
+        return HoldRecord(draft.new_slot(), sender, body.key, body.to, body.amount, end_ms)
+    if isinstance(body, Settle):
+        return hold and replace(hold, taken=body.amount, settled_by=transaction.hash)
+    lease = draft.state.lease(sender, body.resource)
+    end_ms = time_ms + (0 if isinstance(body, Release) else body.ttl_ms)
+    if isinstance(body, Acquire):
+        slot = lease.slot if lease else draft.new_slot()
+        grant = body.resource, body.holder, transaction.hash, token_of(transaction)
+        return LeaseRecord(slot, sender, *grant, end_ms)
+    return lease and replace(lease, expires_ms=end_ms)
 
 
 class _Draft:
     """One transaction's writes, held apart until it has run to its end."""
 
-    __slots__ = ("accounts", "effects", "lease", "size", "state")
+    __slots__ = ("accounts", "size", "state")
 
     def __init__(self, state: Changes) -> None:
         self.state = state
         self.size = state.size
         self.accounts: dict[bytes, Account] = {}
-        self.effects: dict[tuple[int, str], Transaction] = {}
-        self.lease: LeaseRecord | None = None
 
     def account(self, public: bytes) -> Account:
         known = self.accounts.get(public) or self.state.account(public)
         return known or Account(self.new_slot(), public, 0, 0)
 
-    def put(self, account: Account) -> Account:
-        self.accounts[account.public] = account
-        return account
+    def move(self, move: Move) -> None:
+        if isinstance(move.source, bytes):
+            self.credit(move.source, -move.amount)
+        if isinstance(move.target, bytes):
+            self.credit(move.target, move.amount)
 
     def credit(self, public: bytes, amount: int) -> None:
         account = self.account(public)
@@ -164,9 +192,12 @@ class _Draft:
         self.size += 1
         return self.size - 1
 
-    def apply(self) -> None:
+    def apply(self, record: LeaseRecord | HoldRecord | None) -> None:
         self.state.size = self.size
         self.state.accounts.update(self.accounts)
-        self.state.effects.update(self.effects)
-        if self.lease:
-            self.state.leases[self.lease.sender, self.lease.resource] = self.lease
+        if record is None:
+            return
+        if isinstance(record, LeaseRecord):
+            self.state.leases[record.sender, record.resource] = record
+        else:
+            self.state.holds[record.name] = record

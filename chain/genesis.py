@@ -11,10 +11,11 @@ from chain.amounts import MAX_DECIMALS, format_coins
 from chain.encoding import MAX_UINT, Bytes32, Malformed, Record, Uint, decode, encode
 from chain.merkle import Tree
 from chain.state import Account
-from chain.transaction import check_text
+from chain.transaction import KINDS, Transfer, check_text
 
 RULES_VERSION: Literal[1] = 1
 MAX_CHAIN_NAME_BYTES = 64
+KINDS_WITH_FEES = KINDS[:5]
 
 
 class Genesis(Record, frozen=True):
@@ -23,7 +24,7 @@ class Genesis(Record, frozen=True):
     validator: Bytes32
     dev: Literal[0, 1]
     decimals: Annotated[int, Meta(ge=0, le=MAX_DECIMALS)]
-    fees: tuple[Uint, Uint, Uint, Uint, Uint]  # By kind.
+    fees: tuple[Uint, Uint, Uint, Uint, Uint]  # Of the first five kinds.
     fee_account: Bytes32 | None
     time_ms: Uint
     supply: Uint
@@ -34,6 +35,10 @@ class Genesis(Record, frozen=True):
         check_text("chain's name", self.name, longest=MAX_CHAIN_NAME_BYTES)
         if any(self.fees) and self.fee_account is None:
             raise Malformed("a chain with fees needs a fee_account to receive them")
+
+    def fee(self, kind: int) -> int:
+        """A kind that came after genesis was laid out costs what a transfer does."""
+        return self.fees[kind if kind < len(KINDS_WITH_FEES) else Transfer.kind]
 
     @property
     def chain_id(self) -> bytes:

@@ -21,6 +21,11 @@ class Outcome(StrEnum):
     LEASE_HELD = "lease_held"
     NOT_HOLDER = "not_holder"
     LEASE_ENDED = "lease_ended"  # Also the last of a fence's failures.
+    NO_HOLD = "no_hold"
+    HOLD_SETTLED = "hold_settled"
+    HOLD_EXPIRED = "hold_expired"
+    NOT_PAYEE = "not_payee"
+    OVER_HOLD = "over_hold"
 
 
 # These touch neither nonce nor fee, so the same bytes may come again. All others are permanent.
@@ -38,13 +43,18 @@ _PLAIN_WORDS: dict[str, str] = {
     Outcome.NO_LEASE: "Its fence names a resource that never had a lease.",
     Outcome.STALE_TOKEN: "Its fencing token is older than the resource's newest lease.",
     Outcome.UNKNOWN_TOKEN: "Its fencing token is higher than any that the resource has had.",
-    Outcome.ALREADY_APPLIED: "Its key had already paid, so nothing moved a second time.",
-    Outcome.KEY_CONFLICT: "Its key had already paid another recipient or amount.",
+    Outcome.ALREADY_APPLIED: "Its key had already taken effect, so nothing moved a second time.",
+    Outcome.KEY_CONFLICT: "Its key had already been used for another recipient, amount or kind.",
     Outcome.KEY_CANCELLED: "Its key had been cancelled.",
     Outcome.INSUFFICIENT_FUNDS: "After the fee, the sender's balance was below the amount.",
     Outcome.LEASE_HELD: "The resource already had a live lease.",
     Outcome.NOT_HOLDER: "It did not name the resource's newest lease.",
     Outcome.LEASE_ENDED: "Its lease had run out or been released.",
+    Outcome.NO_HOLD: "The payer had no hold under that key.",
+    Outcome.HOLD_SETTLED: "The hold had already been settled.",
+    Outcome.HOLD_EXPIRED: "The hold had run out, so it could only be returned, by a settle of 0.",
+    Outcome.NOT_PAYEE: "The hold was live, and until it runs out only its payee may settle it.",
+    Outcome.OVER_HOLD: "It asked for more than the hold held.",
 }
 
 

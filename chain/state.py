@@ -1,7 +1,7 @@
-"""What the chain remembers: accounts, leases and effect keys.
+"""What the chain remembers: accounts, leases, holds and effect keys.
 
-Accounts and leases are the leaves of one Merkle tree, each at the `slot` that it was given when it
-was created. Effect keys are outside the tree, since they follow from the blocks.
+The first three are the leaves of one Merkle tree, each at the `slot` that it was given when it was
+created. Effect keys are outside the tree, since they follow from the blocks.
 """
 
 from typing import Protocol
@@ -42,13 +42,48 @@ class LeaseRecord(Struct, frozen=True, gc=False):
         return leaf_hash(encode([1, *fields, self.expires_ms]))
 
 
+class HoldName(Struct, frozen=True, gc=False):
+    payer: bytes
+    key: str
+
+
+class HoldRecord(Struct, frozen=True, gc=False):
+    """It is open until it is settled, and live until `end_ms`."""
+
+    slot: int
+    payer: bytes
+    key: str
+    to: bytes
+    amount: int
+    end_ms: int
+    taken: int | None = None
+    settled_by: bytes | None = None  # Follows from the blocks, and is not in the leaf.
+
+    @property
+    def name(self) -> HoldName:
+        return HoldName(self.payer, self.key)
+
+    @property
+    def still_held(self) -> int:
+        return self.amount if self.taken is None else 0
+
+    def leaf(self) -> bytes:
+        fields = [self.payer, self.key, self.to, self.amount, self.end_ms, self.taken]
+        return leaf_hash(encode([2, *fields]))
+
+
+StateRecord = Account | LeaseRecord | HoldRecord
+
+
 class State(Protocol):
     def account(self, public: bytes) -> Account | None: ...
 
     def lease(self, sender: bytes, resource: str) -> LeaseRecord | None: ...
 
+    def hold(self, name: HoldName) -> HoldRecord | None: ...
+
     def effect(self, sender: Account, key: str) -> Transaction | None:
-        """The transfer or cancel that took this key."""
+        """The transaction that took this key."""
 
 
 class Changes:
@@ -59,6 +94,7 @@ class Changes:
         self.size = size
         self.accounts: dict[bytes, Account] = {}
         self.leases: dict[tuple[bytes, str], LeaseRecord] = {}
+        self.holds: dict[HoldName, HoldRecord] = {}
         self.effects: dict[tuple[int, str], Transaction] = {}
 
     def account(self, public: bytes) -> Account | None:
@@ -67,9 +103,13 @@ class Changes:
     def lease(self, sender: bytes, resource: str) -> LeaseRecord | None:
         return self.leases.get((sender, resource)) or self.below.lease(sender, resource)
 
+    def hold(self, name: HoldName) -> HoldRecord | None:
+        return self.holds.get(name) or self.below.hold(name)
+
     def effect(self, sender: Account, key: str) -> Transaction | None:
         return self.effects.get((sender.slot, key)) or self.below.effect(sender, key)
 
     def leaves(self) -> dict[int, bytes]:
-        records: list[Account | LeaseRecord] = [*self.accounts.values(), *self.leases.values()]
+        records: list[StateRecord] = [*self.accounts.values(), *self.leases.values()]
+        records += self.holds.values()
         return {record.slot: record.leaf() for record in records}

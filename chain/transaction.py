@@ -1,4 +1,4 @@
-"""The five kinds of transaction, and every check that needs no state."""
+"""The eight kinds of transaction, and every check that needs no state."""
 
 from hashlib import sha256
 from typing import Annotated, Any, ClassVar, Literal
@@ -23,9 +23,10 @@ SIGNING_PREFIX = b"lull/tx\x00"
 MAX_TRANSACTION_BYTES = 1024
 MAX_MEMO_BYTES = 256
 MAX_NAME_BYTES = 128
+MAX_LEGS = 16
 MAX_TTL_MS = 30 * 24 * 60 * 60 * 1000
 
-KINDS = ("transfer", "cancel", "acquire", "renew", "release")
+KINDS = ("transfer", "cancel", "acquire", "renew", "release", "split", "hold", "settle")
 
 Amount = Annotated[int, Meta(ge=1, le=MAX_UINT)]
 TtlMs = Annotated[int, Meta(ge=1, le=MAX_TTL_MS)]
@@ -92,8 +93,60 @@ class Release(Record, frozen=True):
         check_text("resource", self.resource)
 
 
-Body = Transfer | Cancel | Acquire | Renew | Release
-BODIES: tuple[type[Body], ...] = (Transfer, Cancel, Acquire, Renew, Release)
+class Leg(Record, frozen=True):
+    to: Bytes32
+    amount: Amount
+
+
+class Split(Record, frozen=True):
+    kind: ClassVar[int] = 5
+    legs: tuple[Leg, ...]
+    memo: str
+    key: str
+    fence: Fence | None
+
+    def __post_init__(self) -> None:
+        check_memo(self.memo)
+        check_text("key", self.key, shortest=0)
+        if not 2 <= len(self.legs) <= MAX_LEGS:
+            raise Malformed(f"a split has 2 to {MAX_LEGS} recipients, and not {len(self.legs):,}")
+        if len({leg.to for leg in self.legs}) < len(self.legs):
+            raise Malformed("a split names one recipient twice")
+        if self.amount > MAX_UINT:
+            raise Malformed("a split's total must be below 2^63 units")
+
+    @property
+    def amount(self) -> int:
+        return sum(leg.amount for leg in self.legs)
+
+
+class Hold(Record, frozen=True):
+    kind: ClassVar[int] = 6
+    to: Bytes32
+    amount: Amount
+    memo: str
+    key: str
+    fence: Fence | None
+    ttl_ms: TtlMs
+
+    def __post_init__(self) -> None:
+        check_memo(self.memo)
+        check_text("key", self.key)
+
+
+class Settle(Record, frozen=True):
+    kind: ClassVar[int] = 7
+    payer: Bytes32
+    key: str  # The payer's, and so no effect key of the sender's own.
+    amount: Uint
+
+    def __post_init__(self) -> None:
+        check_text("key", self.key)
+
+
+Payment = Transfer | Split | Hold  # Each takes `amount` from its sender, once for its `key`.
+Body = Payment | Cancel | Acquire | Renew | Release | Settle
+BODIES: tuple[type[Body], ...] = (Transfer, Cancel, Acquire, Renew, Release, Split, Hold, Settle)
 
 
 class Transaction(Struct, frozen=True, gc=False):
@@ -119,7 +172,7 @@ class _Payload(Record, frozen=True):
     sender: Bytes32
     nonce: Uint
     expires_ms: Uint
-    kind: Literal[0, 1, 2, 3, 4]
+    kind: Literal[0, 1, 2, 3, 4, 5, 6, 7]
     body: list[Any]
 
 
@@ -140,6 +193,22 @@ def parse_transaction(raw: bytes) -> Transaction:
         fields.expires_ms,
         conform(fields.body, BODIES[fields.kind]),
     )
+
+
+def is_repeat(one: Body, other: Body) -> bool:
+    """Whether two bodies under one key mean the same. Memo, fence and time to live do not count."""
+    if isinstance(one, Split) and isinstance(other, Split):
+        return set(one.legs) == set(other.legs)
+    if isinstance(one, Transfer | Hold) and isinstance(other, type(one)):
+        return (one.to, one.amount) == (other.to, other.amount)
+    return one == other
+
+
+def check_fits(body: Body) -> None:
+    """That it can be signed with any nonce and expiry. Only a large split cannot."""
+    payload = encode([VERSION, bytes(32), bytes(32), MAX_UINT, MAX_UINT, body.kind, body])
+    if (excess := len(encode([payload, bytes(64)])) - MAX_TRANSACTION_BYTES) > 0:
+        raise Malformed(f"it is {excess:,} bytes too large; shorten its memo or its key")
 
 
 def has_good_signature(transaction: Transaction) -> bool:

@@ -6,10 +6,7 @@ Codes are plain text, so that a reader survives one that it has never seen.
 
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
-from msgspec import Meta, Struct
-
-from chain.address import format_address
-from chain.transaction import KINDS, Acquire, Body, Cancel, Release, Renew, Transaction, Transfer
+from msgspec import Meta, Struct, field
 
 MAX_BATCH_TRANSACTIONS = 2000
 MAX_PAGE_ITEMS = 1000
@@ -69,8 +66,25 @@ class Fence(Answer):
     token: int
 
 
+class Leg(Answer):
+    to: str
+    amount: Units
+
+
+class Move(Answer):
+    """Either end is an address, or a hold as `hold:PAYER:KEY`."""
+
+    source: str = field(name="from")
+    to: str
+    amount: Units
+
+
 class Fields(Answer, kw_only=True):
-    """A decoded transaction. Of the optional fields, it has those of its kind."""
+    """A decoded transaction. Of the optional fields, it has those of its kind.
+
+    Only a transfer has `to` and `amount`. A split has `legs`, a hold `payee` and `held`, and a
+    settle `payer` and `taken`.
+    """
 
     hash: str
     kind: str
@@ -86,10 +100,19 @@ class Fields(Answer, kw_only=True):
     holder: str | None = None
     ttl_ms: int | None = None
     lease_id: str | None = None
+    legs: list[Leg] | None = None
+    payee: str | None = None
+    held: Units | None = None
+    payer: str | None = None
+    taken: Units | None = None
 
 
 class Entry(Fields, kw_only=True):
-    """A transaction at one position in a block, with its outcome there."""
+    """A transaction at one position in a block, with its outcome there and what it moved.
+
+    In the history of an account that it paid, it reads as a transfer would: `sender` is who paid,
+    with `to` and `amount`. A settle then has `signer`, who paid the fee.
+    """
 
     outcome: str
     permanent: bool
@@ -97,6 +120,18 @@ class Entry(Fields, kw_only=True):
     height: int
     time_ms: int
     cursor: str
+    moves: list[Move]
+    signer: str | None = None
+
+    def net_for(self, address: str) -> int:
+        """What its moves did to an account's balance, fee apart."""
+        return sum(
+            int(move.amount) * ((move.to == address) - (move.source == address))
+            for move in self.moves
+        )
+
+    def fee_for(self, address: str) -> int:
+        return int(self.fee) if (self.signer or self.sender) == address else 0
 
 
 class LogHead(Answer):
@@ -174,18 +209,31 @@ class BatchResults(Answer):
 
 
 class Account(Answer):
-    """Final state at `height`. `next_nonce` is a hint that also counts what is on its way."""
+    """Final state at `height`. `next_nonce` is a hint that also counts what is on its way.
+
+    `held` is what its open holds have taken out of `balance`.
+    """
 
     address: str
     balance: Units
+    held: Units
     nonce: int
     next_nonce: int
     opening_balance: Units
     height: int
 
 
+class Settlement(Answer):
+    hash: str
+    height: int
+    time_ms: int
+
+
 class Effect(Answer):
-    """A key that has `paid` or was `cancelled`, and the transaction that took it."""
+    """A key that is `paid`, `cancelled`, `held` or `settled`, and the transaction that took it.
+
+    A hold has `payee`, `held` and `end_ms`. Once it is settled, `amount` is what was taken.
+    """
 
     key: str
     state: str
@@ -195,6 +243,26 @@ class Effect(Answer):
     to: str | None = None
     amount: Units | None = None
     memo: str | None = None
+    legs: list[Leg] | None = None
+    payee: str | None = None
+    held: Units | None = None
+    end_ms: int | None = None
+    settlement: Settlement | None = None
+
+
+class OpenHold(Answer):
+    """`live` is by the chain's clock now. One that is not can only be returned."""
+
+    payer: str
+    key: str
+    payee: str
+    held: Units
+    memo: str
+    end_ms: int
+    live: bool
+    hash: str
+    height: int
+    time_ms: int
 
 
 class Lease(Answer):
@@ -211,7 +279,8 @@ class Lease(Answer):
 class Briefing(Answer):
     """All that a sender must know before it signs, as it stood at one moment.
 
-    `incoming` is what transactions that are not final yet may bring the account.
+    `incoming` is what transactions that are not final yet may bring the account. `holds` are the
+    effects of the holds that were named, and `pending_holds` those that are not final yet.
     """
 
     chain_id: str
@@ -225,6 +294,8 @@ class Briefing(Answer):
     effects: dict[str, Effect]
     receipts: dict[str, Receipt]
     leases: dict[str, Lease]
+    holds: dict[str, Effect] = field(default_factory=dict)
+    pending_holds: list[str] = field(default_factory=list)
     head: LogHead | None = None
 
 
@@ -281,50 +352,3 @@ class Consistency(Answer):
 
 class Snapshot(Answer):
     id: int
-
-
-def decoded(transaction: Transaction) -> Fields:
-    return Fields(**fields_of(transaction))
-
-
-def effect_of(transaction: Transaction, height: int, time_ms: int) -> Effect:
-    """Of a transaction that has taken its key."""
-    fields = fields_of(transaction)
-    return Effect(
-        key=fields.get("key", ""),
-        state="paid" if fields["kind"] == "transfer" else "cancelled",
-        hash=fields["hash"],
-        height=height,
-        time_ms=time_ms,
-        **{name: fields.get(name) for name in ("to", "amount", "memo")},
-    )
-
-
-def fields_of(transaction: Transaction) -> dict[str, Any]:
-    """As arguments for `Fields` or `Entry`."""
-    body = transaction.body
-    fields: dict[str, Any] = {
-        "hash": transaction.hash.hex(),
-        "kind": KINDS[body.kind],
-        "sender": format_address(transaction.sender),
-        "nonce": transaction.nonce,
-        "expires_ms": transaction.expires_ms,
-    }
-    return fields | body_fields(body)
-
-
-def body_fields(body: Body) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    match body:
-        case Transfer(to, amount, memo, key, fence):
-            fields.update(to=format_address(to), amount=str(amount), memo=memo, key=key)
-            fields.update(fence=fence and Fence(fence.resource, fence.token))
-        case Cancel(key):
-            fields.update(key=key)
-        case Acquire(resource, holder, ttl_ms):
-            fields.update(resource=resource, holder=holder, ttl_ms=ttl_ms)
-        case Renew(resource, lease_id, ttl_ms):
-            fields.update(resource=resource, lease_id=lease_id.hex(), ttl_ms=ttl_ms)
-        case Release(resource, lease_id):
-            fields.update(resource=resource, lease_id=lease_id.hex())
-    return fields

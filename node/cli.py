@@ -13,7 +13,7 @@ import apsw
 import click
 import trio
 
-from chain import wire
+from chain import described
 from chain.display import counted, printable
 from chain.finality import final_height
 from chain.tip import BadBlock
@@ -203,6 +203,6 @@ def quarantine(directory: DataDirectory) -> None:
         rows = quarantined(store)
     click.echo(f"{counted(len(rows), 'transaction')} in quarantine.")
     for poison in rows:
-        fields, raw = wire.decoded(poison.transaction), poison.transaction.raw
+        fields, raw = described.decoded(poison.transaction), poison.transaction.raw
         click.echo(f"\n{fields.hash}  near height {poison.height}  {printable(poison.reason)}")
         click.echo(f"  {fields.kind} from {fields.sender}, nonce {fields.nonce}\n  {raw.hex()}")

@@ -15,9 +15,8 @@ from chain import dev_accounts
 from chain.address import parse_address
 from chain.amounts import MAX_DECIMALS, parse_coins
 from chain.encoding import MAX_UINT, Malformed
-from chain.genesis import Genesis, create_genesis
+from chain.genesis import KINDS_WITH_FEES, Genesis, create_genesis
 from chain.keys import is_weak_point
-from chain.transaction import KINDS
 from chain.wire import DEFAULT_ADDRESS
 from node.errors import BadInput
 
@@ -125,11 +124,12 @@ def plan_genesis(
 
 def _fees(chain: ChainConfig) -> list[int]:
     rounded_up = -(-(10**chain.decimals) // DEFAULT_FEES_PER_COIN)
-    fees = dict.fromkeys(KINDS, rounded_up)
+    fees = dict.fromkeys(KINDS_WITH_FEES, rounded_up)
     for kind, coins in chain.fees.items():
         with _blaming(f"chain.fees.{kind}"):
             if kind not in fees:
-                raise Malformed(f"the kinds are {', '.join(KINDS)}")
+                kinds = ", ".join(KINDS_WITH_FEES)
+                raise Malformed(f"the kinds are {kinds}; all others cost what a transfer does")
             fees[kind] = _units(coins, chain.decimals)
     return list(fees.values())
 

@@ -20,7 +20,7 @@ from chain.merkle import (
 )
 from chain.outcome import FREE_FAILURES
 from chain.proofs import BALANCE_LABEL, FORMAT_VERSION, RECEIPT_LABEL, BalanceProof, ReceiptProof
-from chain.state import Account, LeaseRecord
+from chain.state import StateRecord
 from node.errors import Refusal
 from node.store.damage import Damaged
 from node.store.ledger import Ledger
@@ -175,10 +175,11 @@ class Prover:
 
     def _final_state_path(self, slot: int) -> list[bytes]:
         """The tree is at the tip, so read it with what is not final put back as it was."""
-        at_final: list[Account | LeaseRecord | None] = []
+        at_final: list[StateRecord | None] = []
         for unfinal in self._ledger.unfinal:
             at_final += [self._store.account(public) for public in unfinal.changes.accounts]
             at_final += [self._store.lease(*resource) for resource in unfinal.changes.leases]
+            at_final += [self._store.hold(name) for name in unfinal.changes.holds]
         leaves = {record.slot: record.leaf() for record in at_final if record}
         subtrees = with_leaves(self._ledger.tip.tree.subtree, leaves)
         return inclusion_proof(subtrees, slot, self._ledger.final.header.state_size)

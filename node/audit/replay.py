@@ -76,5 +76,8 @@ def _check_supply(made: Round) -> None:
     for public, account in made.changes.accounts.items():
         before = made.changes.below.account(public)
         gained += account.balance - (before.balance if before else 0)
+    for name, hold in made.changes.holds.items():
+        earlier = made.changes.below.hold(name)
+        gained += hold.still_held - (earlier.still_held if earlier else 0)
     if gained:
         raise BadBlock(made.block.header.height, f"it changes the supply by {gained} units")

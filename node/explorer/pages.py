@@ -7,10 +7,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from chain import wire
+from chain import described
 from chain.address import format_address, looks_like_address, parse_address
 from chain.dev_accounts import ALL_NAMES, dev_key
 from chain.encoding import Malformed, Uint
+from chain.outcome import Outcome
+from chain.state import HoldName
+from chain.transaction import Hold, Settle
 from node.errors import Refusal
 from node.explorer.render import PAGE_HEADERS, render
 from node.http import views
@@ -92,9 +95,15 @@ async def block_page(call: Call, query: BlockPageQuery) -> Response:
 async def transaction_page(call: Call, query: HashQuery) -> Response:
     def values() -> dict[str, object]:
         submission = find_or_refuse(call.node, query.hash)
+        signed, receipt = submission.transaction, submission.receipt()
+        body, hold = signed.body, None
+        if isinstance(body, Hold | Settle) and receipt.outcome == Outcome.OK:
+            payer = body.payer if isinstance(body, Settle) else signed.sender
+            hold = call.node.ledger.hold(HoldName(payer, body.key))
         return {
-            "receipt": submission.receipt(),
-            "tx": wire.decoded(submission.transaction),
+            "receipt": receipt,
+            "hold": hold,
+            "tx": described.decoded(submission.transaction),
         }
 
     return _page("transaction.html", call.node, values)
@@ -116,7 +125,7 @@ async def account_page(call: Call, query: AccountPageQuery) -> Response:
         places = queries.history(
             store, public, queries.Span(None, position_of(node.ledger, query.before), PAGE_ROWS + 1)
         )
-        entries = [views.entry(placed, store.genesis) for placed in places]
+        entries = [views.entry(placed, node.ledger, public) for placed in places]
         leases = queries.leases(store, public, "", "", PAGE_ROWS + 1)
         shown = [views.lease(lease, node.clock.now_ms()) for lease in leases]
         return {
@@ -172,7 +181,7 @@ def _front(template: str, call: Call) -> Response:
         template,
         views.status(call.node),
         blocks=[ledger.store.header(height) for height in heights],
-        latest=[views.entry(placed, ledger.genesis) for placed in latest],
+        latest=[views.entry(placed, ledger) for placed in latest],
         url=call.url,
     )
 

@@ -38,6 +38,14 @@ def render(
     return Response(html.encode(), "text/html; charset=utf-8", http_status, PAGE_HEADERS)
 
 
+def _asked(fields: wire.Fields) -> int | None:
+    """The amount that a transaction names, whatever came of it."""
+    if fields.legs:
+        return sum(int(leg.amount) for leg in fields.legs)
+    units = fields.taken or fields.held or fields.amount
+    return int(units) if units else None
+
+
 def _duration(milliseconds: int) -> str:
     minutes, seconds = divmod(max(0, milliseconds) // 1000, 60)
     hours, minutes = divmod(minutes, 60)
@@ -56,7 +64,9 @@ def _templates() -> "jinja2.Environment":
         lstrip_blocks=True,
     )
     environment.filters.update(
+        asked=_asked,
         counted=counted,
+        net_for=wire.Entry.net_for,
         duration=_duration,
         in_plain_words=in_plain_words,
         printable=printable,

@@ -5,23 +5,29 @@ from http import HTTPStatus
 from typing import TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
-from chain import wire
+from chain import described, wire
 from chain.address import format_address
 from chain.block import Block
 from chain.checkpoint import origin
+from chain.described import format_place
 from chain.execution import fee_charged
-from chain.genesis import Genesis
+from chain.genesis import KINDS_WITH_FEES
+from chain.moves import moves_of, payments_of
 from chain.notes import verifier_key
-from chain.outcome import FREE_FAILURES
-from chain.state import LeaseRecord
-from chain.transaction import KINDS
+from chain.outcome import FREE_FAILURES, Outcome
+from chain.state import HoldName, HoldRecord, LeaseRecord
+from chain.transaction import Settle
 from node.admission.mempool import CAPACITY
 from node.errors import RETRYABLE, Refusal
 from node.http.cursors import cursor_of
 from node.http.messages import JSON, Response
 from node.store import queries
-from node.store.chain_store import positioned
+from node.store.chain_store import Store
+from node.store.damage import Damaged
+from node.store.indexing import positioned
+from node.store.ledger import Ledger
 from node.wiring import Parts
 
 T = TypeVar("T")
@@ -69,7 +75,7 @@ def status(node: Parts) -> wire.Status:
         name=genesis.name,
         dev=bool(genesis.dev),
         decimals=genesis.decimals,
-        fees={kind: str(fee) for kind, fee in zip(KINDS, genesis.fees, strict=True)},
+        fees={kind: str(fee) for kind, fee in zip(KINDS_WITH_FEES, genesis.fees, strict=True)},
         fee_account=format_address(genesis.fee_account) if genesis.fee_account else None,
         supply=str(genesis.supply),
         tip_height=ledger.newest.header.height,
@@ -86,14 +92,15 @@ def status(node: Parts) -> wire.Status:
 
 
 def account(node: Parts, public: bytes) -> wire.Account:
-    found = node.ledger.store.account(public)
+    found, height = node.ledger.store.account(public), node.ledger.final.header.height
     return wire.Account(
         address=format_address(public),
         balance=str(found.balance if found else 0),
+        held=str(queries.held(node.ledger.store, found.slot, height) if found else 0),
         nonce=found.nonce if found else 0,
         next_nonce=node.tracker.next_nonce(public),
         opening_balance=str(queries.opening_balance(node.ledger.store, public)),
-        height=node.ledger.final.header.height,
+        height=height,
     )
 
 
@@ -111,25 +118,72 @@ def block(node: Parts, shown: Block) -> wire.Block:
         time_ms=header.time_ms,
         transactions_root=header.transactions_root.hex(),
         state_root=header.state_root.hex(),
-        transactions=[entry(placed, node.ledger.genesis) for placed in places],
+        transactions=[entry(placed, node.ledger) for placed in places],
     )
 
 
-def entry(placed: queries.Placed, genesis: Genesis) -> wire.Entry:
+def entry(placed: queries.Placed, ledger: Ledger, reader: bytes | None = None) -> wire.Entry:
+    """As it stands in a block, or in the history of the account `reader`."""
     transaction, outcome = placed.entry.transaction, placed.entry.outcome
-    return wire.Entry(
-        **wire.fields_of(transaction),
+    body, is_ok = transaction.body, outcome is Outcome.OK
+    hold = (
+        ledger.hold(HoldName(body.payer, body.key)) if is_ok and isinstance(body, Settle) else None
+    )
+    moves = moves_of(transaction, hold) if is_ok else ()
+    shown = wire.Entry(
+        **described.fields_of(transaction),
         outcome=outcome,
         permanent=outcome not in FREE_FAILURES,
-        fee=str(fee_charged(transaction, outcome, genesis)),
+        fee=str(fee_charged(transaction, outcome, ledger.genesis)),
         height=placed.header.height,
         time_ms=placed.header.time_ms,
         cursor=cursor_of(placed),
+        moves=[
+            wire.Move(
+                source=format_place(each.source),
+                to=format_place(each.target),
+                amount=str(each.amount),
+            )
+            for each in moves
+        ],
     )
+    if hold:
+        shown.payee = format_address(hold.to)
+    for paid in payments_of(transaction) if is_ok and reader and not shown.to else ():
+        if paid.target == reader:
+            shown.to, shown.amount = format_place(paid.target), str(paid.amount)
+            if hold:
+                shown.sender, shown.signer = format_place(paid.source), shown.sender
+                shown.memo = effect(queries.taker_of(ledger.store, hold.payer, hold.key)).memo
+    return shown
 
 
 def effect(placed: queries.Placed) -> wire.Effect:
-    return wire.effect_of(placed.entry.transaction, placed.header.height, placed.header.time_ms)
+    """As it was when it took its key."""
+    return described.effect_of(
+        placed.entry.transaction, placed.header.height, placed.header.time_ms
+    )
+
+
+def effects(store: Store, places: Iterable[queries.Placed]) -> list[wire.Effect]:
+    """As they stand now."""
+    return [_with_settlement(store, effect(each), each.entry.transaction.sender) for each in places]
+
+
+def open_hold(store: Store, hold: HoldRecord, time_ms: int) -> wire.OpenHold:
+    placed = effect(queries.taker_of(store, hold.payer, hold.key))
+    return wire.OpenHold(
+        payer=format_address(hold.payer),
+        key=hold.key,
+        payee=format_address(hold.to),
+        held=str(hold.amount),
+        memo=placed.memo or "",
+        end_ms=hold.end_ms,
+        live=time_ms < hold.end_ms,
+        hash=placed.hash,
+        height=placed.height,
+        time_ms=placed.time_ms,
+    )
 
 
 def lease(shown: LeaseRecord, time_ms: int) -> wire.Lease:
@@ -140,6 +194,21 @@ def lease(shown: LeaseRecord, time_ms: int) -> wire.Lease:
         token=shown.token,
         expires_ms=shown.expires_ms,
         live=shown.is_live(time_ms),
+    )
+
+
+def _with_settlement(store: Store, shown: wire.Effect, sender: bytes) -> wire.Effect:
+    hold = queries.hold_named(store, sender, shown.key) if shown.state == "held" else None
+    if not hold or not hold.settled_by:
+        return shown
+    if not (settle := queries.find_entry(store, hold.settled_by)):
+        raise Damaged("in its hashes table, which lacks a settle")
+    header = settle.header
+    settlement = wire.Settlement(
+        hash=hold.settled_by.hex(), height=header.height, time_ms=header.time_ms
+    )
+    return replace(
+        shown, state="settled", to=shown.payee, amount=str(hold.taken), settlement=settlement
     )
 
 

@@ -2,33 +2,34 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from itertools import chain, islice
 from typing import Self
 
 import apsw
-from msgspec.structs import astuple
 
 from chain.block import Block, Entry, SignedHeader, genesis_block, parse_header, with_entries
 from chain.encoding import conform, decode, encode
-from chain.execution import token_of
 from chain.genesis import Genesis, opening_accounts
 from chain.merkle import Tree, leaf_hash, node_hash
-from chain.outcome import FREE_FAILURES, Outcome
-from chain.state import Account, LeaseRecord
+from chain.outcome import Outcome
+from chain.state import Account, HoldName, HoldRecord, LeaseRecord
 from chain.tip import Round
-from chain.transaction import Acquire, Cancel, Transaction, Transfer, parse_transaction
+from chain.transaction import Transaction, parse_transaction
 from node.store.damage import Damaged
 from node.store.database import UNREADABLE, copy_pages, fold_log, open_scratch, version_of
-from node.store.schema import BLOCK_INDEX, POSITIONS_PER_BLOCK, hash_prefix
+from node.store.indexing import index_round, insert_rows, positioned
+from node.store.schema import (
+    ACCOUNT_COLUMNS,
+    BLOCK_INDEX,
+    HOLD_COLUMNS,
+    LEASE_COLUMNS,
+    POSITIONS_PER_BLOCK,
+    hash_prefix,
+)
 
 QUARANTINE_LIMIT = 10_000
 ACCOUNTS_REMEMBERED = 10_000
 # A checkpoint lets the write-ahead log be written over, which syncs faster than growing it.
 COMMITS_PER_CHECKPOINT = 100
-_ROWS_PER_INSERT = 32
-
-ACCOUNT_COLUMNS = "slot, public, balance, nonce"
-LEASE_COLUMNS = "slot, sender, resource, holder, lease_id, token, expires_ms"
 
 
 class Store:
@@ -116,6 +117,11 @@ class Store:
         row = self.db.execute(query, (sender, resource)).fetchone()
         return LeaseRecord(*row) if row else None
 
+    def hold(self, name: HoldName) -> HoldRecord | None:
+        query = f"SELECT {HOLD_COLUMNS} FROM holds WHERE payer = ? AND key = ?"
+        row = self.db.execute(query, (name.payer, name.key)).fetchone()
+        return HoldRecord(*row) if row else None
+
     def effect(self, sender: Account, key: str) -> Transaction | None:
         query = "SELECT position FROM effects WHERE account = ? AND key = ?"
         row = self.db.execute(query, (sender.slot, key)).fetchone()
@@ -150,6 +156,7 @@ class Store:
         for shape, table, columns in (
             (Account, "accounts", ACCOUNT_COLUMNS),
             (LeaseRecord, "leases", LEASE_COLUMNS),
+            (HoldRecord, "holds", HOLD_COLUMNS),
         ):
             for row in self.db.execute(f"SELECT {columns} FROM {table}"):
                 if not isinstance(slot := row[0], int) or not 0 <= slot < size:
@@ -198,7 +205,8 @@ class Store:
             "INSERT INTO blocks VALUES (?, ?, ?)",
             [(block.header.height, block.raw, block.signature) for block in blocks],
         )
-        self._insert(
+        insert_rows(
+            self.db,
             "entries",
             [
                 (position, entry.transaction.raw, str(entry.outcome))
@@ -214,8 +222,7 @@ class Store:
             if final.block.entries:
                 height = final.block.header.height
                 self._put_accounts(list(final.changes.accounts.values()), height)
-                self._put_leases(list(final.changes.leases.values()), height)
-                self._index(final)
+                index_round(self.db, final, self.account, self.genesis.fee_account)
 
     def quarantine(self, poison: Sequence[tuple[Transaction, str]], height: int) -> None:
         for transaction, reason in poison:
@@ -244,50 +251,6 @@ class Store:
             [(each.public, each.slot, each.balance, each.nonce, height) for each in accounts],
         )
 
-    def _put_leases(self, leases: Sequence[LeaseRecord], height: int) -> None:
-        query = f"REPLACE INTO leases ({LEASE_COLUMNS}, height) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
-        for lease in leases:
-            self.db.execute(query, (*astuple(lease), height))
-
-    def _index(self, final: Round) -> None:
-        accounts = final.changes.accounts
-        hashes, sent, deposits, effects = [], [], [], []
-        for position, entry in positioned(final.block):
-            transaction, body = entry.transaction, entry.transaction.body
-            hashes.append((hash_prefix(transaction.hash), position))
-            if entry.outcome in FREE_FAILURES:
-                continue
-            sender = (account := accounts[transaction.sender]).slot
-            sent.append((sender, position, account.balance))
-            if entry.outcome is not Outcome.OK:
-                continue
-            # A recipient's history has only what arrived, so that no failure passes for a deposit.
-            if isinstance(body, Transfer) and body.to != transaction.sender:
-                deposits.append(((payee := accounts[body.to]).slot, position, payee.balance))
-            if isinstance(body, Transfer | Cancel) and body.key:
-                effects.append((sender, body.key, position))
-            elif isinstance(body, Acquire):
-                grant = (sender, token_of(transaction), body.resource, position)
-                self.db.execute("INSERT INTO grants VALUES (?, ?, ?, ?)", grant)
-        self._insert("hashes", hashes)
-        self._insert("sent", sent)
-        self._insert("deposits", deposits)
-        self._insert("effects", effects)
-
-    def _insert(self, table: str, rows: Sequence[Sequence[object]]) -> None:
-        """Many rows to a statement, which costs far less than a statement for each."""
-        if not rows:
-            return
-        marks = f"({', '.join('?' * len(rows[0]))})"
-        whole = len(rows) - len(rows) % _ROWS_PER_INSERT
-        if whole:
-            values = chain.from_iterable(islice(rows, whole))
-            groups = zip(*[values] * (_ROWS_PER_INSERT * len(rows[0])), strict=True)
-            many = ", ".join([marks] * _ROWS_PER_INSERT)
-            # With the default, ABORT, SQLite would keep a journal to undo each statement.
-            self.db.executemany(f"INSERT OR ROLLBACK INTO {table} VALUES {many}", groups)
-        self.db.executemany(f"INSERT INTO {table} VALUES {marks}", rows[whole:])
-
     def _add_to_log(self, blocks: Sequence[SignedHeader]) -> None:
         rows, hashes = [], []
         for block in blocks:
@@ -300,10 +263,6 @@ class Store:
             hashes.append((hash_prefix(block.hash), height * POSITIONS_PER_BLOCK + BLOCK_INDEX))
         self.db.executemany("INSERT INTO log VALUES (?, ?)", rows)
         self.db.executemany("INSERT INTO hashes VALUES (?, ?)", hashes)
-
-
-def positioned(block: Block) -> Iterator[tuple[int, Entry]]:
-    return enumerate(block.entries, block.header.height * POSITIONS_PER_BLOCK)
 
 
 @contextmanager

@@ -17,6 +17,9 @@ _TABLES = {
     "entries": ("position", _HEIGHT_OF_POSITION),
     "accounts": ("public", "height"),
     "leases": ("sender, resource", "height"),
+    "holds": ("payer, key", "height"),
+    "held": ("account, height", "height"),
+    "fee_account": ("height", "height"),
     "grants": ("account, token", _HEIGHT_OF_POSITION),
     "effects": ("account, key", _HEIGHT_OF_POSITION),
     "deposits": ("account, position", _HEIGHT_OF_POSITION),
@@ -30,7 +33,7 @@ _FORMER_TABLES = {
     1: "CREATE TEMP VIEW history AS "
     "SELECT account, position FROM sent UNION ALL SELECT account, position FROM deposits",
 }
-_FIRST_FORMAT_WITH = {"deposits": 2, "sent": 2}
+_FIRST_FORMAT_WITH = dict.fromkeys(["deposits", "sent", "holds", "held", "fee_account"], 2)
 _LAST_FORMAT_WITH = {"history": 1}
 
 

@@ -8,6 +8,7 @@ import trio
 from chain.block import Block, SignedHeader, claims_of
 from chain.finality import final_height
 from chain.keys import is_signed_by
+from chain.state import HoldName, HoldRecord
 from chain.tip import BadBlock, Round, Tip
 from chain.transaction import Transaction
 from node.store.chain_store import Store
@@ -62,6 +63,10 @@ class Ledger:
 
     def block(self, height: int) -> Block | None:
         return self.store.block(height) if height <= self.newest.header.height else None
+
+    def hold(self, name: HoldName) -> HoldRecord | None:
+        """As of the newest block."""
+        return (self.unfinal[-1].changes if self.unfinal else self.store).hold(name)
 
     @contextmanager
     def committing(self) -> Iterator[list[tuple[Transaction, str]]]:

@@ -3,18 +3,25 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence, Sized
 from itertools import takewhile
+from typing import Literal
 
 from msgspec import Struct
 
 from chain.block import Entry, Header
 from chain.encoding import MAX_UINT
 from chain.execution import Result, fee_charged
-from chain.outcome import FREE_FAILURES, KEY_TAKEN
-from chain.state import LeaseRecord
-from chain.transaction import Cancel, Transaction, Transfer, parse_transaction
-from node.store.chain_store import LEASE_COLUMNS, Store
+from chain.outcome import FREE_FAILURES, KEY_TAKEN, Outcome
+from chain.state import HoldName, HoldRecord, LeaseRecord
+from chain.transaction import Cancel, Payment, Settle, Transaction, parse_transaction
+from node.store.chain_store import Store
 from node.store.damage import Damaged
-from node.store.schema import BLOCK_INDEX, POSITIONS_PER_BLOCK, hash_prefix
+from node.store.schema import (
+    BLOCK_INDEX,
+    HOLD_COLUMNS,
+    LEASE_COLUMNS,
+    POSITIONS_PER_BLOCK,
+    hash_prefix,
+)
 
 
 class Placed(Struct, frozen=True):
@@ -47,11 +54,25 @@ class Poison(Struct, frozen=True):
 
 def result_of(store: Store, entry: Entry) -> Result:
     transaction, outcome, original = entry.transaction, entry.outcome, None
-    if outcome in KEY_TAKEN and isinstance(body := transaction.body, Transfer | Cancel):
-        if not (taken := effects_by_key(store, transaction.sender, [body.key])):
-            raise Damaged("in its effects table, which lacks a key")
-        original = taken[0].entry.transaction.hash
+    if outcome in KEY_TAKEN and isinstance(body := transaction.body, Payment | Cancel):
+        original = taker_of(store, transaction.sender, body.key).entry.transaction.hash
+    elif outcome is Outcome.HOLD_SETTLED and isinstance(body := transaction.body, Settle):
+        original = hold_named(store, body.payer, body.key).settled_by
     return Result(outcome, fee_charged(transaction, outcome, store.genesis), original)
+
+
+def taker_of(store: Store, sender: bytes, key: str) -> Placed:
+    """Of a key that the blocks show to be taken."""
+    if not (taken := effects_by_key(store, sender, [key])):
+        raise Damaged("in its effects table, which lacks a key")
+    return taken[0]
+
+
+def hold_named(store: Store, payer: bytes, key: str) -> HoldRecord:
+    """One that the blocks show to exist."""
+    if not (hold := store.hold(HoldName(payer, key))):
+        raise Damaged("in its holds table, which lacks a hold")
+    return hold
 
 
 def find_entry(store: Store, transaction_hash: bytes) -> Placed | None:
@@ -125,6 +146,24 @@ def leases(store: Store, sender: bytes, prefix: str, after: str, limit: int) -> 
     )
     found = (LeaseRecord(*row) for row in rows)
     return list(takewhile(lambda lease: lease.resource.startswith(prefix), found))
+
+
+def open_holds(
+    store: Store, public: bytes, side: Literal["payer", "payee"], after: tuple[int, int], limit: int
+) -> list[HoldRecord]:
+    """By their ends, and then their slots, from the pair `after`."""
+    rows = store.db.execute(
+        f"SELECT {HOLD_COLUMNS} FROM holds INDEXED BY open_by_{side} WHERE {side} = ? "
+        "AND taken IS NULL AND (end_ms, slot) > (?, ?) ORDER BY end_ms, slot LIMIT ?",
+        (public, *after, limit),
+    )
+    return [HoldRecord(*row) for row in rows]
+
+
+def held(store: Store, slot: int, height: int) -> int:
+    """The sum of an account's open holds, after a block."""
+    query = "SELECT amount FROM held WHERE account = ? AND height <= ? ORDER BY height DESC LIMIT 1"
+    return int(store.db.execute(query, (slot, height)).get or 0)
 
 
 def grants(store: Store, sender: bytes, resource: str | None, span: Span) -> list[Placed]:

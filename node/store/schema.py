@@ -7,6 +7,10 @@ APPLICATION_ID = int.from_bytes(b"lull")
 POSITIONS_PER_BLOCK = 10_000
 BLOCK_INDEX = POSITIONS_PER_BLOCK - 1  # Stands for the block itself.
 
+# In the order of their records' fields.
+ACCOUNT_COLUMNS = "slot, public, balance, nonce"
+LEASE_COLUMNS = "slot, sender, resource, holder, lease_id, token, expires_ms"
+HOLD_COLUMNS = "slot, payer, key, payee, amount, end_ms, taken, settled_by"
 
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
@@ -29,16 +33,28 @@ CREATE TABLE grants (
     account INTEGER, token INTEGER, resource TEXT, position INTEGER, PRIMARY KEY (account, token)
 ) WITHOUT ROWID;
 CREATE INDEX grants_by_resource ON grants (account, resource, token);
+CREATE TABLE holds (
+    payer BLOB, key TEXT, slot INTEGER, payee BLOB, amount INTEGER, end_ms INTEGER, taken INTEGER,
+    settled_by BLOB, height INTEGER, PRIMARY KEY (payer, key)
+) WITHOUT ROWID;
+CREATE INDEX open_by_payer ON holds (payer, end_ms, slot) WHERE taken IS NULL;
+CREATE INDEX open_by_payee ON holds (payee, end_ms, slot) WHERE taken IS NULL;
 CREATE TABLE effects (
     account INTEGER, key TEXT, position INTEGER, PRIMARY KEY (account, key)
 ) WITHOUT ROWID;
 -- An account's history is these two, merged. `balance` is the account's after that whole block.
+-- `sent` has all that is no deposit: what it signed, and the settles of its holds.
 CREATE TABLE deposits (
     account INTEGER, position INTEGER, balance INTEGER, PRIMARY KEY (account, position)
 ) WITHOUT ROWID;
 CREATE TABLE sent (
     account INTEGER, position INTEGER, balance INTEGER, PRIMARY KEY (account, position)
 ) WITHOUT ROWID;
+-- After each block that changed them: the sum of an account's open holds, and the fee account.
+CREATE TABLE held (
+    account INTEGER, height INTEGER, amount INTEGER, PRIMARY KEY (account, height)
+) WITHOUT ROWID;
+CREATE TABLE fee_account (height INTEGER PRIMARY KEY, balance INTEGER);
 -- Only the start of each hash, since this index is written at random and its size sets the pace.
 CREATE TABLE hashes (
     prefix INTEGER, position INTEGER, PRIMARY KEY (prefix, position)

@@ -3,9 +3,11 @@
 from collections import deque
 from collections.abc import Sequence
 
+from chain.moves import moves_of, received
 from chain.outcome import FREE_FAILURES
+from chain.state import HoldName
 from chain.tip import Round
-from chain.transaction import Transaction, Transfer
+from chain.transaction import Hold, Settle, Transaction
 from node.store import queries
 from node.store.ledger import Ledger
 from node.tracking.proposal import Proposal
@@ -57,12 +59,22 @@ class Tracker:
         """The most that what is not final yet may bring an account, fees included."""
         genesis, total = self._ledger.genesis, 0
         for each in self._open.values():
-            body = each.transaction.body
-            if isinstance(body, Transfer) and body.to == public != each.transaction.sender:
-                total += body.amount
+            sender, body = each.transaction.sender, each.transaction.body
+            if isinstance(body, Settle):
+                hold = self._ledger.hold(HoldName(body.payer, body.key))
+                total += body.amount * (public == sender)
+                total += hold.amount if hold and public == hold.payer else 0
+            elif public != sender:
+                total += received(moves_of(each.transaction, None), public)
             if public == genesis.fee_account:
-                total += genesis.fees[body.kind]
+                total += genesis.fee(body.kind)
         return total
+
+    def pending_holds(self) -> set[HoldName]:
+        signed = (each.transaction for each in self._open.values())
+        return {
+            HoldName(each.sender, each.body.key) for each in signed if isinstance(each.body, Hold)
+        }
 
     def admitted(self, submission: Submission) -> None:
         self._open.pop(submission.transaction.hash, None)  # An earlier free failure.

@@ -1,11 +1,14 @@
+from collections import Counter
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from chain.moves import Move
 from chain.outcome import FREE_FAILURES
-from chain.transaction import Acquire, Cancel, Fence, Release, Renew
+from chain.transaction import Acquire, Cancel, Fence, Hold, Release, Renew, Settle
 from tests.support.memory_chain import FEE_KEY, MemoryChain
-from tests.support.signing import ALICE, BOB, CAROL, transfer
+from tests.support.signing import ALICE, BOB, CAROL, split, transfer
 
 
 @pytest.fixture
@@ -122,6 +125,7 @@ def test_nobody_can_take_another_account_s_lease():
 
 
 KEYS = st.sampled_from([ALICE, BOB, CAROL, FEE_KEY])
+PUBLICS = KEYS.map(lambda key: key.public)
 NAMES = st.sampled_from(["a", "b"])
 BODIES = st.one_of(
     st.builds(transfer, KEYS, st.integers(1, 400)),
@@ -132,21 +136,33 @@ BODIES = st.one_of(
         key=NAMES,
         fence=st.none() | st.builds(Fence, NAMES, st.integers(0, 4)),
     ),
+    st.builds(split, st.dictionaries(KEYS, st.integers(1, 200), min_size=2), key=NAMES),
+    st.builds(Hold, PUBLICS, st.integers(1, 400), st.just(""), NAMES, st.none(), st.integers(1, 9)),
+    st.builds(Settle, PUBLICS, NAMES, st.sampled_from([0, 1, 20, 400])),
+    st.builds(Renew, NAMES, st.just(bytes(32)), st.integers(1, 3)),
     st.builds(Cancel, NAMES),
     st.builds(Acquire, NAMES, NAMES, st.integers(1, 3)),
     st.builds(Release, NAMES, st.just(bytes(32))),
 )
 
 
-@given(st.lists(st.tuples(KEYS, BODIES, st.sampled_from([0, 0, 0, 1, -1])), max_size=40))
-def test_supply_is_conserved_over_any_sequence(steps):
+@given(
+    st.lists(st.tuples(KEYS, BODIES, st.sampled_from([0, 0, 0, 1, -1])), min_size=20, max_size=60)
+)
+def test_supply_is_conserved_and_moves_and_fees_add_up_over_any_sequence(steps):
     chain = MemoryChain({ALICE: 1000, BOB: 300, CAROL: 9})
+    state = chain.state
+    books = Counter({each.public: each.balance for each in state.accounts.values()})
     for sender, body, skew in steps:
         nonce = chain.nonce(sender)
         result = chain.run(body, sender, max(0, nonce + skew))
         chain.time_ms += 1
-        balances = [account.balance for account in chain.state.accounts.values()]
-        assert sum(balances) == chain.genesis.supply and min(balances) >= 0
+        for move in [*result.moves, Move(sender.public, FEE_KEY.public, result.fee)]:
+            books[move.source] -= move.amount
+            books[move.target] += move.amount
+        places = {each.public: each.balance for each in state.accounts.values()}
+        places |= {name: hold.still_held for name, hold in state.holds.items()}
+        assert sum(places.values()) == chain.genesis.supply and min(places.values()) >= 0
+        assert Counter(places) == books
         assert chain.nonce(sender) == nonce + (result.outcome not in FREE_FAILURES)
-        records = [*chain.state.accounts.values(), *chain.state.leases.values()]
-        assert sorted(record.slot for record in records) == list(range(chain.state.size))
+        assert sorted(state.leaves()) == list(range(state.size))

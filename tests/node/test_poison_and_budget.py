@@ -13,15 +13,15 @@ from tests.support.signing import ALICE, BOB, CAROL, FEE, OPENING, transfer
 @pytest.fixture
 def poisonous_memo(monkeypatch):
     """A bug in the rules, which strikes after a transfer has moved its coins."""
-    real = execution._transfer
+    real = execution._record_after
 
-    def buggy(transaction, body, *arguments):
-        result = real(transaction, body, *arguments)
-        if body.memo == "poison":
+    def buggy(transaction, *arguments):
+        result = real(transaction, *arguments)
+        if transaction.body.memo == "poison":
             raise ZeroDivisionError("a bug\nblock 99 forged")
         return result
 
-    monkeypatch.setattr(execution, "_transfer", buggy)
+    monkeypatch.setattr(execution, "_record_after", buggy)
 
 
 async def test_poison_is_dropped_and_recorded_and_its_block_goes_on(

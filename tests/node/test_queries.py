@@ -5,7 +5,7 @@ import pytest
 from chain.merkle import Tree
 from chain.proofs import check_balance
 from chain.transaction import Acquire, Cancel, Release
-from node.store import chain_store, queries
+from node.store import chain_store, indexing, queries
 from tests.support.live import watch_statements
 from tests.support.signing import ALICE, BOB, CAROL, address, key_of, stranger, transfer
 
@@ -94,7 +94,7 @@ async def test_the_pool_is_paged_in_order(node):
 
 
 async def test_hashes_that_share_a_prefix_are_told_apart(node, monkeypatch):
-    for module in (chain_store, queries):
+    for module in (chain_store, indexing, queries):
         monkeypatch.setattr(module, "hash_prefix", lambda full_hash: 7)
     sent = [node.sign(nonce) for nonce in range(3)]
     for transaction in sent:

@@ -16,6 +16,9 @@ class _Nothing:
     def lease(self, sender, resource):
         return None
 
+    def hold(self, name):
+        return None
+
     def effect(self, sender, key):
         return None
 

@@ -1,10 +1,10 @@
 """Routes under an account. All of them show final state."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from chain import wire
+from chain import described, wire
 from chain.address import parse_address
 from chain.encoding import Uint
 from chain.execution import token_of
@@ -56,6 +56,14 @@ class LeasesQuery(NamesQuery):
     resource: str | None = None
 
 
+class HoldsQuery(AccountQuery):
+    side: Annotated[Literal["payer", "payee"], Meta(description="Placed by it, or for it.")] = (
+        "payer"
+    )
+    after: Annotated[str, Meta(pattern="^[0-9]{1,18}-[0-9]{1,18}$")] = "0-0"
+    limit: Limit = 100
+
+
 @routes.get("/v1/accounts/{address}")
 async def get_account(call: Call, query: AccountQuery) -> wire.Account:
     """An account's balance and nonce. A new address has zeros."""
@@ -64,7 +72,7 @@ async def get_account(call: Call, query: AccountQuery) -> wire.Account:
 
 @routes.get("/v1/accounts/{address}/history", is_bulky=True)
 async def get_history(call: Call, query: HistoryQuery) -> wire.Page[wire.Entry]:
-    """The permanent outcomes of what an account sent, and the transfers that reached it."""
+    """The permanent outcomes of what an account sent, and of what paid it or ended its holds."""
     ledger, public = call.node.ledger, parse_address(query.address)
     ends = position_of(ledger, query.after), position_of(ledger, query.before)
     span = queries.Span(*ends, query.limit + 1)
@@ -72,7 +80,7 @@ async def get_history(call: Call, query: HistoryQuery) -> wire.Page[wire.Entry]:
         places = queries.permanent_entries(ledger.store, ledger.final.header.height, span)
     else:
         places = queries.history(ledger.store, public, span)
-    items = [views.entry(placed, ledger.genesis) for placed in places]
+    items = [views.entry(placed, ledger, public) for placed in places]
     return views.page(items, query.limit, lambda entry: entry.cursor)
 
 
@@ -94,21 +102,32 @@ async def get_deposits(call: Call, query: DepositsQuery) -> wire.Page[wire.Entry
         return wire.Page([], None)
     async with call.quotas.bulk_turn("deposits"):
         places = queries.deposits(ledger.store, public, span(query.limit + 1))
-        items = [views.entry(placed, ledger.genesis) for placed in places]
+        items = [views.entry(placed, ledger, public) for placed in places]
         return views.page(items, query.limit, lambda entry: entry.cursor)
 
 
 @routes.get("/v1/accounts/{address}/effects")
 async def get_effects(call: Call, query: EffectsQuery) -> wire.Page[wire.Effect]:
-    """The keys that have paid or were cancelled: those named, or all with a prefix."""
+    """The keys that are taken: those named, or all with a prefix."""
     store, sender = call.node.ledger.store, parse_address(query.address)
     if query.key:
         return wire.Page(
-            list(map(views.effect, queries.effects_by_key(store, sender, query.key))), None
+            views.effects(store, queries.effects_by_key(store, sender, query.key)), None
         )
     async with call.quotas.bulk_turn("effects"):
         places = queries.effects(store, sender, query.prefix, query.after, query.limit + 1)
-        return views.page(list(map(views.effect, places)), query.limit, lambda effect: effect.key)
+        return views.page(views.effects(store, places), query.limit, lambda effect: effect.key)
+
+
+@routes.get("/v1/accounts/{address}/holds", is_bulky=True)
+async def get_holds(call: Call, query: HoldsQuery) -> wire.Page[wire.OpenHold]:
+    """The holds that are not settled, by their ends. A settled one is among its payer's effects."""
+    store, now_ms = call.node.ledger.store, call.node.clock.now_ms()
+    end_ms, slot = map(int, query.after.split("-"))
+    public = parse_address(query.address)
+    found = queries.open_holds(store, public, query.side, (end_ms, slot), query.limit + 1)
+    page = views.page(found, query.limit, lambda hold: f"{hold.end_ms}-{hold.slot}")
+    return wire.Page([views.open_hold(store, hold, now_ms) for hold in page.items], page.next)
 
 
 @routes.get("/v1/accounts/{address}/leases")
@@ -134,7 +153,7 @@ async def get_grants(call: Call, query: GrantsQuery) -> wire.Page[wire.Grant]:
 
 
 def _grant(placed: queries.Placed) -> wire.Grant:
-    fields = wire.fields_of(placed.entry.transaction)
+    fields = described.fields_of(placed.entry.transaction)
     return wire.Grant(
         resource=fields["resource"],
         holder=fields["holder"],

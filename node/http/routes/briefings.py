@@ -6,10 +6,12 @@ from msgspec import Meta, field
 
 from chain import wire
 from chain.address import parse_address
+from chain.described import parse_hold_name
 from node.http import views
 from node.http.routes.accounts import AccountQuery
 from node.http.routing import Call, Hash, Pinned, Routes, Wait
 from node.store import queries
+from node.wiring import Parts
 
 routes = Routes()
 
@@ -20,13 +22,14 @@ class BriefingQuery(AccountQuery):
     resource: Annotated[list[str], Meta(max_length=wire.MAX_PAGE_ITEMS)] = field(
         default_factory=list
     )
+    hold: Annotated[list[str], Meta(max_length=wire.MAX_PAGE_ITEMS)] = field(default_factory=list)
     pinned: Pinned = field(default_factory=list)
     wait: Wait = 0
 
 
 @routes.get("/v1/accounts/{address}/briefing")
 async def get_briefing(call: Call, query: BriefingQuery) -> wire.Briefing:
-    """An account, with the named keys, attempts and leases. It may wait for those attempts."""
+    """An account, with the named keys, attempts, leases and holds. It may wait for the attempts."""
     node, public = call.node, parse_address(query.address)
     hashes = [bytes.fromhex(each) for each in query.hash]
     if query.wait and (on_their_way := node.tracker.unsettled(hashes)):
@@ -35,9 +38,10 @@ async def get_briefing(call: Call, query: BriefingQuery) -> wire.Briefing:
 
     store, time_ms = node.ledger.store, node.clock.now_ms()
     account = store.account(public)
-    effects = map(views.effect, queries.effects_by_key(store, public, query.key))
+    effects = views.effects(store, queries.effects_by_key(store, public, query.key))
     receipts = (found.receipt() for each in hashes if (found := node.tracker.find(each)))
     leases = (held for each in query.resource if (held := store.lease(public, each)))
+    holds, pending_holds = _holds(node, query.hold)
     return wire.Briefing(
         chain_id=node.ledger.chain_id.hex(),
         time_ms=time_ms,
@@ -50,5 +54,18 @@ async def get_briefing(call: Call, query: BriefingQuery) -> wire.Briefing:
         effects={effect.key: effect for effect in effects},
         receipts={receipt.hash: receipt for receipt in receipts},
         leases={lease.resource: views.lease(lease, time_ms) for lease in leases},
+        holds=holds,
+        pending_holds=pending_holds,
         head=node.prover.head(query.pinned) if query.pinned else None,
+    )
+
+
+def _holds(node: Parts, texts: list[str]) -> tuple[dict[str, wire.Effect], list[str]]:
+    store, names = node.ledger.store, {text: parse_hold_name(text) for text in texts}
+    final = {text: name for text, name in names.items() if store.hold(name)}
+    places = [queries.taker_of(store, name.payer, name.key) for name in final.values()]
+    pending = node.tracker.pending_holds() if len(final) < len(names) else set()
+    return (
+        dict(zip(final, views.effects(store, places), strict=True)),
+        [text for text, name in names.items() if name in pending],
     )

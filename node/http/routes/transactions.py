@@ -5,7 +5,7 @@ from itertools import islice
 
 from msgspec import Struct, field
 
-from chain import wire
+from chain import described, wire
 from chain.encoding import Uint
 from chain.transaction import MAX_TRANSACTION_BYTES
 from node.admission.door import parse_batch
@@ -71,7 +71,7 @@ async def get_transaction(call: Call, query: TransactionQuery) -> wire.Receipt:
         call.count_as_waiter(query.wait)
         await call.node.waiters.until_settled([submission], query.wait)
     receipt = submission.receipt()
-    receipt.transaction = wire.decoded(submission.transaction)
+    receipt.transaction = described.decoded(submission.transaction)
     return receipt
 
 
@@ -81,7 +81,7 @@ async def get_pool(call: Call, query: PoolQuery) -> wire.Page[wire.Fields]:
     pool = call.node.pool
     skipped = min(len(pool), max(0, query.after - pool.drained))
     submissions = islice(pool, skipped, skipped + query.limit + 1)
-    items = [wire.decoded(submission.transaction) for submission in submissions]
+    items = [described.decoded(submission.transaction) for submission in submissions]
     return views.page(items, query.limit, lambda _: pool.drained + skipped + query.limit)
 
 

@@ -1,0 +1,125 @@
+"""The chain's values as the API's, and back. Node and wallet must agree on each."""
+
+from typing import Any
+
+from chain import wire
+from chain.address import format_address, parse_address
+from chain.encoding import Malformed
+from chain.moves import Place
+from chain.state import HoldName, HoldRecord
+from chain.transaction import (
+    KINDS,
+    Acquire,
+    Body,
+    Cancel,
+    Hold,
+    Leg,
+    Payment,
+    Release,
+    Renew,
+    Settle,
+    Split,
+    Transaction,
+    Transfer,
+    check_text,
+)
+
+HOLD_PREFIX = "hold:"
+
+_EFFECT_STATES = {"transfer": "paid", "split": "paid", "hold": "held", "cancel": "cancelled"}
+_EFFECT_FIELDS = ("to", "amount", "memo", "legs", "payee", "held")
+
+
+def decoded(transaction: Transaction) -> wire.Fields:
+    return wire.Fields(**fields_of(transaction))
+
+
+def fields_of(transaction: Transaction) -> dict[str, Any]:
+    """As arguments for `Fields` or `Entry`."""
+    body = transaction.body
+    fields: dict[str, Any] = {
+        "hash": transaction.hash.hex(),
+        "kind": KINDS[body.kind],
+        "sender": format_address(transaction.sender),
+        "nonce": transaction.nonce,
+        "expires_ms": transaction.expires_ms,
+    }
+    return fields | body_fields(body)
+
+
+def body_fields(body: Body) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    match body:
+        case Transfer(to, amount):
+            fields.update(to=format_address(to), amount=str(amount))
+        case Split(legs):
+            fields.update(
+                legs=[wire.Leg(to=format_address(leg.to), amount=str(leg.amount)) for leg in legs]
+            )
+        case Hold(to, amount, ttl_ms=ttl_ms):
+            fields.update(payee=format_address(to), held=str(amount), ttl_ms=ttl_ms)
+        case Settle(payer, key, amount):
+            fields.update(payer=format_address(payer), key=key, taken=str(amount))
+        case Cancel(key):
+            fields.update(key=key)
+        case Acquire(resource, holder, ttl_ms):
+            fields.update(resource=resource, holder=holder, ttl_ms=ttl_ms)
+        case Renew(resource, lease_id, ttl_ms):
+            fields.update(resource=resource, lease_id=lease_id.hex(), ttl_ms=ttl_ms)
+        case Release(resource, lease_id):
+            fields.update(resource=resource, lease_id=lease_id.hex())
+    if isinstance(body, Payment):
+        fence = body.fence and wire.Fence(resource=body.fence.resource, token=body.fence.token)
+        fields.update(memo=body.memo, key=body.key, fence=fence)
+    return fields
+
+
+def effect_of(transaction: Transaction, height: int, time_ms: int) -> wire.Effect:
+    """Of a transaction that has taken its key, as it was then. A hold may since be settled."""
+    fields = body_fields(body := transaction.body)
+    return wire.Effect(
+        key=fields.get("key", ""),
+        state=_EFFECT_STATES.get(KINDS[body.kind], ""),
+        hash=transaction.hash.hex(),
+        height=height,
+        time_ms=time_ms,
+        end_ms=time_ms + body.ttl_ms if isinstance(body, Hold) else None,
+        **{name: fields.get(name) for name in _EFFECT_FIELDS},
+    )
+
+
+def body_of(effect: wire.Effect) -> Body:
+    """What took the key, but for its fence."""
+    memo, key = effect.memo or "", effect.key
+    if effect.payee:
+        ttl_ms = (effect.end_ms or 0) - effect.time_ms
+        return Hold(parse_address(effect.payee), int(effect.held or 0), memo, key, None, ttl_ms)
+    if effect.legs:
+        legs = tuple(Leg(parse_address(leg.to), int(leg.amount)) for leg in effect.legs)
+        return Split(legs, memo, key, None)
+    if effect.to:
+        return Transfer(parse_address(effect.to), int(effect.amount or 0), memo, key, None)
+    return Cancel(key)
+
+
+def hold_of(payer: bytes, effect: wire.Effect) -> HoldRecord:
+    """Of a hold's effect, which does not tell its slot."""
+    placed = parse_address(effect.payee or ""), int(effect.held or 0), effect.end_ms or 0
+    if not effect.settlement:
+        return HoldRecord(0, payer, effect.key, *placed)
+    ended = int(effect.amount or 0), bytes.fromhex(effect.settlement.hash)
+    return HoldRecord(0, payer, effect.key, *placed, *ended)
+
+
+def format_place(place: Place) -> str:
+    if isinstance(place, bytes):
+        return format_address(place)
+    return f"{HOLD_PREFIX}{format_address(place.payer)}:{place.key}"
+
+
+def parse_hold_name(text: str) -> HoldName:
+    if not text.startswith(HOLD_PREFIX):
+        raise Malformed(f"a hold is named as {HOLD_PREFIX}PAYER:KEY")
+    payer, _, key = text.removeprefix(HOLD_PREFIX).partition(":")
+    check_text("key", key)
+    return HoldName(parse_address(payer), key)

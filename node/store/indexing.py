@@ -1,0 +1,109 @@
+"""Writes what follows from a final block: its leases and holds, and the indexes."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+
+import apsw
+from msgspec.structs import astuple
+
+from chain.block import Block, Entry
+from chain.execution import token_of
+from chain.moves import owner_of
+from chain.outcome import FREE_FAILURES, Outcome
+from chain.state import Account, HoldName
+from chain.tip import Round
+from chain.transaction import Acquire
+from node.store.damage import Damaged
+from node.store.schema import HOLD_COLUMNS, LEASE_COLUMNS, POSITIONS_PER_BLOCK, hash_prefix
+
+_ROWS_PER_INSERT = 32
+
+FindAccount = Callable[[bytes], Account | None]
+
+
+def index_round(
+    db: apsw.Connection, final: Round, stored: FindAccount, fee_account: bytes | None
+) -> None:
+    """`stored` finds an account that the round left as it was."""
+
+    def account(public: bytes) -> Account:
+        if not (found := changes.accounts.get(public) or stored(public)):
+            raise Damaged("in its accounts table, which lacks the payer of a hold")
+        return found
+
+    changes, height = final.changes, final.block.header.height
+    _index_entries(db, final, account)
+    if fee_account in changes.accounts:
+        db.execute("INSERT INTO fee_account VALUES (?, ?)", (height, account(fee_account).balance))
+    if changes.leases:
+        query = f"REPLACE INTO leases ({LEASE_COLUMNS}, height) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        db.executemany(query, [(*astuple(lease), height) for lease in changes.leases.values()])
+    if changes.holds:
+        query = f"REPLACE INTO holds ({HOLD_COLUMNS}, height) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        db.executemany(query, [(*astuple(hold), height) for hold in changes.holds.values()])
+        _add_up_holds(db, final, account)
+
+
+def positioned(block: Block) -> Iterator[tuple[int, Entry]]:
+    return enumerate(block.entries, block.header.height * POSITIONS_PER_BLOCK)
+
+
+def insert_rows(db: apsw.Connection, table: str, rows: Sequence[Sequence[object]]) -> None:
+    """Many rows to a statement, which costs far less than a statement for each."""
+    if not rows:
+        return
+    marks = f"({', '.join('?' * len(rows[0]))})"
+    whole = len(rows) - len(rows) % _ROWS_PER_INSERT
+    if whole:
+        values = chain.from_iterable(islice(rows, whole))
+        groups = zip(*[values] * (_ROWS_PER_INSERT * len(rows[0])), strict=True)
+        many = ", ".join([marks] * _ROWS_PER_INSERT)
+        # With the default, ABORT, SQLite would keep a journal to undo each statement.
+        db.executemany(f"INSERT OR ROLLBACK INTO {table} VALUES {many}", groups)
+    db.executemany(f"INSERT INTO {table} VALUES {marks}", rows[whole:])
+
+
+def _index_entries(db: apsw.Connection, final: Round, account: Callable[[bytes], Account]) -> None:
+    changed = final.changes.accounts
+    hashes, sent, deposits, effects, grants = [], [], [], [], []
+    for (position, entry), result in zip(positioned(final.block), final.results, strict=True):
+        transaction = entry.transaction
+        hashes.append((hash_prefix(transaction.hash), position))
+        if result.outcome in FREE_FAILURES:
+            continue
+        # A recipient's history has only what arrived, so that no failure passes for a deposit.
+        concerned = {transaction.sender}
+        for move in result.moves:
+            concerned.add(payer := owner_of(move.source))
+            if isinstance(move.target, bytes) and move.target != payer:
+                deposits.append(((payee := changed[move.target]).slot, position, payee.balance))
+                concerned.discard(move.target)
+        for public in concerned:
+            each = changed.get(public) or account(public)
+            sent.append((each.slot, position, each.balance))
+        if result.key:
+            effects.append((changed[transaction.sender].slot, result.key, position))
+        elif isinstance(body := transaction.body, Acquire) and result.outcome is Outcome.OK:
+            grants.append(
+                (changed[transaction.sender].slot, token_of(transaction), body.resource, position)
+            )
+    insert_rows(db, "hashes", hashes)
+    insert_rows(db, "sent", sent)
+    insert_rows(db, "deposits", deposits)
+    insert_rows(db, "effects", effects)
+    insert_rows(db, "grants", grants)
+
+
+def _add_up_holds(db: apsw.Connection, final: Round, account: Callable[[bytes], Account]) -> None:
+    gains = Counter[bytes]()
+    for move in chain.from_iterable(result.moves for result in final.results):
+        if isinstance(move.target, HoldName):
+            gains[move.target.payer] += move.amount
+        if isinstance(move.source, HoldName):
+            gains[move.source.payer] -= move.amount
+    before = "SELECT amount FROM held WHERE account = ?1 ORDER BY height DESC LIMIT 1"
+    db.executemany(
+        f"INSERT INTO held VALUES (?1, ?2, ?3 + coalesce(({before}), 0))",
+        [(account(payer).slot, final.block.header.height, gain) for payer, gain in gains.items()],
+    )
