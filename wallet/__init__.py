@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from wallet.coins import Coins
     from wallet.delivery.lease import AsyncLease, Lease
     from wallet.delivery.paying import Order
-    from wallet.trust.receipts import Receipt, verify_receipt
+    from wallet.trust.receipts import Holding, Receipt, verify_receipt
     from wallet.wallet import AsyncWallet, Wallet
 
 __all__ = [
@@ -49,6 +49,7 @@ __all__ = [
     "Fence",
     "FencedOut",
     "HistoryItem",
+    "Holding",
     "Lease",
     "LeaseHeld",
     "LeaseLapsed",
@@ -82,7 +83,7 @@ _MODULES = {
     "wallet.coins": ("Coins",),
     "wallet.delivery.lease": ("AsyncLease", "Lease"),
     "wallet.delivery.paying": ("Order",),
-    "wallet.trust.receipts": ("Receipt", "verify_receipt"),
+    "wallet.trust.receipts": ("Holding", "Receipt", "verify_receipt"),
     "wallet.wallet": ("AsyncWallet", "Wallet"),
 }
 

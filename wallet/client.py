@@ -33,6 +33,7 @@ from wallet.trust.proving import check_pinned
 
 if TYPE_CHECKING:
     from wallet.delivery.restores import Losses
+    from wallet.trust.receipts import Holding
 
 _FIRST_ASKER_SECONDS = 0.2
 
@@ -156,6 +157,14 @@ class AsyncClient:
         """
         return self._follow_deposits(who, after or "0", self.transport.closings)
 
+    async def holds(self, who: str) -> AsyncGenerator["Holding", None]:
+        """Those that are not settled: first what an account placed, then what is held for it."""
+        from wallet.books.holds import open_holds  # Other reads start sooner without it.
+
+        chain = await self.chain()
+        async for hold in open_holds(chain, chain.names.address(who)):
+            yield hold
+
     async def wait(
         self, transaction_hash: str, timeout: float = DEFAULT_TIMEOUT_SECONDS
     ) -> wire.Receipt:
@@ -247,6 +256,7 @@ class Client(Blocking[AsyncClient]):
     history = blocking_each(AsyncClient.history)
     deposits = blocking_each(AsyncClient.deposits)
     follow_deposits = blocking_each(AsyncClient.follow_deposits)
+    holds = blocking_each(AsyncClient.holds)
     wait = blocking(AsyncClient.wait)
     audit = blocking(AsyncClient.audit)
     accept = blocking(AsyncClient.accept)

@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from chain.amounts import format_coins, parse_payable
+from chain.amounts import format_coins, parse_coins, parse_payable
 from wallet.errors import BadInput, checking
 from wallet.keys.names import quoted
 
@@ -11,7 +11,7 @@ Coins = Decimal | int | str
 _LARGEST_EXPONENT = 40
 
 
-def to_units(amount: Coins, decimals: int) -> int:
+def to_units(amount: Coins, decimals: int, may_be_zero: bool = False) -> int:
     if isinstance(amount, bool) or not isinstance(amount, Coins):
         raise BadInput(
             f"An amount is a Decimal, an int or text such as '1.5', and not a "
@@ -21,7 +21,7 @@ def to_units(amount: Coins, decimals: int) -> int:
         exact = Decimal(amount)
         amount = f"{exact:f}" if abs(exact.adjusted()) < _LARGEST_EXPONENT else f"{exact:.0e}"
     with checking(f"The amount {quoted(amount)}"):
-        return parse_payable(amount.strip(), decimals)
+        return (parse_coins if may_be_zero else parse_payable)(amount.strip(), decimals)
 
 
 def to_coins(units: int | str, decimals: int) -> Decimal:

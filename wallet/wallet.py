@@ -1,6 +1,14 @@
 """A key on a chain: it pays, cancels and holds leases."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    Awaitable,
+    Callable,
+    Coroutine,
+    Generator,
+    Mapping,
+    Sequence,
+)
 from decimal import Decimal
 from typing import Any, Self, TypeVar
 
@@ -12,14 +20,16 @@ from wallet.books.history import HistoryItem
 from wallet.client import AsyncClient, Client
 from wallet.coins import Coins
 from wallet.delivery import operations, paying
+from wallet.delivery.errand import Errand
 from wallet.delivery.lease import AsyncLease, Lease, ttl_ms_of
-from wallet.delivery.paying import Order
-from wallet.delivery.report import doubting, report
+from wallet.delivery.paying import Legs, Order
+from wallet.delivery.report import doubting
+from wallet.delivery.results import holding_of, receipt_of, result_of
 from wallet.errors import KeyInUse, LullError
 from wallet.remote.blocking import Blocking, blocking, blocking_each, drive
 from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience
 from wallet.trust.bound_chain import BoundChain, ChainReplaced
-from wallet.trust.receipts import Receipt
+from wallet.trust.receipts import Holding, Receipt
 
 Password = str | Callable[[], str]
 T = TypeVar("T")
@@ -67,8 +77,11 @@ class AsyncWallet:
         other `LullError`, nothing was sent. If it is cancelled, it may still pay: whatever was
         signed is on record, and sending the same `key` again settles it.
         """
-        order = Order(to, amount, memo, key, fence)
-        return _only(await self.send_batch([order], timeout=timeout, wait=wait))
+
+        def prepare(chain: BoundChain) -> Errand:
+            return paying.prepare(chain, self.key.public, Order(to, amount, memo, key, fence))
+
+        return await self._pay(prepare, receipt_of, key, timeout, wait)
 
     async def send_batch(
         self,
@@ -82,7 +95,11 @@ class AsyncWallet:
         async def pay(chain: BoundChain, patience: Patience) -> list[Receipt | LullError]:
             payments = [paying.prepare(chain, self.key.public, order) for order in orders]
             await paying.check_keys(chain, payments, patience)
-            results = await paying.pay(chain, self.key, payments, patience, wait)
+            failures = await paying.pay(chain, self.key, payments, patience, wait)
+            results = [
+                failure or receipt_of(chain, payment)
+                for payment, failure in zip(payments, failures, strict=True)
+            ]
             first = results[0] if results else None
             is_shared = isinstance(first, KeyInUse) or (
                 isinstance(first, LullError) and not first.key
@@ -118,12 +135,75 @@ class AsyncWallet:
             to, coins, memo=memo, key=key, fence=fence, timeout=patience.left, wait=wait
         )
 
+    async def split(
+        self,
+        legs: Legs,
+        *,
+        memo: str = "",
+        key: str | None = None,
+        fence: Fence | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        wait: bool = True,
+    ) -> Receipt:
+        """Pays 2 to 16 recipients their amounts, all or none, for one fee. Otherwise as `send`."""
+        legs = legs if isinstance(legs, Mapping) else list(legs)
+
+        def prepare(chain: BoundChain) -> Errand:
+            return paying.prepare_split(chain, self.key.public, legs, memo, key, fence)
+
+        return await self._pay(prepare, receipt_of, key, timeout, wait)
+
+    async def hold(
+        self,
+        to: str,
+        amount: Coins,
+        *,
+        ttl: float,
+        key: str,
+        memo: str = "",
+        fence: Fence | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        wait: bool = True,
+    ) -> Holding:
+        """Sets an amount aside, from which `to` may take for `ttl` seconds. Raises as `send` does.
+
+        A repeat places nothing, and the hold may have ended by then: read its `state`.
+        """
+
+        def prepare(chain: BoundChain) -> Errand:
+            return paying.prepare_hold(
+                chain, self.key.public, Order(to, amount, memo, key, fence), ttl
+            )
+
+        return await self._pay(prepare, holding_of, key, timeout, wait)
+
+    async def settle(
+        self,
+        payer: str,
+        key: str,
+        amount: Coins,
+        *,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        wait: bool = True,
+    ) -> Receipt:
+        """Ends a hold: `amount` goes to its payee, and the rest back to its payer.
+
+        It returns only if the hold is settled for just that amount, and raises as `send` does.
+        """
+
+        def prepare(chain: BoundChain) -> Errand:
+            return paying.prepare_settle(chain, self.key.public, payer, key, amount)
+
+        return await self._pay(prepare, receipt_of, key, timeout, wait)
+
     async def payment(self, key: str, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> Receipt:
         """Asks how a key stands, and pays nothing. It raises as `send` does."""
 
         async def ask(chain: BoundChain, patience: Patience) -> Receipt:
             found = await patience.retry(lambda: paying.look_up(chain, self.address, key))
-            return _only([report(chain, found)])
+            if isinstance(result := result_of(chain, found), LullError):
+                raise result
+            return result
 
         return await self._on_chain(ask, timeout, [key])
 
@@ -152,6 +232,23 @@ class AsyncWallet:
             return lease
 
         return Acquiring(self._on_chain(acquire, timeout))
+
+    async def _pay(
+        self,
+        prepare: Callable[[BoundChain], Errand],
+        result: Callable[[BoundChain, Errand], T],
+        key: str | None,
+        timeout: float,
+        wait: bool,
+    ) -> T:
+        async def pay(chain: BoundChain, patience: Patience) -> T:
+            await paying.check_keys(chain, [payment := prepare(chain)], patience)
+            (failure,) = await paying.pay(chain, self.key, [payment], patience, wait)
+            if failure:
+                raise failure
+            return result(chain, payment)
+
+        return await self._on_chain(pay, timeout, [key])
 
     async def _on_chain(
         self,
@@ -198,6 +295,9 @@ class Wallet(Blocking[AsyncWallet]):
     send = blocking(AsyncWallet.send)
     send_batch = blocking(AsyncWallet.send_batch)
     send_all = blocking(AsyncWallet.send_all)
+    split = blocking(AsyncWallet.split)
+    hold = blocking(AsyncWallet.hold)
+    settle = blocking(AsyncWallet.settle)
     payment = blocking(AsyncWallet.payment)
     cancel = blocking(AsyncWallet.cancel)
 
@@ -223,10 +323,3 @@ class Wallet(Blocking[AsyncWallet]):
         return Lease(
             drive(self.core.lease(resource, ttl, holder=holder, wait=wait, timeout=timeout).acquire)
         )
-
-
-def _only(results: Sequence[Receipt | LullError]) -> Receipt:
-    (result,) = results
-    if isinstance(result, LullError):
-        raise result
-    return result

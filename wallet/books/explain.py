@@ -15,6 +15,10 @@ _NEXT_CHECK: dict[str, str] = {
     Outcome.LEASE_ENDED: "Renew sooner or ask for a longer lease. Acquire anew before any write.",
     Outcome.NO_LEASE: "Check the resource's spelling, and that this sender acquired it.",
     Outcome.UNKNOWN_TOKEN: "Use the token in the receipt of the acquire.",
+    Outcome.NO_HOLD: "Check the payer and the key, and that the hold is final.",
+    Outcome.HOLD_EXPIRED: "Return it with a settle of 0, and ask the payer for a new hold.",
+    Outcome.NOT_PAYEE: "Ask its payee to settle it, or wait for its end and settle it for 0.",
+    Outcome.OVER_HOLD: "Settle it for no more than it holds.",
     Outcome.NOT_HOLDER: "Use the lease id in the receipt of the acquire.",
 }
 
@@ -84,7 +88,9 @@ def _other_case(api: Api, receipt: wire.Receipt, outcome: str, fields: wire.Fiel
             story = f"It is a duplicate of an operation that already happened. {story}"
             return "duplicate", story, "Treat the original as the result. Do not send it again."
         return outcome, story, "Look at the original. A new payment needs a new key."
-    if fields.kind == "transfer" and not fields.fence:
+    if receipt.original:
+        return outcome, f"{story} That was by {receipt.original}.", "Look at that settle."
+    if fields.memo is not None and not fields.fence:
         story += (
             " It carried no fence, so no token was compared and no lease could have stopped it."
         )

@@ -9,7 +9,10 @@ from wallet.trust.bound_chain import BoundChain
 
 
 class HistoryItem(Struct, frozen=True):
-    """Something final that an account sent, or that reached it. Read `outcome`: some failed."""
+    """Something final that an account sent, or that reached it. Read `outcome`: some failed.
+
+    `to` and `amount` are there for a transfer, and for anything else that paid this account.
+    """
 
     cursor: str
     hash: str
@@ -23,6 +26,7 @@ class HistoryItem(Struct, frozen=True):
     key: str
     height: int
     time_ms: int
+    change: Decimal  # What it did to this account's balance, with the fee if that paid it.
 
 
 async def history(
@@ -42,4 +46,5 @@ async def history(
             key=entry.key or "",
             height=entry.height,
             time_ms=entry.time_ms,
+            change=chain.coins(entry.net_for(address) - entry.fee_for(address)),
         )

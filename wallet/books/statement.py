@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from chain import wire
 from chain.address import format_address
+from chain.described import HOLD_PREFIX
 from chain.display import format_duration, format_time
 from chain.genesis import Genesis
 from wallet.errors import CheckFailed
@@ -54,18 +55,31 @@ def statement(
 
 
 def _lines_of(entry: wire.Entry, address: str, collects_fees: bool) -> Iterator[Line]:
-    moved = int(entry.amount or 0) if entry.outcome == "ok" else 0
-    is_sender, fee = entry.sender == address, int(entry.fee)
-    line = Line(entry.time_ms, entry.kind, entry.sender, outcome=entry.outcome, hash=entry.hash)
-    if is_sender:
-        spent = 0 if entry.to == address else moved
+    """One for each move that touches the account, or else just one. The first has the fee."""
+    signer, changes = entry.signer or entry.sender, []
+    for move in entry.moves:
+        if address in (move.source, move.to):
+            other = move.to if move.source == address else move.source
+            sign = (move.to == address) - (move.source == address)
+            changes.append((_behind(other, entry, address), sign * int(move.amount)))
+    if not changes and (signer == address or (entry.payer == address and entry.moves)):
+        changes.append((entry.to or _behind(HOLD_PREFIX, entry, address), 0))
+    line = Line(entry.time_ms, entry.kind, signer, outcome=entry.outcome, hash=entry.hash)
+    fee = entry.fee_for(address)
+    for counterparty, amount in changes:
         yield replace(
-            line, counterparty=entry.to or "", amount=-spent, fee=fee, memo=entry.memo or ""
+            line, counterparty=counterparty, amount=amount, fee=fee, memo=entry.memo or ""
         )
-    elif moved and entry.to == address:
-        yield replace(line, amount=moved, memo=entry.memo or "")
-    if collects_fees and fee:
-        yield replace(line, kind="fee collected", amount=fee)
+        fee = 0
+    if collects_fees and int(entry.fee):
+        yield replace(line, kind="fee collected", amount=int(entry.fee))
+
+
+def _behind(place: str, entry: wire.Entry, address: str) -> str:
+    """For a hold, the party to it other than this account."""
+    if not place.startswith(HOLD_PREFIX):
+        return place
+    return (entry.payee if entry.payer in (None, address) else entry.payer) or ""
 
 
 def misdating(status: wire.Status, until_ms: int) -> str | None:

@@ -14,7 +14,8 @@ from wallet.errors import BadInput, LullError
 
 # Each module is imported only when one of its commands is run, so that they start quickly.
 _COMMANDS = {
-    "paying": ("send", "payment"),
+    "paying": ("send", "split", "payment"),
+    "holds": ("hold",),
     "signing": ("sign", "submit"),
     "queries": ("status", "pool", "block", "balance", "watch"),
     "history": ("history",),

@@ -4,6 +4,8 @@ import ipaddress
 import shlex
 from contextlib import suppress
 
+import click
+
 from chain.display import printable
 from wallet.delivery.states import FENCE_FAILURES
 from wallet.errors import LullError, NodeChanged, NotKnownYet, NotPaid
@@ -33,10 +35,14 @@ def node_option(url: str) -> str:
 
 
 def _advice(error: LullError, url: str) -> list[str]:
-    key = shlex.quote(error.key or "")
+    key, command = shlex.quote(error.key or ""), click.get_current_context().info_name
     if isinstance(error, NodeChanged) or error.code in ("went_back", "forked", "other_chain"):
         accept = f"`lull-wallet audit --accept --node {url}`"
         return [f"If this was a deliberate restore or replacement, accept it with {accept}."]
+    if error.code == "held":
+        return []
+    if isinstance(error, NotKnownYet) and command == "settle":
+        return ["To repeat this very command is safe, and tells how it has ended."]
     if isinstance(error, NotKnownYet) and error.key:
         dashes = "-- " if error.key.startswith("-") else ""
         options = f"--from {error.sender}{node_option(url)}"
@@ -50,7 +56,7 @@ def _advice(error: LullError, url: str) -> list[str]:
         return [f"Find out with `lull-wallet tx {error.hash} --wait{node_option(url)}`."]
     if isinstance(error, NotPaid) and error.code in FENCE_FAILURES:
         return [f"Do not retry. See `lull-wallet explain {error.hash}`."]
-    if isinstance(error, NotPaid) and error.code == "insufficient_funds":
+    if isinstance(error, NotPaid) and error.code == "insufficient_funds" and command == "send":
         return ["--all sends the most that can be."]
     if error.code == "repeated_payment":
         return [f"To see that one through, add --key={key}. To pay a second time, add --again."]

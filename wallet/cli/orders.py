@@ -1,4 +1,4 @@
-"""The arguments that `send` and `sign` share."""
+"""The arguments that the commands which pay have in common."""
 
 from functools import wraps
 from typing import Any
@@ -13,6 +13,18 @@ from wallet.cli.session import Command, Session, sender_option
 from wallet.coins import to_units
 from wallet.delivery.paying import Order
 from wallet.errors import BadInput, checking
+
+memo_option = click.option("--memo", default="", help="Up to 256 bytes, which anyone can read.")
+key_option = click.option(
+    "--key", metavar="KEY", help="Pays at most once, however often it is sent."
+)
+fence_option = click.option("--fence", metavar="RESOURCE:TOKEN", help="Pay only under this lease.")
+again_option = click.option(
+    "--again", is_flag=True, help="Pay, although an equal payment was left in doubt."
+)
+no_wait_option = click.option(
+    "--no-wait", is_flag=True, help="Return once the node has accepted it."
+)
 
 
 def with_order(command: Command) -> Command:
@@ -38,7 +50,7 @@ def with_order(command: Command) -> Command:
         to_units(amount, decimals=min(MAX_DECIMALS, len(amount.partition(".")[2].rstrip("0"))))
         if looks_like_address(to):
             session.client.names.public(to)
-        command(session, Order(to, amount, memo, key, _parse_fence(fence)), **options)
+        command(session, Order(to, amount, memo, key, parse_fence(fence)), **options)
 
     return run
 
@@ -48,11 +60,9 @@ def order_options(command: Command) -> Command:
         [
             sender_option(),
             click.option("--to", metavar="WHO", required=True, help="A name or an address."),
-            click.option("--memo", default="", help="Up to 256 bytes, which anyone can read."),
-            click.option(
-                "--key", metavar="KEY", help="Pays at most once, however often it is sent."
-            ),
-            click.option("--fence", metavar="RESOURCE:TOKEN", help="Pay only under this lease."),
+            memo_option,
+            key_option,
+            fence_option,
             click.option(
                 "--nonce",
                 type=click.IntRange(0, MAX_UINT),
@@ -65,7 +75,7 @@ def order_options(command: Command) -> Command:
     return command
 
 
-def _parse_fence(text: str | None) -> Fence | None:
+def parse_fence(text: str | None) -> Fence | None:
     if text is None:
         return None
     resource, _, token = text.rpartition(":")

@@ -1,29 +1,40 @@
-"""`send` and `payment`: these report on a payment, whatever its attempts."""
+"""`send`, `split` and `payment`: these report on a payment, whatever its attempts."""
 
 import time
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 
 import click
-import msgspec
 from msgspec.structs import replace
 
 from chain.address import format_address
-from chain.transaction import sign_transaction
-from wallet.cli.orders import order_options, with_order
-from wallet.cli.output import facts
+from chain.transaction import Hold, sign_transaction
+from wallet.cli.items import describe
+from wallet.cli.orders import (
+    again_option,
+    fence_option,
+    key_option,
+    memo_option,
+    no_wait_option,
+    order_options,
+    parse_fence,
+    with_order,
+)
+from wallet.cli.receipts import show_holding, show_receipt
 from wallet.cli.session import Session, sender_option, timeout_option, with_session
 from wallet.cli.signing import submit_and_show
 from wallet.delivery import doubts, paying
 from wallet.delivery.courier import ATTEMPT_LIFETIME_MS
 from wallet.delivery.errand import Errand
 from wallet.delivery.paying import Order
-from wallet.delivery.report import doubting, not_known_yet, report
-from wallet.errors import LullError
+from wallet.delivery.report import doubting, not_known_yet
+from wallet.delivery.results import holding_of, receipt_of, result_of
+from wallet.delivery.review import item_of
+from wallet.errors import BadInput, LullError
 from wallet.keys.names import Names
 from wallet.remote.blocking import drive
 from wallet.remote.patience import Patience
-from wallet.trust.receipts import Receipt
 from wallet.wallet import Wallet
 
 
@@ -33,9 +44,9 @@ from wallet.wallet import Wallet
 @click.option(
     "--all", "send_all", is_flag=True, help="In place of AMOUNT: all that the fee leaves."
 )
-@click.option("--again", is_flag=True, help="Pay, although an equal payment was left in doubt.")
+@again_option
 @timeout_option()
-@click.option("--no-wait", is_flag=True, help="Return once the node has accepted it.")
+@no_wait_option
 @with_session
 @with_order
 def send(
@@ -49,7 +60,7 @@ def send(
     no_wait: bool,
 ) -> None:
     """Pay AMOUNT coins exactly once, and wait until that is final."""
-    with _doubting(session, sender, order.key):
+    with doubting_for(session, sender, order.key):
         patience = Patience(session.client.core.runtime, session.connect(timeout))
         chain, public = session.chain, session.client.names.public(sender)
         if send_all:
@@ -59,8 +70,7 @@ def send(
         drive(paying.check_keys(chain, [payment], patience))
         habit = doubts.Habit(chain, payment, has_key=order.key is not None, is_all=send_all)
         drive(patience.retry(lambda: habit.check_is_no_repeat(is_meant=again)))
-    left, to = patience.left, session.name(chain.names.address(order.to))
-    wallet = session.wallet(sender, f", to pay {chain.coins(chain.units(order.amount)):f} to {to}")
+    left, wallet = patience.left, unlock_for(session, sender, payment)
     with habit.noting_doubt():
         if nonce is None:
             deliver_and_show(session, wallet, payment, left, wait=not no_wait)
@@ -71,14 +81,63 @@ def send(
 
 
 @click.command()
+@click.argument("legs", metavar="WHO=AMOUNT...", nargs=-1, required=True)
+@sender_option()
+@memo_option
+@key_option
+@fence_option
+@again_option
+@timeout_option()
+@no_wait_option
+@with_session
+def split(
+    session: Session,
+    legs: Sequence[str],
+    sender: str,
+    memo: str,
+    key: str | None,
+    fence: str | None,
+    again: bool,
+    timeout: float,
+    no_wait: bool,
+) -> None:
+    """Pay 2 to 16 recipients, all of them or none, for one fee."""
+    if not all("=" in leg for leg in legs):
+        raise BadInput("Each share is WHO=AMOUNT, with no space around the sign, such as bob=95.")
+    pairs = [leg.rpartition("=")[::2] for leg in legs]
+    with doubting_for(session, sender, key):
+        patience = Patience(session.client.core.runtime, session.connect(timeout))
+        chain, public = session.chain, session.client.names.public(sender)
+        payment = paying.prepare_split(chain, public, pairs, memo, key, parse_fence(fence))
+        drive(paying.check_keys(chain, [payment], patience))
+        habit = doubts.Habit(chain, payment, has_key=key is not None)
+        drive(patience.retry(lambda: habit.check_is_no_repeat(is_meant=again)))
+    left, wallet = patience.left, unlock_for(session, sender, payment)
+    with habit.noting_doubt():
+        deliver_and_show(session, wallet, payment, left, wait=not no_wait)
+
+
+@click.command()
 @click.argument("key")
 @sender_option("The account that sent it.")
 @with_session
 def payment(session: Session, key: str, sender: str) -> None:
     """Say whether a key is paid, not paid or not known yet."""
-    with _doubting(session, sender, key):
+    with doubting_for(session, sender, key):
         found = drive(paying.look_up(session.chain, session.client.names.address(sender), key))
-    show_payment(session, found, report(session.chain, found))
+    if isinstance(result := result_of(session.chain, found), LullError):
+        raise result
+    show_receipt(session, found, result)
+
+
+def unlock_for(session: Session, sender: str, payment: Errand) -> Wallet:
+    """The prompt for the password says what it is for."""
+    item = item_of(payment)
+    if item.to:
+        return session.wallet(
+            sender, f", to pay {session.coins(item.amount)} to {session.name(item.to)}"
+        )
+    return session.wallet(sender, f", to sign ({describe(session, item)})")
 
 
 def deliver_and_show(
@@ -86,41 +145,18 @@ def deliver_and_show(
 ) -> None:
     began, chain = time.perf_counter(), session.chain
     try:
-        (result,) = drive(paying.pay(chain, wallet.key, [payment], chain.patience(timeout), wait))
+        (failure,) = drive(paying.pay(chain, wallet.key, [payment], chain.patience(timeout), wait))
     except KeyboardInterrupt:
         raise not_known_yet(payment, "The command was interrupted.") from None
-    show_payment(session, payment, result, took=f"{(time.perf_counter() - began) * 1000:,.1f} ms")
+    if failure:
+        raise failure
+    if isinstance(payment.body, Hold):
+        show_holding(session, holding_of(chain, payment))
+    took = f"{(time.perf_counter() - began) * 1000:,.1f} ms"
+    show_receipt(session, payment, receipt_of(chain, payment), took)
 
 
-def show_payment(
-    session: Session, payment: Errand, result: Receipt | LullError, took: str | None = None
-) -> None:
-    if isinstance(result, LullError):
-        raise result
-    is_paid, already_paid = result.outcome == "ok", bool(took) and result.already_paid
-    verb = "Already paid" if already_paid else "Paid" if is_paid else "Accepted, and not final yet:"
-    parties = f"from {session.name(result.sender)} to {session.name(result.to)}"
-    details = {
-        "hash": result.hash,
-        "key": result.key,
-        "block": result.height,
-        "fee": None if result.fee is None else f"{result.fee:f}",
-        "final in": took if is_paid and not already_paid else None,
-    }
-    fields = {
-        **msgspec.to_builtins(payment.receipt),
-        "payment": "paid" if is_paid else "not_known_yet",
-        "key": result.key,
-        "sender": result.sender,
-        "to": result.to,
-        "amount": str(session.chain.units(result.amount)),
-        "memo": result.memo,
-        "already_paid": already_paid,
-    }
-    session.conclude(fields, [f"{verb} {result.amount:f} {parties}", *facts(details)])
-
-
-def _doubting(session: Session, sender: str, key: str | None) -> AbstractContextManager[None]:
+def doubting_for(session: Session, sender: str, key: str | None) -> AbstractContextManager[None]:
     core = session.client.core
     address = Names(core.keystore, is_dev=lambda: True).address(sender)  # With no node to ask.
     return doubting(core.home, core.runtime, address, [key])

@@ -6,20 +6,23 @@ from pathlib import Path
 import click
 from msgspec.structs import replace
 
-from chain import wire
+from chain import described, wire
 from chain.amounts import format_coins
+from chain.described import format_place
 from chain.display import counted, format_time
+from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
 from chain.proofs import MAX_PROOF_BYTES
-from wallet.cli.items import describe
+from wallet.cli.items import describe, in_words
 from wallet.cli.output import facts
 from wallet.cli.session import PATH, Session, read_file, save_file, timeout_option, with_session
 from wallet.delivery.restores import Losses
 from wallet.delivery.review import item_of
 from wallet.errors import CheckFailed
+from wallet.keys.names import Names
 from wallet.remote.blocking import drive
 from wallet.trust.proving import Claim, prove
-from wallet.trust.receipts import open_receipt, parse_hash
+from wallet.trust.receipts import open_receipt, parse_hash, verify_receipt
 
 
 @click.command()
@@ -51,25 +54,46 @@ def receipt(session: Session, transaction_hash: str, out: Path, timeout: float) 
 @click.command()
 @click.argument("file", type=PATH)
 @click.option("--chain-id", metavar="HEX", required=True, help="From a source that you trust.")
+@click.option("--to", metavar="WHO", help="Exit 0 only if it paid this account.")
+@click.option("--amount", metavar="N", help="Exit 0 only if it paid just this much.")
 @with_session
-def verify(session: Session, file: Path, chain_id: str) -> None:
-    """Check a receipt, with no node. Exit 0 only if it is valid and its outcome is ok."""
-    proved = open_receipt(read_file(file, MAX_PROOF_BYTES), chain_id)
+def verify(session: Session, file: Path, chain_id: str, to: str | None, amount: str | None) -> None:
+    """Check a receipt, with no node. Exit 0 only if it is valid and its outcome is ok.
+
+    That of a hold, or of a settle of 0, names money but pays nobody, and is exit 1.
+    """
+    proved = open_receipt(data := read_file(file, MAX_PROOF_BYTES), chain_id)
     genesis, header = proved.genesis, proved.block.header
-    fields = wire.decoded(proved.transaction)
-    amount = fields.amount and format_coins(int(fields.amount), genesis.decimals)
-    if proved.outcome is not Outcome.OK:
+    fields, is_good = described.decoded(proved.transaction), proved.outcome is Outcome.OK
+
+    def coins(units: str | int) -> str:
+        return format_coins(int(units), genesis.decimals)
+
+    payments = payments_of(proved.transaction) if is_good else ()
+    legs = [wire.Leg(to=format_place(each.target), amount=str(each.amount)) for each in payments]
+    payer = format_place(payments[0].source) if payments else None
+    if not is_good:
         verdict = f"NOT A PAYMENT: this receipt proves a failure. {in_plain_words(proved.outcome)}"
-    elif amount:
-        verdict = f"Valid: {fields.sender} paid {amount} to {fields.to}."
+    elif payer:
+        paid = ", ".join(f"{coins(leg.amount)} to {leg.to}" for leg in legs)
+        verdict = f"Valid: {payer} paid {paid}."
+    elif fields.held or fields.taken:
+        is_good = False
+        verdict = f"NOT A PAYMENT: this receipt proves only {in_words(fields, coins, str)}."
     else:
         verdict = f"Valid, and not a payment: it proves a successful {fields.kind}."
+    if is_good and (to, amount) != (None, None):
+        payee = to and Names(session.client.keystore, lambda: bool(genesis.dev)).address(to)
+        try:
+            verify_receipt(data, chain_id, to=payee, amount=amount)
+        except CheckFailed as error:
+            verdict, is_good = f"NOT THAT PAYMENT. {error}", False
     details = {
         "chain": f"{genesis.name}{' (a dev chain, with free coins)' if genesis.dev else ''}",
-        "from": fields.sender,
+        "from": payer or fields.sender,
         "to": fields.to,
-        "amount": amount,
-        "fee": format_coins(proved.fee, genesis.decimals),
+        "amount": fields.amount and coins(fields.amount),
+        "fee": coins(proved.fee),
         "memo": fields.memo,
         "key": fields.key,
         "resource": fields.resource,
@@ -87,8 +111,10 @@ def verify(session: Session, file: Path, chain_id: str) -> None:
         "outcome": proved.outcome,
         "fee": str(proved.fee),
         "transaction": fields,
+        "payer": payer,
+        "paid": legs,
     }
-    session.conclude(value, [verdict, *facts(details)], 0 if proved.outcome is Outcome.OK else 1)
+    session.conclude(value, [verdict, *facts(details)], 0 if is_good else 1)
 
 
 @click.command()

@@ -1,5 +1,6 @@
 """Commands that only read."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -70,6 +71,7 @@ def balance(session: Session, who: str, prove: bool) -> None:
     if not prove:
         account = session.client.api.account(address)
         session.show(account, [session.coins(account.balance)])
+        _note_holds(session, account)
         return
     proved = session.client.prove_balance(who)
     held, header = proved.account, proved.block.header
@@ -78,6 +80,7 @@ def balance(session: Session, who: str, prove: bool) -> None:
     session.show(
         {**fields, "height": header.height, "proved": True}, [session.coins(held.balance), line]
     )
+    _note_holds(session, session.client.api.account(address))
 
 
 @click.command()
@@ -92,10 +95,24 @@ def watch(session: Session, who: str | None, after: int | None) -> None:
     with suppress(KeyboardInterrupt):
         for final in _blocks(session, after):
             for entry in final.transactions:
-                is_paid = entry.kind == "transfer" and entry.outcome == "ok"
-                if is_paid and address in (None, entry.sender, entry.to):
+                parties = {end for move in entry.moves for end in (move.source, move.to)}
+                if parties and address in (None, entry.payer, entry.payee, *parties):
                     when = f"{format_time(entry.time_ms)}  block {entry.height}"
                     session.show(entry, [f"{when}  {entry.hash}  {session.summary(entry)}"])
+
+
+def _note_holds(session: Session, account: wire.Account) -> None:
+    if account.held == "0":
+        return
+    say(f"A further {session.coins(account.held)} is held. See `lull-wallet hold list`.", err=True)
+    first = next(session.client.api.holds(account.address, "payer", limit=1), None)
+    if first and not first.live:
+        who = shlex.quote(session.name(account.address))
+        say(
+            f"A hold of {session.coins(first.held)} has expired. Take it back with: "
+            f"lull-wallet hold settle --payer {who} --from {who} -- {shlex.quote(first.key)} 0",
+            err=True,
+        )
 
 
 def _clock_in_words(lead_ms: int) -> str | None:

@@ -7,10 +7,11 @@ from typing import NoReturn
 
 import click
 
+from chain import wire
 from chain.display import counted, format_time
 from wallet.cli.items import describe, describe_offline
 from wallet.cli.output import columns, error_fields, facts, say
-from wallet.cli.paying import deliver_and_show
+from wallet.cli.paying import deliver_and_show, unlock_for
 from wallet.cli.payout import pay_file, progress_timeout_option, yes_option
 from wallet.cli.payout_reading import advising_on_options
 from wallet.cli.session import Session, timeout_option, with_session
@@ -24,6 +25,7 @@ from wallet.errors import BadInput, LullError, Unreachable
 from wallet.payout.rows import read_payout, run_name
 from wallet.remote.blocking import drive
 
+_DONE = {"cancel": "cancelled", "hold": "placed", "settle": "the hold is settled for that"}
 _DAMAGE = (
     "Warning: {path} is damaged. The next run of a payout parks the rows that it may have held. "
     "Any other payment in it stays not known yet, until its key is sent again or cancelled."
@@ -56,7 +58,7 @@ def list_queue(session: Session) -> None:
         in_words = describe_offline
     for payment in payments:
         if payment.is_settled:
-            verdict = "paid" if payment.is_payment else "cancelled"
+            verdict = _DONE.get(queue.item_of(payment).kind, "paid")
             if payment.state is not State.DONE:
                 verdict = f"not paid ({code_of(payment)})" if payment.is_payment else "paid"
             say(f"{payment.id} is settled, and leaves the queue: {verdict}.", err=True)
@@ -97,6 +99,11 @@ def cancel(
     left = session.connect(timeout)
     if identity and not key:
         payment = queue.find(_outbox(session), identity)
+        if payment.hold_name:
+            drive(queue.give_up(session.chain, _outbox(session), payment))
+            session.conclude(
+                {"id": payment.id}, ["It has left the queue, and the hold is as it was."]
+            )
         key, sender = payment.key, session.name(payment.sender)
     elif not (key and sender and not identity):
         raise BadInput("Give either an id from `lull-wallet review list`, or --key and --from.")
@@ -107,8 +114,14 @@ def _cancel_and_show(session: Session, sender: str, key: str, timeout: float) ->
     effect = session.wallet(sender, f", to cancel {key}").cancel(key, timeout)
     if effect.state == "cancelled":
         session.conclude(effect, [f"Cancelled, in block {effect.height}. {key} can never pay."])
-    paid = f"{session.coins(effect.amount)} to {session.name(effect.to)}"
-    session.conclude(effect, [f"Not cancelled: it has already paid {paid}, as {effect.hash}."], 1)
+    if effect.payee:
+        done = f"placed a hold of {session.coins(effect.held)} for {session.name(effect.payee)}"
+    else:
+        legs = effect.legs or [wire.Leg(to=effect.to or "", amount=effect.amount or "0")]
+        done = "paid " + ", ".join(
+            f"{session.coins(leg.amount)} to {session.name(leg.to)}" for leg in legs
+        )
+    session.conclude(effect, [f"Not cancelled: it has already {done}, as {effect.hash}."], 1)
 
 
 @review.command()
@@ -144,7 +157,7 @@ def replay(
     elif not first.is_payment:
         _cancel_and_show(session, sender, first.key, timeout)
     else:
-        wallet = session.wallet(sender, f", to pay {describe(session, queue.item_of(first))}")
+        wallet = unlock_for(session, sender, first)
         drive(outbox.decisions.add(payments, "replayed"))
         deliver_and_show(session, wallet, Errand(first.id, first.sender, first.body), timeout)
 

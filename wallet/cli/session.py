@@ -14,6 +14,7 @@ import click
 from chain import wire
 from chain.amounts import format_coins
 from chain.display import printable
+from wallet.cli.items import in_words
 from wallet.cli.output import say, say_json, whatever_becomes_of_the_output
 from wallet.client import Client
 from wallet.errors import BadInput, LullError, is_passing
@@ -98,11 +99,8 @@ class Session:
 
     def summary(self, fields: wire.Fields) -> str:
         """A transaction in one line."""
-        sender = self.name(fields.sender)
-        if fields.kind != "transfer":
-            return f"{sender}: {fields.kind} {fields.resource or fields.key}"
         memo = f'  "{fields.memo}"' if fields.memo else ""
-        return f"{self.coins(fields.amount)} from {sender} to {self.name(fields.to)}{memo}"
+        return f"{in_words(fields, self.coins, self.name)}{memo}"
 
 
 class Seconds(click.FloatRange):

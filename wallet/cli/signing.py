@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from chain import dev_accounts, wire
+from chain import described, dev_accounts, wire
 from chain.address import format_address
 from chain.amounts import MAX_DECIMALS
 from chain.display import format_time
@@ -101,7 +101,7 @@ def sign(
         "nonce": nonce,
         "expires": format_time(signed.expires_ms),
     }
-    session.show(wire.decoded(signed), [f"Signed into {out}", *facts(details)])
+    session.show(described.decoded(signed), [f"Signed into {out}", *facts(details)])
 
 
 @click.command()
@@ -131,7 +131,7 @@ def submit_and_show(
         ) from None
     values, lines = [], []
     for told in attempts:
-        fields = wire.decoded(told.transaction)
+        fields = described.decoded(told.transaction)
         answer = msgspec.to_builtins(told.answer) or {}
         values.append({"hash": fields.hash, "key": fields.key, **answer, "detail": told.words})
         fee = session.coins(answer.get("fee"))

@@ -8,9 +8,18 @@ from chain import wire
 from chain.address import format_address
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
-from chain.transaction import Transaction, Transfer, parse_transaction, sign_transaction
+from chain.transaction import (
+    Hold,
+    Payment,
+    Split,
+    Transaction,
+    is_repeat,
+    parse_transaction,
+    sign_transaction,
+)
 from wallet.delivery.call import Call
-from wallet.delivery.errand import Errand, is_same_payment
+from wallet.delivery.errand import Errand
+from wallet.delivery.foresight import worth_signing
 from wallet.delivery.outbox import Outbox
 from wallet.delivery.states import REFUSED_FOR_GOOD, News, State, reason_of
 from wallet.delivery.verdict import close_if_dead, consult, live_attempts
@@ -48,12 +57,12 @@ class Courier:
             for call, held in load.items()
             for each in self._ready(call, held, briefing)
         ]
-        affordable = _affordable(chain, ready, briefing)
+        worthwhile = worth_signing(chain, ready, briefing)
         if stopped := [errand for errand in errands if errand.state is State.STOPPED]:
             close_if_dead(self._outbox, stopped, briefing)
         with self._lock:  # A caller that gives up must know whether anything was signed for it.
             signed = self._sign(
-                chain, [pair for pair in affordable if not pair[0].has_ended], briefing
+                chain, [pair for pair in worthwhile if not pair[0].has_ended], briefing
             )
         if signed:
             is_awaited = any(call.wait for call in load) or not briefing.paused
@@ -141,39 +150,16 @@ class Courier:
             errand.take(News.PROVED)
 
 
-def _affordable(
-    chain: BoundChain, ready: Sequence[tuple[Call, Errand]], briefing: wire.Briefing
-) -> list[tuple[Call, Errand]]:
-    """Stops what is sure to fail, which would burn a fee or stay alive until it expires.
-
-    What only the rest of this batch leaves no money for waits for the next, like a repeated key.
-    """
-    most = left = int(briefing.balance) + int(briefing.incoming)
-    affordable, ids = [], set[str]()
-    for call, errand in ready:
-        fee = chain.genesis.fees[errand.body.kind]
-        cost = fee + (errand.body.amount if isinstance(errand.body, Transfer) else 0)
-        if cost > most:
-            errand.take(
-                News.DEAD_END,
-                Outcome.FEE_UNAFFORDABLE if fee > most else Outcome.INSUFFICIENT_FUNDS,
-            )
-            errand.receipt, errand.balance = None, most
-        elif cost <= left and errand.id not in ids:
-            affordable.append((call, errand))
-            ids.update([errand.id] if errand.id else [])
-            left -= cost
-    return affordable
-
-
 def _check_key_is_its_own(chain: BoundChain, errand: Errand, briefing: wire.Briefing) -> None:
     if errand.own or errand.origin or errand.is_settled:
         return
     for attempt in live_attempts(errand, briefing):
         other = parse_transaction(attempt.raw).body
-        if isinstance(other, Transfer) and not is_same_payment(other, errand.body):
+        if isinstance(other, Payment) and not is_repeat(other, errand.body):
+            what = "hold" if isinstance(other, Hold) else "payment"
+            to = "" if isinstance(other, Split) else f" to {format_address(other.to)}"
             raise KeyInUse(
-                f"The key {errand.key} belongs to a payment of {chain.coins(other.amount):f} to "
-                f"{format_address(other.to)}, which is not known yet. Use a new key.",
+                f"The key {errand.key} belongs to a {what} of "
+                f"{chain.coins(other.amount):f}{to}, which is not known yet. Use a new key.",
                 key=errand.key,
             )

@@ -6,11 +6,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from chain import wire
+from chain import described, wire
 from chain.address import format_address
 from chain.display import format_time
+from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
-from chain.transaction import Transaction, Transfer, has_good_signature
+from chain.transaction import Transaction, has_good_signature
 from wallet.delivery.errand import Errand, Fate, errand_for
 from wallet.delivery.outbox import Outbox
 from wallet.delivery.review import outbox_of, settle
@@ -35,7 +36,7 @@ class Told(Struct, frozen=True):
 async def put_on_record(
     outbox: Outbox, transactions: Sequence[Transaction], fate: Fate
 ) -> dict[bytes, Errand]:
-    """A transfer with a key stays in the outbox for as long as its bytes could still pay."""
+    """A payment with a key stays in the outbox for as long as its bytes could still pay."""
     payments = {}
     for signed in transactions:
         if (payment := errand_for(signed.chain_id, signed.sender, signed.body)).is_payment:
@@ -146,7 +147,7 @@ async def _tell(
         return Told(sent, answer, "accepted", f"Accepted, and {answer.state}.")
     if answer.is_settled and not _is_success(answer):
         return Told(
-            sent, answer, "failed", await failure_in_words(chain, answer, wire.decoded(sent))
+            sent, answer, "failed", await failure_in_words(chain, answer, described.decoded(sent))
         )
     if doubt or not answer.is_settled:
         why = (
@@ -155,7 +156,7 @@ async def _tell(
             else f"It is {answer.state}."
         )
         return Told(sent, answer, "not_known_yet", f"Not known yet. {why}")
-    verb = "Paid" if isinstance(sent.body, Transfer) else "Done"
+    verb = "Paid" if payments_of(sent) else "Done"
     return Told(sent, answer, "ok", f"{verb}, and final in block {answer.height}.")
 
 
@@ -165,7 +166,7 @@ def _after_refusal(sent: Transaction, refusal: wire.Problem) -> str:
     if not first.is_settled:
         return "These bytes could still succeed."
     if first.outcome == Outcome.OK:
-        verb = "paid" if isinstance(sent.body, Transfer) else "succeeded"
+        verb = "paid" if payments_of(sent) else "succeeded"
         return f"These bytes have already {verb}, in block {first.height}."
     return f"These bytes have already failed for good ({first.outcome})."
 

@@ -7,10 +7,10 @@ from hashlib import sha256
 from msgspec.structs import replace
 
 from chain.encoding import encode
-from chain.transaction import Transfer
+from chain.transaction import Split, Transfer
 from wallet.delivery.errand import Errand
 from wallet.delivery.paying import look_up
-from wallet.delivery.report import report
+from wallet.delivery.results import result_of
 from wallet.errors import BadInput, LullError, NotKnownYet, NotPaid
 from wallet.files import write_whole
 from wallet.trust.bound_chain import BoundChain
@@ -28,6 +28,8 @@ class Habit:
         body = payment.body
         if isinstance(body, Transfer):
             body = replace(body, key="", fence=None, amount=0 if is_all else body.amount)
+        elif isinstance(body, Split):
+            body = Split(tuple(sorted(body.legs, key=lambda leg: leg.to)), body.memo, "", None)
         name = sha256(encode([payment.sender, body.kind, body])).hexdigest()[:32]
         self._path = chain.home / "outbox" / chain.id.hex() / "doubts" / name
 
@@ -39,7 +41,7 @@ class Habit:
             self._path.unlink(missing_ok=True)
             return
         try:
-            result = report(self._chain, await look_up(self._chain, self._payment.sender, key))
+            result = result_of(self._chain, await look_up(self._chain, self._payment.sender, key))
         except (NotKnownYet, BadInput) as doubt:
             result = doubt
         stands = "is not known yet, and may still pay"

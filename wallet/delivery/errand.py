@@ -1,5 +1,6 @@
 """One thing that a key must get done, and the attempts that were made at it."""
 
+from collections.abc import Iterable
 from hashlib import sha256
 from typing import Literal
 
@@ -8,7 +9,10 @@ from msgspec.structs import replace
 
 from chain import wire
 from chain.address import format_address
-from chain.transaction import Body, Cancel, Fence, Transaction, Transfer
+from chain.described import body_of, format_place
+from chain.encoding import encode
+from chain.state import HoldName
+from chain.transaction import Body, Cancel, Fence, Payment, Settle, Transaction, is_repeat
 from wallet.delivery.states import (
     FENCE_FAILURES,
     RETRY_LIMIT,
@@ -49,7 +53,7 @@ class Origin(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Errand(Struct, eq=False):
-    """A payment, a cancel or a lease operation. Only `take` and `hear` change its state."""
+    """A payment of any kind, a cancel or a lease operation. `take` and `hear` change its state."""
 
     id: str  # Follows from its chain, sender and key. Empty if it has no key.
     sender: str
@@ -69,6 +73,7 @@ class Errand(Struct, eq=False):
     balance: int | None = None  # The sender's, if it was not sent because that is too little.
     receipt: wire.Receipt | None = None  # Of what settled it, else of its last attempt.
     effect: wire.Effect | None = None  # What its key holds, if the ledger was seen to hold it.
+    briefing: wire.Briefing | None = None  # The last in which it was asked about.
 
     @property
     def key(self) -> str:
@@ -76,7 +81,17 @@ class Errand(Struct, eq=False):
 
     @property
     def fence(self) -> Fence | None:
-        return self.body.fence if isinstance(self.body, Transfer) else None
+        return self.body.fence if isinstance(self.body, Payment) else None
+
+    @property
+    def hold_name(self) -> str | None:
+        """What a settle asks the ledger about, in place of a key of its sender's own."""
+        body = self.body
+        return format_place(HoldName(body.payer, body.key)) if isinstance(body, Settle) else None
+
+    @property
+    def payer(self) -> str:
+        return format_address(self.body.payer) if isinstance(self.body, Settle) else self.sender
 
     @property
     def is_payment(self) -> bool:
@@ -97,6 +112,12 @@ class Errand(Struct, eq=False):
     @property
     def last_hash(self) -> str | None:
         return self.attempts[-1].hash if self.attempts else None
+
+    def effect_in(self, briefing: wire.Briefing) -> wire.Effect | None:
+        """What has decided it for good, one way or the other."""
+        if name := self.hold_name:
+            return hold if (hold := briefing.holds.get(name)) and hold.settlement else None
+        return briefing.effects.get(self.key)
 
     def take(self, news: News, reason: str | None = None) -> None:
         self.state = after(self.state, news)
@@ -142,6 +163,9 @@ class Errand(Struct, eq=False):
 
 def errand_for(chain_id: bytes, sender: bytes, body: Body) -> Errand:
     key = key_of(body)
+    if isinstance(body, Settle):  # CBOR begins as no text does, so this is no payment's id.
+        identity = sha256(chain_id + sender + encode(body)).hexdigest()[:16]
+        return Errand(identity, format_address(sender), body)
     return Errand(payment_id(chain_id, sender, key) if key else "", format_address(sender), body)
 
 
@@ -150,17 +174,19 @@ def payment_id(chain_id: bytes, sender: bytes, key: str) -> str:
 
 
 def key_of(body: Body) -> str:
-    return body.key if isinstance(body, Transfer | Cancel) else ""
+    return body.key if isinstance(body, Payment | Cancel | Settle) else ""
 
 
-def is_same_payment(one: Body, other: Body) -> bool:
-    """Whether the chain would take one for a repeat of the other. Memo and fence do not count."""
-    if isinstance(one, Transfer) and isinstance(other, Transfer):
-        return (one.to, one.amount) == (other.to, other.amount)
-    return one == other
+def questions(errands: Iterable[Errand]) -> tuple[list[str], list[str]]:
+    """The keys and the holds on which these depend."""
+    keys, holds = dict[str, None](), dict[str, None]()
+    for errand in errands:
+        if errand.id and not errand.is_key_new:
+            (holds if (name := errand.hold_name) else keys)[name or errand.key] = None
+    return [*keys], [*holds]
 
 
 def is_effect_of(body: Body, effect: wire.Effect) -> bool:
-    if isinstance(body, Transfer):
-        return (effect.to, effect.amount) == (format_address(body.to), str(body.amount))
-    return effect.state == "cancelled"
+    if isinstance(body, Settle):
+        return effect.amount == str(body.amount)
+    return is_repeat(body, body_of(effect))

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from decimal import Decimal
 from typing import Self
 
 from chain import wire
@@ -158,9 +159,12 @@ class Lease(Blocking[AsyncLease]):
         return self.core.expires_ms
 
 
-def ttl_ms_of(seconds: float) -> int:
-    if not 0.001 <= seconds <= MAX_TTL_MS / 1000:
-        raise BadInput("A lease lasts from a millisecond to 30 days.")
+def ttl_ms_of(seconds: float, what: str = "lease") -> int:
+    if (
+        not isinstance(seconds, int | float | Decimal)
+        or not 0.001 <= float(seconds) <= MAX_TTL_MS / 1000
+    ):
+        raise BadInput(f"A {what} lasts from a millisecond to 30 days, given in seconds.")
     return round(seconds * 1000)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from chain import wire
+from chain import described, wire
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from chain.transaction import KINDS, Body, parse_transaction
@@ -42,7 +42,7 @@ async def cancel(
         await outbox.decisions.add([recorded or errand], "cancelled")
         if not errand.effect:
             signed = parse_transaction(errand.own[receipt.hash])
-            return wire.effect_of(signed, receipt.height or 0, receipt.time_ms or 0)
+            return described.effect_of(signed, receipt.height or 0, receipt.time_ms or 0)
     if errand.is_settled and errand.effect:
         return errand.effect
     raise _why_not(chain, errand, call.trouble)
@@ -58,5 +58,5 @@ def _why_not(chain: BoundChain, errand: Errand, trouble: Exception | None) -> Ex
         return trouble or Unreachable(f"The {kind} was not sent before its time ran out.")
     why = f"the node answered {reason}"
     if reason == Outcome.FEE_UNAFFORDABLE:
-        why = f"the sender lacks its fee of {chain.coins(chain.genesis.fees[errand.body.kind]):f}"
+        why = f"the sender lacks its fee of {chain.coins(chain.genesis.fee(errand.body.kind)):f}"
     return OperationFailed(f"The {kind} was not made: {why}.", code=reason)

@@ -1,22 +1,23 @@
 """From what a caller orders to what it is told."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from chain.address import parse_address
+from chain.described import body_of
 from chain.encoding import Malformed
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
-from chain.transaction import Fence, Transfer, check_text
-from wallet.coins import Coins
+from chain.transaction import Fence, Hold, Leg, Settle, Split, Transfer, check_fits, check_text
+from wallet.coins import Coins, to_units
 from wallet.delivery.call import Call
 from wallet.delivery.errand import Errand, errand_for
+from wallet.delivery.lease import ttl_ms_of
 from wallet.delivery.paid_log import paid_among
-from wallet.delivery.report import not_known_yet, report, unsure_of_the_past
+from wallet.delivery.report import failure_of, not_known_yet, unsure_of_the_past
 from wallet.delivery.review import known_by_key_alone, outbox_of, settle
 from wallet.delivery.sender import deliver
 from wallet.delivery.states import State
@@ -24,8 +25,9 @@ from wallet.delivery.verdict import consult
 from wallet.errors import BadInput, CheckFailed, LullError, NotKnownYet, checking
 from wallet.remote.patience import Patience
 from wallet.trust.bound_chain import BoundChain
-from wallet.trust.proving import claim_of
-from wallet.trust.receipts import Receipt
+from wallet.trust.proving import claims_of
+
+Legs = Mapping[str, Coins] | Iterable[tuple[str, Coins]]
 
 
 class Order(Struct, frozen=True):
@@ -43,12 +45,53 @@ def prepare(chain: BoundChain, sender: bytes, order: Order) -> Errand:
     to, amount = chain.names.recipient(order.to), chain.units(order.amount)
     key = chain.runtime.unique_name() if order.key is None else order.key
     with checking("The payment"):
-        check_text("key", key)
-        if not isinstance(order.fence, Fence | None):
-            raise Malformed("a fence is a Fence, such as a lease's `fence`")
+        _check_terms(key, order.fence)
         payment = errand_for(chain.id, sender, Transfer(to, amount, order.memo, key, order.fence))
     payment.is_key_new = order.key is None
     return payment
+
+
+def prepare_split(
+    chain: BoundChain,
+    sender: bytes,
+    legs: Legs,
+    memo: str,
+    key: str | None,
+    fence: Fence | None,
+) -> Errand:
+    name = chain.runtime.unique_name() if key is None else key
+    with checking("The split"):
+        pairs = list(legs.items() if isinstance(legs, Mapping) else legs)
+        if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+            raise Malformed("its legs are a mapping from each recipient to an amount")
+        shares = tuple(Leg(chain.names.recipient(to), chain.units(coins)) for to, coins in pairs)
+        _check_terms(name, fence)
+        check_fits(body := Split(shares, memo, name, fence))
+    payment = errand_for(chain.id, sender, body)
+    payment.is_key_new = key is None
+    return payment
+
+
+def prepare_hold(chain: BoundChain, sender: bytes, order: Order, ttl: float) -> Errand:
+    to, amount = chain.names.recipient(order.to), chain.units(order.amount)
+    with checking("The hold"):
+        if order.key is None:
+            raise Malformed("it needs a key, by which it is settled")
+        _check_terms(order.key, order.fence)
+        body = Hold(to, amount, order.memo, order.key, order.fence, ttl_ms_of(ttl, "hold"))
+    return errand_for(chain.id, sender, body)
+
+
+def prepare_settle(chain: BoundChain, sender: bytes, payer: str, key: str, amount: Coins) -> Errand:
+    units = to_units(amount, chain.genesis.decimals, may_be_zero=True)
+    with checking("The settle"):
+        return errand_for(chain.id, sender, Settle(chain.names.public(payer), key, units))
+
+
+def _check_terms(key: str, fence: Fence | None) -> None:
+    check_text("key", key)
+    if not isinstance(fence, Fence | None):
+        raise Malformed("a fence is a Fence, such as a lease's `fence`")
 
 
 async def check_keys(chain: BoundChain, payments: Sequence[Errand], patience: Patience) -> None:
@@ -58,7 +101,9 @@ async def check_keys(chain: BoundChain, payments: Sequence[Errand], patience: Pa
     """
     if len({payment.id for payment in payments}) < len(payments):
         raise BadInput("Two orders have the same key, so only one of them could pay.")
-    if untidy := [payment for payment in payments if is_untidy(payment.key)]:
+    if untidy := [
+        payment for payment in payments if is_untidy(payment.key) and not payment.hold_name
+    ]:
         keys = [payment.key for payment in untidy]
         taken = await patience.retry(lambda: chain.api.effects(untidy[0].sender, keys))
         for payment in untidy:
@@ -82,8 +127,8 @@ def untidy_key(key: str) -> BadInput:
 
 async def pay(
     chain: BoundChain, key: PrivateKey, payments: Sequence[Errand], patience: Patience, wait: bool
-) -> list[Receipt | LullError]:
-    """For each payment, its receipt or the error that says how much is known."""
+) -> list[LullError | None]:
+    """For each payment, the error that says how much is known, unless it is done or accepted."""
     if not payments:
         return []
     await deliver(key, call := Call(chain, payments, patience, wait))
@@ -91,7 +136,7 @@ async def pay(
         each for each in payments if not (each.attempts or each.is_settled or each.is_key_new)
     ]
     doubts = _recall(chain, unheard, call.trouble) if unheard else {}
-    return [doubts.get(each) or report(chain, each, call.trouble, wait) for each in payments]
+    return [doubts.get(each) or failure_of(chain, each, call.trouble, wait) for each in payments]
 
 
 def _recall(
@@ -130,8 +175,7 @@ async def look_up(chain: BoundChain, sender: str, key: str) -> Errand:
     if effect := bare.effect:
         if effect.state == "cancelled":
             return replace(bare, state=State.CANCELLED, reason=Outcome.KEY_CANCELLED, receipt=None)
-        body = Transfer(parse_address(effect.to or ""), int(effect.amount or 0), "", key, None)
-        receipt = claim_of(chain, sender, effect).receipt
+        body, receipt = body_of(effect), claims_of(chain, sender, effect)[0].receipt
         return replace(bare, body=body, state=State.DONE, receipt=receipt)
     if last and last.decision == "not_paid" and not is_lost:
         return replace(bare, state=State.FAILED, reason=last.reason)
@@ -149,9 +193,9 @@ async def all_there_is(chain: BoundChain, sender: str, to: str, key: str | None)
     recipient, keys = chain.names.recipient(to), [] if key is None else [key]
     recorded = outbox_of(chain).find(known_by_key_alone(chain, sender, key)) if key else None
     briefing = await chain.briefing(sender, keys=keys)
-    if key and (effect := briefing.effects.get(key)) and effect.amount:
+    if key and (effect := briefing.effects.get(key)) and effect.state == "paid" and effect.amount:
         return chain.coins(effect.amount)
     if recorded and isinstance(body := recorded.body, Transfer) and body.to == recipient:
         return chain.coins(body.amount)
     # With nothing to send, the least amount gets the answer that says so.
-    return chain.coins(max(1, int(briefing.balance) - chain.genesis.fees[Transfer.kind]))
+    return chain.coins(max(1, int(briefing.balance) - chain.genesis.fee(Transfer.kind)))

@@ -1,13 +1,13 @@
-"""Tells how a payment stands: a receipt, or the error that says exactly how much is known."""
+"""Tells how a payment stands: unless it is done, by the error that says just how much is known."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 from chain import wire
-from chain.address import format_address
+from chain.display import format_time
 from chain.outcome import Outcome, in_plain_words
-from chain.transaction import Transfer
+from chain.transaction import Payment
 from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import all_outboxes
 from wallet.delivery.paid_log import paid_among
@@ -24,7 +24,6 @@ from wallet.errors import (
 )
 from wallet.remote.runtime import Runtime
 from wallet.trust.bound_chain import BoundChain
-from wallet.trust.receipts import Receipt
 
 _WORDS = {
     "": "Its time ran out before it was sent.",
@@ -43,20 +42,20 @@ _WORDS = {
 }
 
 
-def report(
+def failure_of(
     chain: BoundChain, payment: Errand, trouble: Exception | None = None, wait: bool = True
-) -> Receipt | LullError:
+) -> LullError | None:
     is_accepted = not wait and payment.state is State.ACCEPTED
     if isinstance(trouble, KeyInUse) and trouble.key == payment.key:
         return trouble
     if (payment.state is State.DONE or is_accepted) and payment.receipt:
-        return _receipt(chain, payment, payment.receipt)
+        return None
     if payment.is_settled and (payment.times_sent or payment.reason != "unreachable"):
         return NotPaid(
             f"Not paid ({code_of(payment)}). {_why_not(chain, payment)}",
             code=code_of(payment),
             key=payment.key,
-            sender=payment.sender,
+            sender=payment.payer,
             transaction=payment.last_hash,
             receipt=payment.receipt if payment.receipt and payment.receipt.is_settled else None,
         )
@@ -79,7 +78,7 @@ def not_known_yet(payment: Errand, why: str) -> NotKnownYet:
         f"  hash  {payment.last_hash or 'none'}",
         f"  key   {payment.key}",
         key=payment.key,
-        sender=payment.sender,
+        sender=payment.payer,
         transaction=payment.last_hash,
         receipt=payment.receipt if payment.receipt and not payment.receipt.is_settled else None,
     )
@@ -127,26 +126,6 @@ def unsure_of_the_past(sender: str, key: str, trouble: Exception) -> NotKnownYet
     )
 
 
-def _receipt(chain: BoundChain, payment: Errand, told: wire.Receipt) -> Receipt:
-    body, is_paid = payment.body, payment.state is State.DONE
-    if not isinstance(body, Transfer):
-        raise TypeError("Only a payment has a receipt.")
-    return Receipt(
-        hash=told.hash,
-        key=payment.key,
-        sender=payment.sender,
-        to=format_address(body.to),
-        amount=chain.coins(body.amount),
-        memo=(payment.effect.memo or "") if payment.effect else body.memo,
-        state=told.state,
-        outcome=told.outcome if is_paid else None,
-        height=told.height,
-        time_ms=told.time_ms,
-        fee=chain.coins(chain.genesis.fees[body.kind]) if is_paid else None,
-        already_paid=is_paid and told.hash not in payment.own,
-    )
-
-
 def code_of(payment: Errand) -> str:
     """Of one that is not paid. What was last heard of its attempts may be long out of date."""
     is_stale = news_of(payment.reason) in (News.ACCEPTED, News.SILENCE) or payment.reason in (
@@ -181,21 +160,30 @@ def _why_not(chain: BoundChain, payment: Errand) -> str:
     body, reason = payment.body, payment.reason
     if code_of(payment) in ("attempts_dead", "pool_full"):
         return "Every attempt at it has expired or lost its nonce, and the ledger lacks its key."
-    if isinstance(body, Transfer) and reason in (
+    if isinstance(body, Payment) and reason in (
         Outcome.INSUFFICIENT_FUNDS,
         Outcome.FEE_UNAFFORDABLE,
     ):
-        needed = chain.coins(body.amount + chain.genesis.fees[body.kind])
+        needed = chain.coins(body.amount + chain.genesis.fee(body.kind))
         return f"With its fee it takes {needed:f}. {_shortfall(chain, payment)}"
+    if payment.briefing and (hold := payment.briefing.holds.get(payment.hold_name or "")):
+        return f"{_why(payment)} {_terms_of(chain, hold)}"
     if reason == Outcome.KEY_CONFLICT:
         return f"{_why(payment)} If this is a new payment, give it a new key."
     return _why(payment)
 
 
+def _terms_of(chain: BoundChain, hold: wire.Effect) -> str:
+    held = f"{chain.coins(hold.held or 0):f} for {hold.payee}"
+    if hold.settlement:
+        return f"Of {held}, {chain.coins(hold.amount or 0):f} was taken, by {hold.settlement.hash}."
+    return f"It is of {held}, and its end is {format_time(hold.end_ms or 0)}."
+
+
 def _shortfall(chain: BoundChain, payment: Errand) -> str:
     if payment.balance is None:
         return "The sender had less. Top it up, and send again."
-    most = max(0, payment.balance - chain.genesis.fees[payment.body.kind])
+    most = max(0, payment.balance - chain.genesis.fee(payment.body.kind))
     return (
         f"The sender has {chain.coins(payment.balance):f}, so the most that it can send is "
         f"{chain.coins(most):f}. Nothing was sent, and no fee was charged."

@@ -9,9 +9,9 @@ from msgspec.structs import replace
 from chain import wire
 from chain.keys import PrivateKey
 from wallet.delivery.call import Call
-from wallet.delivery.errand import Errand, is_effect_of
+from wallet.delivery.errand import Errand, is_effect_of, questions
 from wallet.delivery.paid_log import PaidLog
-from wallet.delivery.report import report
+from wallet.delivery.report import failure_of
 from wallet.delivery.review import outbox_of
 from wallet.delivery.sender import deliver
 from wallet.delivery.states import LOST, State
@@ -35,13 +35,12 @@ async def queue_losses(chain: BoundChain) -> Losses:
 
     async def ask(sender: str) -> None:
         errands = unasked.pop(sender)
-        briefing = await chain.api.briefing(sender, keys={each.key: None for each in errands})
+        keys, holds = questions(errands)
+        briefing = await chain.api.briefing(sender, keys=keys, holds=holds)
         chain.check_id(briefing.chain_id)
         for errand in errands:  # The last word on a key is the one that counts.
             lost.pop(errand.id, None)
-            if not (
-                (effect := briefing.effects.get(errand.key)) and is_effect_of(errand.body, effect)
-            ):
+            if not ((effect := errand.effect_in(briefing)) and is_effect_of(errand.body, effect)):
                 lost[errand.id] = errand, effect
 
     for errands in PaidLog(chain).read():
@@ -73,6 +72,5 @@ async def make_again(
     errands = [Errand(each.id, each.sender, each.body) for each in lost]
     await deliver(key, call := Call(chain, errands, patience))
     await outbox_of(chain).decisions.add(lost, "replayed")
-    undone = [each for each in errands if each.state is not State.DONE]
-    results = [report(chain, each, call.trouble) for each in undone]
-    return [result for result in results if isinstance(result, LullError)]
+    failures = (failure_of(chain, each, call.trouble) for each in errands)
+    return [failure for failure in failures if failure]

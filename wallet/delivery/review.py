@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec import Struct
 
-from chain import wire
+from chain import described, wire
 from chain.address import parse_address
 from chain.outcome import Outcome
 from chain.transaction import KINDS, Cancel
@@ -14,10 +14,11 @@ from wallet.delivery.errand import Errand, errand_for
 from wallet.delivery.outbox import Outbox
 from wallet.delivery.paid_log import PaidLog
 from wallet.delivery.states import LOST, News, State, news_of
-from wallet.delivery.verdict import close_if_dead, consult
+from wallet.delivery.verdict import close_if_dead, consult, live_attempts
 from wallet.errors import BadInput, checking
 from wallet.trust.bound_chain import BoundChain
 
+_TERMS = ("to", "amount", "legs", "payee", "held", "payer", "taken")
 _TOP_UP = "Top up the sender, then replay it."
 _NEW_LEASE = "Its lease is gone. Do not retry under that token."
 _HELP: dict[str, str] = {
@@ -48,6 +49,11 @@ class Item(Struct, frozen=True):
     run: str | None
     file: str | None
     line: int | None
+    legs: list[wire.Leg] | None
+    payee: str | None
+    held: str | None
+    payer: str | None
+    taken: str | None
 
 
 def outbox_of(chain: BoundChain) -> Outbox:
@@ -70,6 +76,18 @@ async def settle(chain: BoundChain, outbox: Outbox, payments: Sequence[Errand]) 
     with suppress(OSError):  # The verdict stands, and a later look tidies up.
         await PaidLog(chain).add(payments)
         await outbox.file_away([payment for payment in payments if payment.is_settled])
+
+
+async def give_up(chain: BoundChain, outbox: Outbox, entry: Errand) -> None:
+    """Takes a settle out of the queue. It has no key to cancel, so its attempts must be dead."""
+    briefing = await consult(chain, outbox, [entry])
+    if entry.is_settled or live_attempts(entry, briefing):
+        raise BadInput(
+            "A settle has no key of its own to cancel. It leaves the queue once its hold is "
+            "settled, or else when its attempts have expired."
+        )
+    await outbox.decisions.add([entry], "cancelled")
+    await outbox.forget([entry])
 
 
 def by_sender(errands: Sequence[Errand]) -> dict[str, list[Errand]]:
@@ -100,15 +118,13 @@ def find(outbox: Outbox, identity: str) -> Errand:
 
 def item_of(payment: Errand) -> Item:
     origin, body = payment.origin, payment.body
-    fields = wire.body_fields(body)
+    fields = described.body_fields(body)
     return Item(
         id=payment.id,
         kind=KINDS[body.kind],
         state="parked" if origin or payment.reason == LOST else "not_known_yet",
         key=payment.key,
         sender=payment.sender,
-        to=fields.get("to"),
-        amount=fields.get("amount"),
         memo=fields.get("memo", ""),
         attempts=payment.times_sent,
         hash=payment.last_hash,
@@ -117,6 +133,7 @@ def item_of(payment: Errand) -> Item:
         run=origin.run if origin else None,
         file=origin.path if origin else None,
         line=origin.line if origin else None,
+        **{name: fields.get(name) for name in _TERMS},
     )
 
 

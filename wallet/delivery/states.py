@@ -10,7 +10,8 @@ ledger does that, by holding the payment's key or by lacking it when every attem
                          `-- dead end --> STOPPED --> PARKED     any state --all dead--> FAILED
 
 Signing again is always safe, because the chain lets a key pay once. It is put off while an attempt
-is on its way only to save a fee. Cancels and lease operations take the same way.
+is on its way only to save a fee. Every other kind takes the same way. For a settle, the hold that
+it names stands in for a key, since a hold is settled once.
 """
 
 from enum import Enum, StrEnum, auto
@@ -90,7 +91,7 @@ FENCE_FAILURES = frozenset(
 _NEWS_OF_REASON: dict[str, News] = {
     **dict.fromkeys(["pending", "included"], News.ACCEPTED),
     **dict.fromkeys(["reply_lost", "duplicate", "reverted", "storage_failed"], News.SILENCE),
-    **dict.fromkeys([Outcome.OK, *KEY_TAKEN], News.SILENCE),  # Until that is proved.
+    **dict.fromkeys([Outcome.OK, Outcome.HOLD_SETTLED, *KEY_TAKEN], News.SILENCE),  # Until proved.
     **dict.fromkeys([Outcome.NONCE_TOO_LOW, Outcome.NONCE_TOO_HIGH, "batch_too_large"], News.RACE),
     **dict.fromkeys(["unreachable", "pool_full", "busy", "too_slow"], News.NO_ROOM),
     **dict.fromkeys(["forgotten", Outcome.EXPIRED], News.SETBACK),

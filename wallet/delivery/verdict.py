@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from chain import wire
 from chain.outcome import Outcome
-from chain.transaction import Transfer, parse_transaction
-from wallet.delivery.errand import Attempt, Errand, is_effect_of
+from chain.transaction import Payment, parse_transaction
+from wallet.delivery.errand import Attempt, Errand, is_effect_of, questions
 from wallet.delivery.outbox import Outbox
 from wallet.delivery.states import LOST, News, State, reason_of
 from wallet.trust.bound_chain import BoundChain
-from wallet.trust.proving import Claim, claim_of, prove
+from wallet.trust.proving import Claim, claims_of, prove
 
 
 async def consult(
@@ -22,21 +22,25 @@ async def consult(
     the nonce that its successor will have, so only one of the two can be charged.
     """
     outbox.teach(errands)
+    keys, holds = questions(errands)
     briefing = await chain.briefing(
         errands[0].sender,
-        keys={each.key: None for each in errands if each.id and not each.is_key_new},
+        keys=keys,
+        holds=holds,
         hashes=[attempt.hash for each in errands for attempt in _unheard(each)],
         resources={resource: None for each in errands if (resource := _resource_of(each))},
         wait=wait,
     )
-    claims = {each: claim for each in errands if (claim := _claim_for(chain, each, briefing))}
-    for errand, claim in claims.items():
+    effects = {errand: errand.effect_in(briefing) for errand in errands}
+    for errand, effect in effects.items():
         # Even with no proof, this must never again be taken for a payment that did not leave.
-        errand.effect = claim.effect[1] if claim.effect else None
-    await prove(chain, list({each.receipt.hash: each for each in claims.values()}.values()))
-    for errand in errands:
-        if claim := claims.get(errand):
-            _settle(errand, claim)
+        errand.briefing, errand.effect = briefing, effect or errand.effect
+    claims = {each: _claims_for(chain, each, effects[each], briefing) for each in errands}
+    by_hash = {claim.receipt.hash: claim for held in claims.values() for claim in held}
+    await prove(chain, list(by_hash.values()))
+    for errand, held in claims.items():
+        if held:
+            _settle(errand, held[-1 if errand.hold_name else 0])
         elif errand.attempts:
             _follow_attempts(errand, briefing)
     return briefing
@@ -72,7 +76,7 @@ def is_dead(attempt: Attempt, briefing: wire.Briefing) -> bool:
         return True
     body = parse_transaction(attempt.raw).body if briefing.leases else None
     if (
-        isinstance(body, Transfer)
+        isinstance(body, Payment)
         and body.fence
         and (lease := briefing.leases.get(body.fence.resource))
     ):
@@ -91,14 +95,15 @@ def _resource_of(errand: Errand) -> str | None:
     return errand.fence.resource if errand.fence else getattr(errand.body, "resource", None)
 
 
-def _claim_for(chain: BoundChain, errand: Errand, briefing: wire.Briefing) -> Claim | None:
+def _claims_for(
+    chain: BoundChain, errand: Errand, effect: wire.Effect | None, briefing: wire.Briefing
+) -> list[Claim]:
     if errand.id:
-        effect = briefing.effects.get(errand.key)
-        return claim_of(chain, errand.sender, effect) if effect else None
+        return claims_of(chain, errand.payer, effect) if effect else []
     receipts = [briefing.receipts[each] for each in errand.own if each in briefing.receipts]
     ended = [each for each in receipts if each.permanent and each.state == "final"]
     best = min(ended, key=lambda receipt: receipt.outcome != Outcome.OK, default=None)
-    return Claim(best, errand.own[best.hash]) if best else None
+    return [Claim(best, errand.own[best.hash])] if best else []
 
 
 def _settle(errand: Errand, claim: Claim) -> None:
@@ -108,7 +113,9 @@ def _settle(errand: Errand, claim: Claim) -> None:
     elif errand.effect.state == "cancelled":
         errand.take(News.KEY_CANCELLED, Outcome.KEY_CANCELLED)
     else:
-        errand.take(News.KEY_CONFLICT, Outcome.KEY_CONFLICT)
+        errand.take(
+            News.KEY_CONFLICT, Outcome.HOLD_SETTLED if errand.hold_name else Outcome.KEY_CONFLICT
+        )
 
 
 def _follow_attempts(errand: Errand, briefing: wire.Briefing) -> None:

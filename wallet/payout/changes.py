@@ -22,10 +22,12 @@ def check_rows_are_as_paid(
     _check_ids_are_as_they_were(file, rows, effects)
     gone, renamed = [], []
     for key, effect in effects.items():
-        if not effect.amount:
-            continue
         row = rows.get(key)
-        if not row or (effect.to, effect.amount) != (format_address(row.to), str(row.amount)):
+        if effect.legs or effect.payee:
+            gone += [f"a split or a hold has the key {key} of line {row.line}"] if row else []
+        elif not effect.amount:
+            continue
+        elif not row or (effect.to, effect.amount) != (format_address(row.to), str(row.amount)):
             paid = f"{chain.coins(effect.amount):f} to {effect.to} in block {effect.height}"
             now = f"line {row.line} now says otherwise" if row else "no line holds it"
             gone.append(f"{paid} (key {key}): {now}")

@@ -28,7 +28,7 @@ from wallet.errors import (
 from wallet.payout.plan import Plan, compare, origin_of, payment_of
 from wallet.payout.rows import PayoutFile, Row, lease_resource
 from wallet.trust.bound_chain import BoundChain
-from wallet.trust.proving import claim_of, prove
+from wallet.trust.proving import claims_of, prove
 
 WINDOW = TRIP_ERRANDS
 SHORTEST_LEASE_MS = 8000  # The longest that a dead runner delays the next, on a quick link.
@@ -184,10 +184,9 @@ class Run:
 
     async def _take_stock(self, plan: Plan) -> None:
         if paid := [effect for effect in plan.taken.values() if effect.state == "paid"]:
-            newest = claim_of(
-                self._chain, self._sender, max(paid, key=lambda effect: effect.height)
-            )
-            await self._patience.retry(lambda: prove(self._chain, [newest]))
+            newest = max(paid, key=lambda effect: effect.height)
+            claims = claims_of(self._chain, self._sender, newest)
+            await self._patience.retry(lambda: prove(self._chain, claims))
         paid_now = {key: result for key, result in self.results.items() if result.is_new}
         self.rows = plan.rows
         self.results = {

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from contextlib import aclosing
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from urllib.parse import quote, urlencode
 
 import msgspec
@@ -52,12 +52,13 @@ class AsyncApi:
         keys: Iterable[str] = (),
         hashes: Iterable[str] = (),
         resources: Iterable[str] = (),
+        holds: Iterable[str] = (),
         pinned: Sequence[int] = (),
         wait: float = 0,
     ) -> wire.Briefing:
         """If that takes several requests, the account is read first and the keys last."""
         path = f"/v1/accounts/{address}/briefing"
-        first, *others = _in_parts(resource=resources, hash=hashes, key=keys)
+        first, *others = _in_parts(resource=resources, hash=hashes, key=keys, hold=holds)
         whole = await self._get(wire.Briefing, path, first, pinned=pinned, wait=wait or None)
         for query in others:
             part = await self._get(wire.Briefing, path, query)
@@ -66,6 +67,8 @@ class AsyncApi:
             whole.leases |= part.leases
             whole.receipts |= part.receipts
             whole.effects |= part.effects
+            whole.holds |= part.holds
+            whole.pending_holds += part.pending_holds
         return whole
 
     def history(
@@ -92,6 +95,12 @@ class AsyncApi:
         path = f"/v1/accounts/{address}/effects"
         query: dict[str, Any] = {"prefix": prefix, "after": after, "limit": wire.MAX_PAGE_ITEMS}
         return await self._get(wire.Page[wire.Effect], path, **query)
+
+    def holds(
+        self, address: str, side: Literal["payer", "payee"], limit: int = wire.MAX_PAGE_ITEMS
+    ) -> AsyncGenerator[wire.OpenHold, None]:
+        path = f"/v1/accounts/{address}/holds"
+        return self._pages(wire.Page[wire.OpenHold], path, "after", side=side, limit=limit)
 
     def leases(
         self, address: str, resource: str | None = None, prefix: str | None = None
@@ -244,6 +253,7 @@ class Api(Blocking[AsyncApi]):
     deposits = blocking(AsyncApi.deposits)
     effects = blocking(AsyncApi.effects)
     effects_page = blocking(AsyncApi.effects_page)
+    holds = blocking_each(AsyncApi.holds)
     leases = blocking_each(AsyncApi.leases)
     lease = blocking(AsyncApi.lease)
     grant = blocking(AsyncApi.grant)

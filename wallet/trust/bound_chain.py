@@ -62,12 +62,19 @@ class BoundChain:
         keys: Iterable[str] = (),
         hashes: Iterable[str] = (),
         resources: Iterable[str] = (),
+        holds: Iterable[str] = (),
         wait: float = 0,
     ) -> wire.Briefing:
         """From a node that has passed an audit in the same answer."""
         pinned = await self.pins.read()
         briefing = await self.api.briefing(
-            address, keys=keys, hashes=hashes, resources=resources, pinned=pinned.sizes, wait=wait
+            address,
+            keys=keys,
+            hashes=hashes,
+            resources=resources,
+            holds=holds,
+            pinned=pinned.sizes,
+            wait=wait,
         )
         self.check_id(briefing.chain_id)
         if not self.genesis.dev:

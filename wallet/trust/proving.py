@@ -3,15 +3,16 @@
 from collections.abc import Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from chain import wire
-from chain.address import format_address
+from chain import described, wire
+from chain.address import format_address, parse_address
 from chain.block import Header, entry_leaf
 from chain.checkpoint import Checkpoint
 from chain.merkle import are_included, is_included, leaf_hash
 from chain.outcome import Outcome
 from chain.proofs import BadProof, check_final, check_transaction, permanent
-from chain.transaction import Cancel, Transfer
+from chain.transaction import Body, Settle
 from wallet.errors import CheckFailed
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.pins import Pinned, unhex
@@ -25,6 +26,7 @@ class Claim(Struct, frozen=True, gc=False):
     receipt: wire.Receipt
     own_bytes: bytes | None = None  # If this wallet signed them itself.
     effect: tuple[str, wire.Effect] | None = None  # A sender, and what its key is said to hold.
+    body: Body | None = None  # What it is said to be.
 
 
 async def prove(
@@ -45,19 +47,32 @@ async def prove(
         await _check(chain, some, pinned, evidence)
 
 
-def claim_of(chain: BoundChain, sender: str, effect: wire.Effect) -> Claim:
-    """That a key holds this effect, with the receipt of the transaction that took it."""
-    kind = Cancel.kind if effect.state == "cancelled" else Transfer.kind
-    receipt = wire.Receipt(
-        hash=effect.hash,
-        state="final",
-        height=effect.height,
-        time_ms=effect.time_ms,
-        outcome=Outcome.OK.value,
-        permanent=True,
-        fee=str(chain.genesis.fees[kind]),
-    )
-    return Claim(receipt, effect=(sender, effect))
+def claims_of(chain: BoundChain, sender: str, effect: wire.Effect) -> list[Claim]:
+    """That a key holds this effect: what took it and then, for a hold, what has settled it."""
+
+    def receipt(of: wire.Effect | wire.Settlement, body: Body) -> wire.Receipt:
+        return wire.Receipt(
+            hash=of.hash,
+            state="final",
+            height=of.height,
+            time_ms=of.time_ms,
+            outcome=Outcome.OK.value,
+            permanent=True,
+            fee=str(chain.genesis.fee(body.kind)),
+        )
+
+    try:
+        taken = receipt(effect, described.body_of(effect))
+        if not effect.settlement:
+            return [Claim(taken, effect=(sender, effect))]
+        settle = Settle(parse_address(sender), effect.key, int(effect.amount or 0))
+    except ValueError as error:
+        raise CheckFailed(f"What the node says of a key is malformed: {error}.") from None
+    as_placed = replace(effect, state="held", to=None, amount=None, settlement=None)
+    return [
+        Claim(taken, effect=(sender, as_placed)),
+        Claim(receipt(effect.settlement, settle), body=settle),
+    ]
 
 
 def check_pinned(pin: Checkpoint, height: int, block_hash: bytes, path: Sequence[bytes]) -> None:
@@ -106,10 +121,8 @@ def _leaf(chain: BoundChain, claim: Claim, entry: wire.Inclusion, header: Header
         transaction = check_transaction(raw, chain.id)
         if transaction.hash.hex() != told.hash:
             raise BadProof("it is that of another transaction")
-        sender = format_address(transaction.sender)
-        if claim.effect not in (
-            None,
-            (sender, wire.effect_of(transaction, header.height, header.time_ms)),
-        ):
+        effect = described.effect_of(transaction, header.height, header.time_ms)
+        is_its_effect = claim.effect in (None, (format_address(transaction.sender), effect))
+        if not is_its_effect or claim.body not in (None, transaction.body):
             raise BadProof("it does not show the payment that the node reported")
     return leaf_hash(entry_leaf(raw, permanent(entry.outcome)))

@@ -1,19 +1,26 @@
 """What a program holds after paying, and how anyone checks a receipt file."""
 
+from collections.abc import Mapping
 from decimal import Decimal
+from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from chain.address import format_address
+from chain.address import format_address, parse_address
+from chain.described import decoded, format_place
+from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
 from chain.proofs import BadProof, ProvedTransaction, check_receipt
-from chain.transaction import KINDS, Transfer
-from wallet.coins import to_coins
-from wallet.errors import BadInput, CheckFailed
+from wallet.coins import Coins, to_coins, to_units
+from wallet.errors import BadInput, CheckFailed, checking
 
 
 class Receipt(Struct, frozen=True):
-    """Of a payment that is paid. After `wait=False` it is only accepted, with no outcome yet."""
+    """Of a payment that is paid. After `wait=False` it is only accepted, with no outcome yet.
+
+    `sender` paid each of `legs`. A split has no `to`, and its `amount` is their sum. For a settle,
+    `sender` is the hold's payer and `amount` what was taken.
+    """
 
     hash: str
     key: str
@@ -27,36 +34,85 @@ class Receipt(Struct, frozen=True):
     time_ms: int | None
     fee: Decimal | None
     already_paid: bool = False  # The key had paid before this call took it up.
+    kind: str = "transfer"
+    legs: Mapping[str, Decimal] = field(default_factory=dict)
+
+    def __hash__(self) -> int:
+        return hash(self.hash)
 
 
-def verify_receipt(data: bytes, chain_id: str | bytes) -> Receipt:
-    """Needs no node. Raises `CheckFailed` unless the file proves a transfer that paid."""
+class Holding(Struct, frozen=True):
+    """A hold, which is no payment. Only while `state` is "live" can its payee take from it.
+
+    It is "pending" after `wait=False`. An "expired" one can be returned, by a settle of 0.
+    """
+
+    hash: str
+    key: str
+    payer: str
+    payee: str
+    held: Decimal
+    memo: str
+    state: Literal["pending", "live", "expired", "settled"]
+    end_ms: int | None
+    height: int | None
+    time_ms: int | None
+    taken: Decimal | None = None  # Once it is settled.
+    already_placed: bool = False  # Before this call took it up.
+
+
+def verify_receipt(
+    data: bytes, chain_id: str | bytes, *, to: str | None = None, amount: Coins | None = None
+) -> Receipt:
+    """Needs no node. Raises `CheckFailed` unless the file proves a payment.
+
+    With an address `to` or an `amount`, that must be just what it paid.
+    """
     proved = open_receipt(data, chain_id)
-    transaction, body, decimals = (
-        proved.transaction,
-        proved.transaction.body,
-        proved.genesis.decimals,
-    )
     if proved.outcome is not Outcome.OK:
         words = in_plain_words(proved.outcome)
         raise CheckFailed(
             f"The receipt is true, but shows no payment. {words}", code=proved.outcome
         )
-    if not isinstance(body, Transfer):
-        raise CheckFailed(f"The receipt is true, but its kind is {KINDS[body.kind]}, not transfer.")
-    return Receipt(
-        hash=transaction.hash.hex(),
-        key=body.key,
-        sender=format_address(transaction.sender),
-        to=format_address(body.to),
-        amount=to_coins(body.amount, decimals),
-        memo=body.memo,
+    fields, decimals = decoded(proved.transaction), proved.genesis.decimals
+    if not (payments := payments_of(proved.transaction)):
+        what = "a settle of 0" if fields.taken else f"a transaction of the kind {fields.kind}"
+        raise CheckFailed(
+            f"The receipt is true, but shows {what}, which pays nobody.", code="no_payment"
+        )
+    legs = {format_place(each.target): to_coins(each.amount, decimals) for each in payments}
+    receipt = Receipt(
+        hash=fields.hash,
+        key=fields.key or "",
+        sender=format_place(payments[0].source),
+        to="" if fields.legs else next(iter(legs)),
+        amount=to_coins(sum(each.amount for each in payments), decimals),
+        memo=fields.memo or "",
         state="final",
         outcome=proved.outcome.value,
         height=proved.block.header.height,
         time_ms=proved.block.header.time_ms,
         fee=to_coins(proved.fee, decimals),
+        kind=fields.kind,
+        legs=legs,
     )
+    if mismatch := mismatch_of(receipt, to, amount, decimals):
+        raise CheckFailed(
+            f"The receipt is true, but of another payment. {mismatch}", code="other_payment"
+        )
+    return receipt
+
+
+def mismatch_of(
+    receipt: Receipt, to: str | None, amount: Coins | None, decimals: int
+) -> str | None:
+    """Says what was paid, unless that is just `amount` to `to`. A split is judged by that leg."""
+    with checking("The recipient"):
+        paid = receipt.amount if to is None else receipt.legs.get(format_address(parse_address(to)))
+    if paid and (amount is None or paid == to_coins(to_units(amount, decimals), decimals)):
+        return None
+    legs = ", ".join(f"{coins:f} to {address}" for address, coins in receipt.legs.items())
+    return f"{receipt.sender} paid {legs}."
 
 
 def open_receipt(data: bytes, chain_id: str | bytes) -> ProvedTransaction:

@@ -1,0 +1,103 @@
+"""`hold`: set coins aside for someone, who may then take up to that much."""
+
+from collections.abc import Callable
+from functools import partial
+
+import click
+
+from chain.display import counted
+from wallet.cli.orders import fence_option, memo_option, no_wait_option, parse_fence
+from wallet.cli.output import columns
+from wallet.cli.paying import deliver_and_show, doubting_for, unlock_for
+from wallet.cli.receipts import holding_fields, state_in_words
+from wallet.cli.session import Seconds, Session, sender_option, timeout_option, with_session
+from wallet.delivery import paying
+from wallet.delivery.errand import Errand
+from wallet.remote.blocking import drive
+from wallet.trust.bound_chain import BoundChain
+
+
+@click.group()
+def hold() -> None:
+    """Set a deposit aside, and settle it later."""
+
+
+@hold.command()
+@click.argument("amount")
+@sender_option("The key that pays.")
+@click.option("--to", metavar="WHO", required=True, help="Who may take from it.")
+@click.option("--ttl", type=Seconds(), required=True, help="For how long, up to 30 days.")
+@click.option("--key", metavar="KEY", required=True, help="Names the hold, which is placed once.")
+@memo_option
+@fence_option
+@timeout_option()
+@no_wait_option
+@with_session
+def place(
+    session: Session,
+    amount: str,
+    sender: str,
+    to: str,
+    ttl: float,
+    key: str,
+    memo: str,
+    fence: str | None,
+    timeout: float,
+    no_wait: bool,
+) -> None:
+    """Hold AMOUNT coins. Until the hold ends, only its payee can settle it."""
+    order = paying.Order(to, amount, memo, key, parse_fence(fence))
+    _deliver(
+        session, partial(paying.prepare_hold, order=order, ttl=ttl), sender, key, timeout, no_wait
+    )
+
+
+@hold.command()
+@click.argument("key")
+@click.argument("amount")
+@click.option("--payer", metavar="WHO", required=True, help="Who placed the hold.")
+@sender_option("Its payee or, once it has expired, anyone.")
+@timeout_option()
+@no_wait_option
+@with_session
+def settle(
+    session: Session, key: str, amount: str, payer: str, sender: str, timeout: float, no_wait: bool
+) -> None:
+    """End a hold: AMOUNT goes to its payee, and the rest back. One that has expired takes 0."""
+    prepare = partial(paying.prepare_settle, payer=payer, key=key, amount=amount)
+    _deliver(session, prepare, sender, key, timeout, no_wait)
+
+
+@hold.command(name="list")
+@click.argument("who")
+@with_session
+def list_holds(session: Session, who: str) -> None:
+    """List the holds that are not settled: placed by this account, and for it."""
+    holds = list(session.client.holds(who))
+    rows = [
+        (
+            "",
+            each.key,
+            f"{each.held:f} from {session.name(each.payer)} for {session.name(each.payee)}",
+            state_in_words(each),
+            each.memo,
+        )
+        for each in holds
+    ]
+    values = [holding_fields(session, each) for each in holds]
+    session.show(values, [f"{counted(len(holds), 'open hold')}.", *columns(rows)])
+
+
+def _deliver(
+    session: Session,
+    prepare: Callable[[BoundChain, bytes], Errand],
+    sender: str,
+    key: str,
+    timeout: float,
+    no_wait: bool,
+) -> None:
+    with doubting_for(session, sender, key):
+        left = session.connect(timeout)
+        errand = prepare(chain := session.chain, session.client.names.public(sender))
+        drive(paying.check_keys(chain, [errand], chain.patience(left)))
+    deliver_and_show(session, unlock_for(session, sender, errand), errand, left, wait=not no_wait)

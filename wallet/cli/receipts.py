@@ -1,0 +1,91 @@
+"""Shows what was paid or held, and ends the command."""
+
+from decimal import Decimal
+from typing import NoReturn
+
+import msgspec
+
+from chain.display import format_time
+from wallet.cli.output import facts
+from wallet.cli.session import Session
+from wallet.coins import to_units
+from wallet.delivery.errand import Errand
+from wallet.trust.receipts import Holding, Receipt
+
+_ACCEPTED = "Accepted, and not final yet:"
+
+
+def show_receipt(
+    session: Session, payment: Errand, result: Receipt, took: str | None = None
+) -> NoReturn:
+    """`took` is given by a command that set out to pay it."""
+    is_paid, already_paid = result.outcome == "ok", bool(took) and result.already_paid
+    payer, verb = session.name(result.sender), "paid" if result.legs else "returned"
+    if not result.legs:
+        what = f"all of the hold {result.key} to {payer}"
+    elif result.to:
+        what = f"{result.amount:f} from {payer} to {session.name(result.to)}"
+    else:
+        legs = ", ".join(f"{coins:f} to {session.name(to)}" for to, coins in result.legs.items())
+        what = f"{result.amount:f} from {payer}: {legs}"
+    opening = f"Already {verb}" if already_paid else verb.capitalize() if is_paid else _ACCEPTED
+    details = {
+        "hash": result.hash,
+        "key": result.key,
+        "hold": "settled, and any rest returned"
+        if is_paid and result.kind == "settle" and result.legs
+        else None,
+        "block": result.height,
+        "fee": None if result.fee is None else f"{result.fee:f}",
+        "final in": took if is_paid and not already_paid else None,
+    }
+    legs_in_units = [
+        {"to": to, "amount": _units(session, coins)} for to, coins in result.legs.items()
+    ]
+    fields = {
+        **msgspec.to_builtins(payment.receipt),
+        **({"height": result.height, "time_ms": result.time_ms} if is_paid else {}),
+        "hash": result.hash,
+        "payment": verb if is_paid else "not_known_yet",
+        "kind": result.kind,
+        "key": result.key,
+        "sender": result.sender,
+        **({"to": result.to, "amount": _units(session, result.amount)} if result.to else {}),
+        "legs": legs_in_units,
+        "memo": result.memo,
+        "already_paid": already_paid,
+    }
+    session.conclude(fields, [f"{opening} {what}", *facts(details)])
+
+
+def show_holding(session: Session, hold: Holding) -> NoReturn:
+    what = f"{hold.held:f} of {session.name(hold.payer)}'s for {session.name(hold.payee)}"
+    if hold.state == "pending":
+        opening = f"{_ACCEPTED} a hold of {what}"
+    elif hold.state == "live":
+        opening = f"{'Already holding' if hold.already_placed else 'Holding'} {what}"
+    else:
+        opening = f"This hold has ended, and nothing was placed now. It was of {what}"
+    details = {
+        "state": state_in_words(hold),
+        "hash": hold.hash,
+        "key": hold.key,
+        "block": hold.height,
+    }
+    session.conclude(holding_fields(session, hold), [opening, *facts(details)])
+
+
+def state_in_words(hold: Holding) -> str:
+    end = format_time(hold.end_ms or 0)
+    if hold.taken is not None:
+        return f"settled for {hold.taken:f}"
+    return {"live": f"live until {end}", "expired": f"expired at {end}"}.get(hold.state, hold.state)
+
+
+def holding_fields(session: Session, hold: Holding) -> dict[str, object]:
+    taken = None if hold.taken is None else _units(session, hold.taken)
+    return {**msgspec.to_builtins(hold), "held": _units(session, hold.held), "taken": taken}
+
+
+def _units(session: Session, coins: Decimal) -> str:
+    return str(to_units(coins, session.chain.genesis.decimals, may_be_zero=True))

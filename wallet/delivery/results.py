@@ -1,0 +1,113 @@
+"""What a caller holds once an errand is done, or accepted."""
+
+from typing import Literal
+
+from chain import wire
+from chain.address import format_address
+from chain.display import format_time
+from chain.outcome import Outcome
+from chain.transaction import KINDS, Hold, Settle, Split, Transfer
+from wallet.delivery.errand import Errand
+from wallet.delivery.report import failure_of
+from wallet.delivery.states import State
+from wallet.errors import LullError, NotKnownYet, NotPaid
+from wallet.trust.bound_chain import BoundChain
+from wallet.trust.receipts import Holding, Receipt
+
+
+def result_of(chain: BoundChain, payment: Errand) -> Receipt | LullError:
+    """For one who asks whether a key has paid. A hold has only once something is taken from it."""
+    if failure := failure_of(chain, payment):
+        return failure
+    if not isinstance(payment.body, Hold):
+        return receipt_of(chain, payment)
+    hold, effect = holding_of(chain, payment), payment.effect
+    if hold.taken and effect and (settle := effect.settlement):
+        what = settle.hash, hold.key, hold.payer, hold.payee, hold.taken, hold.memo
+        when = "final", Outcome.OK.value, settle.height, settle.time_ms
+        fee = chain.coins(chain.genesis.fee(Hold.kind))
+        return Receipt(*what, *when, fee, kind="settle", legs={hold.payee: hold.taken})
+    return _unpaid(hold, payment.briefing.final_time_ms if payment.briefing else 0)
+
+
+def receipt_of(chain: BoundChain, payment: Errand) -> Receipt:
+    body, told, is_paid = payment.body, _told(payment), payment.state is State.DONE
+    effect = payment.effect
+    if isinstance(body, Transfer):
+        legs = {(to := format_address(body.to)): (amount := chain.coins(body.amount))}
+    elif isinstance(body, Split):
+        to, amount = "", chain.coins(body.amount)
+        legs = {format_address(leg.to): chain.coins(leg.amount) for leg in body.legs}
+    elif isinstance(body, Settle):
+        effect = payment.briefing.holds.get(payment.hold_name or "") if payment.briefing else None
+        to, amount = (effect and effect.payee) or payment.sender, chain.coins(body.amount)
+        legs = {to: amount} if amount else {}
+    else:
+        raise TypeError("Only a payment has a receipt.")
+    return Receipt(
+        hash=told.hash,
+        key=payment.key,
+        sender=payment.payer,
+        to=to,
+        amount=amount,
+        memo=(effect.memo or "") if effect else getattr(body, "memo", ""),
+        state=told.state,
+        outcome=told.outcome if is_paid else None,
+        height=told.height,
+        time_ms=told.time_ms,
+        fee=chain.coins(chain.genesis.fee(body.kind)) if is_paid else None,
+        already_paid=is_paid and told.hash not in payment.own,
+        kind=KINDS[body.kind],
+        legs=legs,
+    )
+
+
+def holding_of(chain: BoundChain, errand: Errand) -> Holding:
+    if not isinstance(body := errand.body, Hold):
+        raise TypeError("Only a hold has a holding.")
+    told, effect, end_ms = _told(errand), errand.effect, None
+    state: Literal["pending", "live", "expired", "settled"] = "pending"
+    if errand.state is State.DONE and told.time_ms is not None:
+        end_ms = (effect and effect.end_ms) or told.time_ms + body.ttl_ms
+        has_ended = bool(errand.briefing and errand.briefing.time_ms >= end_ms)
+        state = "settled" if effect and effect.settlement else "expired" if has_ended else "live"
+    return Holding(
+        hash=told.hash,
+        key=body.key,
+        payer=errand.sender,
+        payee=format_address(body.to),
+        held=chain.coins(body.amount),
+        memo=(effect.memo or "") if effect else body.memo,
+        state=state,
+        end_ms=end_ms,
+        height=told.height,
+        time_ms=told.time_ms,
+        taken=chain.coins(effect.amount) if effect and effect.amount else None,
+        already_placed=state != "pending" and told.hash not in errand.own,
+    )
+
+
+def _unpaid(hold: Holding, final_time_ms: int) -> LullError:
+    what, end_ms = f"It is a hold of {hold.held:f} for {hold.payee}", hold.end_ms or 0
+    kind: type[LullError] = NotKnownYet
+    if hold.state == "live":
+        code, words = (
+            "held",
+            f"Not paid yet. {what}, who may take from it until {format_time(end_ms)}.",
+        )
+    elif hold.state == "settled":
+        kind, code = NotPaid, Outcome.HOLD_SETTLED
+        words = f"Not paid ({code}). {what}, and all of it was returned."
+    elif end_ms <= final_time_ms:
+        kind, code = NotPaid, Outcome.HOLD_EXPIRED
+        words = f"Not paid ({code}). {what}, which ran out at {format_time(end_ms)}."
+    else:  # A settle from just before its end could be in a block that is not final.
+        code = "held"
+        words = f"Not known yet. {what}, which has run out. To return it makes that final."
+    return kind(words, code=code, key=hold.key, sender=hold.payer, transaction=hold.hash)
+
+
+def _told(errand: Errand) -> wire.Receipt:
+    if not errand.receipt:
+        raise RuntimeError(f"An errand that is {errand.state} has no receipt.")
+    return errand.receipt
