@@ -1,5 +1,6 @@
 """Runs many seeds on all cores, or replays one and prints what happened in it."""
 
+import logging
 import multiprocessing
 import sys
 import time
@@ -8,7 +9,7 @@ from collections import Counter
 
 import click
 
-from tests.simulation.story import simulate
+from tests.simulation.seeds import simulate
 
 
 def run_seed(seed):
@@ -24,6 +25,7 @@ def run_seed(seed):
 @click.option("--first", default=0, help="The first of them.")
 @click.option("--seed", type=int, help="Replay this one.")
 def main(seeds, first, seed):
+    logging.disable()
     if seed is not None:
         for event in simulate(seed)[0]:
             print(*event)

@@ -5,12 +5,13 @@ from collections import Counter
 
 from chain.finality import final_height
 from chain.outcome import FREE_FAILURES
-from chain.transaction import Acquire, Cancel, Release, Renew, Transfer
+from chain.transaction import Acquire, Cancel, Hold, Release, Renew, Settle, Split, Transfer
 
 
 class Oracle:
-    def __init__(self, genesis):
-        self._supply = genesis.supply
+    def __init__(self, genesis, balances):
+        self._genesis = genesis
+        self._balances = Counter(balances)
         self._block_hashes = {}
         self._permanent = {}
         self._leases = {}
@@ -19,11 +20,14 @@ class Oracle:
         self._told_not_paid = set()
         self.paid = {}
         self.cancelled = set()
+        self.holds = {}
+        self.taken = {}
         self.outcomes = Counter()
 
     def see_commit(self, store):
-        (supply,) = store.db.execute("SELECT sum(balance) FROM accounts").fetchone()
-        assert supply == self._supply, "the supply changed"
+        held = store.db.execute("SELECT sum(amount) FROM holds WHERE taken IS NULL").get or 0
+        balances = dict(store.db.execute("SELECT public, balance FROM accounts"))
+        assert sum(balances.values()) + held == self._genesis.supply, "the supply changed"
         tip = store.tip_height()
         for height in range(max(0, tip - 5), tip + 1):
             self._see_block_hash(height, store.header(height).hash.hex())
@@ -33,6 +37,7 @@ class Oracle:
             self._checked_height, self._time_ms = height, block.header.time_ms
             for entry in block.entries:
                 self._see_entry(entry.transaction, entry.outcome, height)
+        assert Counter(balances) == self._balances, "a balance is not what whole payments make it"
 
     def see_answer(self, path, status, body):
         told_of = ("/v1/transactions", "/v1/batches", "/v1/blocks")
@@ -54,6 +59,26 @@ class Oracle:
         assert (sender, key) not in self.paid, f"{key} was reported as not paid, and is"
         self._told_not_paid.add((sender, key))
 
+    def told_not_settled(self, sender, key, amount):
+        assert self.taken.get(key) != amount, f"{key} was reported as not settled, and is"
+        self._told_not_paid.add((sender, key, amount))
+
+    def _see_payment(self, sender, body, legs):
+        key, fence = body.key, body.fence
+        assert (sender, key) not in self.paid, f"{key} paid twice"
+        assert (sender, key) not in self.cancelled, f"{key} paid after it was cancelled"
+        assert (sender, key) not in self._told_not_paid, f"{key} paid after `not paid`"
+        if fence:
+            token, ends_ms = self._leases[sender, fence.resource]
+            assert fence.token == token and self._time_ms < ends_ms, "a stale token wrote"
+        for to, amount in legs.items():
+            self._move(sender, to, amount)
+        self.paid[sender, key] = legs
+
+    def _move(self, source, target, amount):
+        self._balances[source] -= amount
+        self._balances[target] += amount
+
     def _see_block_hash(self, height, block_hash):
         known = self._block_hashes.setdefault(height, block_hash)
         assert known == block_hash, f"two blocks were shown for height {height}"
@@ -66,18 +91,28 @@ class Oracle:
         self.outcomes[str(outcome)] += 1
         if outcome not in FREE_FAILURES:
             self._see_permanent(transaction.hash.hex(), outcome, height)
+            self._move(transaction.sender, self._genesis.fee_account, self._genesis.fees[0])
         if outcome != "ok":
             return
         sender = transaction.sender
         match transaction.body:
-            case Transfer(to, amount, _, key, fence):
-                assert (sender, key) not in self.paid, f"{key} paid twice"
-                assert (sender, key) not in self.cancelled, f"{key} paid after it was cancelled"
-                assert (sender, key) not in self._told_not_paid, f"{key} paid after `not paid`"
-                if fence:
-                    token, ends_ms = self._leases[sender, fence.resource]
-                    assert fence.token == token and self._time_ms < ends_ms, "a stale token wrote"
-                self.paid[sender, key] = (to, amount)
+            case Transfer(to, amount) as body:
+                self._see_payment(sender, body, {to: amount})
+            case Split(legs) as body:
+                self._see_payment(sender, body, {leg.to: leg.amount for leg in legs})
+            case Hold(to, amount, key=key, ttl_ms=ttl_ms) as body:
+                self._see_payment(sender, body, {})
+                self._balances[sender] -= amount
+                self.holds[key] = (to, amount, self._time_ms + ttl_ms)
+            case Settle(payer, key, taken):
+                to, amount, ends_ms = self.holds[key]
+                is_live = self._time_ms < ends_ms
+                assert key not in self.taken, f"{key} was settled twice"
+                assert sender == to and taken <= amount if is_live else not taken, "a bad settle"
+                assert (sender, key, taken) not in self._told_not_paid, "settled after `not paid`"
+                self._balances[payer] += amount
+                self._move(payer, to, taken)
+                self.taken[key] = taken
             case Cancel(key):
                 assert (sender, key) not in self.paid, f"{key} was cancelled after it paid"
                 self.cancelled.add((sender, key))

@@ -1,22 +1,16 @@
 """One seed's story: people pay through a storm, the storm ends, and the work must finish."""
 
-import random
 from collections import Counter
 from contextlib import suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from unittest.mock import patch
+from functools import partial
 
 import trio
 import trio.testing
 
-from chain.address import format_address, parse_address
+from chain.address import parse_address
 from chain.encoding import encode
 from chain.transaction import Transfer
-from node.admission import mempool, signatures
-from node.audit.maintenance import verify_store
 from tests.simulation.oracle import Oracle
-from tests.simulation.world import World
 from tests.support.signing import address, key_of, signed, transfer
 from wallet import AsyncWallet, LullError, NotPaid, Order, Unreachable
 from wallet.delivery import review
@@ -25,66 +19,18 @@ from wallet.payout.plan import compare
 from wallet.payout.rows import read_payout
 from wallet.remote.patience import Patience
 
-PAYER, FLOODER = key_of("payer"), key_of("flooder")
+PAYER, PAYEE, FLOODER = key_of("payer"), key_of("payee"), key_of("flooder")
 RECIPIENTS = [address(key_of(number)) for number in range(3)]
 HOMES = ("here", "there")
 FUNDS = 100_000
 POOL_CAPACITY = 6
-WINDOW = 3
-LONGEST_STORY_SECONDS = 100_000
-
-
-def simulate(seed):
-    """Returns the trace and the outcomes, which are the same each time for the same seed."""
-    # Trio shuffles its tasks. These two private switches are how it lets a seed decide that.
-    with (
-        patch("trio._core._run._ALLOW_DETERMINISTIC_SCHEDULING", True),
-        patch("trio._core._run._r", random.Random(seed)),
-        patch.object(mempool, "CAPACITY", POOL_CAPACITY),
-        patch.object(payout_run, "WINDOW", WINDOW),
-        patch.object(signatures, "INLINE_LIMIT", 10**6),
-        TemporaryDirectory() as directory,
-    ):
-        try:
-            clock = trio.testing.MockClock(autojump_threshold=0)
-            return trio.run(_tell, seed, Path(directory), clock=clock)
-        except Exception as error:
-            error.add_note(f"Replay it with: make simulate ARGS='--seed {seed}'")
-            raise
-
-
-async def _tell(seed, directory):
-    with trio.fail_after(LONGEST_STORY_SECONDS):
-        async with trio.open_nursery() as background:
-            world = World(seed, directory, background, {PAYER.public: FUNDS})
-            story = Story(world)
-            background.start_soon(world.run_node)
-            background.start_soon(world.run_weather)
-            background.start_soon(story.flood)
-            async with trio.open_nursery() as people:
-                for person in (
-                    story.shopper,
-                    story.service,
-                    story.runner,
-                    story.worker,
-                    story.operator,
-                    story.careless,
-                ):
-                    for home in HOMES:
-                        people.start_soon(person, home)
-            world.is_stormy = False
-            await trio.sleep(60)  # Whatever is still in the network arrives.
-            await story.finish()
-            await verify_store(world.parts.ledger.store, lambda *progress: None)
-            background.cancel_scope.cancel()
-    return world.trace, story.oracle.outcomes
 
 
 class Story:
     def __init__(self, world):
         self.world, self.chance = world, world.chance
-        self.oracle = Oracle(world.genesis)
-        world.on_commit, world.on_answer = self.oracle.see_commit, self.oracle.see_answer
+        self.open_books()
+        self.splits, self.holds = {}, {}
         self.orders = {}
         self.not_paid = set()
         self.calls, self.firsts = Counter(), Counter()
@@ -92,15 +38,44 @@ class Story:
         rows = [self.pick_payment() for _ in range(self.chance.randint(1, 9))]
         self.path.write_text("to,amount\n" + "".join(f"{to},{amount}\n" for to, amount in rows))
 
+    def open_books(self):
+        self.oracle = Oracle(self.world.genesis, self.world.balances)
+        self.world.on_commit, self.world.on_answer = self.oracle.see_commit, self.oracle.see_answer
+
+    async def tell(self):
+        self.world.nursery.start_soon(self.flood)
+        await self.storm(
+            self.shopper,
+            self.service,
+            self.runner,
+            self.worker,
+            self.operator,
+            self.careless,
+            self.market,
+        )
+        await self.finish()
+
+    async def storm(self, *people):
+        self.world.is_stormy = True
+        async with trio.open_nursery() as weather:
+            weather.start_soon(self.world.run_weather)
+            async with trio.open_nursery() as crowd:
+                for person in people:
+                    for home in HOMES:
+                        crowd.start_soon(person, home)
+            weather.cancel_scope.cancel()
+        self.world.is_stormy = False
+        await trio.sleep(60)  # Whatever is still in the network arrives.
+
     def pick_payment(self):
         return self.chance.choice(RECIPIENTS), self.chance.choice([1, 1, 2, 3, 5, 8, 2 * FUNDS])
 
-    async def process(self, home, work):
+    async def process(self, home, work, key=PAYER):
         """One run of a program, which may fail or be killed."""
         client = self.world.client(home)
         await trio.sleep(self.chance.expovariate(1 / 2))
         with client.runtime.life, suppress(LullError):
-            await work(AsyncWallet(client, PAYER))
+            await work(AsyncWallet(client, key))
 
     async def shopper(self, home):
         for _ in range(self.chance.randint(1, 2)):
@@ -130,6 +105,45 @@ class Story:
 
         await self.process(home, serve)
 
+    async def market(self, home):
+        """A split, or a hold that its payee and its payer then race to settle."""
+        key, timeout = f"{home}/market", self.chance.choice([0.1, 2, 10])
+        if self.chance.random() < 0.5:
+            self.splits[key] = {to: self.pick_payment()[1] for to in RECIPIENTS}
+            await self.process(home, lambda wallet: self.split(wallet, key, timeout))
+            return
+        self.holds[key] = self.chance.choice([1, 4, 30])
+        await self.process(home, lambda wallet: self.hold(wallet, key, timeout))
+        async with trio.open_nursery() as rivals:
+            for signer, amount in ((PAYEE, self.chance.choice([0, 7, 10, 11])), (PAYER, 0)):
+                settle = partial(self.settle, key=key, amount=amount, timeout=timeout)
+                rivals.start_soon(self.process, home, settle, signer)
+
+    async def split(self, wallet, key, timeout):
+        if key not in self.not_paid:
+            self.calls[key] += 1
+            await self.hear(key, wallet.split(self.splits[key], key=key, timeout=timeout), True)
+
+    async def hold(self, wallet, key, timeout):
+        held = await wallet.hold(address(PAYEE), 10, ttl=self.holds[key], key=key, timeout=timeout)
+        self.oracle.told_paid(PAYER.public, key)
+        assert held.end_ms == self.oracle.holds[key][2] and held.taken in (
+            None,
+            self.oracle.taken.get(key),
+        )
+        return held
+
+    async def settle(self, wallet, key, amount, timeout):
+        try:
+            await wallet.settle(address(PAYER), key, amount, timeout=timeout)
+        except NotPaid as error:
+            self.world.note(f"settle {error.code}")
+            if amount:  # Either party may yet settle for 0.
+                self.oracle.told_not_settled(wallet.key.public, key, amount)
+        else:
+            self.world.note("settle done")
+            assert self.oracle.taken[key] == amount, f"{key} was settled for another amount"
+
     async def runner(self, home):
         for _ in range(self.chance.randint(1, 2)):
             await self.process(home, self.pay_file)
@@ -146,7 +160,11 @@ class Story:
         async def decide(wallet):
             await trio.sleep(self.chance.uniform(0, 15))
             await wallet.client.audit()
-            if queue := review.queued(review.outbox_of(await wallet.client.chain())):
+            if queue := [
+                each
+                for each in review.queued(review.outbox_of(await wallet.client.chain()))
+                if not each.hold_name and each.key not in self.holds
+            ]:
                 payment, whim = self.chance.choice(queue), self.chance.random()
                 if whim < 0.4:
                     self.world.note("cancel")
@@ -167,7 +185,9 @@ class Story:
             await trio.sleep(self.chance.uniform(0, 15))
             if taken := sorted(key for _, key in [*self.oracle.paid, *self.oracle.cancelled]):
                 key, api = self.chance.choice(taken), wallet.client.api
-                to, amount = self.oracle.paid.get((PAYER.public, key), (FLOODER.public, 1))
+                (to, amount), *_ = (
+                    self.oracle.paid.get((PAYER.public, key)) or {FLOODER.public: 1}
+                ).items()
                 body = Transfer(to, amount + self.chance.choice([0, 0, 1]), "", key, None)
                 nonce = (await api.account(wallet.address)).next_nonce
                 await api.submit([signed(self.world.genesis.chain_id, nonce, body, PAYER).raw])
@@ -246,6 +266,22 @@ class Story:
                     self.oracle.told_paid(PAYER.public, key)
         return file, run
 
+    async def close_the_market(self, wallets):
+        for key, legs in self.splits.items():
+            await self.split(wallet := wallets[key.partition("/")[0]], key, timeout=60)
+            if (PAYER.public, key) not in self.oracle.paid:
+                await self.cancel(wallet, key)
+            meant = {parse_address(to): amount for to, amount in legs.items()}
+            assert self.oracle.paid.get((PAYER.public, key)) in (None, meant)
+        for key, ttl in self.holds.items():
+            held = await self.hold(wallet := wallets[key.partition("/")[0]], key, timeout=60)
+            assert held.state == "settled" or key not in self.oracle.taken, (
+                "ended, and not said to be"
+            )
+            await trio.sleep(2 * ttl)  # The chain's clock may be running slow.
+            await self.settle(wallet, key, 0, timeout=60)
+            assert key in self.oracle.taken, f"{key} could not be taken back"
+
     async def finish(self):
         """With no more faults, every payment must end paid, not paid, cancelled or parked."""
         wallets = {home: AsyncWallet(self.world.client(home), PAYER) for home in HOMES}
@@ -254,9 +290,10 @@ class Story:
             await self.try_order(wallet, order, timeout=60)
             if key not in self.not_paid and (PAYER.public, key) not in self.oracle.paid:
                 await self.cancel(wallet, key)
-            meant = parse_address(order.to), order.amount
+            meant = {parse_address(order.to): order.amount}
             assert self.oracle.paid.get((PAYER.public, key)) in (None, meant)
 
+        await self.close_the_market(wallets)
         for wallet in wallets.values():
             file, run = await self.pay_file(wallet)
             outbox = review.outbox_of(chain := await wallet.client.chain())
@@ -271,12 +308,12 @@ class Story:
                 elif row.amount > FUNDS:
                     assert run.results[row.key].state == "parked"
                 else:
-                    assert self.oracle.paid[PAYER.public, row.key] == (row.to, row.amount)
+                    assert self.oracle.paid[PAYER.public, row.key] == {row.to: row.amount}
             left = {each.key for each in review.outbox_of(chain).unsettled()}
             assert left == {key for key, each in run.results.items() if each.state == "parked"}
 
         for recipient in RECIPIENTS:
             paid = self.oracle.paid.values()
-            owed = sum(amount for to, amount in paid if format_address(to) == recipient)
+            owed = sum(legs.get(parse_address(recipient), 0) for legs in paid)
             assert await wallets["here"].client.balance(recipient) == owed
         assert not list(self.world.directory.glob("*/evidence")), "an honest node was accused"

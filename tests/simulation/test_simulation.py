@@ -1,9 +1,13 @@
 import pytest
 
 from chain import execution
+from chain.moves import moves_of
+from node.http.routes import accounts
 from node.store.chain_store import Store
-from tests.simulation.story import simulate
+from tests.simulation.seeds import RESTORE_EVERY, simulate
 from wallet.delivery import verdict
+from wallet.delivery.outbox import Outbox
+from wallet.delivery.paid_log import PaidLog
 
 
 @pytest.mark.parametrize("first", range(0, 60, 10))
@@ -29,9 +33,39 @@ def take_silence_for_failure(monkeypatch):
     monkeypatch.setattr(verdict, "is_dead", lambda *arguments: True)
 
 
-@pytest.mark.parametrize("plant", [ignore_fences, forget_stored_keys, take_silence_for_failure])
-def test_a_planted_bug_is_caught_and_its_seed_is_printed(monkeypatch, plant):
+def pay_only_the_first_leg(monkeypatch):
+    monkeypatch.setattr(execution, "moves_of", lambda *of: moves_of(*of)[: 2 if of[1] else 1])
+
+
+def keep_no_record_of_what_paid(monkeypatch):
+    monkeypatch.setattr(PaidLog, "read", lambda log: [])
+
+
+def pay_before_cancelling_again(monkeypatch):
+    monkeypatch.setattr(Outbox, "lost_cancels", lambda *arguments: [])
+
+
+def take_any_cursor(monkeypatch):
+    monkeypatch.setattr(accounts, "position_of", lambda _, cursor: int(cursor.split("-")[0]))
+
+
+ANY, RESTORES = range(200), range(RESTORE_EVERY - 1, 800, RESTORE_EVERY)
+
+
+@pytest.mark.parametrize(
+    ("plant", "seeds"),
+    [
+        (ignore_fences, ANY),
+        (forget_stored_keys, ANY),
+        (take_silence_for_failure, ANY),
+        (pay_only_the_first_leg, ANY),
+        (keep_no_record_of_what_paid, RESTORES),
+        (pay_before_cancelling_again, RESTORES),
+        (take_any_cursor, RESTORES),
+    ],
+)
+def test_a_planted_bug_is_caught_and_its_seed_is_printed(monkeypatch, plant, seeds):
     plant(monkeypatch)
     with pytest.raises(Exception, match=r"make simulate ARGS='--seed \d+'"):
-        for seed in range(200):
+        for seed in seeds:
             simulate(seed)

@@ -34,7 +34,7 @@ class Crash(Exception):
 
 
 class World:
-    def __init__(self, seed, directory, nursery, balances):
+    def __init__(self, seed, directory, nursery, balances, may_be_dev=True):
         self.chance = random.Random(seed)
         self.directory = directory
         self.nursery = nursery
@@ -45,11 +45,13 @@ class World:
         self.app = self.parts = None
         self.on_commit = self.on_answer = lambda *seen: None
         self._wall_skew = 0.0
-        self._life = None
+        self._life = self._backup = None
+        self._starts = trio.lowlevel.ParkingLot()
+        self.balances = balances
         self.genesis = create_genesis(
             name="simulated",
             validator=VALIDATOR.public,
-            dev=self.chance.random() < 0.75,  # The others are pinned and proved, which is slower.
+            dev=may_be_dev and self.chance.random() < 0.75,  # Pins and proofs are slower.
             decimals=0,
             fees=[1] * 5,
             fee_account=key_of("fees").public,
@@ -84,14 +86,34 @@ class World:
                             self._life, store, VALIDATOR, clock, HEARTBEAT_SECONDS, self.directory
                         )
                         self.app = Application(self.parts, Guard())
+                        self._starts.unpark_all()
                 except* Crash:
                     pass
             self.app = None
+            if self._backup:
+                self._backup.replace(self.directory / "chain.db")
+                self._backup = None
             await trio.sleep(self.chance.choice([0.01, 0.5, 3, 12]))
 
     def kill_node(self):
         self.app = None
         self._life.cancel_scope.cancel()
+
+    async def back_up(self):
+        await self._until_up()
+        save_copy(self.parts.ledger.store.db, path := self.directory / "backup.db")
+        return path
+
+    async def restore(self, backup):
+        """The node must be up."""
+        self.note("restore")
+        self._backup = backup
+        self.kill_node()
+        await self._until_up()
+
+    async def _until_up(self):
+        while not self.app:
+            await self._starts.park()
 
     async def run_weather(self):
         while self.is_stormy:
