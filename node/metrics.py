@@ -1,10 +1,13 @@
 """The log line for each block, and the metrics."""
 
 import logging
+import shutil
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate
+from pathlib import Path
 
 import trio
 from prometheus_client import Metric, generate_latest
@@ -29,7 +32,10 @@ log = logging.getLogger(__name__)
 
 
 class Reporter(Collector):
-    def __init__(self, ledger: Ledger, pool: Mempool, wakeup: Wakeup, clock: Clock) -> None:
+    def __init__(
+        self, ledger: Ledger, pool: Mempool, wakeup: Wakeup, clock: Clock, data_directory: Path
+    ) -> None:
+        self._data_directory = data_directory
         self._clock = clock
         self._ledger = ledger
         self._pool = pool
@@ -65,6 +71,14 @@ class Reporter(Collector):
         yield GaugeMetricFamily(
             "lull_final_height", "Newest final block.", ledger.final.header.height
         )
+        yield GaugeMetricFamily(
+            "lull_last_block_timestamp_seconds",
+            "The time in the newest block, since 1970.",
+            ledger.newest.header.time_ms / 1000,
+        )
+        with suppress(OSError):  # The other metrics matter most when the disk is failing.
+            free = shutil.disk_usage(self._data_directory).free
+            yield GaugeMetricFamily("lull_disk_free_bytes", "Room for the data directory.", free)
         yield GaugeMetricFamily("lull_pool_size", "Transactions in the pool.", len(self._pool))
         yield GaugeMetricFamily(
             "lull_clock_lead_seconds",

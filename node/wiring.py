@@ -55,7 +55,7 @@ def start_parts(
     pool, wakeup, waiters = Mempool(), Wakeup(), Waiters()
     tracker = Tracker(ledger)
     heartbeat = Heartbeat(heartbeat_seconds, ledger, clock, wakeup)
-    reporter = Reporter(ledger, pool, wakeup, clock)
+    reporter = Reporter(ledger, pool, wakeup, clock, data_directory=snapshots.parent)
     door = Door(nursery, ledger.chain_id, pool, tracker, partial(wakeup.signal, "submit"))
     proposer, report = Proposer(key, clock), reporter.committed
     consensus = Consensus(pool, ledger, proposer, tracker, heartbeat, wakeup, waiters, report)
