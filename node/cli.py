@@ -20,8 +20,8 @@ from chain.tip import BadBlock
 from node.audit import maintenance
 from node.audit.export import read_export, save_export, write_export
 from node.audit.replay import transcript_of, verify_transcript
-from node.config import read_config
-from node.console import announce, progress_shown
+from node.config import read_config, usual_config
+from node.console import announce, fixed_facts, progress_shown
 from node.errors import BadInput, NodeError
 from node.lifecycle import create_chain, open_node, run_until_signalled
 from node.log import start_logging
@@ -70,17 +70,40 @@ def cli() -> None:
 
 
 @cli.command()
-@click.option("--config", "config_file", type=_PATH, metavar="FILE", required=True)
-@click.option("--treasury", metavar="ADDRESS", help="The account that the config calls treasury.")
+@click.option("--name", metavar="NAME", help="The ledger's name.")
+@click.option(
+    "--treasury", metavar="ADDRESS", help="The account that gets the supply and the fees."
+)
+@click.option(
+    "--config",
+    "config_file",
+    type=_PATH,
+    metavar="FILE",
+    help="In place of --name, to choose more.",
+)
 @_data_option
-def init(config_file: Path, treasury: str | None, data: Path | None) -> None:
-    """Create a chain from a config. It never overwrites one."""
-    config = read_config(config_file)
+def init(
+    name: str | None, treasury: str | None, config_file: Path | None, data: Path | None
+) -> None:
+    """Create a chain. It never overwrites one."""
+    if config_file and name is not None:
+        raise BadInput("Give --name or --config, not both: a config names its own chain.")
+    if config_file:
+        config = read_config(config_file)
+    elif name is not None and treasury:
+        config = usual_config(name, treasury)
+    else:
+        raise BadInput(
+            "Give --name NAME and --treasury ADDRESS, or else --config FILE. "
+            "`lull-wallet key new treasury` makes a key and prints its address."
+        )
     directory = DataDirectory(data or default_path(config.chain.dev))
     genesis = create_chain(directory, config, treasury)
     option = f" --data {shlex.quote(str(data))}" if data else " --dev" if genesis.dev else ""
     click.echo(f"Created {printable(genesis.name)} in {directory.path}")
     click.echo(f"Chain id: {genesis.chain_id.hex()}")
+    with directory.reading() as store:
+        click.echo("\n".join(fixed_facts(genesis, store.openings())))
     click.echo(f"Start it with: lull-node start{option}")
 
 

@@ -15,7 +15,7 @@ from chain import dev_accounts
 from chain.address import parse_address
 from chain.amounts import MAX_DECIMALS, parse_coins
 from chain.encoding import MAX_UINT, Malformed
-from chain.genesis import Genesis, create_genesis
+from chain.genesis import MAX_CHAIN_NAME_BYTES, Genesis, create_genesis
 from chain.keys import is_weak_point
 from chain.transaction import KINDS
 from chain.wire import DEFAULT_ADDRESS
@@ -25,6 +25,7 @@ DEV_BALANCE_COINS = 1_000_000
 FAUCET_RESERVE_COINS = 1_000_000_000
 DEFAULT_FEES_PER_COIN = 10_000
 TREASURY = "treasury"
+DEFAULT_SUPPLY_COINS = 10_000_000_000
 
 _SETTINGS_PREAMBLE = b"# This node's settings. Edit them, then restart the node.\n"
 
@@ -79,6 +80,18 @@ class _SettingsFile(Struct, forbid_unknown_fields=True):
 
 
 DEV_CONFIG = Config(ChainConfig(name="lull-dev", dev=True))
+
+
+def usual_config(name: str, treasury: str) -> Config:
+    """For a ledger with no config file: the treasury has the whole supply, and takes the fees."""
+    chain = ChainConfig(name, fee_account=TREASURY, balances={TREASURY: DEFAULT_SUPPLY_COINS})
+    try:
+        _account(TREASURY, chain, treasury)
+    except Malformed as error:
+        raise BadInput(f"--treasury cannot be used: {error}.") from None
+    if not (name.strip() and name.isprintable() and len(name.encode()) <= MAX_CHAIN_NAME_BYTES):
+        raise BadInput(f"--name is one line of 1 to {MAX_CHAIN_NAME_BYTES} bytes.")
+    return Config(chain)
 
 
 def read_config(path: Path) -> Config:

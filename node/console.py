@@ -4,13 +4,17 @@ import os
 import shlex
 import shutil
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import click
 
 from chain import wire
-from chain.display import printable
+from chain.address import format_address
+from chain.amounts import format_coins
+from chain.display import counted, printable
+from chain.genesis import Genesis
+from chain.transaction import KINDS
 from node.audit.replay import Progress
 from node.store.directory import DataDirectory
 from node.wiring import Parts
@@ -30,6 +34,24 @@ def announce(node: Parts, directory: DataDirectory, url: str) -> None:
         lines += ["", "Open that address in a browser, and pay from another terminal:"]
         lines += [f"  {_wallet_command()} send 1.5 --from alice --to bob{option}", ""]
     click.echo("\n".join(lines))
+
+
+def fixed_facts(genesis: Genesis, balances: Mapping[bytes, int]) -> list[str]:
+    """What can never be changed, shown while it is still cheap to begin again."""
+    first, *others = [public for public, units in balances.items() if units]
+    owners = counted(len(balances), "account") if others else format_address(first)
+    fees = (
+        f"{kind} {format_coins(fee, genesis.decimals)}"
+        for kind, fee in zip(KINDS, genesis.fees, strict=False)
+    )
+    fee_account = format_address(genesis.fee_account) if genesis.fee_account else "none"
+    return [
+        "These are fixed for ever:",
+        f"  supply       {format_coins(genesis.supply, genesis.decimals)}, in {owners}",
+        f"  decimals     {genesis.decimals}",
+        f"  fees         {', '.join(fees)}",
+        f"  fee account  {fee_account}",
+    ]
 
 
 def _wallet_command() -> str:
