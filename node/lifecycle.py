@@ -25,6 +25,7 @@ from node.errors import BadInput, NodeError
 from node.http.app import Application
 from node.http.endpoint import Endpoint, open_endpoint
 from node.http.limits import MAX_CONNECTIONS
+from node.http.reloading import reload_tokens
 from node.http.server import Server
 from node.store.chain_store import Store
 from node.store.directory import DataDirectory
@@ -100,7 +101,9 @@ async def run_node(
     seconds, snapshots = opened.settings.heartbeat_seconds, opened.directory.snapshots
     async with trio.open_nursery() as nursery:
         node = start_parts(nursery, opened.store, opened.key, clock, seconds, snapshots)
-        server = Server(Application(node, opened.endpoint.guard), opened.endpoint.tls)
+        guard = opened.endpoint.guard
+        server = Server(Application(node, guard), opened.endpoint.tls)
+        guard.on_tokens_replaced = lambda: server.cut_off_unless(guard.has_token)
         async with trio.open_nursery() as serving:
             serving.start_soon(server.serve, opened.endpoint.socket, stop)
             on_ready(node)
@@ -124,10 +127,22 @@ async def run_until_signalled(
         async for _ in signals:
             stop.set()
 
+    async def reload_on_hangup() -> None:
+        async for _ in hangups:
+            if had_terminal and not os.isatty(sys.stderr.fileno()):  # Its window was closed.
+                stop.set()
+            else:
+                await reload_tokens(opened.endpoint.guard, opened.settings.token_file)
+
     _tune_process()
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+    had_terminal = bool(sys.stderr) and sys.stderr.isatty()
+    with (
+        trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals,
+        trio.open_signal_receiver(signal.SIGHUP) as hangups,
+    ):
         async with trio.open_nursery() as nursery:
             nursery.start_soon(stop_on_signal)
+            nursery.start_soon(reload_on_hangup)
             if stop_with_stdin:
                 nursery.start_soon(stop_at_end_of_input)
             await run_node(opened, Clock(), stop, on_ready)

@@ -3,6 +3,7 @@
 import math
 import socket
 import ssl
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import trio
@@ -47,6 +48,7 @@ class Connection:
         self._life = trio.CancelScope()
         self._is_receiving = self._has_left = self._is_closing = self._owes_continue = False
         self._answering_since: float | None = None
+        self._headers: Mapping[str, str] | None = None  # Of the request that is being answered.
         idle[self] = None
 
     async def run(self) -> None:
@@ -70,6 +72,11 @@ class Connection:
         self._is_closing = True
         if self in self._idle:
             del self._idle[self]
+            self._life.cancel()
+
+    def cut_off_unless(self, may_go_on: Callable[[Mapping[str, str]], bool]) -> None:
+        """Judges the request in progress by its headers. A later one meets the guard anyway."""
+        if self._headers is not None and not may_go_on(self._headers):
             self._life.cancel()
 
     async def _watch(self) -> None:
@@ -133,6 +140,7 @@ class Connection:
         expectation = request.headers.get("expect", "").lower()
         self._owes_continue = expectation == "100-continue" and not request.is_http_1_0
         holdings, self._answering_since = limits.Holdings(), trio.current_time()
+        self._headers = request.headers
         if self._watcher:
             self._watcher.unpark()
         try:
@@ -143,7 +151,7 @@ class Connection:
             await self._respond(request, response, is_last)
         finally:
             holdings.give_back()
-            self._answering_since = None
+            self._answering_since = self._headers = None
         if not request.is_whole or (is_last and self._unparsed):
             await self._linger()
         return not is_last

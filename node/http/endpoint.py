@@ -12,8 +12,7 @@ from node.config import Settings, parse_listen
 from node.errors import BadInput, NodeError
 from node.http.guard import Guard
 from node.http.limits import MAX_CONNECTIONS
-
-MIN_TOKEN_CHARACTERS = 16
+from node.http.tokens import read_tokens
 
 
 @dataclass(frozen=True)
@@ -36,8 +35,8 @@ def open_endpoint(settings: Settings, listen: str | None = None) -> Endpoint:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
     except (Malformed, socket.gaierror, UnicodeError) as error:
         raise BadInput(f"Cannot listen on {listen}: {error}.") from None
-    token = _read_token(Path(settings.token_file)) if settings.token_file else None
-    if not token and not ipaddress.ip_address(address[0]).is_loopback:
+    tokens = read_tokens(Path(settings.token_file)) if settings.token_file else None
+    if not tokens and not ipaddress.ip_address(address[0]).is_loopback:
         raise BadInput(
             f"Others could reach {listen}, so it needs an access token. Put a long random one "
             "in a file, and name that as `token_file` in the data directory's node.toml."
@@ -52,20 +51,7 @@ def open_endpoint(settings: Settings, listen: str | None = None) -> Endpoint:
                 "choose another with --listen HOST:PORT."
             ) from None
         raise NodeError(f"Cannot listen on {listen}: {error.strerror}.") from None
-    return Endpoint(bound, Guard(settings.allowed_hosts, token, own_name=host), tls)
-
-
-def _read_token(path: Path) -> str:
-    try:
-        token = path.read_text(encoding="utf-8-sig", errors="replace").strip()
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}, which `token_file` names: {error.strerror}.") from None
-    if len(token) < MIN_TOKEN_CHARACTERS or not all("!" <= each <= "~" for each in token):
-        raise BadInput(
-            f"The token in {path} must be at least {MIN_TOKEN_CHARACTERS} ASCII characters, "
-            "with no spaces. `openssl rand -hex 32` makes one."
-        )
-    return token
+    return Endpoint(bound, Guard(settings.allowed_hosts, tokens, own_name=host), tls)
 
 
 def _tls_context(settings: Settings) -> ssl.SSLContext:

@@ -1,11 +1,11 @@
 """Keeps out strangers, and web pages that would drive the node through a visitor's browser."""
 
-import hmac
 from base64 import b64decode
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 
 from node.errors import Refusal
+from node.http.tokens import Tokens, digest
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _HOW_TO_ALLOW = "add the name to `allowed_hosts` under [node] in the data directory's node.toml"
@@ -15,12 +15,23 @@ class Guard:
     def __init__(
         self,
         allowed_hosts: Iterable[str] = (),
-        token: str | None = None,
+        tokens: Tokens | None = None,
         own_name: str = "localhost",
     ) -> None:
         self._allowed = {_host_name(host) for host in allowed_hosts}
         self._names = {*_LOOPBACK_NAMES, own_name.lower(), *self._allowed}
-        self._token = token.encode() if token else None
+        self._tokens = tokens  # With none at all, as opposed to an empty table, nobody needs one.
+        self.on_tokens_replaced: Callable[[], None] = lambda: None
+
+    def replace_tokens(self, tokens: Tokens) -> Tokens:
+        """Returns the old ones."""
+        old, self._tokens = self._tokens or {}, tokens
+        self.on_tokens_replaced()
+        return old
+
+    def has_token(self, headers: Mapping[str, str]) -> bool:
+        """Whether the request has a token that is good now, or needs none."""
+        return self._tokens is None or digest(_offered_token(headers)) in self._tokens
 
     def check(self, headers: Mapping[str, str], own_address: str) -> None:
         host = headers.get("host", "").lower()
@@ -36,7 +47,7 @@ class Guard:
                     f"that is the name of a proxy before this node, {_HOW_TO_ALLOW}."
                 )
                 raise Refusal("foreign_origin", detail)
-        if self._token and not hmac.compare_digest(_offered_token(headers), self._token):
+        if not self.has_token(headers):
             detail = "This node needs its access token, as a Bearer token or a Basic password."
             raise Refusal("unauthorized", detail)
 

@@ -4,6 +4,7 @@ import errno
 import logging
 import socket
 import ssl
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import trio
@@ -44,6 +45,11 @@ class Server:
             for connection in self._connections:
                 connection.close_when_idle()
             handlers.cancel_scope.relative_deadline = limits.SHUTDOWN_SECONDS
+
+    def cut_off_unless(self, may_go_on: Callable[[Mapping[str, str]], bool]) -> None:
+        """Ends each stream, wait or other request in progress whose headers fail the test."""
+        for connection in self._connections:
+            connection.cut_off_unless(may_go_on)
 
     async def _accept(self, listener: socket.socket, handlers: trio.Nursery) -> None:
         """Takes all who wait. Trio's listener takes one a turn, which would give each a commit."""

@@ -1,0 +1,96 @@
+import os
+import pty
+import signal
+import socket
+from pathlib import Path
+
+import pytest
+import urllib3
+
+from node.config import parse_listen
+from node.errors import BadInput
+from node.http.tokens import digest, read_tokens
+
+ANN, BEN, CY = (f"{name}-0123456789abcdef" for name in ("ann", "ben", "cy"))
+
+
+def test_each_line_has_a_token_and_perhaps_a_name(tmp_path):
+    (path := tmp_path / "tokens").write_bytes(
+        f"\ufeff# Members\r\n{ANN}\tAnn  García \r\n\r\n  {BEN}\r\n#{CY} Cy".encode()
+    )
+    assert read_tokens(path) == {digest(ANN.encode()): "Ann García", digest(BEN.encode()): ""}
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"# Nobody\n", "holds no token"),
+        (f"{ANN}\nBen {BEN}".encode(), "line 2"),
+        (f"{ANN} Ann\n{ANN} Ben".encode(), "repeated"),
+        (f"ann.garcia@example.org {ANN}{ANN}".encode(), "token first"),
+        (ANN.encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_bad_file_is_refused_and_not_repeated(tmp_path, content, words):
+    (path := tmp_path / "tokens").write_bytes(content)
+    with pytest.raises(BadInput, match=words) as refusal:
+        read_tokens(path)
+    assert "0123456789" not in str(refusal.value)
+
+
+def test_sighup_removes_one_member_and_a_broken_file_removes_nobody(commands, until):
+    (tokens := Path("tokens")).write_text(f"{ANN} Ann\n{BEN} Ben\n")
+    Path("config.toml").write_text('[chain]\nname="t"\ndev=true\n[node]\ntoken_file="tokens"')
+    commands.node("init --config config.toml --data chain")
+    node = commands.start()
+
+    def let_in():
+        url, offers = f"{node.url}/v1/status", (ANN, BEN, CY, "")
+        return [
+            token
+            for token in offers
+            if urllib3.request("GET", url, headers={"authorization": f"Bearer {token}"}).status
+            == 200
+        ]
+
+    def stream(token):
+        link = commands.enter_context(socket.create_connection(parse_listen(node.listen)))
+        head = f"GET /v1/events HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {token}"
+        link.sendall(f"{head}\r\n\r\n".encode())
+        lines = commands.enter_context(link.makefile("rb"))
+        assert b"200" in next(lines)
+        return lines
+
+    def reload(logged):
+        node.process.send_signal(signal.SIGHUP)
+        until(lambda: logged in node.log.read_text())
+
+    of_ann, of_ben = stream(ANN), stream(BEN)
+    tokens.write_text("")
+    reload("holds no token")
+    tokens.unlink()
+    reload("Kept the old tokens, and removed nobody. Cannot read")
+    assert let_in() == [ANN, BEN]
+
+    tokens.write_text(f"{CY} Cy\n{ANN} Ann, renamed\n")
+    reload("Read 2 tokens. Added Cy. Removed Ben.")
+    assert let_in() == [ANN, CY]
+    assert b"data:" not in of_ben.read()
+    Path("mine").write_text(f"{CY} Cy\n")
+    commands.wallet(f"use {node.url} --token-file mine --from alice")
+    Path("mine").unlink()
+    commands.wallet("send 1 --to bob")
+    assert any(line.startswith(b"data:") for line in of_ann)
+    assert "0123456789abcdef" not in node.log.read_text()
+
+
+def test_sighup_stops_a_node_only_once_its_terminal_is_gone(commands):
+    window, terminal = pty.openpty()
+    node = commands.start(stderr=terminal)
+    os.close(terminal)
+    node.process.send_signal(signal.SIGHUP)
+    with os.fdopen(window, "rb") as shown:
+        assert any(b"no tokens to read again" in line for line in shown)
+        commands.wallet("status")
+    node.process.send_signal(signal.SIGHUP)
+    assert node.process.wait() == 0
