@@ -30,6 +30,9 @@ if TYPE_CHECKING:
     from wallet.coins import Coins
     from wallet.delivery.lease import AsyncLease, Lease
     from wallet.delivery.paying import Order
+    from wallet.keys.contacts import Contact
+    from wallet.keys.naming import ContactChanges
+    from wallet.saved import Saved
     from wallet.trust.receipts import Receipt, verify_receipt
     from wallet.wallet import AsyncWallet, Wallet
 
@@ -43,6 +46,8 @@ __all__ = [
     "Checkpoint",
     "Client",
     "Coins",
+    "Contact",
+    "ContactChanges",
     "Deposit",
     "Effect",
     "Entry",
@@ -63,6 +68,7 @@ __all__ = [
     "ProvedBalance",
     "Receipt",
     "Refused",
+    "Saved",
     "Status",
     "Unreachable",
     "Wallet",
@@ -82,6 +88,9 @@ _MODULES = {
     "wallet.coins": ("Coins",),
     "wallet.delivery.lease": ("AsyncLease", "Lease"),
     "wallet.delivery.paying": ("Order",),
+    "wallet.keys.contacts": ("Contact",),
+    "wallet.keys.naming": ("ContactChanges",),
+    "wallet.saved": ("Saved",),
     "wallet.trust.receipts": ("Receipt", "verify_receipt"),
     "wallet.wallet": ("AsyncWallet", "Wallet"),
 }

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import platformdirs
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from chain import wire
 from chain.checkpoint import Checkpoint
@@ -20,19 +20,29 @@ from wallet.books.history import HistoryItem
 from wallet.coins import Coins
 from wallet.dev import AsyncDevControls, DevControls
 from wallet.errors import CheckFailed, LullError, NodeChanged, is_passing
+from wallet.keys.contacts import Contact
 from wallet.keys.keystore import Keystore
 from wallet.keys.names import Names
 from wallet.remote.api import Api, AsyncApi
 from wallet.remote.blocking import BLOCKING, Blocking, blocking, blocking_each, drive, drive_each
 from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience
 from wallet.remote.transport import Transport
-from wallet.remote.urls import default_url
 from wallet.remote.waiting import event_id, follow_blocks, settled_receipt
+from wallet.saved import (
+    Saved,
+    check_chain_id,
+    forget_saved,
+    keep_certificate,
+    read_saved,
+    transport_for,
+    write_saved,
+)
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import check_pinned
 
 if TYPE_CHECKING:
     from wallet.delivery.restores import Losses
+    from wallet.keys.naming import ContactChanges, Proposed
 
 _FIRST_ASKER_SECONDS = 0.2
 
@@ -51,8 +61,8 @@ class NewKey(Struct, frozen=True):
 class AsyncClient:
     """For Trio or asyncio, and safe to share between the tasks of one loop.
 
-    `url` is by default `LULL_NODE`, or else a node on this machine. `home` holds the keys, the
-    outbox and the pins, and by default is the wallet command's.
+    `url` is by default `LULL_NODE`, else the node that `use` saved, else one on this machine.
+    `home` holds the keys, contacts, outbox and pins, and by default is the wallet command's.
     """
 
     def __init__(
@@ -67,10 +77,10 @@ class AsyncClient:
         if not transport:
             from wallet.remote.evented import EventedRuntime  # A blocking program needs none of it.
 
-            transport = Transport(EventedRuntime(), url or default_url(), token, ca_file)
+            transport = transport_for(EventedRuntime(), home_path(home), url, token, ca_file)
         self.known_chain: BoundChain | None = None
         self.transport, self.runtime, self.url = transport, transport.runtime, transport.url
-        self.home = Path(os.path.expanduser(home or default_home())).absolute()
+        self.home = home_path(home)
         self.api = AsyncApi(transport)
         self.keystore = Keystore(self.home / "keys")
         self.dev = AsyncDevControls(self.api, self.chain)
@@ -209,6 +219,107 @@ class AsyncClient:
         )
         return NewKey(name.lower(), address, words)
 
+    async def change_password(self, name: str, old: str, new: str) -> None:
+        """Encrypts a key anew. A copy of its old file still opens with the old password."""
+        await self.runtime.offload(lambda: self.keystore.change_password(name, old, new))
+
+    async def check_key_is_unused(self, name: str) -> None:
+        """Raises `BadInput`, with the code `key_in_use`, if to remove it could lose funds."""
+        from wallet.keys_in_use import check_is_unused
+
+        address = self.keystore.address(name)
+        await check_is_unused(await self.chain(), name.lower(), address)
+
+    async def remove_key(self, name: str, *, force: bool = False) -> None:
+        """Deletes a key's file. Unless forced, only after `check_key_is_unused` has passed."""
+        if not force:
+            await self.check_key_is_unused(name)
+        saved = self.saved
+        await self.runtime.offload(lambda: self.keystore.remove(name))
+        if saved and saved.sender == name.lower():  # A later key of that name is another account.
+            without = structs.replace(saved, sender=None)
+            await self.runtime.offload(lambda: write_saved(self.home, without))
+
+    async def contacts(self) -> list[Contact]:
+        """This home's contacts, in the order of their names."""
+        found = await self.runtime.offload(self.keystore.contacts.by_folded_name)
+        return [found[name] for name in sorted(found)]
+
+    async def add_contact(
+        self, name: str, address: str, *, replace: bool = False
+    ) -> "ContactChanges":
+        """Raises `BadInput` if the name means another account. `replace` moves a contact's."""
+        from wallet.keys.naming import Proposed
+
+        return await self._add_contacts([Proposed(name, address)], replace)
+
+    async def import_contacts(
+        self,
+        path: str | Path,
+        *,
+        replace: bool = False,
+        name_column: str | None = None,
+        address_column: str | None = None,
+        encoding: str | None = None,
+    ) -> "ContactChanges":
+        """Adds every row of a table of names and addresses, or raises `BadInput` and adds none."""
+        from wallet.keys.contact_tables import read_contacts
+
+        rows, passed_over = await self.runtime.offload(
+            lambda: read_contacts(Path(path), name_column, address_column, encoding)
+        )
+        return structs.replace(await self._add_contacts(rows, replace), passed_over=passed_over)
+
+    async def remove_contact(self, name: str) -> Contact:
+        """Returns what was removed. Raises `BadInput` if there is no such contact."""
+        from wallet.keys.naming import remove_contact
+
+        return await self.runtime.offload(lambda: remove_contact(self.keystore, name))
+
+    @property
+    def saved(self) -> Saved | None:
+        """What `use` has saved in this home."""
+        return read_saved(self.home)
+
+    async def use(self, *, chain_id: str | None = None, sender: str | None = None) -> Saved:
+        """Checks and pins the node, and saves it with this client's token and certificate.
+
+        `sender` is the key that commands sign with unless told another. For the node that is
+        saved already, it stays if none is given. A node whose chain is not `chain_id` raises
+        `CheckFailed`, and nothing is pinned or saved.
+        """
+        chain, before = await self._ask_chain(), self.saved
+        if chain_id is not None:
+            check_chain_id(self.url, chain_id, chain.id)
+        kept = before.sender if before and before.url == self.url else None
+        sender = kept if sender is None else chain.names.signer(sender)
+        await chain.audit()
+        self.known_chain, (_, token, ca_file) = chain, self.transport.identity
+
+        def save() -> Saved:
+            ca_name = keep_certificate(self.home, ca_file) if ca_file else None
+            name = chain.genesis.name
+            saved = Saved(self.url, name, chain.id.hex(), token or None, ca_name, sender)
+            write_saved(self.home, saved)
+            return saved
+
+        return await self.runtime.offload(save)
+
+    async def forget_saved(self) -> bool:
+        """Undoes `use` for later clients, and says whether anything was saved. The pins stay."""
+        return await self.runtime.offload(lambda: forget_saved(self.home))
+
+    async def _add_contacts(self, proposed: "list[Proposed]", replace: bool) -> "ContactChanges":
+        from wallet.keys.naming import add_contacts, has_dev_name
+
+        is_dev = False
+        if has_dev_name(proposed):
+            with suppress(LullError):  # Contacts need no node.
+                is_dev = bool((await self.chain()).genesis.dev)
+        return await self.runtime.offload(
+            lambda: add_contacts(self.keystore, proposed, replace, is_dev)
+        )
+
     async def _follow_deposits(
         self, who: str, after: str, closings: int
     ) -> AsyncGenerator[Deposit, None]:
@@ -251,6 +362,15 @@ class Client(Blocking[AsyncClient]):
     audit = blocking(AsyncClient.audit)
     accept = blocking(AsyncClient.accept)
     create_key = blocking(AsyncClient.create_key)
+    change_password = blocking(AsyncClient.change_password)
+    check_key_is_unused = blocking(AsyncClient.check_key_is_unused)
+    remove_key = blocking(AsyncClient.remove_key)
+    contacts = blocking(AsyncClient.contacts)
+    add_contact = blocking(AsyncClient.add_contact)
+    import_contacts = blocking(AsyncClient.import_contacts)
+    remove_contact = blocking(AsyncClient.remove_contact)
+    use = blocking(AsyncClient.use)
+    forget_saved = blocking(AsyncClient.forget_saved)
     close = blocking(AsyncClient.aclose)
     __exit__ = blocking(AsyncClient.__aexit__)
 
@@ -263,7 +383,7 @@ class Client(Blocking[AsyncClient]):
         ca_file: str | Path | None = None,
         transport: Transport | None = None,
     ) -> None:
-        transport = transport or Transport(BLOCKING, url or default_url(), token, ca_file)
+        transport = transport or transport_for(BLOCKING, home_path(home), url, token, ca_file)
         super().__init__(core := AsyncClient(home=home, transport=transport))
         self.url, self.home, self.keystore = core.url, core.home, core.keystore
         self.api = Api(core.api)
@@ -274,6 +394,11 @@ class Client(Blocking[AsyncClient]):
         return self
 
     @property
+    def saved(self) -> Saved | None:
+        """What `use` has saved in this home."""
+        return self.core.saved
+
+    @property
     def genesis(self) -> Genesis:
         """The chain's fixed facts, from the header that hashes to its id."""
         return self.chain().genesis
@@ -281,6 +406,10 @@ class Client(Blocking[AsyncClient]):
     def events(self, after: int | str | None = None) -> Iterator[wire.Block]:
         """As `AsyncClient.events`, but by default from this very call on."""
         return drive_each(self.core.events(drive(event_id(self.core.api, after))))
+
+
+def home_path(home: str | Path | None) -> Path:
+    return Path(os.path.expanduser(home or default_home())).absolute()
 
 
 def default_home() -> Path:

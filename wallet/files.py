@@ -1,8 +1,11 @@
 """Files that are whole or absent, even after a kill or a power cut."""
 
 import errno
+import fcntl
 import os
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +16,7 @@ from wallet.errors import BadInput
 T = TypeVar("T")
 
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
+_LOCK_SECONDS = 30
 
 
 class _Versioned(msgspec.Struct):
@@ -84,6 +88,30 @@ def sync_directory(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def locked(directory: Path) -> Iterator[None]:
+    """Keeps other threads and processes out. A frozen holder gives `BadInput`, and not a hang."""
+    make_directory(directory)
+    descriptor, deadline = os.open(directory, os.O_RDONLY), time.monotonic() + _LOCK_SECONDS
+    try:
+        while not _try_lock(descriptor):
+            if time.monotonic() > deadline:
+                raise BadInput(f"Another process is changing {directory}. Let it finish.")
+            time.sleep(0.01)
+        yield
+    finally:
+        fcntl.flock(descriptor, fcntl.LOCK_UN)  # A child of `fork` may still have it open.
+        os.close(descriptor)
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 def decode_versioned(data: bytes, shape: type[T], version: int, path: Path) -> T:

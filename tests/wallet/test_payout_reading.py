@@ -126,7 +126,7 @@ def test_results_keep_the_other_columns_as_text(cli):
     for _ in range(2):
         cli(f"{PAY} --results results.csv")
     rows = list(csv.reader(Path("results.csv").read_text("utf-8-sig").splitlines()))
-    assert [[row[5], *row[11:]] for row in rows] == [
+    assert [[row[5], *row[12:]] for row in rows] == [
         ["result", "Name", "Result (2)", "column 6", "'=sum"],
         ["paid", "Lee, Ann", "won", "x", "'@y"],
         ["paid", "'=1+1", "", "", ""],

@@ -12,33 +12,69 @@ import click
 from wallet.cli.output import show_error
 from wallet.errors import BadInput, LullError
 
-# Each module is imported only when one of its commands is run, so that they start quickly.
-_COMMANDS = {
-    "paying": ("send", "payment"),
-    "signing": ("sign", "submit"),
-    "queries": ("status", "pool", "block", "balance", "watch"),
-    "history": ("history",),
-    "attempts": ("tx", "explain"),
-    "keys": ("key",),
-    "payout": ("payout",),
-    "review": ("review",),
-    "leases": ("lease",),
-    "proofs": ("receipt", "verify", "audit"),
-    "dev": ("dev",),
+# Each command's module, under its heading in --help. A module is imported only when one of its
+# commands is run, so that they start quickly.
+_COMMANDS_BY_TASK = {
+    "Every day": {
+        "send": "paying",
+        "balance": "queries",
+        "history": "history",
+        "contact": "contacts",
+        "payment": "paying",
+    },
+    "Set up once": {
+        "use": "use",
+        "key": "keys",
+    },
+    "Pay many": {
+        "payout": "payout",
+        "review": "review",
+    },
+    "Books and proofs": {
+        "receipt": "proofs",
+        "verify": "proofs",
+        "audit": "proofs",
+    },
+    "Sign now, send later": {
+        "sign": "signing",
+        "submit": "signing",
+    },
+    "Look at the chain": {
+        "status": "queries",
+        "watch": "queries",
+        "tx": "attempts",
+        "explain": "attempts",
+        "block": "queries",
+        "pool": "queries",
+    },
+    "For programs and tests": {
+        "lease": "leases",
+        "dev": "dev",
+    },
 }
+_MODULES = {name: module for task in _COMMANDS_BY_TASK.values() for name, module in task.items()}
 _INTERRUPTED = 130
 
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return [name for names in _COMMANDS.values() for name in names]
+        return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        for module, names in _COMMANDS.items():
-            if cmd_name in names:
-                command: click.Command = getattr(import_module(f"wallet.cli.{module}"), cmd_name)
-                return command
-        return None
+        return _command(cmd_name) if cmd_name in _MODULES else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULES))
+        for task, names in _COMMANDS_BY_TASK.items():
+            with formatter.section(task):
+                formatter.write_dl(
+                    [(name.ljust(width), _command(name).get_short_help_str(100)) for name in names]
+                )
+
+
+def _command(name: str) -> click.Command:
+    command: click.Command = getattr(import_module(f"wallet.cli.{_MODULES[name]}"), name)
+    return command
 
 
 @click.group(

@@ -9,37 +9,42 @@ from wallet.delivery.states import FENCE_FAILURES
 from wallet.errors import LullError, NodeChanged, NotKnownYet, NotPaid
 from wallet.remote.urls import DEFAULT_URL, split_url
 
-_TOKEN = "Give it with --token-file or LULL_TOKEN."
+_TOKEN = "Give it with --token-file or LULL_TOKEN. `lull-wallet use --token-file FILE` saves it."
 _BY_CODE = {
     "unauthorized": _TOKEN,
     "token_in_address": _TOKEN,
     "untrusted_certificate": "If it is your own, name it with --ca-file.",
     "damaged_pin": "`lull-wallet audit --accept` replaces it.",
+    "damaged_settings": "Run `lull-wallet use --forget`, and then `lull-wallet use URL` again.",
+    "contact_exists": "If the address has really changed, add --replace.",
+    "unsettled_name_column": "Say which with --name-column and its title or number.",
+    "unsettled_address_column": "Say which with --address-column and its title or number.",
+    "key_in_use": "If you have that phrase, or give up the funds, add --force.",
     "paid_by_another_run": "If they are meant to be paid a second time, add --again.",
 }
 
 
-def advise(error: LullError, url: str) -> None:
+def advise(error: LullError, url: str, saved_url: str | None = None) -> None:
     """Adds to the error's lines."""
-    if advice := _advice(error, url):
+    if advice := _advice(error, url, saved_url):
         if len(error.lines) > 1:
             error.lines += map(printable, advice)
         else:
             error.lines = [*map(printable, [f"{error.lines[0]} {advice[0]}", *advice[1:]])]
 
 
-def node_option(url: str) -> str:
-    return "" if url == DEFAULT_URL else f" --node {shlex.quote(url)}"
+def node_option(url: str, saved_url: str | None = None) -> str:
+    return "" if url == (saved_url or DEFAULT_URL) else f" --node {shlex.quote(url)}"
 
 
-def _advice(error: LullError, url: str) -> list[str]:
-    key = shlex.quote(error.key or "")
+def _advice(error: LullError, url: str, saved_url: str | None) -> list[str]:
+    key, node = shlex.quote(error.key or ""), node_option(url, saved_url)
     if isinstance(error, NodeChanged) or error.code in ("went_back", "forked", "other_chain"):
         accept = f"`lull-wallet audit --accept --node {url}`"
         return [f"If this was a deliberate restore or replacement, accept it with {accept}."]
     if isinstance(error, NotKnownYet) and error.key:
         dashes = "-- " if error.key.startswith("-") else ""
-        options = f"--from {error.sender}{node_option(url)}"
+        options = f"--from {error.sender}{node}"
         if not error.hash:
             return [f"To rule it out for good: lull-wallet review cancel --key={key} --from WHO"]
         return [
@@ -47,7 +52,7 @@ def _advice(error: LullError, url: str) -> list[str]:
             f"To send it again, add: --key={key}",
         ]
     if isinstance(error, NotKnownYet) and error.hash and error.code != "unknown":
-        return [f"Find out with `lull-wallet tx {error.hash} --wait{node_option(url)}`."]
+        return [f"Find out with `lull-wallet tx {error.hash} --wait{node}`."]
     if isinstance(error, NotPaid) and error.code in FENCE_FAILURES:
         return [f"Do not retry. See `lull-wallet explain {error.hash}`."]
     if isinstance(error, NotPaid) and error.code == "insufficient_funds":

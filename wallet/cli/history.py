@@ -14,7 +14,7 @@ from chain.display import format_time
 from chain.encoding import MAX_UINT
 from wallet.books.statement import Line, misdating, statement
 from wallet.cli.output import columns, say
-from wallet.cli.session import PATH, Session, with_session, writing
+from wallet.cli.session import PATH, Session, who_argument, with_session, writing
 from wallet.errors import BadInput
 from wallet.tables.spreadsheet import save_rows, text_cell, write_rows
 
@@ -25,7 +25,7 @@ _HEADER = ("time", "counterparty", "amount", "fee", "memo", "balance", "kind", "
 
 
 @click.command()
-@click.argument("who")
+@who_argument()
 @click.option("--csv", "as_csv", is_flag=True, help="A whole statement, with a running balance.")
 @click.option(
     "--out", type=PATH, metavar="FILE", help="Save the statement in a new file, for Excel."

@@ -1,4 +1,4 @@
-"""`key`: make, restore and list keys."""
+"""`key`: make, restore, list and remove keys, and change their passwords."""
 
 import sys
 from pathlib import Path
@@ -7,7 +7,16 @@ import click
 
 from wallet.cli.output import abandon_output, columns, say
 from wallet.cli.phrase_prompt import ask_phrase
-from wallet.cli.session import MAX_SECRET_BYTES, PATH, Session, read_secret, with_session
+from wallet.cli.session import (
+    MAX_SECRET_BYTES,
+    PATH,
+    Session,
+    ask_secret,
+    read_password,
+    read_secret,
+    who_argument,
+    with_session,
+)
 from wallet.errors import BadInput, LullError
 from wallet.keys.phrases import key_seed_of, new_phrase
 
@@ -19,7 +28,7 @@ _WARNING = (
 
 @click.group()
 def key() -> None:
-    """Make, restore and list keys."""
+    """Make, restore and look after your keys."""
 
 
 @key.command()
@@ -29,6 +38,7 @@ def new(session: Session, name: str) -> None:
     """Make a key, and show its recovery phrase once."""
     keystore, phrase = session.client.keystore, new_phrase()
     keystore.check_free(name)
+    keystore.check_is_no_contact(name)
     if sys.stdout is None:
         raise BadInput("Standard output is closed, so the phrase would be lost. No key was made.")
     password = session.password(name, is_new=True)
@@ -94,9 +104,62 @@ def list_keys(session: Session) -> None:
 
 
 @key.command()
-@click.argument("name")
+@who_argument("name")
 @with_session
 def address(session: Session, name: str) -> None:
-    """Print the address of a key or a dev account."""
+    """Print the address of a key, a contact or a dev account."""
     found = session.client.names.address(name)
     session.show({"name": name.lower(), "address": found}, [found])
+
+
+@key.command()
+@click.argument("name")
+@click.option("--new-password-file", type=PATH, metavar="FILE", help="By default, it is asked for.")
+@with_session
+def passwd(session: Session, name: str, new_password_file: Path | None) -> None:
+    """Change a key's password. Its address and its phrase stay."""
+    keystore = session.client.keystore
+    address, old = keystore.address(name), session.password(name)
+    if new_password_file:
+        chosen = read_password(new_password_file)
+    else:
+        keystore.unlock(name, old)  # Before a new one is typed twice in vain.
+        chosen = ask_secret(f"New password for {name}", "--new-password-file", confirm=True)
+    session.client.change_password(name, old, chosen)
+    warning = "A copy of its file from before still opens with the old one."
+    session.show(
+        {"name": name.lower(), "address": address},
+        [f"Changed the password of {name.lower()}. {warning}"],
+    )
+
+
+@key.command()
+@click.argument("name")
+@click.option("--force", is_flag=True, help="Although it has funds, or the node cannot say.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@with_session
+def remove(session: Session, name: str, force: bool, yes: bool) -> None:
+    """Delete a key that has no funds. Only its phrase can bring it back."""
+    client, name = session.client, name.lower()
+    client.keystore.check_has(name)
+    try:
+        if not force:
+            client.check_key_is_unused(name)
+    except LullError as error:
+        if error.code != "key_in_use":
+            error.lines.append("The key was kept, since it may have funds. --force does not check.")
+        raise
+    if not yes:
+        _confirm_removal(name)
+    client.remove_key(name, force=force)
+    session.show({"name": name}, [f"Removed {name}. Its phrase restores it, with `key import`."])
+
+
+def _confirm_removal(name: str) -> None:
+    try:
+        is_meant = click.confirm(f"Only its phrase can bring {name} back. Remove it?", err=True)
+    except click.Abort:
+        say(err=True)
+        raise BadInput("No answer was given, so the key was kept. --yes skips that.") from None
+    if not is_meant:
+        raise LullError("The key was kept, as you chose.", code="declined")

@@ -79,7 +79,7 @@ def reading_lines(session: Session, file: PayoutFile) -> list[str]:
         (
             "",
             f"line {row.line}",
-            f"{session.coins(row.amount)} to {session.name(format_address(row.to))}",
+            f"{session.coins(row.amount)} to {row.contact or session.name(format_address(row.to))}",
             f'"{row.memo}"' if row.memo else "",
         )
         for row in file.rows[:_FIRST_ROWS]

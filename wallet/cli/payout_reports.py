@@ -17,6 +17,7 @@ from wallet.tables.spreadsheet import text_cell
 
 RESULTS_HEADER = ("line", "id", "to", "amount", "memo", "result", "reason", "hash", "height", "key")
 
+_LATER_TITLES = ("time", "to_name")  # A results file from before they were added lacks them.
 _LINES_LISTED = 10
 
 
@@ -101,19 +102,20 @@ def result_rows(
     results: Mapping[str, RowResult],
     otherwise: str,
 ) -> Iterator[Sequence[object]]:
-    yield *RESULTS_HEADER, "time", *map(text_cell, _distinct(file.other_columns.titles))
+    yield *RESULTS_HEADER, *_LATER_TITLES, *map(text_cell, _distinct(file.other_columns.titles))
     for row in rows:
         result = results.get(row.key) or RowResult(otherwise)
         what = format_address(row.to), session.coins(row.amount), text_cell(row.memo)
         how = result.state, text_cell(result.reason), text_cell(result.hash or ""), result.height
         time = format_time(result.time_ms).removesuffix(" UTC") if result.time_ms else ""
         others = map(text_cell, file.other_columns.cells(row.line))
-        yield row.line, text_cell(row.id or ""), *what, *how, text_cell(row.key), time, *others
+        later = time, text_cell(row.contact or session.client.names.label(what[0]))
+        yield row.line, text_cell(row.id or ""), *what, *how, text_cell(row.key), *later, *others
 
 
 def _distinct(titles: Sequence[str]) -> Iterator[str]:
     """So that a program which looks up `result` never gets a column of the user's own."""
-    uses = Counter([*RESULTS_HEADER, "time"])
+    uses = Counter([*RESULTS_HEADER, *_LATER_TITLES])
     for title in titles:
         uses[title.lower()] += 1
         yield title if uses[title.lower()] == 1 else f"{title} ({uses[title.lower()]})"

@@ -10,7 +10,7 @@ from chain import wire
 from chain.display import counted, format_duration, format_time
 from chain.encoding import MAX_UINT
 from wallet.cli.output import columns, facts, say
-from wallet.cli.session import Session, with_session
+from wallet.cli.session import Session, who_argument, with_session
 from wallet.errors import Refused
 
 
@@ -61,7 +61,7 @@ def block(session: Session, height: int) -> None:
 
 
 @click.command()
-@click.argument("who")
+@who_argument()
 @click.option("--prove", is_flag=True, help="Check it against the signed state root.")
 @with_session
 def balance(session: Session, who: str, prove: bool) -> None:

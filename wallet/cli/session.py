@@ -81,12 +81,7 @@ class Session:
 
     def password(self, name: str, is_new: bool = False, purpose: str = "") -> str:
         if self._password_file:
-            if password := read_secret(self._password_file).partition("\n")[0]:
-                return password
-            raise BadInput(
-                f"The password file {self._password_file} is empty, or its first line is. "
-                "Put the password on that line."
-            )
+            return read_password(self._password_file)
         prompt = f"{'Choose a password' if is_new else 'Password'} for {name}{printable(purpose)}"
         return ask_secret(prompt, "--password-file", confirm=is_new)
 
@@ -117,6 +112,23 @@ class Seconds(click.FloatRange):
         return seconds
 
 
+class _LeftOut:
+    """Stands for an account that was not named, until the home's saved sender is known."""
+
+    def __init__(self, parameter: str) -> None:
+        self._parameter = parameter
+
+    def saved_sender(self, client: Client) -> str:
+        if (saved := client.saved) and saved.sender:
+            return saved.sender
+        raise BadInput(f"Give {self._parameter}, or save one with `lull-wallet use --from KEY`.")
+
+
+def _or_saved(parameter: str) -> Callable[[click.Context, click.Parameter, str | None], object]:
+    # Not for an empty one, as from a shell variable that was never set.
+    return lambda context, option, value: _LeftOut(parameter) if value is None else value
+
+
 def timeout_option(
     default: float = DEFAULT_TIMEOUT_SECONDS, meaning: str = "How long to try."
 ) -> Decorator:
@@ -126,36 +138,40 @@ def timeout_option(
 
 
 def sender_option(meaning: str = "The key that signs.") -> Decorator:
-    return click.option("--from", "sender", metavar="WHO", required=True, help=meaning)
+    meaning += " By default, the one that `use` saved."
+    saved = _or_saved("--from WHO")
+    return click.option("--from", "sender", metavar="WHO", callback=saved, help=meaning)
+
+
+def who_argument(name: str = "who") -> Decorator:
+    """An account, which by default is the saved sender's."""
+    return click.argument(name, required=False, callback=_or_saved(name.upper()))
 
 
 def with_session(command: Command) -> Command:
     """Goes last among a command's decorators."""
 
-    def setting(
-        name: str, kind: Any, metavar: str, meaning: str, default: str | None = None
-    ) -> Decorator:
+    def setting(name: str, kind: Any, metavar: str, meaning: str) -> Decorator:
         variable = "LULL_" + name.upper().replace("-", "_")
         return click.option(
             f"--{name}",
             type=kind,
             metavar=metavar,
-            default=default,
             envvar=variable,
             show_envvar=True,
             help=meaning,
         )
 
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
-    @setting("node", str, "URL", f"By default {DEFAULT_URL}.", DEFAULT_URL)
-    @setting("home", PATH, "DIR", "Where the keys, outbox and pins are.")
+    @setting("node", str, "URL", f"By default the saved one, or {DEFAULT_URL}.")
+    @setting("home", PATH, "DIR", "Where the keys, contacts and pins are.")
     @setting("password-file", PATH, "FILE", "Holds the key's password.")
     @setting("token-file", PATH, "FILE", "Holds the node's access token.")
     @setting("ca-file", PATH, "FILE", "The certificate to trust for https.")
     @wraps(command)
     def run(
         as_json: bool,
-        node: str,
+        node: str | None,
         home: Path | None,
         password_file: Path | None,
         token_file: Path | None,
@@ -165,17 +181,30 @@ def with_session(command: Command) -> Command:
         token = read_secret(token_file) if token_file else os.environ.get("LULL_TOKEN", "")
         if ca_file and not ca_file.is_file():
             raise BadInput(f"There is no certificate file {ca_file}.")
+        if node == "":
+            raise BadInput("--node is empty.")
+        client = None
         try:
-            with Client(node, home=home, token=token.strip(), ca_file=ca_file) as client:
-                node = client.url
+            with Client(node, home=home, token=_without_name(token), ca_file=ca_file) as client:
+                for name, value in options.items():
+                    if isinstance(value, _LeftOut):
+                        options[name] = value.saved_sender(client)
                 command(Session(client, as_json, password_file), **options)
         except LullError as error:
             from wallet.cli.advice import advise
 
-            advise(error, node)
+            saved = client.saved if client else None
+            advise(error, client.url if client else DEFAULT_URL, saved.url if saved else None)
             raise
 
     return run
+
+
+def _without_name(token: str) -> str:
+    """A member may have been handed their whole line of the node's token file."""
+    if len((token := token.strip()).splitlines()) > 1:
+        raise BadInput("An access token is one line of ASCII. Keep only your own in its file.")
+    return token.split()[0] if token else ""
 
 
 def read_secret(path: Path) -> str:
@@ -191,6 +220,14 @@ def read_secret(path: Path) -> str:
         raise BadInput(
             "The password, phrase or token file is not UTF-8. Save it as that."
         ) from None
+
+
+def read_password(path: Path) -> str:
+    if password := read_secret(path).partition("\n")[0]:
+        return password
+    raise BadInput(
+        f"The password file {path} is empty, or its first line is. Put the password on that line."
+    )
 
 
 def ask_secret(prompt: str, option: str, confirm: bool = False) -> str:

@@ -17,7 +17,8 @@ from msgspec import Meta, Struct
 from chain.address import format_address, looks_like_address, parse_address
 from chain.keys import PrivateKey
 from wallet.errors import BadInput
-from wallet.files import decode_versioned, sync_directory, write_whole
+from wallet.files import decode_versioned, locked, sync_directory, write_whole
+from wallet.keys.contacts import Contacts
 
 FORMAT_VERSION = 1
 
@@ -56,8 +57,11 @@ class _KeyFile(Struct):
 
 
 class Keystore:
+    """Its directory also holds the contacts, since the two share one set of names."""
+
     def __init__(self, directory: Path) -> None:
         self._directory = directory
+        self.contacts = Contacts(directory / "contacts")
 
     def __contains__(self, name: str) -> bool:
         return is_key_name(name) and self.path(name).exists()
@@ -66,6 +70,13 @@ class Keystore:
         return sorted(
             path.stem for path in self._directory.glob("*.json") if is_key_name(path.stem)
         )
+
+    def changed_ns(self) -> int:
+        """When a key or a contact last came or went, or 0."""
+        try:
+            return self._directory.stat().st_mtime_ns
+        except OSError:
+            return 0
 
     def path(self, name: str) -> Path:
         return self._directory / f"{name.lower()}.json"
@@ -79,21 +90,48 @@ class Keystore:
         if name in self:
             raise BadInput(f"There is a key named {name}, and it is never overwritten.")
 
+    def check_is_no_contact(self, name: str, address: str | None = None) -> None:
+        """A key may take a contact's name only if it is that very account's."""
+        if (contact := self.contacts.named(name)) and contact.address != address:
+            raise BadInput(f"{contact.name} is a contact, at another address. Choose another name.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held from checking that a name is free until it has been written."""
+        with locked(self._directory):
+            self.contacts.forget_what_was_read()
+            yield
+
     def add(self, name: str, seed: bytes, password: str) -> str:
         """Returns its address."""
         self.check_free(name)
-        if not password:
-            raise BadInput("The password is empty. A key is only stored encrypted.")
-        address = format_address(PrivateKey(seed).public)
-        kdf, nonce = _Argon2id(salt=os.urandom(16)), os.urandom(12)
-        sealed = kdf.cipher(password).encrypt(nonce, seed, address.encode())
-        content = msgspec.json.encode(_KeyFile(FORMAT_VERSION, address, kdf, nonce, sealed))
-        try:
-            write_whole(self.path(name), msgspec.json.format(content) + b"\n")
-        except FileExistsError:
+        address, content = _sealed(seed, password)
+        with self.locked():
             self.check_free(name)
-            raise
+            self.check_is_no_contact(name, address)
+            write_whole(self.path(name), content)
         return address
+
+    def change_password(self, name: str, old: str, new: str) -> str:
+        """Returns its address. After a kill, the key opens with one password or the other."""
+        stored = self._read(name)
+        address, content = _sealed(self._open(name, stored, old), new)
+        with self.locked():
+            if self._read(name) != stored:
+                raise BadInput(f"Another process has just changed the key {name}. Try again.")
+            write_whole(self.path(name), content, overwrite=True)
+        return address
+
+    def remove(self, name: str) -> None:
+        """With no look at its funds. It also takes a file that is damaged."""
+        self.check_has(name)
+        with self.locked():
+            self.path(name).unlink(missing_ok=True)
+            sync_directory(self._directory)
+
+    def check_has(self, name: str) -> None:
+        if name not in self:
+            raise BadInput(f"There is no key named {name:.40}. `lull-wallet key list` shows them.")
 
     @contextmanager
     def adding(self, name: str, seed: bytes, password: str) -> Iterator[str]:
@@ -102,28 +140,38 @@ class Keystore:
         try:
             yield address
         except BaseException:
-            self.path(name).unlink()
-            sync_directory(self._directory)
+            self.remove(name)
             raise
 
     def unlock(self, name: str, password: str) -> PrivateKey:
-        stored = self._read(name)
+        return PrivateKey(self._open(name, self._read(name), password))
+
+    def _open(self, name: str, stored: _KeyFile, password: str) -> bytes:
         cipher = stored.argon2id.cipher(password)
         try:
-            seed = cipher.decrypt(stored.nonce, stored.chacha20poly1305, stored.address.encode())
+            return cipher.decrypt(stored.nonce, stored.chacha20poly1305, stored.address.encode())
         except InvalidTag:
             raise BadInput(
                 f"Wrong password for {name}, or else {self.path(name)} is damaged. "
                 "`lull-wallet key import` restores a key from its phrase.",
                 code="wrong_password",
             ) from None
-        return PrivateKey(seed)
 
     def _read(self, name: str) -> _KeyFile:
-        if name not in self:
-            raise BadInput(f"There is no key named {name:.40}. `lull-wallet key list` shows them.")
+        self.check_has(name)
         path = self.path(name)
         return decode_versioned(path.read_bytes(), _KeyFile, FORMAT_VERSION, path)
+
+
+def _sealed(seed: bytes, password: str) -> tuple[str, bytes]:
+    """The key's address, and its file."""
+    if not password:
+        raise BadInput("The password is empty. A key is only stored encrypted.")
+    address = format_address(PrivateKey(seed).public)
+    kdf, nonce = _Argon2id(salt=os.urandom(16)), os.urandom(12)
+    sealed = kdf.cipher(password).encrypt(nonce, seed, address.encode())
+    content = msgspec.json.encode(_KeyFile(FORMAT_VERSION, address, kdf, nonce, sealed))
+    return address, msgspec.json.format(content) + b"\n"
 
 
 def is_key_name(name: str) -> bool:

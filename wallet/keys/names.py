@@ -1,34 +1,37 @@
-"""Who is meant by a key's name, a dev account's name or an address."""
+"""Who is meant by the name of a key, a contact or a dev account, or by an address."""
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 
 from chain import dev_accounts
 from chain.address import format_address, looks_like_address, parse_address
 from chain.encoding import Malformed
 from chain.keys import PrivateKey, is_weak_point
-from wallet.errors import BadInput, checking
+from wallet.errors import BadInput, LullError
+from wallet.keys.contacts import Contact, folded
 from wallet.keys.keystore import Keystore
 
 
+class UnknownName(Malformed):
+    """No account has this name. `Names.suggestion` finds those that nearly do."""
+
+
 class Names:
-    """One's own key wins over a dev account of the same name."""
+    """A key and a contact never differ on a name. Either wins over a dev account of that name."""
 
     def __init__(self, keystore: Keystore, is_dev: Callable[[], bool]) -> None:
         self._keystore = keystore
         self._is_dev = is_dev  # Asked only when it matters, since it may need the node.
+        self._own: tuple[int, dict[str, str]] = -1, {}
 
     def public(self, who: str) -> bytes:
-        with checking(quoted(who)):
-            return self._parse(who)
+        return self._checked(self._parse, who)
 
     def address(self, who: str) -> str:
         return format_address(self.public(who))
 
     def recipient(self, who: str) -> bytes:
-        with checking(quoted(who)):
-            return self.parse_recipient(who)
+        return self._checked(self.parse_recipient, who)
 
     def parse_recipient(self, who: str) -> bytes:
         """Raises `Malformed`, also for an account where coins would be as good as lost."""
@@ -40,30 +43,81 @@ class Names:
         return public
 
     def private_key(self, who: str, password: Callable[[], str]) -> PrivateKey:
+        signer = self.signer(who)
+        if signer in self._keystore:
+            return self._keystore.unlock(signer, password())
+        return dev_accounts.dev_key(signer)
+
+    def signer(self, who: str) -> str:
+        """The name of the key or dev account that signs for this name. Raises `BadInput`."""
         if looks_like_address(who):
             raise BadInput(
                 "Signing takes a key's name, not an address. See `lull-wallet key list`."
             )
-        self.public(who)
-        if who in self._keystore:
-            return self._keystore.unlock(who, password())
-        return dev_accounts.dev_key(who.strip().lower())
+        public = self.public(who)
+        if (name := folded(who)) in self._keystore:
+            return name
+        if own := self.own.get(format_address(public)):
+            return own
+        if (dev := dev_accounts.dev_name(public)) and dev not in self._keystore and self._is_dev():
+            return dev
+        raise BadInput(f"{quoted(who)} is a contact, and only its owner has the key that signs.")
 
     def name(self, address: str) -> str:
         """A name that means this address, or else the address."""
+        return self.label(address) or address
+
+    def label(self, address: str) -> str:
+        """The name of a key, else of a contact, else of a dev account at this address, or ""."""
         if own := self.own.get(address):
             return own
-        dev = dev_accounts.dev_name(parse_address(address))
-        return dev if dev and dev not in self._keystore and self._is_dev() else address
+        try:
+            if contact := self._keystore.contacts.at(address):
+                return contact.name
+            dev = dev_accounts.dev_name(parse_address(address))
+            if not dev or dev in self._keystore or self._keystore.contacts.named(dev):
+                return ""
+        except (BadInput, OSError):  # Damaged contacts must not hide that a payment was made.
+            return ""
+        return dev if self._is_dev() else ""
 
-    @cached_property
+    def contact(self, who: str) -> Contact | None:
+        """The contact that is meant, unless this is an address or a key's name."""
+        if looks_like_address(who) or folded(who) in self._keystore:
+            return None
+        return self._keystore.contacts.named(who)
+
+    def suggestion(self, who: str) -> str:
+        """Words that end a sentence, such as "; did you mean 'Maria'?", or else ""."""
+        from wallet.keys.near_misses import near_misses  # Only a mistake needs it.
+
+        contacts, wanted = self._keystore.contacts.by_folded_name(), folded(who)
+        found = near_misses(wanted, [*self._keystore.names(), *contacts])
+        if not found and (dev := near_misses(wanted, dev_accounts.ALL_NAMES)):
+            with suppress(LullError):
+                found = dev if self._is_dev() else []
+        shown = [repr(contacts[name].name if name in contacts else name) for name in found]
+        return f"; did you mean {' or '.join(shown)}?" if shown else ""
+
+    @property
     def own(self) -> dict[str, str]:
         """The names of this home's keys, by address."""
-        names = {}
-        for name in self._keystore.names():
-            with suppress(BadInput, OSError):  # One bad key file must not stop a report on another.
-                names[self._keystore.address(name)] = name
-        return names
+        if self._own[0] != (stamp := self._keystore.changed_ns()):
+            names = {}
+            for name in self._keystore.names():
+                with suppress(BadInput, OSError):  # One bad file must not stop a report on another.
+                    names[self._keystore.address(name)] = name
+            self._own = stamp, names
+        return self._own[1]
+
+    def _checked(self, parse: Callable[[str], bytes], who: str) -> bytes:
+        try:
+            return parse(who)
+        except UnknownName as error:
+            text = f"{quoted(who)} cannot be used: {error}{self.suggestion(who) or '.'}"
+            raise BadInput(text) from None
+        except Malformed as error:
+            raise BadInput(f"{quoted(who)} cannot be used: {error}.") from None
 
     def _parse(self, who: str) -> bytes:
         if not isinstance(who, str):
@@ -71,13 +125,27 @@ class Names:
         who = who.strip()
         if looks_like_address(who):
             return parse_address(who)
-        if who in self._keystore:
-            return parse_address(self._keystore.address(who))
-        if who.lower() not in dev_accounts.ALL_NAMES:
-            raise Malformed("it is neither an address (lull1...) nor in `lull-wallet key list`")
+        if (name := folded(who)) in self._keystore:
+            return parse_address(self._address_of_key(name))
+        if contact := self._keystore.contacts.named(name):
+            return parse_address(contact.address)
+        if name not in dev_accounts.ALL_NAMES:
+            raise UnknownName(
+                "it is neither an address (lull1...) nor in `lull-wallet key list` or `contact list`"
+            )
         if not self._is_dev():
-            raise Malformed("no key of yours has that name, and dev accounts need a dev chain")
-        return dev_accounts.dev_key(who.lower()).public
+            raise UnknownName(
+                "no key or contact of yours has that name, and dev accounts need a dev chain"
+            )
+        return dev_accounts.dev_key(name).public
+
+    def _address_of_key(self, name: str) -> str:
+        address, contact = self._keystore.address(name), None
+        with suppress(BadInput):  # Damaged contacts lock nobody out of their own keys.
+            contact = self._keystore.contacts.named(name)
+        if contact and contact.address != address:  # A key file was copied in by hand.
+            raise Malformed("a key and a contact have that name, at two addresses; remove one")
+        return address
 
 
 def quoted(value: object) -> str:

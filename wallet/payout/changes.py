@@ -20,6 +20,7 @@ def check_rows_are_as_paid(
     chain: BoundChain, file: PayoutFile, rows: Mapping[str, Row], effects: Mapping[str, wire.Effect]
 ) -> None:
     _check_ids_are_as_they_were(file, rows, effects)
+    _check_contacts_are_as_they_were(chain, file, rows, effects)
     gone, renamed = [], []
     for key, effect in effects.items():
         if not effect.amount:
@@ -89,6 +90,30 @@ def _check_ids_are_as_they_were(
                 for old, now in found.items()
             ],
             "Put the ids back as they were, in a column that is formatted as text.",
+        )
+
+
+def _check_contacts_are_as_they_were(
+    chain: BoundChain, file: PayoutFile, rows: Mapping[str, Row], effects: Mapping[str, wire.Effect]
+) -> None:
+    """A contact's new address changes a row although nobody has touched the file."""
+    unpaid = [row for key, row in rows.items() if row.contact and key not in effects]
+    unpaid_like = {(str(row.amount), row.memo): row for row in reversed(unpaid) if row.id is None}
+    cases = []
+    for key, effect in effects.items():
+        row = rows.get(key) or unpaid_like.get((effect.amount or "", effect.memo or ""))
+        if not effect.amount:
+            if key not in rows and unpaid_like:
+                cases.append(f"{key} was cancelled, and no line holds it now")
+        elif row and row.contact and effect.to != (now := format_address(row.to)):
+            paid = f"{chain.coins(effect.amount):f} to {effect.to} in block {effect.height}"
+            cases.append(f"{paid}: line {row.line} names {row.contact!r}, who is now {now}")
+    if cases:
+        _stop(
+            f"A contact in {file.path} may have another address than when run {file.run} began",
+            cases,
+            "In such a row, write the old address in place of the name. "
+            "If a row was deleted or edited, put it back.",
         )
 
 

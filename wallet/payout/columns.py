@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Hashable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress, count
 
 from msgspec import Struct
@@ -39,6 +39,7 @@ _NAME = re.compile(
     rf"|customer|member|account|contact)?name|{_WHO}|employee|contractor|vendor|supplier|customer"
     r"|member|person|contact|user|who"
 )
+_WHOLE_NAME = re.compile(rf"(full|contact|member|{_WHO})?name|contact|member|person|employee|who")
 _NO_RECIPIENT = re.compile(r"from.*|.*(sender|source|payer|refund|token|contract).*|memo|id")
 _ADDRESS = re.compile(rf"{PREFIX}1[a-z0-9]+", re.IGNORECASE)
 _COLUMNS_LISTED = 12
@@ -126,13 +127,20 @@ class ColumnFinder:
         """Raises `BadInput` where a column is missing, or two could be meant."""
         shown = [table.titles, *(record.cells for record in table.first_rows)]
         places = sorted({at for cells in shown for at in compress(count(), cells)})
-        to, amount = (_place_of(role, table, places) for role in (self._to, self._amount))
+        roles = self._role_of_recipients(table, places), self._amount
+        to, amount = (_place_of(role, table, places) for role in roles)
         memo, identity = (_optional_place(table, title) for title in ("memo", "id"))
         unused = [at for at in places if at not in (to, amount, memo, identity)]
         if self._to.named is None:
             self._check_no_address_is_overlooked(table, to, unused)
         names = [at for at in unused if _NAME.fullmatch(_key(table, at))]
         return Columns(to, amount, memo, identity, names, unused)
+
+    def _role_of_recipients(self, table: Table, places: list[int]) -> _Role:
+        """A column such as `name` says whom to pay only where nothing else could."""
+        if any(self._to.is_title(table.title(at)) or _holds_addresses(table, at) for at in places):
+            return self._to
+        return replace(self._to, vague_titles=_WHOLE_NAME)
 
     def _check_no_address_is_overlooked(self, table: Table, to: int, unused: list[int]) -> None:
         """A name beside an address is likely its owner's, and not that of a key in this wallet."""

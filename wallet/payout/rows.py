@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -14,7 +15,7 @@ from chain.display import counted
 from chain.encoding import Malformed, encode
 from chain.transaction import check_memo, check_text
 from wallet.errors import BadInput
-from wallet.keys.names import Names, quoted
+from wallet.keys.names import Names, UnknownName, quoted
 from wallet.payout.amounts import AmountReader, UnsettledMark
 from wallet.payout.cells import Cells, Gathered, gather
 from wallet.payout.columns import ColumnFinder, Columns
@@ -24,6 +25,8 @@ from wallet.tables.table import Table, has_address, open_table
 
 MAX_ID_BYTES = 64
 
+_MOST_SUGGESTIONS = 10  # Each searches every contact.
+
 
 class Row(Struct, frozen=True, gc=False):
     line: int
@@ -32,6 +35,7 @@ class Row(Struct, frozen=True, gc=False):
     memo: str
     id: str | None
     key: str
+    contact: str = ""  # The name of the contact that gave `to`, if one did.
 
 
 class PayoutFile(Struct, frozen=True):
@@ -101,7 +105,7 @@ def read_payout(
     texts = (cells.amount for cells in gathered.rows)
     amounts = AmountReader(texts, table.separator, decimal_mark, decimals)
     has_ids = any(cells.id for cells in gathered.rows)
-    checker = _RowChecker(run, recipient, amounts, has_ids)
+    checker = _RowChecker(run, names, recipient, amounts, has_ids)
     checker.faults += _payments_above(table, columns, finder)
     if amount_column is None and gathered.splits:
         checker.code = "split_amount"
@@ -126,16 +130,23 @@ def read_payout(
         amount_column,
         rows,
         reading,
-        _notes(gathered),
+        _notes(gathered) + _strangers(names, gathered.rows),
         OtherColumns(table, reading.ignored if keep_other_columns else ()),
     )
 
 
 class _RowChecker:
     def __init__(
-        self, run: str, recipient: Callable[[str], bytes], amounts: AmountReader, has_ids: bool
+        self,
+        run: str,
+        names: Names,
+        recipient: Callable[[str], bytes],
+        amounts: AmountReader,
+        has_ids: bool,
     ) -> None:
         self._run = run
+        self._names = names
+        self._suggestions: dict[str, str] = {}
         self._recipient = recipient
         self._units = cache(amounts.units)
         self._has_ids = has_ids
@@ -163,7 +174,8 @@ class _RowChecker:
             to = self._recipient(cells.to)
         except Malformed as error:
             lack = "no recipient; if it is a row of totals, delete it"
-            faults.append(f"recipient {quoted(cells.to)}: {error}" if cells.to else lack)
+            hint = self._suggestion(cells.to) if isinstance(error, UnknownName) else ""
+            faults.append(f"recipient {quoted(cells.to)}: {error}{hint}" if cells.to else lack)
         try:
             check_memo(cells.memo)
             identity = self._identity(cells) if self._has_ids else None
@@ -174,7 +186,9 @@ class _RowChecker:
             return None
         key = row_key(self._run, identity, to, amount, self._repeats[to, amount])
         self._repeats[to, amount] += 1
-        return Row(cells.line, to, amount, cells.memo, identity, key)
+        contact = self._names.contact(cells.to)
+        name = contact.name if contact else ""
+        return Row(cells.line, to, amount, cells.memo, identity, key, name)
 
     def refuse_if_faulty(self, path: Path) -> None:
         if self.faults:
@@ -182,6 +196,11 @@ class _RowChecker:
             in_order = sorted(self.faults, key=lambda each: each[0])
             listed = [f"  line {line}: {fault}" for line, fault in in_order]
             raise BadInput(f"{path} has {bad}. Nothing was paid.", *listed, code=self.code)
+
+    def _suggestion(self, who: str) -> str:
+        if who not in self._suggestions and len(self._suggestions) < _MOST_SUGGESTIONS:
+            self._suggestions[who] = self._names.suggestion(who)
+        return self._suggestions.get(who, "")
 
     def _identity(self, cells: Cells) -> str:
         if not cells.id:
@@ -202,6 +221,21 @@ def _payments_above(
             yield record.line, f"it is above {where}"
         elif not table.header and has_address(record.text):
             yield record.line, "it holds an address, but is not laid out as the rows below are"
+
+
+def _strangers(names: Names, rows: list[Cells]) -> list[str]:
+    """Rows that put a contact's name beside another address, as a forged invoice would."""
+    found = []
+    with suppress(BadInput):  # A file of addresses pays although the contacts are damaged.
+        for cells in rows:
+            contact = cells.name and looks_like_address(cells.to) and names.contact(cells.name)
+            if contact and contact.address != cells.to.lower():
+                found.append(
+                    f"Line {cells.line} pays {cells.to}, but your contact {contact.name!r} "
+                    f"is {contact.address}."
+                )
+    more = [f"{len(found) - 10:,} more lines differ from a contact."] if len(found) > 10 else []
+    return found[:10] + more
 
 
 def _notes(gathered: Gathered) -> list[str]:

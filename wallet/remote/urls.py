@@ -20,8 +20,8 @@ class NodeAddress(NamedTuple):
     path: str
 
 
-def default_url() -> str:
-    return os.environ.get("LULL_NODE") or DEFAULT_URL
+def default_url(otherwise: str = DEFAULT_URL) -> str:
+    return os.environ.get("LULL_NODE") or otherwise
 
 
 def split_url(url: str) -> NodeAddress:

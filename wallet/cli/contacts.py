@@ -1,0 +1,90 @@
+"""`contact`: names for other people's accounts."""
+
+from pathlib import Path
+
+import click
+
+from chain.display import counted
+from wallet.cli.output import columns
+from wallet.cli.payout_reading import advising_on_options
+from wallet.cli.session import PATH, Session, with_session
+from wallet.keys.naming import ContactChanges
+
+_MOST_LISTED = 10
+
+_replace_option = click.option(
+    "--replace", is_flag=True, help="Change the address of a name that has another."
+)
+
+
+@click.group()
+def contact() -> None:
+    """Give names to other people's accounts."""
+
+
+@contact.command()
+@click.argument("name")
+@click.argument("address")
+@_replace_option
+@with_session
+def add(session: Session, name: str, address: str, replace: bool) -> None:
+    """Name an address. Put quotes around a name with spaces."""
+    changes = session.client.add_contact(name, address, replace=replace)
+    lines = [f"Added {each.name}: {each.address}" for each in changes.added]
+    lines += [f"{each.name} is already {each.address}" for each in changes.unchanged]
+    session.show(changes, lines + _worth_a_look(changes))
+
+
+@contact.command(name="list")
+@with_session
+def list_contacts(session: Session) -> None:
+    """List the contacts and their addresses."""
+    contacts = session.client.contacts()
+    lines = [] if session.as_json else columns((each.name, each.address) for each in contacts)
+    none = "There are no contacts yet. Add one with `lull-wallet contact add NAME ADDRESS`."
+    session.show(contacts, lines or [none])
+
+
+@contact.command()
+@click.argument("name")
+@with_session
+def remove(session: Session, name: str) -> None:
+    """Forget a name. Its account is not touched."""
+    removed = session.client.remove_contact(name)
+    session.show(removed, [f"Removed {removed.name}, which was {removed.address}"])
+
+
+@contact.command(name="import")
+@click.argument("path", metavar="FILE", type=PATH)
+@_replace_option
+@click.option("--name-column", metavar="COLUMN", help="The names: a title, or a number from 1.")
+@click.option("--address-column", metavar="COLUMN", help="The addresses, likewise.")
+@click.option("--encoding", metavar="NAME", help="For a code page other than Windows-1252.")
+@with_session
+def import_contacts(session: Session, path: Path, replace: bool, **told: str | None) -> None:
+    """Add every row of a CSV file of names and addresses, or else none."""
+    with advising_on_options():
+        changes = session.client.import_contacts(path, replace=replace, **told)
+    summary = (
+        f"Added {counted(len(changes.added), 'contact')}, replaced {len(changes.replaced):,}, "
+        f"and had {len(changes.unchanged):,} already."
+    )
+    # Accents first: they show whether the file's encoding was read rightly.
+    sample = sorted(changes.added, key=lambda each: each.name.isascii())[:3]
+    first = columns(("", each.name, each.address) for each in sample)
+    more = [f"  and {len(changes.added) - 3:,} more"] if len(changes.added) > 3 else []
+    session.show(changes, [summary, *first, *more, *_worth_a_look(changes)])
+
+
+def _worth_a_look(changes: ContactChanges) -> list[str]:
+    replaced = [
+        f"{each.name} is now {each.address}, and was {each.old_address}"
+        for each in changes.replaced
+    ]
+    notes = [
+        f"Note: {address} has {len(names):,} names: {', '.join(map(repr, names[:_MOST_LISTED]))}."
+        for address, names in changes.shared.items()
+    ]
+    notes += [f"Line {line} was passed over as a title or a note." for line in changes.passed_over]
+    more = [f"and {len(notes) - _MOST_LISTED:,} more"] if len(notes) > _MOST_LISTED else []
+    return replaced + notes[:_MOST_LISTED] + more

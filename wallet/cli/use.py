@@ -1,0 +1,84 @@
+"""`use`: save the node, its token and the usual sender."""
+
+import os
+from functools import wraps
+from typing import Any
+
+import click
+
+from wallet.cli.output import facts, say, say_json
+from wallet.cli.session import Command, Session, with_session
+from wallet.client import home_path
+from wallet.errors import BadInput
+from wallet.saved import Saved, forget_saved
+
+_SETTINGS = ("url", "node", "token_file", "ca_file", "chain_id", "sender")
+_VARIABLES = ("LULL_NODE", "LULL_TOKEN", "LULL_TOKEN_FILE", "LULL_CA_FILE")
+_NOTHING = "Nothing is saved. `lull-wallet use URL` saves a node."
+
+
+def _before_the_session(command: Command) -> Command:
+    """The session is for URL. To forget needs none, so it works where the settings are damaged."""
+
+    @wraps(command)
+    def run(forget: bool, **options: Any) -> None:
+        source = click.get_current_context().get_parameter_source
+        given = {name for name in _SETTINGS if source(name) is click.ParameterSource.COMMANDLINE}
+        url = options.pop("url")
+        if forget and given:
+            raise BadInput("--forget forgets all that is saved, so it takes no settings.")
+        if url == "" or {"url", "node"} <= given:
+            raise BadInput("Give the node's address once, as URL.")
+        if not forget:
+            command(**options | {"node": url or options["node"]}, is_change=bool(given))
+            return
+        was_saved = forget_saved(home_path(options["home"]))
+        if options["as_json"]:
+            say_json({"forgotten": was_saved})
+        else:
+            say("Forgot what was saved. Keys, contacts and pins stay." if was_saved else _NOTHING)
+
+    return run
+
+
+@click.command()
+@click.argument("url", required=False)
+@click.option("--chain-id", metavar="HEX", help="Refuse a node that has another chain.")
+@click.option("--from", "sender", metavar="KEY", help="The key that signs unless another is named.")
+@click.option("--forget", is_flag=True, help="Forget what is saved.")
+@_before_the_session
+@with_session
+def use(session: Session, chain_id: str | None, sender: str | None, is_change: bool) -> None:
+    """Save the node, its token and your key, for later commands.
+
+    It checks the node and pins it first. With no URL and no option, it shows what is saved.
+    """
+    client = session.client
+    saved = client.use(chain_id=chain_id, sender=sender) if is_change else client.saved
+    if not saved:
+        session.show({}, [_NOTHING])
+        return
+    session.show(_fields(saved), _lines(saved))
+    for name in filter(os.environ.get, _VARIABLES):
+        say(f"Note: {name} is set, and wins over what is saved.", err=True)
+
+
+def _fields(saved: Saved) -> dict[str, object]:
+    return {
+        "node": saved.url,
+        "name": saved.chain_name,
+        "chain_id": saved.chain_id,
+        "has_token": bool(saved.token),
+        "has_certificate": bool(saved.ca_name),
+        "from": saved.sender,
+    }
+
+
+def _lines(saved: Saved) -> list[str]:
+    details = {
+        "chain id": saved.chain_id,
+        "token": saved.token and "saved, for this node alone",
+        "certificate": saved.ca_name and "saved, for this node alone",
+        "from": saved.sender,
+    }
+    return [f"Using {saved.chain_name} at {saved.url}", *facts(details)]

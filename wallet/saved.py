@@ -1,0 +1,103 @@
+"""The node that a home uses unless it is told another, with its token and the usual sender."""
+
+import re
+import zlib
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from wallet.errors import BadInput, CheckFailed
+from wallet.files import decode_versioned, sync_directory, write_whole
+from wallet.remote.runtime import Runtime
+from wallet.remote.transport import Transport
+from wallet.remote.urls import default_url, split_url
+
+FORMAT_VERSION = 1
+
+
+class Saved(Struct, frozen=True):
+    """What `use` saved. The chain is the one that it found, to which the pins hold the node."""
+
+    url: str
+    chain_name: str
+    chain_id: str
+    token: str | None = None
+    ca_name: str | None = None  # The home's own copy of the certificate.
+    sender: str | None = None
+
+    def __repr__(self) -> str:
+        return f"Saved(url={self.url!r}, chain_id={self.chain_id!r}, sender={self.sender!r}, ...)"
+
+
+class _SavedFile(Struct):
+    version: int
+    crc32: int  # A changed digit of the address would send the token to a stranger.
+    saved: msgspec.Raw
+
+
+def transport_for(
+    runtime: Runtime, home: Path, url: str | None, token: str | None, ca_file: str | Path | None
+) -> Transport:
+    """What is given wins. A saved token or certificate serves only the very address saved."""
+    saved = read_saved(home)
+    url = url or (default_url(saved.url) if saved else default_url())
+    if saved and split_url(url).url == saved.url:
+        token = token or saved.token
+        ca_file = ca_file or (home / saved.ca_name if saved.ca_name else None)
+    return Transport(runtime, url, token, ca_file)
+
+
+def check_chain_id(url: str, expected: str, found: bytes) -> None:
+    if not re.fullmatch("[0-9a-f]{64}", expected := expected.strip().lower()):
+        raise BadInput("A chain id is 64 hex digits.")
+    if expected != found.hex():
+        raise CheckFailed(
+            f"The node at {url} has the chain {found.hex()}, and not {expected}. "
+            "Nothing was pinned or saved.",
+            code="wrong_chain",
+        )
+
+
+def read_saved(home: Path) -> Saved | None:
+    """Raises `BadInput`, with the code `damaged_settings` or `newer_format`."""
+    try:
+        data = (path := _path(home)).read_bytes()
+        stored = decode_versioned(data, _SavedFile, FORMAT_VERSION, path)
+        if zlib.crc32(stored.saved) == stored.crc32:
+            return msgspec.json.decode(stored.saved, type=Saved)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except BadInput as error:
+        if error.code != "damaged_file":
+            raise
+    raise BadInput(f"{path} is damaged or was edited.", code="damaged_settings")
+
+
+def write_saved(home: Path, saved: Saved) -> None:
+    content = msgspec.json.encode(saved)
+    stored = _SavedFile(FORMAT_VERSION, zlib.crc32(content), msgspec.Raw(content))
+    write_whole(_path(home), msgspec.json.encode(stored) + b"\n", overwrite=True)
+
+
+def keep_certificate(home: Path, ca_file: str | Path) -> str:
+    """Copies it into the home, under a name that no other certificate gets."""
+    content = Path(ca_file).read_bytes()
+    name = f"ca-{sha256(content).hexdigest()[:16]}.pem"
+    write_whole(home / name, content, overwrite=True)
+    return name
+
+
+def forget_saved(home: Path) -> bool:
+    """Whether anything was saved. The pins stay."""
+    if not _path(home).exists():
+        return False
+    for path in (_path(home), *home.glob(f"ca-{'[0-9a-f]' * 16}.pem")):
+        path.unlink(missing_ok=True)
+    sync_directory(home)
+    return True
+
+
+def _path(home: Path) -> Path:
+    return home / "settings.json"
