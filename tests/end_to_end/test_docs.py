@@ -46,6 +46,7 @@ def test_the_commands_work_as_written(page, commands, monkeypatch):
             node = commands.start(command.removeprefix("lull-node start"))
             continue
         command = command.replace("HASH", last_hash).replace("CHAIN_ID", chain_id)
+        command = command.replace("http://127.0.0.1:7711", node.url)
         ran = subprocess.run(command, shell=True, input="", capture_output=True, text=True)
         text = ran.stdout + ran.stderr
         assert ran.returncode == int(code or 0) and printed in text, f"{line}\n{text}"
