@@ -34,6 +34,7 @@ def test_options_win_over_variables_and_those_over_what_is_saved(wallet, lull, m
     monkeypatch.setenv("LULL_NODE", NO_NODE)
     assert NO_NODE in wallet("status", code=4).err
     assert "LULL_NODE is set" in wallet("use").err
+    assert "Give the URL" in wallet("use --from bob", code=2).err
     wallet(f"status --node {lull.url}")
 
 

@@ -30,7 +30,7 @@ def _before_the_session(command: Command) -> Command:
         if url == "" or {"url", "node"} <= given:
             raise BadInput("Give the node's address once, as URL.")
         if not forget:
-            command(**options | {"node": url or options["node"]}, is_change=bool(given))
+            command(**options | {"node": url or options["node"]}, given=given)
             return
         was_saved = forget_saved(home_path(options["home"]))
         if options["as_json"]:
@@ -48,13 +48,15 @@ def _before_the_session(command: Command) -> Command:
 @click.option("--forget", is_flag=True, help="Forget what is saved.")
 @_before_the_session
 @with_session
-def use(session: Session, chain_id: str | None, sender: str | None, is_change: bool) -> None:
+def use(session: Session, chain_id: str | None, sender: str | None, given: set[str]) -> None:
     """Save the node, its token and your key, for later commands.
 
     It checks the node and pins it first. With no URL and no option, it shows what is saved.
     """
     client = session.client
-    saved = client.use(chain_id=chain_id, sender=sender) if is_change else client.saved
+    if given and not given & {"url", "node"} and (old := client.saved) and old.url != client.url:
+        raise BadInput(f"LULL_NODE is {client.url}, and {old.url} is saved. Give the URL to use.")
+    saved = client.use(chain_id=chain_id, sender=sender) if given else client.saved
     if not saved:
         session.show({}, [_NOTHING])
         return

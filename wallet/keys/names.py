@@ -131,7 +131,8 @@ class Names:
             return parse_address(contact.address)
         if name not in dev_accounts.ALL_NAMES:
             raise UnknownName(
-                "it is neither an address (lull1...) nor in `lull-wallet key list` or `contact list`"
+                "it is neither an address (lull1...) "
+                "nor in `lull-wallet key list` or `contact list`"
             )
         if not self._is_dev():
             raise UnknownName(
