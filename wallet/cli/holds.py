@@ -10,7 +10,14 @@ from wallet.cli.orders import fence_option, memo_option, no_wait_option, parse_f
 from wallet.cli.output import columns
 from wallet.cli.paying import deliver_and_show, doubting_for, unlock_for
 from wallet.cli.receipts import holding_fields, state_in_words
-from wallet.cli.session import Seconds, Session, sender_option, timeout_option, with_session
+from wallet.cli.session import (
+    Seconds,
+    Session,
+    sender_option,
+    timeout_option,
+    who_argument,
+    with_session,
+)
 from wallet.delivery import paying
 from wallet.delivery.errand import Errand
 from wallet.remote.blocking import drive
@@ -69,7 +76,7 @@ def settle(
 
 
 @hold.command(name="list")
-@click.argument("who")
+@who_argument()
 @with_session
 def list_holds(session: Session, who: str) -> None:
     """List the holds that are not settled: placed by this account, and for it."""

@@ -129,7 +129,7 @@ def submit_and_show(
         raise NotKnownYet(
             "Not known yet: the command was interrupted. Find out with:", *asks
         ) from None
-    values, lines = [], []
+    values, lines, saved = [], [], session.client.saved
     for told in attempts:
         fields = described.decoded(told.transaction)
         answer = msgspec.to_builtins(told.answer) or {}
@@ -144,7 +144,7 @@ def submit_and_show(
         lines += [told.words, *facts(details)]
         if told.verdict == "not_known_yet":
             lines.append(
-                f"Find out with: lull-wallet tx {fields.hash} --wait{node_option(chain.url)}"
+                f"Find out with: lull-wallet tx {fields.hash} --wait{node_option(chain.url, saved and saved.url)}"
             )
     verdicts = {told.verdict for told in attempts}
     # Doubt comes first, so that nothing which may yet pay is taken for a failure.
