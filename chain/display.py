@@ -1,11 +1,12 @@
 """Chain data as text that is safe to show."""
 
-from datetime import datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
 
 LAST_DATE_MS = 253_402_300_799_999
 
-_EPOCH = datetime(1970, 1, 1)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def printable(text: str) -> str:
@@ -15,15 +16,21 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
-def format_time(time_ms: int) -> str:
-    if time_ms > LAST_DATE_MS:
-        return "after the year 9999"
-    return _format_second(time_ms // 1000)
+def format_time(time_ms: int, zone: tzinfo = UTC) -> str:
+    return "after the year 9999" if time_ms > LAST_DATE_MS else " ".join(local_time(time_ms, zone))
+
+
+def local_time(time_ms: int, zone: tzinfo) -> tuple[str, str]:
+    """As `2027-01-31 09:00:00`, and what the zone is called at that time."""
+    return _local_second(time_ms // 1000, zone)
 
 
 @lru_cache(maxsize=16)
-def _format_second(second: int) -> str:
-    return f"{_EPOCH + timedelta(seconds=second)} UTC"
+def _local_second(second: int, zone: tzinfo) -> tuple[str, str]:
+    moment = _EPOCH + timedelta(seconds=second)
+    with suppress(OverflowError):  # On the last day of the year 9999.
+        moment = moment.astimezone(zone)
+    return str(moment.replace(tzinfo=None)), moment.tzname() or ""
 
 
 def format_duration(milliseconds: int) -> str:

@@ -223,6 +223,20 @@ class Account(Answer):
     height: int
 
 
+class Moment(Answer):
+    """The end of a final block. `cursor` stands after all of its entries."""
+
+    height: int
+    time_ms: int
+    cursor: str
+
+
+class Balance(Answer):
+    address: str
+    balance: Units
+    held: Units
+
+
 class Settlement(Answer):
     hash: str
     height: int

@@ -24,12 +24,17 @@ if TYPE_CHECKING:
     from chain.proofs import ProvedBalance
     from chain.transaction import Fence
     from chain.wire import Block, Effect, Entry, Status
+    from wallet.books.balances import AccountBalance
     from wallet.books.deposits import Deposit
     from wallet.books.history import HistoryItem
+    from wallet.books.journal import JournalEntry, Posting
+    from wallet.books.preview import Preview
+    from wallet.books.statement import StatementLine
     from wallet.client import AsyncClient, Client, NewKey
     from wallet.coins import Coins
     from wallet.delivery.lease import AsyncLease, Lease
     from wallet.delivery.paying import Order
+    from wallet.delivery.restores import Losses
     from wallet.keys.contacts import Contact
     from wallet.keys.naming import ContactChanges
     from wallet.saved import Saved
@@ -37,6 +42,7 @@ if TYPE_CHECKING:
     from wallet.wallet import AsyncWallet, Wallet
 
 __all__ = [
+    "AccountBalance",
     "AsyncClient",
     "AsyncLease",
     "AsyncWallet",
@@ -55,9 +61,11 @@ __all__ = [
     "FencedOut",
     "HistoryItem",
     "Holding",
+    "JournalEntry",
     "Lease",
     "LeaseHeld",
     "LeaseLapsed",
+    "Losses",
     "LullError",
     "NewKey",
     "NodeChanged",
@@ -65,11 +73,14 @@ __all__ = [
     "NotPaid",
     "OperationFailed",
     "Order",
+    "Posting",
+    "Preview",
     "PrivateKey",
     "ProvedBalance",
     "Receipt",
     "Refused",
     "Saved",
+    "StatementLine",
     "Status",
     "Unreachable",
     "Wallet",
@@ -85,6 +96,11 @@ _MODULES = {
     "chain.wire": ("Block", "Effect", "Entry", "Status"),
     "wallet.books.deposits": ("Deposit",),
     "wallet.books.history": ("HistoryItem",),
+    "wallet.books.balances": ("AccountBalance",),
+    "wallet.books.journal": ("JournalEntry", "Posting"),
+    "wallet.books.preview": ("Preview",),
+    "wallet.books.statement": ("StatementLine",),
+    "wallet.delivery.restores": ("Losses",),
     "wallet.client": ("AsyncClient", "Client", "NewKey"),
     "wallet.coins": ("Coins",),
     "wallet.delivery.lease": ("AsyncLease", "Lease"),

@@ -1,7 +1,7 @@
 """A node, as a program reads it: names for accounts, amounts in coins, and answers checked."""
 
 import os
-from collections.abc import AsyncGenerator, Iterator
+from collections.abc import AsyncGenerator, Iterator, Sequence
 from contextlib import aclosing, suppress
 from decimal import Decimal
 from pathlib import Path
@@ -14,12 +14,17 @@ from chain import wire
 from chain.checkpoint import Checkpoint
 from chain.genesis import Genesis
 from chain.proofs import BadProof, ProvedBalance, check_balance, check_genesis
+from chain.transaction import parse_transaction
 from wallet.books import deposits, history
+from wallet.books.balances import AccountBalance, balances
 from wallet.books.deposits import Deposit
 from wallet.books.history import HistoryItem
+from wallet.books.journal import JournalEntry, journal
+from wallet.books.periods import When, Zone, period_of
+from wallet.books.statement import StatementLine, statement
 from wallet.coins import Coins
 from wallet.dev import AsyncDevControls, DevControls
-from wallet.errors import CheckFailed, LullError, NodeChanged, is_passing
+from wallet.errors import CheckFailed, LullError, NodeChanged, checking, is_passing
 from wallet.keys.contacts import Contact
 from wallet.keys.keystore import Keystore
 from wallet.keys.names import Names
@@ -41,9 +46,10 @@ from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import check_pinned
 
 if TYPE_CHECKING:
+    from wallet.books.preview import Preview
     from wallet.delivery.restores import Losses
     from wallet.keys.naming import ContactChanges, Proposed
-    from wallet.trust.receipts import Holding
+    from wallet.trust.receipts import Holding, Receipt
 
 _FIRST_ASKER_SECONDS = 0.2
 
@@ -174,6 +180,61 @@ class AsyncClient:
         chain = await self.chain()
         async for hold in open_holds(chain, chain.names.address(who)):
             yield hold
+
+    async def payment(
+        self,
+        sender: str,
+        key: str,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        *,
+        to: str | None = None,
+        amount: Coins | None = None,
+    ) -> "Receipt":
+        """How a sender's key stands. It raises as `send` does.
+
+        Anyone can pay anything under any key, so a payee should name itself and the amount.
+        """
+        from wallet.delivery import paying, report, results  # Other reads start sooner without.
+
+        patience = Patience(self.runtime, timeout)
+        address = Names(self.keystore, is_dev=lambda: True).address(sender)  # With no node to ask.
+        with report.doubting(self.home, self.runtime, address, [key]):
+            chain = await patience.retry(self.chain)
+            found = await patience.retry(
+                lambda: paying.look_up(chain, chain.names.address(sender), key)
+            )
+        return results.answer(chain, found, to, amount)
+
+    async def preview(self, signed: Sequence[bytes]) -> list["Preview"]:
+        """What signed transactions would do if they were submitted now, in this order."""
+        from wallet.books.preview import preview
+
+        with checking("A signed transaction"):
+            transactions = [*map(parse_transaction, signed)]
+        return await preview(await self.chain(), transactions)
+
+    async def statement(
+        self, who: str, since: When = None, until: When = None, timezone: Zone = "UTC"
+    ) -> AsyncGenerator[StatementLine, None]:
+        """An opening balance, and each change to it. A date as `until` includes that day."""
+        chain, period = await self.chain(), period_of(since, until, timezone)
+        async for line in statement(chain, chain.names.address(who), period):
+            yield line
+
+    async def balances(
+        self, at: When = None, timezone: Zone = "UTC"
+    ) -> AsyncGenerator[AccountBalance, None]:
+        """Every account, now or at a time. After the last, it checks them against the supply."""
+        moment = await self.api.moment(period_of(None, at, timezone).until_ms)
+        async for account in balances(await self.chain(), moment.cursor):
+            yield account
+
+    async def journal(
+        self, since: When = None, until: When = None, timezone: Zone = "UTC"
+    ) -> AsyncGenerator[JournalEntry, None]:
+        """The whole ledger as double entries, from the balances that the period opens with."""
+        async for entry in journal(await self.chain(), period_of(since, until, timezone)):
+            yield entry
 
     async def wait(
         self, transaction_hash: str, timeout: float = DEFAULT_TIMEOUT_SECONDS
@@ -368,6 +429,11 @@ class Client(Blocking[AsyncClient]):
     deposits = blocking_each(AsyncClient.deposits)
     follow_deposits = blocking_each(AsyncClient.follow_deposits)
     holds = blocking_each(AsyncClient.holds)
+    payment = blocking(AsyncClient.payment)
+    preview = blocking(AsyncClient.preview)
+    statement = blocking_each(AsyncClient.statement)
+    balances = blocking_each(AsyncClient.balances)
+    journal = blocking_each(AsyncClient.journal)
     wait = blocking(AsyncClient.wait)
     audit = blocking(AsyncClient.audit)
     accept = blocking(AsyncClient.accept)

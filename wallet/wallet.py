@@ -20,16 +20,17 @@ from wallet.books.history import HistoryItem
 from wallet.client import AsyncClient, Client
 from wallet.coins import Coins
 from wallet.delivery import operations, paying
-from wallet.delivery.errand import Errand
+from wallet.delivery.errand import REFUND_PREFIX, Errand
 from wallet.delivery.lease import AsyncLease, Lease, ttl_ms_of
 from wallet.delivery.paying import Legs, Order
+from wallet.delivery.refunds import prepare_refund
 from wallet.delivery.report import doubting
-from wallet.delivery.results import holding_of, receipt_of, result_of
+from wallet.delivery.results import holding_of, receipt_of
 from wallet.errors import KeyInUse, LullError
 from wallet.remote.blocking import Blocking, blocking, blocking_each, drive
 from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience
 from wallet.trust.bound_chain import BoundChain, ChainReplaced
-from wallet.trust.receipts import Holding, Receipt
+from wallet.trust.receipts import Holding, Receipt, parse_hash
 
 Password = str | Callable[[], str]
 T = TypeVar("T")
@@ -196,16 +197,40 @@ class AsyncWallet:
 
         return await self._pay(prepare, receipt_of, key, timeout, wait)
 
-    async def payment(self, key: str, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> Receipt:
-        """Asks how a key stands, and pays nothing. It raises as `send` does."""
+    async def refund(
+        self,
+        transaction_hash: str,
+        amount: Coins | None = None,
+        *,
+        memo: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> Receipt:
+        """Pays back what a transaction brought this account, or a part of that. Raises as `send`.
 
-        async def ask(chain: BoundChain, patience: Patience) -> Receipt:
-            found = await patience.retry(lambda: paying.look_up(chain, self.address, key))
-            if isinstance(result := result_of(chain, found), LullError):
-                raise result
-            return result
+        Each payment is refunded once, from whatever machine and however often this is called.
+        """
+        wanted, patience = (
+            parse_hash(transaction_hash).hex(),
+            Patience(self.client.runtime, timeout),
+        )
+        with doubting(self.client.home, self.client.runtime, self.address, [REFUND_PREFIX]):
+            chain = await patience.retry(self.client.chain)
+            refund = await prepare_refund(chain, self.key.public, wanted, amount, memo, patience)
+        (failure,) = await paying.pay(chain, self.key, [refund], patience, wait=True)
+        if failure:
+            raise failure
+        return receipt_of(chain, refund)
 
-        return await self._on_chain(ask, timeout, [key])
+    async def payment(
+        self,
+        key: str,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        *,
+        to: str | None = None,
+        amount: Coins | None = None,
+    ) -> Receipt:
+        """Asks how a key stands, and pays nothing. See the client's `payment`."""
+        return await self.client.payment(self.address, key, timeout, to=to, amount=amount)
 
     async def cancel(self, key: str, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> wire.Effect:
         """Makes sure that a key never pays, unless it has. Read the answer's `state`."""
@@ -298,6 +323,7 @@ class Wallet(Blocking[AsyncWallet]):
     split = blocking(AsyncWallet.split)
     hold = blocking(AsyncWallet.hold)
     settle = blocking(AsyncWallet.settle)
+    refund = blocking(AsyncWallet.refund)
     payment = blocking(AsyncWallet.payment)
     cancel = blocking(AsyncWallet.cancel)
 

@@ -16,7 +16,7 @@ from node.http import limits, openapi
 from node.http.guard import Guard
 from node.http.limits import Holdings, Quotas
 from node.http.messages import Request, Response
-from node.http.routes import accounts, blocks, briefings, dev, events, proofs, transactions
+from node.http.routes import accounts, blocks, books, briefings, dev, events, proofs, transactions
 from node.http.routing import Call, Route
 from node.http.views import refusal_response, respond
 from node.store.damage import STORE_FAILURES, store_failed
@@ -35,6 +35,7 @@ class Application:
             *briefings.routes,
             *accounts.routes,
             *blocks.routes,
+            *books.routes,
             *events.routes,
         ]
         api += [*proofs.routes, *(dev.routes if node.dev else [])]

@@ -8,10 +8,11 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from chain.block import Header, SignedHeader
 from node.errors import Refusal
 from node.store.ledger import Ledger
 from node.store.queries import Placed
-from node.store.schema import POSITIONS_PER_BLOCK
+from node.store.schema import BLOCK_INDEX, POSITIONS_PER_BLOCK
 
 _HASH_BYTES = 8
 
@@ -20,6 +21,18 @@ Cursor = Annotated[str, Meta(pattern="^[0-9]{1,19}(-[0-9a-f]{16})?$", max_length
 
 def cursor_of(placed: Placed) -> str:
     return f"{placed.position}-{placed.block_hash[:_HASH_BYTES].hex()}"
+
+
+def cursor_after(block: SignedHeader) -> str:
+    position = block.header.height * POSITIONS_PER_BLOCK + BLOCK_INDEX
+    return f"{position}-{block.hash[:_HASH_BYTES].hex()}"
+
+
+def header_at(ledger: Ledger, cursor: str | None) -> Header:
+    """Of the block that a cursor is in, or with none of the last final one."""
+    if (position := position_of(ledger, cursor)) is None:
+        return ledger.final.header
+    return ledger.store.header(position // POSITIONS_PER_BLOCK).header
 
 
 def position_of(ledger: Ledger, cursor: str | None) -> int | None:

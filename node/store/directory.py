@@ -38,7 +38,7 @@ class DataDirectory:
         if not self.has_chain:
             raise BadInput(
                 f"There is no chain in {self.path}. Name its directory with --data, make one "
-                "with `lull-node init --config FILE`, or use --dev for a dev chain."
+                "with `lull-node init`, or use --dev for a dev chain."
             )
 
     def reading(self, past_checksums: bool = False) -> closing[Store]:

@@ -21,6 +21,7 @@ _COMMANDS_BY_TASK = {
         "history": "history",
         "contact": "contacts",
         "payment": "paying",
+        "refund": "paying",
         "split": "paying",
         "hold": "holds",
     },
@@ -33,6 +34,8 @@ _COMMANDS_BY_TASK = {
         "review": "review",
     },
     "Books and proofs": {
+        "balances": "books",
+        "journal": "books",
         "receipt": "proofs",
         "verify": "proofs",
         "audit": "proofs",

@@ -47,7 +47,7 @@ def _advice(error: LullError, url: str, saved_url: str | None) -> list[str]:
         return [f"If this was a deliberate restore or replacement, accept it with {accept}."]
     if error.code == "held":
         return []
-    if isinstance(error, NotKnownYet) and command == "settle":
+    if isinstance(error, NotKnownYet) and command in ("settle", "refund"):
         return ["To repeat this very command is safe, and tells how it has ended."]
     if isinstance(error, NotKnownYet) and error.key:
         dashes = "-- " if error.key.startswith("-") else ""

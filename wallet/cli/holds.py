@@ -86,7 +86,7 @@ def list_holds(session: Session, who: str) -> None:
             "",
             each.key,
             f"{each.held:f} from {session.name(each.payer)} for {session.name(each.payee)}",
-            state_in_words(each),
+            state_in_words(session, each),
             each.memo,
         )
         for each in holds

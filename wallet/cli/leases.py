@@ -4,7 +4,6 @@ import shlex
 
 import click
 
-from chain.display import format_time
 from chain.outcome import Outcome, in_plain_words
 from chain.transaction import Release, Renew, check_text
 from wallet.cli.output import facts
@@ -53,7 +52,7 @@ def acquire(
         "lease id": held.lease_id,
         "token": held.token,
         "holder": held.holder,
-        "until": format_time(held.expires_ms),
+        "until": session.time(held.expires_ms),
         "pay with": f"--fence {shlex.quote(f'{resource}:{held.token}')}",
     }
     session.conclude(

@@ -1,4 +1,4 @@
-"""`send`, `split` and `payment`: these report on a payment, whatever its attempts."""
+"""`send`, `split`, `refund` and `payment`: these report on a payment, whatever its attempts."""
 
 import time
 from collections.abc import Sequence
@@ -26,15 +26,17 @@ from wallet.cli.session import Session, sender_option, timeout_option, with_sess
 from wallet.cli.signing import submit_and_show
 from wallet.delivery import doubts, paying
 from wallet.delivery.courier import ATTEMPT_LIFETIME_MS
-from wallet.delivery.errand import Errand
+from wallet.delivery.errand import REFUND_PREFIX, Errand
 from wallet.delivery.paying import Order
+from wallet.delivery.refunds import prepare_refund
 from wallet.delivery.report import doubting, not_known_yet
-from wallet.delivery.results import holding_of, receipt_of, result_of
+from wallet.delivery.results import answer, holding_of, receipt_of
 from wallet.delivery.review import item_of
-from wallet.errors import BadInput, LullError
+from wallet.errors import BadInput
 from wallet.keys.names import Names
 from wallet.remote.blocking import drive
 from wallet.remote.patience import Patience
+from wallet.trust.receipts import parse_hash
 from wallet.wallet import Wallet
 
 
@@ -118,16 +120,41 @@ def split(
 
 
 @click.command()
+@click.argument("transaction_hash", metavar="HASH")
+@click.argument("amount", required=False)
+@sender_option("The key that was paid.")
+@click.option("--memo", help="By default it names the payment.")
+@timeout_option()
+@with_session
+def refund(
+    session: Session,
+    transaction_hash: str,
+    amount: str | None,
+    sender: str,
+    memo: str | None,
+    timeout: float,
+) -> None:
+    """Pay back what a payment brought this account, or AMOUNT of it. Each is refunded once."""
+    wanted = parse_hash(transaction_hash).hex()
+    with doubting_for(session, sender, REFUND_PREFIX):
+        patience = Patience(session.client.core.runtime, session.connect(timeout))
+        chain, public = session.chain, session.client.names.public(sender)
+        payment = drive(prepare_refund(chain, public, wanted, amount, memo, patience))
+    left, wallet = patience.left, unlock_for(session, sender, payment)
+    deliver_and_show(session, wallet, payment, left)
+
+
+@click.command()
 @click.argument("key")
 @sender_option("The account that sent it.")
+@click.option("--to", metavar="WHO", help="Exit 0 only if it paid this account.")
+@click.option("--amount", metavar="N", help="Exit 0 only if it paid just this much.")
 @with_session
-def payment(session: Session, key: str, sender: str) -> None:
-    """Say whether a key is paid, not paid or not known yet."""
+def payment(session: Session, key: str, sender: str, to: str | None, amount: str | None) -> None:
+    """Say whether a key is paid, not paid or not known yet, and who was paid how much."""
     with doubting_for(session, sender, key):
         found = drive(paying.look_up(session.chain, session.client.names.address(sender), key))
-    if isinstance(result := result_of(session.chain, found), LullError):
-        raise result
-    show_receipt(session, found, result)
+    show_receipt(session, found, answer(session.chain, found, to, amount))
 
 
 def unlock_for(session: Session, sender: str, payment: Errand) -> Wallet:

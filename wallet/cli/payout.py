@@ -1,8 +1,7 @@
 """`payout`: show the plan, ask, pay, and sum up."""
 
 import sys
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from wallet.cli.advice import advise
 from wallet.cli.output import say
 from wallet.cli.payout_reading import advising_on_options
 from wallet.cli.payout_reports import RESULTS_HEADER, preview, result_rows, summary
+from wallet.cli.progress import progress_bar
 from wallet.cli.session import (
     PATH,
     Session,
@@ -124,7 +124,7 @@ def pay_file(
     wallet = session.wallet(sender, f", to pay {counted(len(plan.due), 'row')}, {total} in all")
 
     stopped: LullError | None = None
-    with _progress_bar(len(file.rows)) as advance:
+    with progress_bar("Paying", len(file.rows)) as advance:
         run = Run(
             chain, wallet.key, file, timeout, released, advance, lambda held: _announce(held.holder)
         )
@@ -171,17 +171,3 @@ def _confirm(question: str) -> None:
 @cache
 def _announce(holder: str) -> None:
     say(f"Waiting for the run's lease, which {holder} holds.", err=True)
-
-
-@contextmanager
-def _progress_bar(total: int) -> Iterator[Callable[[int], None]]:
-    if not sys.stderr.isatty():
-        yield lambda done: None
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task("Paying", total=total)
-        yield lambda done: bar.update(task, completed=done)

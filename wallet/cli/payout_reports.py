@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 
 from chain.address import format_address
-from chain.display import counted, format_time
+from chain.display import counted, local_time
 from chain.transaction import Acquire, Release, Transfer
 from wallet.cli.output import facts, say
 from wallet.cli.payout_reading import reading_figures, reading_lines, reading_notes
@@ -107,7 +107,7 @@ def result_rows(
         result = results.get(row.key) or RowResult(otherwise)
         what = format_address(row.to), session.coins(row.amount), text_cell(row.memo)
         how = result.state, text_cell(result.reason), text_cell(result.hash or ""), result.height
-        time = format_time(result.time_ms).removesuffix(" UTC") if result.time_ms else ""
+        time = local_time(result.time_ms, session.zone)[0] if result.time_ms else ""
         others = map(text_cell, file.other_columns.cells(row.line))
         later = time, text_cell(row.contact or session.client.names.label(what[0]))
         yield row.line, text_cell(row.id or ""), *what, *how, text_cell(row.key), *later, *others
@@ -125,7 +125,7 @@ def _paid_before(session: Session, plan: Plan) -> str:
     if not (paid := [effect for effect in plan.taken.values() if effect.state == "paid"]):
         return "nothing" if plan.taken or plan.recorded else "nothing: this run is new"
     times = [effect.time_ms for effect in paid]
-    when = " to ".join(dict.fromkeys(map(format_time, (min(times), max(times)))))
+    when = " to ".join(dict.fromkeys(map(session.time, (min(times), max(times)))))
     spent = session.coins(sum(int(effect.amount or 0) for effect in paid))
     return f"{counted(len(paid), 'row')}, {spent} in all, at {when}"
 

@@ -5,7 +5,6 @@ from typing import NoReturn
 
 import msgspec
 
-from chain.display import format_time
 from wallet.cli.output import facts
 from wallet.cli.session import Session
 from wallet.coins import to_units
@@ -67,7 +66,7 @@ def show_holding(session: Session, hold: Holding) -> NoReturn:
     else:
         opening = f"This hold has ended, and nothing was placed now. It was of {what}"
     details = {
-        "state": state_in_words(hold),
+        "state": state_in_words(session, hold),
         "hash": hold.hash,
         "key": hold.key,
         "block": hold.height,
@@ -75,8 +74,8 @@ def show_holding(session: Session, hold: Holding) -> NoReturn:
     session.conclude(holding_fields(session, hold), [opening, *facts(details)])
 
 
-def state_in_words(hold: Holding) -> str:
-    end = format_time(hold.end_ms or 0)
+def state_in_words(session: Session, hold: Holding) -> str:
+    end = session.time(hold.end_ms or 0)
     if hold.taken is not None:
         return f"settled for {hold.taken:f}"
     return {"live": f"live until {end}", "expired": f"expired at {end}"}.get(hold.state, hold.state)

@@ -8,7 +8,7 @@ from typing import NoReturn
 import click
 
 from chain import wire
-from chain.display import counted, format_time
+from chain.display import counted
 from wallet.cli.items import describe, describe_offline
 from wallet.cli.output import columns, error_fields, facts, say
 from wallet.cli.paying import deliver_and_show, unlock_for
@@ -168,7 +168,7 @@ def log(session: Session) -> None:
     """Show the decisions that this wallet has recorded."""
     decisions = list(_outbox(session).decisions)
     rows = [
-        (format_time(each.time_ms), each.id, each.decision, each.reason, each.key)
+        (session.time(each.time_ms), each.id, each.decision, each.reason, each.key)
         for each in decisions
     ]
     session.show(decisions, columns(rows) or ["No decision has been recorded."])

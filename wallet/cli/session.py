@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
+from datetime import tzinfo
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -13,7 +14,8 @@ import click
 
 from chain import wire
 from chain.amounts import format_coins
-from chain.display import printable
+from chain.display import format_time, printable
+from wallet.books.periods import zone_of
 from wallet.cli.items import in_words
 from wallet.cli.output import say, say_json, whatever_becomes_of_the_output
 from wallet.client import Client
@@ -36,7 +38,10 @@ Decorator = Callable[[Command], Command]
 
 
 class Session:
-    def __init__(self, client: Client, as_json: bool, password_file: Path | None) -> None:
+    def __init__(
+        self, client: Client, as_json: bool, password_file: Path | None, zone: tzinfo
+    ) -> None:
+        self.zone = zone
         self.client = client
         self.as_json = as_json
         self._password_file = password_file
@@ -88,6 +93,9 @@ class Session:
 
     def coins(self, units: int | str | None) -> str:
         return "" if units is None else format_coins(int(units), self.client.genesis.decimals)
+
+    def time(self, time_ms: int) -> str:
+        return format_time(time_ms, self.zone)
 
     def name(self, address: str | None) -> str:
         return self.client.names.name(address) if address else ""
@@ -166,6 +174,7 @@ def with_session(command: Command) -> Command:
     @setting("password-file", PATH, "FILE", "Holds the key's password.")
     @setting("token-file", PATH, "FILE", "Holds the node's access token.")
     @setting("ca-file", PATH, "FILE", "The certificate to trust for https.")
+    @setting("timezone", str, "ZONE", "For dates and times, such as Europe/Berlin. By default UTC.")
     @wraps(command)
     def run(
         as_json: bool,
@@ -174,6 +183,7 @@ def with_session(command: Command) -> Command:
         password_file: Path | None,
         token_file: Path | None,
         ca_file: Path | None,
+        timezone: str | None,
         **options: Any,
     ) -> None:
         token = read_secret(token_file) if token_file else os.environ.get("LULL_TOKEN", "")
@@ -187,7 +197,9 @@ def with_session(command: Command) -> Command:
                 for name, value in options.items():
                     if isinstance(value, _LeftOut):
                         options[name] = value.saved_sender(client)
-                command(Session(client, as_json, password_file), **options)
+                command(
+                    Session(client, as_json, password_file, zone_of(timezone or "UTC")), **options
+                )
         except LullError as error:
             from wallet.cli.advice import advise
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
 import click
 import msgspec
@@ -11,7 +12,6 @@ import msgspec
 from chain import described, dev_accounts, wire
 from chain.address import format_address
 from chain.amounts import MAX_DECIMALS
-from chain.display import format_time
 from chain.transaction import (
     MAX_TRANSACTION_BYTES,
     Transaction,
@@ -20,6 +20,7 @@ from chain.transaction import (
     parse_transaction,
     sign_transaction,
 )
+from wallet.books.preview import Preview
 from wallet.cli.advice import node_option
 from wallet.cli.orders import order_options, with_order
 from wallet.cli.output import facts
@@ -99,7 +100,7 @@ def sign(
         "hash": signed.hash.hex(),
         "key": key,
         "nonce": nonce,
-        "expires": format_time(signed.expires_ms),
+        "expires": session.time(signed.expires_ms),
     }
     session.show(described.decoded(signed), [f"Signed into {out}", *facts(details)])
 
@@ -108,13 +109,43 @@ def sign(
 @click.argument("files", type=PATH, nargs=-1, required=True)
 @timeout_option()
 @click.option("--no-wait", is_flag=True, help="Return once the node has accepted them.")
+@click.option("--dry-run", is_flag=True, help="Show what they would do, and send nothing.")
 @with_session
-def submit(session: Session, files: Sequence[Path], timeout: float, no_wait: bool) -> None:
+def submit(
+    session: Session, files: Sequence[Path], timeout: float, no_wait: bool, dry_run: bool
+) -> None:
     """Send signed files once, in order, and report on each."""
     if len(files) > wire.MAX_BATCH_TRANSACTIONS:
         raise BadInput(f"At most {wire.MAX_BATCH_TRANSACTIONS:,} files can be submitted at once.")
     transactions = [_read_transaction(path) for path in files]
+    if dry_run:
+        _show_previews(session, session.client.preview([each.raw for each in transactions]))
     submit_and_show(session, transactions, session.connect(timeout), wait=not no_wait)
+
+
+def _show_previews(session: Session, previews: Sequence[Preview]) -> NoReturn:
+    values, lines = [], ["Nothing was sent."]
+    for each in previews:
+        fields, is_this_chain = each.transaction, each.outcome != "wrong_chain"
+        details = {
+            "what": session.summary(fields) if is_this_chain else None,
+            "from": fields.sender,
+            "to": fields.to or fields.payee or ", ".join(leg.to for leg in fields.legs or ()),
+            "fee": f"{each.fee:f}",
+            "leaves": None if each.balance is None else f"{each.balance:f}",
+            "key": fields.key,
+            "fence": fields.fence and f"{fields.fence.resource}:{fields.fence.token}",
+            "nonce": fields.nonce,
+            "expires": session.time(fields.expires_ms),
+            "hash": fields.hash,
+        }
+        verdict = (
+            "It would succeed." if each.outcome == "ok" else f"It would fail ({each.outcome})."
+        )
+        lines += [verdict, *facts(details)]
+        values.append({**msgspec.to_builtins(fields), "would_be": each.outcome})
+    exit_code = int(any(each.outcome != "ok" for each in previews))
+    session.conclude(values[0] if len(values) == 1 else {"results": values}, lines, exit_code)
 
 
 def submit_and_show(
@@ -130,6 +161,7 @@ def submit_and_show(
             "Not known yet: the command was interrupted. Find out with:", *asks
         ) from None
     values, lines, saved = [], [], session.client.saved
+    node = node_option(chain.url, saved.url if saved else None)
     for told in attempts:
         fields = described.decoded(told.transaction)
         answer = msgspec.to_builtins(told.answer) or {}
@@ -143,9 +175,7 @@ def submit_and_show(
         }
         lines += [told.words, *facts(details)]
         if told.verdict == "not_known_yet":
-            lines.append(
-                f"Find out with: lull-wallet tx {fields.hash} --wait{node_option(chain.url, saved and saved.url)}"
-            )
+            lines.append(f"Find out with: lull-wallet tx {fields.hash} --wait{node}")
     verdicts = {told.verdict for told in attempts}
     # Doubt comes first, so that nothing which may yet pay is taken for a failure.
     exit_code = 3 if "not_known_yet" in verdicts else 1 if "failed" in verdicts else 0

@@ -23,6 +23,8 @@ from wallet.delivery.states import (
     news_of,
 )
 
+REFUND_PREFIX = "refund/"
+
 # `signed` bytes are in a file, from which anyone may send them. The last two can never arrive.
 Fate = Literal["sent", "signed", "refused", "unsent"]
 

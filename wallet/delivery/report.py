@@ -8,7 +8,7 @@ from chain import wire
 from chain.display import format_time
 from chain.outcome import Outcome, in_plain_words
 from chain.transaction import Payment
-from wallet.delivery.errand import Errand
+from wallet.delivery.errand import REFUND_PREFIX, Errand
 from wallet.delivery.outbox import all_outboxes
 from wallet.delivery.paid_log import paid_among
 from wallet.delivery.states import LOST, News, State, news_of
@@ -88,7 +88,10 @@ def not_known_yet(payment: Errand, why: str) -> NotKnownYet:
 def doubting(
     home: Path, runtime: Runtime, sender: str, keys: Sequence[str | None]
 ) -> Iterator[None]:
-    """For the time before the chain is known. An error then must not deny an earlier attempt."""
+    """For the time before the chain is known. An error then must not deny an earlier attempt.
+
+    A refund's key follows from the chain, so `REFUND_PREFIX` stands for any.
+    """
     try:
         yield
     except (LullError, OSError) as error:
@@ -110,7 +113,9 @@ def _doubt_if_on_record(
     except OSError as trouble:
         raise unsure_of_the_past(sender, keys[0], trouble) from None
     for payment in payments:
-        if payment.sender == sender and payment.key in keys and payment.may_arrive:
+        is_refund = payment.key.startswith(REFUND_PREFIX)
+        is_named = payment.key in keys or (is_refund and REFUND_PREFIX in keys)
+        if payment.sender == sender and is_named and payment.may_arrive:
             raise not_known_yet(payment, f"{_why(payment)} {_in_words(error)}") from None
     if paid:
         raise unsure_of_the_past(sender, min(paid), error) from None
@@ -168,6 +173,9 @@ def _why_not(chain: BoundChain, payment: Errand) -> str:
         return f"With its fee it takes {needed:f}. {_shortfall(chain, payment)}"
     if payment.briefing and (hold := payment.briefing.holds.get(payment.hold_name or "")):
         return f"{_why(payment)} {_terms_of(chain, hold)}"
+    if payment.key.startswith(REFUND_PREFIX) and payment.effect and payment.effect.amount:
+        paid = f"{chain.coins(payment.effect.amount):f} to {payment.effect.to}"
+        return f"Its key has already refunded {paid}, and a key pays once."
     if reason == Outcome.KEY_CONFLICT:
         return f"{_why(payment)} If this is a new payment, give it a new key."
     return _why(payment)

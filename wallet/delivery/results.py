@@ -7,12 +7,29 @@ from chain.address import format_address
 from chain.display import format_time
 from chain.outcome import Outcome
 from chain.transaction import KINDS, Hold, Settle, Split, Transfer
+from wallet.coins import Coins
 from wallet.delivery.errand import Errand
 from wallet.delivery.report import failure_of
 from wallet.delivery.states import State
 from wallet.errors import LullError, NotKnownYet, NotPaid
 from wallet.trust.bound_chain import BoundChain
-from wallet.trust.receipts import Holding, Receipt
+from wallet.trust.receipts import Holding, Receipt, mismatch_of
+
+
+def answer(chain: BoundChain, payment: Errand, to: str | None, amount: Coins | None) -> Receipt:
+    """Raises unless the key has paid, and has paid just `amount` to `to` where those are given."""
+    expected = None if to is None else chain.names.address(to)
+    if isinstance(result := result_of(chain, payment), LullError):
+        raise result
+    if mismatch := mismatch_of(result, expected, amount, chain.genesis.decimals):
+        raise NotPaid(
+            f"Not that payment. Under this key, {mismatch}",
+            code="other_payment",
+            key=result.key,
+            sender=result.sender,
+            transaction=result.hash,
+        )
+    return result
 
 
 def result_of(chain: BoundChain, payment: Errand) -> Receipt | LullError:

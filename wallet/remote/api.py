@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from contextlib import aclosing
+from functools import partial
 from typing import Any, Literal, TypeVar
 from urllib.parse import quote, urlencode
 
@@ -11,8 +12,10 @@ from chain import wire
 from chain.encoding import encode
 from wallet.errors import BadInput, NoReply, Refused, Unreachable
 from wallet.remote.blocking import Blocking, blocking, blocking_each
+from wallet.remote.patience import Patience
 from wallet.remote.transport import Transport
 
+PAGE_SECONDS = 10
 QUERY_CHARACTERS = 6000  # nginx takes a request line of 8 KB.
 
 Answer = wire.Receipt | wire.Problem
@@ -77,11 +80,29 @@ class AsyncApi:
         after: str | None = None,
         fees: bool = False,
         limit: int = wire.MAX_PAGE_ITEMS,
+        before: str | None = None,
     ) -> AsyncGenerator[wire.Entry, None]:
         """Newest first, or oldest first from `after`, where "0" is the start."""
         path, cursor = f"/v1/accounts/{address}/history", "before" if after is None else "after"
-        query = {"after": after, "fees": str(fees).lower(), "limit": limit}
+        query = {"after": after, "before": before, "fees": str(fees).lower(), "limit": limit}
         return self._pages(wire.Page[wire.Entry], path, cursor, **query)
+
+    async def moment(self, before_ms: int | None = None) -> wire.Moment:
+        return await self._get(wire.Moment, "/v1/moment", before_ms=before_ms)
+
+    async def balance(self, address: str, at: str | None = None) -> wire.Balance:
+        return await self._get(wire.Balance, f"/v1/accounts/{address}/balance", at=at)
+
+    def balances(self, at: str) -> AsyncGenerator[wire.Balance, None]:
+        return self._pages(
+            wire.Page[wire.Balance], "/v1/balances", "after", at=at, limit=wire.MAX_PAGE_ITEMS
+        )
+
+    def entries(
+        self, after: str = "0", before: str | None = None
+    ) -> AsyncGenerator[wire.Entry, None]:
+        query = {"after": after, "before": before, "limit": wire.MAX_PAGE_ITEMS}
+        return self._pages(wire.Page[wire.Entry], "/v1/entries", "after", **query)
 
     async def deposits(self, address: str, after: str, wait: float = 0) -> wire.Page[wire.Entry]:
         path = f"/v1/accounts/{address}/deposits"
@@ -223,8 +244,12 @@ class AsyncApi:
     async def _pages(
         self, shape: type[wire.Page[T]], path: str, cursor: str, **query: Any
     ) -> AsyncGenerator[T, None]:
+        patience = None
         while True:
-            page = await self._get(shape, path, **query)
+            read = partial(self._get, shape, path, **query)
+            # A long report should outlive one busy moment, or a restart of the node.
+            page = await (patience.retry(read) if patience else read())
+            patience = Patience(self.transport.runtime, PAGE_SECONDS)
             for item in page.items:
                 yield item
             if page.next is None:
@@ -250,6 +275,10 @@ class Api(Blocking[AsyncApi]):
     account = blocking(AsyncApi.account)
     briefing = blocking(AsyncApi.briefing)
     history = blocking_each(AsyncApi.history)
+    moment = blocking(AsyncApi.moment)
+    balance = blocking(AsyncApi.balance)
+    balances = blocking_each(AsyncApi.balances)
+    entries = blocking_each(AsyncApi.entries)
     deposits = blocking(AsyncApi.deposits)
     effects = blocking(AsyncApi.effects)
     effects_page = blocking(AsyncApi.effects_page)

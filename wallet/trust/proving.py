@@ -11,11 +11,12 @@ from chain.block import Header, entry_leaf
 from chain.checkpoint import Checkpoint
 from chain.merkle import are_included, is_included, leaf_hash
 from chain.outcome import Outcome
-from chain.proofs import BadProof, check_final, check_transaction, permanent
+from chain.proofs import BadProof, ProvedTransaction, check_final, check_transaction, permanent
 from chain.transaction import Body, Settle
 from wallet.errors import CheckFailed
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.pins import Pinned, unhex
+from wallet.trust.receipts import open_receipt
 
 HASHES_PER_REQUEST = 80  # What fits in a request line.
 
@@ -45,6 +46,19 @@ async def prove(
         some, pinned = claims[at : at + HASHES_PER_REQUEST], await chain.pins.read()
         evidence = await chain.api.evidence([each.receipt.hash for each in some], pinned.sizes)
         await _check(chain, some, pinned, evidence)
+
+
+async def proved_receipt_file(
+    chain: BoundChain, told: wire.Receipt
+) -> tuple[bytes, ProvedTransaction]:
+    """Raises `CheckFailed` unless the file shows what was told, in a block that is now pinned."""
+    proved = open_receipt(data := await chain.api.receipt_file(told.hash), chain.id)
+    if (proved.transaction.hash.hex(), proved.outcome) != (told.hash, told.outcome):
+        raise CheckFailed("The node gave the receipt of another transaction or outcome.")
+    header = proved.block.header
+    shown = replace(told, height=header.height, time_ms=header.time_ms)
+    await prove(chain, [Claim(shown, proved.transaction.raw)])
+    return data, proved
 
 
 def claims_of(chain: BoundChain, sender: str, effect: wire.Effect) -> list[Claim]:

@@ -1,0 +1,51 @@
+"""What accounts held after a past block. Each costs a few index searches, however long ago."""
+
+from msgspec import Struct
+
+from chain.block import Header
+from node.store import queries
+from node.store.chain_store import Store
+from node.store.schema import BLOCK_INDEX, POSITIONS_PER_BLOCK
+
+_ACCOUNTS = "SELECT public, slot, balance, height FROM accounts"
+
+
+class Balance(Struct, frozen=True, gc=False):
+    public: bytes
+    balance: int
+    held: int
+
+
+def balance_at(store: Store, public: bytes, header: Header) -> Balance:
+    row = store.db.execute(f"{_ACCOUNTS} WHERE public = ?", (public,)).fetchone()
+    return _as_it_was(store, header.height, *row) if row else Balance(public, 0, 0)
+
+
+def balances_at(store: Store, header: Header, after: bytes, limit: int) -> list[Balance]:
+    """Of the accounts that existed then, in the order of their keys."""
+    query = f"{_ACCOUNTS} WHERE public > ? AND slot < ? ORDER BY public LIMIT ?"
+    rows = store.db.execute(query, (after, header.state_size, limit))
+    return [_as_it_was(store, header.height, *row) for row in rows]
+
+
+def _as_it_was(
+    store: Store, height: int, public: bytes, slot: int, balance: int, changed_at: int
+) -> Balance:
+    if changed_at > height:
+        last = _last_balance(store, public, slot, height)
+        balance = queries.opening_balance(store, public) if last is None else last
+    return Balance(public, balance, queries.held(store, slot, height))
+
+
+def _last_balance(store: Store, public: bytes, slot: int, height: int) -> int | None:
+    if public == store.genesis.fee_account:
+        query = "SELECT height, balance FROM fee_account WHERE height <= ? ORDER BY 1 DESC LIMIT 1"
+        row = store.db.execute(query, (height,)).fetchone()
+    else:
+        row = store.db.execute(
+            "SELECT position, balance FROM sent WHERE account = ?1 AND position <= ?2 UNION ALL "
+            "SELECT position, balance FROM deposits WHERE account = ?1 AND position <= ?2 "
+            "ORDER BY position DESC LIMIT 1",
+            (slot, height * POSITIONS_PER_BLOCK + BLOCK_INDEX),
+        ).fetchone()
+    return row[1] if row else None

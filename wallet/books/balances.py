@@ -1,0 +1,31 @@
+"""Every account's balance at one moment, which must add up to the supply."""
+
+from collections.abc import AsyncGenerator
+from decimal import Decimal
+
+from msgspec import Struct
+
+from wallet.errors import CheckFailed
+from wallet.trust.bound_chain import BoundChain
+
+
+class AccountBalance(Struct, frozen=True):
+    """`held` is in the account's open holds, and not in `balance`. `name` may be empty."""
+
+    address: str
+    name: str
+    balance: Decimal
+    held: Decimal
+
+
+async def balances(chain: BoundChain, cursor: str) -> AsyncGenerator[AccountBalance, None]:
+    total, coins = 0, chain.coins
+    async for each in chain.api.balances(cursor):
+        total += int(each.balance) + int(each.held)
+        name = chain.names.label(each.address)
+        yield AccountBalance(each.address, name, coins(each.balance), coins(each.held))
+    if total != chain.genesis.supply:
+        raise CheckFailed(
+            f"The node's balances add up to {coins(total):f}, and the supply is "
+            f"{coins(chain.genesis.supply):f}."
+        )

@@ -1,0 +1,115 @@
+"""The books as rows for a spreadsheet, and as a journal for hledger. Users' text stays text."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import tzinfo
+from decimal import Context, Decimal
+
+from chain.display import local_time, printable
+from wallet.books.balances import AccountBalance
+from wallet.books.journal import JournalEntry, Posting
+from wallet.books.statement import StatementLine
+from wallet.tables.spreadsheet import text_cell
+
+Rows = Iterator[Sequence[object]]
+
+_EXACT = Context(prec=40)
+_HLEDGER_TOP = {"balance": "accounts", "held": "held"}
+# To hledger, a semicolon begins a comment, and in an account two spaces end it and a colon nests.
+_IN_DESCRIPTION = str.maketrans({";": ",", "|": "/"})
+_NOT_IN_ACCOUNT = re.compile(r"[\s;:]+")
+
+
+def statement_rows(lines: Iterable[StatementLine], zone: tzinfo) -> Rows:
+    yield (
+        "time",
+        "counterparty",
+        "amount",
+        "fee",
+        "memo",
+        "balance",
+        "kind",
+        "outcome",
+        "hash",
+        "name",
+    )
+    for line in lines:
+        sums = f"{line.amount:f}", f"{line.fee:f}", text_cell(line.memo), f"{line.balance:f}"
+        texts = map(text_cell, (line.kind, line.outcome, line.hash, line.name))
+        yield local_time(line.time_ms, zone)[0], text_cell(line.counterparty), *sums, *texts
+
+
+def with_total(accounts: Iterable[AccountBalance]) -> Iterator[AccountBalance]:
+    """The last has no address, and the name `total`."""
+    balance = held = Decimal(0)
+    for each in accounts:
+        balance, held = _EXACT.add(balance, each.balance), _EXACT.add(held, each.held)
+        yield each
+    yield AccountBalance("", "total", balance.normalize(_EXACT), held.normalize(_EXACT))
+
+
+def sum_of(account: AccountBalance) -> Decimal:
+    return _EXACT.add(account.balance, account.held).normalize(_EXACT)
+
+
+def balance_rows(accounts: Iterable[AccountBalance]) -> Rows:
+    yield "name", "address", "balance", "held", "total"
+    for each in with_total(accounts):
+        sums = f"{each.balance:f}", f"{each.held:f}", f"{sum_of(each):f}"
+        yield text_cell(each.name), text_cell(each.address), *sums
+
+
+def journal_rows(entries: Iterable[JournalEntry], zone: tzinfo) -> Rows:
+    """One for each posting. Those of one entry share its number."""
+    yield (
+        "entry",
+        "time",
+        "kind",
+        "book",
+        "name",
+        "address",
+        "amount",
+        "memo",
+        "key",
+        "outcome",
+        "block",
+        "hash",
+    )
+    for number, entry in enumerate(entries, 1):
+        time, kind = local_time(entry.time_ms, zone)[0], text_cell(entry.kind)
+        about = (
+            *map(text_cell, (entry.memo, entry.key, entry.outcome)),
+            entry.height,
+            text_cell(entry.hash),
+        )
+        for each in entry.postings:
+            whose = each.book, text_cell(each.name), text_cell(each.address)
+            yield number, time, "fee" if each.is_fee else kind, *whose, f"{each.amount:f}", *about
+
+
+def hledger_text(entries: Iterable[JournalEntry], zone: tzinfo) -> Iterator[str]:
+    yield "decimal-mark .\n"  # Or it might take 1.000 for a thousand.
+    for entry in entries:
+        day = local_time(entry.time_ms, zone)[0][:10]
+        code = f" ({_word(entry.hash)})" if entry.hash else ""
+        kind = entry.kind if entry.outcome in ("", "ok") else f"{entry.kind}, {entry.outcome}"
+        note = f" | {_description(entry.memo)}" if entry.memo else ""
+        postings = "".join(map(_posting, entry.postings))
+        yield f"\n{day}{code} {_description(kind)}{note}\n{postings}"
+
+
+def _posting(posting: Posting) -> str:
+    """The address keeps two accounts apart, however their names had to be changed."""
+    if posting.book == "opening":
+        return f"    equity:opening  {posting.amount:f}\n"
+    name = f"{_word(posting.name)}:" if posting.name else ""
+    account = f"{_HLEDGER_TOP[posting.book]}:{name}{_word(posting.address)}"
+    return f"    {account}  {posting.amount:f}{'  ; fee' if posting.is_fee else ''}\n"
+
+
+def _description(text: str) -> str:
+    return printable(text).translate(_IN_DESCRIPTION)
+
+
+def _word(text: str) -> str:
+    return text if text.isalnum() else _NOT_IN_ACCOUNT.sub(" ", printable(text)).strip()

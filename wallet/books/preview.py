@@ -1,0 +1,96 @@
+"""What signed bytes would do, by the chain's own rules on what the node shows now."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+from msgspec import Struct
+
+from chain import described, wire
+from chain.address import format_address
+from chain.execution import execute
+from chain.state import Account, Changes, HoldName, HoldRecord, LeaseRecord
+from chain.transaction import Settle, Transaction, has_good_signature
+from wallet.trust.bound_chain import BoundChain
+
+_FIRST_NEW_SLOT = 1 << 32
+
+
+class Preview(Struct, frozen=True):
+    """`outcome` is the one that it would have in a block, or else the door's refusal."""
+
+    transaction: wire.Fields
+    outcome: str
+    fee: Decimal
+    balance: Decimal | None = None  # The sender's, afterwards.
+
+
+async def preview(chain: BoundChain, transactions: Sequence[Transaction]) -> list[Preview]:
+    """As if they were submitted now, in this order. Nothing is sent or recorded."""
+    state, time_ms = _Known(), 0
+    for sender in dict.fromkeys(each.sender for each in transactions):
+        bodies = [each.body for each in transactions if each.sender == sender]
+        fields = [*map(described.body_fields, bodies)]
+        holds = [HoldName(each.payer, each.key) for each in bodies if isinstance(each, Settle)]
+        briefing = await chain.api.briefing(
+            format_address(sender),
+            keys={key for each in fields if (key := each.get("key"))},
+            resources={name for each in fields if (name := _resource_of(each))},
+            holds=map(described.format_place, holds),
+        )
+        chain.check_id(briefing.chain_id)
+        state.learn(sender, briefing)
+        time_ms = briefing.time_ms
+    changes = Changes(state, _FIRST_NEW_SLOT)
+    return [_run(chain, each, changes, time_ms) for each in transactions]
+
+
+def _resource_of(fields: dict[str, Any]) -> str | None:
+    return fence.resource if (fence := fields.get("fence")) else fields.get("resource")
+
+
+def _run(chain: BoundChain, transaction: Transaction, changes: Changes, time_ms: int) -> Preview:
+    fields = described.decoded(transaction)
+    if transaction.chain_id != chain.id:
+        return Preview(fields, "wrong_chain", Decimal(0))
+    if not has_good_signature(transaction):
+        return Preview(fields, "bad_signature", Decimal(0))
+    result = execute(transaction, changes, chain.genesis, time_ms)
+    sender = changes.account(transaction.sender)
+    sums = chain.coins(result.fee), chain.coins(sender.balance if sender else 0)
+    return Preview(fields, result.outcome.value, *sums)
+
+
+class _Known:
+    """The part of the state that the briefings have shown."""
+
+    def __init__(self) -> None:
+        self._accounts: dict[bytes, Account] = {}
+        self._briefings: dict[bytes, wire.Briefing] = {}
+        self._holds: dict[str, wire.Effect] = {}
+
+    def learn(self, sender: bytes, briefing: wire.Briefing) -> None:
+        self._accounts[sender] = Account(
+            len(self._accounts), sender, int(briefing.balance), briefing.nonce
+        )
+        self._briefings[sender] = briefing
+        self._holds |= briefing.holds
+
+    def account(self, public: bytes) -> Account | None:
+        return self._accounts.get(public)
+
+    def lease(self, sender: bytes, resource: str) -> LeaseRecord | None:
+        if not (shown := self._briefings[sender].leases.get(resource)):
+            return None
+        grant = shown.holder, bytes.fromhex(shown.lease_id), shown.token
+        return LeaseRecord(0, sender, resource, *grant, shown.expires_ms)
+
+    def hold(self, name: HoldName) -> HoldRecord | None:
+        effect = self._holds.get(described.format_place(name))
+        return described.hold_of(name.payer, effect) if effect else None
+
+    def effect(self, sender: Account, key: str) -> Transaction | None:
+        if not (effect := self._briefings[sender.public].effects.get(key)):
+            return None
+        taken_by, body = bytes.fromhex(effect.hash), described.body_of(effect)
+        return Transaction(b"", b"", b"", taken_by, b"", sender.public, 0, 0, body)
