@@ -12,6 +12,7 @@ import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from statistics import median
 
@@ -32,7 +33,7 @@ QUIET_SECONDS = IDLE_SECONDS + 12  # Workers, connections and Trio's spare threa
 _TIMER = """
 import resource, subprocess, sys, time
 began = time.perf_counter()
-subprocess.run(sys.argv[1:], capture_output=True, check=True)
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, check=True)
 print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 _SUITE = """
@@ -143,6 +144,58 @@ class Measures:
             "an empty look for deposits after 10,000 sends, ms", [busy], "a new account", [new]
         )
 
+    def kinds(self):
+        plain, splits, holds = [], [], []
+        for _ in range(self._repeat):
+            for rates, take, payments in (
+                (plain, lambda work: work.take(20_000), 1),
+                (splits, lambda work: work.take(20_000, _sixteen), 16),
+                (holds, lambda work: work.take_holds(10_000), 1 / 2),
+            ):
+                raws = take(workload := create_ledger(path := next(self._paths)))
+                with running(self._scripts, path) as node:
+                    rates.append(payments * node.load(raws)[0])
+                    workload.check_balances(node)
+        yield from _compared("splits of 16 legs, payments a second", splits, "transfers", plain)
+        yield from _compared("holds with their settles, pairs a second", holds, "transfers", plain)
+
+    def settled(self):
+        def timed(workload, path):
+            batches, lone = workload.take(100_000), workload.take(WARM_UP + 380)
+            with running(self._scripts, path) as node, closing(node.connect()) as link:
+                rate = node.load(batches)[0]
+                return rate, 1000 * median([link.transfer(raw) for raw in lone][WARM_UP:])
+
+        workload = create_ledger(path := next(self._paths))
+        with running(self._scripts, path) as node:
+            for _ in range(10):
+                node.load(workload.take_holds(100_000))
+        grown = timed(workload, path)
+        fresh = timed(create_ledger(new := next(self._paths)), new)
+        for at, name in enumerate(("transfers a second", "one transfer, ms")):
+            yield from _compared(
+                f"after 1,000,000 holds, {name}", [grown[at]], "fresh", [fresh[at]]
+            )
+        yield "after 1,000,000 holds, start-up, ms", self._start_and_rest(path)[0]
+
+    def statements(self):
+        figures = []
+        workload = create_ledger(path := next(self._paths))
+        with running(self._scripts, path) as node:
+            line = node, "history", format_address(recipient(0)), "--csv"
+            for count in (20_000, 180_000):
+                node.load(workload.take(count, lambda number: 0))
+                for period in (("--since", "2999-01-01"), ("--until", "2001-01-01")):
+                    figures.append([1000 * self._wallet(*line, *period)[0] for _ in range(9)])
+            whole = self._wallet(*line)[0]
+        for name, small, large in zip(
+            ("late --since", "old --until"), figures, figures[2:], strict=False
+        ):
+            yield from _compared(
+                f"empty statement at 200,000, {name}, ms", large, "at 20,000", small
+            )
+        yield "a whole statement of 200,000 lines, s", whole
+
     def fairness(self):
         workload = create_ledger(path := next(self._paths))
         raws = workload.take(200_000)
@@ -197,6 +250,16 @@ class Measures:
             "verify at 1,100,000, peak MB", [peak], "at 100,000", [early_verify[1]]
         )
         yield "verify at 1,100,000, s", seconds
+        with running(self._scripts, path) as node:
+            for name, *options in (
+                ("balances", "--csv"),
+                ("balances", "--csv", "--at", str(datetime.now(UTC) - timedelta(minutes=1))),
+                ("journal", "--format", "hledger"),
+                ("journal", "--format", "csv"),
+            ):
+                seconds, peak = self._wallet(node, name, *options)
+                yield f"{name} {options[1] if options[1:] else ''} at 1,100,000, s", seconds
+                yield "  peak MB", peak
         yield "disk at 1,100,000, MB", (path / "chain.db").stat().st_size / 1e6
 
     def accounts(self):
@@ -328,6 +391,10 @@ class Measures:
             [*command, "--peers-dir", self._peers, "--measure", measure]
         )
         return [json.loads(report)[measure]]
+
+
+def _sixteen(number):
+    return [(number + leg) % SENDERS for leg in range(16)]
 
 
 def _compared(name, ours, other, theirs):

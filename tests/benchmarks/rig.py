@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from functools import cache
+from functools import cache, partial
 from hashlib import sha256
 
 import msgspec
@@ -21,7 +21,7 @@ from chain.address import format_address
 from chain.encoding import encode
 from chain.genesis import create_genesis
 from chain.keys import PrivateKey
-from chain.transaction import Transfer
+from chain.transaction import Hold, Leg, Settle, Split, Transfer
 from node.config import Settings
 from node.store.chain_store import Store
 from node.store.directory import DataDirectory
@@ -85,11 +85,23 @@ class Workload:
         self._received = Counter()
 
     def take(self, count, pick=lambda number: number % SENDERS):
-        plan = [(self.chain_id, at, pick(at)) for at in range(self._count, self._count + count)]
+        """`pick` gives the recipient, or for a split a list of them."""
+        plan = [(at, pick(at)) for at in self._next(count)]
+        for _, to in plan:
+            self._received.update(to if isinstance(to, list) else [to])
+        return self._signed(_payment, plan)
+
+    def take_holds(self, count):
+        """Each sender in turn places a hold, and in its next turn settles one that is for it."""
+        return self._signed(_hold_or_settle, [(at, None) for at in self._next(2 * count)])
+
+    def _next(self, count):
         self._count += count
-        self._received.update(to for _, _, to in plan)
+        return range(self._count - count, self._count)
+
+    def _signed(self, make, plan):
         with multiprocessing.Pool() as pool:
-            return pool.starmap(_sign, plan, chunksize=2000)
+            return pool.starmap(partial(_sign, self.chain_id, make), plan, chunksize=2000)
 
     def check_balances(self, node):
         with closing(node.connect()) as link:
@@ -99,10 +111,26 @@ class Workload:
                     raise AssertionError(f"recipient {number} has {account['balance']}")
 
 
-def _sign(chain_id, number, to):
+def _sign(chain_id, make, number, to):
     nonce, who = divmod(number, SENDERS)
-    body = Transfer(recipient(to), 1, "", BLOCKING.unique_name(), None)
-    return signed(chain_id, nonce, body, sender(who), time.time_ns() // 10**6 + 86_400_000).raw
+    expires_ms = time.time_ns() // 10**6 + 86_400_000
+    return signed(chain_id, nonce, make(nonce, who, to), sender(who), expires_ms).raw
+
+
+def _payment(nonce, who, to):
+    if isinstance(to, list):
+        return Split(
+            tuple(Leg(recipient(each), 1) for each in to), "", BLOCKING.unique_name(), None
+        )
+    return Transfer(recipient(to), 1, "", BLOCKING.unique_name(), None)
+
+
+def _hold_or_settle(nonce, who, to):
+    """The payee is eight senders on, and so on the same connection, which keeps them in order."""
+    key = f"hold/{nonce // 2:027}"
+    if nonce % 2:
+        return Settle(sender((who - 8) % SENDERS).public, key, 1)
+    return Hold(sender((who + 8) % SENDERS).public, 2, "", key, None, 3_600_000)
 
 
 class Link:

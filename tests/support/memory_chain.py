@@ -9,7 +9,7 @@ FEES = (10, 20, 30, 40, 50)
 FEE_KEY = key_of("fees")
 
 
-class _Nothing:
+class NoState:
     def account(self, public):
         return None
 
@@ -36,7 +36,7 @@ class MemoryChain:
             time_ms=0,
             balances=balances,
         )
-        self.state = Changes(_Nothing(), len(balances))
+        self.state = Changes(NoState(), len(balances))
         self.state.accounts = {each.public: each for each in opening_accounts(balances)}
         self.time_ms = 1000
 
