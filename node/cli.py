@@ -190,7 +190,7 @@ def rebuild(directory: DataDirectory) -> None:
     """Make every derived table again from the blocks. Stop the node first."""
     with directory.locked(), progress_shown("Rebuilding") as progress:
         trio.run(maintenance.rebuild, directory, progress)
-    with directory.reading_all_that_was_synced() as store:
+    with directory.reading() as store:
         height = store.tip_height()
     click.echo(f"Rebuilt the tables from genesis to height {height}.")
 

@@ -1,6 +1,7 @@
 """Creates a chain, and runs a node on it until it is told to stop."""
 
 import gc
+import logging
 import os
 import resource
 import signal
@@ -33,6 +34,8 @@ from node.store.schema import FORMAT_VERSION
 from node.wiring import Parts, start_parts
 
 LONGEST_GAP_DAYS = 30
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,9 @@ def open_node(
             stack.enter_context(endpoint.socket)
             create_chain(directory, DEV_CONFIG)
         stack.enter_context(directory.locked())
-        with directory.reading() if promote else directory.reading_all_that_was_synced() as store:
+        loss = directory.loss() if promote else None
+        reading = directory.reading if promote else directory.reading_all_that_was_synced
+        with reading(past_checksums=bool(loss)) as store:
             _check_may_start(directory, store.genesis, dev, promote)
             if not (store.genesis.dev or accept_clock):
                 _check_clock(store.header(store.tip_height()).header.time_ms)
@@ -85,7 +90,12 @@ def open_node(
             _start_afresh(directory)
         elif is_old:
             with progress_shown(f"Migrating to format {FORMAT_VERSION}") as progress:
-                trio.run(rebuild, directory, progress)
+                trio.run(rebuild, directory, progress, promote)
+        elif loss:
+            log.warning("Promoting a store that is behind its mark: %s.", loss)
+            # Part of a lost log may have been folded, which leaves pages of different ages.
+            with progress_shown("Rebuilding what is left") as progress:
+                trio.run(rebuild, directory, progress, promote)
         directory.replace_snapshots()
         store = stack.enter_context(directory.writing())
         if promote:

@@ -50,6 +50,8 @@ async def _replayed(transcript: Transcript, progress: Progress) -> AsyncIterator
     is_typed = all((type(who), type(units)) == (bytes, int) for who, units in openings.items())
     if not is_typed or sum(openings.values()) != genesis.supply:
         raise BadBlock(0, "the opening balances do not add up to the supply")
+    if min(openings.values(), default=0) < 0:
+        raise BadBlock(0, "an opening balance is below zero")
     with closing(Store.at_genesis(genesis, openings)) as scratch:
         tip = Tip(genesis, [genesis_block(genesis)], scratch, scratch.state_tree(len(openings)))
         with scratch.writing():

@@ -12,6 +12,7 @@ from node.errors import NodeError, Refusal
 ASK_VERIFY = "`lull-node verify` tells whether `lull-node rebuild` will mend it, or only a backup."
 REBUILD = "The blocks are sound, so stop the node and run `lull-node rebuild`."
 RESTORE = "A block cannot be made again, so restore a backup."
+AFTER_A_BAD_LOG = "Stop the node. `lull-node verify` then tells whether any block is lost."
 
 STORE_FAILURES = (apsw.Error, OSError, NodeError)
 
@@ -23,6 +24,7 @@ class Damaged(NodeError):
     def __init__(self, fault: str, remedy: str = ASK_VERIFY) -> None:
         super().__init__(f"The store is damaged {fault}. {remedy}")
         self.fault = fault
+        self.remedy = remedy
 
 
 def note_bad_page(path: Path, page: int) -> None:
@@ -38,8 +40,12 @@ def explained(error: Exception) -> Exception:
     if getattr(error, "extendedresult", None) == apsw.SQLITE_IOERR_DATA:
         return Damaged(take_bad_page() or "in a page, which fails its checksum")
     if isinstance(error, apsw.CorruptError | apsw.NotADBError | apsw.SQLError):
-        return Damaged(f"in its file, which cannot be read ({error})")
+        return unreadable(error)
     return error
+
+
+def unreadable(error: Exception) -> Damaged:
+    return Damaged(f"in its file, which cannot be read ({error})")
 
 
 def store_failed(error: Exception) -> Refusal:

@@ -2,14 +2,17 @@
 
 import os
 import re
+import shutil
 from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import apsw
 import apsw.sqlite_extra
 
 from node.errors import NodeError
+from node.store.checked_files import CheckedFiles
 from node.store.damage import RESTORE, Damaged, explained, note_bad_page
 from node.store.schema import APPLICATION_ID, FORMAT_VERSION, SCHEMA
 
@@ -20,26 +23,31 @@ _CHECKSUM_BYTES = 8
 _BUSY_MS = 5000
 _READ = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
 _WRITE = apsw.SQLITE_OPEN_READWRITE
+_WRITER_SETTINGS = """
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = FULL;
+PRAGMA fullfsync = ON;
+PRAGMA cache_size = -12288;
+PRAGMA wal_autocheckpoint = 40000;
+PRAGMA journal_size_limit = 134217728;
+"""
 
 
 def open_for_writing(path: Path) -> apsw.Connection:
     with closing(open_for_reading(path)) as db:  # Checks the format before anything is touched.
         if version_of(db) != FORMAT_VERSION:
             raise NodeError(f"{path} has an older format. `lull-node start` migrates it.")
-    db = _connect(str(path), _WRITE)
-    db.execute(
-        """
-        PRAGMA journal_mode = WAL;
-        PRAGMA synchronous = FULL;
-        PRAGMA fullfsync = ON;
-        PRAGMA cache_size = -12288;
-        PRAGMA wal_autocheckpoint = 40000;
-        PRAGMA journal_size_limit = 134217728;
-        """
-    ).fetchall()
-    # A killed node may have written its last commit without syncing it.
-    with suppress(FileNotFoundError), _log_of(path).open("rb") as log:
-        os.fsync(log.fileno())
+    db = _connect(str(path), _WRITE, _checked_files().name)
+    try:
+        db.execute(_WRITER_SETTINGS).fetchall()
+        # A killed node may have written its last commit, or made its log, without syncing it.
+        with suppress(FileNotFoundError):
+            sync(_log_of(path))
+            sync(path.parent)
+        fold_log(db)  # `CheckedFiles` knows only the frames that this process has written.
+    except BaseException:
+        db.close()
+        raise
     return db
 
 
@@ -55,11 +63,19 @@ def open_for_reading(path: Path, past_checksums: bool = False) -> apsw.Connectio
         if not os.access(path, os.R_OK, effective_ids=True):
             raise NodeError(f"Cannot read {path}: permission denied.") from None
     # Where the index of the log cannot be made, no node can be running either.
-    db = _connect(
-        address + ("?vfs=cksmvfs&nolock=1" if _log_of(path).exists() else "?immutable=1"), _READ
-    )
-    db.pragma("locking_mode", "EXCLUSIVE")
-    return _begin_reading(db, path, past_checksums)
+    if not _log_of(path).exists():
+        return _begin_reading(_connect(f"{address}?immutable=1", _READ), path, past_checksums)
+    # SQLite cannot recover a log without making its index. The open files outlive their names.
+    with TemporaryDirectory() as scratch:
+        for each in (path, _log_of(path)):
+            shutil.copyfile(each, Path(scratch, each.name))
+        return _begin_reading(_connect(f"{scratch}/{path.name}", _READ), path, past_checksums)
+
+
+def resume_checking(db: apsw.Connection, path: Path) -> None:
+    """For every page that a reader `past_checksums` has not read yet."""
+    _check_last_page(db, path)
+    db.pragma("checksum_verification", "ON")
 
 
 def open_scratch() -> apsw.Connection:
@@ -116,19 +132,39 @@ def page_fault(db: apsw.Connection) -> str | None:
     return None if verdict == "ok" else " ".join(str(verdict).split())
 
 
+def read_free_pages(db: apsw.Connection) -> None:
+    """No answer comes from them, but a bad one stops a backup. Only a copy reads them."""
+    if db.pragma("freelist_count") and version_of(db) > 1:
+        with closing(_connect_new("")) as copy:
+            copy_pages(db, copy)
+
+
+def sync(path: Path) -> None:
+    """A directory, or a file on which this process holds no lock: closing it would drop that."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def _begin_reading(db: apsw.Connection, path: Path, past_checksums: bool) -> apsw.Connection:
     try:
         db.execute("BEGIN")
         try:
             _check_format(db, path)
-        except apsw.IOError as error:
+        except UNREADABLE as error:
             if not (past_checksums and isinstance(damage := explained(error), Damaged)):
                 raise
             _stop_checking(db)
-            if (db.pragma("application_id"), version_of(db)) != (APPLICATION_ID, FORMAT_VERSION):
+            if db.pragma("application_id") != APPLICATION_ID or not (
+                1 <= version_of(db) <= FORMAT_VERSION
+            ):
                 raise Damaged(damage.fault, RESTORE) from None
         if past_checksums:
             _stop_checking(db)
+        else:
+            _check_last_page(db, path)
     except BaseException:
         db.close()
         raise
@@ -148,8 +184,21 @@ def _check_format(db: apsw.Connection, path: Path) -> None:
         raise Damaged("in the header of its file", RESTORE)
 
 
+def _check_last_page(db: apsw.Connection, path: Path) -> None:
+    """SQLite would fill one that is cut short with zeros, and not check it."""
+    if version_of(db) > 1 and path.stat().st_size % _PAGE_BYTES:
+        raise Damaged(f"at the last page of {path}, which is cut short")
+
+
 def _stop_checking(db: apsw.Connection) -> None:
     db.pragma("checksum_verification", "OFF")
+    db.pragma("writable_schema", "ON")  # So that one table's bad definition hides no other.
+    # SQLite logs a bad definition, and APSW prints a traceback if that is not UTF-8.
+    apsw.config(apsw.SQLITE_CONFIG_LOG, None)
+    try:
+        db.execute("SELECT count(*) FROM sqlite_master").fetchall()
+    finally:
+        apsw.config(apsw.SQLITE_CONFIG_LOG, _hear)
 
 
 def _connect_new(name: str) -> apsw.Connection:
@@ -161,22 +210,29 @@ def _connect_new(name: str) -> apsw.Connection:
     return db
 
 
-def _connect(name: str, flags: int) -> apsw.Connection:
+def _connect(name: str, flags: int, vfs: str | None = None) -> apsw.Connection:
     _install_checksums()
-    db = apsw.Connection(name, flags=flags | apsw.SQLITE_OPEN_NOMUTEX)
+    db = apsw.Connection(name, flags=flags | apsw.SQLITE_OPEN_NOMUTEX, vfs=vfs)
     db.set_busy_timeout(_BUSY_MS)
     return db
 
 
 @cache
-def _install_checksums() -> None:
-    def hear(code: int, message: str) -> None:
-        if found := re.match(r'checksum fault offset (\d+) of "(.*)"', message):
-            note_bad_page(Path(found[2]), int(found[1]) // _PAGE_BYTES + 1)
+def _checked_files() -> CheckedFiles:
+    _install_checksums()
+    return CheckedFiles("cksmvfs", _PAGE_BYTES)
 
-    apsw.config(apsw.SQLITE_CONFIG_LOG, hear)
+
+@cache
+def _install_checksums() -> None:
+    apsw.config(apsw.SQLITE_CONFIG_LOG, _hear)
     with closing(apsw.Connection(":memory:")) as db:
         apsw.sqlite_extra.load(db, "cksumvfs")  # For the whole process, from here on.
+
+
+def _hear(code: int, message: str) -> None:
+    if found := re.match(r'checksum fault offset (\d+) of "(.*)"', message):
+        note_bad_page(Path(found[2]), int(found[1]) // _PAGE_BYTES + 1)
 
 
 def _log_of(path: Path) -> Path:

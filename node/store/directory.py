@@ -4,7 +4,7 @@ import fcntl
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
 
 import platformdirs
@@ -13,9 +13,16 @@ from chain.genesis import Genesis
 from chain.keys import PrivateKey
 from node.errors import BadInput, NodeError
 from node.store.chain_store import Store
-from node.store.database import open_for_reading, open_for_writing, save_copy, shed_log
+from node.store.database import (
+    open_for_reading,
+    open_for_writing,
+    resume_checking,
+    save_copy,
+    shed_log,
+    sync,
+)
 from node.store.inspection import check_has_every_block, check_pages
-from node.store.mark import MarkWriter, check_not_behind, mark_line, read_mark
+from node.store.mark import Mark, MarkWriter, check_not_behind, mark_line, read_mark, shortfall
 
 log = logging.getLogger(__name__)
 
@@ -41,9 +48,9 @@ class DataDirectory:
                 "with `lull-node init --config FILE`, or use --dev for a dev chain."
             )
 
-    def reading(self, past_checksums: bool = False) -> closing[Store]:
+    def reading(self, past_checksums: bool = False) -> AbstractContextManager[Store]:
         self.require_chain()
-        return closing(Store(open_for_reading(self.database, past_checksums)))
+        return reading(self.database, past_checksums)
 
     @contextmanager
     def reading_all_that_was_synced(self, past_checksums: bool = False) -> Iterator[Store]:
@@ -52,6 +59,8 @@ class DataDirectory:
         mark = read_mark(self.mark_file)
         with self.reading(past_checksums) as store:
             if mark:
+                if past_checksums and shortfall(store, mark):
+                    self._rule_out_bad_pages(mark)
                 check_not_behind(store, mark)
             elif store.version > 1 and not store.genesis.dev:
                 log.warning(
@@ -61,25 +70,41 @@ class DataDirectory:
                 )
             yield store
 
+    def loss(self) -> str | None:
+        """How the store is behind its mark, if it is."""
+        mark = read_mark(self.mark_file)
+        with self.reading(past_checksums=True) as store:
+            if not (mark and (lost := shortfall(store, mark))):
+                return None
+        self._rule_out_bad_pages(mark)
+        return lost
+
     @contextmanager
     def writing(self) -> Iterator[Store]:
         """Only under `locked`. On a real chain, each commit moves the mark."""
-        with closing(Store(open_for_writing(self.database))) as store, ExitStack() as stack:
+        with closing(open_for_writing(self.database)) as db, ExitStack() as stack:
+            store = Store(db)
             if not store.genesis.dev:
                 store.on_synced = stack.enter_context(closing(MarkWriter(self.mark_file))).write
             yield store
 
     def prepare_replacement(self, store: Store, path: Path) -> None:
         """Writes `store` beside `path`, where it counts for nothing until `replace_store`."""
-        _replacement_of(path).unlink(missing_ok=True)
-        _replacement_of(path).with_name(f"{path.name}.new-journal").unlink(missing_ok=True)
-        save_copy(store.db, _replacement_of(path))
+        partial = path.with_name(f"{path.name}.partial")
+        for leftover in (_replacement_of(path), partial, Path(f"{partial}-journal")):
+            leftover.unlink(missing_ok=True)
+        try:
+            save_copy(store.db, partial)
+            partial.rename(_replacement_of(path))
+        finally:
+            partial.unlink(missing_ok=True)  # On a full disk, it would take the last of the room.
+        sync(path.parent)
 
     def replace_store(self) -> None:
         """Only under `locked`. One rename makes the change, so a kill leaves all of it or none."""
         shed_log(self.database)
         _replacement_of(self.database).replace(self.database)
-        _sync_directory(self.path)
+        sync(self.path)
 
     def replace_snapshots(self) -> None:
         """Follows `replace_store`, also where a kill came between the two."""
@@ -124,7 +149,13 @@ class DataDirectory:
 
     def promote(self) -> None:
         self.backup_label.unlink(missing_ok=True)
-        _sync_directory(self.path)
+        sync(self.path)
+
+    def _rule_out_bad_pages(self, mark: Mark) -> None:
+        """One can hide blocks that are still there, which `--promote` would then throw away."""
+        with closing(open_for_reading(self.database, past_checksums=True)) as db:
+            resume_checking(db, self.database)
+            shortfall(Store(db), mark)
 
     def _hold(self, store: Store) -> None:
         save_copy(store.db, self.database)
@@ -145,13 +176,20 @@ class DataDirectory:
             try:
                 _clear(partial)
                 yield DataDirectory(partial)
-                _sync_directory(partial)
+                sync(partial)
                 partial.rename(place)
             except BaseException:
                 _clear(partial)
                 partial.rmdir()
                 raise
-        _sync_directory(place.parent)
+        sync(place.parent)
+
+
+@contextmanager
+def reading(path: Path, past_checksums: bool = False) -> Iterator[Store]:
+    """The database is closed even if its genesis is unreadable, or it would block a rebuild."""
+    with closing(open_for_reading(path, past_checksums)) as db:
+        yield Store(db)
 
 
 def default_path(dev: bool) -> Path:
@@ -182,14 +220,6 @@ def _write_private(path: Path, data: bytes) -> None:
         file.write(data)
         file.flush()
         os.fsync(file.fileno())
-
-
-def _sync_directory(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def _clear(directory: Path) -> None:

@@ -5,8 +5,9 @@ from itertools import zip_longest
 
 from chain.block import Block
 from chain.finality import final_height
+from chain.transaction import parse_transaction
 from node.store.chain_store import Store
-from node.store.damage import ASK_VERIFY, REBUILD, RESTORE, Damaged, take_bad_page
+from node.store.damage import REBUILD, RESTORE, Damaged, take_bad_page
 from node.store.database import UNREADABLE, page_fault
 from node.store.schema import FORMAT_VERSION, POSITIONS_PER_BLOCK
 
@@ -61,9 +62,9 @@ def check_same(store: Store, scratch: Store) -> None:
         raise Damaged(f"at height {height}: its {table} table differs from the blocks", REBUILD)
 
 
-def check_pages(store: Store, remedy: str = ASK_VERIFY) -> None:
+def check_pages(store: Store) -> None:
     if broken := page_fault(store.db):
-        raise Damaged(take_bad_page() or f"in its pages or indexes: {broken}", remedy)
+        raise Damaged(take_bad_page() or f"in its pages or indexes: {broken}")
 
 
 def check_has_every_block(store: Store) -> None:
@@ -83,6 +84,15 @@ def check_top_is_not_cut(store: Store) -> None:
     with suppress(*UNREADABLE):
         if store.db.execute(query, (beyond, beyond)).get:
             raise Damaged(f"at height {tip_height + 1}: the block is missing")
+
+
+def drop_damaged_poison(store: Store) -> None:
+    """Format 1 has no checksums, but a row of the quarantine holds its own hash."""
+    for number, stored_hash, raw in list(store.db.execute("SELECT id, hash, raw FROM quarantine")):
+        with suppress(ValueError, TypeError):
+            if parse_transaction(raw).hash == stored_hash:
+                continue
+        store.db.execute("DELETE FROM quarantine WHERE id = ?", (number,))
 
 
 def _first_difference(table: str, store: Store, scratch: Store) -> tuple[int, str] | None:

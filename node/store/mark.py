@@ -53,15 +53,19 @@ def read_mark(path: Path) -> Mark | None:
 
 
 def check_not_behind(store: Store, mark: Mark) -> None:
+    if fault := shortfall(store, mark):
+        raise NodeError(
+            f"The store is behind its mark: {fault}, and payments that were final may be gone. Its "
+            "write-ahead log was damaged or deleted, or an old copy was put in its place. If no "
+            "better copy exists, accept the loss with `lull-node start --promote`, as for a "
+            "restore."
+        )
+
+
+def shortfall(store: Store, mark: Mark) -> str | None:
     if (tip_height := store.tip_height()) < mark.height:
         lost = f"{counted(mark.height - tip_height, 'block')} that it had synced"
-        fault = f"it ends at height {tip_height:,} of {mark.height:,}, so it has lost {lost}"
-    elif store.header(mark.height).hash != mark.hash:
-        fault = f"its block {mark.height:,} is not the one that it had synced"
-    else:
-        return
-    raise NodeError(
-        f"The store is behind its mark: {fault}, and payments that were final may be gone. Its "
-        "write-ahead log was damaged or deleted, or an old copy was put in its place. If no "
-        "better copy exists, accept the loss with `lull-node start --promote`, as for a restore."
-    )
+        return f"it ends at height {tip_height:,} of {mark.height:,}, so it has lost {lost}"
+    if store.header(mark.height).hash != mark.hash:
+        return f"its block {mark.height:,} is not the one that it had synced"
+    return None

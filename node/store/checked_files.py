@@ -1,0 +1,64 @@
+"""Checks the reads of a running node that the page checksums pass over.
+
+SQLite checks its log only when it recovers it, and a page gets its checksum only as it is folded
+into the database. So a bit that flipped in between would be served, and then be vouched for. A
+page that the end of its file cuts short is filled with zeros, and not checked either.
+"""
+
+from typing import Any
+from zlib import crc32
+
+import apsw
+
+from node.store.damage import AFTER_A_BAD_LOG, Damaged
+
+_read, _write = apsw.VFSFile.xRead, apsw.VFSFile.xWrite  # Looked up once: this is for every page.
+
+
+class CheckedFiles(apsw.VFS):
+    """A file system for SQLite over `base`. It goes by `name` for as long as it lives."""
+
+    name = "lull-checked-files"
+
+    def __init__(self, base: str, page_bytes: int) -> None:
+        super().__init__(self.name, base)
+        self._base = base
+        self._page_bytes = page_bytes
+
+    def xOpen(self, name: Any, flags: list[int]) -> apsw.VFSFile:
+        if flags[0] & apsw.SQLITE_OPEN_WAL:
+            return _Log(self._base, name, flags, self._page_bytes)
+        if flags[0] & apsw.SQLITE_OPEN_MAIN_DB:
+            return _Database(self._base, name, flags, self._page_bytes)
+        return apsw.VFSFile(self._base, name, flags)
+
+
+class _File(apsw.VFSFile):
+    def __init__(self, base: str, name: Any, flags: list[int], page_bytes: int) -> None:
+        super().__init__(base, name, flags)
+        self._path = name if isinstance(name, str) else name.filename()
+        self._page_bytes = page_bytes
+        self._sums: dict[int, int] = {}  # By offset. A log is written over, which bounds this.
+
+
+class _Database(_File):
+    def xRead(self, amount: int, offset: int) -> bytes:
+        if len(data := _read(self, amount, offset)) < amount:
+            raise Damaged(f"at page {offset // amount + 1:,} of {self._path}, which is cut short")
+        return data
+
+
+class _Log(_File):
+    def xWrite(self, data: Any, offset: int) -> None:
+        _write(self, data, offset)
+        if len(data) == self._page_bytes:
+            self._sums[offset] = crc32(data)
+
+    def xRead(self, amount: int, offset: int) -> bytes:
+        data = _read(self, amount, offset)
+        if amount == self._page_bytes:
+            found = crc32(data)
+            if len(data) < amount or self._sums.get(offset, found) != found:
+                where = f"at byte {offset:,} of {self._path}, which is not as it was written"
+                raise Damaged(where, AFTER_A_BAD_LOG)
+        return data
