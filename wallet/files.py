@@ -92,12 +92,14 @@ def decode_versioned(data: bytes, shape: type[T], version: int, path: Path) -> T
             return msgspec.json.decode(data, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise BadInput(f"{path} is damaged: {error}.", code="damaged_file") from None
+    if found < version:
+        raise BadInput(f"{path} is damaged: no Lull wrote version {found}.", code="damaged_file")
     raise newer_format(path, found, version)
 
 
 def newer_format(path: Path, found: int, version: int) -> BadInput:
     return BadInput(
         f"{path} has format version {found}, and this Lull reads version {version}. "
-        "Nothing was changed. Open it with a newer Lull.",
+        "Nothing was changed. Open it with a newer Lull. If none wrote it, it is damaged.",
         code="newer_format",
     )

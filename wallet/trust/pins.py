@@ -99,7 +99,11 @@ class Pins:
             data = self._node_file.read_bytes()
         except FileNotFoundError:
             return None
-        return decode_versioned(data, _NodePin, FORMAT_VERSION, self._node_file).chain_id
+        try:
+            return decode_versioned(data, _NodePin, FORMAT_VERSION, self._node_file).chain_id
+        except BadInput as error:
+            error.code = "damaged_pin" if error.code == "damaged_file" else error.code
+            raise
 
     def _check_extends(self, pinned: Checkpoint, offered: Checkpoint, proof: list[str]) -> None:
         if offered.size < pinned.size:
