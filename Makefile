@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 DEV_INSTALLED := .venv/dev-installed
 
-.PHONY: run test lint bench simulate crashes fuzz
+.PHONY: run test lint bench simulate crashes damage fuzz
 
 run: $(INSTALLED)
 	@exec $(BIN)/lull-node start --dev $(ARGS)
@@ -25,6 +25,9 @@ simulate: $(DEV_INSTALLED)
 
 crashes: $(DEV_INSTALLED)
 	$(BIN)/pytest tests/end_to_end/test_crashes.py --kills 200 --timeout 0 $(ARGS)
+
+damage: $(DEV_INSTALLED)
+	$(BIN)/python -m tests.damage $(ARGS)
 
 fuzz: $(DEV_INSTALLED)
 	$(BIN)/pytest tests/fuzz --hypothesis-profile long --timeout 0 -n 2 $(ARGS)

@@ -1,0 +1,1 @@
+"""Flips bits in, and cuts short, the files of a data directory and a wallet home."""
