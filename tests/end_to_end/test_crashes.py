@@ -2,8 +2,8 @@
 
 import random
 import shlex
+import shutil
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -110,21 +110,26 @@ def test_during_backup_the_copy_is_whole_or_absent(commands, kills, kill_midway)
 
 def test_during_rebuild_the_chain_stays_sound(commands, kills, kill_midway):
     busy_chain(commands).kill()
-    log = Path("chain/chain.db-wal")
-
-    def written_at():
-        with suppress(FileNotFoundError):
-            return log.stat().st_size and log.stat().st_mtime_ns
-        return 0
-
     for _ in kills:
-        began = time.time_ns()
-        kill_midway(
-            "lull-node rebuild --data chain", lambda began=began: written_at() > began, 0.002
-        )
+        (partial := Path("chain/chain.db.partial")).unlink(missing_ok=True)
+        kill_midway("lull-node rebuild --data chain", partial.exists, 0.01)
         assert "to height 3" in commands.node("verify --data chain").out
     commands.start()
     assert commands.wallet("balance bob").out == "1000000.000003\n"
+
+
+def test_during_migration_the_chain_stays_sound(commands, kills, kill_midway):
+    for kill in kills:
+        data = shutil.copytree(ROOT / "tests" / "samples" / "1" / "chain", Path(f"chain-{kill}"))
+        start = f"lull-node start --data {data} --listen 127.0.0.1:0 --promote --accept-clock"
+
+        def has_begun(data=data):
+            return (data / "chain.db.partial").exists() or not (data / "BACKUP").exists()
+
+        kill_midway(start, has_begun, 0.01)
+        assert "Verified" in commands.node(f"verify {data}").out
+        commands.node(f"rebuild --data {data}")
+        assert not [*data.glob("*.partial*"), *data.glob("*.new")]
 
 
 def test_during_key_new_the_key_is_whole_or_absent(commands, kills, kill_midway):
