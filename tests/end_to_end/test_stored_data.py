@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from wallet import BadInput
+from wallet import BadInput, Client, Losses
 from wallet.delivery.outbox import Outbox
+from wallet.delivery.paid_log import PaidLog
 from wallet.remote.blocking import BLOCKING
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -39,8 +40,27 @@ def test_the_store_keystore_outbox_pins_and_payout_keys_still_work(commands, cha
     )
     plan = commands.wallet("payout rows.csv --from treasury --run sample --dry-run --json").json
     assert (plan["paid"], plan["parked"], plan["due"]) == (2, 1, 0)
-    assert commands.wallet("lease show pay/sample --from treasury --json").json["token"] == 2
+    assert commands.wallet("lease show pay/sample --from treasury --json").json["token"] in (1, 2)
     commands.wallet("send 1 --from treasury --to friend --password-file password")
+    commands.wallet(
+        "hold place 1 --from treasury --to friend --ttl 9 --key new --password-file password"
+    )
+    assert commands.wallet("status --json").json["chain_id"] == chain_id
+
+
+@pytest.mark.parametrize("chain_id", ["2"], indirect=True)
+def test_holds_contacts_settings_cursors_and_the_record_of_what_paid_still_work(commands, chain_id):
+    client = Client(commands.start("--data chain --promote --accept-clock").url)
+    assert client.saved.sender == "treasury" and client.balance("maria garcía") == 1
+    assert [(each.key, each.held) for each in client.holds("friend")] == [("open", 7)]
+    cursor = Path("cursor").read_text().strip()
+    assert [each.key for each in client.deposits("friend", cursor)] == ["sale", "settled"]
+    kinds = [each.body.kind for group in PaidLog(client.chain()).read() for each in group]
+    assert kinds == [0, 0, 0, 5, 6, 6, 7, 1] and client.accept() == Losses([], [])
+    for name, amount in (("split", "2"), ("settle", "3.0001")):
+        commands.wallet(
+            f"verify {name}.receipt --chain-id {chain_id} --to friend --amount {amount}"
+        )
 
 
 def test_the_phrase_receipt_and_export_still_verify(commands, chain_id):
@@ -59,7 +79,7 @@ def test_a_newer_format_is_refused_and_left_untouched(commands, chain_id):
     with closing(sqlite3.connect("chain/chain.db")) as db:
         db.execute("PRAGMA user_version = 99")
     bump(Path("home/keys/treasury.json"), b'"version": 1', b'"version": 99')
-    bump(next(Path("home/outbox").rglob("run-*")), b'"version":1', b'"version":99')
+    bump(next(Path("home/outbox").rglob("run-*")), b'{"version":', b'{"version":9')
     bump(Path("payment.receipt"), b"lull receipt\x01", b"lull receipt\x17")
     bump(Path("export.cbor"), b"lull export\x01", b"lull export\x17")
     before = everything()

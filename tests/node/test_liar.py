@@ -16,11 +16,11 @@ from chain.block import (
     sign_block,
 )
 from chain.encoding import encode
-from chain.genesis import create_genesis
+from chain.genesis import KINDS_WITH_FEES, create_genesis
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from chain.tip import Tip
-from chain.transaction import KINDS, parse_transaction
+from chain.transaction import parse_transaction
 from node.audit.export import save_export
 from node.audit.replay import Transcript
 from node.config import Settings
@@ -43,7 +43,7 @@ class Liar:
             validator=VALIDATOR.public,
             dev=False,
             decimals=0,
-            fees=[0] * len(KINDS),
+            fees=[0] * len(KINDS_WITH_FEES),
             fee_account=None,
             time_ms=1000,
             balances=self.openings,
