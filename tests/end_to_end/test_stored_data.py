@@ -4,10 +4,10 @@
 """
 
 import shutil
-import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import apsw
 import pytest
 
 from wallet import BadInput, Client, Losses
@@ -76,7 +76,7 @@ def test_a_newer_format_is_refused_and_left_untouched(commands, chain_id):
     def bump(path, old, new):
         path.write_bytes(path.read_bytes().replace(old, new))
 
-    with closing(sqlite3.connect("chain/chain.db")) as db:
+    with closing(apsw.Connection("chain/chain.db")) as db:
         db.execute("PRAGMA user_version = 99")
     bump(Path("home/keys/treasury.json"), b'"version": 1', b'"version": 99')
     bump(next(Path("home/outbox").rglob("run-*")), b'{"version":', b'{"version":9')
