@@ -1,18 +1,22 @@
 """Chain data as text that is safe to show."""
 
+import re
 from datetime import datetime, timedelta
 from functools import lru_cache
 
 LAST_DATE_MS = 253_402_300_799_999
 
 _EPOCH = datetime(1970, 1, 1)
+# Controls, line and paragraph separators, overrides and isolates of direction, and lone surrogates.
+# Listed by number, so that a character newer than this Python's tables is still shown.
+_UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
     """Spell out whatever could steer a terminal, reorder a line or begin a new one."""
     if text.isprintable():
         return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
 def format_time(time_ms: int) -> str:
