@@ -12,6 +12,7 @@ MAX_BATCH_TRANSACTIONS = 2000
 MAX_PAGE_ITEMS = 1000
 MAX_WAIT_SECONDS = 60
 MAX_LOOK_UPS = 100
+MIN_PREFIX_DIGITS = 12
 DEFAULT_ADDRESS = "127.0.0.1:7711"
 
 Units = Annotated[str, Meta(description="Whole base units, in decimal.")]

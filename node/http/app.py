@@ -16,7 +16,7 @@ from node.http import limits, openapi
 from node.http.guard import Guard
 from node.http.limits import Holdings, Quotas
 from node.http.messages import Request, Response
-from node.http.routes import accounts, blocks, briefings, dev, events, proofs, transactions
+from node.http.routes import accounts, blocks, briefings, dev, events, hashes, proofs, transactions
 from node.http.routing import Call, Route
 from node.http.views import refusal_response, respond
 from node.store.damage import STORE_FAILURES, store_failed
@@ -32,6 +32,7 @@ class Application:
         self._guard = guard
         api = [
             *transactions.routes,
+            *hashes.routes,
             *briefings.routes,
             *accounts.routes,
             *blocks.routes,

@@ -41,6 +41,7 @@ async def test_every_route_is_described_and_answers_as_described(node):
     await node.dev("pause")
     await node.submit(node.sign(3), wait=0)
     values = {"hash": paid.hash.hex(), "address": address(ALICE), "height": 1, "id": 1}
+    values["prefix"] = paid.hash.hex()[:12]
     bodies = {
         "/v1/transactions": node.sign(4).raw,
         "/v1/batches": encode([paid.raw, node.sign(5).raw, b""]),

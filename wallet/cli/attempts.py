@@ -5,12 +5,12 @@ import click
 from chain import wire
 from chain.display import format_time
 from wallet.books import explain as explaining
+from wallet.cli.hashes import whole_hash
 from wallet.cli.output import facts
 from wallet.cli.session import Session, timeout_option, with_session
 from wallet.delivery.direct import failure_in_words
 from wallet.errors import CheckFailed, NotKnownYet
 from wallet.remote.blocking import drive
-from wallet.trust.receipts import parse_hash
 
 
 @click.command()
@@ -63,7 +63,7 @@ def explain(session: Session, transaction_hash: str) -> None:
 
 def _look_up(session: Session, text: str, timeout: float) -> tuple[wire.Receipt, wire.Fields]:
     try:
-        receipt = session.client.wait(parse_hash(text).hex(), timeout)
+        receipt = session.client.wait(whole_hash(session, text), timeout)
     except NotKnownYet as doubt:
         if not doubt.receipt:
             raise

@@ -13,6 +13,7 @@ from chain.display import counted, format_time
 from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
 from chain.proofs import MAX_PROOF_BYTES
+from wallet.cli.hashes import whole_hash
 from wallet.cli.items import describe, in_words
 from wallet.cli.output import facts
 from wallet.cli.session import PATH, Session, read_file, save_file, timeout_option, with_session
@@ -22,7 +23,7 @@ from wallet.errors import CheckFailed
 from wallet.keys.names import Names
 from wallet.remote.blocking import drive
 from wallet.trust.proving import Claim, prove
-from wallet.trust.receipts import open_receipt, parse_hash, verify_receipt
+from wallet.trust.receipts import open_receipt, verify_receipt
 
 
 @click.command()
@@ -32,7 +33,8 @@ from wallet.trust.receipts import open_receipt, parse_hash, verify_receipt
 @with_session
 def receipt(session: Session, transaction_hash: str, out: Path, timeout: float) -> None:
     """Save a proof that anyone can check without the node."""
-    wanted, chain_id = parse_hash(transaction_hash), session.client.genesis.chain_id.hex()
+    wanted = bytes.fromhex(whole_hash(session, transaction_hash))
+    chain_id = session.client.genesis.chain_id.hex()
     told = session.client.wait(wanted.hex(), timeout)
     data = session.client.api.receipt_file(wanted.hex())
     proved = open_receipt(data, chain_id)

@@ -135,6 +135,10 @@ class AsyncApi:
                 return None
             raise
 
+    async def hashes(self, prefix: str) -> list[str]:
+        """Of the transactions whose hashes begin with these 12 or more hex digits."""
+        return (await self._get(wire.Page[str], f"/v1/hashes/{prefix}")).items
+
     async def submit(self, raws: Sequence[bytes], wait: float = 0) -> list[Answer]:
         """Sends once, and answers for each. `NoReply` means that they may have arrived."""
         return (await self.submit_for_evidence(raws, wait, pinned=()))[0]
@@ -258,6 +262,7 @@ class Api(Blocking[AsyncApi]):
     lease = blocking(AsyncApi.lease)
     grant = blocking(AsyncApi.grant)
     transaction = blocking(AsyncApi.transaction)
+    hashes = blocking(AsyncApi.hashes)
     submit = blocking(AsyncApi.submit)
     evidence = blocking(AsyncApi.evidence)
     receipt_file = blocking(AsyncApi.receipt_file)
