@@ -1,35 +1,26 @@
 """The explorer's routes."""
 
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from importlib.resources import files
 from typing import Literal
 
 from msgspec import Struct
 
-from chain import described
-from chain.address import format_address, looks_like_address, parse_address
-from chain.dev_accounts import ALL_NAMES, dev_key
+from chain.address import format_address, parse_address
 from chain.encoding import Malformed, Uint
-from chain.outcome import Outcome
-from chain.state import HoldName
-from chain.transaction import Hold, Settle
 from node.errors import Refusal
+from node.explorer.account import ListName, account_list, account_values
+from node.explorer.block import block_values
+from node.explorer.front import front_values, queued
+from node.explorer.live import until_news
 from node.explorer.render import PAGE_HEADERS, render
-from node.http import views
+from node.explorer.search import paths_for
+from node.explorer.transaction import transaction_values
 from node.http.cursors import Cursor, position_of
 from node.http.messages import CBOR, TEXT, Response
-from node.http.routes.blocks import BlockQuery, block_or_refuse
+from node.http.routes.hashes import Prefix
 from node.http.routes.proofs import HashQuery, receipt_file
-from node.http.routes.transactions import find_or_refuse
 from node.http.routing import Address, Call, Routes
-from node.store import queries
-from node.wiring import Parts
-
-BLOCKS_DRAWN = 6
-LATEST_SHOWN = 10
-PAGE_ROWS = 50
-REFRESH_SECONDS = 1
 
 _STATIC_TYPES = {
     "css": "text/css; charset=utf-8",
@@ -40,17 +31,27 @@ _STATIC_TYPES = {
 routes = Routes()
 
 
-class LiveQuery(Struct):
-    seen: Uint
-
-
-class BlockPageQuery(BlockQuery):
+class StartQuery(Struct, kw_only=True):
     start: Uint = 0
+
+
+class BlockPageQuery(StartQuery):
+    height: Uint
+
+
+class TransactionPageQuery(Struct):
+    hash: Prefix
 
 
 class AccountPageQuery(Struct):
     address: Address
+    after: Cursor | None = None
     before: Cursor | None = None
+
+
+class AccountListQuery(StartQuery):
+    address: Address
+    name: ListName
 
 
 class SearchQuery(Struct):
@@ -58,55 +59,33 @@ class SearchQuery(Struct):
 
 
 class StaticQuery(Struct):
-    name: Literal["explorer.css", "live.js", "icon.svg"]
+    name: Literal["explorer.css", "live.js", "morph.js", "icon.svg"]
 
 
-@routes.get("/", is_bulky=True)
+@routes.get("/")
 async def front_page(call: Call) -> Response:
-    return _front("front.html", call)
+    return await _page("front.html", call, lambda: {**front_values(call.node), "url": call.url})
 
 
-@routes.get("/live")
-async def live_part(call: Call, query: LiveQuery) -> Response:
-    """The changing part of the front page: at the next block, or else after a second."""
-    call.count_as_waiter(REFRESH_SECONDS)
-    ledger = call.node.ledger
-    await call.node.waiters.until(
-        lambda: ledger.newest.header.height != query.seen, REFRESH_SECONDS
-    )
-    return _front("live.html", call)
+@routes.get("/pool")
+@routes.get("/pool/")
+async def pool_page(call: Call, query: StartQuery) -> Response:
+    return await _page("pool.html", call, lambda: {"queued": queued(call.node, query.start)})
 
 
-@routes.get("/block/{height}", is_bulky=True)
+@routes.get("/block/{height}")
+@routes.get("/block/{height}/")
 async def block_page(call: Call, query: BlockPageQuery) -> Response:
-    def values() -> dict[str, object]:
-        block = views.block(call.node, block_or_refuse(call.node, query.height))
-        return {
-            "block": block,
-            "start": query.start,
-            "end": query.start + PAGE_ROWS,
-            "rows": PAGE_ROWS,
-        }
-
-    return _page("block.html", call.node, values)
+    template = "block.html" if query.height else "genesis.html"
+    return await _page(template, call, lambda: block_values(call.node, query.height, query.start))
 
 
 @routes.get("/tx/{hash}")
-async def transaction_page(call: Call, query: HashQuery) -> Response:
-    def values() -> dict[str, object]:
-        submission = find_or_refuse(call.node, query.hash)
-        signed, receipt = submission.transaction, submission.receipt()
-        body, hold = signed.body, None
-        if isinstance(body, Hold | Settle) and receipt.outcome == Outcome.OK:
-            payer = body.payer if isinstance(body, Settle) else signed.sender
-            hold = call.node.ledger.hold(HoldName(payer, body.key))
-        return {
-            "receipt": receipt,
-            "hold": hold,
-            "tx": described.decoded(submission.transaction),
-        }
-
-    return _page("transaction.html", call.node, values)
+@routes.get("/tx/{hash}/")
+async def transaction_page(call: Call, query: TransactionPageQuery) -> Response:
+    if len(digits := query.hash.strip()) < 64:
+        return _redirect(f"/search?q={digits}")
+    return await _page("transaction.html", call, lambda: transaction_values(call.node, digits))
 
 
 @routes.get("/tx/{hash}/receipt")
@@ -116,35 +95,39 @@ async def receipt_download(call: Call, query: HashQuery) -> Response:
     return Response(proof, CBOR, 200, {**PAGE_HEADERS, "content-disposition": name})
 
 
-@routes.get("/account/{address}", is_bulky=True)
+@routes.get("/account/{address}")
+@routes.get("/account/{address}/")
 async def account_page(call: Call, query: AccountPageQuery) -> Response:
-    node, store = call.node, call.node.ledger.store
+    def values() -> dict[str, object]:
+        after, before = (position_of(call.node.ledger, end) for end in (query.after, query.before))
+        return account_values(call.node, parse_address(query.address), after, before)
 
+    return await _page("account.html", call, values)
+
+
+@routes.get("/account/{address}/{name}")
+@routes.get("/account/{address}/{name}/")
+async def account_list_page(call: Call, query: AccountListQuery) -> Response:
     def values() -> dict[str, object]:
         public = parse_address(query.address)
-        places = queries.history(
-            store, public, queries.Span(None, position_of(node.ledger, query.before), PAGE_ROWS + 1)
-        )
-        entries = [views.entry(placed, node.ledger, public) for placed in places]
-        leases = queries.leases(store, public, "", "", PAGE_ROWS + 1)
-        shown = [views.lease(lease, node.clock.now_ms()) for lease in leases]
-        return {
-            "account": views.account(node, public),
-            "history": views.page(entries, PAGE_ROWS, lambda entry: entry.cursor),
-            "is_first_page": query.before is None,
-            "leases": views.page(shown, PAGE_ROWS, lambda lease: lease.resource),
-        }
+        listing = account_list(call.node, public, query.name, query.start)
+        return {"address": format_address(public), "name": query.name, "listing": listing}
 
-    return _page("account.html", node, values)
+    return await _page("account_list.html", call, values)
 
 
 @routes.get("/search")
-async def search(call: Call, query: SearchQuery) -> Response:
-    try:
-        location = _locate(call.node, query.q.strip().lower())
-        return Response(b"", TEXT, 303, {**PAGE_HEADERS, "location": location})
-    except (Refusal, Malformed) as error:
-        return _not_found(call.node, error, query.q)
+async def search_page(call: Call, query: SearchQuery) -> Response:
+    searched = query.q[:200]
+    await until_news(call)
+    async with call.quotas.bulk_turn("search"):
+        try:
+            paths = paths_for(call.node, searched)
+        except (Refusal, Malformed) as error:
+            return _not_found(call, error, searched)
+        if len(paths) == 1:
+            return _redirect(paths[0])
+        return render("ambiguous.html", call.node, call.headers, paths=paths, searched=searched)
 
 
 @routes.get("/static/{name}")
@@ -153,47 +136,22 @@ async def static_file(call: Call, query: StaticQuery) -> Response:
     return Response(content, _STATIC_TYPES[query.name.partition(".")[2]], 200, PAGE_HEADERS)
 
 
-def _locate(node: Parts, text: str) -> str:
-    if match := re.fullmatch(r"(?:0x)?([0-9a-f]{64})", text):
-        wanted = bytes.fromhex(match[1])
-        if node.tracker.find(wanted):
-            return f"/tx/{match[1]}"
-        unfinal = {each.block.hash: each.block.header.height for each in node.ledger.unfinal}
-        height = unfinal.get(wanted) or queries.find_block(node.ledger.store, wanted)
-        if height is None:
-            raise Refusal("unknown", "No transaction or block has this hash.")
-        return f"/block/{height}"
-    if match := re.fullmatch(r"#?([0-9]{1,18})", text.replace(",", "")):
-        return f"/block/{int(match[1])}"
-    if looks_like_address(text):
-        return f"/account/{format_address(parse_address(text))}"
-    if node.dev and text in ALL_NAMES:
-        return f"/account/{format_address(dev_key(text).public)}"
-    raise Refusal("unknown", "Search for a block's height, a hash or an address.")
+async def _page(template: str, call: Call, values: Callable[[], Mapping[str, object]]) -> Response:
+    """It takes its turn among long reads only once it has done waiting."""
+    await until_news(call)
+    async with call.quotas.bulk_turn(template):
+        try:
+            return render(template, call.node, call.headers, 200, **values())
+        except (Refusal, Malformed) as error:
+            return _not_found(call, error)
 
 
-def _front(template: str, call: Call) -> Response:
-    ledger = call.node.ledger
-    newest, final = ledger.newest.header.height, ledger.final.header.height
-    heights = range(max(0, newest - BLOCKS_DRAWN + 1), newest + 1)
-    latest = queries.permanent_entries(ledger.store, final, queries.Span(None, None, LATEST_SHOWN))
-    return render(
-        template,
-        views.status(call.node),
-        blocks=[ledger.store.header(height) for height in heights],
-        latest=[views.entry(placed, ledger) for placed in latest],
-        url=call.url,
-    )
+def _not_found(call: Call, error: Exception, searched: str = "") -> Response:
+    why = str(error)
+    if isinstance(error, Refusal) and error.code == "unknown_cursor":
+        why = "This page of the history is from blocks that the chain no longer has."
+    return render("not_found.html", call.node, call.headers, 404, why=why, searched=searched)
 
 
-def _page(template: str, node: Parts, values: Callable[[], dict[str, object]]) -> Response:
-    try:
-        return render(template, views.status(node), 200, **values())
-    except (Refusal, Malformed) as error:
-        return _not_found(node, error)
-
-
-def _not_found(node: Parts, error: Exception, searched: str = "") -> Response:
-    return render(
-        "not_found.html", views.status(node), 404, why=str(error), searched=searched[:200]
-    )
+def _redirect(location: str) -> Response:
+    return Response(b"", TEXT, 303, {**PAGE_HEADERS, "location": location})

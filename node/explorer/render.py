@@ -1,5 +1,6 @@
 """Turns a template into a page. Whatever comes from the chain is escaped."""
 
+from collections.abc import Mapping
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -7,9 +8,13 @@ from chain import wire
 from chain.address import parse_address
 from chain.amounts import format_coins
 from chain.dev_accounts import dev_name
-from chain.display import counted, format_time, printable
+from chain.display import LAST_DATE_MS, counted, format_time, printable
+from chain.finality import ROUNDS_TO_FINALITY
 from chain.outcome import in_plain_words
+from node.explorer.live import seen_now, upset_since
+from node.http import views
 from node.http.messages import Response
+from node.wiring import Parts
 
 if TYPE_CHECKING:
     import jinja2
@@ -24,18 +29,38 @@ PAGE_HEADERS = {
 
 
 def render(
-    template: str, status: wire.Status, http_status: int = 200, **values: object
+    template: str,
+    node: Parts,
+    request_headers: Mapping[str, str],
+    http_status: int = 200,
+    **values: object,
 ) -> Response:
+    status = views.status(node)
+
     def coins(units: str | int) -> str:
         whole, point, fraction = format_coins(int(units), status.decimals).partition(".")
         return f"{int(whole):,}{point}{fraction}"
 
+    def signed(units: int) -> str:
+        return ("+" if units > 0 else "\N{MINUS SIGN}" if units < 0 else "") + coins(abs(units))
+
+    @cache
     def name_of(address: str) -> str | None:
         return dev_name(parse_address(address)) if status.dev else None
 
     page = _templates().get_template(template)
-    html = page.render(status=status, coins=coins, name_of=name_of, **values)
-    return Response(html.encode(), "text/html; charset=utf-8", http_status, PAGE_HEADERS)
+    html = page.render(
+        values,
+        status=status,
+        seen=seen_now(node.ledger),
+        upset=upset_since(node.ledger, request_headers),
+        coins=coins,
+        signed=signed,
+        name_of=name_of,
+    )
+    # Or the Back button would bring up an old page as if it were new.
+    headers = {**PAGE_HEADERS, "cache-control": "no-store"}
+    return Response(html.encode(), "text/html; charset=utf-8", http_status, headers)
 
 
 def _asked(fields: wire.Fields) -> int | None:
@@ -66,10 +91,14 @@ def _templates() -> "jinja2.Environment":
     environment.filters.update(
         asked=_asked,
         counted=counted,
-        net_for=wire.Entry.net_for,
         duration=_duration,
         in_plain_words=in_plain_words,
+        number="{:,}".format,
         printable=printable,
         time=format_time,
+    )
+    environment.globals.update(
+        LAST_DATE_MS=LAST_DATE_MS,
+        ROUNDS_TO_FINALITY=ROUNDS_TO_FINALITY,
     )
     return environment

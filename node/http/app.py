@@ -11,7 +11,7 @@ import trio
 
 from chain.encoding import Malformed
 from node.errors import Refusal
-from node.explorer import pages
+from node.explorer import pages, refusals
 from node.http import limits, openapi
 from node.http.guard import Guard
 from node.http.limits import Holdings, Quotas
@@ -58,6 +58,8 @@ class Application:
             return await self._call(request, read_more, call)
         except Refusal as refusal:
             self._node.reporter.refusals[refusal.code] += 1
+            if page := refusals.for_browser(self._node, request, refusal):
+                return page
             methods = [route.method for route, _ in self._matches(request.path)]
             return refusal_response(refusal, methods + (["HEAD"] if "GET" in methods else []))
 

@@ -77,12 +77,16 @@ def hold_named(store: Store, payer: bytes, key: str) -> HoldRecord:
 
 def find_entry(store: Store, transaction_hash: bytes) -> Placed | None:
     """Its latest place in a final block."""
+    return next(places_of(store, transaction_hash), None)
+
+
+def places_of(store: Store, transaction_hash: bytes) -> Iterator[Placed]:
+    """Each of its places in a final block, newest first."""
     for position in _positions(store, transaction_hash):
         if position % POSITIONS_PER_BLOCK != BLOCK_INDEX:
             placed = _place(store, [position])[0]
             if placed.entry.transaction.hash == transaction_hash:
-                return placed
-    return None
+                yield placed
 
 
 def find_block(store: Store, block_hash: bytes) -> int | None:
@@ -112,6 +116,12 @@ def deposits(store: Store, public: bytes, span: Span) -> list[Placed]:
     clause, bounds = span.clause("position")
     query = f"SELECT position FROM deposits WHERE account = ? AND {clause}"
     return _select(store, query, _slot(store, public), *bounds)
+
+
+def entries(store: Store, span: Span) -> list[Placed]:
+    """Of every outcome, and in every block, final or not."""
+    clause, bounds = span.clause("position")
+    return _select(store, f"SELECT position FROM entries WHERE {clause}", *bounds)
 
 
 def permanent_entries(store: Store, final_height: int, span: Span) -> list[Placed]:

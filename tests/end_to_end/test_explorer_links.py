@@ -1,0 +1,66 @@
+"""Short hashes and bad links, which need no browser."""
+
+from functools import partial
+
+import trio
+
+from chain.transaction import Cancel
+from node.explorer import front, statement
+from tests.support.signing import ALICE, address
+
+
+def test_the_commands_take_the_start_of_a_hash_wherever_its_transaction_is(cli, lull):
+    lull.pause()
+    whole = lull.alice.send("bob", 1, wait=False).hash
+    for state in ("pending", "included"):
+        assert cli(f"tx {whole[:12]} --json", code=3).json["state"] == state
+        lull.step()
+    lull.step()
+    assert cli(f"tx 0x{whole[:13].upper()} --json").json["hash"] == whole
+    assert cli(f"explain {whole[:63]}").out == cli(f"explain {whole}").out
+    assert cli(f"receipt {whole[:12]} --out r --json").json["hash"] == whole
+    assert "at least its first 12" in cli(f"tx {whole[:11]}", code=2).err
+    other = whole[:12] + ("0" if whole[12] != "0" else "1")
+    assert "no record" in cli(f"tx {other}", code=3).err
+
+
+async def test_an_ambiguous_start_is_never_guessed(node, commands):
+    await node.submit(paid := node.sign(0))
+    # A true twin takes 2^48 tries to find, so one is planted.
+    twin = paid.hash[:6] + bytes(26)
+    query = "INSERT INTO quarantine (hash, raw, reason, height) VALUES (?, ?, 'poison', 0)"
+    node.parts.ledger.store.db.execute(query, (twin, paid.raw))
+    start, both = twin.hex()[:12], [twin.hex(), paid.hash.hex()]
+    assert (await node.get(f"/v1/hashes/{start}"))["items"] == both
+    assert (await node.get(f"/v1/hashes/{both[1][:40]}"))["items"] == both[1:]
+    choice = await node.get(f"/search?q={start}")
+    assert choice.status == 200 and all(f'"/tx/{each}"' in choice.body.decode() for each in both)
+    line = f"tx {start} --node http://127.0.0.1:{node.port}"
+    refused = await trio.to_thread.run_sync(partial(commands.wallet, line, code=2))
+    assert all(each in refused.err for each in both)
+
+
+async def test_a_bad_link_gets_a_page_and_the_api_keeps_its_json(node):
+    account = f"/account/{address(ALICE)}"
+    for path in (
+        *("/block/abc", "/block/", "/block/-1", "/block/0?start=x", "/pool?start=-1", "/tx/abc"),
+        *(f"/tx/{'0' * 64}/receipt", "/account/x", f"{account}/x", f"{account}?before=99999999"),
+    ):
+        reply = await node.get(path)
+        assert reply.status == 404 and b"<h1>Not found</h1>" in reply.body, path
+    assert (await node.get("/v1/blocks/abc", accept="text/html"))["code"] == "malformed"
+    assert (await node.get("/block/abc", origin="http://elsewhere"))["code"] == "foreign_origin"
+
+
+async def test_a_page_that_stops_counting_or_searching_says_so(node, monkeypatch):
+    monkeypatch.setattr(statement, "MOST_COUNTED", 10)
+    monkeypatch.setattr(front, "MOST_SEARCHED", 60)
+    await node.batch([node.sign(0), *(node.sign(n, Cancel(str(n))) for n in range(1, 100))])
+    account = f"/account/{address(ALICE)}"
+    for path, words in [
+        ("/", "None of the latest 60 transactions is a payment."),
+        (account, "1 to 50 of at least 60"),
+        (f"{account}?after=0", "50 to 1 from the oldest, of at least 60"),
+        (f"{account}?before=10075", "Blocks 1 to 1"),
+    ]:
+        assert words in (await node.get(path)).body.decode()
