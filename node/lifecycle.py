@@ -1,6 +1,7 @@
 """Creates a chain, and runs a node on it until it is told to stop."""
 
 import gc
+import logging
 import os
 import resource
 import signal
@@ -25,6 +26,7 @@ from node.errors import BadInput, NodeError
 from node.http.app import Application
 from node.http.endpoint import Endpoint, open_endpoint
 from node.http.limits import MAX_CONNECTIONS
+from node.http.reloading import reload_tokens
 from node.http.server import Server
 from node.store.chain_store import Store
 from node.store.directory import DataDirectory
@@ -33,6 +35,8 @@ from node.store.schema import FORMAT_VERSION
 from node.wiring import Parts, start_parts
 
 LONGEST_GAP_DAYS = 30
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,9 @@ def open_node(
             stack.enter_context(endpoint.socket)
             create_chain(directory, DEV_CONFIG)
         stack.enter_context(directory.locked())
-        with directory.reading() if promote else directory.reading_all_that_was_synced() as store:
+        loss = directory.loss() if promote else None
+        reading = directory.reading if promote else directory.reading_all_that_was_synced
+        with reading(past_checksums=bool(loss)) as store:
             _check_may_start(directory, store.genesis, dev, promote)
             if not (store.genesis.dev or accept_clock):
                 _check_clock(store.header(store.tip_height()).header.time_ms)
@@ -85,7 +91,12 @@ def open_node(
             _start_afresh(directory)
         elif is_old:
             with progress_shown(f"Migrating to format {FORMAT_VERSION}") as progress:
-                trio.run(rebuild, directory, progress)
+                trio.run(rebuild, directory, progress, promote)
+        elif loss:
+            log.warning("Promoting a store that is behind its mark: %s.", loss)
+            # Part of a lost log may have been folded, which leaves pages of different ages.
+            with progress_shown("Rebuilding what is left") as progress:
+                trio.run(rebuild, directory, progress, promote)
         directory.replace_snapshots()
         store = stack.enter_context(directory.writing())
         if promote:
@@ -100,7 +111,9 @@ async def run_node(
     seconds, snapshots = opened.settings.heartbeat_seconds, opened.directory.snapshots
     async with trio.open_nursery() as nursery:
         node = start_parts(nursery, opened.store, opened.key, clock, seconds, snapshots)
-        server = Server(Application(node, opened.endpoint.guard), opened.endpoint.tls)
+        guard = opened.endpoint.guard
+        server = Server(Application(node, guard), opened.endpoint.tls)
+        guard.on_tokens_replaced = lambda: server.cut_off_unless(guard.has_token)
         async with trio.open_nursery() as serving:
             serving.start_soon(server.serve, opened.endpoint.socket, stop)
             on_ready(node)
@@ -124,10 +137,22 @@ async def run_until_signalled(
         async for _ in signals:
             stop.set()
 
+    async def reload_on_hangup() -> None:
+        async for _ in hangups:
+            if had_terminal and not os.isatty(sys.stderr.fileno()):  # Its window was closed.
+                stop.set()
+            else:
+                await reload_tokens(opened.endpoint.guard, opened.settings.token_file)
+
     _tune_process()
-    with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+    had_terminal = bool(sys.stderr) and sys.stderr.isatty()
+    with (
+        trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals,
+        trio.open_signal_receiver(signal.SIGHUP) as hangups,
+    ):
         async with trio.open_nursery() as nursery:
             nursery.start_soon(stop_on_signal)
+            nursery.start_soon(reload_on_hangup)
             if stop_with_stdin:
                 nursery.start_soon(stop_at_end_of_input)
             await run_node(opened, Clock(), stop, on_ready)

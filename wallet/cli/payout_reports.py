@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 
 from chain.address import format_address
-from chain.display import counted, format_time
+from chain.display import counted, local_time
 from chain.transaction import Acquire, Release, Transfer
 from wallet.cli.output import facts, say
 from wallet.cli.payout_reading import reading_figures, reading_lines, reading_notes
@@ -17,6 +17,7 @@ from wallet.tables.spreadsheet import text_cell
 
 RESULTS_HEADER = ("line", "id", "to", "amount", "memo", "result", "reason", "hash", "height", "key")
 
+_LATER_TITLES = ("time", "to_name")  # A results file from before they were added lacks them.
 _LINES_LISTED = 10
 
 
@@ -101,19 +102,20 @@ def result_rows(
     results: Mapping[str, RowResult],
     otherwise: str,
 ) -> Iterator[Sequence[object]]:
-    yield *RESULTS_HEADER, "time", *map(text_cell, _distinct(file.other_columns.titles))
+    yield *RESULTS_HEADER, *_LATER_TITLES, *map(text_cell, _distinct(file.other_columns.titles))
     for row in rows:
         result = results.get(row.key) or RowResult(otherwise)
         what = format_address(row.to), session.coins(row.amount), text_cell(row.memo)
         how = result.state, text_cell(result.reason), text_cell(result.hash or ""), result.height
-        time = format_time(result.time_ms).removesuffix(" UTC") if result.time_ms else ""
+        time = local_time(result.time_ms, session.zone)[0] if result.time_ms else ""
         others = map(text_cell, file.other_columns.cells(row.line))
-        yield row.line, text_cell(row.id or ""), *what, *how, text_cell(row.key), time, *others
+        later = time, text_cell(row.contact or session.client.names.label(what[0]))
+        yield row.line, text_cell(row.id or ""), *what, *how, text_cell(row.key), *later, *others
 
 
 def _distinct(titles: Sequence[str]) -> Iterator[str]:
     """So that a program which looks up `result` never gets a column of the user's own."""
-    uses = Counter([*RESULTS_HEADER, "time"])
+    uses = Counter([*RESULTS_HEADER, *_LATER_TITLES])
     for title in titles:
         uses[title.lower()] += 1
         yield title if uses[title.lower()] == 1 else f"{title} ({uses[title.lower()]})"
@@ -123,7 +125,7 @@ def _paid_before(session: Session, plan: Plan) -> str:
     if not (paid := [effect for effect in plan.taken.values() if effect.state == "paid"]):
         return "nothing" if plan.taken or plan.recorded else "nothing: this run is new"
     times = [effect.time_ms for effect in paid]
-    when = " to ".join(dict.fromkeys(map(format_time, (min(times), max(times)))))
+    when = " to ".join(dict.fromkeys(map(session.time, (min(times), max(times)))))
     spent = session.coins(sum(int(effect.amount or 0) for effect in paid))
     return f"{counted(len(paid), 'row')}, {spent} in all, at {when}"
 

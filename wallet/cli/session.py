@@ -5,6 +5,7 @@ import sys
 import warnings
 from collections.abc import Callable, Coroutine, Iterable, Iterator
 from contextlib import contextmanager
+from datetime import tzinfo
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -13,7 +14,8 @@ import click
 
 from chain import wire
 from chain.amounts import format_coins
-from chain.display import printable
+from chain.display import format_time, printable
+from wallet.books.periods import zone_of
 from wallet.cli.items import in_words
 from wallet.cli.output import say, say_json, whatever_becomes_of_the_output
 from wallet.client import Client
@@ -36,7 +38,10 @@ Decorator = Callable[[Command], Command]
 
 
 class Session:
-    def __init__(self, client: Client, as_json: bool, password_file: Path | None) -> None:
+    def __init__(
+        self, client: Client, as_json: bool, password_file: Path | None, zone: tzinfo
+    ) -> None:
+        self.zone = zone
         self.client = client
         self.as_json = as_json
         self._password_file = password_file
@@ -82,17 +87,15 @@ class Session:
 
     def password(self, name: str, is_new: bool = False, purpose: str = "") -> str:
         if self._password_file:
-            if password := read_secret(self._password_file).partition("\n")[0]:
-                return password
-            raise BadInput(
-                f"The password file {self._password_file} is empty, or its first line is. "
-                "Put the password on that line."
-            )
+            return read_password(self._password_file)
         prompt = f"{'Choose a password' if is_new else 'Password'} for {name}{printable(purpose)}"
         return ask_secret(prompt, "--password-file", confirm=is_new)
 
     def coins(self, units: int | str | None) -> str:
         return "" if units is None else format_coins(int(units), self.client.genesis.decimals)
+
+    def time(self, time_ms: int) -> str:
+        return format_time(time_ms, self.zone)
 
     def name(self, address: str | None) -> str:
         return self.client.names.name(address) if address else ""
@@ -115,6 +118,23 @@ class Seconds(click.FloatRange):
         return seconds
 
 
+class _LeftOut:
+    """Stands for an account that was not named, until the home's saved sender is known."""
+
+    def __init__(self, parameter: str) -> None:
+        self._parameter = parameter
+
+    def saved_sender(self, client: Client) -> str:
+        if (saved := client.saved) and saved.sender:
+            return saved.sender
+        raise BadInput(f"Give {self._parameter}, or save one with `lull-wallet use --from KEY`.")
+
+
+def _or_saved(parameter: str) -> Callable[[click.Context, click.Parameter, str | None], object]:
+    # Not for an empty one, as from a shell variable that was never set.
+    return lambda context, option, value: _LeftOut(parameter) if value is None else value
+
+
 def timeout_option(
     default: float = DEFAULT_TIMEOUT_SECONDS, meaning: str = "How long to try."
 ) -> Decorator:
@@ -124,56 +144,77 @@ def timeout_option(
 
 
 def sender_option(meaning: str = "The key that signs.") -> Decorator:
-    return click.option("--from", "sender", metavar="WHO", required=True, help=meaning)
+    meaning += " By default, the one that `use` saved."
+    saved = _or_saved("--from WHO")
+    return click.option("--from", "sender", metavar="WHO", callback=saved, help=meaning)
+
+
+def who_argument(name: str = "who") -> Decorator:
+    """An account, which by default is the saved sender's."""
+    return click.argument(name, required=False, callback=_or_saved(name.upper()))
 
 
 def with_session(command: Command) -> Command:
     """Goes last among a command's decorators."""
 
-    def setting(
-        name: str, kind: Any, metavar: str, meaning: str, default: str | None = None
-    ) -> Decorator:
+    def setting(name: str, kind: Any, metavar: str, meaning: str) -> Decorator:
         variable = "LULL_" + name.upper().replace("-", "_")
         return click.option(
             f"--{name}",
             type=kind,
             metavar=metavar,
-            default=default,
             envvar=variable,
             show_envvar=True,
             help=meaning,
         )
 
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
-    @setting("node", str, "URL", f"By default {DEFAULT_URL}.", DEFAULT_URL)
-    @setting("home", PATH, "DIR", "Where the keys, outbox and pins are.")
+    @setting("node", str, "URL", f"By default the saved one, or {DEFAULT_URL}.")
+    @setting("home", PATH, "DIR", "Where the keys, contacts and pins are.")
     @setting("password-file", PATH, "FILE", "Holds the key's password.")
     @setting("token-file", PATH, "FILE", "Holds the node's access token.")
     @setting("ca-file", PATH, "FILE", "The certificate to trust for https.")
+    @setting("timezone", str, "ZONE", "For dates and times, such as Europe/Berlin. By default UTC.")
     @wraps(command)
     def run(
         as_json: bool,
-        node: str,
+        node: str | None,
         home: Path | None,
         password_file: Path | None,
         token_file: Path | None,
         ca_file: Path | None,
+        timezone: str | None,
         **options: Any,
     ) -> None:
         token = read_secret(token_file) if token_file else os.environ.get("LULL_TOKEN", "")
         if ca_file and not ca_file.is_file():
             raise BadInput(f"There is no certificate file {ca_file}.")
+        if node == "":
+            raise BadInput("--node is empty.")
+        client = None
         try:
-            with Client(node, home=home, token=token.strip(), ca_file=ca_file) as client:
-                node = client.url
-                command(Session(client, as_json, password_file), **options)
+            with Client(node, home=home, token=_without_name(token), ca_file=ca_file) as client:
+                for name, value in options.items():
+                    if isinstance(value, _LeftOut):
+                        options[name] = value.saved_sender(client)
+                command(
+                    Session(client, as_json, password_file, zone_of(timezone or "UTC")), **options
+                )
         except LullError as error:
             from wallet.cli.advice import advise
 
-            advise(error, node)
+            saved = client.saved if client else None
+            advise(error, client.url if client else DEFAULT_URL, saved.url if saved else None)
             raise
 
     return run
+
+
+def _without_name(token: str) -> str:
+    """A member may have been handed their whole line of the node's token file."""
+    if len((token := token.strip()).splitlines()) > 1:
+        raise BadInput("An access token is one line of ASCII. Keep only your own in its file.")
+    return token.split()[0] if token else ""
 
 
 def read_secret(path: Path) -> str:
@@ -189,6 +230,14 @@ def read_secret(path: Path) -> str:
         raise BadInput(
             "The password, phrase or token file is not UTF-8. Save it as that."
         ) from None
+
+
+def read_password(path: Path) -> str:
+    if password := read_secret(path).partition("\n")[0]:
+        return password
+    raise BadInput(
+        f"The password file {path} is empty, or its first line is. Put the password on that line."
+    )
 
 
 def ask_secret(prompt: str, option: str, confirm: bool = False) -> str:
