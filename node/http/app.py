@@ -11,12 +11,22 @@ import trio
 
 from chain.encoding import Malformed
 from node.errors import Refusal
-from node.explorer import pages
+from node.explorer import pages, refusals
 from node.http import limits, openapi
 from node.http.guard import Guard
 from node.http.limits import Holdings, Quotas
 from node.http.messages import Request, Response
-from node.http.routes import accounts, blocks, books, briefings, dev, events, proofs, transactions
+from node.http.routes import (
+    accounts,
+    blocks,
+    books,
+    briefings,
+    dev,
+    events,
+    hashes,
+    proofs,
+    transactions,
+)
 from node.http.routing import Call, Route
 from node.http.views import refusal_response, respond
 from node.store.damage import STORE_FAILURES, store_failed
@@ -32,6 +42,7 @@ class Application:
         self._guard = guard
         api = [
             *transactions.routes,
+            *hashes.routes,
             *briefings.routes,
             *accounts.routes,
             *blocks.routes,
@@ -58,6 +69,8 @@ class Application:
             return await self._call(request, read_more, call)
         except Refusal as refusal:
             self._node.reporter.refusals[refusal.code] += 1
+            if page := refusals.for_browser(self._node, request, refusal):
+                return page
             methods = [route.method for route, _ in self._matches(request.path)]
             return refusal_response(refusal, methods + (["HEAD"] if "GET" in methods else []))
 
