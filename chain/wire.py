@@ -12,6 +12,7 @@ MAX_BATCH_TRANSACTIONS = 2000
 MAX_PAGE_ITEMS = 1000
 MAX_WAIT_SECONDS = 60
 MAX_LOOK_UPS = 100
+MAX_STEPS = 1000
 DEFAULT_ADDRESS = "127.0.0.1:7711"
 
 Units = Annotated[str, Meta(description="Whole base units, in decimal.")]
@@ -352,3 +353,9 @@ class Consistency(Answer):
 
 class Snapshot(Answer):
     id: int
+
+
+class Reorg(Status, kw_only=True):
+    """The status after a reorg, and the hashes of what stood in the blocks that it replaced."""
+
+    forgotten: list[str]

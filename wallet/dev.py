@@ -22,9 +22,13 @@ class AsyncDevControls:
     async def resume(self) -> wire.Status:
         return await self._control(wire.Status, "resume")
 
-    async def step(self) -> wire.Status:
-        """While paused, run exactly one round."""
-        return await self._control(wire.Status, "step")
+    async def step(self, count: int = 1) -> wire.Status:
+        """While paused, run exactly so many rounds."""
+        return await self._control(wire.Status, "step", count=count)
+
+    async def reorg(self) -> wire.Reorg:
+        """Replace the two blocks that are not final with empty ones, and forget what they held."""
+        return await self._control(wire.Reorg, "reorg")
 
     async def time(self, seconds: float | timedelta) -> wire.Status:
         """Move the chain's clock forward."""
@@ -57,6 +61,7 @@ class DevControls(Blocking[AsyncDevControls]):
     pause = blocking(AsyncDevControls.pause)
     resume = blocking(AsyncDevControls.resume)
     step = blocking(AsyncDevControls.step)
+    reorg = blocking(AsyncDevControls.reorg)
     time = blocking(AsyncDevControls.time)
     faucet = blocking(AsyncDevControls.faucet)
     snapshot = blocking(AsyncDevControls.snapshot)

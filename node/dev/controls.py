@@ -1,12 +1,13 @@
-"""Pause, step, time, faucet, snapshots and reset."""
+"""Pause, step, reorg, time, faucet, snapshots and reset."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import trio
 
 from chain.dev_accounts import FAUCET, dev_key
-from chain.display import LAST_DATE_MS
+from chain.display import LAST_DATE_MS, counted
 from chain.encoding import MAX_UINT
 from chain.outcome import Outcome, in_plain_words
 from chain.transaction import Transfer, parse_transaction, sign_transaction
@@ -18,6 +19,8 @@ from node.dev.faults import FaultyDoor
 from node.dev.snapshots import Moment, Snapshots
 from node.errors import HangUp, Refusal
 from node.tracking.submission import Submission
+
+log = logging.getLogger(__name__)
 
 
 class DevChain:
@@ -54,11 +57,32 @@ class DevChain:
     def resume(self) -> None:
         self._set_paused(False)
 
-    def step(self) -> None:
+    def step(self, rounds: int = 1) -> None:
         if not self.is_paused:
             raise Refusal("not_paused", "Only a paused chain can be stepped. Pause it first.")
         with self._fatal_if_it_fails():
-            self._consensus.run_pass(most_rounds=1)
+            for _ in range(rounds):
+                self._consensus.run_pass(most_rounds=1)
+
+    def reorg(self) -> list[Submission]:
+        """Replaces the blocks that are not final with empty ones, and returns what stood in them.
+
+        As many are signed as are removed, so the final height and all below it stay as they are.
+        """
+        consensus, ledger = self._consensus, self._ledger
+        with self._fatal_if_it_fails():
+            tip = ledger.tip_at_final()
+            empty = [
+                consensus.proposer.propose(tip, [], even_if_empty=True) for _ in ledger.unfinal
+            ]
+            ledger.replace_unfinal(tip.unfinal)
+        forgotten = consensus.tracker.forget_included()
+        what = counted(len(empty), "block"), counted(len(forgotten), "transaction")
+        log.info("A reorg replaced %s, and forgot %s.", *what)
+        consensus.report(empty, [])
+        consensus.heartbeat.rearm()
+        consensus.waiters.notify_reorg()
+        return forgotten
 
     def advance_time(self, milliseconds: int) -> None:
         time_ms = self._clock.now_ms() + milliseconds

@@ -215,6 +215,12 @@ class Store:
             ],
         )
 
+    def remove_blocks_above(self, height: int) -> None:
+        """Only for blocks that are not final, of which no derived table knows."""
+        self.db.execute("DELETE FROM blocks WHERE height > ?", (height,))
+        first = (height + 1) * POSITIONS_PER_BLOCK
+        self.db.execute("DELETE FROM entries WHERE position >= ?", (first,))
+
     def finalize(self, rounds: Sequence[Round]) -> None:
         """Bring the derived tables up to the last of these rounds."""
         self._add_to_log([final.block for final in rounds])

@@ -42,12 +42,10 @@ class Ledger:
         """The store holds final state, so only the two blocks above it are run again."""
         tip_height = self.store.tip_height()
         final = final_height(tip_height)
-        last_final = [self.store.header(height) for height in range(max(0, final - 1), final + 1)]
-        self.final = last_final[-1]
+        self.final = self.store.header(final)
         self.store.check_log(self.final)
         try:
-            tree = self.store.state_tree(self.final.header.state_size)
-            self.tip = Tip(self.genesis, last_final, self.store, tree)
+            self.tip = self.tip_at_final()
             for height in range(final + 1, tip_height + 1):
                 block = self.store.block(height)
                 claims = claims_of(block, self.genesis)
@@ -56,6 +54,20 @@ class Ledger:
             raise Damaged(f"at {error}") from None
         self.unfinal = tuple(self.tip.rounds)
         self._note_synced()
+
+    def tip_at_final(self) -> Tip:
+        """A new tip, with nothing above the final block."""
+        final = self.final.header
+        parent = [self.store.header(final.height - 1)] if final.height else []
+        tree = self.store.state_tree(final.state_size)
+        return Tip(self.genesis, [*parent, self.final], self.store, tree)
+
+    def replace_unfinal(self, blocks: Sequence[Block]) -> None:
+        """By as many others, in one sync. If it raises, the node must stop."""
+        with self.store.writing():
+            self.store.remove_blocks_above(self.final.header.height)
+            self.store.add_blocks(blocks)
+        self.reload()
 
     @property
     def newest(self) -> SignedHeader:

@@ -99,6 +99,16 @@ class Tracker:
                 del self._open[submission.transaction.hash]
         return settled
 
+    def forget_included(self) -> list[Submission]:
+        """For when the blocks that are not final have been emptied. What is queued stays."""
+        forgotten = [each for _, submissions in self._unfinal for each in submissions]
+        self._unfinal.clear()
+        for each in forgotten:
+            each.state, each.header, each.result, each.is_forgotten = "pending", None, None, True
+            if self._open.get(each.transaction.hash) is each:
+                del self._open[each.transaction.hash]
+        return forgotten
+
     def _include(self, made: Round, submissions: Sequence[Submission]) -> None:
         for submission, result in zip(submissions, made.results, strict=True):
             submission.state, submission.header, submission.result = (

@@ -11,6 +11,7 @@ from node.tracking.submission import Submission
 class Waiters:
     def __init__(self) -> None:
         self._parked = trio.lowlevel.ParkingLot()
+        self._reorgs = 0
         self.reverts = 0
         self.is_closing = False
 
@@ -23,8 +24,14 @@ class Waiters:
                 self.check_not_reverted(reverts)
 
     async def until_settled(self, submissions: Sequence[Submission], seconds: float) -> None:
-        # The last settles last, so looking there first usually ends the search at once.
+        """Raises `Refusal` as soon as a reorg forgets any of them."""
+        reorgs = self._reorgs
+
         def are_settled() -> bool:
+            if self._reorgs != reorgs and any(each.is_forgotten for each in submissions):
+                detail = "A reorg has forgotten a transaction that was included. Look it up again."
+                raise Refusal("reverted", detail)
+            # The last settles last, so looking there first usually ends the search at once.
             return all(each.is_settled for each in reversed(submissions))
 
         if not are_settled():
@@ -39,6 +46,10 @@ class Waiters:
 
     def notify_reverted(self) -> None:
         self.reverts += 1
+        self.notify()
+
+    def notify_reorg(self) -> None:
+        self._reorgs += 1
         self.notify()
 
     def close(self) -> None:

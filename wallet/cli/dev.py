@@ -5,7 +5,7 @@ from typing import get_args
 import click
 
 from chain import wire
-from chain.display import format_time
+from chain.display import counted, format_time
 from wallet.cli.session import Seconds, Session, with_session
 
 
@@ -29,10 +29,22 @@ def resume(session: Session) -> None:
 
 
 @dev.command()
+@click.argument("count", metavar="[N]", type=click.IntRange(1, wire.MAX_STEPS), default=1)
 @with_session
-def step(session: Session) -> None:
-    """While paused, run exactly one round."""
-    _show(session, "Ran one round", session.client.dev.step())
+def step(session: Session, count: int) -> None:
+    """While paused, run exactly one round, or N."""
+    rounds = "one round" if count == 1 else f"{count:,} rounds"
+    _show(session, f"Ran {rounds}", session.client.dev.step(count))
+
+
+@dev.command()
+@with_session
+def reorg(session: Session) -> None:
+    """Replace the two blocks that are not final with empty ones."""
+    after = session.client.dev.reorg()
+    replaced = counted(after.tip_height - after.final_height, "block")
+    done = f"Replaced {replaced}, and forgot {counted(len(after.forgotten), 'transaction')}"
+    _show(session, done, after, *(f"  {each}" for each in after.forgotten))
 
 
 @dev.command()
@@ -91,6 +103,6 @@ def faults(session: Session, kind: wire.FaultKind, count: int) -> None:
     session.show(left, [f"Faults to come: {listed or 'none'}."])
 
 
-def _show(session: Session, done: str, status: wire.Status) -> None:
+def _show(session: Session, done: str, status: wire.Status, *more: str) -> None:
     heights = f"Height {status.tip_height}, final to {status.final_height}"
-    session.show(status, [f"{done}. {heights}, with {status.pool.size:,} in the pool."])
+    session.show(status, [f"{done}. {heights}, with {status.pool.size:,} in the pool.", *more])

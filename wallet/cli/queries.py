@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import islice
 
 import click
+import msgspec
 
 from chain import wire
 from chain.display import counted, format_duration, format_time
@@ -16,9 +17,10 @@ from wallet.errors import Refused
 
 
 @click.command()
+@click.argument("who", required=False)
 @with_session
-def status(session: Session) -> None:
-    """Show the chain, its heights and its pool."""
+def status(session: Session, who: str | None) -> None:
+    """Show the chain, its heights and its pool, and WHO's balance and nonces."""
     now = session.client.status()
     fees = ", ".join(f"{kind} {session.coins(fee)}" for kind, fee in now.fees.items())
     title = f"{now.name}{' (a dev chain)' if now.dev else ''} at {session.client.url}"
@@ -32,7 +34,18 @@ def status(session: Session) -> None:
         "decimals": now.decimals,
         "fees": fees,
     }
-    session.show(now, [title, *facts(details)])
+    fields = msgspec.to_builtins(now)
+    if who is not None:
+        account = session.client.api.account(session.client.names.address(who))
+        fields |= msgspec.to_builtins(account)
+        details |= {
+            "account": account.address,
+            "balance": session.coins(account.balance),
+            "held": session.coins(account.held) if account.held != "0" else None,
+            "nonce": f"{account.nonce}, in final state",
+            "next nonce": f"{account.next_nonce}, counting what is not final yet",
+        }
+    session.show(fields, [title, *facts(details)])
 
 
 @click.command()
@@ -46,17 +59,31 @@ def pool(session: Session, limit: int) -> None:
     session.show(queued, [f"{counted(size, 'transaction')} in the pool.", *columns(rows)])
 
 
+def _height_or_latest(ctx: click.Context, param: click.Parameter, text: str) -> int | None:
+    if text.lower() == "latest":
+        return None
+    try:
+        return int(click.IntRange(0, MAX_UINT).convert(text, param, ctx))
+    except click.BadParameter:
+        raise click.BadParameter("It is a block's height, or `latest`.") from None
+
+
 @click.command()
-@click.argument("height", type=click.IntRange(0, MAX_UINT))
+@click.argument("height", callback=_height_or_latest)
 @with_session
-def block(session: Session, height: int) -> None:
-    """Show a block, with each transaction's outcome there."""
+def block(session: Session, height: int | None) -> None:
+    """Show a block, with each transaction's nonce and outcome. HEIGHT may be `latest`."""
+    if height is None:
+        height = session.client.status().tip_height
     found = session.client.api.block(height)
     title = f"Block {height} ({found.reason}, {'final' if found.final else 'not yet final'})"
     details = facts(
         {"hash": found.hash, "parent": found.parent, "time": format_time(found.time_ms)}
     )
-    rows = [("", each.hash, each.outcome, session.summary(each)) for each in found.transactions]
+    rows = [
+        ("", each.hash, f"nonce {each.nonce}", each.outcome, session.summary(each))
+        for each in found.transactions
+    ]
     count = counted(len(rows), "transaction")
     session.show(found, [title, *details, count, *columns(rows)])
 

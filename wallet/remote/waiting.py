@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from chain import wire
-from wallet.errors import LullError, NotKnownYet, is_passing
+from wallet.errors import LullError, NotKnownYet, Refused, is_passing
 from wallet.remote.api import AsyncApi
 from wallet.remote.patience import Patience
 
@@ -12,13 +12,21 @@ from wallet.remote.patience import Patience
 async def settled_receipt(api: AsyncApi, transaction_hash: str, patience: Patience) -> wire.Receipt:
     """One attempt's receipt, once it is final or dropped. Raises `NotKnownYet` otherwise."""
     while True:
-        receipt = await patience.retry(
-            lambda: api.transaction(transaction_hash, patience.long_poll)
-        )
+        try:
+            receipt = await patience.retry(
+                lambda: api.transaction(transaction_hash, patience.long_poll)
+            )
+        except Refused as refusal:
+            if refusal.code != "reverted":
+                raise
+            # That is no failure: the same bytes could still be sent again, and succeed.
+            raise NotKnownYet(
+                f"Not known yet. {refusal}", code=refusal.code, transaction=transaction_hash
+            ) from None
         if receipt is None:
             raise NotKnownYet(
                 f"The node has no record of {transaction_hash}. It never arrived, or a restart "
-                "forgot it. Until it expires it could still arrive.",
+                "or a reorg forgot it. Until it expires it could still arrive.",
                 code="unknown",
                 transaction=transaction_hash,
             )

@@ -3,6 +3,7 @@
 from typing import Annotated, cast
 
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from chain import wire
 from chain.address import parse_address
@@ -17,6 +18,10 @@ routes = Routes()
 
 class Nothing(Struct, forbid_unknown_fields=True):
     pass
+
+
+class Steps(Struct, forbid_unknown_fields=True):
+    count: Annotated[int, Meta(ge=1, le=wire.MAX_STEPS)] = 1
 
 
 class TimeStep(Struct, forbid_unknown_fields=True):
@@ -52,10 +57,17 @@ async def resume(call: Call, body: Nothing) -> wire.Status:
 
 
 @routes.post("/v1/dev/step")
-async def step(call: Call, body: Nothing) -> wire.Status:
-    """While paused, run exactly one round. With no work, that is a heartbeat."""
-    _controls(call).step()
+async def step(call: Call, body: Steps) -> wire.Status:
+    """While paused, run exactly `count` rounds. One with no work is a heartbeat."""
+    _controls(call).step(body.count)
     return views.status(call.node)
+
+
+@routes.post("/v1/dev/reorg")
+async def reorg(call: Call, body: Nothing) -> wire.Reorg:
+    """Empty the two blocks that are not final. Who waits for what they held is told `reverted`."""
+    forgotten = [each.transaction.hash.hex() for each in _controls(call).reorg()]
+    return wire.Reorg(**asdict(views.status(call.node)), forgotten=forgotten)
 
 
 @routes.post("/v1/dev/time")
