@@ -52,9 +52,15 @@ class AsyncDevControls:
         """Go back to genesis, with no pause, fault or snapshot left over."""
         return await self._control(wire.Status, "reset")
 
-    async def faults(self, kind: wire.FaultKind, count: int = 1) -> dict[str, int]:
-        """Make the next submissions lose their reply, meet a full pool, or be forgotten."""
-        return await self._control(dict[str, int], "faults", kind=kind, count=count)
+    async def faults(
+        self, kind: wire.FaultKind, count: int = 1, *, seconds: float | None = None
+    ) -> dict[str, int]:
+        """Make the next submissions, reads or streams fail. Returns what is left of each kind.
+
+        `seconds` is how late a `delay` makes an answer, by default 1.
+        """
+        length = {} if seconds is None else {"seconds": seconds}
+        return await self._control(dict[str, int], "faults", kind=kind, count=count, **length)
 
 
 class DevControls(Blocking[AsyncDevControls]):

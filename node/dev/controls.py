@@ -15,7 +15,7 @@ from chain.wire import MAX_WAIT_SECONDS
 from node.admission.door import Door
 from node.consensus.clock import Clock
 from node.consensus.loop import Consensus
-from node.dev.faults import FaultyDoor
+from node.dev.faults import Faults, FaultyDoor
 from node.dev.snapshots import Moment, Snapshots
 from node.errors import HangUp, Refusal
 from node.tracking.submission import Submission
@@ -27,7 +27,8 @@ class DevChain:
     def __init__(
         self, consensus: Consensus, door: Door, clock: Clock, snapshots: Snapshots
     ) -> None:
-        self.door = FaultyDoor(door)
+        self.faults = Faults()
+        self.door = FaultyDoor(door, self.faults)
         self.is_paused = False
         self._consensus = consensus
         self._ledger = consensus.ledger
@@ -124,7 +125,7 @@ class DevChain:
         self._snapshots.clear()
         self._ledger.store.start_over()
         self._start_over(offset_ms=0, pool=[])
-        self.door.left.clear()
+        self.faults.left.clear()
         self.resume()
 
     def _start_over(self, offset_ms: int, pool: Sequence[bytes]) -> None:

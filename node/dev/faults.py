@@ -1,20 +1,69 @@
-"""A door that fails on request, in the ways that payment code gets wrong."""
+"""The faults that are still to strike, and a door that fails as payment code does not expect."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import trio
 
 from chain.wire import FaultKind
 from node.admission.door import Door
 from node.errors import HangUp, Refusal
 from node.tracking.submission import Submission
 
+DEFAULT_DELAY_SECONDS = 1.0
+
+
+class Faults:
+    """`left` says how often each kind is still to strike. They do so in the order of asking."""
+
+    def __init__(self) -> None:
+        self.left: dict[FaultKind, int] = {}
+        self.delay_seconds = DEFAULT_DELAY_SECONDS
+        self._streams: list[trio.CancelScope] = []
+
+    def expect(self, kind: FaultKind, count: int) -> None:
+        """In place of what was left of that kind. Streams that are open are cut at once."""
+        self.left[kind] = count
+        if not count:
+            del self.left[kind]
+        self._cut_streams()
+
+    def take(self, *kinds: FaultKind) -> FaultKind | None:
+        """Uses up one fault, if any of these kinds is left."""
+        kind = next((kind for kind in self.left if kind in kinds), None)
+        if kind:
+            self.left[kind] -= 1
+            if not self.left[kind]:
+                del self.left[kind]
+        return kind
+
+    @contextmanager
+    def as_stream(self) -> Iterator[None]:
+        """Around a wait for news. Raises `HangUp` if `drop_stream` strikes before or during it."""
+        if self.take("drop_stream"):
+            raise HangUp
+        with trio.CancelScope() as stream:
+            self._streams.append(stream)
+            try:
+                yield
+            finally:
+                self._streams.remove(stream)
+        if stream.cancel_called:
+            raise HangUp
+
+    def _cut_streams(self) -> None:
+        for stream in self._streams:
+            if not stream.cancel_called and self.take("drop_stream"):
+                stream.cancel()
+
 
 class FaultyDoor:
-    def __init__(self, door: Door) -> None:
+    def __init__(self, door: Door, faults: Faults) -> None:
         self._door = door
-        self.left: dict[FaultKind, int] = {}
+        self._faults = faults
 
     async def submit(self, raws: Sequence[bytes]) -> list[Submission | Refusal]:
-        match self._take_fault():
+        match self._faults.take("pool_full", "forget", "lose_reply"):
             case "pool_full":
                 return await self._door.submit(raws, offer=lambda submission: False)
             case "forget":
@@ -22,14 +71,8 @@ class FaultyDoor:
             case "lose_reply":
                 await self._door.submit(raws)
                 raise HangUp
-            case None:
+            case _:
                 return await self._door.submit(raws)
-
-    def _take_fault(self) -> FaultKind | None:
-        kind = next((kind for kind, count in self.left.items() if count), None)
-        if kind:
-            self.left[kind] -= 1
-        return kind
 
 
 def _forget(submission: Submission) -> bool:

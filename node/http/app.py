@@ -13,6 +13,7 @@ from chain.encoding import Malformed
 from node.errors import Refusal
 from node.explorer import pages
 from node.http import limits, openapi
+from node.http.faulty_reads import with_faults
 from node.http.guard import Guard
 from node.http.limits import Holdings, Quotas
 from node.http.messages import Request, Response
@@ -39,6 +40,8 @@ class Application:
         ]
         api += [*proofs.routes, *(dev.routes if node.dev else [])]
         self.routes = [*api, *openapi.routes_describing(api), *pages.routes]
+        if node.dev:
+            self.routes = [with_faults(route, node.dev.faults) for route in self.routes]
         self._patterns = [(_pattern(route.path), route) for route in self.routes]
         self._quotas = Quotas()
 

@@ -95,10 +95,11 @@ def reset(session: Session) -> None:
 @dev.command()
 @click.argument("kind", type=click.Choice(get_args(wire.FaultKind)))
 @click.argument("count", type=click.IntRange(0), default=1)
+@click.option("--seconds", type=Seconds(), help="How late a delay makes an answer.  [default: 1]")
 @with_session
-def faults(session: Session, kind: wire.FaultKind, count: int) -> None:
-    """Make the next COUNT submissions meet a fault. 0 clears it."""
-    left = session.client.dev.faults(kind, count)
+def faults(session: Session, kind: wire.FaultKind, count: int, seconds: float | None) -> None:
+    """Make the next COUNT submissions, reads or streams meet a fault. 0 clears it."""
+    left = session.client.dev.faults(kind, count, seconds=seconds)
     listed = ", ".join(f"{number} {name}" for name, number in left.items())
     session.show(left, [f"Faults to come: {listed or 'none'}."])
 

@@ -10,6 +10,7 @@ from chain.address import parse_address
 from chain.amounts import parse_payable
 from chain.encoding import Uint
 from node.dev.controls import DevChain
+from node.dev.faults import DEFAULT_DELAY_SECONDS
 from node.http import views
 from node.http.routing import Address, Call, Routes
 
@@ -36,6 +37,11 @@ class FaucetOrder(Struct, forbid_unknown_fields=True):
 class Fault(Struct, forbid_unknown_fields=True):
     kind: wire.FaultKind
     count: Uint = 1
+    seconds: Annotated[float, Meta(ge=0, le=wire.MAX_WAIT_SECONDS)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.seconds is not None and self.kind != "delay":
+            raise ValueError("only the fault `delay` takes `seconds`")
 
 
 class SnapshotQuery(Struct):
@@ -106,10 +112,12 @@ async def reset(call: Call, body: Nothing) -> wire.Status:
 
 @routes.post("/v1/dev/faults")
 async def faults(call: Call, body: Fault) -> dict[str, int]:
-    """Make the next `count` submissions meet a fault. Answers with what is left of each kind."""
-    door = _controls(call).door
-    door.left[body.kind] = body.count
-    return {kind: count for kind, count in door.left.items() if count}
+    """Make the next `count` submissions, reads or streams meet a fault. Says what is left."""
+    planned = _controls(call).faults
+    if body.kind == "delay":
+        planned.delay_seconds = DEFAULT_DELAY_SECONDS if body.seconds is None else body.seconds
+    planned.expect(body.kind, body.count)
+    return {str(kind): count for kind, count in planned.left.items()}
 
 
 def _controls(call: Call) -> DevChain:
