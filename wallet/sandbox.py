@@ -1,16 +1,30 @@
-"""A real dev node in a process of its own, for tests."""
+"""A real node in a process of its own, for tests."""
 
 import re
+import shutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from pathlib import Path
+
+import msgspec
+
+from wallet.errors import BadInput
+
+# -P keeps the user's own `node` or `chain` folder off the path.
+_LULL_NODE = (sys.executable, "-P", "-m", "node")
 
 
 class NodeProcess:
-    """It stops when its standard input closes, so it cannot outlive a test run that is killed."""
+    """It stops when its standard input closes, so it cannot outlive a test run that is killed.
+
+    Unless `create` is called first, it runs the usual dev chain.
+    """
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
+        self._data = directory / "chain"
+        self._options = ["--dev"]
         self._log = directory / "node.log"
         self._listen = "127.0.0.1:0"
         self._process: subprocess.Popen[str] | None = None
@@ -20,12 +34,17 @@ class NodeProcess:
     def is_running(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
-    def start(self) -> None:
+    def create(self, config: Mapping[str, object]) -> None:
+        """Makes its chain from a config's tables. Raises `BadInput` if the node refuses them."""
+        (path := self._directory / "config.toml").write_bytes(msgspec.toml.encode(config))
+        self._run("init", "--config", str(path))
+        self._options = []
+
+    def start(self, *options: str) -> None:
         """Returns once it is ready. After the first time, it keeps its port."""
         self.kill()
-        # -P keeps the user's own `node` or `chain` folder off the path.
-        command = [sys.executable, "-P", "-m", "node", "start", "--dev", "--stop-with-stdin"]
-        command += ["--data", str(self._directory / "chain"), "--listen", self._listen]
+        command = [*_LULL_NODE, "start", *self._options, *options, "--stop-with-stdin"]
+        command += ["--data", str(self._data), "--listen", self._listen]
         with self._log.open("ab") as log:
             self._process = process = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
@@ -44,8 +63,26 @@ class NodeProcess:
             process.kill()
             process.communicate()
 
+    def back_up_to(self, destination: Path) -> None:
+        self._run("backup", str(destination))
+
+    def restore(self, backup: Path) -> None:
+        """Runs a copy of the backup in place of its chain, at the same address."""
+        self.kill()
+        shutil.rmtree(self._data)
+        shutil.copytree(backup, self._data)
+        self.start("--promote")
+
     def log(self) -> str:
         return self._log.read_text(errors="replace")
 
     def clear_log(self) -> None:
         self._log.write_bytes(b"")
+
+    def _run(self, *arguments: str) -> None:
+        command = [*_LULL_NODE, *arguments, "--data", str(self._data)]
+        ran = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        if ran.returncode == BadInput.exit_code:
+            raise BadInput(ran.stderr.strip().removeprefix("Error: "))
+        if ran.returncode:
+            raise RuntimeError(f"`lull-node {arguments[0]}` failed:\n{ran.stderr}")

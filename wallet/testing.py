@@ -1,55 +1,70 @@
 """The pytest plugin. Opt in with `pytest_plugins = ["wallet.testing"]` in conftest.py."""
 
 import os
-from collections.abc import Generator, Iterator
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
 
-from chain.dev_accounts import dev_key
+from chain.address import format_address
+from chain.amounts import MAX_DECIMALS, format_coins
+from chain.dev_accounts import ALL_NAMES, FAUCET, NAMES, dev_key
+from chain.encoding import MAX_UINT
 from chain.keys import PrivateKey
 from wallet.client import Client
 from wallet.coins import Coins
 from wallet.dev import DevControls
-from wallet.errors import LullError
+from wallet.errors import BadInput, LullError
 from wallet.sandbox import NodeProcess
 from wallet.wallet import Wallet
 
-_NODE = pytest.StashKey[NodeProcess]()
+ACCOUNT_COINS = 1_000_000
+TREASURY_COINS = 1_000_000_000
+
+_NODES = pytest.StashKey[list[NodeProcess]]()
+
+Keys = Mapping[str, PrivateKey]  # By the dev accounts' names. The faucet's is the treasury's.
 
 
 class Lull(DevControls):
-    """A real node on a clean dev chain, with every dev control."""
+    """A real node on a clean chain. Unless that is a dev chain, dev controls raise `Refused`."""
 
-    def __init__(self, node: NodeProcess, client: Client) -> None:
+    def __init__(self, node: NodeProcess, client: Client, keys: Keys, scratch: Path) -> None:
         super().__init__(client.core.dev)
         self._node = node
+        self._scratch = scratch
+        self._backups: list[Path] = []
         self.client = client
         self.url = client.url
         self.home = client.home
-        self.alice = Wallet(client, dev_key("alice"))
-        self.bob = Wallet(client, dev_key("bob"))
-        self.carol = Wallet(client, dev_key("carol"))
-        self.dave = Wallet(client, dev_key("dave"))
-        self.erin = Wallet(client, dev_key("erin"))
-        self.frank = Wallet(client, dev_key("frank"))
-        self.grace = Wallet(client, dev_key("grace"))
-        self.heidi = Wallet(client, dev_key("heidi"))
-        self.ivan = Wallet(client, dev_key("ivan"))
-        self.judy = Wallet(client, dev_key("judy"))
+        self.treasury = Wallet(client, keys[FAUCET])
+        self.alice = Wallet(client, keys["alice"])
+        self.bob = Wallet(client, keys["bob"])
+        self.carol = Wallet(client, keys["carol"])
+        self.dave = Wallet(client, keys["dave"])
+        self.erin = Wallet(client, keys["erin"])
+        self.frank = Wallet(client, keys["frank"])
+        self.grace = Wallet(client, keys["grace"])
+        self.heidi = Wallet(client, keys["heidi"])
+        self.ivan = Wallet(client, keys["ivan"])
+        self.judy = Wallet(client, keys["judy"])
 
     def new_wallet(self, balance: Coins | None = None) -> Wallet:
-        wallet = Wallet(self.client, PrivateKey(os.urandom(32)))
+        """A fresh key, funded by the faucet or, on a chain that is not dev, from the treasury."""
+        wallet = Wallet(self.client, _new_key())
         if balance:
-            self.faucet(wallet.address, balance)
+            fund = self.faucet if self.client.genesis.dev else self.treasury.send
+            fund(wallet.address, balance)
         return wallet
 
     def log(self) -> str:
         """What the node has logged during this test."""
         with suppress(LullError):
-            self.client.status()  # A block is logged just after its payer has heard of it.
+            # A block is logged just after its payer has heard of it. No fault strikes this read.
+            self.client.api.genesis()
         return self._node.log()
 
     def crash(self) -> None:
@@ -64,28 +79,77 @@ class Lull(DevControls):
     def start(self) -> None:
         self._node.start()
 
+    def backup(self) -> Path:
+        """Copy the chain as `lull-node backup` does, into a directory that lasts for this test."""
+        self._node.back_up_to(path := self._scratch / f"backup-{len(self._backups) + 1}")
+        self._backups.append(path)
+        return path
+
+    def restore(self, backup: Path) -> None:
+        """Lose all that came after a backup, and run on from it at the same address.
+
+        The home stays as it is, so on a chain that is not dev, payments raise `NodeChanged` until
+        `client.accept()`. A backup can be restored any number of times.
+        """
+        if backup not in self._backups:
+            raise BadInput(f"{backup} did not come from this node's `backup()` in this test.")
+        self._node.restore(backup)
+
+
+class LullFactory:
+    """Starts further nodes, each with its own chain, port and home, for the rest of one test."""
+
+    def __init__(self, test: pytest.Item, cleanup: ExitStack) -> None:
+        self._test = test
+        self._cleanup = cleanup
+
+    def __call__(
+        self,
+        *,
+        dev: bool = True,
+        decimals: int = 8,
+        fees: Mapping[str, Coins] | None = None,
+        heartbeat_seconds: float | None = None,
+    ) -> Lull:
+        """Each option is as in a chain's config. Raises `BadInput` if the node refuses one."""
+        keys = _dev_keys() if dev else {name: _new_key() for name in ALL_NAMES}
+        chain = {
+            "name": "lull-dev" if dev else "lull-test",
+            "dev": dev,
+            "decimals": decimals,
+            "fees": {kind: _exact(fee) for kind, fee in (fees or {}).items()},
+            "fee_account": format_address(keys[FAUCET].public),
+            "balances": {} if dev else _opening_balances(keys, decimals),
+        }
+        settings = {} if heartbeat_seconds is None else {"heartbeat_seconds": heartbeat_seconds}
+        node = self._cleanup.enter_context(_temporary_node())
+        node.create({"chain": chain, "node": settings})
+        node.start()
+        return self._cleanup.enter_context(_lull_on(node, keys, self._test))
+
 
 @pytest.fixture
 def lull(_lull_node: NodeProcess, request: pytest.FixtureRequest) -> Iterator[Lull]:
-    """A real Lull node on a free port, on a clean chain."""
+    """A real Lull node on a free port, on a clean dev chain."""
     if not _lull_node.is_running:
         _lull_node.start()
-    with (
-        TemporaryDirectory(prefix="lull-home-") as home,
-        Client(_lull_node.url, home=home) as client,
-    ):
-        client.dev.reset()
+    with _lull_on(_lull_node, _dev_keys(), request.node) as fresh:
+        fresh.reset()
         _lull_node.clear_log()
-        request.node.stash[_NODE] = _lull_node
-        yield Lull(_lull_node, client)
+        yield fresh
+
+
+@pytest.fixture
+def lull_factory(request: pytest.FixtureRequest) -> Iterator[LullFactory]:
+    """Call it for a further node like `lull`, with `dev`, `decimals`, `fees` or a heartbeat."""
+    with ExitStack() as cleanup:
+        yield LullFactory(request.node, cleanup)
 
 
 @pytest.fixture(scope="session")
 def _lull_node() -> Iterator[NodeProcess]:
-    with TemporaryDirectory(prefix="lull-node-") as directory:
-        node = NodeProcess(Path(directory))
+    with _temporary_node() as node:
         yield node
-        node.kill()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -93,6 +157,53 @@ def pytest_runtest_makereport(
     item: pytest.Item,
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
-    if report.failed and report.when != "teardown" and _NODE in item.stash:
-        report.sections.append(("Lull node's log", item.stash[_NODE].log()))
+    if report.failed and report.when != "teardown":
+        for node in item.stash.get(_NODES, []):
+            report.sections.append((f"Lull node's log, at {node.url}", node.log()))
     return report
+
+
+@contextmanager
+def _temporary_node() -> Iterator[NodeProcess]:
+    with TemporaryDirectory(prefix="lull-node-") as directory:
+        node = NodeProcess(Path(directory))
+        try:
+            yield node
+        finally:
+            node.kill()
+
+
+@contextmanager
+def _lull_on(node: NodeProcess, keys: Keys, test: pytest.Item) -> Iterator[Lull]:
+    with TemporaryDirectory(prefix="lull-test-") as scratch:
+        (home := Path(scratch, "home")).mkdir(mode=0o700)
+        (nodes := test.stash.setdefault(_NODES, [])).append(node)
+        try:
+            with Client(node.url, home=home) as client:
+                yield Lull(node, client, keys, Path(scratch))
+        finally:
+            nodes.remove(node)
+
+
+def _opening_balances(keys: Keys, decimals: int) -> dict[str, str]:
+    """As on a dev chain, or less in proportion where many decimals leave no room for that."""
+    if decimals not in range(MAX_DECIMALS + 1):
+        raise BadInput(f"A chain has 0 to {MAX_DECIMALS} decimals, and not {decimals!r}.")
+    coins = {FAUCET: TREASURY_COINS, **dict.fromkeys(NAMES, ACCOUNT_COINS)}
+    units_each = min(10**decimals, MAX_UINT // sum(coins.values()))
+    return {
+        format_address(keys[name].public): format_coins(count * units_each, decimals)
+        for name, count in coins.items()
+    }
+
+
+def _exact(fee: Coins) -> int | str:
+    return f"{fee:f}" if isinstance(fee, Decimal) else fee
+
+
+def _dev_keys() -> Keys:
+    return {name: dev_key(name) for name in ALL_NAMES}
+
+
+def _new_key() -> PrivateKey:
+    return PrivateKey(os.urandom(32))

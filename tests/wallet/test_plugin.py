@@ -16,10 +16,14 @@ def test_refund_then_make_a_mess(lull, again):
     lull.time(10**6)
     lull.pause()
     lull.faults("forget", 1000)
+    lull.faults("fail_read", 1000)
     if again == 2:
         lull.kill()
 
-def test_that_fails(lull):
+def test_that_fails(lull, lull_factory):
+    further = lull_factory(dev=False)
+    for _ in range(2):
+        further.new_wallet(1)
     lull.alice.send("bob", 1)
     assert lull.bob.balance() == 0
 """
@@ -36,6 +40,7 @@ def test_each_test_gets_a_clean_chain_and_nothing_is_left_behind(
     result = pytester.runpytest_subprocess("-p", "no:schemathesis", *options)
     result.assert_outcomes(passed=4, failed=1)
     result.stdout.fnmatch_lines(["*Lull node's log*", "*block 1 *transactions*1 ok"])
+    result.stdout.fnmatch_lines(["*Lull node's log*", "*Lull node's log*", "*block 4 *1 ok"])
     assert [path.name for path in tmp_path.rglob("*")] == ["scratch"]
     commands = [" ".join(each.info["cmdline"] or []) for each in psutil.process_iter(["cmdline"])]
     assert not [command for command in commands if str(scratch) in command]
