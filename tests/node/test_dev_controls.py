@@ -20,6 +20,15 @@ async def test_pause_stops_heartbeats_and_step_needs_it(node, mock_clock):
     assert await node.reasons() == ["heartbeat"]
 
 
+async def test_step_runs_as_many_rounds_as_asked(node):
+    await node.dev("pause")
+    await node.submit(node.sign(), wait=0)
+    assert (await node.dev("step", count=4))["final_height"] == 2
+    assert await node.reasons() == ["transactions", "finality", "finality", "heartbeat"]
+    for count in (0, 1001):
+        assert (await node.dev("step", count=count))["code"] == "malformed"
+
+
 async def test_time_moves_forward_makes_a_due_heartbeat_and_survives_a_restart(
     tmp_path, mock_clock
 ):
@@ -107,6 +116,7 @@ async def test_a_real_chain_has_no_dev_route(tmp_path, mock_clock):
             "pause",
             "resume",
             "step",
+            "reorg",
             "time",
             "faucet",
             "snapshots",

@@ -135,6 +135,12 @@ async def settle():
     await trio.testing.wait_all_tasks_blocked(cushion=0.02)
 
 
+async def until_parked(node, count):
+    """Until so many requests are waiting for the chain to move."""
+    while len(node.parts.waiters._parked) < count:
+        await trio.lowlevel.checkpoint()
+
+
 def watch_statements(db, see):
     """Calls `see` with each statement that SQLite runs, until it is given None."""
     tell = see and (lambda event: see(event["sql"]))

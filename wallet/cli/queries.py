@@ -62,10 +62,10 @@ def pool(session: Session, limit: int) -> None:
 def _height_or_latest(ctx: click.Context, param: click.Parameter, text: str) -> int | None:
     if text.lower() == "latest":
         return None
-    try:
-        return int(click.IntRange(0, MAX_UINT).convert(text, param, ctx))
-    except click.BadParameter:
-        raise click.BadParameter("It is a block's height, or `latest`.") from None
+    with suppress(ValueError):
+        if 0 <= (height := int(text)) <= MAX_UINT:
+            return height
+    raise click.BadParameter("It must be a block's height, or `latest`.")
 
 
 @click.command()
