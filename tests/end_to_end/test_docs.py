@@ -56,11 +56,12 @@ def test_the_commands_work_as_written(page, commands, monkeypatch):
 @pages_with("python")
 def test_the_python_works_as_written(page, lull, pytester):
     code = "\n".join(blocks(page, "python")).replace("http://127.0.0.1:7711", lull.url)
-    if count := len(re.findall(r"(?m)^def test_", code)):
+    if count := len(re.findall(r"(?m)^(?:async )?def test_", code)):
         pytester.makeconftest('pytest_plugins = ["wallet.testing"]')
         pytester.makepyfile(code)
         result = pytester.runpytest_subprocess("-p", "no:schemathesis")
-        assert result.ret == 0 and result.parseoutcomes()["passed"] >= count
+        outcomes = result.parseoutcomes()
+        assert result.ret == 0 and outcomes["passed"] >= count and "skipped" not in outcomes
     else:
         assert pytester.runpython(pytester.makepyfile(example=code)).ret == 0
 
