@@ -13,10 +13,11 @@ MAX_PAGE_ITEMS = 1000
 MAX_WAIT_SECONDS = 60
 MAX_LOOK_UPS = 100
 MIN_PREFIX_DIGITS = 12
+MAX_STEPS = 1000
 DEFAULT_ADDRESS = "127.0.0.1:7711"
 
 Units = Annotated[str, Meta(description="Whole base units, in decimal.")]
-FaultKind = Literal["lose_reply", "pool_full", "forget"]
+FaultKind = Literal["lose_reply", "pool_full", "forget", "fail_read", "delay", "drop_stream"]
 
 T = TypeVar("T")
 
@@ -367,3 +368,9 @@ class Consistency(Answer):
 
 class Snapshot(Answer):
     id: int
+
+
+class Reorg(Status, kw_only=True):
+    """The status after a reorg, and the hashes of what stood in the blocks that it replaced."""
+
+    forgotten: list[str]

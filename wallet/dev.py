@@ -22,9 +22,13 @@ class AsyncDevControls:
     async def resume(self) -> wire.Status:
         return await self._control(wire.Status, "resume")
 
-    async def step(self) -> wire.Status:
-        """While paused, run exactly one round."""
-        return await self._control(wire.Status, "step")
+    async def step(self, count: int = 1) -> wire.Status:
+        """While paused, run exactly so many rounds."""
+        return await self._control(wire.Status, "step", count=count)
+
+    async def reorg(self) -> wire.Reorg:
+        """Replace the two blocks that are not final with empty ones, and forget what they held."""
+        return await self._control(wire.Reorg, "reorg")
 
     async def time(self, seconds: float | timedelta) -> wire.Status:
         """Move the chain's clock forward."""
@@ -48,15 +52,22 @@ class AsyncDevControls:
         """Go back to genesis, with no pause, fault or snapshot left over."""
         return await self._control(wire.Status, "reset")
 
-    async def faults(self, kind: wire.FaultKind, count: int = 1) -> dict[str, int]:
-        """Make the next submissions lose their reply, meet a full pool, or be forgotten."""
-        return await self._control(dict[str, int], "faults", kind=kind, count=count)
+    async def faults(
+        self, kind: wire.FaultKind, count: int = 1, *, seconds: float | None = None
+    ) -> dict[str, int]:
+        """Make the next submissions, reads or streams fail. Returns what is left of each kind.
+
+        `seconds` is how late a `delay` makes an answer, by default 1.
+        """
+        length = {} if seconds is None else {"seconds": seconds}
+        return await self._control(dict[str, int], "faults", kind=kind, count=count, **length)
 
 
 class DevControls(Blocking[AsyncDevControls]):
     pause = blocking(AsyncDevControls.pause)
     resume = blocking(AsyncDevControls.resume)
     step = blocking(AsyncDevControls.step)
+    reorg = blocking(AsyncDevControls.reorg)
     time = blocking(AsyncDevControls.time)
     faucet = blocking(AsyncDevControls.faucet)
     snapshot = blocking(AsyncDevControls.snapshot)
