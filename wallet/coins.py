@@ -1,6 +1,6 @@
 """Amounts as the library takes and gives them."""
 
-from decimal import Decimal
+from decimal import Context, Decimal
 
 from chain.amounts import format_coins, parse_coins, parse_payable
 from wallet.errors import BadInput, checking
@@ -9,6 +9,7 @@ from wallet.keys.names import quoted
 Coins = Decimal | int | str
 
 _LARGEST_EXPONENT = 40
+_EXACT = Context(prec=_LARGEST_EXPONENT)
 
 
 def to_units(amount: Coins, decimals: int, may_be_zero: bool = False) -> int:
@@ -22,6 +23,12 @@ def to_units(amount: Coins, decimals: int, may_be_zero: bool = False) -> int:
         amount = f"{exact:f}" if abs(exact.adjusted()) < _LARGEST_EXPONENT else f"{exact:.0e}"
     with checking(f"The amount {quoted(amount)}"):
         return (parse_coins if may_be_zero else parse_payable)(amount.strip(), decimals)
+
+
+def exact_sum(one: Decimal, other: Decimal) -> Decimal:
+    """Whatever precision the caller's own context has."""
+    total = _EXACT.add(one, other)
+    return total.normalize(_EXACT) if one and other else total
 
 
 def to_coins(units: int | str, decimals: int) -> Decimal:

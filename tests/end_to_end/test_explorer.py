@@ -188,6 +188,16 @@ def test_other_blocks_at_the_same_heights_are_noticed(page, lull, sign, submit):
     expect(notices(page)).to_have_count(0)
 
 
+def test_an_open_page_notices_that_a_reorg_has_taken_its_transaction(page, lull):
+    lull.pause()
+    sent = lull.alice.send("bob", 1, wait=False)
+    lull.step()
+    page.goto(f"{lull.url}/tx/{sent.hash}")
+    expect(page.locator("h1")).to_contain_text("included")
+    lull.reorg()
+    expect(page.get_by_text("has gone")).to_be_visible()
+
+
 def test_a_stopped_node_another_chain_and_a_new_token_each_get_their_own_notice(page, commands):
     def real_ledger(token):
         Path("token").write_text(token)

@@ -7,9 +7,9 @@ import shutil
 from contextlib import closing
 from pathlib import Path
 
-import apsw
 import pytest
 
+from node.store.database import open_for_writing
 from wallet import BadInput, Client, Losses
 from wallet.delivery.outbox import Outbox
 from wallet.delivery.paid_log import PaidLog
@@ -76,7 +76,7 @@ def test_a_newer_format_is_refused_and_left_untouched(commands, chain_id):
     def bump(path, old, new):
         path.write_bytes(path.read_bytes().replace(old, new))
 
-    with closing(apsw.Connection("chain/chain.db")) as db:
+    with closing(open_for_writing(Path("chain/chain.db"))) as db:
         db.execute("PRAGMA user_version = 99")
     bump(Path("home/keys/treasury.json"), b'"version": 1', b'"version": 99')
     bump(next(Path("home/outbox").rglob("run-*")), b'{"version":', b'{"version":9')

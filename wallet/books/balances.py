@@ -5,6 +5,7 @@ from decimal import Decimal
 
 from msgspec import Struct
 
+from wallet.coins import exact_sum
 from wallet.errors import CheckFailed
 from wallet.trust.bound_chain import BoundChain
 
@@ -16,6 +17,10 @@ class AccountBalance(Struct, frozen=True):
     name: str
     balance: Decimal
     held: Decimal
+
+    @property
+    def total(self) -> Decimal:
+        return exact_sum(self.balance, self.held)
 
 
 async def balances(chain: BoundChain, cursor: str) -> AsyncGenerator[AccountBalance, None]:

@@ -54,7 +54,7 @@ async def journal(chain: BoundChain, period: Period) -> AsyncGenerator[JournalEn
         if postings := [
             Posting(book, each.address, each.name, coins) for book, coins in parts if coins
         ]:
-            total = chain.coins(-sum(chain.units(posting.amount) for posting in postings))
+            total = each.total.copy_negate()
             yield JournalEntry(
                 opened_ms, start.height, OPENING, [*postings, Posting("opening", "", "", total)]
             )

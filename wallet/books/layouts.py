@@ -3,18 +3,19 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import tzinfo
-from decimal import Context, Decimal
+from decimal import Decimal
+from functools import lru_cache
 
 from chain.display import local_time, printable
 from wallet.books.balances import AccountBalance
 from wallet.books.journal import JournalEntry, Posting
 from wallet.books.statement import StatementLine
+from wallet.coins import exact_sum
 from wallet.tables.spreadsheet import text_cell
 
 Rows = Iterator[Sequence[object]]
 
-_EXACT = Context(prec=40)
-_HLEDGER_TOP = {"balance": "accounts", "held": "held"}
+_HLEDGER_TOP = {"balance": "accounts", "held": "held", "opening": "equity:opening"}
 # To hledger, a semicolon begins a comment, and in an account two spaces end it and a colon nests.
 _IN_DESCRIPTION = str.maketrans({";": ",", "|": "/"})
 _NOT_IN_ACCOUNT = re.compile(r"[\s;:]+")
@@ -43,19 +44,15 @@ def with_total(accounts: Iterable[AccountBalance]) -> Iterator[AccountBalance]:
     """The last has no address, and the name `total`."""
     balance = held = Decimal(0)
     for each in accounts:
-        balance, held = _EXACT.add(balance, each.balance), _EXACT.add(held, each.held)
+        balance, held = exact_sum(balance, each.balance), exact_sum(held, each.held)
         yield each
-    yield AccountBalance("", "total", balance.normalize(_EXACT), held.normalize(_EXACT))
-
-
-def sum_of(account: AccountBalance) -> Decimal:
-    return _EXACT.add(account.balance, account.held).normalize(_EXACT)
+    yield AccountBalance("", "total", balance, held)
 
 
 def balance_rows(accounts: Iterable[AccountBalance]) -> Rows:
     yield "name", "address", "balance", "held", "total"
     for each in with_total(accounts):
-        sums = f"{each.balance:f}", f"{each.held:f}", f"{sum_of(each):f}"
+        sums = f"{each.balance:f}", f"{each.held:f}", f"{each.total:f}"
         yield text_cell(each.name), text_cell(each.address), *sums
 
 
@@ -99,12 +96,14 @@ def hledger_text(entries: Iterable[JournalEntry], zone: tzinfo) -> Iterator[str]
 
 
 def _posting(posting: Posting) -> str:
-    """The address keeps two accounts apart, however their names had to be changed."""
-    if posting.book == "opening":
-        return f"    equity:opening  {posting.amount:f}\n"
-    name = f"{_word(posting.name)}:" if posting.name else ""
-    account = f"{_HLEDGER_TOP[posting.book]}:{name}{_word(posting.address)}"
+    account = _account(posting.book, posting.name, posting.address)
     return f"    {account}  {posting.amount:f}{'  ; fee' if posting.is_fee else ''}\n"
+
+
+@lru_cache(maxsize=4096)
+def _account(book: str, name: str, address: str) -> str:
+    """The address keeps two accounts apart, however their names had to be changed."""
+    return ":".join(filter(None, [_HLEDGER_TOP[book], _word(name), _word(address)]))
 
 
 def _description(text: str) -> str:

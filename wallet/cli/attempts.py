@@ -3,7 +3,6 @@
 import click
 
 from chain import wire
-from chain.display import format_time
 from wallet.books import explain as explaining
 from wallet.cli.hashes import whole_hash
 from wallet.cli.output import facts
@@ -35,7 +34,7 @@ def tx(session: Session, transaction_hash: str, wait: bool, timeout: float) -> N
         "fence": fields.fence and f"{fields.fence.resource}:{fields.fence.token}",
         "token": receipt.token,
         "state": receipt.state,
-        "block": receipt.time_ms and f"{receipt.height}, at {format_time(receipt.time_ms)}",
+        "block": receipt.time_ms and f"{receipt.height}, at {session.time(receipt.time_ms)}",
         "fee": session.coins(receipt.fee),
     }
     session.conclude(receipt, [words, *facts(details)], exit_code)

@@ -9,7 +9,7 @@ import click
 
 from chain.display import printable
 from wallet.books.balances import AccountBalance
-from wallet.books.layouts import balance_rows, hledger_text, journal_rows, sum_of, with_total
+from wallet.books.layouts import balance_rows, hledger_text, journal_rows, with_total
 from wallet.cli.reports import (
     begin_report,
     out_option,
@@ -83,7 +83,7 @@ def _as_table(session: Session, accounts: Iterable[AccountBalance]) -> Iterator[
 
     yield line("address", "balance", "held", "name")
     for each in with_total(accounts):
-        name = each.name if each.address else f"{sum_of(each):f} in all, which is the supply"
+        name = each.name if each.address else f"{each.total:f} in all, which is the supply"
         yield line(each.address or "total", f"{each.balance:f}", f"{each.held:f}", name)
 
 

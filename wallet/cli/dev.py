@@ -5,7 +5,7 @@ from typing import get_args
 import click
 
 from chain import wire
-from chain.display import counted, format_time
+from chain.display import counted
 from wallet.cli.session import Seconds, Session, with_session
 
 
@@ -53,7 +53,7 @@ def reorg(session: Session) -> None:
 def time(session: Session, seconds: float) -> None:
     """Move the chain's clock forward."""
     status = session.client.dev.time(seconds)
-    _show(session, f"It is now {format_time(status.time_ms)}", status)
+    _show(session, f"It is now {session.time(status.time_ms)}", status)
 
 
 @dev.command()

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from chain.address import format_address
 from chain.transaction import Hold, sign_transaction
+from wallet.cli.hashes import whole_hash
 from wallet.cli.items import describe
 from wallet.cli.orders import (
     again_option,
@@ -36,7 +37,6 @@ from wallet.errors import BadInput
 from wallet.keys.names import Names
 from wallet.remote.blocking import drive
 from wallet.remote.patience import Patience
-from wallet.trust.receipts import parse_hash
 from wallet.wallet import Wallet
 
 
@@ -135,10 +135,10 @@ def refund(
     timeout: float,
 ) -> None:
     """Pay back what a payment brought this account, or AMOUNT of it. Each is refunded once."""
-    wanted = parse_hash(transaction_hash).hex()
     with doubting_for(session, sender, REFUND_PREFIX):
         patience = Patience(session.client.core.runtime, session.connect(timeout))
         chain, public = session.chain, session.client.names.public(sender)
+        wanted = whole_hash(session, transaction_hash)
         payment = drive(prepare_refund(chain, public, wanted, amount, memo, patience))
     left, wallet = patience.left, unlock_for(session, sender, payment)
     deliver_and_show(session, wallet, payment, left)

@@ -4,12 +4,11 @@ import shlex
 from pathlib import Path
 
 import click
-from msgspec.structs import replace
 
 from chain import described, wire
 from chain.amounts import format_coins
 from chain.described import format_place
-from chain.display import counted, format_time
+from chain.display import counted
 from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
 from chain.proofs import MAX_PROOF_BYTES
@@ -22,7 +21,7 @@ from wallet.delivery.review import item_of
 from wallet.errors import CheckFailed
 from wallet.keys.names import Names
 from wallet.remote.blocking import drive
-from wallet.trust.proving import Claim, prove
+from wallet.trust.proving import proved_receipt_file
 from wallet.trust.receipts import open_receipt, verify_receipt
 
 
@@ -33,19 +32,11 @@ from wallet.trust.receipts import open_receipt, verify_receipt
 @with_session
 def receipt(session: Session, transaction_hash: str, out: Path, timeout: float) -> None:
     """Save a proof that anyone can check without the node."""
-    wanted = bytes.fromhex(whole_hash(session, transaction_hash))
-    chain_id = session.client.genesis.chain_id.hex()
-    told = session.client.wait(wanted.hex(), timeout)
-    data = session.client.api.receipt_file(wanted.hex())
-    proved = open_receipt(data, chain_id)
-    if proved.transaction.hash != wanted:
-        raise CheckFailed("The node gave the receipt of another transaction.")
-    header = proved.block.header
-    shown = replace(told, outcome=proved.outcome, height=header.height, time_ms=header.time_ms)
-    drive(prove(session.chain, [Claim(shown, proved.transaction.raw)]))
+    wanted, chain_id = whole_hash(session, transaction_hash), session.chain.id.hex()
+    data, proved = drive(proved_receipt_file(session.chain, session.client.wait(wanted, timeout)))
     save_file(out, data)
     session.show(
-        {"hash": wanted.hex(), "outcome": proved.outcome, "chain_id": chain_id, "file": str(out)},
+        {"hash": wanted, "outcome": proved.outcome, "chain_id": chain_id, "file": str(out)},
         [
             f"Saved {out} ({len(data):,} bytes). It proves the outcome {proved.outcome}.",
             f"Check it with: lull-wallet verify {shlex.quote(str(out))} --chain-id {chain_id}",
@@ -99,7 +90,7 @@ def verify(session: Session, file: Path, chain_id: str, to: str | None, amount: 
         "memo": fields.memo,
         "key": fields.key,
         "resource": fields.resource,
-        "time": format_time(header.time_ms),
+        "time": session.time(header.time_ms),
         "block": header.height,
         "outcome": proved.outcome,
         "hash": fields.hash,

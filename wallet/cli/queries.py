@@ -9,7 +9,7 @@ import click
 import msgspec
 
 from chain import wire
-from chain.display import counted, format_duration, format_time
+from chain.display import counted, format_duration
 from chain.encoding import MAX_UINT
 from wallet.cli.output import columns, facts, say
 from wallet.cli.session import Session, who_argument, with_session
@@ -29,7 +29,7 @@ def status(session: Session, who: str | None) -> None:
         "height": f"{now.tip_height}, final to {now.final_height}",
         "rounds": "paused" if now.paused else None,
         "pool": f"{now.pool.size:,} of {now.pool.capacity:,}",
-        "time": format_time(now.time_ms),
+        "time": session.time(now.time_ms),
         "clock": _clock_in_words(now.clock_lead_ms or 0),
         "decimals": now.decimals,
         "fees": fees,
@@ -78,7 +78,7 @@ def block(session: Session, height: int | None) -> None:
     found = session.client.api.block(height)
     title = f"Block {height} ({found.reason}, {'final' if found.final else 'not yet final'})"
     details = facts(
-        {"hash": found.hash, "parent": found.parent, "time": format_time(found.time_ms)}
+        {"hash": found.hash, "parent": found.parent, "time": session.time(found.time_ms)}
     )
     rows = [
         ("", each.hash, f"nonce {each.nonce}", each.outcome, session.summary(each))
@@ -103,7 +103,7 @@ def balance(session: Session, who: str, prove: bool) -> None:
     proved = session.client.prove_balance(who)
     held, header = proved.account, proved.block.header
     fields = {"address": address, "balance": str(held.balance), "nonce": held.nonce}
-    line = f"Proved by the signed state at height {header.height}, {format_time(header.time_ms)}."
+    line = f"Proved by the signed state at height {header.height}, {session.time(header.time_ms)}."
     session.show(
         {**fields, "height": header.height, "proved": True}, [session.coins(held.balance), line]
     )
@@ -124,7 +124,7 @@ def watch(session: Session, who: str | None, after: int | None) -> None:
             for entry in final.transactions:
                 parties = {end for move in entry.moves for end in (move.source, move.to)}
                 if parties and address in (None, entry.payer, entry.payee, *parties):
-                    when = f"{format_time(entry.time_ms)}  block {entry.height}"
+                    when = f"{session.time(entry.time_ms)}  block {entry.height}"
                     session.show(entry, [f"{when}  {entry.hash}  {session.summary(entry)}"])
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 
 from chain import dev_accounts
 from chain.address import format_address, looks_like_address, parse_address
@@ -74,7 +75,7 @@ class Names:
         try:
             if contact := self._keystore.contacts.at(address):
                 return contact.name
-            dev = dev_accounts.dev_name(parse_address(address))
+            dev = _dev_names().get(address)
             if not dev or dev in self._keystore or self._keystore.contacts.named(dev):
                 return ""
         except (BadInput, OSError):  # Damaged contacts must not hide that a payment was made.
@@ -147,6 +148,13 @@ class Names:
         if contact and contact.address != address:  # A key file was copied in by hand.
             raise Malformed("a key and a contact have that name, at two addresses; remove one")
         return address
+
+
+@cache
+def _dev_names() -> dict[str, str]:
+    return {
+        format_address(dev_accounts.dev_key(name).public): name for name in dev_accounts.ALL_NAMES
+    }
 
 
 def quoted(value: object) -> str:
