@@ -26,7 +26,7 @@ def format_time(time_ms: int, zone: tzinfo = UTC) -> str:
 
 def local_time(time_ms: int, zone: tzinfo) -> tuple[str, str]:
     """As `2027-01-31 09:00:00`, and what the zone is called at that time."""
-    return _local_second(time_ms // 1000, zone)
+    return _local_second(min(time_ms, LAST_DATE_MS) // 1000, zone)
 
 
 @lru_cache(maxsize=16)

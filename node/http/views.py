@@ -207,9 +207,7 @@ def _with_settlement(store: Store, shown: wire.Effect, sender: bytes) -> wire.Ef
     settlement = wire.Settlement(
         hash=hold.settled_by.hex(), height=header.height, time_ms=header.time_ms
     )
-    return replace(
-        shown, state="settled", to=shown.payee, amount=str(hold.taken), settlement=settlement
-    )
+    return replace(shown, state="settled", amount=str(hold.taken), settlement=settlement)
 
 
 def _misdated_after_ms(node: Parts, lead_ms: int) -> int:

@@ -4,6 +4,7 @@
 """
 
 import shutil
+import sqlite3
 from contextlib import closing
 from pathlib import Path
 
@@ -76,10 +77,14 @@ def test_a_newer_format_is_refused_and_left_untouched(commands, chain_id):
     def bump(path, old, new):
         path.write_bytes(path.read_bytes().replace(old, new))
 
-    with closing(open_for_writing(Path("chain/chain.db"))) as db:
+    has_checksums = Path("chain/chain.mark").exists()
+    with closing(
+        (open_for_writing if has_checksums else sqlite3.connect)(Path("chain/chain.db"))
+    ) as db:
         db.execute("PRAGMA user_version = 99")
     bump(Path("home/keys/treasury.json"), b'"version": 1', b'"version": 99')
     bump(next(Path("home/outbox").rglob("run-*")), b'{"version":', b'{"version":9')
+    bump(next(Path("home/outbox").rglob("run-*")), b'"crc":', b'"crc":9')
     bump(Path("payment.receipt"), b"lull receipt\x01", b"lull receipt\x17")
     bump(Path("export.cbor"), b"lull export\x01", b"lull export\x17")
     before = everything()

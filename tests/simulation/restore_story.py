@@ -88,7 +88,7 @@ class RestoreStory(Story):
         lost = [each for each in lost if each.sender == wallet.address]
         if lost := [each for each in lost if each.reason == LOST or not each.origin]:
             self.world.note("made again")
-            await restores.make_again(chain, PAYER, lost, chain.patience(60))
+            await restores.make_again(chain, {wallet.address: PAYER}, lost, 60)
 
     async def shop(self, home):
         for _ in range(2 * (home == HOMES[0])):

@@ -136,6 +136,12 @@ def test_plain_history_adds_up_and_follows_the_time_zone(lull, cli, days):
     rows = [line.split("  ok  ")[1].split() for line in cli("history alice").out.splitlines()]
     fees = sum(Decimal(row[2]) for row in rows if row[1] == "fee")
     assert 1_000_000 + sum(Decimal(row[0]) for row in rows) - fees == lull.alice.balance()
+    status = lull.client.status()
+    collected = lull.client.balance(status.fee_account) - lull.client.coins(
+        lull.client.api.account(status.fee_account).opening_balance
+    )
+    assert f"collected +{collected.normalize()} " in cli(f"history {status.fee_account}").out
+    cli("history alice --csv --since 9999-12-31T23:59 --timezone America/Adak")
     # Noon in UTC is two on the next morning there.
     assert "Nothing" in cli(f"history alice --until {first} --timezone pacific/kiritimati").out
     assert f"{first} 21:00" in cli(f"history alice --until {first} --timezone Asia/Tokyo").out

@@ -203,11 +203,11 @@ def test_a_long_run_renews_its_lease(commands, lull):
 
 
 async def test_a_poison_row_is_parked_and_the_rows_after_it_are_paid(commands, monkeypatch):
-    real = execution._transfer
+    real = execution._judge_payment
     monkeypatch.setattr(
         execution,
-        "_transfer",
-        lambda sent, body, *rest: 1 / (body.amount - 2 * 10**8) and real(sent, body, *rest),
+        "_judge_payment",
+        lambda body, *rest: 1 / (body.amount - 2 * 10**8) and real(body, *rest),
     )
     save((A, 1), (B, 2), (C, 3))
     async with live_node(Path("chain")) as node:

@@ -10,7 +10,7 @@ import pytest
 
 from wallet.errors import Unreachable
 from wallet.files import write_whole
-from wallet.remote.api import Api
+from wallet.remote.api import AsyncApi
 
 
 def failing(code):
@@ -21,16 +21,16 @@ def failing(code):
 
 
 def test_a_statement_that_breaks_off_leaves_no_file_in_the_way_of_the_retry(cli, monkeypatch):
-    def break_off(*arguments, **options):
-        yield next(iter(whole(*arguments, **options)))
+    async def break_off(*arguments, **options):
+        yield [each async for each in whole(*arguments, **options)][0]
         raise Unreachable("A proxy answered 502.")
 
     for _ in range(2):
         cli("send 1 --from alice --to bob")
-    whole = Api.history
+    whole = AsyncApi.history
     Path("out").mkdir()
     with monkeypatch.context() as patch:
-        patch.setattr(Api, "history", break_off)
+        patch.setattr(AsyncApi, "history", break_off)
         cli("history alice --out out/statement.csv", code=4)
     assert list(Path("out").iterdir()) == []
     cli("history alice --out out/statement.csv")

@@ -41,7 +41,7 @@ def node_option(url: str, saved_url: str | None = None) -> str:
 
 def _advice(error: LullError, url: str, saved_url: str | None) -> list[str]:
     key, node = shlex.quote(error.key or ""), node_option(url, saved_url)
-    command = click.get_current_context().info_name
+    command = context.info_name if (context := click.get_current_context(silent=True)) else None
     if isinstance(error, NodeChanged) or error.code in ("went_back", "forked", "other_chain"):
         accept = f"`lull-wallet audit --accept --node {url}`"
         return [f"If this was a deliberate restore or replacement, accept it with {accept}."]

@@ -1,5 +1,6 @@
 """`history`: a list for the terminal, or a statement for a spreadsheet."""
 
+from collections.abc import Sequence
 from itertools import islice, takewhile
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import click
 
 from chain import wire
 from wallet.books.layouts import statement_rows
+from wallet.books.periods import Period
 from wallet.cli.output import columns, say
 from wallet.cli.reports import (
     begin_report,
@@ -55,10 +57,25 @@ def history(
     )
     if len(entries) > limit:
         say(f"These are the newest {limit:,}. For more, use --limit or --csv.", err=True)
-    if client.genesis.fee_account == client.names.public(address):
-        say("This account also collects every fee. Only --csv lists those.", err=True)
     rows = columns(_row(session, entry, address) for entry in entries[:limit])
+    if client.genesis.fee_account == client.names.public(address) and not session.as_json:
+        whole = entries if len(entries) <= limit else None
+        rows.append(_fees_collected(session, address, period, whole))
     session.show(entries[:limit], rows or ["Nothing was sent or received."])
+
+
+def _fees_collected(
+    session: Session, address: str, period: Period, entries: Sequence[wire.Entry] | None
+) -> str:
+    if entries is None:
+        return "It also collects every fee, which --csv lists."
+    api = session.client.api
+    ends = [api.moment(time_ms).cursor for time_ms in (period.since_ms, period.until_ms)]
+    before, after = (int(api.balance(address, cursor).balance) for cursor in ends)
+    collected = (
+        after - before - sum(each.net_for(address) - each.fee_for(address) for each in entries)
+    )
+    return f"It also collected +{session.coins(collected)} in fees, which --csv lists."
 
 
 def _row(session: Session, entry: wire.Entry, address: str) -> tuple[str, ...]:

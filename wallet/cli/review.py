@@ -21,7 +21,7 @@ from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import Outbox, all_outboxes
 from wallet.delivery.report import code_of
 from wallet.delivery.states import LOST, State
-from wallet.errors import BadInput, LullError, Unreachable
+from wallet.errors import BadInput, Unreachable
 from wallet.payout.rows import read_payout, run_name
 from wallet.remote.blocking import drive
 
@@ -97,7 +97,9 @@ def cancel(
 ) -> None:
     """Cancel a payment's key on the chain, so that it never pays from any machine."""
     left = session.connect(timeout)
-    if identity and not key:
+    if identity and key:
+        raise BadInput("Give either an id or --key, and not both.")
+    if identity:
         payment = queue.find(_outbox(session), identity)
         if payment.hold_name:
             drive(queue.give_up(session.chain, _outbox(session), payment))
@@ -105,7 +107,9 @@ def cancel(
                 {"id": payment.id}, ["It has left the queue, and the hold is as it was."]
             )
         key, sender = payment.key, session.name(payment.sender)
-    elif not (key and sender and not identity):
+    elif sender is None and (saved := session.client.saved):
+        sender = saved.sender
+    if not (key and sender):
         raise BadInput("Give either an id from `lull-wallet review list`, or --key and --from.")
     _cancel_and_show(session, sender, key, left)
 
@@ -147,15 +151,15 @@ def replay(
         [queue.find(outbox, identity)] if identity else _parked_of_run(outbox, run_name(name or ""))
     )
     first, sender = payments[0], session.name(payments[0].sender)
-    if source := first.origin:
+    if identity and first.reason == LOST:
+        _replay_lost(session, payments, timeout)
+    elif source := first.origin:
         names, decimals = session.client.names, session.client.genesis.decimals
         told = source.decimal_mark, source.encoding, source.to_column, source.amount_column
         with advising_on_options(is_replay=True):
             file = read_payout(Path(source.path), source.run, names, decimals, *told)
         released = {payment.id for payment in payments}
         pay_file(session, sender, file, timeout, ask=not yes, again=True, released=released)
-    elif not first.is_payment:
-        _cancel_and_show(session, sender, first.key, timeout)
     else:
         wallet = unlock_for(session, sender, first)
         drive(outbox.decisions.add(payments, "replayed"))
@@ -175,10 +179,13 @@ def log(session: Session) -> None:
 
 
 def _replay_lost(session: Session, lost: Sequence[Errand], timeout: float) -> NoReturn:
-    chain, errors = session.chain, list[LullError]()
-    for sender, own in queue.by_sender(lost).items():
-        wallet = session.wallet(session.name(sender), f", to do {counted(len(own), 'thing')} again")
-        errors += drive(restores.make_again(chain, wallet.key, own, chain.patience(timeout)))
+    keys = {
+        sender: session.wallet(
+            session.name(sender), f", to do {counted(len(own), 'thing')} again"
+        ).key
+        for sender, own in queue.by_sender(lost).items()
+    }
+    errors = drive(restores.make_again(session.chain, keys, lost, timeout))
     for error in errors:
         say(f"{error.key}: {error.lines[0]}", err=True)
     made = len(lost) - len(errors)

@@ -53,6 +53,7 @@ def _decode(line: bytes, shape: type[T], format_1: type[T], path: Path) -> T | B
     try:
         if start := _START.match(line):
             data, length = line[start.end() : -1], int(start[2])
+            # Whatever its version says, which may be the damage. So a later format must sum anew.
             if crc32(data) == int(start[3]):
                 return msgspec.json.decode(data, type=shape)
             if int(start[1]) == FORMAT_VERSION:

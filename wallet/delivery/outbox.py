@@ -238,7 +238,7 @@ def _is_key_taken(errand: Errand) -> bool:
 def _supersedes(errand: Errand | None, entry: Entry[Body]) -> bool:
     if not errand or _is_key_taken(errand):
         return bool(errand)
-    if isinstance(entry.body, Cancel) or not errand.is_payment:
+    if entry.reason == LOST or not errand.is_payment:
         return errand.reason == LOST and errand.body == entry.body
     if errand.fence and errand.fence.token < entry.token:
         return False

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from chain.transaction import BODIES, Body, Fence, Transfer
 from wallet.delivery.errand import Attempt, Errand, Fate, Origin
 from wallet.delivery.lines import Bad, line_of, read_lines
-from wallet.delivery.states import State
+from wallet.delivery.states import LOST, State
 
 SUFFIX = ".record.jsonl"
 ANY_PAYMENT = "any"  # In `lost`, where not even the ids are left.
@@ -76,10 +76,13 @@ def entry_of(errand: Errand) -> Entry[Body]:
 
 
 def merged(entries: Sequence[Entry[Body]]) -> Entry[Body]:
-    """One payment's entries, oldest first, as the newest with every attempt that any holds."""
+    """One payment's entries, oldest first, as the newest with every attempt that any holds.
+
+    What a restore has lost stays that, however later attempts at it have gone.
+    """
     newest, attempts = entries[0], dict[str, Attempt]()
     for entry in entries:
-        newest = newest if 0 < entry.token < newest.token else entry
+        newest = newest if newest.reason == LOST or 0 < entry.token < newest.token else entry
         attempts |= {attempt.hash: attempt for attempt in entry.attempts}
     return newest if len(entries) == 1 else replace(newest, attempts=(*attempts.values(),))
 

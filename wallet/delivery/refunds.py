@@ -1,13 +1,15 @@
 """Pays back what an account received: at most that much, and once."""
 
+import re
+from collections.abc import Sequence
 from hashlib import sha256
 
 from chain import wire
-from chain.address import format_address
+from chain.address import format_address, parse_address
 from chain.encoding import encode
 from chain.moves import Move, owner_of, payments_of
 from chain.outcome import Outcome
-from chain.transaction import Hold, Transaction
+from chain.transaction import Hold, Transaction, Transfer
 from wallet.coins import Coins
 from wallet.delivery.errand import REFUND_PREFIX, Errand, key_of
 from wallet.delivery.paying import Order, prepare
@@ -17,10 +19,12 @@ from wallet.remote.waiting import settled_receipt
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import proved_receipt_file
 
+_REFUND_KEY = re.compile(REFUND_PREFIX + "[0-9a-f]{32}")
 
-def refund_key(payer: bytes, original: Transaction) -> str:
+
+def refund_key(payer: bytes, key: str, transaction_hash: bytes) -> str:
     """It outlives a restore, after which a payment is made again under its key with a new hash."""
-    named = encode([payer, key_of(original.body) or original.hash])
+    named = encode([payer, key or transaction_hash])
     return REFUND_PREFIX + sha256(named).hexdigest()[:32]
 
 
@@ -48,12 +52,30 @@ async def prepare_refund(
             code="over_refund",
         )
     payer, coins = owner_of(paid.source), chain.coins(paid.amount) if amount is None else amount
+    key = refund_key(payer, key_of(proved.transaction.body), proved.transaction.hash)
     memo = f"refund of {told.hash[:12]}" if memo is None else memo
     return prepare(
         chain,
         sender,
-        Order(format_address(payer), coins, memo, refund_key(payer, proved.transaction)),
+        Order(format_address(payer), coins, memo, key),
     )
+
+
+async def lacking_their_originals(chain: BoundChain, errands: Sequence[Errand]) -> list[Errand]:
+    """Among one sender's errands, the refunds of more than the ledger shows that it received."""
+    refunds = {each.key: each for each in errands if _REFUND_KEY.fullmatch(each.key)}
+    owed = {
+        key: each.body.amount for key, each in refunds.items() if isinstance(each.body, Transfer)
+    }
+    if owed:
+        async for entry in chain.api.history(address := errands[0].sender):
+            if entry.outcome == Outcome.OK and entry.to == address:
+                key = refund_key(
+                    parse_address(entry.sender), entry.key or "", bytes.fromhex(entry.hash)
+                )
+                if key in owed and owed[key] <= int(entry.amount or 0):
+                    del owed[key]
+    return [refunds[key] for key in owed]
 
 
 async def _final(chain: BoundChain, text: str, patience: Patience) -> wire.Receipt:

@@ -173,8 +173,10 @@ def _why_not(chain: BoundChain, payment: Errand) -> str:
         return f"With its fee it takes {needed:f}. {_shortfall(chain, payment)}"
     if payment.briefing and (hold := payment.briefing.holds.get(payment.hold_name or "")):
         return f"{_why(payment)} {_terms_of(chain, hold)}"
-    if payment.key.startswith(REFUND_PREFIX) and payment.effect and payment.effect.amount:
-        paid = f"{chain.coins(payment.effect.amount):f} to {payment.effect.to}"
+    if payment.key.startswith(REFUND_PREFIX) and payment.effect and payment.effect.to:
+        paid = (
+            f"{chain.coins(payment.effect.amount or 0):f} to {chain.names.name(payment.effect.to)}"
+        )
         return f"Its key has already refunded {paid}, and a key pays once."
     if reason == Outcome.KEY_CONFLICT:
         return f"{_why(payment)} If this is a new payment, give it a new key."
@@ -182,7 +184,7 @@ def _why_not(chain: BoundChain, payment: Errand) -> str:
 
 
 def _terms_of(chain: BoundChain, hold: wire.Effect) -> str:
-    held = f"{chain.coins(hold.held or 0):f} for {hold.payee}"
+    held = f"{chain.coins(hold.held or 0):f} for {chain.names.name(hold.payee or '')}"
     if hold.settlement:
         return f"Of {held}, {chain.coins(hold.amount or 0):f} was taken, by {hold.settlement.hash}."
     return f"It is of {held}, and its end is {format_time(hold.end_ms or 0)}."

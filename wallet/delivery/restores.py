@@ -1,22 +1,27 @@
-"""Finds what a restored ledger has lost of this home's payments, and queues it for review."""
+"""Finds what a restored ledger has lost of this home's payments, and makes it again."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from chain import wire
+from chain.address import parse_address
+from chain.described import format_place
 from chain.keys import PrivateKey
+from chain.outcome import Outcome, in_plain_words
+from chain.state import HoldName
+from chain.transaction import Cancel, Hold, Settle
 from wallet.delivery.call import Call
 from wallet.delivery.errand import Errand, is_effect_of, questions
 from wallet.delivery.paid_log import PaidLog
+from wallet.delivery.refunds import lacking_their_originals
 from wallet.delivery.report import failure_of
-from wallet.delivery.review import outbox_of
+from wallet.delivery.review import by_sender, outbox_of
 from wallet.delivery.sender import deliver
 from wallet.delivery.states import LOST, State
-from wallet.errors import LullError
-from wallet.remote.patience import Patience
+from wallet.errors import LullError, NotKnownYet, NotPaid, OperationFailed
 from wallet.trust.bound_chain import BoundChain
 
 _KEYS_AT_A_TIME = 2000
@@ -63,14 +68,70 @@ async def queue_losses(chain: BoundChain) -> Losses:
 
 
 async def make_again(
-    chain: BoundChain, key: PrivateKey, lost: Sequence[Errand], patience: Patience
+    chain: BoundChain, keys: Mapping[str, PrivateKey], lost: Sequence[Errand], timeout: float
 ) -> list[LullError]:
-    """One sender's lost cancels and payments, in their old order. Returns what did not succeed.
+    """Returns why each that is not made is not. Those stay queued. `keys` are by address.
 
-    A row needs no lease for this, since its key and its amount are on record.
+    One may wait on another, as a settle does on its hold, so it goes round while any is made. A row
+    needs no lease for this, since its key and its amount are on record.
     """
-    errands = [Errand(each.id, each.sender, each.body) for each in lost]
-    await deliver(key, call := Call(chain, errands, patience))
     await outbox_of(chain).decisions.add(lost, "replayed")
-    failures = (failure_of(chain, each, call.trouble) for each in errands)
-    return [failure for failure in failures if failure]
+    returned = {
+        each.hold_name for each in lost if isinstance(each.body, Settle) and not each.body.amount
+    }
+    while True:
+        failures: dict[Errand, LullError] = {}
+        for sender, own in by_sender(lost).items():
+            failures |= await _try(
+                chain, keys[sender], [_anew(each, returned) for each in own], timeout
+            )
+        if len(failures) in (0, len(lost)):
+            return list(failures.values())
+        lost = list(failures)
+
+
+def _anew(lost: Errand, returned: Collection[str | None]) -> Errand:
+    body = lost.body
+    if (
+        isinstance(body, Hold)
+        and format_place(HoldName(parse_address(lost.sender), body.key)) in returned
+    ):
+        body = replace(body, ttl_ms=1)  # So that it can be returned again at once.
+    return Errand(lost.id, lost.sender, body)
+
+
+async def _try(
+    chain: BoundChain, key: PrivateKey, errands: Sequence[Errand], timeout: float
+) -> dict[Errand, LullError]:
+    early = await chain.patience(timeout).retry(lambda: lacking_their_originals(chain, errands))
+    failures: dict[Errand, LullError] = {
+        each: _waiting(each, "The payment that it refunds has not been made again.")
+        for each in early
+    }
+    if due := [each for each in errands if each not in failures]:
+        await deliver(key, call := Call(chain, due, chain.patience(timeout)))
+        failures |= {each: why for each in due if (why := _why_not(chain, each, call.trouble))}
+    return failures
+
+
+def _why_not(chain: BoundChain, errand: Errand, trouble: Exception | None) -> LullError | None:
+    body, name = errand.body, chain.names.name
+    if isinstance(body, Cancel) and errand.state is State.CONFLICT and errand.effect:
+        words = f"It had been cancelled, and has since been paid, by {errand.effect.hash}."
+        return OperationFailed(words, code=Outcome.ALREADY_APPLIED, key=errand.key)
+    if isinstance(body, Settle) and errand.reason == Outcome.HOLD_EXPIRED:
+        return NotPaid(
+            f"It had paid {chain.coins(body.amount):f}, but the hold has since run out. Ask "
+            f"{name(errand.payer)} to send that, and cancel this item.",
+            code=errand.reason,
+            key=errand.key,
+        )
+    if errand.state is State.PARKED and errand.reason in list(Outcome):
+        return _waiting(errand, in_plain_words(errand.reason))
+    return failure_of(chain, errand, trouble)
+
+
+def _waiting(errand: Errand, why: str) -> NotKnownYet:
+    """Its old signed bytes may still be valid, so it is never called not paid."""
+    words = f"It cannot be made yet, and stays in the queue. {why}"
+    return NotKnownYet(words, key=errand.key, sender=errand.payer)

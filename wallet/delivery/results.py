@@ -21,7 +21,7 @@ def answer(chain: BoundChain, payment: Errand, to: str | None, amount: Coins | N
     expected = None if to is None else chain.names.address(to)
     if isinstance(result := result_of(chain, payment), LullError):
         raise result
-    if mismatch := mismatch_of(result, expected, amount, chain.genesis.decimals):
+    if mismatch := mismatch_of(result, expected, amount, chain.genesis.decimals, chain.names.name):
         raise NotPaid(
             f"Not that payment. Under this key, {mismatch}",
             code="other_payment",
@@ -44,7 +44,11 @@ def result_of(chain: BoundChain, payment: Errand) -> Receipt | LullError:
         when = "final", Outcome.OK.value, settle.height, settle.time_ms
         fee = chain.coins(chain.genesis.fee(Hold.kind))
         return Receipt(*what, *when, fee, kind="settle", legs={hold.payee: hold.taken})
-    return _unpaid(hold, payment.briefing.final_time_ms if payment.briefing else 0)
+    return _unpaid(
+        hold,
+        chain.names.name(hold.payee),
+        payment.briefing.final_time_ms if payment.briefing else 0,
+    )
 
 
 def receipt_of(chain: BoundChain, payment: Errand) -> Receipt:
@@ -104,8 +108,8 @@ def holding_of(chain: BoundChain, errand: Errand) -> Holding:
     )
 
 
-def _unpaid(hold: Holding, final_time_ms: int) -> LullError:
-    what, end_ms = f"It is a hold of {hold.held:f} for {hold.payee}", hold.end_ms or 0
+def _unpaid(hold: Holding, payee: str, final_time_ms: int) -> LullError:
+    what, end_ms = f"It is a hold of {hold.held:f} for {payee}", hold.end_ms or 0
     kind: type[LullError] = NotKnownYet
     if hold.state == "live":
         code, words = (

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from chain import wire
 from chain.keys import PrivateKey
+from chain.outcome import Outcome
 from wallet.delivery.call import Call
 from wallet.delivery.courier import Courier
 from wallet.delivery.errand import Errand
@@ -18,7 +19,7 @@ from wallet.delivery.paid_log import PaidLog
 from wallet.delivery.review import settle
 from wallet.delivery.states import State
 from wallet.delivery.verdict import is_dead
-from wallet.errors import LullError, Unreachable, is_passing
+from wallet.errors import BadInput, LullError, Unreachable, is_passing
 from wallet.remote.runtime import Signal
 from wallet.trust.bound_chain import BoundChain
 
@@ -126,9 +127,10 @@ class Sender:
             call.take_stock(errands, self._runtime.now())
         await self._outbox.file_away(cancels)
         if unmade := self._outbox.lost_cancels(cancels[0].sender):
-            raise Unreachable(
-                f"The cancellation of {unmade[0].key} was lost in a restore, and must be made "
-                f"again before anything else. That failed ({cancels[-1].reason or 'timeout'})."
+            reason = next((each.reason for each in cancels if each.id == unmade[0].id), "")
+            raise (BadInput if reason == Outcome.FEE_UNAFFORDABLE else Unreachable)(
+                f"Nothing was sent. The cancellation of {unmade[0].key} was lost in a restore, and "
+                f"must be made again before anything else. That failed ({reason or 'timeout'})."
             )
 
     def _load(self, leader: Call) -> dict[Call, Sequence[Errand]]:

@@ -8,6 +8,7 @@ from chain.address import format_address
 from chain.display import counted, format_time
 from chain.transaction import Transfer
 from wallet.delivery.errand import Errand
+from wallet.delivery.states import LOST
 from wallet.errors import BadInput
 from wallet.payout.rewritten_ids import rewritings
 from wallet.payout.rows import PayoutFile, Row, row_key
@@ -49,6 +50,22 @@ def check_rows_are_as_paid(
             "with another memo",
             renamed,
             "If this is a new payout, give it a new run name. If not, put the memos back.",
+        )
+
+
+def check_lost_rows_are_as_paid(
+    chain: BoundChain, file: PayoutFile, corrected: Sequence[Errand]
+) -> None:
+    lost = [each.body for each in corrected if each.reason == LOST]
+    if paid := [body for body in lost if isinstance(body, Transfer)]:
+        _stop(
+            f"Before the ledger was restored, run {file.run} had made "
+            f"{counted(len(paid), 'payment')} that {file.path} no longer holds",
+            [
+                f"{chain.coins(each.amount):f} to {format_address(each.to)} (key {each.key})"
+                for each in paid
+            ],
+            "Put those rows back as they were, or cancel them in the review queue.",
         )
 
 

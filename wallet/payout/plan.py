@@ -79,6 +79,7 @@ async def compare(
             and lost.keys() & {payment.id, ANY_PAYMENT}
         ):
             plan.parked[row.key] = replace(payment, state=State.PARKED, reason="damaged_record")
+    changes.check_lost_rows_are_as_paid(chain, file, plan.corrected)
     changes.check_no_row_inherits_a_cancellation(rows, taken, plan.corrected)
     spoken_for = taken.keys() | plan.parked.keys() | uncancelled
     plan.due = [row for row in in_order if row.key not in spoken_for]

@@ -82,7 +82,7 @@ def claims_of(chain: BoundChain, sender: str, effect: wire.Effect) -> list[Claim
         settle = Settle(parse_address(sender), effect.key, int(effect.amount or 0))
     except ValueError as error:
         raise CheckFailed(f"What the node says of a key is malformed: {error}.") from None
-    as_placed = replace(effect, state="held", to=None, amount=None, settlement=None)
+    as_placed = replace(effect, state="held", amount=None, settlement=None)
     return [
         Claim(taken, effect=(sender, as_placed)),
         Claim(receipt(effect.settlement, settle), body=settle),

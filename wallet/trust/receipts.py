@@ -1,6 +1,6 @@
 """What a program holds after paying, and how anyone checks a receipt file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from typing import Literal
 
@@ -104,15 +104,19 @@ def verify_receipt(
 
 
 def mismatch_of(
-    receipt: Receipt, to: str | None, amount: Coins | None, decimals: int
+    receipt: Receipt,
+    to: str | None,
+    amount: Coins | None,
+    decimals: int,
+    name: Callable[[str], str] = str,
 ) -> str | None:
     """Says what was paid, unless that is just `amount` to `to`. A split is judged by that leg."""
     with checking("The recipient"):
         paid = receipt.amount if to is None else receipt.legs.get(format_address(parse_address(to)))
     if paid and (amount is None or paid == to_coins(to_units(amount, decimals), decimals)):
         return None
-    legs = ", ".join(f"{coins:f} to {address}" for address, coins in receipt.legs.items())
-    return f"{receipt.sender} paid {legs}."
+    legs = ", ".join(f"{coins:f} to {name(address)}" for address, coins in receipt.legs.items())
+    return f"{name(receipt.sender)} paid {legs}."
 
 
 def open_receipt(data: bytes, chain_id: str | bytes) -> ProvedTransaction:
