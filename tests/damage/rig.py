@@ -2,11 +2,13 @@
 
 import itertools
 from contextlib import asynccontextmanager
+from unittest.mock import patch
 from urllib.parse import unquote
 
 import trio
 import trio.testing
 
+from node.admission import signatures
 from node.consensus.clock import Clock
 from node.http.app import Application
 from node.http.guard import Guard
@@ -22,6 +24,9 @@ from wallet.remote.transport import Transport
 
 START_SECONDS = 1_800_000_000
 HEARTBEAT_SECONDS = 10**6
+
+# To start a signature worker costs more than a trial's whole replay.
+without_workers = patch.object(signatures, "INLINE_LIMIT", 10**6)
 
 
 def run(work, *arguments):

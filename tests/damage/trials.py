@@ -3,10 +3,12 @@
 import random
 import shutil
 
+from tests.damage import rig
 from tests.damage.node_trial import NodeTrial
 from tests.damage.wallet_trial import WalletTrial
 
 
+@rig.without_workers
 def try_damage(scene, place, seed):
     """Returns the finished trial and its kind of ending. `place` is made and removed."""
     chance = random.Random(seed)
