@@ -14,6 +14,7 @@ from chain.keys import PrivateKey
 from node.config import ChainConfig, Settings, plan_genesis
 from node.store.chain_store import Store
 from node.store.directory import DataDirectory
+from node.store.schema import POSITIONS_PER_BLOCK
 from tests.damage import rig
 from tests.support.signing import address, stranger
 from wallet import AsyncWallet, NotKnownYet, NotPaid
@@ -85,6 +86,9 @@ async def _live(scene, node):
         orders = [Order(shop, amount, "thanks " * 9, key) for key, amount in PAID.items()]
         await wallet().send_batch(orders[:20])
         await wallet().cancel("cancelled")
+        for key in ("open", "returned"):
+            await wallet(BANK, "bank").hold(address(PAYER), 5, ttl=3600, key=key)
+        await wallet().settle(address(BANK), "returned", 0)
         with suppress(NotPaid):
             await wallet().send(shop, FAILED, key="failed")
         await pay_rows(scene, wallet().client)
@@ -113,6 +117,8 @@ def _questions(store):
         "/v1/checkpoint",
         f"/v1/consistency?from=3&to={final}",
         f"/v1/accounts/{address(SHOP)}",
+        f"/v1/balances?at={12 * POSITIONS_PER_BLOCK}",
+        *(f"/v1/accounts/{address(BANK)}/{part}" for part in ("holds", "effects", "history")),
         f"/v1/accounts/{address(SHOP)}/deposits",
         *(
             f"/v1/accounts/{address(PAYER)}{part}"

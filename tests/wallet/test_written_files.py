@@ -22,7 +22,7 @@ def failing(code):
 
 def test_a_statement_that_breaks_off_leaves_no_file_in_the_way_of_the_retry(cli, monkeypatch):
     async def break_off(*arguments, **options):
-        yield [each async for each in whole(*arguments, **options)][0]
+        yield await anext(whole(*arguments, **options))
         raise Unreachable("A proxy answered 502.")
 
     for _ in range(2):
