@@ -87,7 +87,7 @@ async def _live(scene, node):
         await wallet().send_batch(orders[:20])
         await wallet().cancel("cancelled")
         for key in ("open", "returned"):
-            await wallet(BANK, "bank").hold(address(PAYER), 5, ttl=3600, key=key)
+            await wallet(BANK, "bank").hold(address(PAYER), 5, ttl=10**6, key=key)
         await wallet().settle(address(BANK), "returned", 0)
         with suppress(NotPaid):
             await wallet().send(shop, FAILED, key="failed")
