@@ -22,6 +22,8 @@ from chain.transaction import (
     is_repeat,
 )
 
+OK = Outcome.OK  # Looked up once, since an enum's members are slow to get at.
+
 Verdict = tuple[Outcome, bytes | None]  # With the hash of the original, if there is one.
 
 
@@ -51,14 +53,17 @@ def execute(transaction: Transaction, state: Changes, genesis: Genesis, time_ms:
         outcome, original = judge_settle(body, hold, sender.public, time_ms)
     else:
         outcome, original = _judge_lease(body, state.lease(sender.public, body.resource), time_ms)
-    moves, key = (moves_of(transaction, hold), key) if outcome is Outcome.OK else ((), "")
+    moves, key = (moves_of(transaction, hold), key) if outcome is OK else ((), "")
     if left < 0 and left + received(moves, sender.public) < 0:  # A settle may bring its own fee.
         return Result(Outcome.FEE_UNAFFORDABLE)
 
     draft.accounts[sender.public] = Account(sender.slot, sender.public, left, sender.nonce + 1)
     for move in moves:
-        draft.move(move)
-    record = _record_after(transaction, hold, draft, time_ms) if outcome is Outcome.OK else None
+        if isinstance(move.source, bytes):
+            draft.credit(move.source, -move.amount)
+        if isinstance(move.target, bytes):
+            draft.credit(move.target, move.amount)
+    record = _record_after(transaction, hold, draft, time_ms) if outcome is OK else None
     if fee and genesis.fee_account:
         draft.credit(genesis.fee_account, fee)
     draft.apply(record)
@@ -73,10 +78,10 @@ def judge_settle(settle: Settle, hold: HoldRecord | None, sender: bytes, time_ms
     if hold.taken is not None:
         return Outcome.HOLD_SETTLED, hold.settled_by
     if time_ms >= hold.end_ms:
-        return Outcome.HOLD_EXPIRED if settle.amount else Outcome.OK, None
+        return Outcome.HOLD_EXPIRED if settle.amount else OK, None
     if sender != hold.to:
         return Outcome.NOT_PAYEE, None
-    return Outcome.OVER_HOLD if settle.amount > hold.amount else Outcome.OK, None
+    return Outcome.OVER_HOLD if settle.amount > hold.amount else OK, None
 
 
 def fee_charged(transaction: Transaction, outcome: Outcome, genesis: Genesis) -> int:
@@ -108,7 +113,7 @@ def _judge_payment(
             return Outcome.KEY_CANCELLED, original.hash
         is_same = is_repeat(payment, original.body)
         return Outcome.ALREADY_APPLIED if is_same else Outcome.KEY_CONFLICT, original.hash
-    return Outcome.INSUFFICIENT_FUNDS if left < payment.amount else Outcome.OK, None
+    return Outcome.INSUFFICIENT_FUNDS if left < payment.amount else OK, None
 
 
 def _fence_failure(fence: Fence, sender: Account, state: Changes, time_ms: int) -> Outcome | None:
@@ -126,7 +131,7 @@ def _fence_failure(fence: Fence, sender: Account, state: Changes, time_ms: int) 
 
 def _judge_cancel(cancel: Cancel, sender: Account, state: Changes) -> Verdict:
     if not (original := state.effect(sender, cancel.key)):
-        return Outcome.OK, None
+        return OK, None
     was_cancelled = isinstance(original.body, Cancel)
     return Outcome.KEY_CANCELLED if was_cancelled else Outcome.ALREADY_APPLIED, original.hash
 
@@ -135,10 +140,10 @@ def _judge_lease(
     body: Acquire | Renew | Release, lease: LeaseRecord | None, time_ms: int
 ) -> Verdict:
     if isinstance(body, Acquire):
-        return Outcome.LEASE_HELD if lease and lease.is_live(time_ms) else Outcome.OK, None
+        return Outcome.LEASE_HELD if lease and lease.is_live(time_ms) else OK, None
     if lease is None or lease.lease_id != body.lease_id:
         return Outcome.NOT_HOLDER, None
-    return Outcome.OK if lease.is_live(time_ms) else Outcome.LEASE_ENDED, None
+    return OK if lease.is_live(time_ms) else Outcome.LEASE_ENDED, None
 
 
 def _record_after(
@@ -176,14 +181,8 @@ class _Draft:
         known = self.accounts.get(public) or self.state.account(public)
         return known or Account(self.new_slot(), public, 0, 0)
 
-    def move(self, move: Move) -> None:
-        if isinstance(move.source, bytes):
-            self.credit(move.source, -move.amount)
-        if isinstance(move.target, bytes):
-            self.credit(move.target, move.amount)
-
     def credit(self, public: bytes, amount: int) -> None:
-        account = self.account(public)
+        account = self.accounts.get(public) or self.account(public)
         self.accounts[public] = Account(
             account.slot, public, account.balance + amount, account.nonce
         )

@@ -161,11 +161,6 @@ class Transaction(Struct, frozen=True, gc=False):
     body: Body
 
 
-class _Envelope(Record, frozen=True):
-    payload: bytes
-    signature: Bytes64
-
-
 class _Payload(Record, frozen=True):
     version: Literal[1]
     chain_id: Bytes32
@@ -180,19 +175,29 @@ def parse_transaction(raw: bytes) -> Transaction:
     """Checks the format alone. `has_good_signature` is apart because it costs twenty times more."""
     if len(raw) > MAX_TRANSACTION_BYTES:
         raise Malformed(f"a transaction has at most {MAX_TRANSACTION_BYTES:,} bytes")
-    envelope = decode(raw, _Envelope)
-    fields = decode(envelope.payload, _Payload)
+    payload, signature = _open_envelope(raw)
+    fields = decode(payload, _Payload)
     return Transaction(
         raw,
-        envelope.payload,
-        envelope.signature,
-        sha256(envelope.payload).digest(),
+        payload,
+        signature,
+        sha256(payload).digest(),
         fields.chain_id,
         fields.sender,
         fields.nonce,
         fields.expires_ms,
         conform(fields.body, BODIES[fields.kind]),
     )
+
+
+def _open_envelope(raw: bytes) -> tuple[bytes, bytes]:
+    """Strict CBOR spells a pair of byte strings one way, so its length says where they are."""
+    start = 3 if len(raw) < 256 + 3 + 66 else 4
+    payload, signature = raw[start:-66], raw[-64:]
+    if encode([payload, signature]) != raw or len(signature) != 64:
+        decode(raw, tuple[bytes, Bytes64])  # For its words on what is wrong.
+        raise Malformed("its payload is too short")
+    return payload, signature
 
 
 def is_repeat(one: Body, other: Body) -> bool:

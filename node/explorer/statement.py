@@ -14,6 +14,7 @@ from chain.transaction import Settle
 from node.explorer.paging import PAGE_ROWS, Listing
 from node.http import views
 from node.store import listings, queries
+from node.store.balances import balance_at
 from node.store.ledger import Ledger
 from node.store.queries import Placed, Span
 from node.store.schema import POSITIONS_PER_BLOCK
@@ -85,12 +86,7 @@ class Statement:
     def _work_out_balance_after(self, placed: Placed) -> int:
         """The store knows balances between blocks, so the rest of this block is taken back."""
         height = placed.header.height
-        if not self.collects_fees:
-            balance = listings.balance_after_block(self._store, self._slot, placed.position)
-        elif (stored := listings.fee_balance_after_block(self._store, height)) is None:
-            balance = queries.opening_balance(self._store, self._public)
-        else:
-            balance = stored
+        balance = balance_at(self._store, self._public, placed.header).balance
         rest = Span(placed.position, (height + 1) * POSITIONS_PER_BLOCK, MAX_BLOCK_TRANSACTIONS)
         return balance - sum(sum(self._changes(later.entry)) for later in self._read(rest))
 

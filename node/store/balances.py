@@ -39,7 +39,7 @@ def _as_it_was(
 
 def _last_balance(store: Store, public: bytes, slot: int, height: int) -> int | None:
     if public == store.genesis.fee_account:
-        query = "SELECT height, balance FROM fee_account WHERE height <= ? ORDER BY 1 DESC LIMIT 1"
+        query = "SELECT height, fee_balance FROM log WHERE height = ?"
         row = store.db.execute(query, (height,)).fetchone()
     else:
         row = store.db.execute(

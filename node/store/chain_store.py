@@ -11,7 +11,7 @@ from chain.encoding import conform, decode, encode
 from chain.genesis import Genesis, opening_accounts
 from chain.merkle import Tree, leaf_hash, node_hash
 from chain.outcome import Outcome
-from chain.state import Account, HoldName, HoldRecord, LeaseRecord
+from chain.state import Account, HoldName, HoldRecord, LeaseRecord, State
 from chain.tip import Round
 from chain.transaction import Transaction, parse_transaction
 from node.store.damage import Damaged
@@ -29,7 +29,7 @@ from node.store.schema import (
 QUARANTINE_LIMIT = 10_000
 ACCOUNTS_REMEMBERED = 10_000
 # A checkpoint lets the write-ahead log be written over, which syncs faster than growing it.
-COMMITS_PER_CHECKPOINT = 100
+COMMITS_PER_CHECKPOINT = 32
 
 
 class Store:
@@ -55,7 +55,7 @@ class Store:
         with store.writing():
             db.executemany("INSERT INTO openings VALUES (?, ?)", sorted(balances.items()))
             store._put_accounts(opening_accounts(balances), height=0)
-            store._add_to_log([genesis_block(genesis)])
+            store._add_to_log([(genesis_block(genesis), store)])
         return store
 
     def close(self) -> None:
@@ -223,12 +223,12 @@ class Store:
 
     def finalize(self, rounds: Sequence[Round]) -> None:
         """Bring the derived tables up to the last of these rounds."""
-        self._add_to_log([final.block for final in rounds])
+        self._add_to_log([(final.block, final.changes) for final in rounds])
         for final in rounds:
             if final.block.entries:
                 height = final.block.header.height
                 self._put_accounts(list(final.changes.accounts.values()), height)
-                index_round(self.db, final, self.account, self.genesis.fee_account)
+                index_round(self.db, final, self.account)
 
     def quarantine(self, poison: Sequence[tuple[Transaction, str]], height: int) -> None:
         for transaction, reason in poison:
@@ -257,17 +257,19 @@ class Store:
             [(each.public, each.slot, each.balance, each.nonce, height) for each in accounts],
         )
 
-    def _add_to_log(self, blocks: Sequence[SignedHeader]) -> None:
-        rows, hashes = [], []
-        for block in blocks:
+    def _add_to_log(self, blocks: Sequence[tuple[SignedHeader, State]]) -> None:
+        """Each comes with the state after it."""
+        rows, hashes, fee_account = [], [], self.genesis.fee_account
+        for block, state in blocks:
             height, subtrees = block.header.height, [leaf_hash(block.hash)]
             while (index := height >> (level := len(subtrees) - 1)) & 1:
                 subtrees.append(node_hash(self.log_subtree(level, index - 1), subtrees[-1]))
                 self._peaks.pop((level, index - 1), None)
             self._peaks[level, index] = subtrees[-1]
-            rows.append((height, b"".join(subtrees)))
+            collector = state.account(fee_account) if fee_account else None
+            rows.append((height, b"".join(subtrees), collector.balance if collector else 0))
             hashes.append((hash_prefix(block.hash), height * POSITIONS_PER_BLOCK + BLOCK_INDEX))
-        self.db.executemany("INSERT INTO log VALUES (?, ?)", rows)
+        self.db.executemany("INSERT INTO log VALUES (?, ?, ?)", rows)
         self.db.executemany("INSERT INTO hashes VALUES (?, ?)", hashes)
 
 

@@ -22,9 +22,7 @@ _ROWS_PER_INSERT = 32
 FindAccount = Callable[[bytes], Account | None]
 
 
-def index_round(
-    db: apsw.Connection, final: Round, stored: FindAccount, fee_account: bytes | None
-) -> None:
+def index_round(db: apsw.Connection, final: Round, stored: FindAccount) -> None:
     """`stored` finds an account that the round left as it was."""
 
     def account(public: bytes) -> Account:
@@ -34,8 +32,6 @@ def index_round(
 
     changes, height = final.changes, final.block.header.height
     _index_entries(db, final, account)
-    if fee_account in changes.accounts:
-        db.execute("INSERT INTO fee_account VALUES (?, ?)", (height, account(fee_account).balance))
     if changes.leases:
         query = f"REPLACE INTO leases ({LEASE_COLUMNS}, height) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
         db.executemany(query, [(*astuple(lease), height) for lease in changes.leases.values()])

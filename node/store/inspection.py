@@ -20,7 +20,6 @@ _TABLES = {
     "leases": ("sender, resource", "height"),
     "holds": ("payer, key", "height"),
     "held": ("account, height", "height"),
-    "fee_account": ("height", "height"),
     "grants": ("account, token", _HEIGHT_OF_POSITION),
     "effects": ("account, key", _HEIGHT_OF_POSITION),
     "deposits": ("account, position", _HEIGHT_OF_POSITION),
@@ -34,7 +33,8 @@ _FORMER_TABLES = {
     1: "CREATE TEMP VIEW history AS "
     "SELECT account, position FROM sent UNION ALL SELECT account, position FROM deposits",
 }
-_FIRST_FORMAT_WITH = dict.fromkeys(["deposits", "sent", "holds", "held", "fee_account"], 2)
+_FIRST_FORMAT_WITH = dict.fromkeys(["deposits", "sent", "holds", "held"], 2)
+_FORMER_COLUMNS = {(1, "log"): "height, subtrees"}
 _LAST_FORMAT_WITH = {"history": 1}
 
 
@@ -101,7 +101,8 @@ def drop_damaged_poison(store: Store) -> None:
 def _first_difference(table: str, store: Store, scratch: Store) -> tuple[int, str] | None:
     """The lowest height with a row that is wrong, missing or extra. Both tables are streamed."""
     key, height = _TABLES[table]
-    rows = f"SELECT CAST(coalesce({height}, 0) AS INTEGER), * FROM {table}"
+    columns = _FORMER_COLUMNS.get((store.version, table), "*")
+    rows = f"SELECT CAST(coalesce({height}, 0) AS INTEGER), {columns} FROM {table}"
     in_order = f"{rows} ORDER BY {key}"
     try:
         pairs = zip_longest(store.db.execute(in_order), scratch.db.execute(in_order))

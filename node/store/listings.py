@@ -5,7 +5,6 @@ from typing import Literal
 from chain.outcome import FREE_FAILURES
 from chain.state import HoldRecord, LeaseRecord
 from node.store.chain_store import Store
-from node.store.damage import Damaged
 from node.store.queries import Span
 from node.store.schema import BLOCK_INDEX, HOLD_COLUMNS, LEASE_COLUMNS, POSITIONS_PER_BLOCK
 
@@ -34,21 +33,6 @@ def count_permanent(store: Store, span: Span) -> int:
     free = ", ".join(f"'{outcome}'" for outcome in sorted(FREE_FAILURES))
     rows = f"(SELECT 1 FROM entries WHERE outcome NOT IN ({free}) AND {clause})"
     return _count(store, rows, *bounds)
-
-
-def balance_after_block(store: Store, slot: int, position: int) -> int:
-    """Of the block that holds this position of an account's history."""
-    query = f"SELECT balance FROM {_HISTORY} WHERE account = ? AND position = ? LIMIT 1"
-    if (balance := store.db.execute(query, (slot, position)).get) is None:
-        raise Damaged("in an account's history, which lacks a balance")
-    return int(balance)
-
-
-def fee_balance_after_block(store: Store, height: int) -> int | None:
-    """None if the fee account still had its opening balance."""
-    query = "SELECT balance FROM fee_account WHERE height <= ? ORDER BY height DESC LIMIT 1"
-    balance = store.db.execute(query, (height,)).get
-    return None if balance is None else int(balance)
 
 
 def count_openings(store: Store) -> int:

@@ -50,17 +50,17 @@ CREATE TABLE deposits (
 CREATE TABLE sent (
     account INTEGER, position INTEGER, balance INTEGER, PRIMARY KEY (account, position)
 ) WITHOUT ROWID;
--- After each block that changed them: the sum of an account's open holds, and the fee account.
+-- The sum of an account's open holds, after each block that changed it.
 CREATE TABLE held (
     account INTEGER, height INTEGER, amount INTEGER, PRIMARY KEY (account, height)
 ) WITHOUT ROWID;
-CREATE TABLE fee_account (height INTEGER PRIMARY KEY, balance INTEGER);
 -- Only the start of each hash, since this index is written at random and its size sets the pace.
 CREATE TABLE hashes (
     prefix INTEGER, position INTEGER, PRIMARY KEY (prefix, position)
 ) WITHOUT ROWID;
--- The hashes of the log's full subtrees that end at this block, smallest first.
-CREATE TABLE log (height INTEGER PRIMARY KEY, subtrees BLOB);
+-- The hashes of the log's full subtrees that end at this block, smallest first. The fee
+-- account's balance after it stands here too, since a table of its own would slow every commit.
+CREATE TABLE log (height INTEGER PRIMARY KEY, subtrees BLOB, fee_balance INTEGER);
 
 -- The node's own notes, which are no part of the chain.
 CREATE TABLE quarantine (

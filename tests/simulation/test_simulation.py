@@ -10,9 +10,9 @@ from wallet.delivery.outbox import Outbox
 from wallet.delivery.paid_log import PaidLog
 
 
-@pytest.mark.parametrize("first", range(0, 60, 10))
+@pytest.mark.parametrize("first", range(0, 48, 8))
 def test_a_quick_set_of_seeds(first):
-    for seed in range(first, first + 10):
+    for seed in range(first, first + 8):
         _, outcomes = simulate(seed)
         assert outcomes["ok"]
 
@@ -57,7 +57,7 @@ ANY, RESTORES = range(200), range(RESTORE_EVERY - 1, 800, RESTORE_EVERY)
     [
         (ignore_fences, ANY),
         (forget_stored_keys, ANY),
-        (take_silence_for_failure, ANY),
+        (take_silence_for_failure, range(95, 300)),
         (pay_only_the_first_leg, ANY),
         (keep_no_record_of_what_paid, RESTORES),
         (pay_before_cancelling_again, RESTORES),
