@@ -27,18 +27,16 @@ class Ledger:
         self.store = store
         self.genesis = store.genesis
         self.chain_id = store.genesis.chain_id
-        self._unfolded = trio.Event()
+        self._quiet = trio.CancelScope()
         self.reload()
 
     async def run(self) -> None:
         """Folds the write-ahead log, which has no page checksums, once the chain comes to rest."""
         while True:
-            await self._unfolded.wait()
-            synced_at = self._synced_at
-            await trio.sleep_until(synced_at + FOLD_AFTER_SECONDS)
-            if self._synced_at == synced_at:
-                self._unfolded = trio.Event()
-                self.store.fold_log()
+            with self._quiet:
+                await trio.sleep_forever()
+            self._quiet = trio.CancelScope()
+            self.store.fold_log()
 
     def reload(self) -> None:
         """The store holds final state, so only the two blocks above it are run again."""
@@ -103,5 +101,4 @@ class Ledger:
 
     def _note_synced(self) -> None:
         self.store.on_synced(self.newest)
-        self._synced_at = trio.current_time()
-        self._unfolded.set()
+        self._quiet.relative_deadline = FOLD_AFTER_SECONDS

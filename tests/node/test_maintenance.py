@@ -65,7 +65,7 @@ DERIVED_DAMAGE = [
     (f"DELETE FROM accounts WHERE public = x'{CAROL.public.hex()}'", 7, "accounts"),
     ("UPDATE leases SET token = 9", 4, "leases"),
     ("DELETE FROM grants", 4, "grants"),
-    ("INSERT INTO log VALUES (12, x'00')", 12, "log"),
+    ("INSERT INTO log VALUES (12, x'00', 0)", 12, "log"),
     ("DELETE FROM effects WHERE key = 'c'", 10, "effects"),
     ("INSERT INTO effects VALUES (0, 'made up', 70000)", 7, "effects"),
     ("DELETE FROM sent WHERE position >= 70000", 7, "sent"),
