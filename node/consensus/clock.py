@@ -13,13 +13,14 @@ LONGEST_JUMP_MS = DAY_MS
 PACE_WHEN_AHEAD = 0.9
 NOTABLE_MS = 1000
 
+_SINCE_BOOT = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+
 log = logging.getLogger(__name__)
 
 
 def seconds_suspended() -> float:
     """How long the machine has slept, which Trio's clock leaves out."""
-    since_boot = time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
-    return round(since_boot - time.monotonic())
+    return round(time.clock_gettime(_SINCE_BOOT) - time.monotonic())
 
 
 class Clock:

@@ -30,8 +30,13 @@ class Heartbeat:
                 self.rearm()
                 await trio.sleep_forever()
 
+    def put_off(self) -> None:
+        """After a block. A timer that is set may stay: if it rings early, it is only set again."""
+        if self._timer.deadline == math.inf:
+            self.rearm()
+
     def rearm(self) -> None:
-        """Call when the last block or the clock has moved."""
+        """Call when the clock has moved, or the chain has gone back."""
         left_ms = self.due_ms - self._clock.now_ms()
         self._timer.deadline = trio.current_time() + left_ms / 1000 if left_ms > 0 else math.inf
         if left_ms <= 0:

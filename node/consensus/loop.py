@@ -57,7 +57,7 @@ class Consensus:
                 proposals.append(self._round())
             poison += [each for proposal in proposals for each in proposal.poison()]
         self.report(proposals, self.tracker.committed(proposals))
-        self.heartbeat.rearm()
+        self.heartbeat.put_off()
         self.waiters.notify()
 
     def _round(self) -> Proposal:

@@ -14,7 +14,7 @@ from chain.transaction import Transaction
 from node.store.chain_store import Store
 from node.store.damage import Damaged
 
-FOLD_AFTER_SECONDS = 3
+FOLD_AFTER_SECONDS = 3  # At the latest.
 
 
 class Ledger:
@@ -27,16 +27,17 @@ class Ledger:
         self.store = store
         self.genesis = store.genesis
         self.chain_id = store.genesis.chain_id
-        self._quiet = trio.CancelScope()
+        self._unfolded = trio.Event()
         self.reload()
 
     async def run(self) -> None:
         """Folds the write-ahead log, which has no page checksums, once the chain comes to rest."""
         while True:
-            with self._quiet:
-                await trio.sleep_forever()
-            self._quiet = trio.CancelScope()
-            self.store.fold_log()
+            await self._unfolded.wait()
+            self._unfolded = trio.Event()
+            await trio.sleep(FOLD_AFTER_SECONDS / 2)  # Cheaper than a timer that each commit moves.
+            if not self._unfolded.is_set():
+                self.store.fold_log()
 
     def reload(self) -> None:
         """The store holds final state, so only the two blocks above it are run again."""
@@ -101,4 +102,4 @@ class Ledger:
 
     def _note_synced(self) -> None:
         self.store.on_synced(self.newest)
-        self._quiet.relative_deadline = FOLD_AFTER_SECONDS
+        self._unfolded.set()

@@ -82,6 +82,7 @@ def test_a_newer_format_is_refused_and_left_untouched(commands, chain_id):
         (open_for_writing if has_checksums else sqlite3.connect)(Path("chain/chain.db"))
     ) as db:
         db.execute("PRAGMA user_version = 99")
+        db.execute("PRAGMA journal_mode = DELETE").fetchall()  # As a backup is.
     bump(Path("home/keys/treasury.json"), b'"version": 1', b'"version": 99')
     bump(next(Path("home/outbox").rglob("run-*")), b'{"version":', b'{"version":9')
     bump(next(Path("home/outbox").rglob("run-*")), b'"crc":', b'"crc":9')
