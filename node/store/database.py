@@ -81,7 +81,7 @@ def resume_checking(db: apsw.Connection, path: Path) -> None:
 def open_scratch() -> apsw.Connection:
     """An empty database in a nameless temporary file, which not even a kill leaves behind."""
     db = _connect_new("")
-    db.execute("PRAGMA cache_size = -16384;" + SCHEMA)
+    db.execute("PRAGMA cache_size = -10240;" + SCHEMA)
     return db
 
 
