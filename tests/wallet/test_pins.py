@@ -8,7 +8,7 @@ import pytest
 from chain.checkpoint import check_checkpoint
 from tests.support.signing import stranger
 from tests.support.stand_ins import hurried_client
-from wallet import CheckFailed, Client, NotKnownYet, Wallet, verify_receipt
+from wallet import CheckFailed, Client, NotKnownYet, NotPaid, Order, Wallet, verify_receipt
 from wallet.errors import NodeChanged, NoReply
 
 SEND = f"send 1 --from treasury --to {stranger(1)}"
@@ -234,3 +234,13 @@ def test_a_key_that_this_home_paid_is_not_denied_by_a_node_that_fails_its_audit(
     restore_to_before_one_payment(commands, ledger)
     assert commands.wallet(f"{SEND} --key k --json", code=3).json["code"] == "went_back"
     commands.wallet(f"{SEND} --key new", code=1)
+
+
+def test_a_batch_in_which_one_payment_fails_for_good_still_proves_the_others(lull_factory):
+    ledger = lull_factory(dev=False)
+    alice, bob = ledger.alice, ledger.bob.address
+    with alice.lease("job") as lease:
+        ended = lease.fence
+    paid, failed = alice.send_batch([Order(bob, 1), Order(bob, 2, fence=ended)])
+    assert paid.outcome == "ok"
+    assert isinstance(failed, NotPaid) and failed.code == "lease_ended"

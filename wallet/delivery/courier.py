@@ -143,11 +143,12 @@ class Courier:
                 continue
             answer.hash = transaction.hash.hex()
             errand.hear(reason_of(answer), answer)
-            if (answer.state, answer.outcome) == ("final", Outcome.OK):
+            if answer.state == "final" and answer.permanent:  # The evidence shows failures too.
                 claims[errand] = Claim(answer, transaction.raw)
         await prove(chain, list(claims.values()), (pinned, evidence) if evidence else None)
-        for errand in claims:
-            errand.take(News.PROVED)
+        for errand, claim in claims.items():
+            if claim.receipt.outcome == Outcome.OK:
+                errand.take(News.PROVED)
 
 
 def _check_key_is_its_own(chain: BoundChain, errand: Errand, briefing: wire.Briefing) -> None:
