@@ -230,6 +230,7 @@ class Story:
             receipt = await asking
         except LullError as error:
             self.world.note(key, type(error).__name__)
+            assert "is false" not in str(error), "an honest node's proof was refused"
             # "Not paid" speaks of the attempts so far, and not of a second caller's next one.
             if isinstance(error, NotPaid) and self.calls[key] == calls == 1:
                 self.oracle.told_not_paid(PAYER.public, key)
@@ -251,9 +252,11 @@ class Story:
             self.oracle.told_paid(PAYER.public, key)
 
     async def pay_file(self, wallet, released=()):
+        # In the calm, it must be able to outwait the longest lease that a dead runner can leave.
+        timeout = 20 if self.world.is_stormy else 2 * payout_run.LONGEST_LEASE_MS / 1000
         chain = await Patience(wallet.client.runtime, 10).retry(wallet.client.chain)
         file = read_payout(self.path, "run", chain.names, decimals=0)
-        run = payout_run.Run(chain, PAYER, file, timeout=20, released=released)
+        run = payout_run.Run(chain, PAYER, file, timeout=timeout, released=released)
         try:
             await run.pay(await compare(chain, wallet.address, file, 20, released))
         except LullError as error:

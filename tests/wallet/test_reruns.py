@@ -151,3 +151,17 @@ def test_a_damaged_record_unparks_no_row_and_stops_no_other_command(cli, lull, d
     assert balances(lull.client) == [0, 0, 0] and "is damaged." not in cli("review list").err
     cli("review replay --run wages")
     assert balances(lull.client) == [TOO_MUCH, 0, 0]
+
+
+def test_one_stall_does_not_buy_a_long_lease(commands, lull):
+    def stall_once(path, answer):
+        if path.startswith("/v1/evidence"):
+            transport.runtime.skipped += next(stalls, 0)
+        return answer
+
+    save((A, 1))
+    alice, transport = hurried_wallet(lull)
+    stalls, transport.on_answer = iter([10]), stall_once
+    run_file(alice)
+    (acquire,) = [each for each in lull.client.api.history(alice.address) if each.kind == "acquire"]
+    assert acquire.ttl_ms == 8000

@@ -116,12 +116,21 @@ class Run:
             await self._park_the_rest(plan)
 
     async def _timed_audit(self) -> None:
+        """One stall is no slow link, and must not buy a lease that outlasts a dead runner."""
+        self._request_seconds = await self._seconds_to_audit()
+        if self._fitting_ttl_ms() > SHORTEST_LEASE_MS:
+            self._request_seconds = min(self._request_seconds, await self._seconds_to_audit())
+
+    async def _seconds_to_audit(self) -> float:
         began = self._chain.runtime.now()
         await self._chain.audit()
-        self._request_seconds = self._chain.runtime.now() - began
+        return self._chain.runtime.now() - began
+
+    def _fitting_ttl_ms(self) -> int:
+        return max(SHORTEST_LEASE_MS, round(1000 * REQUESTS_PER_LEASE * self._request_seconds))
 
     async def _pay_under_lease(self) -> None:
-        ttl_ms = max(SHORTEST_LEASE_MS, round(1000 * REQUESTS_PER_LEASE * self._request_seconds))
+        ttl_ms = self._fitting_ttl_ms()
         try:
             while True:
                 self._lease.ttl_ms = min(ttl_ms, LONGEST_LEASE_MS)
