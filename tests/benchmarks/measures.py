@@ -21,6 +21,7 @@ from chain.transaction import has_good_signature
 from node.admission.signatures import IDLE_SECONDS, usable_cores
 from tests.benchmarks import library
 from tests.benchmarks.rig import SENDERS, create_ledger, recipient, running, sender
+from tests.benchmarks.survey import Survey
 from tests.support.signing import ALICE, address, signed, transfer
 from tests.support.vectors import ROOT
 from wallet import Client, Order, Wallet
@@ -332,6 +333,18 @@ class Measures:
         )
         yield "payout of 10,000 rows, peak MB", max(each[1] for each in small)
         yield "payout of 100,000 rows, peak MB", max(each[1] for each in large)
+
+    def survey(self):
+        times = []
+        for size in (100, 50_000):
+            create_ledger(path := next(self._paths))
+            (directory := path.with_suffix(".survey")).mkdir()
+            with running(self._scripts, path) as node:
+                survey = Survey(self._scripts, node.url, directory, size)
+                times.append(survey.times_ms(min(3, self._repeat)))
+        for name, small in times[0].items():
+            yield f"{name:.47}, ms", small
+            yield "  after 50,000 transfers", times[1][name]
 
     def _payout(self, rows):
         """The whole command on a real ledger, to as many new recipients as there are rows."""
