@@ -1,6 +1,6 @@
 """The chain's values as the API's, and back. Node and wallet must agree on each."""
 
-from typing import Any
+from typing import Any, assert_never
 
 from chain import wire
 from chain.address import format_address, parse_address
@@ -37,41 +37,46 @@ def decoded(transaction: Transaction) -> wire.Fields:
 def fields_of(transaction: Transaction) -> dict[str, Any]:
     """As arguments for `Fields` or `Entry`."""
     body = transaction.body
-    fields: dict[str, Any] = {
+    return {
         "hash": transaction.hash.hex(),
         "kind": KINDS[body.kind],
         "sender": format_address(transaction.sender),
         "nonce": transaction.nonce,
         "expires_ms": transaction.expires_ms,
+        **body_fields(body),
     }
-    return fields | body_fields(body)
 
 
 def body_fields(body: Body) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
     match body:
-        case Transfer(to, amount):
-            fields.update(to=format_address(to), amount=str(amount))
-        case Split(legs):
-            fields.update(
-                legs=[wire.Leg(to=format_address(leg.to), amount=str(leg.amount)) for leg in legs]
-            )
+        case Transfer():
+            return {"to": format_address(body.to), "amount": str(body.amount), **_terms(body)}
+        case Split():
+            return {"legs": [*map(_leg, body.legs)], **_terms(body)}
         case Hold(to, amount, ttl_ms=ttl_ms):
-            fields.update(payee=format_address(to), held=str(amount), ttl_ms=ttl_ms)
+            held = {"payee": format_address(to), "held": str(amount), "ttl_ms": ttl_ms}
+            return held | _terms(body)
         case Settle(payer, key, amount):
-            fields.update(payer=format_address(payer), key=key, taken=str(amount))
+            return {"payer": format_address(payer), "key": key, "taken": str(amount)}
         case Cancel(key):
-            fields.update(key=key)
+            return {"key": key}
         case Acquire(resource, holder, ttl_ms):
-            fields.update(resource=resource, holder=holder, ttl_ms=ttl_ms)
+            return {"resource": resource, "holder": holder, "ttl_ms": ttl_ms}
         case Renew(resource, lease_id, ttl_ms):
-            fields.update(resource=resource, lease_id=lease_id.hex(), ttl_ms=ttl_ms)
+            return {"resource": resource, "lease_id": lease_id.hex(), "ttl_ms": ttl_ms}
         case Release(resource, lease_id):
-            fields.update(resource=resource, lease_id=lease_id.hex())
-    if isinstance(body, Payment):
-        fence = body.fence and wire.Fence(resource=body.fence.resource, token=body.fence.token)
-        fields.update(memo=body.memo, key=body.key, fence=fence)
-    return fields
+            return {"resource": resource, "lease_id": lease_id.hex()}
+        case _:
+            assert_never(body)
+
+
+def _leg(leg: Leg) -> wire.Leg:
+    return wire.Leg(to=format_address(leg.to), amount=str(leg.amount))
+
+
+def _terms(body: Payment) -> dict[str, Any]:
+    fence = body.fence and wire.Fence(resource=body.fence.resource, token=body.fence.token)
+    return {"memo": body.memo, "key": body.key, "fence": fence}
 
 
 def effect_of(transaction: Transaction, height: int, time_ms: int) -> wire.Effect:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Iterator
 from decimal import Decimal
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -31,7 +32,8 @@ class StatementLine(Struct, frozen=True):
 async def statement(
     chain: BoundChain, address: str, period: Period
 ) -> AsyncGenerator[StatementLine, None]:
-    api, coins, fee_account = chain.api, chain.coins, chain.genesis.fee_account
+    api, fee_account = chain.api, chain.genesis.fee_account
+    label, coins = lru_cache(4096)(chain.names.label), lru_cache(4096)(chain.coins)
     collects_fees = fee_account is not None and format_address(fee_account) == address
     start, end = await api.moment(period.since_ms), await api.moment(period.until_ms)
     balance = int((await api.balance(address, start.cursor)).balance)
@@ -40,8 +42,8 @@ async def statement(
     async for entry in api.history(address, start.cursor, fees=True, before=end.cursor):
         for kind, other, amount, fee, memo in _lines_of(entry, address, collects_fees):
             balance += amount - fee
-            what = entry.time_ms, kind, other, other and chain.names.label(other)
-            sums = coins(amount), coins(fee), coins(balance)
+            what = entry.time_ms, kind, other, other and label(other)
+            sums = coins(amount), coins(fee), chain.coins(balance)
             yield StatementLine(*what, *sums, memo, entry.outcome, entry.hash)
     if balance != int((await api.balance(address, end.cursor)).balance):
         raise CheckFailed("The node's history does not add up to its balance for this account.")

@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -11,6 +12,7 @@ from chain.display import printable
 from wallet.files import write_whole
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
+_ROWS_AT_A_TIME = 500
 
 
 def text_cell(text: str) -> str:
@@ -29,6 +31,7 @@ def save_rows(path: Path, rows: Iterable[Sequence[object]], overwrite: bool = Fa
 
 def _encoded(rows: Iterable[Sequence[object]]) -> Iterator[bytes]:
     yield codecs.BOM_UTF8  # Without it, Excel would not take the file for UTF-8.
-    for row in rows:
-        write_rows(line := io.StringIO(), [row])
-        yield line.getvalue().encode()
+    left = iter(rows)
+    while some := list(islice(left, _ROWS_AT_A_TIME)):
+        write_rows(text := io.StringIO(), some)
+        yield text.getvalue().encode()
