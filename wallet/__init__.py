@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from wallet.client import AsyncClient, Client, NewKey
     from wallet.coins import Coins
     from wallet.delivery.lease import AsyncLease, Lease
-    from wallet.delivery.paying import Order
+    from wallet.delivery.orders import Order
     from wallet.delivery.restores import Losses
     from wallet.keys.contacts import Contact
     from wallet.keys.naming import ContactChanges
@@ -104,7 +104,7 @@ _MODULES = {
     "wallet.client": ("AsyncClient", "Client", "NewKey"),
     "wallet.coins": ("Coins",),
     "wallet.delivery.lease": ("AsyncLease", "Lease"),
-    "wallet.delivery.paying": ("Order",),
+    "wallet.delivery.orders": ("Order",),
     "wallet.keys.contacts": ("Contact",),
     "wallet.keys.naming": ("ContactChanges",),
     "wallet.saved": ("Saved",),

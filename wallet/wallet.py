@@ -22,7 +22,16 @@ from wallet.coins import Coins
 from wallet.delivery import operations, paying
 from wallet.delivery.errand import REFUND_PREFIX, Errand
 from wallet.delivery.lease import AsyncLease, Lease, ttl_ms_of
-from wallet.delivery.paying import Legs, Order
+from wallet.delivery.orders import (
+    Legs,
+    Order,
+    all_there_is,
+    check_keys,
+    prepare_hold,
+    prepare_settle,
+    prepare_split,
+    prepare_transfer,
+)
 from wallet.delivery.refunds import prepare_refund
 from wallet.delivery.report import doubting
 from wallet.delivery.results import holding_of, receipt_of
@@ -80,7 +89,7 @@ class AsyncWallet:
         """
 
         def prepare(chain: BoundChain) -> Errand:
-            return paying.prepare(chain, self.key.public, Order(to, amount, memo, key, fence))
+            return prepare_transfer(chain, self.key.public, Order(to, amount, memo, key, fence))
 
         return await self._pay(prepare, receipt_of, key, timeout, wait)
 
@@ -94,8 +103,8 @@ class AsyncWallet:
         """For each order, what `send` would return or raise. One bad order stops all, unsent."""
 
         async def pay(chain: BoundChain, patience: Patience) -> list[Receipt | LullError]:
-            payments = [paying.prepare(chain, self.key.public, order) for order in orders]
-            await paying.check_keys(chain, payments, patience)
+            payments = [prepare_transfer(chain, self.key.public, order) for order in orders]
+            await check_keys(chain, payments, patience)
             failures = await paying.pay(chain, self.key, payments, patience, wait)
             results = [
                 failure or receipt_of(chain, payment)
@@ -128,7 +137,7 @@ class AsyncWallet:
         """Pays all that the fee leaves. Repeated with its `key`, it is the same payment."""
 
         async def amount(chain: BoundChain, patience: Patience) -> Decimal:
-            return await patience.retry(lambda: paying.all_there_is(chain, self.address, to, key))
+            return await patience.retry(lambda: all_there_is(chain, self.address, to, key))
 
         patience = Patience(self.client.runtime, timeout)
         coins = await self._on_chain(amount, timeout, [key])
@@ -150,7 +159,7 @@ class AsyncWallet:
         legs = legs if isinstance(legs, Mapping) else list(legs)
 
         def prepare(chain: BoundChain) -> Errand:
-            return paying.prepare_split(chain, self.key.public, legs, memo, key, fence)
+            return prepare_split(chain, self.key.public, legs, memo, key, fence)
 
         return await self._pay(prepare, receipt_of, key, timeout, wait)
 
@@ -172,9 +181,7 @@ class AsyncWallet:
         """
 
         def prepare(chain: BoundChain) -> Errand:
-            return paying.prepare_hold(
-                chain, self.key.public, Order(to, amount, memo, key, fence), ttl
-            )
+            return prepare_hold(chain, self.key.public, Order(to, amount, memo, key, fence), ttl)
 
         return await self._pay(prepare, holding_of, key, timeout, wait)
 
@@ -193,7 +200,7 @@ class AsyncWallet:
         """
 
         def prepare(chain: BoundChain) -> Errand:
-            return paying.prepare_settle(chain, self.key.public, payer, key, amount)
+            return prepare_settle(chain, self.key.public, payer, key, amount)
 
         return await self._pay(prepare, receipt_of, key, timeout, wait)
 
@@ -267,7 +274,7 @@ class AsyncWallet:
         wait: bool,
     ) -> T:
         async def pay(chain: BoundChain, patience: Patience) -> T:
-            await paying.check_keys(chain, [payment := prepare(chain)], patience)
+            await check_keys(chain, [payment := prepare(chain)], patience)
             (failure,) = await paying.pay(chain, self.key, [payment], patience, wait)
             if failure:
                 raise failure

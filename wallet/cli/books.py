@@ -10,6 +10,8 @@ import click
 from chain.display import printable
 from wallet.books.balances import AccountBalance
 from wallet.books.layouts import balance_rows, hledger_text, journal_rows, with_total
+from wallet.cli.files import writing
+from wallet.cli.options import with_session
 from wallet.cli.reports import (
     begin_report,
     out_option,
@@ -18,7 +20,7 @@ from wallet.cli.reports import (
     until_option,
     with_progress,
 )
-from wallet.cli.session import Session, with_session, writing
+from wallet.cli.session import Session
 from wallet.coins import to_units
 from wallet.errors import BadInput
 from wallet.files import write_whole

@@ -5,9 +5,11 @@ from pathlib import Path
 import click
 
 from chain.display import counted
+from wallet.cli.files import PATH
+from wallet.cli.options import with_session
 from wallet.cli.output import columns
 from wallet.cli.payout_reading import advising_on_options
-from wallet.cli.session import PATH, Session, with_session
+from wallet.cli.session import Session
 from wallet.keys.naming import ContactChanges
 
 _MOST_LISTED = 10

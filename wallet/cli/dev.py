@@ -6,7 +6,8 @@ import click
 
 from chain import wire
 from chain.display import counted
-from wallet.cli.session import Seconds, Session, with_session
+from wallet.cli.options import Seconds, with_session
+from wallet.cli.session import Session
 
 
 @click.group()

@@ -9,6 +9,7 @@ import click
 from chain import wire
 from wallet.books.layouts import statement_rows
 from wallet.books.periods import Period
+from wallet.cli.options import who_argument, with_session
 from wallet.cli.output import columns, say
 from wallet.cli.reports import (
     begin_report,
@@ -18,7 +19,7 @@ from wallet.cli.reports import (
     until_option,
     with_progress,
 )
-from wallet.cli.session import Session, who_argument, with_session
+from wallet.cli.session import Session
 from wallet.errors import BadInput
 
 DEFAULT_LIMIT = 50

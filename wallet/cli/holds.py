@@ -6,19 +6,13 @@ from functools import partial
 import click
 
 from chain.display import counted
-from wallet.cli.orders import fence_option, memo_option, no_wait_option, parse_fence
+from wallet.cli.options import Seconds, sender_option, timeout_option, who_argument, with_session
+from wallet.cli.order_options import fence_option, memo_option, no_wait_option, parse_fence
 from wallet.cli.output import columns
 from wallet.cli.paying import deliver_and_show, doubting_for, unlock_for
 from wallet.cli.receipts import holding_fields, state_in_words
-from wallet.cli.session import (
-    Seconds,
-    Session,
-    sender_option,
-    timeout_option,
-    who_argument,
-    with_session,
-)
-from wallet.delivery import paying
+from wallet.cli.session import Session
+from wallet.delivery import orders
 from wallet.delivery.errand import Errand
 from wallet.remote.blocking import drive
 from wallet.trust.bound_chain import BoundChain
@@ -53,9 +47,9 @@ def place(
     no_wait: bool,
 ) -> None:
     """Hold AMOUNT coins. Until the hold ends, only its payee can settle it."""
-    order = paying.Order(to, amount, memo, key, parse_fence(fence))
+    order = orders.Order(to, amount, memo, key, parse_fence(fence))
     _deliver(
-        session, partial(paying.prepare_hold, order=order, ttl=ttl), sender, key, timeout, no_wait
+        session, partial(orders.prepare_hold, order=order, ttl=ttl), sender, key, timeout, no_wait
     )
 
 
@@ -71,7 +65,7 @@ def settle(
     session: Session, key: str, amount: str, payer: str, sender: str, timeout: float, no_wait: bool
 ) -> None:
     """End a hold: AMOUNT goes to its payee, and the rest back. One that has expired takes 0."""
-    prepare = partial(paying.prepare_settle, payer=payer, key=key, amount=amount)
+    prepare = partial(orders.prepare_settle, payer=payer, key=key, amount=amount)
     _deliver(session, prepare, sender, key, timeout, no_wait)
 
 
@@ -106,5 +100,5 @@ def _deliver(
     with doubting_for(session, sender, key):
         left = session.connect(timeout)
         errand = prepare(chain := session.chain, session.client.names.public(sender))
-        drive(paying.check_keys(chain, [errand], chain.patience(left)))
+        drive(orders.check_keys(chain, [errand], chain.patience(left)))
     deliver_and_show(session, unlock_for(session, sender, errand), errand, left, wait=not no_wait)

@@ -5,18 +5,12 @@ from pathlib import Path
 
 import click
 
+from wallet.cli.files import PATH
+from wallet.cli.options import who_argument, with_session
 from wallet.cli.output import abandon_output, columns, say
 from wallet.cli.phrase_prompt import ask_phrase
-from wallet.cli.session import (
-    MAX_SECRET_BYTES,
-    PATH,
-    Session,
-    ask_secret,
-    read_password,
-    read_secret,
-    who_argument,
-    with_session,
-)
+from wallet.cli.prompts import MAX_SECRET_BYTES, ask_secret, read_password, read_secret
+from wallet.cli.session import Session
 from wallet.errors import BadInput, LullError
 from wallet.keys.phrases import key_seed_of, new_phrase
 

@@ -6,8 +6,9 @@ import click
 
 from chain.outcome import Outcome, in_plain_words
 from chain.transaction import Release, Renew, check_text
+from wallet.cli.options import Seconds, sender_option, timeout_option, with_session
 from wallet.cli.output import facts
-from wallet.cli.session import Seconds, Session, sender_option, timeout_option, with_session
+from wallet.cli.session import Session
 from wallet.delivery.lease import describe, ttl_ms_of
 from wallet.delivery.operations import perform
 from wallet.errors import OperationFailed, checking

@@ -12,7 +12,8 @@ from chain.address import format_address
 from chain.transaction import Hold, sign_transaction
 from wallet.cli.hashes import whole_hash
 from wallet.cli.items import describe
-from wallet.cli.orders import (
+from wallet.cli.options import sender_option, timeout_option, with_session
+from wallet.cli.order_options import (
     again_option,
     fence_option,
     key_option,
@@ -23,12 +24,12 @@ from wallet.cli.orders import (
     with_order,
 )
 from wallet.cli.receipts import show_holding, show_receipt
-from wallet.cli.session import Session, sender_option, timeout_option, with_session
+from wallet.cli.session import Session
 from wallet.cli.signing import submit_and_show
-from wallet.delivery import doubts, paying
+from wallet.delivery import doubts, orders, paying
 from wallet.delivery.courier import ATTEMPT_LIFETIME_MS
 from wallet.delivery.errand import REFUND_PREFIX, Errand
-from wallet.delivery.paying import Order
+from wallet.delivery.orders import Order
 from wallet.delivery.refunds import prepare_refund
 from wallet.delivery.report import doubting, not_known_yet
 from wallet.delivery.results import answer, holding_of, receipt_of
@@ -66,10 +67,10 @@ def send(
         patience = Patience(session.client.core.runtime, session.connect(timeout))
         chain, public = session.chain, session.client.names.public(sender)
         if send_all:
-            most = partial(paying.all_there_is, chain, format_address(public), order.to, order.key)
+            most = partial(orders.all_there_is, chain, format_address(public), order.to, order.key)
             order = replace(order, amount=drive(patience.retry(most)))
-        payment = paying.prepare(chain, public, order)
-        drive(paying.check_keys(chain, [payment], patience))
+        payment = orders.prepare_transfer(chain, public, order)
+        drive(orders.check_keys(chain, [payment], patience))
         habit = doubts.Habit(chain, payment, has_key=order.key is not None, is_all=send_all)
         drive(patience.retry(lambda: habit.check_is_no_repeat(is_meant=again)))
     left, wallet = patience.left, unlock_for(session, sender, payment)
@@ -110,8 +111,8 @@ def split(
     with doubting_for(session, sender, key):
         patience = Patience(session.client.core.runtime, session.connect(timeout))
         chain, public = session.chain, session.client.names.public(sender)
-        payment = paying.prepare_split(chain, public, pairs, memo, key, parse_fence(fence))
-        drive(paying.check_keys(chain, [payment], patience))
+        payment = orders.prepare_split(chain, public, pairs, memo, key, parse_fence(fence))
+        drive(orders.check_keys(chain, [payment], patience))
         habit = doubts.Habit(chain, payment, has_key=key is not None)
         drive(patience.retry(lambda: habit.check_is_no_repeat(is_meant=again)))
     left, wallet = patience.left, unlock_for(session, sender, payment)

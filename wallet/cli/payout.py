@@ -9,19 +9,13 @@ import click
 
 from chain.display import counted
 from wallet.cli.advice import advise
+from wallet.cli.files import PATH, read_file, writing
+from wallet.cli.options import sender_option, timeout_option, with_session
 from wallet.cli.output import say
 from wallet.cli.payout_reading import advising_on_options
 from wallet.cli.payout_reports import RESULTS_HEADER, preview, result_rows, summary
 from wallet.cli.progress import progress_bar
-from wallet.cli.session import (
-    PATH,
-    Session,
-    read_file,
-    sender_option,
-    timeout_option,
-    with_session,
-    writing,
-)
+from wallet.cli.session import Session
 from wallet.errors import BadInput, LullError, NotKnownYet
 from wallet.payout.plan import compare
 from wallet.payout.rows import PayoutFile, read_payout, run_name

@@ -12,10 +12,12 @@ from chain.display import counted
 from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
 from chain.proofs import MAX_PROOF_BYTES
+from wallet.cli.files import PATH, read_file, save_file
 from wallet.cli.hashes import whole_hash
 from wallet.cli.items import describe, in_words
+from wallet.cli.options import timeout_option, with_session
 from wallet.cli.output import facts
-from wallet.cli.session import PATH, Session, read_file, save_file, timeout_option, with_session
+from wallet.cli.session import Session
 from wallet.delivery.restores import Losses
 from wallet.delivery.review import item_of
 from wallet.errors import CheckFailed

@@ -11,8 +11,9 @@ import msgspec
 from chain import wire
 from chain.display import counted, format_duration
 from chain.encoding import MAX_UINT
+from wallet.cli.options import who_argument, with_session
 from wallet.cli.output import columns, facts, say
-from wallet.cli.session import Session, who_argument, with_session
+from wallet.cli.session import Session
 from wallet.errors import Refused
 
 

@@ -8,9 +8,10 @@ from typing import TypeVar
 import click
 
 from wallet.books.periods import Period, misdating, period_of
+from wallet.cli.files import PATH, writing
 from wallet.cli.output import say
 from wallet.cli.progress import counting, progress_bar
-from wallet.cli.session import PATH, Session, writing
+from wallet.cli.session import Session
 from wallet.errors import BadInput
 from wallet.tables.spreadsheet import save_rows, write_rows
 

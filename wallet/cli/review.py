@@ -10,11 +10,12 @@ import click
 from chain import wire
 from chain.display import counted
 from wallet.cli.items import describe, describe_offline
+from wallet.cli.options import timeout_option, with_session
 from wallet.cli.output import columns, error_fields, facts, say
 from wallet.cli.paying import deliver_and_show, unlock_for
 from wallet.cli.payout import pay_file, progress_timeout_option, yes_option
 from wallet.cli.payout_reading import advising_on_options
-from wallet.cli.session import Session, timeout_option, with_session
+from wallet.cli.session import Session
 from wallet.delivery import restores
 from wallet.delivery import review as queue
 from wallet.delivery.errand import Errand

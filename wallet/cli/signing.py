@@ -22,23 +22,15 @@ from chain.transaction import (
 )
 from wallet.books.preview import Preview
 from wallet.cli.advice import node_option
-from wallet.cli.orders import order_options, with_order
+from wallet.cli.files import PATH, check_is_new, read_file, save_file, writing
+from wallet.cli.options import Seconds, timeout_option, with_session
+from wallet.cli.order_options import order_options, with_order
 from wallet.cli.output import facts
-from wallet.cli.session import (
-    PATH,
-    Seconds,
-    Session,
-    check_is_new,
-    read_file,
-    save_file,
-    timeout_option,
-    with_session,
-    writing,
-)
+from wallet.cli.session import Session
 from wallet.coins import to_coins, to_units
 from wallet.delivery.direct import put_on_record, submit_once
+from wallet.delivery.orders import Order, is_untidy, untidy_key
 from wallet.delivery.outbox import Outbox
-from wallet.delivery.paying import Order, is_untidy, untidy_key
 from wallet.errors import BadInput, NotKnownYet, checking
 from wallet.keys.names import Names
 from wallet.remote.blocking import drive

@@ -6,8 +6,9 @@ from typing import Any
 
 import click
 
+from wallet.cli.options import Command, with_session
 from wallet.cli.output import facts, say, say_json
-from wallet.cli.session import Command, Session, with_session
+from wallet.cli.session import Session
 from wallet.client import home_path
 from wallet.errors import BadInput
 from wallet.saved import Saved, forget_saved

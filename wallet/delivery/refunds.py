@@ -12,7 +12,7 @@ from chain.outcome import Outcome
 from chain.transaction import Hold, Transaction, Transfer
 from wallet.coins import Coins
 from wallet.delivery.errand import REFUND_PREFIX, Errand, key_of
-from wallet.delivery.paying import Order, prepare
+from wallet.delivery.orders import Order, prepare_transfer
 from wallet.errors import BadInput, NotKnownYet
 from wallet.remote.patience import Patience
 from wallet.remote.waiting import settled_receipt
@@ -54,11 +54,7 @@ async def prepare_refund(
     payer, coins = owner_of(paid.source), chain.coins(paid.amount) if amount is None else amount
     key = refund_key(payer, key_of(proved.transaction.body), proved.transaction.hash)
     memo = f"refund of {told.hash[:12]}" if memo is None else memo
-    return prepare(
-        chain,
-        sender,
-        Order(format_address(payer), coins, memo, key),
-    )
+    return prepare_transfer(chain, sender, Order(format_address(payer), coins, memo, key))
 
 
 async def lacking_their_originals(chain: BoundChain, errands: Sequence[Errand]) -> list[Errand]:

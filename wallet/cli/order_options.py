@@ -9,9 +9,10 @@ from chain.address import looks_like_address
 from chain.amounts import MAX_DECIMALS
 from chain.encoding import MAX_UINT
 from chain.transaction import Fence
-from wallet.cli.session import Command, Session, sender_option
+from wallet.cli.options import Command, sender_option
+from wallet.cli.session import Session
 from wallet.coins import to_units
-from wallet.delivery.paying import Order
+from wallet.delivery.orders import Order
 from wallet.errors import BadInput, checking
 
 memo_option = click.option("--memo", default="", help="Up to 256 bytes, which anyone can read.")

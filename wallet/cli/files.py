@@ -1,0 +1,47 @@
+"""The files that a user names. Any trouble with one is `BadInput`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from wallet.errors import BadInput
+from wallet.files import write_whole
+
+PATH = click.Path(path_type=Path)
+
+
+def read_file(path: Path, limit: int) -> bytes:
+    """One byte past the limit at most, which is enough for a parser to refuse it."""
+    try:
+        with path.open("rb") as file:
+            return file.read(limit + 1)
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def check_is_new(path: Path) -> None:
+    """Before anything is done that only that file would make use of."""
+    with writing(path):
+        if path.exists():
+            raise FileExistsError
+        path.absolute().parent.stat()
+
+
+def save_file(path: Path, data: bytes) -> None:
+    """Whole or not at all, and never over other content."""
+    if not (path.is_file() and read_file(path, len(data)) == data):
+        with writing(path):
+            write_whole(path, data, private=False)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns a failure to write the file that the user named into `BadInput`."""
+    try:
+        yield
+    except FileExistsError:
+        raise BadInput(f"{path} exists, and is never overwritten. Name a new file.") from None
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None

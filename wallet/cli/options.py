@@ -1,0 +1,133 @@
+"""The options that commands share. `with_session` turns those that all take into a `Session`."""
+
+import os
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from wallet.books.periods import zone_of
+from wallet.cli.files import PATH
+from wallet.cli.prompts import read_secret
+from wallet.cli.session import Session
+from wallet.client import Client
+from wallet.errors import BadInput, LullError
+from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS
+from wallet.remote.urls import DEFAULT_URL
+
+_LONGEST_SECONDS = 100 * 366 * 86_400
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
+
+
+class Seconds(click.FloatRange):
+    name = "seconds"
+
+    def __init__(self) -> None:
+        super().__init__(min=0)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not (seconds := super().convert(value, param, ctx)) <= _LONGEST_SECONDS:
+            self.fail("It must be a number of seconds, up to a century.", param, ctx)
+        return seconds
+
+
+class _LeftOut:
+    """Stands for an account that was not named, until the home's saved sender is known."""
+
+    def __init__(self, parameter: str) -> None:
+        self._parameter = parameter
+
+    def saved_sender(self, client: Client) -> str:
+        if (saved := client.saved) and saved.sender:
+            return saved.sender
+        raise BadInput(f"Give {self._parameter}, or save one with `lull-wallet use --from KEY`.")
+
+
+def _or_saved(parameter: str) -> Callable[[click.Context, click.Parameter, str | None], object]:
+    # Not for an empty one, as from a shell variable that was never set.
+    return lambda context, option, value: _LeftOut(parameter) if value is None else value
+
+
+def timeout_option(
+    default: float = DEFAULT_TIMEOUT_SECONDS, meaning: str = "How long to try."
+) -> Decorator:
+    return click.option(
+        "--timeout", type=Seconds(), default=default, show_default=True, help=meaning
+    )
+
+
+def sender_option(meaning: str = "The key that signs.") -> Decorator:
+    meaning += " By default, the one that `use` saved."
+    saved = _or_saved("--from WHO")
+    return click.option("--from", "sender", metavar="WHO", callback=saved, help=meaning)
+
+
+def who_argument(name: str = "who") -> Decorator:
+    """An account, which by default is the saved sender's."""
+    return click.argument(name, required=False, callback=_or_saved(name.upper()))
+
+
+def with_session(command: Command) -> Command:
+    """Goes last among a command's decorators."""
+
+    def setting(name: str, kind: Any, metavar: str, meaning: str) -> Decorator:
+        variable = "LULL_" + name.upper().replace("-", "_")
+        return click.option(
+            f"--{name}",
+            type=kind,
+            metavar=metavar,
+            envvar=variable,
+            show_envvar=True,
+            help=meaning,
+        )
+
+    @click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
+    @setting("node", str, "URL", f"By default the saved one, or {DEFAULT_URL}.")
+    @setting("home", PATH, "DIR", "Where the keys, contacts and pins are.")
+    @setting("password-file", PATH, "FILE", "Holds the key's password.")
+    @setting("token-file", PATH, "FILE", "Holds the node's access token.")
+    @setting("ca-file", PATH, "FILE", "The certificate to trust for https.")
+    @setting("timezone", str, "ZONE", "For dates and times, such as Europe/Berlin. By default UTC.")
+    @wraps(command)
+    def run(
+        as_json: bool,
+        node: str | None,
+        home: Path | None,
+        password_file: Path | None,
+        token_file: Path | None,
+        ca_file: Path | None,
+        timezone: str | None,
+        **options: Any,
+    ) -> None:
+        token = read_secret(token_file) if token_file else os.environ.get("LULL_TOKEN", "")
+        if ca_file and not ca_file.is_file():
+            raise BadInput(f"There is no certificate file {ca_file}.")
+        if node == "":
+            raise BadInput("--node is empty.")
+        client = None
+        try:
+            with Client(node, home=home, token=_without_name(token), ca_file=ca_file) as client:
+                for name, value in options.items():
+                    if isinstance(value, _LeftOut):
+                        options[name] = value.saved_sender(client)
+                command(
+                    Session(client, as_json, password_file, zone_of(timezone or "UTC")), **options
+                )
+        except LullError as error:
+            from wallet.cli.advice import advise
+
+            saved = client.saved if client else None
+            advise(error, client.url if client else DEFAULT_URL, saved.url if saved else None)
+            raise
+
+    return run
+
+
+def _without_name(token: str) -> str:
+    """A member may have been handed their whole line of the node's token file."""
+    if len((token := token.strip()).splitlines()) > 1:
+        raise BadInput("An access token is one line of ASCII. Keep only your own in its file.")
+    return token.split()[0] if token else ""

@@ -1,0 +1,41 @@
+"""Asks the user, or reads from a file the secret that it would ask for."""
+
+import warnings
+from pathlib import Path
+
+import click
+
+from wallet.errors import BadInput
+
+MAX_SECRET_BYTES = 4096
+
+
+def read_secret(path: Path) -> str:
+    """No message repeats the path, in case the secret itself was given in its place."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(MAX_SECRET_BYTES)
+    except OSError as error:
+        raise BadInput(
+            f"Cannot read the password, phrase or token file: {error.strerror}."
+        ) from None
+    except UnicodeDecodeError:
+        raise BadInput(
+            "The password, phrase or token file is not UTF-8. Save it as that."
+        ) from None
+
+
+def read_password(path: Path) -> str:
+    if password := read_secret(path).partition("\n")[0]:
+        return password
+    raise BadInput(
+        f"The password file {path} is empty, or its first line is. Put the password on that line."
+    )
+
+
+def ask_secret(prompt: str, option: str, confirm: bool = False) -> str:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # That a pipe cannot hide what is typed.
+            return str(click.prompt(prompt, hide_input=True, confirmation_prompt=confirm, err=True))
+    except click.Abort:
+        raise BadInput(f"Nothing was typed. Without a terminal, use {option}.") from None

@@ -1,0 +1,127 @@
+"""Checks what a caller orders, and makes an errand of it. Nothing here signs or sends."""
+
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
+
+from msgspec import Struct
+
+from chain.encoding import Malformed
+from chain.transaction import Fence, Hold, Leg, Settle, Split, Transfer, check_fits, check_text
+from wallet.coins import Coins, to_units
+from wallet.delivery.errand import Errand, errand_for
+from wallet.delivery.lease import ttl_ms_of
+from wallet.delivery.review import known_by_key_alone, outbox_of
+from wallet.errors import BadInput, checking
+from wallet.remote.patience import Patience
+from wallet.trust.bound_chain import BoundChain
+
+Legs = Mapping[str, Coins] | Iterable[tuple[str, Coins]]
+
+
+class Order(Struct, frozen=True):
+    """One payment to make. Name a `key` of your own to make repeating it safe."""
+
+    to: str
+    amount: Coins
+    memo: str = ""
+    key: str | None = None
+    fence: Fence | None = None
+
+
+def prepare_transfer(chain: BoundChain, sender: bytes, order: Order) -> Errand:
+    """Checks an order. It needs no private key, so a mistake shows before any password is asked."""
+    to, amount = chain.names.recipient(order.to), chain.units(order.amount)
+    key = chain.runtime.unique_name() if order.key is None else order.key
+    with checking("The payment"):
+        _check_terms(key, order.fence)
+        payment = errand_for(chain.id, sender, Transfer(to, amount, order.memo, key, order.fence))
+    payment.is_key_new = order.key is None
+    return payment
+
+
+def prepare_split(
+    chain: BoundChain,
+    sender: bytes,
+    legs: Legs,
+    memo: str,
+    key: str | None,
+    fence: Fence | None,
+) -> Errand:
+    name = chain.runtime.unique_name() if key is None else key
+    with checking("The split"):
+        pairs = list(legs.items() if isinstance(legs, Mapping) else legs)
+        if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
+            raise Malformed("its legs are a mapping from each recipient to an amount")
+        shares = tuple(Leg(chain.names.recipient(to), chain.units(coins)) for to, coins in pairs)
+        _check_terms(name, fence)
+        check_fits(body := Split(shares, memo, name, fence))
+    payment = errand_for(chain.id, sender, body)
+    payment.is_key_new = key is None
+    return payment
+
+
+def prepare_hold(chain: BoundChain, sender: bytes, order: Order, ttl: float) -> Errand:
+    to, amount = chain.names.recipient(order.to), chain.units(order.amount)
+    with checking("The hold"):
+        if order.key is None:
+            raise Malformed("it needs a key, by which it is settled")
+        _check_terms(order.key, order.fence)
+        body = Hold(to, amount, order.memo, order.key, order.fence, ttl_ms_of(ttl, "hold"))
+    return errand_for(chain.id, sender, body)
+
+
+def prepare_settle(chain: BoundChain, sender: bytes, payer: str, key: str, amount: Coins) -> Errand:
+    units = to_units(amount, chain.genesis.decimals, may_be_zero=True)
+    with checking("The settle"):
+        return errand_for(chain.id, sender, Settle(chain.names.public(payer), key, units))
+
+
+def _check_terms(key: str, fence: Fence | None) -> None:
+    check_text("key", key)
+    if not isinstance(fence, Fence | None):
+        raise Malformed("a fence is a Fence, such as a lease's `fence`")
+
+
+async def check_keys(chain: BoundChain, payments: Sequence[Errand], patience: Patience) -> None:
+    """Refuses a key that is in two orders, or that only looks like another and so would pay again.
+
+    An untidy key that has been used already must go on working.
+    """
+    if len({payment.id for payment in payments}) < len(payments):
+        raise BadInput("Two orders have the same key, so only one of them could pay.")
+    if untidy := [
+        payment for payment in payments if is_untidy(payment.key) and not payment.hold_name
+    ]:
+        keys = [payment.key for payment in untidy]
+        taken = await patience.retry(lambda: chain.api.effects(untidy[0].sender, keys))
+        for payment in untidy:
+            if payment.key not in taken and not outbox_of(chain).find(payment):
+                raise untidy_key(payment.key)
+
+
+def is_untidy(key: str) -> bool:
+    has_controls = not key.isprintable() and any(
+        unicodedata.category(each) in ("Cc", "Cf", "Zl", "Zp") for each in key
+    )
+    return key != key.strip() or has_controls
+
+
+def untidy_key(key: str) -> BadInput:
+    return BadInput(
+        f"The key {key!r} has spaces at its ends or control characters in it, so it would pay "
+        "apart from the key that it looks like. Take those out."
+    )
+
+
+async def all_there_is(chain: BoundChain, sender: str, to: str, key: str | None) -> Decimal:
+    """What empties the account or, under a key that was used for `to` before, that amount."""
+    recipient, keys = chain.names.recipient(to), [] if key is None else [key]
+    recorded = outbox_of(chain).find(known_by_key_alone(chain, sender, key)) if key else None
+    briefing = await chain.briefing(sender, keys=keys)
+    if key and (effect := briefing.effects.get(key)) and effect.state == "paid" and effect.amount:
+        return chain.coins(effect.amount)
+    if recorded and isinstance(body := recorded.body, Transfer) and body.to == recipient:
+        return chain.coins(body.amount)
+    # With nothing to send, the least amount gets the answer that says so.
+    return chain.coins(max(1, int(briefing.balance) - chain.genesis.fee(Transfer.kind)))
