@@ -30,14 +30,15 @@ if TYPE_CHECKING:
     from wallet.books.journal import JournalEntry, Posting
     from wallet.books.preview import Preview
     from wallet.books.statement import StatementLine
-    from wallet.client import AsyncClient, Client, NewKey
+    from wallet.client import AsyncClient, Client
+    from wallet.client.housekeeping import NewKey
+    from wallet.client.saved import Saved
     from wallet.coins import Coins
     from wallet.delivery.lease import AsyncLease, Lease
     from wallet.delivery.orders import Order
     from wallet.delivery.restores import Losses
     from wallet.keys.contacts import Contact
     from wallet.keys.naming import ContactChanges
-    from wallet.saved import Saved
     from wallet.trust.receipts import Holding, Receipt, verify_receipt
     from wallet.wallet import AsyncWallet, Wallet
 
@@ -101,13 +102,14 @@ _MODULES = {
     "wallet.books.preview": ("Preview",),
     "wallet.books.statement": ("StatementLine",),
     "wallet.delivery.restores": ("Losses",),
-    "wallet.client": ("AsyncClient", "Client", "NewKey"),
+    "wallet.client": ("AsyncClient", "Client"),
+    "wallet.client.housekeeping": ("NewKey",),
     "wallet.coins": ("Coins",),
     "wallet.delivery.lease": ("AsyncLease", "Lease"),
     "wallet.delivery.orders": ("Order",),
     "wallet.keys.contacts": ("Contact",),
     "wallet.keys.naming": ("ContactChanges",),
-    "wallet.saved": ("Saved",),
+    "wallet.client.saved": ("Saved",),
     "wallet.trust.receipts": ("Holding", "Receipt", "verify_receipt"),
     "wallet.wallet": ("AsyncWallet", "Wallet"),
 }

@@ -9,9 +9,9 @@ import click
 from wallet.cli.options import Command, with_session
 from wallet.cli.output import facts, say, say_json
 from wallet.cli.session import Session
-from wallet.client import home_path
+from wallet.client.binding import home_path
+from wallet.client.saved import Saved, forget_saved
 from wallet.errors import BadInput
-from wallet.saved import Saved, forget_saved
 
 _SETTINGS = ("url", "node", "token_file", "ca_file", "chain_id", "sender")
 _VARIABLES = ("LULL_NODE", "LULL_TOKEN", "LULL_TOKEN_FILE", "LULL_CA_FILE")

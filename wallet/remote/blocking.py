@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _LONGEST_WAIT_SECONDS = 3600
 
-A = TypeVar("A")
+A = TypeVar("A", covariant=True)
 T = TypeVar("T")
 P = ParamSpec("P")
 

@@ -1,0 +1,121 @@
+"""Ties a home to a node, and to the chain that it finds there."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+import platformdirs
+
+from chain.checkpoint import Checkpoint
+from chain.proofs import BadProof, check_genesis
+from wallet.client.saved import (
+    transport_for,
+)
+from wallet.dev import AsyncDevControls
+from wallet.errors import CheckFailed, NodeChanged
+from wallet.keys.keystore import Keystore
+from wallet.remote.api import AsyncApi
+from wallet.remote.transport import Transport
+from wallet.trust.bound_chain import BoundChain
+
+if TYPE_CHECKING:
+    from wallet.delivery.restores import Losses
+
+_FIRST_ASKER_SECONDS = 0.2
+
+
+class Binding:
+    """The part of a client that knows its node, its home and its chain."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        home: str | Path | None = None,
+        token: str | None = None,
+        ca_file: str | Path | None = None,
+        transport: Transport | None = None,
+    ) -> None:
+        if not transport:
+            from wallet.remote.evented import EventedRuntime  # A blocking program needs none of it.
+
+            transport = transport_for(EventedRuntime(), home_path(home), url, token, ca_file)
+        self.known_chain: BoundChain | None = None
+        self.transport, self.runtime, self.url = transport, transport.runtime, transport.url
+        self.home = home_path(home)
+        self.api = AsyncApi(transport)
+        self.keystore = Keystore(self.home / "keys")
+        self.dev = AsyncDevControls(self.api, self.chain)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Ends every stream, and closes its connections. A later call opens a new one."""
+        await self.transport.close()
+
+    def close(self) -> None:
+        """Ends every stream. Unlike `aclose`, it may be called from another thread."""
+        self.transport.end_waits()
+
+    async def chain(self) -> BoundChain:
+        """The chain that the node had when it was first asked, or last passed an audit."""
+        if self.known_chain:
+            return self.known_chain
+        # A crowd that starts together waits a moment for the first of it, and asks only once.
+        shared, signal = self.runtime.shared(), self.runtime.signal()
+        if (crowd := shared.setdefault(self, mine := [signal])) is not mine:
+            crowd.append(signal)
+            await signal.wait(_FIRST_ASKER_SECONDS)
+        try:
+            found = self.known_chain or await self._ask_chain()
+            self.known_chain = self.known_chain or found
+        finally:
+            for each in shared.pop(self) if crowd is mine else ():
+                each.set()
+        return self.known_chain
+
+    async def audit(self, accept: bool = False) -> Checkpoint | None:
+        """Checks the node against its pins, and moves them forward. None on a dev chain.
+
+        With `accept`, it first does what `accept` does.
+        """
+        if accept:
+            await self.accept()
+        known, chain = self.known_chain, await self._ask_chain()
+        is_strange = chain.pins.pinned_chain() is None
+        if known and known.id != chain.id and not known.genesis.dev and is_strange:
+            raise NodeChanged(
+                f"The node at {self.url} has become another chain.", code="other_chain"
+            )
+        pin = await chain.audit()
+        self.known_chain = chain
+        return pin
+
+    async def accept(self) -> "Losses":
+        """Trusts the node as it is now, and queues for review what it has lost of this home's."""
+        from wallet.delivery.restores import queue_losses  # Reads start sooner without it.
+
+        losses = await queue_losses(chain := await self._ask_chain())
+        await chain.pins.accept()
+        self.known_chain = chain
+        return losses
+
+    async def _ask_chain(self) -> BoundChain:
+        answer = await self.api.genesis()
+        try:
+            genesis = check_genesis(bytes.fromhex(answer.header), bytes.fromhex(answer.chain_id))
+        except (BadProof, ValueError) as error:
+            raise CheckFailed(f"The node's genesis is false: {error}.") from None
+        return BoundChain(self.api, self.home, genesis)
+
+
+def home_path(home: str | Path | None) -> Path:
+    return Path(os.path.expanduser(home or default_home())).absolute()
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("LULL_HOME") or platformdirs.user_data_path("lull") / "wallet")
