@@ -1,6 +1,7 @@
 """Chain data as text that is safe to show."""
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
 from functools import lru_cache
@@ -47,3 +48,8 @@ def format_duration(milliseconds: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def cut_short(lines: Sequence[str], most: int, rest: str = "and {:,} more") -> list[str]:
+    """At most so many, and then one that counts the others."""
+    return [*lines[:most], rest.format(len(lines) - most)] if len(lines) > most else list(lines)

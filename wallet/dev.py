@@ -11,6 +11,8 @@ from wallet.trust.bound_chain import BoundChain
 
 
 class AsyncDevControls:
+    """Each raises `Refused` unless the chain is a dev chain."""
+
     def __init__(self, api: AsyncApi, chain: Callable[[], Awaitable[BoundChain]]) -> None:
         self._control = api.dev
         self._chain = chain
@@ -64,6 +66,8 @@ class AsyncDevControls:
 
 
 class DevControls(Blocking[AsyncDevControls]):
+    """`AsyncDevControls` for blocking code."""
+
     pause = blocking(AsyncDevControls.pause)
     resume = blocking(AsyncDevControls.resume)
     step = blocking(AsyncDevControls.step)

@@ -65,14 +65,15 @@ def _name_anew(partial: Path, path: Path) -> None:
         partial.replace(path)
 
 
-def append(path: Path, data: bytes, sync: bool = True) -> None:
+def append(path: Path, data: bytes) -> None:
     """For a log, whose reader knows a line that a kill has torn."""
     make_directory(path.parent)
     with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(data)
         file.flush()
-        if sync:
-            os.fsync(file.fileno())
+        os.fsync(file.fileno())
+        if file.tell() == len(data):  # It is new, and its name must last too.
+            sync_directory(path.parent)
 
 
 def make_directory(path: Path) -> None:

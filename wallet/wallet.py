@@ -58,9 +58,8 @@ class AsyncWallet:
         """A key of the client's home or, on a dev chain, a dev account."""
         ask = password if callable(password) else lambda: password
         if name in client.keystore:
-            return cls(
-                client, await client.runtime.offload(lambda: client.keystore.unlock(name, ask()))
-            )
+            key = await client.runtime.offload(lambda: client.keystore.unlock(name, ask()))
+            return cls(client, key)
         return cls(client, (await client.chain()).names.private_key(name, ask))
 
     async def balance(self) -> Decimal:
@@ -110,16 +109,10 @@ class AsyncWallet:
                 failure or receipt_of(chain, payment)
                 for payment, failure in zip(payments, failures, strict=True)
             ]
-            first = results[0] if results else None
-            is_shared = isinstance(first, KeyInUse) or (
-                isinstance(first, LullError) and not first.key
-            )
-            if (
-                isinstance(first, LullError)
-                and is_shared
-                and all(each is first for each in results)
-            ):
-                raise first  # It stopped them all, unsent.
+            if isinstance(first := next(iter(results), None), LullError):
+                is_general = isinstance(first, KeyInUse) or not first.key
+                if is_general and all(each is first for each in results):
+                    raise first  # It stopped them all, unsent.
             return results
 
         return await self._on_chain(pay, timeout, [order.key for order in orders])
@@ -216,10 +209,8 @@ class AsyncWallet:
 
         Each payment is refunded once, from whatever machine and however often this is called.
         """
-        wanted, patience = (
-            parse_hash(transaction_hash).hex(),
-            Patience(self.client.runtime, timeout),
-        )
+        wanted = parse_hash(transaction_hash).hex()
+        patience = Patience(self.client.runtime, timeout)
         with doubting(self.client.home, self.client.runtime, self.address, [REFUND_PREFIX]):
             chain = await patience.retry(self.client.chain)
             refund = await prepare_refund(chain, self.key.public, wanted, amount, memo, patience)
@@ -353,6 +344,5 @@ class Wallet(Blocking[AsyncWallet]):
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> Lease:
         """Acquires a lease for `ttl` seconds, or raises `LeaseHeld`. Use it in a `with`."""
-        return Lease(
-            drive(self.core.lease(resource, ttl, holder=holder, wait=wait, timeout=timeout).acquire)
-        )
+        acquiring = self.core.lease(resource, ttl, holder=holder, wait=wait, timeout=timeout)
+        return Lease(drive(acquiring.acquire))

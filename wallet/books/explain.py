@@ -24,6 +24,8 @@ _NEXT_CHECK: dict[str, str] = {
 
 
 class LeaseEvidence(Struct):
+    """The lease that a transaction named, and its resource's highest tokens around it."""
+
     resource: str
     lease_id: str | None
     token: int | None
@@ -32,6 +34,8 @@ class LeaseEvidence(Struct):
 
 
 class Explanation(Struct):
+    """`case` names the cause for a program, and `story` tells it to a person."""
+
     hash: str
     outcome: str | None
     case: str

@@ -15,6 +15,8 @@ from wallet.tables.spreadsheet import text_cell
 
 Rows = Iterator[Sequence[object]]
 
+_STATEMENT_TITLES = "time,counterparty,amount,fee,memo,balance,kind,outcome,hash,name"
+_JOURNAL_TITLES = "entry,time,kind,book,name,address,amount,memo,key,outcome,block,hash"
 _HLEDGER_TOP = {"balance": "accounts", "held": "held", "opening": "equity:opening"}
 # To hledger, a semicolon begins a comment, and in an account two spaces end it and a colon nests.
 _IN_DESCRIPTION = str.maketrans({";": ",", "|": "/"})
@@ -22,18 +24,7 @@ _NOT_IN_ACCOUNT = re.compile(r"[\s;:]+")
 
 
 def statement_rows(lines: Iterable[StatementLine], zone: tzinfo) -> Rows:
-    yield (
-        "time",
-        "counterparty",
-        "amount",
-        "fee",
-        "memo",
-        "balance",
-        "kind",
-        "outcome",
-        "hash",
-        "name",
-    )
+    yield _STATEMENT_TITLES.split(",")
     for line in lines:
         sums = f"{line.amount:f}", f"{line.fee:f}", text_cell(line.memo), f"{line.balance:f}"
         texts = map(text_cell, (line.kind, line.outcome, line.hash, line.name))
@@ -58,27 +49,11 @@ def balance_rows(accounts: Iterable[AccountBalance]) -> Rows:
 
 def journal_rows(entries: Iterable[JournalEntry], zone: tzinfo) -> Rows:
     """One for each posting. Those of one entry share its number."""
-    yield (
-        "entry",
-        "time",
-        "kind",
-        "book",
-        "name",
-        "address",
-        "amount",
-        "memo",
-        "key",
-        "outcome",
-        "block",
-        "hash",
-    )
+    yield _JOURNAL_TITLES.split(",")
     for number, entry in enumerate(entries, 1):
         time, kind = local_time(entry.time_ms, zone)[0], text_cell(entry.kind)
-        about = (
-            *map(text_cell, (entry.memo, entry.key, entry.outcome)),
-            entry.height,
-            text_cell(entry.hash),
-        )
+        texts = map(text_cell, (entry.memo, entry.key, entry.outcome))
+        about = *texts, entry.height, text_cell(entry.hash)
         for each in entry.postings:
             whose = each.book, text_cell(each.name), text_cell(each.address)
             yield number, time, "fee" if each.is_fee else kind, *whose, f"{each.amount:f}", *about

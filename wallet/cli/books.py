@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from chain.address import LENGTH
 from chain.display import printable
 from wallet.books.balances import AccountBalance
 from wallet.books.layouts import balance_rows, hledger_text, journal_rows, with_total
@@ -21,11 +22,8 @@ from wallet.cli.reports import (
     with_progress,
 )
 from wallet.cli.session import Session
-from wallet.coins import to_units
 from wallet.errors import BadInput
 from wallet.files import write_whole
-
-_ADDRESS_WIDTH = 63
 
 
 @click.command()
@@ -76,12 +74,8 @@ def _as_table(session: Session, accounts: Iterable[AccountBalance]) -> Iterator[
     width = max(len("balance"), len(str(genesis.supply)) + 1, genesis.decimals + 2)
 
     def line(address: str, balance: str, held: str, name: str) -> str:
-        return (
-            printable(
-                f"{address:{_ADDRESS_WIDTH}}  {balance:>{width}}  {held:>{width}}  {name}"
-            ).rstrip()
-            + "\n"
-        )
+        text = f"{address:{LENGTH}}  {balance:>{width}}  {held:>{width}}  {name}"
+        return printable(text).rstrip() + "\n"
 
     yield line("address", "balance", "held", "name")
     for each in with_total(accounts):
@@ -93,10 +87,7 @@ def _as_json(session: Session, accounts: Iterable[AccountBalance]) -> Iterator[s
     genesis = session.client.genesis
     yield '{"accounts": ['
     for number, each in enumerate(accounts):
-        balance, held = (
-            str(to_units(coins, genesis.decimals, may_be_zero=True))
-            for coins in (each.balance, each.held)
-        )
+        balance, held = session.units(each.balance), session.units(each.held)
         fields = {"address": each.address, "name": each.name, "balance": balance, "held": held}
         yield ", " * bool(number) + json.dumps(fields)
     yield f'], "total": "{genesis.supply}"}}\n'  # The accounts have been checked against it.

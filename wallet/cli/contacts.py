@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from chain.display import counted
+from chain.display import counted, cut_short
 from wallet.cli.files import PATH
 from wallet.cli.options import with_session
 from wallet.cli.output import columns
@@ -12,6 +12,7 @@ from wallet.cli.payout_reading import advising_on_options
 from wallet.cli.session import Session
 from wallet.keys.naming import ContactChanges
 
+_FIRST_SHOWN = 3
 _MOST_LISTED = 10
 
 _replace_option = click.option(
@@ -72,10 +73,9 @@ def import_contacts(session: Session, path: Path, replace: bool, **told: str | N
         f"and had {len(changes.unchanged):,} already."
     )
     # Accents first: they show whether the file's encoding was read rightly.
-    sample = sorted(changes.added, key=lambda each: each.name.isascii())[:3]
-    first = columns(("", each.name, each.address) for each in sample)
-    more = [f"  and {len(changes.added) - 3:,} more"] if len(changes.added) > 3 else []
-    session.show(changes, [summary, *first, *more, *_worth_a_look(changes)])
+    added = sorted(changes.added, key=lambda each: each.name.isascii())
+    first = cut_short([f"{each.name}  {each.address}" for each in added], _FIRST_SHOWN)
+    session.show(changes, [summary, *(f"  {line}" for line in first), *_worth_a_look(changes)])
 
 
 def _worth_a_look(changes: ContactChanges) -> list[str]:
@@ -88,5 +88,4 @@ def _worth_a_look(changes: ContactChanges) -> list[str]:
         for address, names in changes.shared.items()
     ]
     notes += [f"Line {line} was passed over as a title or a note." for line in changes.passed_over]
-    more = [f"and {len(notes) - _MOST_LISTED:,} more"] if len(notes) > _MOST_LISTED else []
-    return replaced + notes[:_MOST_LISTED] + more
+    return replaced + cut_short(notes, _MOST_LISTED)

@@ -9,7 +9,7 @@ from chain.display import counted
 from wallet.cli.options import Seconds, sender_option, timeout_option, who_argument, with_session
 from wallet.cli.order_options import fence_option, memo_option, no_wait_option, parse_fence
 from wallet.cli.output import columns
-from wallet.cli.paying import deliver_and_show, doubting_for, unlock_for
+from wallet.cli.paying import deliver_and_show, preparing, unlock_for
 from wallet.cli.receipts import holding_fields, state_in_words
 from wallet.cli.session import Session
 from wallet.delivery import orders
@@ -48,9 +48,8 @@ def place(
 ) -> None:
     """Hold AMOUNT coins. Until the hold ends, only its payee can settle it."""
     order = orders.Order(to, amount, memo, key, parse_fence(fence))
-    _deliver(
-        session, partial(orders.prepare_hold, order=order, ttl=ttl), sender, key, timeout, no_wait
-    )
+    prepare = partial(orders.prepare_hold, order=order, ttl=ttl)
+    _deliver(session, prepare, sender, key, timeout, no_wait)
 
 
 @hold.command()
@@ -97,8 +96,7 @@ def _deliver(
     timeout: float,
     no_wait: bool,
 ) -> None:
-    with doubting_for(session, sender, key):
-        left = session.connect(timeout)
-        errand = prepare(chain := session.chain, session.client.names.public(sender))
-        drive(orders.check_keys(chain, [errand], chain.patience(left)))
-    deliver_and_show(session, unlock_for(session, sender, errand), errand, left, wait=not no_wait)
+    with preparing(session, sender, key, timeout) as (chain, public, patience):
+        drive(orders.check_keys(chain, [errand := prepare(chain, public)], patience))
+    left, wallet = patience.left, unlock_for(session, sender, errand)
+    deliver_and_show(session, wallet, errand, left, wait=not no_wait)

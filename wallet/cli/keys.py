@@ -9,7 +9,7 @@ from wallet.cli.files import PATH
 from wallet.cli.options import who_argument, with_session
 from wallet.cli.output import abandon_output, columns, say
 from wallet.cli.phrase_prompt import ask_phrase
-from wallet.cli.prompts import MAX_SECRET_BYTES, ask_secret, read_password, read_secret
+from wallet.cli.prompts import MAX_SECRET_BYTES, ask_secret, confirm, read_password, read_secret
 from wallet.cli.session import Session
 from wallet.errors import BadInput, LullError
 from wallet.keys.phrases import key_seed_of, new_phrase
@@ -118,7 +118,7 @@ def passwd(session: Session, name: str, new_password_file: Path | None) -> None:
         chosen = read_password(new_password_file)
     else:
         keystore.unlock(name, old)  # Before a new one is typed twice in vain.
-        chosen = ask_secret(f"New password for {name}", "--new-password-file", confirm=True)
+        chosen = ask_secret(f"New password for {name}", "--new-password-file", twice=True)
     session.client.change_password(name, old, chosen)
     warning = "A copy of its file from before still opens with the old one."
     session.show(
@@ -144,16 +144,6 @@ def remove(session: Session, name: str, force: bool, yes: bool) -> None:
             error.lines.append("The key was kept, since it may have funds. --force does not check.")
         raise
     if not yes:
-        _confirm_removal(name)
+        confirm(f"Only its phrase can bring {name} back. Remove it?", "the key was kept")
     client.remove_key(name, force=force)
     session.show({"name": name}, [f"Removed {name}. Its phrase restores it, with `key import`."])
-
-
-def _confirm_removal(name: str) -> None:
-    try:
-        is_meant = click.confirm(f"Only its phrase can bring {name} back. Remove it?", err=True)
-    except click.Abort:
-        say(err=True)
-        raise BadInput("No answer was given, so the key was kept. --yes skips that.") from None
-    if not is_meant:
-        raise LullError("The key was kept, as you chose.", code="declined")

@@ -23,6 +23,8 @@ Decorator = Callable[[Command], Command]
 
 
 class Seconds(click.FloatRange):
+    """A length of time, which is finite and not negative."""
+
     name = "seconds"
 
     def __init__(self) -> None:

@@ -1,8 +1,8 @@
 """`send`, `split`, `refund` and `payment`: these report on a payment, whatever its attempts."""
 
 import time
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import click
@@ -31,13 +31,13 @@ from wallet.delivery.courier import ATTEMPT_LIFETIME_MS
 from wallet.delivery.errand import REFUND_PREFIX, Errand
 from wallet.delivery.orders import Order
 from wallet.delivery.refunds import prepare_refund
-from wallet.delivery.report import doubting, not_known_yet
+from wallet.delivery.report import not_known_yet
 from wallet.delivery.results import answer, holding_of, receipt_of
 from wallet.delivery.review import item_of
 from wallet.errors import BadInput
-from wallet.keys.names import Names
 from wallet.remote.blocking import drive
 from wallet.remote.patience import Patience
+from wallet.trust.bound_chain import BoundChain
 from wallet.wallet import Wallet
 
 
@@ -63,16 +63,13 @@ def send(
     no_wait: bool,
 ) -> None:
     """Pay AMOUNT coins exactly once, and wait until that is final."""
-    with doubting_for(session, sender, order.key):
-        patience = Patience(session.client.core.runtime, session.connect(timeout))
-        chain, public = session.chain, session.client.names.public(sender)
+    with preparing(session, sender, order.key, timeout) as (chain, public, patience):
         if send_all:
             most = partial(orders.all_there_is, chain, format_address(public), order.to, order.key)
             order = replace(order, amount=drive(patience.retry(most)))
         payment = orders.prepare_transfer(chain, public, order)
-        drive(orders.check_keys(chain, [payment], patience))
         habit = doubts.Habit(chain, payment, has_key=order.key is not None, is_all=send_all)
-        drive(patience.retry(lambda: habit.check_is_no_repeat(is_meant=again)))
+        drive(habit.check(patience, is_meant=again))
     left, wallet = patience.left, unlock_for(session, sender, payment)
     with habit.noting_doubt():
         if nonce is None:
@@ -108,13 +105,10 @@ def split(
     if not all("=" in leg for leg in legs):
         raise BadInput("Each share is WHO=AMOUNT, with no space around the sign, such as bob=95.")
     pairs = [leg.rpartition("=")[::2] for leg in legs]
-    with doubting_for(session, sender, key):
-        patience = Patience(session.client.core.runtime, session.connect(timeout))
-        chain, public = session.chain, session.client.names.public(sender)
+    with preparing(session, sender, key, timeout) as (chain, public, patience):
         payment = orders.prepare_split(chain, public, pairs, memo, key, parse_fence(fence))
-        drive(orders.check_keys(chain, [payment], patience))
         habit = doubts.Habit(chain, payment, has_key=key is not None)
-        drive(patience.retry(lambda: habit.check_is_no_repeat(is_meant=again)))
+        drive(habit.check(patience, is_meant=again))
     left, wallet = patience.left, unlock_for(session, sender, payment)
     with habit.noting_doubt():
         deliver_and_show(session, wallet, payment, left, wait=not no_wait)
@@ -136,9 +130,7 @@ def refund(
     timeout: float,
 ) -> None:
     """Pay back what a payment brought this account, or AMOUNT of it. Each is refunded once."""
-    with doubting_for(session, sender, REFUND_PREFIX):
-        patience = Patience(session.client.core.runtime, session.connect(timeout))
-        chain, public = session.chain, session.client.names.public(sender)
+    with preparing(session, sender, REFUND_PREFIX, timeout) as (chain, public, patience):
         wanted = whole_hash(session, transaction_hash)
         payment = drive(prepare_refund(chain, public, wanted, amount, memo, patience))
     left, wallet = patience.left, unlock_for(session, sender, payment)
@@ -153,19 +145,28 @@ def refund(
 @with_session
 def payment(session: Session, key: str, sender: str, to: str | None, amount: str | None) -> None:
     """Say whether a key is paid, not paid or not known yet, and who was paid how much."""
-    with doubting_for(session, sender, key):
+    with session.client.core.doubting(sender, key):
         found = drive(paying.look_up(session.chain, session.client.names.address(sender), key))
     show_receipt(session, found, answer(session.chain, found, to, amount))
+
+
+@contextmanager
+def preparing(
+    session: Session, sender: str, key: str | None, timeout: float
+) -> Iterator[tuple[BoundChain, bytes, Patience]]:
+    """Around all that precedes the password. It gives the chain, the sender and the deadline."""
+    with session.client.core.doubting(sender, key):
+        left = session.connect(timeout)
+        yield session.chain, session.client.names.public(sender), session.chain.patience(left)
 
 
 def unlock_for(session: Session, sender: str, payment: Errand) -> Wallet:
     """The prompt for the password says what it is for."""
     item = item_of(payment)
+    purpose = f"sign ({describe(session, item)})"
     if item.to:
-        return session.wallet(
-            sender, f", to pay {session.coins(item.amount)} to {session.name(item.to)}"
-        )
-    return session.wallet(sender, f", to sign ({describe(session, item)})")
+        purpose = f"pay {session.coins(item.amount)} to {session.name(item.to)}"
+    return session.wallet(sender, f", to {purpose}")
 
 
 def deliver_and_show(
@@ -182,9 +183,3 @@ def deliver_and_show(
         show_holding(session, holding_of(chain, payment))
     took = f"{(time.perf_counter() - began) * 1000:,.1f} ms"
     show_receipt(session, payment, receipt_of(chain, payment), took)
-
-
-def doubting_for(session: Session, sender: str, key: str | None) -> AbstractContextManager[None]:
-    core = session.client.core
-    address = Names(core.keystore, is_dev=lambda: True).address(sender)  # With no node to ask.
-    return doubting(core.home, core.runtime, address, [key])

@@ -15,6 +15,7 @@ from wallet.cli.output import say
 from wallet.cli.payout_reading import advising_on_options
 from wallet.cli.payout_reports import RESULTS_HEADER, preview, result_rows, summary
 from wallet.cli.progress import progress_bar
+from wallet.cli.prompts import confirm
 from wallet.cli.session import Session
 from wallet.errors import BadInput, LullError, NotKnownYet
 from wallet.payout.plan import compare
@@ -101,27 +102,22 @@ def pay_file(
     figures, lines = preview(session, address, file, plan)
     if dry_run:
         if results:
+            rows = result_rows(session, file, plan.rows, results_so_far(plan), "due")
             with writing(results):
-                save_rows(
-                    results,
-                    result_rows(session, file, plan.rows, results_so_far(plan), "due"),
-                    overwrite=True,
-                )
+                save_rows(results, rows, overwrite=True)
         session.conclude(figures, [*lines, "This is a dry run. Nothing was paid."])
     for line in lines:
         say(line, err=session.as_json)
     # A replay is itself the decision about its rows, so a script is asked only about further ones.
     is_decided = bool(released) and len(plan.due) <= len(released) and not sys.stdin.isatty()
     if ask and (plan.due or plan.corrected) and not is_decided:
-        _confirm(f"Pay {counted(len(plan.due), 'row')}?")
+        confirm(f"Pay {counted(len(plan.due), 'row')}?", "nothing was paid")
     total = session.coins(sum(row.amount for row in plan.due))
     wallet = session.wallet(sender, f", to pay {counted(len(plan.due), 'row')}, {total} in all")
 
     stopped: LullError | None = None
     with progress_bar("Paying", len(file.rows)) as advance:
-        run = Run(
-            chain, wallet.key, file, timeout, released, advance, lambda held: _announce(held.holder)
-        )
+        run = Run(chain, wallet.key, file, timeout, released, advance, _announce)
         try:
             drive(run.pay(plan))
         except LullError as error:
@@ -131,11 +127,8 @@ def pay_file(
             stopped = NotKnownYet(f"The run was interrupted. {error}".strip())
     try:
         if results:
-            save_rows(
-                results,
-                result_rows(session, file, run.rows, run.results, "not_known_yet"),
-                overwrite=True,
-            )
+            rows = result_rows(session, file, run.rows, run.results, "not_known_yet")
+            save_rows(results, rows, overwrite=True)
     except OSError as error:
         say(f"Cannot write {results}: {error.strerror}. A rerun writes it again.", err=True)
     value, lines, exit_code = summary(file, run, stopped)
@@ -148,18 +141,6 @@ def _check_may_write(results: Path) -> None:
     header = ",".join(RESULTS_HEADER).encode("utf-8-sig")
     if results.exists() and read_file(results, len(header))[: len(header)] not in (header, b""):
         raise BadInput(f"{results} exists, and only an earlier results file is overwritten.")
-
-
-def _confirm(question: str) -> None:
-    try:
-        is_confirmed = click.confirm(question, err=True)
-    except click.Abort:
-        say(err=True)
-        raise BadInput(
-            "No answer was given, so nothing was paid. --yes skips the question."
-        ) from None
-    if not is_confirmed:
-        raise LullError("Nothing was paid, as you chose.", code="declined")
 
 
 @cache

@@ -7,6 +7,7 @@ from operator import attrgetter
 import msgspec
 
 from chain.address import format_address
+from chain.display import cut_short
 from wallet.cli.output import columns, facts
 from wallet.cli.session import Session
 from wallet.errors import BadInput
@@ -127,5 +128,4 @@ def _label(column: Column) -> str:
 
 
 def _cut_short(items: Sequence[str]) -> list[str]:
-    rest = len(items) - _MOST_LISTED
-    return [*items[:_MOST_LISTED], *([f"... and {rest:,} more, in --json"] if rest > 0 else [])]
+    return cut_short(items, _MOST_LISTED, "... and {:,} more, in --json")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 
 from chain.address import format_address
-from chain.display import counted, local_time
+from chain.display import counted, cut_short, local_time
 from chain.transaction import Acquire, Release, Transfer
 from wallet.cli.output import facts, say
 from wallet.cli.payout_reading import reading_figures, reading_lines, reading_notes
@@ -133,7 +133,7 @@ def _paid_before(session: Session, plan: Plan) -> str:
 def _lines_of(rows: Sequence[Row], keys: Container[str]) -> str | None:
     if not (lines := [str(row.line) for row in rows if row.key in keys]):
         return None
-    listed = ", ".join(lines[:_LINES_LISTED]) + (", ..." if len(lines) > _LINES_LISTED else "")
+    listed = ", ".join(cut_short(lines, _LINES_LISTED, "..."))
     return f"{counted(len(lines), 'row')}: line {listed}"
 
 

@@ -5,24 +5,22 @@ from pathlib import Path
 
 import click
 
-from wallet.errors import BadInput
+from wallet.cli.output import say
+from wallet.errors import BadInput, LullError
 
 MAX_SECRET_BYTES = 4096
 
 
 def read_secret(path: Path) -> str:
     """No message repeats the path, in case the secret itself was given in its place."""
+    what = "password, phrase or token file"
     try:
         with path.open(encoding="utf-8-sig") as file:
             return file.read(MAX_SECRET_BYTES)
     except OSError as error:
-        raise BadInput(
-            f"Cannot read the password, phrase or token file: {error.strerror}."
-        ) from None
+        raise BadInput(f"Cannot read the {what}: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise BadInput(
-            "The password, phrase or token file is not UTF-8. Save it as that."
-        ) from None
+        raise BadInput(f"The {what} is not UTF-8. Save it as that.") from None
 
 
 def read_password(path: Path) -> str:
@@ -33,9 +31,20 @@ def read_password(path: Path) -> str:
     )
 
 
-def ask_secret(prompt: str, option: str, confirm: bool = False) -> str:
+def ask_secret(prompt: str, option: str, twice: bool = False) -> str:
     try:
         with warnings.catch_warnings(action="ignore"):  # That a pipe cannot hide what is typed.
-            return str(click.prompt(prompt, hide_input=True, confirmation_prompt=confirm, err=True))
+            return str(click.prompt(prompt, hide_input=True, confirmation_prompt=twice, err=True))
     except click.Abort:
         raise BadInput(f"Nothing was typed. Without a terminal, use {option}.") from None
+
+
+def confirm(question: str, otherwise: str) -> None:
+    """Raises unless the answer is yes. `otherwise` says what is then left undone."""
+    try:
+        is_confirmed = click.confirm(question, err=True)
+    except click.Abort:
+        say(err=True)
+        raise BadInput(f"No answer was given, so {otherwise}. --yes skips the question.") from None
+    if not is_confirmed:
+        raise LullError(f"{otherwise.capitalize()}, as you chose.", code="declined")

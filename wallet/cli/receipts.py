@@ -1,13 +1,11 @@
 """Shows what was paid or held, and ends the command."""
 
-from decimal import Decimal
 from typing import NoReturn
 
 import msgspec
 
 from wallet.cli.output import facts
 from wallet.cli.session import Session
-from wallet.coins import to_units
 from wallet.delivery.errand import Errand
 from wallet.trust.receipts import Holding, Receipt
 
@@ -28,18 +26,17 @@ def show_receipt(
         legs = ", ".join(f"{coins:f} to {session.name(to)}" for to, coins in result.legs.items())
         what = f"{result.amount:f} from {payer}: {legs}"
     opening = f"Already {verb}" if already_paid else verb.capitalize() if is_paid else _ACCEPTED
+    has_taken = is_paid and result.kind == "settle" and result.legs
     details = {
         "hash": result.hash,
         "key": result.key,
-        "hold": "settled, and any rest returned"
-        if is_paid and result.kind == "settle" and result.legs
-        else None,
+        "hold": "settled, and any rest returned" if has_taken else None,
         "block": result.height,
         "fee": None if result.fee is None else f"{result.fee:f}",
         "final in": took if is_paid and not already_paid else None,
     }
     legs_in_units = [
-        {"to": to, "amount": _units(session, coins)} for to, coins in result.legs.items()
+        {"to": to, "amount": session.units(coins)} for to, coins in result.legs.items()
     ]
     fields = {
         **msgspec.to_builtins(payment.receipt),
@@ -49,7 +46,7 @@ def show_receipt(
         "kind": result.kind,
         "key": result.key,
         "sender": result.sender,
-        **({"to": result.to, "amount": _units(session, result.amount)} if result.to else {}),
+        **({"to": result.to, "amount": session.units(result.amount)} if result.to else {}),
         "legs": legs_in_units,
         "memo": result.memo,
         "already_paid": already_paid,
@@ -82,9 +79,5 @@ def state_in_words(session: Session, hold: Holding) -> str:
 
 
 def holding_fields(session: Session, hold: Holding) -> dict[str, object]:
-    taken = None if hold.taken is None else _units(session, hold.taken)
-    return {**msgspec.to_builtins(hold), "held": _units(session, hold.held), "taken": taken}
-
-
-def _units(session: Session, coins: Decimal) -> str:
-    return str(to_units(coins, session.chain.genesis.decimals, may_be_zero=True))
+    taken = None if hold.taken is None else session.units(hold.taken)
+    return {**msgspec.to_builtins(hold), "held": session.units(hold.held), "taken": taken}

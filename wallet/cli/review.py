@@ -180,12 +180,10 @@ def log(session: Session) -> None:
 
 
 def _replay_lost(session: Session, lost: Sequence[Errand], timeout: float) -> NoReturn:
-    keys = {
-        sender: session.wallet(
-            session.name(sender), f", to do {counted(len(own), 'thing')} again"
-        ).key
-        for sender, own in queue.by_sender(lost).items()
-    }
+    keys = {}
+    for sender, own in queue.by_sender(lost).items():
+        purpose = f", to do {counted(len(own), 'thing')} again"
+        keys[sender] = session.wallet(session.name(sender), purpose).key
     errors = drive(restores.make_again(session.chain, keys, lost, timeout))
     for error in errors:
         say(f"{error.key}: {error.lines[0]}", err=True)

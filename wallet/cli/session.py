@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Coroutine, Iterable
 from datetime import tzinfo
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -15,6 +16,7 @@ from wallet.cli.items import in_words
 from wallet.cli.output import say, say_json, whatever_becomes_of_the_output
 from wallet.cli.prompts import ask_secret, read_password
 from wallet.client import Client
+from wallet.coins import to_units
 from wallet.errors import LullError, is_passing
 from wallet.remote.blocking import drive
 from wallet.remote.patience import Patience
@@ -25,6 +27,8 @@ if TYPE_CHECKING:
 
 
 class Session:
+    """One run of a command. It shows amounts, times and names as the user has asked."""
+
     def __init__(
         self, client: Client, as_json: bool, password_file: Path | None, zone: tzinfo
     ) -> None:
@@ -76,10 +80,14 @@ class Session:
         if self._password_file:
             return read_password(self._password_file)
         prompt = f"{'Choose a password' if is_new else 'Password'} for {name}{printable(purpose)}"
-        return ask_secret(prompt, "--password-file", confirm=is_new)
+        return ask_secret(prompt, "--password-file", twice=is_new)
 
     def coins(self, units: int | str | None) -> str:
         return "" if units is None else format_coins(int(units), self.client.genesis.decimals)
+
+    def units(self, coins: Decimal) -> str:
+        """As --json gives an amount."""
+        return str(to_units(coins, self.client.genesis.decimals, may_be_zero=True))
 
     def time(self, time_ms: int) -> str:
         return format_time(time_ms, self.zone)

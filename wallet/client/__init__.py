@@ -118,11 +118,10 @@ class AsyncClient(Housekeeping):
 
         Anyone can pay anything under any key, so a payee should name itself and the amount.
         """
-        from wallet.delivery import paying, report, results  # Other reads start sooner without.
+        from wallet.delivery import paying, results  # Other reads start sooner without them.
 
         patience = Patience(self.runtime, timeout)
-        address = Names(self.keystore, is_dev=lambda: True).address(sender)  # With no node to ask.
-        with report.doubting(self.home, self.runtime, address, [key]):
+        with self.doubting(sender, key):
             chain = await patience.retry(self.chain)
             found = await patience.retry(
                 lambda: paying.look_up(chain, chain.names.address(sender), key)

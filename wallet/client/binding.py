@@ -1,6 +1,7 @@
 """Ties a home to a node, and to the chain that it finds there."""
 
 import os
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
@@ -14,6 +15,7 @@ from wallet.client.saved import (
 from wallet.dev import AsyncDevControls
 from wallet.errors import CheckFailed, NodeChanged
 from wallet.keys.keystore import Keystore
+from wallet.keys.names import Names
 from wallet.remote.api import AsyncApi
 from wallet.remote.transport import Transport
 from wallet.trust.bound_chain import BoundChain
@@ -104,6 +106,13 @@ class Binding:
         self.known_chain = chain
         return losses
 
+    def doubting(self, sender: str, *keys: str | None) -> AbstractContextManager[None]:
+        """Within this, an error becomes `NotKnownYet` if one of these keys may have paid before."""
+        from wallet.delivery.report import doubting  # Reads start sooner without it.
+
+        address = Names(self.keystore, is_dev=lambda: True).address(sender)  # With no node to ask.
+        return doubting(self.home, self.runtime, address, keys)
+
     async def _ask_chain(self) -> BoundChain:
         answer = await self.api.genesis()
         try:
@@ -114,8 +123,5 @@ class Binding:
 
 
 def home_path(home: str | Path | None) -> Path:
-    return Path(os.path.expanduser(home or default_home())).absolute()
-
-
-def default_home() -> Path:
-    return Path(os.environ.get("LULL_HOME") or platformdirs.user_data_path("lull") / "wallet")
+    home = home or os.environ.get("LULL_HOME") or platformdirs.user_data_path("lull") / "wallet"
+    return Path(os.path.expanduser(home)).absolute()

@@ -39,10 +39,7 @@ class Housekeeping(Binding):
 
     async def create_key(self, name: str, password: str, phrase: str | None = None) -> NewKey:
         """Makes a key in the home, or restores one from its `phrase`. It never overwrites one."""
-        from wallet.keys.phrases import (  # Slow to import, and seldom needed.
-            key_seed_of,
-            new_phrase,
-        )
+        from wallet.keys.phrases import key_seed_of, new_phrase  # Slow, and seldom needed.
 
         words = new_phrase() if phrase is None else phrase
         address = await self.runtime.offload(

@@ -35,8 +35,8 @@ class Call:
         self.open = [each for each in self.open if not self._is_through(each)]
         self.has_ended |= not self.open
 
-    def take_stock(self, in_round: Sequence[Errand], now: float) -> None:
-        """After a round: it has ended, or else knows when to go on."""
+    def take_stock(self, in_trip: Sequence[Errand], now: float) -> None:
+        """After a trip: it has ended, or else knows when to go on."""
         before = len(self.open)
         self.prune()
         if 0 < len(self.open) < before:  # A long batch is getting on.
@@ -45,9 +45,8 @@ class Call:
         if self.has_ended:
             return
         self.is_closing = self.patience.is_over
-        self.not_before = now + self._pause(
-            [each for each in in_round if not self._is_through(each)]
-        )
+        unfinished = [each for each in in_trip if not self._is_through(each)]
+        self.not_before = now + self._pause(unfinished)
 
     def _is_through(self, errand: Errand) -> bool:
         is_accepted = errand.state is State.ACCEPTED and not self.wait

@@ -61,9 +61,8 @@ class Courier:
         if stopped := [errand for errand in errands if errand.state is State.STOPPED]:
             close_if_dead(self._outbox, stopped, briefing)
         with self._lock:  # A caller that gives up must know whether anything was signed for it.
-            signed = self._sign(
-                chain, [pair for pair in worthwhile if not pair[0].has_ended], briefing
-            )
+            wanted = [(call, errand) for call, errand in worthwhile if not call.has_ended]
+            signed = self._sign(chain, wanted, briefing)
         if signed:
             is_awaited = any(call.wait for call in load) or not briefing.paused
             await self._send(chain, signed, wait if is_awaited else 0)
@@ -94,18 +93,12 @@ class Courier:
         signed: dict[Errand, Transaction] = {}
         size, now, now_ms = 0, chain.runtime.now(), chain.runtime.wall_ms()
         # At random, so that no two senders sign the same bytes and each take them for its own.
-        usual_ms = (
-            briefing.time_ms
-            + ATTEMPT_LIFETIME_MS
-            - round(chain.runtime.between(0, _EXPIRY_SPREAD_MS))
-        )
+        spread_ms = round(chain.runtime.between(0, _EXPIRY_SPREAD_MS))
+        usual_ms = briefing.time_ms + ATTEMPT_LIFETIME_MS - spread_ms
         for nonce, (call, errand) in enumerate(ready, briefing.next_nonce):
             # A row expires with its lease, so that one which comes too late fails for free.
-            lease = (
-                briefing.leases.get(errand.fence.resource)
-                if errand.origin and errand.fence
-                else None
-            )
+            fence = errand.fence if errand.origin else None
+            lease = briefing.leases.get(fence.resource) if fence else None
             expires_ms = lease.expires_ms - 1 if lease else usual_ms
             transaction = sign_transaction(self._key, chain.id, nonce, expires_ms, errand.body)
             if (size := size + len(transaction.raw) + 3) > self._batch_bytes and signed:
@@ -154,7 +147,7 @@ class Courier:
 def _check_key_is_its_own(chain: BoundChain, errand: Errand, briefing: wire.Briefing) -> None:
     if errand.own or errand.origin or errand.is_settled:
         return
-    for attempt in live_attempts(errand, briefing):
+    for attempt in live_attempts(errand.attempts, briefing):
         other = parse_transaction(attempt.raw).body
         if isinstance(other, Payment) and not is_repeat(other, errand.body):
             what = "hold" if isinstance(other, Hold) else "payment"

@@ -14,6 +14,8 @@ from wallet.remote.runtime import Runtime
 
 
 class Decision(Struct, frozen=True):
+    """What became of the payment `id`, and the `reason` for which it had not paid."""
+
     id: str
     key: str
     decision: str
@@ -26,6 +28,8 @@ class _Line(Struct):
 
 
 class Decisions:
+    """The log of one chain, oldest first. Any process may add to it."""
+
     def __init__(self, path: Path, runtime: Runtime) -> None:
         self._path = path
         self._runtime = runtime

@@ -25,7 +25,7 @@ from wallet.trust.proving import Claim, prove
 
 
 class Told(Struct, frozen=True):
-    """`answer` is None if none came."""
+    """How one attempt stands. `answer` is None if none came."""
 
     transaction: Transaction
     answer: Answer | None
@@ -70,14 +70,8 @@ async def submit_once(
         if wait:
             pairs = [(sent, await _waited(chain, sent, answer, patience)) for sent, answer in pairs]
         try:
-            await prove(
-                chain,
-                [
-                    Claim(each)
-                    for _, each in pairs
-                    if isinstance(each, wire.Receipt) and _is_success(each)
-                ],
-            )
+            receipts = [each for _, each in pairs if isinstance(each, wire.Receipt)]
+            await prove(chain, [Claim(each) for each in receipts if _is_success(each)])
         except (LullError, OSError) as error:
             doubt = str(error)
         with suppress(LullError, OSError):  # They are on record, and a later review settles them.
@@ -146,16 +140,13 @@ async def _tell(
     if not answer.is_settled and not wait:
         return Told(sent, answer, "accepted", f"Accepted, and {answer.state}.")
     if answer.is_settled and not _is_success(answer):
-        return Told(
-            sent, answer, "failed", await failure_in_words(chain, answer, described.decoded(sent))
-        )
-    if doubt or not answer.is_settled:
-        why = (
-            f"The node has not proved it: {doubt}"
-            if answer.is_settled
-            else f"It is {answer.state}."
-        )
-        return Told(sent, answer, "not_known_yet", f"Not known yet. {why}")
+        words = await failure_in_words(chain, answer, described.decoded(sent))
+        return Told(sent, answer, "failed", words)
+    if not answer.is_settled:
+        return Told(sent, answer, "not_known_yet", f"Not known yet. It is {answer.state}.")
+    if doubt:
+        words = f"Not known yet. The node has not proved it: {doubt}"
+        return Told(sent, answer, "not_known_yet", words)
     verb = "Paid" if payments_of(sent) else "Done"
     return Told(sent, answer, "ok", f"{verb}, and final in block {answer.height}.")
 

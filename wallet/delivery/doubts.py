@@ -9,10 +9,12 @@ from msgspec.structs import replace
 from chain.encoding import encode
 from chain.transaction import Split, Transfer
 from wallet.delivery.errand import Errand
+from wallet.delivery.orders import check_keys
 from wallet.delivery.paying import look_up
 from wallet.delivery.results import result_of
 from wallet.errors import BadInput, LullError, NotKnownYet, NotPaid
 from wallet.files import write_whole
+from wallet.remote.patience import Patience
 from wallet.trust.bound_chain import BoundChain
 
 
@@ -33,8 +35,12 @@ class Habit:
         name = sha256(encode([payment.sender, body.kind, body])).hexdigest()[:32]
         self._path = chain.home / "outbox" / chain.id.hex() / "doubts" / name
 
-    async def check_is_no_repeat(self, is_meant: bool) -> None:
-        """Raises `BadInput`, once, if an equal payment ended in doubt. Its `key` is that one's."""
+    async def check(self, patience: Patience, is_meant: bool) -> None:
+        """Raises `BadInput` for a bad key or, once, if an equal payment ended in doubt."""
+        await check_keys(self._chain, [self._payment], patience)
+        await patience.retry(lambda: self._check_is_no_repeat(is_meant))
+
+    async def _check_is_no_repeat(self, is_meant: bool) -> None:
         if (key := self._doubted_key()) is None or key == self._payment.key:
             return
         if is_meant:

@@ -30,6 +30,8 @@ Fate = Literal["sent", "signed", "refused", "unsent"]
 
 
 class Attempt(Struct, frozen=True, gc=False):
+    """Signed bytes that were made for an errand, and how far they got."""
+
     raw: bytes
     hash: str
     nonce: int
@@ -141,9 +143,7 @@ class Errand(Struct, eq=False):
 
     def add_attempt(self, signed: Transaction, fate: Fate = "sent") -> None:
         attempt = Attempt(signed.raw, signed.hash.hex(), signed.nonce, signed.expires_ms, fate)
-        if self.attempts and (
-            same := next((each for each in self.attempts if each.hash == attempt.hash), None)
-        ):
+        if same := next((each for each in self.attempts if each.hash == attempt.hash), None):
             self.attempts.remove(same)
             attempt = replace(attempt, times=1 + same.times * same.may_arrive)
         self.attempts.append(attempt)
@@ -154,9 +154,8 @@ class Errand(Struct, eq=False):
     def end_attempt(self, fate: Fate) -> None:
         """Its last attempt was refused or never left. An earlier copy of it may still arrive."""
         last = self.attempts.pop()
-        self.attempts.append(
-            replace(last, times=last.times - 1) if last.times > 1 else replace(last, fate=fate)
-        )
+        left = replace(last, times=last.times - 1) if last.times > 1 else replace(last, fate=fate)
+        self.attempts.append(left)
 
     def learn_attempts(self, others: tuple[Attempt, ...]) -> None:
         known = {attempt.hash for attempt in self.attempts}

@@ -160,10 +160,8 @@ class Lease(Blocking[AsyncLease]):
 
 
 def ttl_ms_of(seconds: float, what: str = "lease") -> int:
-    if (
-        not isinstance(seconds, int | float | Decimal)
-        or not 0.001 <= float(seconds) <= MAX_TTL_MS / 1000
-    ):
+    is_number = isinstance(seconds, int | float | Decimal)
+    if not (is_number and 0.001 <= float(seconds) <= MAX_TTL_MS / 1000):
         raise BadInput(f"A {what} lasts from a millisecond to 30 days, given in seconds.")
     return round(seconds * 1000)
 

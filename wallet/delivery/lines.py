@@ -22,6 +22,8 @@ T = TypeVar("T")
 
 
 class Bad(Enum):
+    """Why a line cannot be read."""
+
     TORN = auto()  # A kill cut it short before it was synced, so nothing ever relied on it.
     DAMAGED = auto()
 

@@ -41,12 +41,7 @@ def prepare_transfer(chain: BoundChain, sender: bytes, order: Order) -> Errand:
 
 
 def prepare_split(
-    chain: BoundChain,
-    sender: bytes,
-    legs: Legs,
-    memo: str,
-    key: str | None,
-    fence: Fence | None,
+    chain: BoundChain, sender: bytes, legs: Legs, memo: str, key: str | None, fence: Fence | None
 ) -> Errand:
     name = chain.runtime.unique_name() if key is None else key
     with checking("The split"):
@@ -90,9 +85,7 @@ async def check_keys(chain: BoundChain, payments: Sequence[Errand], patience: Pa
     """
     if len({payment.id for payment in payments}) < len(payments):
         raise BadInput("Two orders have the same key, so only one of them could pay.")
-    if untidy := [
-        payment for payment in payments if is_untidy(payment.key) and not payment.hold_name
-    ]:
+    if untidy := [each for each in payments if is_untidy(each.key) and not each.hold_name]:
         keys = [payment.key for payment in untidy]
         taken = await patience.retry(lambda: chain.api.effects(untidy[0].sender, keys))
         for payment in untidy:

@@ -90,17 +90,9 @@ class Outbox:
     def lost_cancels(self, sender: str) -> list[Errand]:
         """Cancellations that a restore has undone, ready to be made again."""
         self._refresh([SENDS])
-        records = (self._records[name] for name in self._with_cancels)
-        entries = (
-            each for record in records for each in record.entries if isinstance(each.body, Cancel)
-        )
-        return [
-            *{
-                each.id: Errand(each.id, sender, each.body)
-                for each in entries
-                if each.sender == sender
-            }.values()
-        ]
+        entries = (each for name in self._with_cancels for each in self._records[name].entries)
+        own = (each for each in entries if each.sender == sender and isinstance(each.body, Cancel))
+        return [*{each.id: Errand(each.id, sender, each.body) for each in own}.values()]
 
     def unattended(self, sender: str) -> list[Entry[Body]]:
         """As of the last look at the disk."""

@@ -28,6 +28,8 @@ class _Line(Struct):
 
 
 class PaidLog:
+    """The log of one chain. Any process may add to it."""
+
     def __init__(self, chain: BoundChain) -> None:
         self.path = chain.home / "paid" / f"{chain.id.hex()}.jsonl"
         self._chain = chain

@@ -118,14 +118,8 @@ class _JournalAttempt(Struct):
 
     def attempt(self) -> Attempt:
         fate: Fate = "sent" if self.copies else "refused" if self.refusals else "unsent"
-        return Attempt(
-            self.raw,
-            self.hash,
-            self.nonce,
-            self.expires_ms,
-            fate,
-            max(1, self.copies + self.refusals),
-        )
+        times = max(1, self.copies + self.refusals)
+        return Attempt(self.raw, self.hash, self.nonce, self.expires_ms, fate, times)
 
 
 class _JournalPayment(Struct):

@@ -85,8 +85,7 @@ def _received(chain: BoundChain, original: Transaction, public: bytes) -> Move:
     for paid in payments_of(original):
         if paid.target == public != paid.source:
             return paid
-    hint = " To refund what was taken from a hold, name its settle." * isinstance(
-        original.body, Hold
-    )
+    is_hold = isinstance(original.body, Hold)
+    hint = " To refund what was taken from a hold, name its settle." if is_hold else ""
     name = chain.names.name(format_address(public))
     raise BadInput(f"That transaction is no payment from someone else to {name}.{hint}")

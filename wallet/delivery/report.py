@@ -133,15 +133,10 @@ def unsure_of_the_past(sender: str, key: str, trouble: Exception) -> NotKnownYet
 
 def code_of(payment: Errand) -> str:
     """Of one that is not paid. What was last heard of its attempts may be long out of date."""
-    is_stale = news_of(payment.reason) in (News.ACCEPTED, News.SILENCE) or payment.reason in (
-        "signed",
-        "forgotten",
-    )
-    return (
-        "attempts_dead"
-        if is_stale and payment.state is State.FAILED
-        else payment.reason or "timeout"
-    )
+    was_open = news_of(payment.reason) in (News.ACCEPTED, News.SILENCE)
+    if payment.state is State.FAILED and (was_open or payment.reason in ("signed", "forgotten")):
+        return "attempts_dead"
+    return payment.reason or "timeout"
 
 
 def _why(payment: Errand) -> str:
@@ -165,18 +160,14 @@ def _why_not(chain: BoundChain, payment: Errand) -> str:
     body, reason = payment.body, payment.reason
     if code_of(payment) in ("attempts_dead", "pool_full"):
         return "Every attempt at it has expired or lost its nonce, and the ledger lacks its key."
-    if isinstance(body, Payment) and reason in (
-        Outcome.INSUFFICIENT_FUNDS,
-        Outcome.FEE_UNAFFORDABLE,
-    ):
+    is_short = reason in (Outcome.INSUFFICIENT_FUNDS, Outcome.FEE_UNAFFORDABLE)
+    if is_short and isinstance(body, Payment):
         needed = chain.coins(body.amount + chain.genesis.fee(body.kind))
         return f"With its fee it takes {needed:f}. {_shortfall(chain, payment)}"
     if payment.briefing and (hold := payment.briefing.holds.get(payment.hold_name or "")):
         return f"{_why(payment)} {_terms_of(chain, hold)}"
-    if payment.key.startswith(REFUND_PREFIX) and payment.effect and payment.effect.to:
-        paid = (
-            f"{chain.coins(payment.effect.amount or 0):f} to {chain.names.name(payment.effect.to)}"
-        )
+    if payment.key.startswith(REFUND_PREFIX) and (effect := payment.effect) and effect.to:
+        paid = f"{chain.coins(effect.amount or 0):f} to {chain.names.name(effect.to)}"
         return f"Its key has already refunded {paid}, and a key pays once."
     if reason == Outcome.KEY_CONFLICT:
         return f"{_why(payment)} If this is a new payment, give it a new key."

@@ -28,6 +28,8 @@ _KEYS_AT_A_TIME = 2000
 
 
 class Losses(Struct):
+    """What a home had done, and a restored ledger no longer holds."""
+
     queued: list[Errand]  # Payments and cancels whose keys are free again.
     overtaken: list[tuple[Errand, wire.Effect]]  # Their keys have since done something else.
     damaged_lines: int = 0  # Of the home's own record, so more may have been lost.
@@ -82,20 +84,16 @@ async def make_again(
     while True:
         failures: dict[Errand, LullError] = {}
         for sender, own in by_sender(lost).items():
-            failures |= await _try(
-                chain, keys[sender], [_anew(each, returned) for each in own], timeout
-            )
+            errands = [_anew(each, returned) for each in own]
+            failures |= await _try(chain, keys[sender], errands, timeout)
         if len(failures) in (0, len(lost)):
             return list(failures.values())
         lost = list(failures)
 
 
 def _anew(lost: Errand, returned: Collection[str | None]) -> Errand:
-    body = lost.body
-    if (
-        isinstance(body, Hold)
-        and format_place(HoldName(parse_address(lost.sender), body.key)) in returned
-    ):
+    body, payer = lost.body, parse_address(lost.sender)
+    if isinstance(body, Hold) and format_place(HoldName(payer, body.key)) in returned:
         body = replace(body, ttl_ms=1)  # So that it can be returned again at once.
     return Errand(lost.id, lost.sender, body)
 

@@ -44,11 +44,8 @@ def result_of(chain: BoundChain, payment: Errand) -> Receipt | LullError:
         when = "final", Outcome.OK.value, settle.height, settle.time_ms
         fee = chain.coins(chain.genesis.fee(Hold.kind))
         return Receipt(*what, *when, fee, kind="settle", legs={hold.payee: hold.taken})
-    return _unpaid(
-        hold,
-        chain.names.name(hold.payee),
-        payment.briefing.final_time_ms if payment.briefing else 0,
-    )
+    final_time_ms = payment.briefing.final_time_ms if payment.briefing else 0
+    return _unpaid(hold, chain.names.name(hold.payee), final_time_ms)
 
 
 def receipt_of(chain: BoundChain, payment: Errand) -> Receipt:
@@ -112,10 +109,8 @@ def _unpaid(hold: Holding, payee: str, final_time_ms: int) -> LullError:
     what, end_ms = f"It is a hold of {hold.held:f} for {payee}", hold.end_ms or 0
     kind: type[LullError] = NotKnownYet
     if hold.state == "live":
-        code, words = (
-            "held",
-            f"Not paid yet. {what}, who may take from it until {format_time(end_ms)}.",
-        )
+        code = "held"
+        words = f"Not paid yet. {what}, who may take from it until {format_time(end_ms)}."
     elif hold.state == "settled":
         kind, code = NotPaid, Outcome.HOLD_SETTLED
         words = f"Not paid ({code}). {what}, and all of it was returned."

@@ -34,6 +34,8 @@ _HELP: dict[str, str] = {
 
 
 class Item(Struct, frozen=True):
+    """A payment in the queue, as `review list --json` shows it. Amounts are in base units."""
+
     id: str
     kind: str
     state: str
@@ -81,7 +83,7 @@ async def settle(chain: BoundChain, outbox: Outbox, payments: Sequence[Errand]) 
 async def give_up(chain: BoundChain, outbox: Outbox, entry: Errand) -> None:
     """Takes a settle out of the queue. It has no key to cancel, so its attempts must be dead."""
     briefing = await consult(chain, outbox, [entry])
-    if entry.is_settled or live_attempts(entry, briefing):
+    if entry.is_settled or live_attempts(entry.attempts, briefing):
         raise BadInput(
             "A settle has no key of its own to cancel. It leaves the queue once its hold is "
             "settled, or else when its attempts have expired."

@@ -18,7 +18,7 @@ from wallet.delivery.outbox import Outbox
 from wallet.delivery.paid_log import PaidLog
 from wallet.delivery.review import settle
 from wallet.delivery.states import State
-from wallet.delivery.verdict import is_dead
+from wallet.delivery.verdict import live_attempts
 from wallet.errors import BadInput, LullError, Unreachable, is_passing
 from wallet.remote.runtime import Signal
 from wallet.trust.bound_chain import BoundChain
@@ -41,7 +41,7 @@ def sender_of(chain: BoundChain, key: PrivateKey) -> "Sender":
 
 
 class Sender:
-    """Of one key, chain and home. Its lock is never held across a wait."""
+    """The line of callers for one key, chain and home. Its lock is never held across a wait."""
 
     def __init__(self, chain: BoundChain, key: PrivateKey) -> None:
         self._runtime = chain.runtime
@@ -164,11 +164,6 @@ class Sender:
     async def _sweep(self, leader: Call, briefing: wire.Briefing) -> None:
         """Settles payments that were left once accepted, and whose attempts have all ended."""
         entries = self._outbox.unattended(leader.errands[0].sender)
-        ripe = {
-            each.id: each
-            for each in entries
-            if all(is_dead(one, briefing) for one in each.attempts)
-        }
-        if ripe:
-            errands = [entry.errand() for entry in ripe.values()][:TRIP_ERRANDS]
+        ripe = {each.id: each for each in entries if not live_attempts(each.attempts, briefing)}
+        if errands := [entry.errand() for entry in ripe.values()][:TRIP_ERRANDS]:
             await settle(leader.chain, self._outbox, errands)

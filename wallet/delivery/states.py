@@ -24,6 +24,8 @@ LOST = "lost_in_restore"  # The reason of what was done, until the ledger went b
 
 
 class State(StrEnum):
+    """Where a payment stands. The outbox stores these names."""
+
     READY = "ready"  # No attempt is known to be on its way.
     IN_DOUBT = "in_doubt"  # One has left, and its end is not known. Look before signing again.
     ACCEPTED = "accepted"  # The node has one, which is not final.
@@ -36,6 +38,8 @@ class State(StrEnum):
 
 
 class News(Enum):
+    """What the wallet has done or learnt. `news_of` sorts the node's codes into these."""
+
     SIGNED = auto()
     ACCEPTED = auto()
     SILENCE = auto()  # Nothing that can be relied on: look it up, and ask the ledger.

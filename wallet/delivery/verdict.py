@@ -1,6 +1,6 @@
 """Paid, not paid, or not known yet. Only the chain's final state decides."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from chain import wire
 from chain.outcome import Outcome
@@ -51,37 +51,28 @@ def close_if_dead(outbox: Outbox, errands: Sequence[Errand], briefing: wire.Brie
     outbox.teach(errands)  # Another process may have recorded one meanwhile.
     for errand in errands:
         # A parked row stays until the operator decides, however dead its attempts are.
-        if (
-            not (errand.origin or errand.reason == LOST)
-            and not live_attempts(errand, briefing)
-            and not errand.has_lost_attempts
-        ):
+        is_kept = errand.origin or errand.reason == LOST
+        if not (is_kept or errand.has_lost_attempts or live_attempts(errand.attempts, briefing)):
             errand.take(News.ALL_DEAD)
         elif errand.state is State.STOPPED:
             errand.take(News.KEY_FREE)
 
 
-def live_attempts(errand: Errand, briefing: wire.Briefing) -> list[Attempt]:
-    return [attempt for attempt in errand.attempts if not is_dead(attempt, briefing)]
+def live_attempts(attempts: Iterable[Attempt], briefing: wire.Briefing) -> list[Attempt]:
+    return [attempt for attempt in attempts if not is_dead(attempt, briefing)]
 
 
 def is_dead(attempt: Attempt, briefing: wire.Briefing) -> bool:
     """Refused for good, nonce used, expired by a final block's time, or fenced out."""
     final_time_ms = briefing.final_time_ms
-    if (
-        not attempt.may_arrive
-        or attempt.nonce < briefing.nonce
-        or attempt.expires_ms < final_time_ms
-    ):
+    is_spent = attempt.nonce < briefing.nonce or attempt.expires_ms < final_time_ms
+    if is_spent or not attempt.may_arrive:
         return True
     body = parse_transaction(attempt.raw).body if briefing.leases else None
-    if (
-        isinstance(body, Payment)
-        and body.fence
-        and (lease := briefing.leases.get(body.fence.resource))
-    ):
-        has_ended = body.fence.token == lease.token and lease.expires_ms <= final_time_ms
-        return body.fence.token < lease.token or has_ended
+    fence = body.fence if isinstance(body, Payment) else None
+    if fence and (lease := briefing.leases.get(fence.resource)):
+        has_ended = fence.token == lease.token and lease.expires_ms <= final_time_ms
+        return fence.token < lease.token or has_ended
     return False
 
 
@@ -113,9 +104,8 @@ def _settle(errand: Errand, claim: Claim) -> None:
     elif errand.effect.state == "cancelled":
         errand.take(News.KEY_CANCELLED, Outcome.KEY_CANCELLED)
     else:
-        errand.take(
-            News.KEY_CONFLICT, Outcome.HOLD_SETTLED if errand.hold_name else Outcome.KEY_CONFLICT
-        )
+        reason = Outcome.HOLD_SETTLED if errand.hold_name else Outcome.KEY_CONFLICT
+        errand.take(News.KEY_CONFLICT, reason)
 
 
 def _follow_attempts(errand: Errand, briefing: wire.Briefing) -> None:

@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from chain import dev_accounts
 from chain.address import format_address, parse_address
-from chain.display import counted
+from chain.display import counted, cut_short
 from chain.encoding import Malformed
 from chain.keys import is_weak_point
 from wallet.errors import BadInput
@@ -30,6 +30,8 @@ class Proposed(Struct, frozen=True, gc=False):
 
 
 class Replacement(Struct, frozen=True):
+    """A contact that was given another address."""
+
     name: str
     address: str
     old_address: str
@@ -143,9 +145,7 @@ def _refuse(faults: list[tuple[Proposed, Malformed]]) -> NoReturn:
     if not first.line:
         raise BadInput(f"{quoted(first.name)} cannot be added: {error}.", code=code)
     faults.sort(key=lambda each: each[0].line)
-    listed = [
-        f"  line {each.line}, {quoted(each.name)}: {error}" for each, error in faults[:_MOST_LISTED]
-    ]
-    more = [f"  and {len(faults) - _MOST_LISTED:,} more"] if len(faults) > _MOST_LISTED else []
+    lines = [f"line {each.line}, {quoted(each.name)}: {error}" for each, error in faults]
+    listed = [f"  {line}" for line in cut_short(lines, _MOST_LISTED)]
     summary = f"The file has {counted(len(faults), 'bad line')}. No contact was changed."
-    raise BadInput(summary, *listed, *more, code=code)
+    raise BadInput(summary, *listed, code=code)

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 from chain import wire
 from chain.address import format_address
-from chain.display import counted, format_time
+from chain.display import counted, cut_short, format_time
 from chain.transaction import Transfer
 from wallet.delivery.errand import Errand
 from wallet.delivery.states import LOST
@@ -137,6 +137,5 @@ def _check_contacts_are_as_they_were(
 
 
 def _stop(what: str, cases: Sequence[str], advice: str) -> NoReturn:
-    more = [f"and {len(cases) - _MOST_LISTED:,} more"] if len(cases) > _MOST_LISTED else []
-    listed = [f"  {case}" for case in [*cases[:_MOST_LISTED], *more]]
+    listed = [f"  {case}" for case in cut_short(cases, _MOST_LISTED)]
     raise BadInput(f"{what}, so nothing more was paid.", *listed, advice, code="file_changed")

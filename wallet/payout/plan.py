@@ -65,19 +65,15 @@ async def compare(
     for key, payment in recorded.items():
         if key in effects:
             continue
+        is_held_back = payment.id not in released and payment.reason != LOST
         if not (row := rows.get(key)) or _transfer(row, payment.fence) != payment.body:
             plan.corrected.append(payment)
-        elif (
-            payment.state is State.PARKED and payment.id not in released and payment.reason != LOST
-        ):
+        elif payment.state is State.PARKED and is_held_back:
             plan.parked[key] = payment
     for row in in_order if lost else ():
         payment = payment_of(chain, sender, file, row, fence=None)
-        if (
-            row.key not in taken
-            and row.key not in plan.parked
-            and lost.keys() & {payment.id, ANY_PAYMENT}
-        ):
+        may_be_lost = payment.id in lost or ANY_PAYMENT in lost
+        if may_be_lost and row.key not in taken and row.key not in plan.parked:
             plan.parked[row.key] = replace(payment, state=State.PARKED, reason="damaged_record")
     changes.check_lost_rows_are_as_paid(chain, file, plan.corrected)
     changes.check_no_row_inherits_a_cancellation(rows, taken, plan.corrected)

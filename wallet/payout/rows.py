@@ -11,7 +11,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from chain.address import looks_like_address
-from chain.display import counted
+from chain.display import counted, cut_short
 from chain.encoding import Malformed, encode
 from chain.transaction import check_memo, check_text
 from wallet.errors import BadInput
@@ -26,9 +26,12 @@ from wallet.tables.table import Table, has_address, open_table
 MAX_ID_BYTES = 64
 
 _MOST_SUGGESTIONS = 10  # Each searches every contact.
+_MOST_STRANGERS = 10
 
 
 class Row(Struct, frozen=True, gc=False):
+    """A line of the file that pays. `amount` is in base units."""
+
     line: int
     to: bytes
     amount: int
@@ -234,8 +237,7 @@ def _strangers(names: Names, rows: list[Cells]) -> list[str]:
                     f"Line {cells.line} pays {cells.to}, but your contact {contact.name!r} "
                     f"is {contact.address}."
                 )
-    more = [f"{len(found) - 10:,} more lines differ from a contact."] if len(found) > 10 else []
-    return found[:10] + more
+    return cut_short(found, _MOST_STRANGERS, "{:,} more lines differ from a contact.")
 
 
 def _notes(gathered: Gathered) -> list[str]:

@@ -40,6 +40,8 @@ DEFAULT_TIMEOUT_SECONDS = 60.0
 
 @dataclass(frozen=True, slots=True)
 class RowResult:
+    """How a row has ended. `is_new` says that this runner paid it."""
+
     state: str  # paid, cancelled or parked
     reason: str = ""
     hash: str | None = None
@@ -68,7 +70,7 @@ class _RenewalDue(LullError):
 
 
 class Run:
-    """`results` lacks the rows whose end is not known yet."""
+    """One runner's go at a file. `results` lacks the rows whose end is not known yet."""
 
     def __init__(
         self,
@@ -78,7 +80,7 @@ class Run:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         released: Collection[str] = (),
         on_progress: Callable[[int], None] = lambda rows_done: None,
-        on_held: Callable[[wire.Lease], None] = lambda lease: None,
+        on_held: Callable[[str], None] = lambda holder: None,
     ) -> None:
         """`timeout` is how long it may go without progress. To buy a lease is none."""
         self._chain = chain
@@ -248,11 +250,11 @@ class Run:
         await self._outbox.record(rest)
         self._count(rest)
 
-    def _wait_for(self, holder: wire.Lease) -> None:
-        if holder.expires_ms != self._held_until_ms:  # It is renewing, so it is getting on.
-            self._held_until_ms = holder.expires_ms
+    def _wait_for(self, lease: wire.Lease) -> None:
+        if lease.expires_ms != self._held_until_ms:  # It is renewing, so it is getting on.
+            self._held_until_ms = lease.expires_ms
             self._patience.renew()
-        self._on_held(holder)
+        self._on_held(lease.holder)
 
     async def _release(self) -> None:
         """Only by its own handle, and only while that is live. Failing that, it runs out."""

@@ -30,6 +30,8 @@ class _Batch(msgspec.Struct):
 
 
 class AsyncApi:
+    """Nothing here is proved. A read raises `Unreachable` or `Refused`."""
+
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
 
@@ -272,6 +274,8 @@ class AsyncApi:
 
 
 class Api(Blocking[AsyncApi]):
+    """`AsyncApi` for blocking code."""
+
     status = blocking(AsyncApi.status)
     genesis = blocking(AsyncApi.genesis)
     block = blocking(AsyncApi.block)

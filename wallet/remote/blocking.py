@@ -69,6 +69,8 @@ def blocking_each(
 
 
 class BlockingRuntime(Runtime):
+    """Each wait holds up the calling thread."""
+
     def __init__(self) -> None:
         self._shared: dict[int, dict[object, Any]] = {}
 

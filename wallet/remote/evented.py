@@ -20,6 +20,8 @@ _of_this_loop = RunVar[dict[object, Any]]("lull")
 
 
 class EventedRuntime(Runtime):
+    """It serves whichever loop is running, and waits for the disk in a worker thread."""
+
     def shared(self) -> dict[object, Any]:
         if (found := _of_this_loop.get(None)) is None:
             _of_this_loop.set(found := {})

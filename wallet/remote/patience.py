@@ -20,6 +20,8 @@ _in_force: ContextVar["Patience | None"] = ContextVar("patience", default=None)
 
 
 class Patience:
+    """The time that a piece of work has left, and how long it pauses between tries."""
+
     def __init__(self, runtime: Runtime, seconds: float) -> None:
         if not (isinstance(seconds, int | float) and seconds >= 0):
             raise BadInput(f"A timeout is a number of seconds, and cannot be {seconds!r:.40}.")

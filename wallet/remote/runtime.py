@@ -42,6 +42,8 @@ class Signal(Protocol):
 
 
 class Runtime(ABC):
+    """Connections, waits, time and chance."""
+
     @abstractmethod
     def shared(self) -> dict[object, Any]:
         """One store for all that can wait on each other: a process's threads, or a loop's tasks."""

@@ -29,6 +29,8 @@ _BROKEN = (OSError, h11.ProtocolError)
 
 
 class Transport:
+    """Keeps connections for reuse, and is safe to share. A cancelled request closes its own."""
+
     def __init__(
         self,
         runtime: Runtime,

@@ -12,6 +12,8 @@ DEFAULT_URL = f"http://{wire.DEFAULT_ADDRESS}"
 
 
 class NodeAddress(NamedTuple):
+    """A node's URL, in its parts."""
+
     url: str  # Pins are filed under this, so its form is a stored format.
     is_tls: bool
     authority: str

@@ -43,7 +43,7 @@ class Pinned(msgspec.Struct, frozen=True):
 
 
 class Pins:
-    """Of one chain, at one address."""
+    """A home's pins of one chain, and of the address at which it is reached."""
 
     def __init__(self, home: Path, api: AsyncApi, genesis: Genesis) -> None:
         self._home = home
@@ -116,11 +116,8 @@ class Pins:
             self._accuse("forked", what, pinned.note, offered.note)
 
     def _accuse(self, code: str, what: str, pinned: str, offered: str) -> NoReturn:
-        case = (
-            self._home
-            / "evidence"
-            / f"{code}-{sha256((pinned + offered).encode()).hexdigest()[:12]}"
-        )
+        digest = sha256((pinned + offered).encode()).hexdigest()
+        case = self._home / "evidence" / f"{code}-{digest[:12]}"
         write_whole(case / "pinned.note", pinned.encode(), overwrite=True)
         write_whole(case / "offered.note", offered.encode(), overwrite=True)
         raise NodeChanged(
@@ -135,9 +132,8 @@ class Pins:
             raise CheckFailed(f"The node's checkpoint is false: {error}.") from None
 
     def _move(self, offered: Checkpoint, superseded: Iterable[Path], has_address: bool) -> None:
-        path = (
-            self._home / "pins" / self._chain_id / f"{offered.size}-{offered.root.hex()[:16]}.note"
-        )
+        name = f"{offered.size}-{offered.root.hex()[:16]}.note"
+        path = self._home / "pins" / self._chain_id / name
         write_whole(path, offered.note.encode(), overwrite=True)
         for old in superseded:
             if old != path:
