@@ -203,7 +203,9 @@ def export(directory: DataDirectory, out: Path | None) -> None:
         if out:
             save_export(transcript, out)
         else:
-            write_export(transcript, sys.stdout.buffer)
+            # Its own buffer, so that a write which fails does so here, and not at exit.
+            with open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
+                write_export(transcript, stdout)
     click.echo(f"Exported the blocks to height {transcript.tip_height}.", err=True)
 
 

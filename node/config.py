@@ -106,7 +106,8 @@ def plan_genesis(
     chain: ChainConfig, validator: bytes, time_ms: int, treasury: str | None = None
 ) -> tuple[Genesis, dict[bytes, int]]:
     """The genesis header and the opening balances."""
-    if treasury and TREASURY not in (chain.fee_account, *chain.balances):
+    named = {who.lower() for who in (chain.fee_account or "", *chain.balances)}
+    if treasury and TREASURY not in named:
         raise BadInput(f"--treasury was given, but the config has no account named {TREASURY}.")
     balances: dict[bytes, int] = {}
     for who, coins in chain.balances.items():

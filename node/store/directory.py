@@ -125,6 +125,11 @@ class DataDirectory:
     def validator_key(self, genesis: Genesis) -> PrivateKey:
         try:
             key = PrivateKey(bytes.fromhex(self.key_file.read_text()))
+        except FileNotFoundError:
+            raise NodeError(
+                f"{self.key_file} is missing. If the node has moved, run it only in its new "
+                "place, since two copies fork the chain. Otherwise restore the key from a backup."
+            ) from None
         except ValueError:
             key = None
         if not key or key.public != genesis.validator:
@@ -170,6 +175,10 @@ class DataDirectory:
             raise BadInput(f"{self.path} already holds a chain, which is never overwritten.")
         if place.exists() and (not place.is_dir() or any(place.iterdir()) or place.is_mount()):
             raise BadInput(f"{self.path} is in use. Name a new directory, such as one inside it.")
+        if place.exists() and place.samefile(os.curdir):  # The rename would strand its shell.
+            raise BadInput(
+                f"{place} is the working directory. Name a new one, such as one inside it."
+            )
         partial = place.with_name(f".{place.name}.partial")
         partial.mkdir(mode=0o700, parents=True, exist_ok=True)
         with _lock(partial, f"Another process is building {self.path}. Let it finish."):

@@ -75,3 +75,18 @@ def test_init_makes_a_private_directory_and_never_overwrites(commands):
     assert "never overwritten" in commands.node(init, code=2).err
     assert {path: path.read_bytes() for path in files} == files
     assert "in use" in commands.node(init.replace("--data chain", "--data ."), code=2).err
+
+
+def test_the_word_treasury_stands_for_its_address_in_any_case(commands):
+    Path("config.toml").write_text(GOOD.replace(OWNER, "Treasury"))
+    assert OWNER in commands.node(f"init --config config.toml --treasury {OWNER} --data chain").out
+
+
+def test_an_empty_working_directory_is_never_replaced_under_its_shell(commands, monkeypatch):
+    init = f"init --name acme --treasury {OWNER} --data"
+    commands.node(f"{init} chain")
+    (here := Path("empty").absolute()).mkdir()
+    monkeypatch.chdir(here)
+    for line in (f"{init} .", f"{init} ../empty", "backup . --data ../chain"):
+        assert "is the working directory" in commands.node(line, code=2).err
+        assert Path.cwd() == here and not any(here.iterdir())

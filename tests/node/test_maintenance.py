@@ -11,8 +11,9 @@ import trio
 
 from chain.transaction import Acquire, Cancel, Fence
 from node.store import database
+from tests.support.commands import finish
 from tests.support.live import live_node
-from tests.support.signing import BOB, CAROL, transfer
+from tests.support.signing import BOB, CAROL, stranger, transfer
 
 
 @pytest.fixture(scope="module")
@@ -216,3 +217,25 @@ def test_a_backup_of_a_running_node_is_private_verifies_as_it_is_and_needs_promo
     commands.start("--data copy --promote").kill()
     commands.start("--data copy")
     assert commands.wallet("balance bob").out == "1000005\n"
+
+
+def test_an_export_to_standard_output_is_whole(commands, run):
+    with Path("chain.cbor").open("wb") as file:
+        assert finish(commands.spawn("lull-node export --data chain", stdout=file)).code == 0
+    assert "to height 13" in run("verify chain.cbor").out
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_an_export_that_a_full_disk_refuses_is_not_called_done(commands, monkeypatch):
+    commands.node(f"init --name acme --treasury {stranger(1)} --data chain")
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    with Path("/dev/full").open("wb") as full:
+        ran = finish(commands.spawn("lull-node export --data chain", stdout=full))
+    assert ran.code == 1 and "No space left" in ran.err and "Exported" not in ran.err
+
+
+def test_a_directory_whose_key_was_deleted_says_why_it_cannot_run(run):
+    Path("chain/validator.key").unlink()
+    for line in ("start --data chain --listen 127.0.0.1:0", "backup copy --data chain"):
+        assert "validator.key is missing" in run(line, code=1).err
+    assert "lacks its validator's key" in run("verify chain").err
