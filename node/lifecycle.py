@@ -128,9 +128,10 @@ async def run_until_signalled(
     stop = trio.Event()
 
     async def stop_at_end_of_input() -> None:
-        async with trio.lowlevel.FdStream(os.dup(sys.stdin.fileno())) as stdin:
-            async for _ in stdin:
-                pass
+        if sys.stdin:  # None if it was closed before the node started.
+            async with trio.lowlevel.FdStream(os.dup(sys.stdin.fileno())) as stdin:
+                async for _ in stdin:
+                    pass
         stop.set()
 
     async def stop_on_signal() -> None:
