@@ -55,9 +55,9 @@ class Reporter(Collector):
     async def run(self) -> None:
         try:
             while True:
+                self._report()  # First, since the loop may have committed before this task began.
                 await self._writer.park()
                 await trio.lowlevel.checkpoint()  # Those who waited for the commit hear first.
-                self._report()
         finally:
             self._report()
 

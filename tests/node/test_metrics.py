@@ -1,6 +1,12 @@
 import shutil
 
+import trio.testing
 from prometheus_client.parser import text_string_to_metric_families
+
+from node.consensus.proposer import Proposer
+from node.consensus.wakeup import Wakeup
+from node.metrics import Reporter
+from tests.support.signing import key_of
 
 
 async def test_metrics_give_the_time_of_the_last_block_and_the_free_disk(node, tmp_path):
@@ -10,3 +16,17 @@ async def test_metrics_give_the_time_of_the_last_block_and_the_free_disk(node, t
     newest = (await node.blocks())[-1]
     assert round(1000 * values["lull_last_block_timestamp_seconds"]) == newest["time_ms"]
     assert 0 < values["lull_disk_free_bytes"] <= shutil.disk_usage(tmp_path).total
+
+
+async def test_a_block_that_is_made_before_the_reporter_runs_is_logged_at_once(
+    node, tmp_path, nursery, caplog
+):
+    parts = node.parts
+    reporter = Reporter(parts.ledger, parts.pool, Wakeup(), parts.clock, tmp_path)
+    proposer = Proposer(key_of("validator"), parts.clock)
+    heartbeat = proposer.propose(parts.ledger.tip_at_final(), [], even_if_empty=True)
+    reporter.committed([heartbeat], [])
+    with caplog.at_level("INFO"):
+        nursery.start_soon(reporter.run)
+        await trio.testing.wait_all_tasks_blocked()
+    assert "block 1" in caplog.text
