@@ -7,7 +7,7 @@ from chain.proofs import check_balance
 from chain.transaction import Acquire, Cancel, Release
 from node.store import chain_store, indexing, queries
 from tests.support.live import watch_statements
-from tests.support.signing import ALICE, BOB, CAROL, address, key_of, stranger, transfer
+from tests.support.signing import ALICE, BOB, CAROL, address, hold, key_of, stranger, transfer
 
 ALICE_PATH = f"/v1/accounts/{address(ALICE)}"
 
@@ -159,3 +159,12 @@ async def test_a_balance_proof_beside_blocks_that_are_not_final_changes_nothing(
     for key, nonce in ((ALICE, 1), (BOB, 0), (CAROL, 0)):
         proof = (await node.get(f"/v1/accounts/{address(key)}/proof"))["proof"]
         assert check_balance(bytes.fromhex(proof), node.chain_id).account.nonce == nonce
+
+
+async def test_a_final_hold_is_not_called_pending_because_a_repeat_is_queued(node):
+    await node.submit(node.sign(0, hold(key="old")))
+    await node.dev("pause")
+    await node.batch([node.sign(1, hold(key="old")), node.sign(2, hold(key="new"))], wait=0)
+    old, new = (f"hold:{address(ALICE)}:{key}" for key in ("old", "new"))
+    briefing = await node.get(f"/v1/accounts/{address(BOB)}/briefing?hold={old}&hold={new}")
+    assert (list(briefing["holds"]), briefing["pending_holds"]) == ([old], [new])

@@ -61,11 +61,11 @@ async def get_briefing(call: Call, query: BriefingQuery) -> wire.Briefing:
 
 
 def _holds(node: Parts, texts: list[str]) -> tuple[dict[str, wire.Effect], list[str]]:
+    """The effects of the named holds that are final, and the names of those on their way."""
     store, names = node.ledger.store, {text: parse_hold_name(text) for text in texts}
     final = {text: name for text, name in names.items() if store.hold(name)}
     places = [queries.taker_of(store, name.payer, name.key) for name in final.values()]
-    pending = node.tracker.pending_holds() if len(final) < len(names) else set()
-    return (
-        dict(zip(final, views.effects(store, places), strict=True)),
-        [text for text, name in names.items() if name in pending],
-    )
+    effects = dict(zip(final, views.effects(store, places), strict=True))
+    others = [text for text in names if text not in final]
+    pending = node.tracker.pending_holds() if others else set()
+    return effects, [text for text in others if names[text] in pending]
