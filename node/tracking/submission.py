@@ -31,6 +31,10 @@ class Submission(Struct, gc=False):
             return True
         return self.result is not None and self.result.outcome not in FREE_FAILURES
 
+    def forget(self) -> None:
+        """For when a dev control has undone its block, or emptied the pool that it was in."""
+        self.state, self.header, self.result, self.is_forgotten = "pending", None, None, True
+
     def receipt(self) -> wire.Receipt:
         transaction, result = self.transaction, self.result
         receipt = wire.Receipt(hash=transaction.hash.hex(), state=self.state, reason=self.reason)

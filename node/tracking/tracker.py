@@ -22,6 +22,9 @@ class Tracker:
         self.reload()
 
     def reload(self) -> None:
+        """Forgets all that was on its way, and begins again from the blocks that are not final."""
+        for submission in self._open.values():
+            submission.forget()
         self._open.clear()
         self._unfinal.clear()
         for stored in self._ledger.unfinal:
@@ -104,7 +107,7 @@ class Tracker:
         forgotten = [each for _, submissions in self._unfinal for each in submissions]
         self._unfinal.clear()
         for each in forgotten:
-            each.state, each.header, each.result, each.is_forgotten = "pending", None, None, True
+            each.forget()
             if self._open.get(each.transaction.hash) is each:
                 del self._open[each.transaction.hash]
         return forgotten

@@ -1,5 +1,6 @@
 import h11
 import pytest
+import trio.testing
 
 from chain.transaction import Acquire
 from node.config import ChainConfig, Config
@@ -127,3 +128,14 @@ async def test_a_real_chain_has_no_dev_route(tmp_path, mock_clock):
             assert (await node.dev(control)).status == 404
         assert b"/v1/dev" not in (await node.get("/openapi.json")).body
         assert await node.balance(CAROL) == 0
+
+
+@pytest.mark.parametrize("control", ["reset", "reorg"])
+async def test_a_wait_that_begins_just_after_its_transaction_is_undone_ends_at_once(node, control):
+    await node.dev("pause")
+    admitted = await node.parts.door.submit([node.sign().raw])
+    await node.dev("step")
+    await node.dev(control)
+    with trio.testing.assert_no_checkpoints():
+        await node.parts.waiters.until_settled(admitted, seconds=0)
+    assert admitted[0].receipt().state == "pending"
