@@ -24,7 +24,7 @@ from chain.transaction import (
 
 OK = Outcome.OK  # Looked up once, since an enum's members are slow to get at.
 
-Verdict = tuple[Outcome, bytes | None]  # With the hash of the original, if there is one.
+Ruling = tuple[Outcome, bytes | None]  # With the hash of the original, if there is one.
 
 
 class Result(Struct, frozen=True, gc=False):
@@ -72,7 +72,7 @@ def execute(transaction: Transaction, state: Changes, genesis: Genesis, time_ms:
     return Result(outcome, fee, original, moves, key)
 
 
-def judge_settle(settle: Settle, hold: HoldRecord | None, sender: bytes, time_ms: int) -> Verdict:
+def judge_settle(settle: Settle, hold: HoldRecord | None, sender: bytes, time_ms: int) -> Ruling:
     if hold is None:
         return Outcome.NO_HOLD, None
     if hold.taken is not None:
@@ -105,7 +105,7 @@ def _out_of_turn(transaction: Transaction, sender: Account, time_ms: int) -> Out
 
 def _judge_payment(
     payment: Payment, sender: Account, left: int, state: Changes, time_ms: int
-) -> Verdict:
+) -> Ruling:
     if payment.fence and (failure := _fence_failure(payment.fence, sender, state, time_ms)):
         return failure, None
     if payment.key and (original := state.effect(sender, payment.key)):
@@ -129,7 +129,7 @@ def _fence_failure(fence: Fence, sender: Account, state: Changes, time_ms: int) 
     return None
 
 
-def _judge_cancel(cancel: Cancel, sender: Account, state: Changes) -> Verdict:
+def _judge_cancel(cancel: Cancel, sender: Account, state: Changes) -> Ruling:
     if not (original := state.effect(sender, cancel.key)):
         return OK, None
     was_cancelled = isinstance(original.body, Cancel)
@@ -138,7 +138,7 @@ def _judge_cancel(cancel: Cancel, sender: Account, state: Changes) -> Verdict:
 
 def _judge_lease(
     body: Acquire | Renew | Release, lease: LeaseRecord | None, time_ms: int
-) -> Verdict:
+) -> Ruling:
     if isinstance(body, Acquire):
         return Outcome.LEASE_HELD if lease and lease.is_live(time_ms) else OK, None
     if lease is None or lease.lease_id != body.lease_id:

@@ -15,7 +15,7 @@ from chain.state import Account, HoldName, HoldRecord, LeaseRecord, State
 from chain.tip import Round
 from chain.transaction import Transaction, parse_transaction
 from node.store.damage import Damaged
-from node.store.database import UNREADABLE, copy_pages, fold_log, open_scratch, version_of
+from node.store.database import UNREADABLE, copy_pages, fold_wal, open_scratch, version_of
 from node.store.indexing import index_round, insert_rows, positioned
 from node.store.schema import (
     ACCOUNT_COLUMNS,
@@ -186,8 +186,8 @@ class Store:
         if self._commits % COMMITS_PER_CHECKPOINT == 0:
             self.db.wal_checkpoint()
 
-    def fold_log(self) -> None:
-        fold_log(self.db)
+    def fold_wal(self) -> None:
+        fold_wal(self.db)
 
     def copy_notes_from(self, other: "Store") -> None:
         """Its notes and quarantine, which are no part of the chain: kept as far as readable."""

@@ -10,7 +10,7 @@ from zlib import crc32
 
 import apsw
 
-from node.store.damage import AFTER_A_BAD_LOG, Damaged
+from node.store.damage import AFTER_A_BAD_WAL, Damaged
 
 _read, _write = apsw.VFSFile.xRead, apsw.VFSFile.xWrite  # Looked up once: this is for every page.
 
@@ -27,7 +27,7 @@ class CheckedFiles(apsw.VFS):
 
     def xOpen(self, name: Any, flags: list[int]) -> apsw.VFSFile:
         if flags[0] & apsw.SQLITE_OPEN_WAL:
-            return _Log(self._base, name, flags, self._page_bytes)
+            return _Wal(self._base, name, flags, self._page_bytes)
         if flags[0] & apsw.SQLITE_OPEN_MAIN_DB:
             return _Database(self._base, name, flags, self._page_bytes)
         return apsw.VFSFile(self._base, name, flags)
@@ -48,7 +48,7 @@ class _Database(_File):
         return data
 
 
-class _Log(_File):
+class _Wal(_File):
     def xWrite(self, data: Any, offset: int) -> None:
         _write(self, data, offset)
         if len(data) == self._page_bytes:
@@ -60,5 +60,5 @@ class _Log(_File):
             found = crc32(data)
             if len(data) < amount or self._sums.get(offset, found) != found:
                 where = f"at byte {offset:,} of {self._path}, which is not as it was written"
-                raise Damaged(where, AFTER_A_BAD_LOG)
+                raise Damaged(where, AFTER_A_BAD_WAL)
         return data

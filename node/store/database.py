@@ -42,9 +42,9 @@ def open_for_writing(path: Path) -> apsw.Connection:
         db.execute(_WRITER_SETTINGS).fetchall()
         # A killed node may have written its last commit, or made its log, without syncing it.
         with suppress(FileNotFoundError):
-            sync(_log_of(path))
+            sync(_wal_of(path))
             sync(path.parent)
-        fold_log(db)  # `CheckedFiles` knows only the frames that this process has written.
+        fold_wal(db)  # `CheckedFiles` knows only the frames that this process has written.
     except BaseException:
         db.close()
         raise
@@ -63,11 +63,11 @@ def open_for_reading(path: Path, past_checksums: bool = False) -> apsw.Connectio
         if not os.access(path, os.R_OK, effective_ids=True):
             raise NodeError(f"Cannot read {path}: permission denied.") from None
     # Where the index of the log cannot be made, no node can be running either.
-    if not _log_of(path).exists():
+    if not _wal_of(path).exists():
         return _begin_reading(_connect(f"{address}?immutable=1", _READ), path, past_checksums)
     # SQLite cannot recover a log without making its index. The open files outlive their names.
     with TemporaryDirectory() as scratch:
-        for each in (path, _log_of(path)):
+        for each in (path, _wal_of(path)):
             shutil.copyfile(each, Path(scratch, each.name))
         return _begin_reading(_connect(f"{scratch}/{path.name}", _READ), path, past_checksums)
 
@@ -105,7 +105,7 @@ def copy_pages(source: apsw.Connection, target: apsw.Connection) -> None:
         copying.step()
 
 
-def fold_log(db: apsw.Connection) -> None:
+def fold_wal(db: apsw.Connection) -> None:
     """Moves the write-ahead log into the database and empties it, as far as readers allow."""
     db.set_busy_timeout(0)
     with suppress(apsw.BusyError):
@@ -113,7 +113,7 @@ def fold_log(db: apsw.Connection) -> None:
     db.set_busy_timeout(_BUSY_MS)
 
 
-def shed_log(path: Path) -> None:
+def shed_wal(path: Path) -> None:
     """Leaves the database as one file, so that no old log can be applied to its successor."""
     with closing(_connect(str(path), _WRITE)) as db:
         _stop_checking(db)
@@ -235,5 +235,5 @@ def _hear(code: int, message: str) -> None:
         note_bad_page(Path(found[2]), int(found[1]) // _PAGE_BYTES + 1)
 
 
-def _log_of(path: Path) -> Path:
+def _wal_of(path: Path) -> Path:
     return path.with_name(path.name + "-wal")

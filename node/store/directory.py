@@ -18,7 +18,7 @@ from node.store.database import (
     open_for_writing,
     resume_checking,
     save_copy,
-    shed_log,
+    shed_wal,
     sync,
 )
 from node.store.inspection import check_has_every_block, check_pages
@@ -102,7 +102,7 @@ class DataDirectory:
 
     def replace_store(self) -> None:
         """Only under `locked`. One rename makes the change, so a kill leaves all of it or none."""
-        shed_log(self.database)
+        shed_wal(self.database)
         _replacement_of(self.database).replace(self.database)
         sync(self.path)
 
@@ -140,7 +140,7 @@ class DataDirectory:
         with self._building() as new:
             _write_private(new.key_file, seed.hex().encode() + b"\n")
             _write_private(new.settings_file, settings)
-            new._hold(store)
+            new._write_store(store)
 
     def back_up_to(self, destination: "DataDirectory") -> None:
         with self.reading_all_that_was_synced() as store, destination._building() as new:
@@ -150,7 +150,7 @@ class DataDirectory:
             _write_private(new.key_file, self.key_file.read_bytes())
             _write_private(new.settings_file, self.settings_file.read_bytes())
             _write_private(new.backup_label, b"A backup: `lull-node start --promote` runs it.\n")
-            new._hold(store)
+            new._write_store(store)
 
     def promote(self) -> None:
         self.backup_label.unlink(missing_ok=True)
@@ -162,7 +162,7 @@ class DataDirectory:
             resume_checking(db, self.database)
             shortfall(Store(db), mark)
 
-    def _hold(self, store: Store) -> None:
+    def _write_store(self, store: Store) -> None:
         save_copy(store.db, self.database)
         if not store.genesis.dev:
             _write_private(self.mark_file, mark_line(store.header(store.tip_height())))

@@ -37,7 +37,7 @@ class Ledger:
             self._unfolded = trio.Event()
             await trio.sleep(FOLD_AFTER_SECONDS / 2)  # Cheaper than a timer that each commit moves.
             if not self._unfolded.is_set():
-                self.store.fold_log()
+                self.store.fold_wal()
 
     def reload(self) -> None:
         """The store holds final state, so only the two blocks above it are run again."""

@@ -37,7 +37,7 @@ def killed(tmp_path_factory):
     async def build():
         async with live_node(create_ledger(root / "running"), dev=False) as node:
             await pay(node, range(2))
-            node.parts.ledger.store.fold_log()
+            node.parts.ledger.store.fold_wal()
             await pay(node, range(2, 6))
             return as_a_kill_leaves(root / "running", root / "chain")
 
@@ -185,8 +185,8 @@ async def test_the_log_is_folded_once_when_the_chain_has_come_to_rest(run, mock_
         mock_clock.jump(seconds)
         await trio.testing.wait_all_tasks_blocked()
 
-    folds, fold = [], Store.fold_log
-    monkeypatch.setattr(Store, "fold_log", lambda store: folds.append(fold(store)))
+    folds, fold = [], Store.fold_wal
+    monkeypatch.setattr(Store, "fold_wal", lambda store: folds.append(fold(store)))
     async with live_node(Path("chain"), dev=False) as node:
         for number in range(6, 9):
             await pay(node, [number])
