@@ -45,9 +45,11 @@ def execute(transaction: Transaction, state: Changes, genesis: Genesis, time_ms:
     fee, hold, key = genesis.fee(body.kind), None, ""
     left = sender.balance - fee
     if isinstance(body, Payment):
-        (outcome, original), key = _judge_payment(body, sender, left, state, time_ms), body.key
+        outcome, original = _judge_payment(body, sender, left, state, time_ms)
+        key = body.key
     elif isinstance(body, Cancel):
-        (outcome, original), key = _judge_cancel(body, sender, state), body.key
+        outcome, original = _judge_cancel(body, sender, state)
+        key = body.key
     elif isinstance(body, Settle):
         hold = state.hold(HoldName(body.payer, body.key))
         outcome, original = judge_settle(body, hold, sender.public, time_ms)
@@ -183,9 +185,8 @@ class _Draft:
 
     def credit(self, public: bytes, amount: int) -> None:
         account = self.accounts.get(public) or self.account(public)
-        self.accounts[public] = Account(
-            account.slot, public, account.balance + amount, account.nonce
-        )
+        balance = account.balance + amount
+        self.accounts[public] = Account(account.slot, public, balance, account.nonce)
 
     def new_slot(self) -> int:
         self.size += 1

@@ -188,9 +188,9 @@ def _siblings(index: int, size: int) -> list[tuple[int, int]]:
 
 
 def _gaps(indexes: Sequence[int], start: int, end: int) -> list[tuple[int, int]]:
-    held = bisect_left(indexes, end) - bisect_left(indexes, start)
-    if held in (0, end - start):
-        return [] if held else [(start, end)]
+    inside = bisect_left(indexes, end) - bisect_left(indexes, start)
+    if inside in (0, end - start):
+        return [] if inside else [(start, end)]
     middle = start + _left_size(end - start)
     return _gaps(indexes, start, middle) + _gaps(indexes, middle, end)
 
@@ -202,4 +202,4 @@ def _last_shared_subtree(old_size: int, new_size: int) -> tuple[int, list[tuple[
 
 
 def _left_size(size: int) -> int:
-    return 1 << (size - 1).bit_length() - 1
+    return 1 << ((size - 1).bit_length() - 1)

@@ -43,9 +43,8 @@ class Tip:
         """`last_final` is the newest two final headers, or genesis alone."""
         final = last_final[-1].header
         if (tree.size, tree.root) != (final.state_size, final.state_root):
-            raise BadBlock(
-                final.height, "the accounts, leases and holds do not match the state root"
-            )
+            fault = "the accounts, leases and holds do not match the state root"
+            raise BadBlock(final.height, fault)
         self.genesis = genesis
         self.rounds: list[Round] = []
         self.tree = tree  # Of the state after the newest block.

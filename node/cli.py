@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any
 
@@ -75,11 +75,7 @@ def cli() -> None:
     "--treasury", metavar="ADDRESS", help="The account that gets the supply and the fees."
 )
 @click.option(
-    "--config",
-    "config_file",
-    type=_PATH,
-    metavar="FILE",
-    help="In place of --name, to choose more.",
+    "--config", "config_file", type=_PATH, metavar="FILE", help="In place of --name, to set more."
 )
 @_data_option
 def init(
@@ -132,24 +128,12 @@ def start(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     start_logging()
     directory = DataDirectory(data or default_path(dev))
-    with (
-        suppress(KeyboardInterrupt),
-        open_node(
-            directory,
-            listen=listen,
-            dev=dev,
-            reset=reset,
-            promote=promote,
-            accept_clock=accept_clock,
-        ) as opened,
-    ):
-        url = opened.endpoint.url
-        trio.run(
-            run_until_signalled,
-            opened,
-            lambda node: announce(node, directory, url),
-            stop_with_stdin,
-        )
+    opening = open_node(
+        directory, listen=listen, dev=dev, reset=reset, promote=promote, accept_clock=accept_clock
+    )
+    with suppress(KeyboardInterrupt), opening as opened:
+        on_ready = partial(announce, directory=directory, url=opened.endpoint.url)
+        trio.run(run_until_signalled, opened, on_ready, stop_with_stdin)
 
 
 @cli.command()
@@ -185,9 +169,8 @@ def backup(directory: DataDirectory, destination: Path) -> None:
     """Copy the chain, even while it runs, into a new directory."""
     directory.back_up_to(copy := DataDirectory(destination))
     with copy.reading() as store:
-        click.echo(
-            f"Backed up to {destination}, final to height {final_height(store.tip_height())}."
-        )
+        height = final_height(store.tip_height())
+    click.echo(f"Backed up to {destination}, final to height {height}.")
     click.echo("It holds the validator's key, so keep it private. `lull-node verify` checks it.")
 
 

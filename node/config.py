@@ -27,6 +27,7 @@ TREASURY = "treasury"
 DEFAULT_SUPPLY_COINS = 10_000_000_000
 
 _SETTINGS_PREAMBLE = b"# This node's settings. Edit them, then restart the node.\n"
+_PLAINER_WORDS = {"`$.": "`", "Object missing": "it lacks the", "Object contains": "it has the"}
 
 T = TypeVar("T")
 
@@ -185,12 +186,9 @@ def _read(path: Path, shape: type[T]) -> T:
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8, as TOML must be. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
-        fault = (
-            str(error)
-            .replace("`$.", "`")
-            .replace("Object missing", "it lacks the")
-            .replace("Object contains", "it has the")
-        )
+        fault = str(error)
+        for jargon, plain in _PLAINER_WORDS.items():
+            fault = fault.replace(jargon, plain)
         raise BadInput(f"{path} is not a valid config: {fault}.") from None
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None

@@ -72,8 +72,7 @@ def progress_shown(label: str) -> Iterator[Progress]:
         if not console.is_terminal and height * 10 // tip_height > (height - 1) * 10 // tip_height:
             click.echo(f"{label}: height {height:,} of {tip_height:,}", err=True)
 
-    with rich.progress.Progress(
-        console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    bar = rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal)
+    with bar:
         task = bar.add_task(label, total=None)
         yield report

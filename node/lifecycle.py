@@ -176,7 +176,8 @@ def _check_may_start(directory: DataDirectory, genesis: Genesis, dev: bool, prom
 
 
 def _check_clock(last_block_ms: int) -> None:
-    if (gap_ms := (now_ms := _now_ms()) - last_block_ms) > LONGEST_GAP_DAYS * DAY_MS:
+    now_ms = _now_ms()
+    if (gap_ms := now_ms - last_block_ms) > LONGEST_GAP_DAYS * DAY_MS:
         raise NodeError(
             f"The clock says {format_time(now_ms)}, which is {format_duration(gap_ms)} after the "
             f"last block, of {format_time(last_block_ms)}. A block's date can never be taken "
@@ -196,10 +197,9 @@ def _start_afresh(directory: DataDirectory) -> None:
 
 def _tune_process() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = max(soft, min(2 * MAX_CONNECTIONS, hard))
     with suppress(ValueError):
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (max(soft, min(2 * MAX_CONNECTIONS, hard)), hard)
-        )
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
     # A batch makes thousands of short-lived objects, which the default would scan again and again.
     gc.freeze()
     gc.set_threshold(20_000)

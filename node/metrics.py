@@ -66,28 +66,19 @@ class Reporter(Collector):
         return generate_latest(self)
 
     def collect(self) -> Iterator[Metric]:
-        ledger, wakeup = self._ledger, self._wakeup
-        yield GaugeMetricFamily("lull_tip_height", "Newest block.", ledger.newest.header.height)
-        yield GaugeMetricFamily(
-            "lull_final_height", "Newest final block.", ledger.final.header.height
-        )
-        yield GaugeMetricFamily(
-            "lull_last_block_timestamp_seconds",
-            "The time in the newest block, since 1970.",
-            ledger.newest.header.time_ms / 1000,
-        )
+        newest, final, wakeup = self._ledger.newest.header, self._ledger.final.header, self._wakeup
+        yield _gauge("tip_height", "Newest block.", newest.height)
+        yield _gauge("final_height", "Newest final block.", final.height)
+        meaning = "The time in the newest block, since 1970."
+        yield _gauge("last_block_timestamp_seconds", meaning, newest.time_ms / 1000)
         with suppress(OSError):  # The other metrics matter most when the disk is failing.
             free = shutil.disk_usage(self._data_directory).free
-            yield GaugeMetricFamily("lull_disk_free_bytes", "Room for the data directory.", free)
-        yield GaugeMetricFamily("lull_pool_size", "Transactions in the pool.", len(self._pool))
-        yield GaugeMetricFamily(
-            "lull_clock_lead_seconds",
-            "How far the chain is ahead of the wall clock. Below 0, it has ignored a jump.",
-            self._clock.lead_ms() / 1000,
-        )
-        yield CounterMetricFamily(
-            "lull_log_lines_dropped", "Lines that nobody read.", dropped_lines()
-        )
+            yield _gauge("disk_free_bytes", "Room for the data directory.", free)
+        yield _gauge("pool_size", "Transactions in the pool.", len(self._pool))
+        meaning = "How far the chain is ahead of the wall clock. Below 0, it has ignored a jump."
+        yield _gauge("clock_lead_seconds", meaning, self._clock.lead_ms() / 1000)
+        meaning = "Lines that nobody read."
+        yield CounterMetricFamily("lull_log_lines_dropped", meaning, dropped_lines())
         yield _counter("refusals", "Refusals.", "code", self.refusals.items())
         yield _counter("outcomes", "Outcomes in blocks.", "code", self._outcomes.items())
         yield _counter("dropped", "Transactions left out of blocks.", "cause", self._drops.items())
@@ -105,9 +96,8 @@ class Reporter(Collector):
         unreported, self._unreported = self._unreported, []
         for proposals, settled, now in unreported:
             self._report_blocks(proposals)
-            for since, count in Counter(
-                each.admitted_at for each in settled if each.state == "final"
-            ).items():
+            admissions = Counter(each.admitted_at for each in settled if each.state == "final")
+            for since, count in admissions.items():
                 if since is not None:
                     self._finality[bisect_left(_FINALITY_BUCKETS, now - since)] += count
                     self._finality_seconds += (now - since) * count
@@ -133,6 +123,10 @@ def _describe(block: Block, outcomes: Counter[str]) -> str:
     content = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items()) or "empty"
     which = f"{format_time(block.header.time_ms)}  block {height}  {block.hash[:4].hex()}"
     return f"{which}  {reason:<12}  final to {final_height(height)}  {content}"
+
+
+def _gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"lull_{name}", meaning, value)
 
 
 def _counter(name: str, meaning: str, label: str, counts: Iterable[tuple[str, int]]) -> Metric:

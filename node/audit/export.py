@@ -46,10 +46,8 @@ def save_export(transcript: Transcript, path: Path) -> None:
 
 
 def write_export(transcript: Transcript, file: IO[bytes]) -> None:
-    openings = sorted(transcript.openings.items())
-    preface = _Preface(
-        LABEL, FORMAT_VERSION, encode(transcript.genesis), transcript.tip_height, openings
-    )
+    genesis, openings = encode(transcript.genesis), sorted(transcript.openings.items())
+    preface = _Preface(LABEL, FORMAT_VERSION, genesis, transcript.tip_height, openings)
     file.write(encode(preface))
     for block in transcript.blocks:
         entries = [(entry.transaction.raw, str(entry.outcome)) for entry in block.entries]
@@ -69,9 +67,8 @@ def read_export(file: IO[bytes]) -> Transcript:
             raise ValueError("it has another label")
         accounts = [public for public, _ in preface.openings]
         if accounts != sorted(set(accounts)):
-            raise ValueError(
-                "its opening balances are not each there once, in the order of their keys"
-            )
+            fault = "its opening balances are not each there once, in the order of their keys"
+            raise ValueError(fault)
         genesis = decode(preface.genesis, Genesis)
     except (cbor2.CBORError, ValueError) as error:
         raise NodeError(f"This is not a file from `lull-node export`: {error}.") from None

@@ -29,14 +29,17 @@ from node.tracking.submission import Submission
 TREES_KEPT = 8
 SMALL_BLOCK_TRANSACTIONS = 64
 
+# A block's transactions tree, and the index in it of each pair of a transaction and its outcome.
+_IndexedTree = tuple[Tree, dict[tuple[bytes, str], int]]
+
 
 class Prover:
     def __init__(self, ledger: Ledger, key: PrivateKey) -> None:
         self._ledger = ledger
         self._store = ledger.store
         self._key = key
-        self._trees: dict[bytes, tuple[Tree, dict[tuple[bytes, str], int]]] = {}  # By their roots.
-        self._checkpoint = b"", ""  # The newest, after the hash of its last block.
+        self._trees: dict[bytes, _IndexedTree] = {}  # By their roots.
+        self._checkpoint = b"", ""  # The hash of a final block, and the note that ends at it.
 
     @property
     def log_size(self) -> int:
@@ -51,16 +54,13 @@ class Prover:
         """The block's height, and the receipt file."""
         if not submission.is_settled:
             raise Refusal("not_final", f"It is {submission.state}. Ask again once it is final.")
-        if (
-            not submission.header
-            or not submission.result
-            or submission.result.outcome in FREE_FAILURES
-        ):
+        header, result = submission.header, submission.result
+        if not header or not result or result.outcome in FREE_FAILURES:
             detail = "It did not use its nonce and may yet succeed, so there is nothing to prove."
             raise Refusal("not_permanent", detail)
-        height, transaction = submission.header.height, submission.transaction
-        tree, indexes = self._transactions_tree(submission.header)
-        index = indexes[transaction.raw, submission.result.outcome]
+        height, transaction = header.height, submission.transaction
+        tree, indexes = self._transactions_tree(header)
+        index = indexes[transaction.raw, result.outcome]
         proof = ReceiptProof(
             label=RECEIPT_LABEL,
             version=FORMAT_VERSION,
@@ -69,7 +69,7 @@ class Prover:
             index=index,
             path=inclusion_proof(tree.subtree, index, tree.size),
             transaction=transaction.raw,
-            outcome=str(submission.result.outcome),
+            outcome=str(result.outcome),
         )
         return height, encode(proof)
 
@@ -108,23 +108,18 @@ class Prover:
                     transaction=raw.hex() if whole else None,
                 )
             )
-        others = subset_proof(tree.subtree, [entry.index for entry in entries], tree.size)
-        headers = [
-            (raw.hex(), signature.hex()) for raw, signature in self._headers_from(header.height)
-        ]
-        return wire.BlockEvidence(
-            headers=headers, entries=entries, others=_hex(others), log_path=[]
-        )
+        others = _hex(subset_proof(tree.subtree, [entry.index for entry in entries], tree.size))
+        signed = self._headers_from(header.height)
+        headers = [(raw.hex(), signature.hex()) for raw, signature in signed]
+        return wire.BlockEvidence(headers=headers, entries=entries, others=others, log_path=[])
 
     def evidence(
         self, blocks: Mapping[int, wire.BlockEvidence], pinned: Sequence[int]
     ) -> wire.Evidence:
         for height, block in blocks.items():
             block.log_path = _hex(self.block_in_log(height, self.log_size))
-        chain_id = self._ledger.chain_id.hex()
-        return wire.Evidence(
-            chain_id=chain_id, head=self.head(pinned), blocks=list(blocks.values())
-        )
+        chain_id, head = self._ledger.chain_id.hex(), self.head(pinned)
+        return wire.Evidence(chain_id=chain_id, head=head, blocks=list(blocks.values()))
 
     def head(self, pinned: Sequence[int]) -> wire.LogHead:
         reached = {size for size in pinned if 0 < size <= self.log_size}
@@ -134,10 +129,8 @@ class Prover:
     def checkpoint(self) -> str:
         if self._checkpoint[0] != (final := self._ledger.final.hash):
             root = range_root(self._store.log_subtree, 0, self.log_size)
-            self._checkpoint = (
-                final,
-                sign_checkpoint(self._key, self._ledger.chain_id, self.log_size, root),
-            )
+            note = sign_checkpoint(self._key, self._ledger.chain_id, self.log_size, root)
+            self._checkpoint = final, note
         return self._checkpoint[1]
 
     def consistency(self, old_size: int, new_size: int) -> list[bytes]:
@@ -148,7 +141,7 @@ class Prover:
         self._check_sizes(height + 1, size)
         return inclusion_proof(self._store.log_subtree, height, size)
 
-    def _transactions_tree(self, header: Header) -> tuple[Tree, dict[tuple[bytes, str], int]]:
+    def _transactions_tree(self, header: Header) -> _IndexedTree:
         """With each entry's index. The newest are kept, since a crowd that shared a block asks."""
         if (root := header.transactions_root) not in self._trees:
             entries = self._store.raw_entries(header.height)
@@ -190,10 +183,9 @@ def provable_by_block(submissions: Iterable[Submission]) -> dict[Header, list[Su
     blocks: dict[int, tuple[Header, dict[bytes, Submission]]] = {}
     for each in submissions:
         if each.state == "final" and each.header and each.bars_another:
-            blocks.setdefault(each.header.height, (each.header, {}))[1][each.transaction.hash] = (
-                each
-            )
-    return {header: list(held.values()) for header, held in blocks.values()}
+            _, by_hash = blocks.setdefault(each.header.height, (each.header, {}))
+            by_hash[each.transaction.hash] = each
+    return {header: list(by_hash.values()) for header, by_hash in blocks.values()}
 
 
 def _hex(nodes: Iterable[bytes]) -> list[str]:

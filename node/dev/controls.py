@@ -72,10 +72,8 @@ class DevChain:
         """
         consensus, ledger = self._consensus, self._ledger
         with self._fatal_if_it_fails():
-            tip = ledger.tip_at_final()
-            empty = [
-                consensus.proposer.propose(tip, [], even_if_empty=True) for _ in ledger.unfinal
-            ]
+            tip, proposer = ledger.tip_at_final(), consensus.proposer
+            empty = [proposer.propose(tip, [], even_if_empty=True) for _ in ledger.unfinal]
             ledger.replace_unfinal(tip.unfinal)
         forgotten = consensus.tracker.forget_included()
         what = counted(len(empty), "block"), counted(len(forgotten), "transaction")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import trio
 
 from chain.wire import FaultKind
-from node.admission.door import Door
+from node.admission.door import Door, Offer
 from node.errors import HangUp, Refusal
 from node.tracking.submission import Submission
 
@@ -63,18 +63,22 @@ class FaultyDoor:
         self._faults = faults
 
     async def submit(self, raws: Sequence[bytes]) -> list[Submission | Refusal]:
-        match self._faults.take("pool_full", "forget", "lose_reply"):
-            case "pool_full":
-                return await self._door.submit(raws, offer=lambda submission: False)
-            case "forget":
-                return await self._door.submit(raws, offer=_forget)
-            case "lose_reply":
-                await self._door.submit(raws)
-                raise HangUp
-            case _:
-                return await self._door.submit(raws)
+        """As `Door.submit`, but raises `HangUp` in place of a reply that is to be lost."""
+        fault = self._faults.take("pool_full", "forget", "lose_reply")
+        answers = await self._door.submit(raws, offer=_OFFERS[fault] if fault else None)
+        if fault == "lose_reply":
+            raise HangUp
+        return answers
 
 
 def _forget(submission: Submission) -> bool:
-    submission.is_forgotten = True
+    submission.forget()
     return True
+
+
+# What stands in for the way into the pool, under each of the door's faults.
+_OFFERS: dict[FaultKind, Offer | None] = {
+    "pool_full": lambda submission: False,
+    "forget": _forget,
+    "lose_reply": None,
+}

@@ -33,9 +33,10 @@ class Snapshots:
         path = self._directory / f"{number}.db"
         path.unlink(missing_ok=True)
         save_copy(store.db, path)
+        partial = path.with_suffix(".partial")
+        partial.write_bytes(encode(moment))
         # The snapshot exists from this rename on, so a kill leaves no half of one.
-        path.with_suffix(".partial").write_bytes(encode(moment))
-        path.with_suffix(".partial").rename(path.with_suffix(".moment"))
+        partial.rename(path.with_suffix(".moment"))
         return number
 
     def restore(self, number: int, store: Store) -> Moment:

@@ -41,16 +41,10 @@ class Application:
     def __init__(self, node: Parts, guard: Guard) -> None:
         self._node = node
         self._guard = guard
-        api = [
-            *transactions.routes,
-            *hashes.routes,
-            *briefings.routes,
-            *accounts.routes,
-            *blocks.routes,
-            *books.routes,
-            *events.routes,
-        ]
-        api += [*proofs.routes, *(dev.routes if node.dev else [])]
+        modules = (transactions, hashes, briefings, accounts, blocks, books, events, proofs)
+        api: list[Route] = [route for module in modules for route in module.routes]
+        if node.dev:
+            api += dev.routes
         self.routes = [*api, *openapi.routes_describing(api), *pages.routes]
         if node.dev:
             self.routes = [with_faults(route, node.dev.faults) for route in self.routes]

@@ -39,9 +39,8 @@ class Connection:
         self._socket = PromptStream(accepted)
         self._stream: trio.abc.Stream = self._socket
         if tls:
-            self._stream = trio.SSLStream(
-                self._socket, tls, server_side=True, https_compatible=True
-            )
+            plain = self._socket
+            self._stream = trio.SSLStream(plain, tls, server_side=True, https_compatible=True)
         self._parser = RequestParser()
         self._unparsed = bytearray()
         self._watcher, self._answerer = trio.lowlevel.ParkingLot(), trio.lowlevel.ParkingLot()

@@ -59,10 +59,8 @@ def _operation(route: Route, schema_of: dict[Any, Any]) -> dict[str, Any]:
     if route.body:
         binary = {"type": "string", "format": "binary"}
         schema = binary if route.body_type == CBOR else schema_of[route.body]
-        operation["requestBody"] = {
-            "required": True,
-            "content": {route.body_type: {"schema": schema}},
-        }
+        content = {route.body_type: {"schema": schema}}
+        operation["requestBody"] = {"required": True, "content": content}
     return operation
 
 

@@ -33,4 +33,4 @@ async def reload_tokens(guard: Guard, token_file: str) -> None:
 def _only_in(these: Tokens, those: Tokens) -> str:
     names = [f"{name or 'one with no name':.60}" for key, name in these.items() if key not in those]
     more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more or "none"
+    return ", ".join(names[:_MOST_NAMED]) + more if names else "none"

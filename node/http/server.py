@@ -69,9 +69,8 @@ class Server:
         accepted.setblocking(False)
         accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         if len(self._connections) < limits.MAX_CONNECTIONS or self._make_room():
-            self._connections.add(
-                connection := Connection(self._app, accepted, self._tls, self._idle)
-            )
+            connection = Connection(self._app, accepted, self._tls, self._idle)
+            self._connections.add(connection)
             handlers.start_soon(self._run, connection)
         elif self._tls or self._being_turned_away >= _MAX_BEING_TURNED_AWAY:
             accepted.close()

@@ -28,8 +28,8 @@ from node.store.schema import (
 
 QUARANTINE_LIMIT = 10_000
 ACCOUNTS_REMEMBERED = 10_000
-# A checkpoint lets the write-ahead log be written over, which syncs faster than growing it.
-COMMITS_PER_CHECKPOINT = 32
+# Once it is folded, the write-ahead log is written over, which syncs faster than growing it.
+COMMITS_PER_FOLD = 32
 
 
 class Store:
@@ -108,8 +108,10 @@ class Store:
             return known
         query = "SELECT slot, balance, nonce FROM accounts WHERE public = ?"
         row = self.db.execute(query, (public,)).fetchone()
-        if account := Account(row[0], public, row[1], row[2]) if row else None:
-            self._remember([account])
+        if not row:
+            return None
+        account = Account(row[0], public, row[1], row[2])
+        self._remember([account])
         return account
 
     def lease(self, sender: bytes, resource: str) -> LeaseRecord | None:
@@ -183,7 +185,7 @@ class Store:
                 self.db.execute("ROLLBACK")
             raise
         self._commits += 1
-        if self._commits % COMMITS_PER_CHECKPOINT == 0:
+        if self._commits % COMMITS_PER_FOLD == 0:
             self.db.wal_checkpoint()
 
     def fold_wal(self) -> None:
@@ -205,15 +207,12 @@ class Store:
             "INSERT INTO blocks VALUES (?, ?, ?)",
             [(block.header.height, block.raw, block.signature) for block in blocks],
         )
-        insert_rows(
-            self.db,
-            "entries",
-            [
-                (position, entry.transaction.raw, str(entry.outcome))
-                for block in blocks
-                for position, entry in positioned(block)
-            ],
-        )
+        entries = [
+            (position, entry.transaction.raw, str(entry.outcome))
+            for block in blocks
+            for position, entry in positioned(block)
+        ]
+        insert_rows(self.db, "entries", entries)
 
     def remove_blocks_above(self, height: int) -> None:
         """Only for blocks that are not final, of which no derived table knows."""

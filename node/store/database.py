@@ -157,9 +157,8 @@ def _begin_reading(db: apsw.Connection, path: Path, past_checksums: bool) -> aps
             if not (past_checksums and isinstance(damage := explained(error), Damaged)):
                 raise
             _stop_checking(db)
-            if db.pragma("application_id") != APPLICATION_ID or not (
-                1 <= version_of(db) <= FORMAT_VERSION
-            ):
+            is_ours = db.pragma("application_id") == APPLICATION_ID
+            if not (is_ours and 1 <= version_of(db) <= FORMAT_VERSION):
                 raise Damaged(damage.fault, RESTORE) from None
         if past_checksums:
             _stop_checking(db)

@@ -160,7 +160,7 @@ class DataDirectory:
         """One can hide blocks that are still there, which `--promote` would then throw away."""
         with closing(open_for_reading(self.database, past_checksums=True)) as db:
             resume_checking(db, self.database)
-            shortfall(Store(db), mark)
+            shortfall(Store(db), mark)  # Only for its reads, which now raise at a bad page.
 
     def _write_store(self, store: Store) -> None:
         save_copy(store.db, self.database)
@@ -176,9 +176,7 @@ class DataDirectory:
         if place.exists() and (not place.is_dir() or any(place.iterdir()) or place.is_mount()):
             raise BadInput(f"{self.path} is in use. Name a new directory, such as one inside it.")
         if place.exists() and place.samefile(os.curdir):  # The rename would strand its shell.
-            raise BadInput(
-                f"{place} is the working directory. Name a new one, such as one inside it."
-            )
+            raise BadInput(f"{place} is the working directory. Name a new one inside it.")
         partial = place.with_name(f".{place.name}.partial")
         partial.mkdir(mode=0o700, parents=True, exist_ok=True)
         with _lock(partial, f"Another process is building {self.path}. Let it finish."):

@@ -73,7 +73,8 @@ def _index_entries(db: apsw.Connection, final: Round, account: Callable[[bytes],
         for move in result.moves:
             concerned.add(payer := owner_of(move.source))
             if isinstance(move.target, bytes) and move.target != payer:
-                deposits.append(((payee := changed[move.target]).slot, position, payee.balance))
+                payee = changed[move.target]
+                deposits.append((payee.slot, position, payee.balance))
                 concerned.discard(move.target)
         for public in concerned:
             each = changed.get(public) or account(public)
@@ -81,9 +82,8 @@ def _index_entries(db: apsw.Connection, final: Round, account: Callable[[bytes],
         if result.key:
             effects.append((changed[transaction.sender].slot, result.key, position))
         elif isinstance(body := transaction.body, Acquire) and result.outcome is Outcome.OK:
-            grants.append(
-                (changed[transaction.sender].slot, token_of(transaction), body.resource, position)
-            )
+            slot = changed[transaction.sender].slot
+            grants.append((slot, token_of(transaction), body.resource, position))
     insert_rows(db, "hashes", hashes)
     insert_rows(db, "sent", sent)
     insert_rows(db, "deposits", deposits)

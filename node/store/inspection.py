@@ -53,13 +53,7 @@ def check_same(store: Store, scratch: Store) -> None:
     elif odd := set(store.db.execute(schema)) ^ set(scratch.db.execute(schema)):
         name = min(str(name) for name, _ in odd)
         raise Damaged(f"in its schema: {name} is missing or altered", REBUILD)
-    tables = [
-        table
-        for table in _TABLES
-        if _FIRST_FORMAT_WITH.get(table, 1)
-        <= store.version
-        <= _LAST_FORMAT_WITH.get(table, FORMAT_VERSION)
-    ]
+    tables = [table for table in _TABLES if _is_in_format(table, store.version)]
     if faults := [fault for table in tables if (fault := _first_difference(table, store, scratch))]:
         height, table = min(faults)
         raise Damaged(f"at height {height}: its {table} table differs from the blocks", REBUILD)
@@ -96,6 +90,11 @@ def drop_damaged_poison(store: Store) -> None:
             if parse_transaction(raw).hash == stored_hash:
                 continue
         store.db.execute("DELETE FROM quarantine WHERE id = ?", (number,))
+
+
+def _is_in_format(table: str, version: int) -> bool:
+    first, last = _FIRST_FORMAT_WITH.get(table, 1), _LAST_FORMAT_WITH.get(table, FORMAT_VERSION)
+    return first <= version <= last
 
 
 def _first_difference(table: str, store: Store, scratch: Store) -> tuple[int, str] | None:

@@ -32,7 +32,7 @@ class Submission(Struct, gc=False):
         return self.result is not None and self.result.outcome not in FREE_FAILURES
 
     def forget(self) -> None:
-        """For when a dev control has undone its block, or emptied the pool that it was in."""
+        """For a dev chain, whose controls and faults can undo it. Any wait for it is over."""
         self.state, self.header, self.result, self.is_forgotten = "pending", None, None, True
 
     def receipt(self) -> wire.Receipt:

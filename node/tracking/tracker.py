@@ -75,9 +75,8 @@ class Tracker:
 
     def pending_holds(self) -> set[HoldName]:
         signed = (each.transaction for each in self._open.values())
-        return {
-            HoldName(each.sender, each.body.key) for each in signed if isinstance(each.body, Hold)
-        }
+        keys = ((each.sender, each.body.key) for each in signed if isinstance(each.body, Hold))
+        return {HoldName(payer, key) for payer, key in keys}
 
     def admitted(self, submission: Submission) -> None:
         self._open.pop(submission.transaction.hash, None)  # An earlier free failure.
@@ -113,13 +112,10 @@ class Tracker:
         return forgotten
 
     def _include(self, made: Round, submissions: Sequence[Submission]) -> None:
+        header = made.block.header
         for submission, result in zip(submissions, made.results, strict=True):
-            submission.state, submission.header, submission.result = (
-                "included",
-                made.block.header,
-                result,
-            )
-        self._unfinal.append((made.block.header.height, submissions))
+            submission.state, submission.header, submission.result = "included", header, result
+        self._unfinal.append((header.height, submissions))
 
     def _find_stored(self, transaction_hash: bytes) -> Submission | None:
         store = self._ledger.store

@@ -13,16 +13,16 @@ from node.http.routing import Call, Hash, Pinned, Routes, Wait
 from node.store import queries
 from node.wiring import Parts
 
+Names = Annotated[list[str], Meta(max_length=wire.MAX_PAGE_ITEMS)]
+
 routes = Routes()
 
 
 class BriefingQuery(AccountQuery):
-    key: Annotated[list[str], Meta(max_length=wire.MAX_PAGE_ITEMS)] = field(default_factory=list)
+    key: Names = field(default_factory=list)
     hash: Annotated[list[Hash], Meta(max_length=wire.MAX_LOOK_UPS)] = field(default_factory=list)
-    resource: Annotated[list[str], Meta(max_length=wire.MAX_PAGE_ITEMS)] = field(
-        default_factory=list
-    )
-    hold: Annotated[list[str], Meta(max_length=wire.MAX_PAGE_ITEMS)] = field(default_factory=list)
+    resource: Names = field(default_factory=list)
+    hold: Names = field(default_factory=list)
     pinned: Pinned = field(default_factory=list)
     wait: Wait = 0
 
@@ -40,7 +40,7 @@ async def get_briefing(call: Call, query: BriefingQuery) -> wire.Briefing:
     account = store.account(public)
     effects = views.effects(store, queries.effects_by_key(store, public, query.key))
     receipts = (found.receipt() for each in hashes if (found := node.tracker.find(each)))
-    leases = (held for each in query.resource if (held := store.lease(public, each)))
+    leases = (lease for each in query.resource if (lease := store.lease(public, each)))
     holds, pending_holds = _holds(node, query.hold)
     return wire.Briefing(
         chain_id=node.ledger.chain_id.hex(),

@@ -40,15 +40,13 @@ async def get_events(call: Call, query: EventsQuery) -> Response:
 
 
 def _resume_height(node: Parts, event_id: str | None) -> int:
-    final_height = node.ledger.final.header.height
+    final_height, header = node.ledger.final.header.height, node.ledger.store.header
     if event_id is None:
         return final_height
     if not (match := _EVENT_ID.fullmatch(event_id)):
         raise Refusal("malformed", "Events resume after HEIGHT or HEIGHT:HASH.")
-    height, block_hash = int(match[1]), match[2]
-    if height > final_height or (
-        block_hash and node.ledger.store.header(height).hash != bytes.fromhex(block_hash)
-    ):
+    height, block_hash = int(match[1]), bytes.fromhex(match[2] or "")
+    if height > final_height or not header(height).hash.startswith(block_hash):
         detail = f"This chain has no final block {event_id}. Its final height is {final_height}."
         raise Refusal("unknown_block", detail)
     return height

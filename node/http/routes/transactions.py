@@ -106,5 +106,5 @@ def _evidence(
     if not pinned:
         return None
     prover, blocks = call.node.prover, provable_by_block(admitted).items()
-    entries = {header.height: prover.entries(header, held, whole=False) for header, held in blocks}
+    entries = {header.height: prover.entries(header, ours, whole=False) for header, ours in blocks}
     return prover.evidence(entries, pinned)
