@@ -20,6 +20,8 @@ Reason = Literal["genesis", "transactions", "finality", "heartbeat"]
 
 
 class Header(Record, frozen=True):
+    """What the validator signs. The roots are of the block's entries, and of the state after it."""
+
     version: Literal[1]
     chain_id: Bytes32
     height: Uint
@@ -33,6 +35,8 @@ class Header(Record, frozen=True):
 
 
 class SignedHeader(Struct, frozen=True, gc=False):
+    """A header with its bytes, their hash, and a signature that may not have been checked yet."""
+
     header: Header
     raw: bytes
     hash: bytes
@@ -40,7 +44,7 @@ class SignedHeader(Struct, frozen=True, gc=False):
 
 
 class Entry(Struct, frozen=True, gc=False):
-    """An outcome belongs to a position in a block, since one hash can stand in several."""
+    """A transaction and its outcome in one block. The same hash may end otherwise in another."""
 
     transaction: Transaction
     outcome: Outcome
@@ -56,6 +60,7 @@ def sign_block(key: PrivateKey, header: Header, entries: Sequence[Entry]) -> Blo
 
 
 def parse_header(raw: bytes, signature: bytes) -> SignedHeader:
+    """Checks the format alone, and raises `Malformed`."""
     return SignedHeader(decode(raw, Header), raw, sha256(raw).digest(), signature)
 
 
@@ -91,6 +96,7 @@ def genesis_block(genesis: Genesis) -> Block:
 
 
 def entry_leaf(raw_transaction: bytes, outcome: str) -> bytes:
+    """An entry's leaf in the transactions tree, before it is hashed."""
     return encode([raw_transaction, str(outcome)])
 
 

@@ -14,13 +14,15 @@ _TEXT = re.compile(r"(.+)\n([1-9][0-9]{0,17})\n([A-Za-z0-9+/]{43}=)\n(?:.+\n)*")
 
 
 class Checkpoint(Struct, frozen=True):
+    """A checked head of the log: its size in blocks, its root, and the note that signs them."""
+
     size: int
     root: bytes
     note: str
 
 
 def origin(chain_id: bytes) -> str:
-    """Names both the log and its key."""
+    """The name of a chain's log, and of the key that signs it."""
     return f"lull/{chain_id.hex()}"
 
 
@@ -30,6 +32,7 @@ def sign_checkpoint(key: PrivateKey, chain_id: bytes, size: int, root: bytes) ->
 
 
 def check_checkpoint(note: str, genesis: Genesis) -> Checkpoint:
+    """Raises `BadProof` unless the note is a checkpoint of this chain, signed by its validator."""
     name = origin(genesis.chain_id)
     found, size, root = parse_checkpoint(open_note(note, name, genesis.validator))
     if found != name:
@@ -38,7 +41,7 @@ def check_checkpoint(note: str, genesis: Genesis) -> Checkpoint:
 
 
 def parse_checkpoint(text: str) -> tuple[str, int, bytes]:
-    """The origin, size and root."""
+    """The origin, size and root in a note's text. Raises `BadProof`, but checks no signature."""
     if match := _TEXT.fullmatch(text):
         return match[1], int(match[2]), b64decode(match[3])
     raise BadProof("the note is not a checkpoint")

@@ -24,11 +24,15 @@ class Record(msgspec.Struct, array_like=True, forbid_unknown_fields=True, frozen
 
 
 def encode(value: object) -> bytes:
+    """The CBOR of integers, bytes, text, None, lists and records."""
     return cbor2.dumps(value, default=_encode_record)
 
 
 def decode(data: bytes, shape: type[T], max_depth: int = MAX_DEPTH) -> T:
-    """Callers cap the size of `data` first. `shape` rules out maps, floats and booleans."""
+    """Reads strict CBOR as `shape`, or raises `Malformed`. Callers cap the size of `data` first.
+
+    Maps, floats and booleans are refused only because no shape asks for them.
+    """
     try:
         value = cbor2.loads(
             data, semantic_decoders=NO_TAGS, max_depth=max_depth, allow_indefinite=False
@@ -42,6 +46,7 @@ def decode(data: bytes, shape: type[T], max_depth: int = MAX_DEPTH) -> T:
 
 
 def conform(value: object, shape: type[T]) -> T:
+    """Checks a decoded value against `shape`, and converts it. Raises `Malformed`."""
     try:
         return msgspec.convert(value, shape, builtin_types=(bytes,))
     except msgspec.ValidationError as error:

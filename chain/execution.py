@@ -28,6 +28,8 @@ Ruling = tuple[Outcome, bytes | None]  # With the hash of the original, if there
 
 
 class Result(Struct, frozen=True, gc=False):
+    """How one transaction ended, what it paid, and what it moved."""
+
     outcome: Outcome
     fee: int = 0
     original: bytes | None = None  # What had already taken the effect key, or settled the hold.
@@ -36,7 +38,10 @@ class Result(Struct, frozen=True, gc=False):
 
 
 def execute(transaction: Transaction, state: Changes, genesis: Genesis, time_ms: int) -> Result:
-    """Writes come last, so a transaction that makes this raise has changed nothing."""
+    """Runs a transaction at a block's time, into `state`. Its signature must have been checked.
+
+    Writes come last, so a transaction that makes this raise has changed nothing.
+    """
     draft, body = _Draft(state), transaction.body
     sender = draft.account(transaction.sender)
     if failure := _out_of_turn(transaction, sender, time_ms):
@@ -75,6 +80,7 @@ def execute(transaction: Transaction, state: Changes, genesis: Genesis, time_ms:
 
 
 def judge_settle(settle: Settle, hold: HoldRecord | None, sender: bytes, time_ms: int) -> Ruling:
+    """How a settle would end, nonce and fee apart. The wallet asks this too, before it signs."""
     if hold is None:
         return Outcome.NO_HOLD, None
     if hold.taken is not None:

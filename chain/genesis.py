@@ -19,6 +19,8 @@ KINDS_WITH_FEES = KINDS[:5]
 
 
 class Genesis(Record, frozen=True):
+    """What is fixed for a chain's whole life. Fees and the supply are in base units."""
+
     version: Literal[1]
     name: str
     validator: Bytes32
@@ -61,6 +63,7 @@ def create_genesis(
     time_ms: int,
     balances: Mapping[bytes, int],
 ) -> Genesis:
+    """The header of a new chain with these opening balances. Raises `Malformed` if none can be."""
     supply = sum(balances.values())
     if supply > MAX_UINT:
         raise Malformed(
@@ -74,5 +77,6 @@ def create_genesis(
 
 
 def opening_accounts(balances: Mapping[bytes, int]) -> list[Account]:
+    """The accounts at genesis, whose slots are in the order of their keys."""
     ordered = sorted(balances.items())
     return [Account(slot, public, balance, 0) for slot, (public, balance) in enumerate(ordered)]

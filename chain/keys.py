@@ -16,6 +16,8 @@ Claim = tuple[bytes, bytes, bytes]
 
 
 class PrivateKey:
+    """A signing key, made from a 32-byte seed. `public` is the 32 bytes that name its account."""
+
     def __init__(self, seed: bytes) -> None:
         self._key = Ed25519PrivateKey.from_private_bytes(seed)
         self.public = self._key.public_key().public_bytes_raw()
@@ -25,6 +27,7 @@ class PrivateKey:
 
 
 def is_signed_by(public: bytes, signature: bytes, message: bytes) -> bool:
+    """Whether the signature holds. It never does if the key or its own point is weak."""
     if not (key := _sound_key(public)) or is_weak_point(signature[:32]):
         return False
     try:
@@ -35,7 +38,7 @@ def is_signed_by(public: bytes, signature: bytes, message: bytes) -> bool:
 
 
 def is_weak_point(point: bytes) -> bool:
-    """Of small order, or not canonically encoded. Anyone could sign for such a key."""
+    """Whether it is of small order, or not in canonical form. Anyone could sign for such a key."""
     y = int.from_bytes(point, "little") & _Y_BITS
     return y >= _FIELD_PRIME or y in _SMALL_ORDER_Y
 

@@ -73,6 +73,7 @@ class Tree:
 
 
 def tree_of(leaves: Iterable[bytes]) -> Tree:
+    """The tree over leaves that are not hashed yet."""
     return Tree(b"".join(map(leaf_hash, leaves)))
 
 
@@ -91,6 +92,7 @@ def with_leaves(subtrees: Subtrees, leaves: Mapping[int, bytes]) -> Subtrees:
 
 
 def range_root(subtrees: Subtrees, start: int, end: int) -> bytes:
+    """The root over leaves `start` to `end - 1`, which must be those under one node of a tree."""
     size = end - start
     if size & (size - 1) == 0:
         return subtrees(size.bit_length() - 1, start // size)
@@ -99,10 +101,12 @@ def range_root(subtrees: Subtrees, start: int, end: int) -> bytes:
 
 
 def inclusion_proof(subtrees: Subtrees, index: int, size: int) -> list[bytes]:
+    """The path from a leaf up to the root of the first `size` leaves, for `is_included`."""
     return [range_root(subtrees, *sibling) for sibling in _siblings(index, size)]
 
 
 def consistency_proof(subtrees: Subtrees, old_size: int, new_size: int) -> list[bytes]:
+    """What `is_consistent` needs, to see that the old size is the start of the new."""
     if old_size == new_size:
         return []
     start, siblings = _last_shared_subtree(old_size, new_size)
@@ -118,7 +122,10 @@ def subset_proof(subtrees: Subtrees, indexes: Sequence[int], size: int) -> list[
 def are_included(
     leaves: Mapping[int, bytes], size: int, proof: Sequence[bytes], root: bytes
 ) -> bool:
-    """For many leaves of one tree, at little more than a hash for each."""
+    """Whether these leaf hashes, by index, lead to the root with their `subset_proof`.
+
+    It costs little more than a hash for each.
+    """
     indexes = sorted(leaves)
     if not indexes or indexes[0] < 0 or indexes[-1] >= size:
         return False
@@ -141,6 +148,7 @@ def are_included(
 
 
 def is_included(leaf: bytes, index: int, size: int, proof: Sequence[bytes], root: bytes) -> bool:
+    """Whether a leaf hash stands at `index` in the tree with this size and root."""
     if not 0 <= index < size:
         return False
     siblings = _siblings(index, size)
@@ -188,6 +196,7 @@ def _siblings(index: int, size: int) -> list[tuple[int, int]]:
 
 
 def _gaps(indexes: Sequence[int], start: int, end: int) -> list[tuple[int, int]]:
+    """The ranges of the largest subtrees between `start` and `end` that have none of `indexes`."""
     inside = bisect_left(indexes, end) - bisect_left(indexes, start)
     if inside in (0, end - start):
         return [] if inside else [(start, end)]
@@ -202,4 +211,5 @@ def _last_shared_subtree(old_size: int, new_size: int) -> tuple[int, list[tuple[
 
 
 def _left_size(size: int) -> int:
+    """The largest power of two below `size`, which is where RFC 6962 splits a tree."""
     return 1 << ((size - 1).bit_length() - 1)

@@ -15,7 +15,7 @@ class Move(Struct, frozen=True, gc=False):
 
 
 def moves_of(transaction: Transaction, settled: HoldRecord | None) -> tuple[Move, ...]:
-    """Of one that is `ok`, fee apart. `settled` is the hold that it names, if it is a settle."""
+    """What a transaction moves if it is `ok`, fee apart. `settled` is a settle's hold."""
     sender, body = transaction.sender, transaction.body
     if isinstance(body, Transfer):
         return (Move(sender, body.to, body.amount),)
@@ -43,4 +43,5 @@ def owner_of(place: Place) -> bytes:
 
 
 def received(moves: tuple[Move, ...], public: bytes) -> int:
+    """What these moves bring an account, with nothing taken off for what they take from it."""
     return sum(move.amount for move in moves if move.target == public)

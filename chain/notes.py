@@ -15,12 +15,16 @@ _DASH = "\N{EM DASH}"
 
 
 def sign_note(text: str, name: str, key: PrivateKey) -> str:
+    """`text`, which must end in a newline, with a signature line under `name`."""
     signature = _key_id(name, key.public) + key.sign(text.encode())
     return f"{text}\n{_DASH} {name} {b64encode(signature).decode()}\n"
 
 
 def open_note(note: str, name: str, public: bytes) -> str:
-    """The note's text, if this key signed it. Other signatures, such as a witness's, are let be."""
+    """The note's text. Raises `BadProof` unless this key signed it under `name`.
+
+    Other signatures, such as a witness's, are let be.
+    """
     if len(note) > MAX_NOTE_CHARACTERS or _CONTROL.search(note):
         raise BadProof("the note is too long, or holds control characters")
     text, gap, lines = note.rpartition("\n\n")
@@ -38,6 +42,7 @@ def open_note(note: str, name: str, public: bytes) -> str:
 
 
 def verifier_key(name: str, public: bytes) -> str:
+    """The public key as other tools for signed notes take it."""
     return f"{name}+{_key_id(name, public).hex()}+{b64encode(_ED25519 + public).decode()}"
 
 

@@ -32,10 +32,12 @@ P = TypeVar("P", bound="Proof")
 
 
 class BadProof(Exception):
-    """Its message names the check that failed."""
+    """A proof does not hold. The message names the check that failed."""
 
 
 class Proof(Record, frozen=True):
+    """What both kinds of file begin with. `path` leads from leaf `index` to a header's root."""
+
     label: str
     version: Uint
     genesis: bytes
@@ -70,7 +72,10 @@ class ProvedBalance(Struct, frozen=True):
 
 
 def check_receipt(data: bytes, chain_id: bytes) -> ProvedTransaction:
-    """A failure can be proved as well as a payment: the caller must read `outcome`."""
+    """What a receipt file proves on this chain. Raises `BadProof`.
+
+    A failure can be proved as well as a payment: the caller must read `outcome`.
+    """
     proof = _open(data, RECEIPT_LABEL, ReceiptProof)
     genesis = check_genesis(proof.genesis, chain_id)
     block = check_final(proof.headers, genesis)
@@ -84,6 +89,7 @@ def check_receipt(data: bytes, chain_id: bytes) -> ProvedTransaction:
 
 
 def check_transaction(raw: bytes, chain_id: bytes) -> Transaction:
+    """Raises `BadProof` unless it is well formed, for this chain, and signed by its sender."""
     try:
         transaction = parse_transaction(raw)
     except Malformed as error:
@@ -96,6 +102,7 @@ def check_transaction(raw: bytes, chain_id: bytes) -> Transaction:
 
 
 def permanent(code: str) -> Outcome:
+    """The outcome with this code. Raises `BadProof` if it is unknown, or a free failure."""
     try:
         outcome = Outcome(code)
     except ValueError as error:
@@ -106,6 +113,7 @@ def permanent(code: str) -> Outcome:
 
 
 def check_balance(data: bytes, chain_id: bytes) -> ProvedBalance:
+    """The account that a balance proof shows after a final block. Raises `BadProof`."""
     proof = _open(data, BALANCE_LABEL, BalanceProof)
     genesis = check_genesis(proof.genesis, chain_id)
     block = check_final(proof.headers, genesis) if proof.headers else genesis_block(genesis)
@@ -117,6 +125,7 @@ def check_balance(data: bytes, chain_id: bytes) -> ProvedBalance:
 
 
 def check_genesis(raw: bytes, chain_id: bytes) -> Genesis:
+    """The genesis header, if its bytes hash to the chain id. Raises `BadProof`."""
     if sha256(raw).digest() != chain_id:
         raise BadProof("the genesis header does not hash to this chain id")
     try:
@@ -126,7 +135,7 @@ def check_genesis(raw: bytes, chain_id: bytes) -> Genesis:
 
 
 def check_final(headers: Sequence[tuple[bytes, bytes]], genesis: Genesis) -> SignedHeader:
-    """The first of these signed headers, if the others make it final."""
+    """The first of these signed headers, if the others make it final. Raises `BadProof`."""
     if len(headers) != 1 + ROUNDS_TO_FINALITY:
         raise BadProof(
             f"the block is not shown to be final: that takes its header and "

@@ -14,6 +14,8 @@ from chain.transaction import Transaction
 
 
 class Account(Struct, frozen=True, gc=False):
+    """A balance in base units, and the nonce that the account's next transaction must have."""
+
     slot: int
     public: bytes
     balance: int
@@ -43,12 +45,14 @@ class LeaseRecord(Struct, frozen=True, gc=False):
 
 
 class HoldName(Struct, frozen=True, gc=False):
+    """A hold is named by its payer, and by the effect key that placed it."""
+
     payer: bytes
     key: str
 
 
 class HoldRecord(Struct, frozen=True, gc=False):
-    """It is open until it is settled, and live until `end_ms`."""
+    """A hold, which is open until it is settled, and live until `end_ms`. It outlives both."""
 
     slot: int
     payer: bytes
@@ -76,6 +80,8 @@ StateRecord = Account | LeaseRecord | HoldRecord
 
 
 class State(Protocol):
+    """What execution reads. Each look-up gives None for what has never existed."""
+
     def account(self, public: bytes) -> Account | None: ...
 
     def lease(self, sender: bytes, resource: str) -> LeaseRecord | None: ...

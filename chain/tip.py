@@ -24,11 +24,15 @@ from chain.state import Changes, State
 
 
 class BadBlock(Exception):
+    """A block does not follow from those below it. The message gives its height and the fault."""
+
     def __init__(self, height: int, fault: str) -> None:
         super().__init__(f"height {height}: {fault}")
 
 
 class Round(Struct, frozen=True):
+    """A block, with what it changed and the result of each of its entries."""
+
     block: Block
     changes: Changes
     results: Sequence[Result]
@@ -40,7 +44,10 @@ class Tip:
     def __init__(
         self, genesis: Genesis, last_final: Sequence[SignedHeader], state: State, tree: Tree
     ) -> None:
-        """`last_final` is the newest two final headers, or genesis alone."""
+        """`last_final` is the newest two final headers, or genesis alone.
+
+        Raises `BadBlock` unless `tree` has the root that the last of them names.
+        """
         final = last_final[-1].header
         if (tree.size, tree.root) != (final.state_size, final.state_root):
             fault = "the accounts, leases and holds do not match the state root"
@@ -65,9 +72,11 @@ class Tip:
 
     @property
     def newly_final(self) -> list[Round]:
+        """The rounds that have become final since the last `forget_final`."""
         return self.rounds[:-ROUNDS_TO_FINALITY]
 
     def open_round(self) -> Changes:
+        """An empty layer over the newest state, to `execute` into and then to `seal`."""
         return Changes(self.state, self.tree.size)
 
     def seal(
@@ -78,6 +87,7 @@ class Tip:
         entries: Sequence[Entry],
         results: Sequence[Result],
     ) -> Round:
+        """Signs the open round as the next block, and makes that the newest."""
         block = sign_block(key, self._header_after(time_ms, changes, entries), entries)
         return self._append(Round(block, changes, results))
 

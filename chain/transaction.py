@@ -33,6 +33,8 @@ TtlMs = Annotated[int, Meta(ge=1, le=MAX_TTL_MS)]
 
 
 class Fence(Record, frozen=True):
+    """Lets a payment through only while the sender's lease on `resource` is live with `token`."""
+
     resource: str
     token: Uint
 
@@ -43,6 +45,8 @@ class Fence(Record, frozen=True):
 
 
 class Transfer(Record, frozen=True):
+    """Pays one account. With a `key` that is not empty, it pays at most once."""
+
     kind: ClassVar[int] = 0
     to: Bytes32
     amount: Amount
@@ -56,6 +60,8 @@ class Transfer(Record, frozen=True):
 
 
 class Cancel(Record, frozen=True):
+    """Takes an effect key and moves nothing, so that no payment can use that key later."""
+
     kind: ClassVar[int] = 1
     key: str
 
@@ -64,6 +70,8 @@ class Cancel(Record, frozen=True):
 
 
 class Acquire(Record, frozen=True):
+    """Takes a lease on one of the sender's resources, unless that has a live one."""
+
     kind: ClassVar[int] = 2
     resource: str
     holder: str
@@ -75,6 +83,8 @@ class Acquire(Record, frozen=True):
 
 
 class Renew(Record, frozen=True):
+    """Makes a live lease end `ttl_ms` after the time of this block."""
+
     kind: ClassVar[int] = 3
     resource: str
     lease_id: Bytes32
@@ -85,6 +95,8 @@ class Renew(Record, frozen=True):
 
 
 class Release(Record, frozen=True):
+    """Ends a live lease at once."""
+
     kind: ClassVar[int] = 4
     resource: str
     lease_id: Bytes32
@@ -99,6 +111,8 @@ class Leg(Record, frozen=True):
 
 
 class Split(Record, frozen=True):
+    """Pays all of its legs or none."""
+
     kind: ClassVar[int] = 5
     legs: tuple[Leg, ...]
     memo: str
@@ -121,6 +135,8 @@ class Split(Record, frozen=True):
 
 
 class Hold(Record, frozen=True):
+    """Sets an amount aside for `to`, who may collect it with a settle for the next `ttl_ms`."""
+
     kind: ClassVar[int] = 6
     to: Bytes32
     amount: Amount
@@ -135,6 +151,8 @@ class Hold(Record, frozen=True):
 
 
 class Settle(Record, frozen=True):
+    """Ends a hold: `amount` goes to its payee, and the rest back to its payer."""
+
     kind: ClassVar[int] = 7
     payer: Bytes32
     key: str  # The payer's, and so no effect key of the sender's own.
@@ -150,6 +168,8 @@ BODIES: tuple[type[Body], ...] = (Transfer, Cancel, Acquire, Renew, Release, Spl
 
 
 class Transaction(Struct, frozen=True, gc=False):
+    """A parsed transaction. `hash` is of `payload` alone, so no second signature can change it."""
+
     raw: bytes
     payload: bytes
     signature: bytes
@@ -172,7 +192,10 @@ class _Payload(Record, frozen=True):
 
 
 def parse_transaction(raw: bytes) -> Transaction:
-    """Checks the format alone. `has_good_signature` is apart because it costs twenty times more."""
+    """Checks the format alone, and raises `Malformed`.
+
+    The signature is left to `has_good_signature`, which costs twenty times more.
+    """
     if len(raw) > MAX_TRANSACTION_BYTES:
         raise Malformed(f"a transaction has at most {MAX_TRANSACTION_BYTES:,} bytes")
     payload, signature = _open_envelope(raw)
@@ -210,7 +233,7 @@ def is_repeat(one: Body, other: Body) -> bool:
 
 
 def check_fits(body: Body) -> None:
-    """That it can be signed with any nonce and expiry. Only a large split cannot."""
+    """Raises `Malformed` if a large nonce or expiry would take it past the size limit."""
     payload = encode([VERSION, bytes(32), bytes(32), MAX_UINT, MAX_UINT, body.kind, body])
     if (excess := len(encode([payload, bytes(64)])) - MAX_TRANSACTION_BYTES) > 0:
         raise Malformed(f"it is {excess:,} bytes too large; shorten its memo or its key")
@@ -227,6 +250,7 @@ def sender_claim(transaction: Transaction) -> Claim:
 def sign_transaction(
     key: PrivateKey, chain_id: bytes, nonce: int, expires_ms: int, body: Body
 ) -> Transaction:
+    """Raises `Malformed` if the body, nonce or expiry is outside the format."""
     payload = encode([VERSION, chain_id, key.public, nonce, expires_ms, body.kind, body])
     # Read back, so that nothing leaves a signer that the door would call malformed.
     return parse_transaction(encode([payload, key.sign(SIGNING_PREFIX + payload)]))
@@ -237,6 +261,7 @@ def check_memo(memo: str) -> None:
 
 
 def check_text(field: str, text: str, shortest: int = 1, longest: int = MAX_NAME_BYTES) -> None:
+    """Raises `Malformed`, naming `field`, unless the text's size in UTF-8 is within the bounds."""
     if not isinstance(text, str):
         raise Malformed(f"the {field} must be text, and not {type(text).__name__}")
     try:

@@ -36,6 +36,7 @@ _data_option = click.option(
 
 
 def main() -> None:
+    """Runs the command. A failure that an operator can act on ends in one line, not a traceback."""
     try:
         cli(prog_name="lull-node")
     except Exception as error:

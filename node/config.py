@@ -33,6 +33,7 @@ T = TypeVar("T")
 
 
 def parse_listen(address: str) -> tuple[str, int]:
+    """The host and port of `HOST:PORT`. Raises `Malformed`."""
     host, _, port = address.rpartition(":")
     if not (host and port.isdecimal() and len(port) <= 5 and int(port) <= 65_535):
         raise Malformed(f"listen is HOST:PORT, such as {DEFAULT_ADDRESS}, and not {address!r}")
@@ -40,6 +41,8 @@ def parse_listen(address: str) -> tuple[str, int]:
 
 
 class Settings(Struct, forbid_unknown_fields=True, frozen=True):
+    """The `[node]` table, which may change between starts. An empty path means no file."""
+
     listen: str = DEFAULT_ADDRESS
     heartbeat_seconds: Annotated[float, Meta(ge=0.01, le=366 * 86_400)] = 600
     allowed_hosts: tuple[str, ...] = ()
@@ -53,6 +56,7 @@ class Settings(Struct, forbid_unknown_fields=True, frozen=True):
             raise Malformed("tls_certificate and tls_key go together")
 
     def relative_to(self, directory: Path) -> "Settings":
+        """The same settings, with each path made absolute from `directory`."""
         paths = {name: getattr(self, name) for name in ("token_file", "tls_certificate", "tls_key")}
         found = {name: directory / os.path.expanduser(path) for name, path in paths.items() if path}
         return replace(self, **{name: str(path.absolute()) for name, path in found.items()})
@@ -62,6 +66,8 @@ class Settings(Struct, forbid_unknown_fields=True, frozen=True):
 
 
 class ChainConfig(Struct, forbid_unknown_fields=True, frozen=True):
+    """The `[chain]` table as it was written, in coins and addresses. `plan_genesis` checks it."""
+
     name: str
     dev: bool = False
     decimals: Annotated[int, Meta(ge=0, le=MAX_DECIMALS)] = 8
@@ -95,18 +101,20 @@ def usual_config(name: str, treasury: str) -> Config:
 
 
 def read_config(path: Path) -> Config:
+    """Reads the file that `init` is given. Raises `BadInput`."""
     config = _read(path, Config)
     return replace(config, node=config.node.relative_to(path.parent))
 
 
 def read_settings(path: Path) -> Settings:
+    """Reads a data directory's `node.toml`. Raises `BadInput`."""
     return _read(path, _SettingsFile).node.relative_to(path.parent)
 
 
 def plan_genesis(
     chain: ChainConfig, validator: bytes, time_ms: int, treasury: str | None = None
 ) -> tuple[Genesis, dict[bytes, int]]:
-    """The genesis header and the opening balances."""
+    """The genesis header and the opening balances. Raises `BadInput`, naming the bad setting."""
     named = {who.lower() for who in (chain.fee_account or "", *chain.balances)}
     if treasury and TREASURY not in named:
         raise BadInput(f"--treasury was given, but the config has no account named {TREASURY}.")

@@ -20,6 +20,7 @@ from node.wiring import Parts
 
 
 def announce(node: Parts, directory: DataDirectory, url: str) -> None:
+    """Says that the node is ready. Programs read its URL from the first line."""
     genesis = node.ledger.genesis
     lines = [
         f"Lull is listening on {url}",

@@ -40,10 +40,14 @@ class NodeError(Exception):
 
 
 class BadInput(NodeError):
+    """The fault is in the command line, or in a file or directory that it names."""
+
     exit_code = 2
 
 
 class Refusal(Exception):
+    """Ends a request with a code from `STATUS_BY_CODE`. `detail` is shown to the client."""
+
     def __init__(self, code: str, detail: str, receipt: Receipt | None = None) -> None:
         super().__init__(detail)
         self.code = code

@@ -51,6 +51,7 @@ class Opened:
 
 
 def create_chain(directory: DataDirectory, config: Config, treasury: str | None = None) -> Genesis:
+    """Makes a validator's key and a new data directory. Raises `BadInput` if the place is taken."""
     seed = os.urandom(32)
     genesis, balances = plan_genesis(config.chain, PrivateKey(seed).public, _now_ms(), treasury)
     with closing(Store.at_genesis(genesis, balances)) as store:
@@ -68,7 +69,10 @@ def open_node(
     promote: bool,
     accept_clock: bool = False,
 ) -> Iterator[Opened]:
-    """Every refusal comes before the first change."""
+    """Locks the directory, binds the port, and resets, migrates or promotes the store as needed.
+
+    Every refusal is a `NodeError`, and comes before the first change.
+    """
     with ExitStack() as stack:
         endpoint = None
         if dev and not directory.has_chain:
@@ -108,6 +112,7 @@ def open_node(
 async def run_node(
     opened: Opened, clock: Clock, stop: trio.Event, on_ready: Callable[[Parts], None]
 ) -> None:
+    """Serves until `stop` is set. To cancel it is like a kill, and loses no synced block."""
     seconds, snapshots = opened.settings.heartbeat_seconds, opened.directory.snapshots
     async with trio.open_nursery() as nursery:
         node = start_parts(nursery, opened.store, opened.key, clock, seconds, snapshots)
@@ -125,6 +130,7 @@ async def run_node(
 async def run_until_signalled(
     opened: Opened, on_ready: Callable[[Parts], None], stop_with_stdin: bool
 ) -> None:
+    """Runs the node until SIGINT or SIGTERM. SIGHUP reads the tokens again."""
     stop = trio.Event()
 
     async def stop_at_end_of_input() -> None:

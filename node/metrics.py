@@ -32,6 +32,8 @@ log = logging.getLogger(__name__)
 
 
 class Reporter(Collector):
+    """Logs and counts what was committed, in a task of its own so that no payment waits for it."""
+
     def __init__(
         self, ledger: Ledger, pool: Mempool, wakeup: Wakeup, clock: Clock, data_directory: Path
     ) -> None:
@@ -49,10 +51,12 @@ class Reporter(Collector):
         self._writer = trio.lowlevel.ParkingLot()
 
     def committed(self, proposals: Sequence[Proposal], settled: Sequence[Submission]) -> None:
+        """Notes a pass for `run` to report. Never waits."""
         self._unreported.append((proposals, settled, trio.current_time()))
         self._writer.unpark()
 
     async def run(self) -> None:
+        """Reports until it is cancelled, and then reports what is left."""
         try:
             while True:
                 self._report()  # First, since the loop may have committed before this task began.
@@ -62,6 +66,7 @@ class Reporter(Collector):
             self._report()
 
     def metrics(self) -> bytes:
+        """Everything, up to the last commit, in Prometheus's text format."""
         self._report()
         return generate_latest(self)
 

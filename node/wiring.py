@@ -49,7 +49,7 @@ def start_parts(
     heartbeat_seconds: float,
     snapshots: Path,
 ) -> Parts:
-    """They run until the nursery is cancelled. A failure of the store raises out of it."""
+    """Starts the parts in `nursery`, to run until it is cancelled or the store fails."""
     ledger = Ledger(store)
     clock.restart(ledger.newest.header.time_ms, store.clock_offset_ms(), not store.genesis.dev)
     pool, wakeup, waiters = Mempool(), Wakeup(), Waiters()

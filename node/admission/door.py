@@ -53,6 +53,7 @@ class Door:
         self._keeper = trio.lowlevel.ParkingLot()
 
     async def run(self) -> None:
+        """Checks and admits whatever has arrived. Without this task, `submit` may wait for ever."""
         while True:
             self._start_checks()
             self._admit_checked()
@@ -61,9 +62,10 @@ class Door:
     async def submit(
         self, raws: Sequence[bytes], offer: Offer | None = None
     ) -> list[Submission | Refusal]:
-        """Callers enter the pool in the order of their calls, whoever's checks finish first.
+        """A submission or a refusal for each transaction. Raises `Refusal` if the store fails.
 
-        One that is cancelled while it waits for its turn gives that up. `offer` stands in for
+        Callers enter the pool in the order of their calls, whoever's checks finish first. One that
+        is cancelled gives up its turn, unless it has entered already. `offer` stands in for
         `enter`.
         """
         items = [self._parse(raw) for raw in raws]
@@ -143,6 +145,7 @@ class Door:
 
 
 def parse_batch(body: bytes) -> list[bytes]:
+    """A batch's transactions, still as bytes. Raises `Refusal` if it is too long or no array."""
     try:
         if (count := array_length(body)) > MAX_BATCH_TRANSACTIONS:
             limit = f"{MAX_BATCH_TRANSACTIONS:,}"

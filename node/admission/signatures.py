@@ -47,13 +47,16 @@ def checks_of(claims: Sequence[Claim]) -> list[Check]:
 
 
 def verdicts_of(checks: Sequence[Check]) -> bytes | None:
-    """None until all of them have finished."""
+    """The verdicts of these checks, end to end, or None until all of them have finished."""
     found = [check.verdicts for check in checks if check.verdicts is not None]
     return b"".join(found) if len(found) == len(checks) else None
 
 
 class SignatureChecker:
-    """Calls `on_progress` whenever a worker has finished some checks."""
+    """Shares checks among worker processes, which end when they are idle or with `nursery`.
+
+    It calls `on_progress` whenever a worker has finished some.
+    """
 
     def __init__(self, nursery: trio.Nursery, on_progress: Callable[[], object]) -> None:
         self._nursery = nursery

@@ -35,6 +35,7 @@ class _Item(Record, frozen=True):
 
 
 def save_export(transcript: Transcript, path: Path) -> None:
+    """Writes an export to a new file and syncs it. A failure leaves no file behind."""
     with path.open("xb") as file:
         try:
             write_export(transcript, file)
@@ -55,6 +56,11 @@ def write_export(transcript: Transcript, file: IO[bytes]) -> None:
 
 
 def read_export(file: IO[bytes]) -> Transcript:
+    """Reads the preface, or raises `NodeError`. Nothing is verified yet.
+
+    The blocks are read as they are asked for, so `file` must stay open. A bad one raises
+    `BadBlock`.
+    """
     decoder = cbor2.CBORDecoder(
         file, semantic_decoders=NO_TAGS, max_depth=MAX_DEPTH, allow_indefinite=False
     )

@@ -34,6 +34,8 @@ _IndexedTree = tuple[Tree, dict[tuple[bytes, str], int]]
 
 
 class Prover:
+    """Proves what is final. What cannot be proved raises `Refusal`, which says why."""
+
     def __init__(self, ledger: Ledger, key: PrivateKey) -> None:
         self._ledger = ledger
         self._store = ledger.store
@@ -51,7 +53,7 @@ class Prover:
         return is_small or header.transactions_root in self._trees
 
     def receipt(self, submission: Submission) -> tuple[int, bytes]:
-        """The block's height, and the receipt file."""
+        """The height of a submission's block, and its receipt file."""
         if not submission.is_settled:
             raise Refusal("not_final", f"It is {submission.state}. Ask again once it is final.")
         header, result = submission.header, submission.result
@@ -74,7 +76,7 @@ class Prover:
         return height, encode(proof)
 
     def balance(self, public: bytes) -> tuple[int, bytes]:
-        """The final height, and the proof."""
+        """The final height, and the proof of an account there."""
         if not (account := self._store.account(public)):
             detail = "This address has never held coins, and absence cannot be proved."
             raise Refusal("unknown", detail)
@@ -95,7 +97,10 @@ class Prover:
     def entries(
         self, header: Header, submissions: Sequence[Submission], whole: bool
     ) -> wire.BlockEvidence:
-        """For permanent submissions of one final block. `evidence` adds its path in the log."""
+        """Proves permanent submissions of one final block. `evidence` adds its path in the log.
+
+        With `whole`, each comes with its bytes, for a caller that does not have them.
+        """
         tree, indexes = self._transactions_tree(header)
         entries = []
         for each in submissions:
@@ -116,12 +121,14 @@ class Prover:
     def evidence(
         self, blocks: Mapping[int, wire.BlockEvidence], pinned: Sequence[int]
     ) -> wire.Evidence:
+        """Binds the `entries` of blocks, by height, to the newest checkpoint."""
         for height, block in blocks.items():
             block.log_path = _hex(self.block_in_log(height, self.log_size))
         chain_id, head = self._ledger.chain_id.hex(), self.head(pinned)
         return wire.Evidence(chain_id=chain_id, head=head, blocks=list(blocks.values()))
 
     def head(self, pinned: Sequence[int]) -> wire.LogHead:
+        """The newest checkpoint, and its consistency with each pinned size that the log has had."""
         reached = {size for size in pinned if 0 < size <= self.log_size}
         proofs = {str(size): _hex(self.consistency(size, self.log_size)) for size in reached}
         return wire.LogHead(checkpoint=self.checkpoint(), consistency=proofs)
@@ -142,7 +149,7 @@ class Prover:
         return inclusion_proof(self._store.log_subtree, height, size)
 
     def _transactions_tree(self, header: Header) -> _IndexedTree:
-        """With each entry's index. The newest are kept, since a crowd that shared a block asks."""
+        """Builds a block's tree. The newest are kept, since a crowd that shared a block asks."""
         if (root := header.transactions_root) not in self._trees:
             entries = self._store.raw_entries(header.height)
             tree = tree_of(starmap(entry_leaf, entries))
@@ -179,7 +186,7 @@ class Prover:
 
 
 def provable_by_block(submissions: Iterable[Submission]) -> dict[Header, list[Submission]]:
-    """Those that are final and permanent, each once."""
+    """The submissions that are final and permanent, each once, under their blocks' headers."""
     blocks: dict[int, tuple[Header, dict[bytes, Submission]]] = {}
     for each in submissions:
         if each.state == "final" and each.header and each.bars_another:

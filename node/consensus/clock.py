@@ -43,12 +43,14 @@ class Clock:
         self.offset_ms = 0  # From the wall clock. Only dev controls move it.
 
     def restart(self, last_block_ms: int, offset_ms: int, is_real: bool = False) -> None:
+        """Begins at the wall clock plus the offset, or at the last block's time if later."""
         self.offset_ms, self._is_real = offset_ms, is_real
         self._time_ms = max(last_block_ms, self.wall_ms() + offset_ms)
         self._read_at_ms = self._elapsed_ms()
         self.now_ms()
 
     def now_ms(self) -> int:
+        """The chain's time, which is never below an earlier reading since `restart`."""
         elapsed_ms, wall_ms = self._elapsed_ms(), self.wall_ms() + self.offset_ms
         passed_ms, self._read_at_ms = max(0, elapsed_ms - self._read_at_ms), elapsed_ms
         if not self._is_real:

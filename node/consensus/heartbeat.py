@@ -10,6 +10,8 @@ from node.store.ledger import Ledger
 
 
 class Heartbeat:
+    """Signals the loop once the newest block is `seconds` old, by the chain's clock."""
+
     def __init__(self, seconds: float, ledger: Ledger, clock: Clock, wakeup: Wakeup) -> None:
         self._interval_ms = round(seconds * 1000)
         self._ledger = ledger
@@ -31,7 +33,7 @@ class Heartbeat:
                 await trio.sleep_forever()
 
     def put_off(self) -> None:
-        """After a block. A timer that is set may stay: if it rings early, it is only set again."""
+        """Call after a block. A timer that is set stays: if it rings early, it is set again."""
         if self._timer.deadline == math.inf:
             self.rearm()
 

@@ -28,6 +28,8 @@ def has_work(pool: Mempool, unfinal: Sequence[Block]) -> bool:
 
 @dataclass
 class Consensus:
+    """The chain's one writer: it drains the pool into blocks, syncs them, and tells waiters."""
+
     pool: Mempool
     ledger: Ledger
     proposer: Proposer
@@ -38,7 +40,7 @@ class Consensus:
     report: Callable[[Sequence[Proposal], Sequence[Submission]], None]
 
     async def run(self) -> None:
-        """Cancellation falls between passes, never inside one."""
+        """Runs until it is cancelled, which falls between passes and never inside one."""
         while True:
             while self.is_round_due():
                 self.run_pass()
@@ -50,7 +52,10 @@ class Consensus:
         return has_work(self.pool, self.ledger.tip.unfinal) or self.heartbeat.is_due()
 
     def run_pass(self, most_rounds: int = ROUNDS_PER_COMMIT) -> None:
-        """Not async: no other task can see a block between its signing and its sync."""
+        """Makes at least one round, and commits. If it raises, the node must stop.
+
+        Not async: no other task can see a block between its signing and its sync.
+        """
         with self.ledger.committing() as poison:
             proposals = [self._round()]
             while len(proposals) < most_rounds and has_work(self.pool, self.ledger.tip.unfinal):

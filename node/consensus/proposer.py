@@ -22,7 +22,7 @@ _NOT_POISON = (*STORE_FAILURES, MemoryError)
 
 
 class FreeFailureBudget:
-    """Free failures would otherwise fill the disk at no cost."""
+    """How many free failures may still be stored. They would otherwise fill the disk at no cost."""
 
     def __init__(self) -> None:
         self.refill()
@@ -32,6 +32,7 @@ class FreeFailureBudget:
         self._counted_at = trio.current_time()
 
     def spend(self) -> bool:
+        """Takes one from the budget. False if none is left."""
         now = trio.current_time()
         earned = (now - self._counted_at) * FREE_FAILURES_PER_SECOND
         self._left, self._counted_at = min(FREE_FAILURE_BUDGET, self._left + earned), now
@@ -48,6 +49,11 @@ class Proposer:
         self.budget = FreeFailureBudget()
 
     def propose(self, tip: Tip, submissions: Sequence[Submission], even_if_empty: bool) -> Proposal:
+        """Executes the submissions in order, and seals a block on `tip`. Nothing is stored yet.
+
+        Poison, and free failures past the budget, are dropped. If that leaves no entry, a block is
+        made only `even_if_empty`.
+        """
         time_ms = self._clock.now_ms()
         changes = tip.open_round()
         included, entries, results, dropped = [], [], [], []

@@ -9,6 +9,8 @@ Trigger = Literal["submit", "heartbeat", "dev"]
 
 
 class Wakeup:
+    """Where the loop sleeps. It counts each trigger's signals, and those that found it asleep."""
+
     def __init__(self) -> None:
         self._sleeper = trio.lowlevel.ParkingLot()
         self.signals: Counter[Trigger] = Counter()

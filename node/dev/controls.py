@@ -24,6 +24,12 @@ log = logging.getLogger(__name__)
 
 
 class DevChain:
+    """Puts the real loop and door under a test's control.
+
+    A control that cannot act raises `Refusal`. One that fails halfway raises `HangUp`, and stops
+    the node.
+    """
+
     def __init__(
         self, consensus: Consensus, door: Door, clock: Clock, snapshots: Snapshots
     ) -> None:
@@ -51,6 +57,7 @@ class DevChain:
         raise self._failure
 
     async def pause(self) -> None:
+        """Returns once no further round will run. Cancelling it does not undo the pause."""
         self._set_paused(True)
         await self._loop_switched.wait()  # A loop that was already awake may run one more pass.
         self._consensus.waiters.notify()
@@ -59,6 +66,7 @@ class DevChain:
         self._set_paused(False)
 
     def step(self, rounds: int = 1) -> None:
+        """Runs this many rounds of a paused chain, each with a commit of its own."""
         if not self.is_paused:
             raise Refusal("not_paused", "Only a paused chain can be stepped. Pause it first.")
         with self._fatal_if_it_fails():
@@ -84,6 +92,7 @@ class DevChain:
         return forgotten
 
     def advance_time(self, milliseconds: int) -> None:
+        """Moves the clock forward for good. Unless paused, makes a heartbeat that falls due."""
         time_ms = self._clock.now_ms() + milliseconds
         if time_ms > LAST_DATE_MS:
             raise Refusal("malformed", "That would move the clock past the year 9999.")
@@ -96,6 +105,7 @@ class DevChain:
         self._consensus.heartbeat.rearm()
 
     async def faucet(self, to: bytes, amount: int) -> Submission:
+        """Pays from the faucet, and waits until that is final or the chain is paused."""
         key, body = dev_key(FAUCET), Transfer(to, amount, "faucet", "", None)
         async with self._faucet_turn:
             nonce = self._consensus.tracker.next_nonce(key.public)
@@ -111,6 +121,7 @@ class DevChain:
         return submission
 
     def snapshot(self) -> int:
+        """Saves the store, the pool and the time, and returns the number for `revert`."""
         pool = [submission.transaction.raw for submission in self._consensus.pool]
         return self._snapshots.take(self._ledger.store, Moment(self._clock.now_ms(), pool))
 

@@ -22,7 +22,7 @@ class Faults:
         self._streams: list[trio.CancelScope] = []
 
     def expect(self, kind: FaultKind, count: int) -> None:
-        """In place of what was left of that kind. Streams that are open are cut at once."""
+        """Makes `kind` strike `count` times, in place of what was left. Open streams go first."""
         self.left[kind] = count
         if not count:
             del self.left[kind]
@@ -58,6 +58,8 @@ class Faults:
 
 
 class FaultyDoor:
+    """The door of a dev chain, at which each request may meet one fault."""
+
     def __init__(self, door: Door, faults: Faults) -> None:
         self._door = door
         self._faults = faults

@@ -21,6 +21,8 @@ class Moment(Record, frozen=True):
 
 
 class Snapshots:
+    """A directory with two files for each snapshot: `N.db` and `N.moment`, numbered from 1."""
+
     def __init__(self, directory: Path) -> None:
         self._directory = directory
 
@@ -40,6 +42,7 @@ class Snapshots:
         return number
 
     def restore(self, number: int, store: Store) -> Moment:
+        """Writes a snapshot over `store`. Raises `Refusal` if there is none of that number."""
         path = self._directory / f"{number}.db"
         if not path.with_suffix(".moment").exists():
             raise Refusal("unknown", f"There is no snapshot {number}.")

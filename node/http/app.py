@@ -38,6 +38,8 @@ ReadMore = Callable[[], Awaitable[None]]
 
 
 class Application:
+    """The API and the explorer, with the dev routes if the chain is a dev chain."""
+
     def __init__(self, node: Parts, guard: Guard) -> None:
         self._node = node
         self._guard = guard
@@ -59,7 +61,11 @@ class Application:
         scheme: str,
         own_address: str,
     ) -> Response:
-        """Raises `HangUp` when the connection is to be cut. A refusal may leave the body unread."""
+        """The response to a request, which for a refusal may leave the body unread.
+
+        Raises `HangUp` when the connection is to be cut. The caller gives `holdings` back, once the
+        response is sent or this is cancelled.
+        """
         try:
             self._guard.check(request.headers, own_address)
             call = Call(self._node, scheme, request.headers, self._quotas, holdings)

@@ -23,7 +23,11 @@ _SEND_BYTES = 65_536
 
 
 class Connection:
-    """While it waits for a request, it stands in `idle`, whose order is that of their waits."""
+    """Reads requests from one socket, and answers them in order.
+
+    While it waits for a request it stands in `idle`, where those that have waited longest are
+    first.
+    """
 
     def __init__(
         self,
@@ -51,7 +55,7 @@ class Connection:
         idle[self] = None
 
     async def run(self) -> None:
-        """Until the client leaves or stalls. Its request is then cancelled, and frees its share."""
+        """Serves until the client leaves or stalls, which cancels its request. Then closes."""
         try:
             with self._life:
                 async with trio.open_nursery() as nursery:
@@ -135,7 +139,7 @@ class Connection:
         return parser.requests.popleft()
 
     async def _answer(self, request: Request) -> bool:
-        """Whether another request may follow."""
+        """Answers one request, and returns whether another may follow."""
         expectation = request.headers.get("expect", "").lower()
         self._owes_continue = expectation == "100-continue" and not request.is_http_1_0
         holdings, self._answering_since = limits.Holdings(), trio.current_time()

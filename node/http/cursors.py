@@ -29,14 +29,17 @@ def cursor_after(block: SignedHeader) -> str:
 
 
 def header_at(ledger: Ledger, cursor: str | None) -> Header:
-    """Of the block that a cursor is in, or with none of the last final one."""
+    """The header of the block that a cursor is in. With no cursor, that of the last final block."""
     if (position := position_of(ledger, cursor)) is None:
         return ledger.final.header
     return ledger.store.header(position // POSITIONS_PER_BLOCK).header
 
 
 def position_of(ledger: Ledger, cursor: str | None) -> int | None:
-    """A plain position is taken at its word, unless it is past the chain's end."""
+    """A cursor's position. Raises `Refusal` if it is not from this chain's final blocks.
+
+    A plain position is taken at its word, unless it is past the chain's end.
+    """
     if cursor is None:
         return None
     digits, _, block_hash = cursor.strip().partition("-")

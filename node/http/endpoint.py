@@ -17,6 +17,8 @@ from node.http.tokens import read_tokens
 
 @dataclass(frozen=True)
 class Endpoint:
+    """A socket that is bound and listening, with what guards it."""
+
     socket: socket.socket
     guard: Guard
     tls: ssl.SSLContext | None
@@ -29,6 +31,10 @@ class Endpoint:
 
 
 def open_endpoint(settings: Settings, listen: str | None = None) -> Endpoint:
+    """Binds `listen`, or else the settings' address. The caller closes the socket.
+
+    Raises `NodeError` if it cannot, or if others could reach the node with no token.
+    """
     listen = listen or settings.listen
     try:
         host, port = parse_listen(listen)

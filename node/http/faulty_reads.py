@@ -14,7 +14,10 @@ from node.http.views import respond
 
 
 def with_faults(route: Route, faults: Faults) -> Route:
-    """Genesis is spared, since a wallet must read it before it can work the dev controls."""
+    """The route, as the faults of reads and streams may strike it.
+
+    Genesis is spared, since a wallet must read it before it can work the dev controls.
+    """
     if route.method != "GET" or not route.path.startswith("/v1/") or route.path == "/v1/genesis":
         return route
     is_plain = not route.is_bulky and route.handler not in (get_events, get_deposits)

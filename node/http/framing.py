@@ -93,7 +93,7 @@ class RequestParser:
 
 
 def head_of(response: Response, is_chunked: bool, is_last: bool) -> bytes:
-    """A stream that is not chunked ends with its connection."""
+    """The status line and the headers. A stream that is not chunked ends with its connection."""
     head = _opening(response.status, response.content_type, int(time.time()))
     if is_chunked:
         head += "transfer-encoding: chunked\r\n"
@@ -105,7 +105,7 @@ def head_of(response: Response, is_chunked: bool, is_last: bool) -> bytes:
 
 
 def chunk_of(data: bytes) -> bytes:
-    """No bytes make the last chunk."""
+    """One chunk of a stream. An empty one ends it."""
     return b"%x\r\n%b\r\n" % (len(data), data)
 
 

@@ -12,6 +12,8 @@ _HOW_TO_ALLOW = "add the name to `allowed_hosts` under [node] in the data direct
 
 
 class Guard:
+    """Judges a request by its `Host`, its `Origin` and its token, before any route sees it."""
+
     def __init__(
         self,
         allowed_hosts: Iterable[str] = (),
@@ -24,7 +26,7 @@ class Guard:
         self.on_tokens_replaced: Callable[[], None] = lambda: None
 
     def replace_tokens(self, tokens: Tokens) -> Tokens:
-        """Returns the old ones."""
+        """Puts new tokens in force at once, and returns the old ones."""
         old, self._tokens = self._tokens or {}, tokens
         self.on_tokens_replaced()
         return old
@@ -34,6 +36,7 @@ class Guard:
         return self._tokens is None or digest(_offered_token(headers)) in self._tokens
 
     def check(self, headers: Mapping[str, str], own_address: str) -> None:
+        """Raises `Refusal` unless the request may go on. It came in at `own_address`."""
         host = headers.get("host", "").lower()
         name = _host_name(host)
         if name not in self._names and name != own_address:

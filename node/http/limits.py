@@ -30,6 +30,8 @@ SHUTDOWN_SECONDS = 2
 
 
 class Quota:
+    """A limit that all requests share. `what` names its unit in a refusal."""
+
     def __init__(self, limit: int, what: str) -> None:
         self.limit = limit
         self.what = what
@@ -37,6 +39,8 @@ class Quota:
 
 
 class Quotas:
+    """One server's quotas, and its line for long reads."""
+
     def __init__(self) -> None:
         self.waiters = Quota(MAX_WAITERS, "waiting requests")
         self.streams = Quota(MAX_STREAMS, "event streams")
@@ -68,6 +72,7 @@ class Holdings:
         self._held: dict[Quota, int] = {}
 
     def take(self, quota: Quota, amount: int = 1) -> None:
+        """Raises `Refusal` if the quota has no room. Never waits."""
         if quota.used + amount > quota.limit:
             detail = f"The node is at its limit of {quota.limit:,} {quota.what}. Try again shortly."
             raise Refusal("busy", detail)

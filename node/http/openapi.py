@@ -14,6 +14,7 @@ _REFERENCE = "#/components/schemas/{name}"
 
 
 def routes_describing(api: Sequence[Route]) -> Routes:
+    """The route `/openapi.json`, which describes `api` and itself."""
     routes = Routes()
 
     @routes.get("/openapi.json")

@@ -66,6 +66,8 @@ class Route:
 
 
 class Routes(list[Route]):
+    """A module's routes, which its `get` and `post` decorators add to."""
+
     def get(
         self, path: str, answer_type: str = JSON, is_bulky: bool = False
     ) -> Callable[[Handler], Handler]:

@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 
 class Server:
+    """Gives each connection a task. At the limit, the one that has been idle longest gives way."""
+
     def __init__(self, app: Application, tls: ssl.SSLContext | None = None) -> None:
         self._app = app
         self._tls = tls

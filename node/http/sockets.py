@@ -10,7 +10,10 @@ RECEIVE_BYTES = 65_536
 
 
 class PromptStream(trio.abc.Stream):
-    """Unlike Trio's own, `send_all` is a checkpoint only if it has to wait, and gives up."""
+    """Unlike Trio's own stream, `send_all` is a checkpoint only if it has to wait.
+
+    It raises `BrokenResourceError` once the client has not taken the data for `SEND_SECONDS`.
+    """
 
     def __init__(self, accepted: socket.socket) -> None:
         self._socket = accepted

@@ -17,7 +17,7 @@ _RANDOM_WORD = re.compile(r"[A-Za-z0-9+/=_-]{24,}")
 
 
 def read_tokens(path: Path) -> Tokens:
-    """At least one. Raises `BadInput`, which repeats nothing that the file holds."""
+    """The file's tokens, at least one. Raises `BadInput`, which repeats nothing that it holds."""
     tokens: Tokens = {}
     for number, line in enumerate(_text_of(path).splitlines(), 1):
         if not (words := line.split()) or words[0].startswith("#"):

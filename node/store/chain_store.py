@@ -33,7 +33,10 @@ COMMITS_PER_FOLD = 32
 
 
 class Store:
-    """Also the `State` at the final height."""
+    """One database of blocks and what follows from them. It is the `State` at the final height.
+
+    A row that is missing or malformed raises `Damaged`. Writes belong inside `writing`.
+    """
 
     def __init__(self, db: apsw.Connection) -> None:
         self.db = db
@@ -48,7 +51,7 @@ class Store:
 
     @classmethod
     def at_genesis(cls, genesis: Genesis, balances: Mapping[bytes, int]) -> Self:
-        """In a scratch database."""
+        """A store with genesis alone, in a scratch database that is gone once it is closed."""
         db = open_scratch()
         db.execute("INSERT INTO blocks VALUES (0, ?, x'')", (encode(genesis),))
         store = cls(db)
@@ -62,7 +65,7 @@ class Store:
         self.db.close()
 
     def replace_with(self, source: apsw.Connection) -> None:
-        """All at once or not at all, and without reading the pages that it replaces."""
+        """Becomes a copy of `source`, all at once or not at all, without reading its old pages."""
         self._forget_what_was_written()
         copy_pages(source, self.db)
 
@@ -133,6 +136,7 @@ class Store:
         return dict(self.db.execute("SELECT public, balance FROM openings"))
 
     def log_subtree(self, level: int, index: int) -> bytes:
+        """The hash of a full subtree of the log of final blocks, as `merkle.Subtrees` gives it."""
         if peak := self._peaks.get((level, index)):
             return peak
         height = ((index + 1) << level) - 1
@@ -141,7 +145,10 @@ class Store:
             return bytes(subtrees[32 * level : 32 * level + 32])
 
     def check_log(self, final: SignedHeader) -> None:
-        """A checkpoint signed over a damaged log would stand for ever as evidence of a fork."""
+        """Raises `Damaged` unless the log of final blocks ends at `final`, with sound peaks.
+
+        A checkpoint signed over a damaged log would stand for ever as evidence of a fork.
+        """
         height, size = final.header.height, final.header.height + 1
         logged = self.db.execute("SELECT max(height) FROM log").get
         is_sound = logged == height and self.log_subtree(0, height) == leaf_hash(final.hash)
@@ -154,6 +161,7 @@ class Store:
             raise Damaged("in its log, which does not match its final blocks")
 
     def state_tree(self, size: int) -> Tree:
+        """Builds the tree of `size` leaves anew, from every account, lease and hold."""
         leaves = bytearray(32 * size)
         for shape, table, columns in (
             (Account, "accounts", ACCOUNT_COLUMNS),
@@ -192,7 +200,7 @@ class Store:
         fold_wal(self.db)
 
     def copy_notes_from(self, other: "Store") -> None:
-        """Its notes and quarantine, which are no part of the chain: kept as far as readable."""
+        """Copies what is readable of the notes and the quarantine, which no replay brings back."""
         with self.writing(), suppress(*UNREADABLE):
             notes = other.db.execute("SELECT * FROM notes")
             self.db.executemany("INSERT INTO notes VALUES (?, ?)", notes)
@@ -215,7 +223,7 @@ class Store:
         insert_rows(self.db, "entries", entries)
 
     def remove_blocks_above(self, height: int) -> None:
-        """Only for blocks that are not final, of which no derived table knows."""
+        """Deletes blocks that are not final. It must be no others, since no index is mended."""
         self.db.execute("DELETE FROM blocks WHERE height > ?", (height,))
         first = (height + 1) * POSITIONS_PER_BLOCK
         self.db.execute("DELETE FROM entries WHERE position >= ?", (first,))
@@ -257,7 +265,7 @@ class Store:
         )
 
     def _add_to_log(self, blocks: Sequence[tuple[SignedHeader, State]]) -> None:
-        """Each comes with the state after it."""
+        """Appends final blocks to the log. Each comes with the state after it."""
         rows, hashes, fee_account = [], [], self.genesis.fee_account
         for block, state in blocks:
             height, subtrees = block.header.height, [leaf_hash(block.hash)]

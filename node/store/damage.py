@@ -21,6 +21,8 @@ _last_bad_page: deque[str] = deque(maxlen=1)
 
 
 class Damaged(NodeError):
+    """The store is not as it was written. `fault` says where, and `remedy` what to do."""
+
     def __init__(self, fault: str, remedy: str = ASK_VERIFY) -> None:
         super().__init__(f"The store is damaged {fault}. {remedy}")
         self.fault = fault
@@ -32,6 +34,7 @@ def note_bad_page(path: Path, page: int) -> None:
 
 
 def take_bad_page() -> str | None:
+    """Words for the page that last failed its checksum. Each is given only once."""
     return _last_bad_page.pop() if _last_bad_page else None
 
 
@@ -49,7 +52,7 @@ def unreadable(error: Exception) -> Damaged:
 
 
 def store_failed(error: Exception) -> Refusal:
-    """The cause goes to the operator's log, and not to the client."""
+    """Logs the cause for the operator, and returns a refusal that does not reveal it."""
     logging.getLogger(__name__).error("A request failed. %s", printable(str(explained(error))))
     detail = "The node's store failed. Its log says why, and what will mend it."
     return Refusal("storage_failed", detail)

@@ -34,6 +34,7 @@ PRAGMA journal_size_limit = 134217728;
 
 
 def open_for_writing(path: Path) -> apsw.Connection:
+    """Opens a store of today's format, and syncs what a killed node left. Only under the lock."""
     with closing(open_for_reading(path)) as db:  # Checks the format before anything is touched.
         if version_of(db) != FORMAT_VERSION:
             raise NodeError(f"{path} has an older format. `lull-node start` migrates it.")
@@ -73,7 +74,7 @@ def open_for_reading(path: Path, past_checksums: bool = False) -> apsw.Connectio
 
 
 def resume_checking(db: apsw.Connection, path: Path) -> None:
-    """For every page that a reader `past_checksums` has not read yet."""
+    """Makes a reader `past_checksums` check every page that it has not read yet."""
     _check_last_page(db, path)
     db.pragma("checksum_verification", "ON")
 
@@ -90,7 +91,7 @@ def version_of(db: apsw.Connection) -> int:
 
 
 def save_copy(db: apsw.Connection, path: Path) -> None:
-    """The copy is one private file that can be read where nothing can be written."""
+    """Copies a database to a new private file, which can be read where nothing can be written."""
     path.touch(mode=0o600, exist_ok=False)
     has_checksums = db.reserve_bytes("main") == _CHECKSUM_BYTES
     with closing(_connect_new(str(path)) if has_checksums else _connect(str(path), _WRITE)) as copy:
@@ -100,7 +101,7 @@ def save_copy(db: apsw.Connection, path: Path) -> None:
 
 
 def copy_pages(source: apsw.Connection, target: apsw.Connection) -> None:
-    """All at once or not at all."""
+    """Makes `target` a copy of `source`, all at once or not at all."""
     with target.backup("main", source, "main") as copying:
         copying.step()
 
@@ -124,7 +125,7 @@ def shed_wal(path: Path) -> None:
 
 
 def page_fault(db: apsw.Connection) -> str | None:
-    """Reads every page that is in use."""
+    """SQLite's words for the first fault in any page that is in use, or None if it finds none."""
     try:
         verdict = db.execute("PRAGMA integrity_check(1)").get
     except UNREADABLE as error:
@@ -133,14 +134,17 @@ def page_fault(db: apsw.Connection) -> str | None:
 
 
 def read_free_pages(db: apsw.Connection) -> None:
-    """No answer comes from them, but a bad one stops a backup. Only a copy reads them."""
+    """Raises if a free page is bad. No answer comes from one, but it would stop a backup.
+
+    Only a copy reads them, so this makes one and throws it away.
+    """
     if db.pragma("freelist_count") and version_of(db) > 1:
         with closing(_connect_new("")) as copy:
             copy_pages(db, copy)
 
 
 def sync(path: Path) -> None:
-    """A directory, or a file on which this process holds no lock: closing it would drop that."""
+    """Syncs a directory, or a file on which this process holds no lock: this would drop that."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

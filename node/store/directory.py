@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 
 class DataDirectory:
+    """The files of one chain. Making this object touches nothing, and `path` need not exist."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.database = path / "chain.db"
@@ -49,12 +51,13 @@ class DataDirectory:
             )
 
     def reading(self, past_checksums: bool = False) -> AbstractContextManager[Store]:
+        """The store as it is now, even beside a running node. The mark is not looked at."""
         self.require_chain()
         return reading(self.database, past_checksums)
 
     @contextmanager
     def reading_all_that_was_synced(self, past_checksums: bool = False) -> Iterator[Store]:
-        """Raises `NodeError` if the store is behind its mark."""
+        """As `reading`, but raises `NodeError` if the store is behind its mark."""
         self.require_chain()
         mark = read_mark(self.mark_file)
         with self.reading(past_checksums) as store:
@@ -81,7 +84,7 @@ class DataDirectory:
 
     @contextmanager
     def writing(self) -> Iterator[Store]:
-        """Only under `locked`. On a real chain, each commit moves the mark."""
+        """The store to write to, under `locked`. On a real chain, each commit moves the mark."""
         with closing(open_for_writing(self.database)) as db, ExitStack() as stack:
             store = Store(db)
             if not store.genesis.dev:
@@ -101,13 +104,13 @@ class DataDirectory:
         sync(path.parent)
 
     def replace_store(self) -> None:
-        """Only under `locked`. One rename makes the change, so a kill leaves all of it or none."""
+        """Renames the prepared store into place, under `locked`. A kill leaves one, whole."""
         shed_wal(self.database)
         _replacement_of(self.database).replace(self.database)
         sync(self.path)
 
     def replace_snapshots(self) -> None:
-        """Follows `replace_store`, also where a kill came between the two."""
+        """Renames prepared snapshots into place: after `replace_store`, or at the next start."""
         for path in self.snapshot_stores():
             if _replacement_of(path).exists():
                 _replacement_of(path).replace(path)
@@ -117,12 +120,14 @@ class DataDirectory:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """Keeps out every other writer. Raises `NodeError` at once if one is there."""
         self.require_chain()
         busy = f"{self.path} is locked by a running node. Stop it, or choose another --data."
         with _lock(self.path, busy):
             yield
 
     def validator_key(self, genesis: Genesis) -> PrivateKey:
+        """Raises `NodeError` if the key file is missing, or is not this chain's."""
         try:
             key = PrivateKey(bytes.fromhex(self.key_file.read_text()))
         except FileNotFoundError:
@@ -137,12 +142,14 @@ class DataDirectory:
         return key
 
     def create(self, store: Store, seed: bytes, settings: bytes) -> None:
+        """Makes the directory, whole or not at all. Raises `BadInput` if its place is taken."""
         with self._building() as new:
             _write_private(new.key_file, seed.hex().encode() + b"\n")
             _write_private(new.settings_file, settings)
             new._write_store(store)
 
     def back_up_to(self, destination: "DataDirectory") -> None:
+        """Makes `destination` a copy that runs only once it is promoted. Refuses a bad store."""
         with self.reading_all_that_was_synced() as store, destination._building() as new:
             self.validator_key(store.genesis)  # A backup that could never start is worse than none.
             check_pages(store)
@@ -153,11 +160,12 @@ class DataDirectory:
             new._write_store(store)
 
     def promote(self) -> None:
+        """Takes away a backup's label, so that it starts like any other directory."""
         self.backup_label.unlink(missing_ok=True)
         sync(self.path)
 
     def _rule_out_bad_pages(self, mark: Mark) -> None:
-        """One can hide blocks that are still there, which `--promote` would then throw away."""
+        """Raises if a bad page hides blocks that are there, which `--promote` would throw away."""
         with closing(open_for_reading(self.database, past_checksums=True)) as db:
             resume_checking(db, self.database)
             shortfall(Store(db), mark)  # Only for its reads, which now raise at a bad page.
@@ -194,7 +202,7 @@ class DataDirectory:
 
 @contextmanager
 def reading(path: Path, past_checksums: bool = False) -> Iterator[Store]:
-    """The database is closed even if its genesis is unreadable, or it would block a rebuild."""
+    """Opens a store's file, and closes it even if genesis is bad, or it would block a rebuild."""
     with closing(open_for_reading(path, past_checksums)) as db:
         yield Store(db)
 

@@ -23,7 +23,7 @@ FindAccount = Callable[[bytes], Account | None]
 
 
 def index_round(db: apsw.Connection, final: Round, stored: FindAccount) -> None:
-    """`stored` finds an account that the round left as it was."""
+    """Writes the rows of one final round. `stored` finds an account that it left as it was."""
 
     def account(public: bytes) -> Account:
         if not (found := changes.accounts.get(public) or stored(public)):
@@ -42,11 +42,12 @@ def index_round(db: apsw.Connection, final: Round, stored: FindAccount) -> None:
 
 
 def positioned(block: Block) -> Iterator[tuple[int, Entry]]:
+    """A block's entries, each after its position in the whole chain."""
     return enumerate(block.entries, block.header.height * POSITIONS_PER_BLOCK)
 
 
 def insert_rows(db: apsw.Connection, table: str, rows: Sequence[Sequence[object]]) -> None:
-    """Many rows to a statement, which costs far less than a statement for each."""
+    """Inserts many rows to a statement, which costs far less than a statement for each."""
     if not rows:
         return
     marks = f"({', '.join('?' * len(rows[0]))})"

@@ -39,6 +39,7 @@ _LAST_FORMAT_WITH = {"history": 1}
 
 
 def read_block(store: Store, height: int) -> Block:
+    """As `Store.block`, but an error of SQLite's also becomes `Damaged` at this height."""
     try:
         return store.block(height)
     except UNREADABLE as error:
@@ -70,7 +71,10 @@ def check_has_every_block(store: Store) -> None:
 
 
 def check_top_is_not_cut(store: Store) -> None:
-    """Blocks cut from the top leave a sound chain, whose rebuild would undo final payments."""
+    """Raises `Damaged` if the derived tables know of blocks above the last.
+
+    Blocks cut from the top leave a sound chain, whose rebuild would undo final payments.
+    """
     tip_height = store.tip_height()
     beyond = final_height(tip_height) + 1
     # Two tables must agree, since either may be the very thing that is damaged.
@@ -84,7 +88,7 @@ def check_top_is_not_cut(store: Store) -> None:
 
 
 def drop_damaged_poison(store: Store) -> None:
-    """Format 1 has no checksums, but a row of the quarantine holds its own hash."""
+    """Deletes each quarantined row that does not match its hash, as format 1 has no checksums."""
     for number, stored_hash, raw in list(store.db.execute("SELECT id, hash, raw FROM quarantine")):
         with suppress(ValueError, TypeError):
             if parse_transaction(raw).hash == stored_hash:

@@ -40,7 +40,7 @@ class Ledger:
                 self.store.fold_wal()
 
     def reload(self) -> None:
-        """The store holds final state, so only the two blocks above it are run again."""
+        """Reads final state, and runs the two blocks above it again. Raises `Damaged`."""
         tip_height = self.store.tip_height()
         final = final_height(tip_height)
         self.final = self.store.header(final)
@@ -64,7 +64,7 @@ class Ledger:
         return Tip(self.genesis, [*parent, self.final], self.store, tree)
 
     def replace_unfinal(self, blocks: Sequence[Block]) -> None:
-        """By as many others, in one sync. If it raises, the node must stop."""
+        """Swaps the unfinal blocks for as many others, in one sync. If it raises, stop the node."""
         with self.store.writing():
             self.store.remove_blocks_above(self.final.header.height)
             self.store.add_blocks(blocks)
@@ -75,10 +75,11 @@ class Ledger:
         return self.unfinal[-1].block if self.unfinal else self.final
 
     def block(self, height: int) -> Block | None:
+        """A synced block, final or not, or None above the newest."""
         return self.store.block(height) if height <= self.newest.header.height else None
 
     def hold(self, name: HoldName) -> HoldRecord | None:
-        """As of the newest block."""
+        """A hold as it stands after the newest synced block, which may not be final."""
         return (self.unfinal[-1].changes if self.unfinal else self.store).hold(name)
 
     @contextmanager

@@ -42,7 +42,10 @@ def mark_line(synced: SignedHeader) -> bytes:
 
 
 def read_mark(path: Path) -> Mark | None:
-    """None if it is missing or torn. Read it before the store, which a running node keeps ahead."""
+    """The mark, or None if it is missing or torn.
+
+    Read it before the store, which a running node keeps ahead of it.
+    """
     try:
         found = _LINE.match(path.read_bytes())
     except FileNotFoundError:
@@ -63,6 +66,7 @@ def check_not_behind(store: Store, mark: Mark) -> None:
 
 
 def shortfall(store: Store, mark: Mark) -> str | None:
+    """Words for how the store is behind its mark, or None if it has the marked block."""
     if (tip_height := store.tip_height()) < mark.height:
         lost = f"{counted(mark.height - tip_height, 'block')} that it had synced"
         return f"it ends at height {tip_height:,} of {mark.height:,}, so it has lost {lost}"

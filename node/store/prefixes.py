@@ -6,7 +6,7 @@ from node.store.schema import BLOCK_INDEX, POSITIONS_PER_BLOCK, hash_prefix
 
 
 def transaction_hashes(store: Store, prefix: str) -> set[bytes]:
-    """Of those in final blocks, and in quarantine."""
+    """The hashes with this prefix of transactions in final blocks, and in quarantine."""
     lowest, highest = (bytes.fromhex(prefix.ljust(64, digit)) for digit in "0f")
     query = "SELECT DISTINCT raw FROM hashes JOIN entries USING (position) WHERE prefix = ?"
     rows = store.db.execute(query, (hash_prefix(lowest),))
@@ -17,7 +17,7 @@ def transaction_hashes(store: Store, prefix: str) -> set[bytes]:
 
 
 def block_heights(store: Store, prefix: str) -> list[int]:
-    """Of final blocks."""
+    """The heights of the final blocks whose hashes have this prefix."""
     rows = store.db.execute(
         "SELECT position / ?1 FROM hashes WHERE prefix = ?2 AND position % ?1 = ?3",
         (POSITIONS_PER_BLOCK, hash_prefix(bytes.fromhex(prefix.ljust(64, "0"))), BLOCK_INDEX),

@@ -71,4 +71,5 @@ CREATE TABLE notes (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 
 
 def hash_prefix(full_hash: bytes) -> int:
+    """The key of the `hashes` table: a hash's first 6 bytes, signed so that SQLite stores 6."""
     return int.from_bytes(full_hash[:6], signed=True)

@@ -11,17 +11,22 @@ from node.tracking.submission import Submission
 
 
 class Drop(Struct, frozen=True):
+    """A submission that was left out of its block: poison, or a free failure past the budget."""
+
     submission: Submission
     result: Result | None  # None for poison, which has no outcome.
     reason: str
 
 
 class Proposal(Struct, frozen=True):
+    """`included` matches the block's entries, in order. `round` is None if no block was made."""
+
     round: Round | None
     included: Sequence[Submission]
     dropped: Sequence[Drop]
 
     def poison(self) -> list[tuple[Transaction, str]]:
+        """The transactions for the quarantine, each with its reason."""
         return [
             (drop.submission.transaction, drop.reason) for drop in self.dropped if not drop.result
         ]

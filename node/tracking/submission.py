@@ -12,6 +12,8 @@ from chain.transaction import Acquire, Transaction
 
 
 class Submission(Struct, gc=False):
+    """A transaction and how far it has come. The tracker changes it in place, and waiters watch."""
+
     transaction: Transaction
     state: Literal["pending", "included", "final", "dropped"] = "pending"
     header: Header | None = None

@@ -15,6 +15,8 @@ from node.tracking.submission import Submission
 
 
 class Tracker:
+    """Keeps the submissions that are not settled yet, and looks the others up in the store."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._open: dict[bytes, Submission] = {}  # Admitted and not yet settled, oldest first.
@@ -34,10 +36,11 @@ class Tracker:
             self._include(stored, submissions)
 
     def find(self, transaction_hash: bytes) -> Submission | None:
-        """The newest submission. If one is permanent, that is it: the door admits none after it."""
+        """A hash's newest submission. A permanent one is the newest: the door admits no more."""
         return self._open.get(transaction_hash) or self._find_stored(transaction_hash)
 
     def unsettled(self, hashes: Sequence[bytes]) -> list[Submission]:
+        """Of these hashes, the submissions that are pending or included."""
         return [self._open[each] for each in hashes if each in self._open]
 
     def barring(self, transaction: Transaction) -> Submission | None:
@@ -50,7 +53,7 @@ class Tracker:
         return first if first and first.bars_another else None
 
     def next_nonce(self, sender: bytes) -> int:
-        """A hint, worked out beside the pool and never used by it."""
+        """The nonce at the tip, stepped over each queued transaction that has it. Only a hint."""
         account = self._ledger.tip.state.account(sender)
         nonce = account.nonce if account else 0
         for each in self._open.values():
@@ -74,6 +77,7 @@ class Tracker:
         return total
 
     def pending_holds(self) -> set[HoldName]:
+        """The holds that a pending or included transaction names, whether or not it succeeds."""
         signed = (each.transaction for each in self._open.values())
         keys = ((each.sender, each.body.key) for each in signed if isinstance(each.body, Hold))
         return {HoldName(payer, key) for payer, key in keys}
@@ -102,7 +106,7 @@ class Tracker:
         return settled
 
     def forget_included(self) -> list[Submission]:
-        """For when the blocks that are not final have been emptied. What is queued stays."""
+        """Forgets and returns all that a reorg has taken out of its block. What is queued stays."""
         forgotten = [each for _, submissions in self._unfinal for each in submissions]
         self._unfinal.clear()
         for each in forgotten:

@@ -9,6 +9,8 @@ from node.tracking.submission import Submission
 
 
 class Waiters:
+    """Wakes every waiting request after each commit, to look at its own condition again."""
+
     def __init__(self) -> None:
         self._parked = trio.lowlevel.ParkingLot()
         self._reorgs = 0
@@ -16,7 +18,10 @@ class Waiters:
         self.is_closing = False
 
     async def until(self, condition: Callable[[], bool], seconds: float) -> None:
-        """Returns when the condition holds, the time is up or the node is stopping."""
+        """Returns when the condition holds, the time is up or the node is stopping.
+
+        Raises `Refusal` if a dev chain is reverted meanwhile.
+        """
         reverts = self.reverts
         with trio.move_on_after(seconds):
             while not (condition() or self.is_closing):
@@ -24,7 +29,7 @@ class Waiters:
                 self.check_not_reverted(reverts)
 
     async def until_settled(self, submissions: Sequence[Submission], seconds: float) -> None:
-        """Raises `Refusal` as soon as a reorg forgets any of them."""
+        """Waits as `until` does for all of them. Raises `Refusal` too if a reorg forgets any."""
         reorgs = self._reorgs
 
         def are_settled() -> bool:
@@ -38,6 +43,7 @@ class Waiters:
             await self.until(are_settled, seconds)
 
     def check_not_reverted(self, reverts: int) -> None:
+        """Raises `Refusal` if there was a revert since `reverts` was read."""
         if self.reverts != reverts:
             raise Refusal("reverted", "The chain was reverted meanwhile. Look again from there.")
 
@@ -53,5 +59,6 @@ class Waiters:
         self.notify()
 
     def close(self) -> None:
+        """Ends every wait, now and from now on."""
         self.is_closing = True
         self.notify()

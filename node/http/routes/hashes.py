@@ -26,6 +26,7 @@ async def get_hashes(call: Call, query: PrefixQuery) -> wire.Page[str]:
 
 
 def hashes_beginning(node: Parts, prefix: str) -> list[str]:
+    """Every known transaction's hash that has this lower-case prefix, sorted."""
     included = (made.block.entries for made in node.ledger.unfinal)
     start = bytes.fromhex(prefix[: wire.MIN_PREFIX_DIGITS])
     found = prefixes.transaction_hashes(node.ledger.store, prefix) | {

@@ -102,6 +102,7 @@ async def get_consistency(call: Call, query: ConsistencyQuery) -> wire.Consisten
 
 
 async def receipt_file(call: Call, transaction_hash: str) -> tuple[int, bytes]:
+    """As `Prover.receipt`. It looks the hash up again after its turn, since the chain may move."""
     async with _turn_for(call, find_or_refuse(call.node, transaction_hash).header):
         return call.node.prover.receipt(find_or_refuse(call.node, transaction_hash))
 

@@ -93,7 +93,7 @@ def find_or_refuse(node: Parts, transaction_hash: str) -> Submission:
 
 
 async def _receipts(call: Call, admitted: Sequence[Submission], wait: float) -> list[wire.Receipt]:
-    """With no wait they are as at the door, even if a pass has slipped in since."""
+    """The receipts after the wait. With none, they say pending even if a pass has slipped in."""
     if not wait:
         return [Submission(each.transaction).receipt() for each in admitted]
     await call.node.waiters.until_settled(admitted, wait)
