@@ -24,10 +24,12 @@ from chain.transaction import (
 
 OK = Outcome.OK  # Looked up once, since an enum's members are slow to get at.
 
-Verdict = tuple[Outcome, bytes | None]  # With the hash of the original, if there is one.
+Ruling = tuple[Outcome, bytes | None]  # With the hash of the original, if there is one.
 
 
 class Result(Struct, frozen=True, gc=False):
+    """How one transaction ended, what it paid, and what it moved."""
+
     outcome: Outcome
     fee: int = 0
     original: bytes | None = None  # What had already taken the effect key, or settled the hold.
@@ -36,7 +38,10 @@ class Result(Struct, frozen=True, gc=False):
 
 
 def execute(transaction: Transaction, state: Changes, genesis: Genesis, time_ms: int) -> Result:
-    """Writes come last, so a transaction that makes this raise has changed nothing."""
+    """Runs a transaction at a block's time, into `state`. Its signature must have been checked.
+
+    Writes come last, so a transaction that makes this raise has changed nothing.
+    """
     draft, body = _Draft(state), transaction.body
     sender = draft.account(transaction.sender)
     if failure := _out_of_turn(transaction, sender, time_ms):
@@ -45,9 +50,11 @@ def execute(transaction: Transaction, state: Changes, genesis: Genesis, time_ms:
     fee, hold, key = genesis.fee(body.kind), None, ""
     left = sender.balance - fee
     if isinstance(body, Payment):
-        (outcome, original), key = _judge_payment(body, sender, left, state, time_ms), body.key
+        outcome, original = _judge_payment(body, sender, left, state, time_ms)
+        key = body.key
     elif isinstance(body, Cancel):
-        (outcome, original), key = _judge_cancel(body, sender, state), body.key
+        outcome, original = _judge_cancel(body, sender, state)
+        key = body.key
     elif isinstance(body, Settle):
         hold = state.hold(HoldName(body.payer, body.key))
         outcome, original = judge_settle(body, hold, sender.public, time_ms)
@@ -72,7 +79,8 @@ def execute(transaction: Transaction, state: Changes, genesis: Genesis, time_ms:
     return Result(outcome, fee, original, moves, key)
 
 
-def judge_settle(settle: Settle, hold: HoldRecord | None, sender: bytes, time_ms: int) -> Verdict:
+def judge_settle(settle: Settle, hold: HoldRecord | None, sender: bytes, time_ms: int) -> Ruling:
+    """How a settle would end, nonce and fee apart. The wallet asks this too, before it signs."""
     if hold is None:
         return Outcome.NO_HOLD, None
     if hold.taken is not None:
@@ -105,7 +113,7 @@ def _out_of_turn(transaction: Transaction, sender: Account, time_ms: int) -> Out
 
 def _judge_payment(
     payment: Payment, sender: Account, left: int, state: Changes, time_ms: int
-) -> Verdict:
+) -> Ruling:
     if payment.fence and (failure := _fence_failure(payment.fence, sender, state, time_ms)):
         return failure, None
     if payment.key and (original := state.effect(sender, payment.key)):
@@ -129,7 +137,7 @@ def _fence_failure(fence: Fence, sender: Account, state: Changes, time_ms: int) 
     return None
 
 
-def _judge_cancel(cancel: Cancel, sender: Account, state: Changes) -> Verdict:
+def _judge_cancel(cancel: Cancel, sender: Account, state: Changes) -> Ruling:
     if not (original := state.effect(sender, cancel.key)):
         return OK, None
     was_cancelled = isinstance(original.body, Cancel)
@@ -138,7 +146,7 @@ def _judge_cancel(cancel: Cancel, sender: Account, state: Changes) -> Verdict:
 
 def _judge_lease(
     body: Acquire | Renew | Release, lease: LeaseRecord | None, time_ms: int
-) -> Verdict:
+) -> Ruling:
     if isinstance(body, Acquire):
         return Outcome.LEASE_HELD if lease and lease.is_live(time_ms) else OK, None
     if lease is None or lease.lease_id != body.lease_id:
@@ -183,9 +191,8 @@ class _Draft:
 
     def credit(self, public: bytes, amount: int) -> None:
         account = self.accounts.get(public) or self.account(public)
-        self.accounts[public] = Account(
-            account.slot, public, account.balance + amount, account.nonce
-        )
+        balance = account.balance + amount
+        self.accounts[public] = Account(account.slot, public, balance, account.nonce)
 
     def new_slot(self) -> int:
         self.size += 1

@@ -20,6 +20,7 @@ from node.wiring import Parts
 
 
 def announce(node: Parts, directory: DataDirectory, url: str) -> None:
+    """Says that the node is ready. Programs read its URL from the first line."""
     genesis = node.ledger.genesis
     lines = [
         f"Lull is listening on {url}",
@@ -72,8 +73,7 @@ def progress_shown(label: str) -> Iterator[Progress]:
         if not console.is_terminal and height * 10 // tip_height > (height - 1) * 10 // tip_height:
             click.echo(f"{label}: height {height:,} of {tip_height:,}", err=True)
 
-    with rich.progress.Progress(
-        console=console, transient=True, disable=not console.is_terminal
-    ) as bar:
+    bar = rich.progress.Progress(console=console, transient=True, disable=not console.is_terminal)
+    with bar:
         task = bar.add_task(label, total=None)
         yield report

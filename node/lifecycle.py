@@ -51,6 +51,7 @@ class Opened:
 
 
 def create_chain(directory: DataDirectory, config: Config, treasury: str | None = None) -> Genesis:
+    """Makes a validator's key and a new data directory. Raises `BadInput` if the place is taken."""
     seed = os.urandom(32)
     genesis, balances = plan_genesis(config.chain, PrivateKey(seed).public, _now_ms(), treasury)
     with closing(Store.at_genesis(genesis, balances)) as store:
@@ -68,7 +69,10 @@ def open_node(
     promote: bool,
     accept_clock: bool = False,
 ) -> Iterator[Opened]:
-    """Every refusal comes before the first change."""
+    """Locks the directory, binds the port, and resets, migrates or promotes the store as needed.
+
+    Every refusal is a `NodeError`, and comes before the first change.
+    """
     with ExitStack() as stack:
         endpoint = None
         if dev and not directory.has_chain:
@@ -108,6 +112,7 @@ def open_node(
 async def run_node(
     opened: Opened, clock: Clock, stop: trio.Event, on_ready: Callable[[Parts], None]
 ) -> None:
+    """Serves until `stop` is set. To cancel it is like a kill, and loses no synced block."""
     seconds, snapshots = opened.settings.heartbeat_seconds, opened.directory.snapshots
     async with trio.open_nursery() as nursery:
         node = start_parts(nursery, opened.store, opened.key, clock, seconds, snapshots)
@@ -125,12 +130,14 @@ async def run_node(
 async def run_until_signalled(
     opened: Opened, on_ready: Callable[[Parts], None], stop_with_stdin: bool
 ) -> None:
+    """Runs the node until SIGINT or SIGTERM. SIGHUP reads the tokens again."""
     stop = trio.Event()
 
     async def stop_at_end_of_input() -> None:
-        async with trio.lowlevel.FdStream(os.dup(sys.stdin.fileno())) as stdin:
-            async for _ in stdin:
-                pass
+        if sys.stdin:  # None if it was closed before the node started.
+            async with trio.lowlevel.FdStream(os.dup(sys.stdin.fileno())) as stdin:
+                async for _ in stdin:
+                    pass
         stop.set()
 
     async def stop_on_signal() -> None:
@@ -175,7 +182,8 @@ def _check_may_start(directory: DataDirectory, genesis: Genesis, dev: bool, prom
 
 
 def _check_clock(last_block_ms: int) -> None:
-    if (gap_ms := (now_ms := _now_ms()) - last_block_ms) > LONGEST_GAP_DAYS * DAY_MS:
+    now_ms = _now_ms()
+    if (gap_ms := now_ms - last_block_ms) > LONGEST_GAP_DAYS * DAY_MS:
         raise NodeError(
             f"The clock says {format_time(now_ms)}, which is {format_duration(gap_ms)} after the "
             f"last block, of {format_time(last_block_ms)}. A block's date can never be taken "
@@ -195,10 +203,9 @@ def _start_afresh(directory: DataDirectory) -> None:
 
 def _tune_process() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = max(soft, min(2 * MAX_CONNECTIONS, hard))
     with suppress(ValueError):
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (max(soft, min(2 * MAX_CONNECTIONS, hard)), hard)
-        )
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
     # A batch makes thousands of short-lived objects, which the default would scan again and again.
     gc.freeze()
     gc.set_threshold(20_000)

@@ -35,6 +35,7 @@ class _Item(Record, frozen=True):
 
 
 def save_export(transcript: Transcript, path: Path) -> None:
+    """Writes an export to a new file and syncs it. A failure leaves no file behind."""
     with path.open("xb") as file:
         try:
             write_export(transcript, file)
@@ -46,10 +47,8 @@ def save_export(transcript: Transcript, path: Path) -> None:
 
 
 def write_export(transcript: Transcript, file: IO[bytes]) -> None:
-    openings = sorted(transcript.openings.items())
-    preface = _Preface(
-        LABEL, FORMAT_VERSION, encode(transcript.genesis), transcript.tip_height, openings
-    )
+    genesis, openings = encode(transcript.genesis), sorted(transcript.openings.items())
+    preface = _Preface(LABEL, FORMAT_VERSION, genesis, transcript.tip_height, openings)
     file.write(encode(preface))
     for block in transcript.blocks:
         entries = [(entry.transaction.raw, str(entry.outcome)) for entry in block.entries]
@@ -57,6 +56,11 @@ def write_export(transcript: Transcript, file: IO[bytes]) -> None:
 
 
 def read_export(file: IO[bytes]) -> Transcript:
+    """Reads the preface, or raises `NodeError`. Nothing is verified yet.
+
+    The blocks are read as they are asked for, so `file` must stay open. A bad one raises
+    `BadBlock`.
+    """
     decoder = cbor2.CBORDecoder(
         file, semantic_decoders=NO_TAGS, max_depth=MAX_DEPTH, allow_indefinite=False
     )
@@ -69,9 +73,8 @@ def read_export(file: IO[bytes]) -> Transcript:
             raise ValueError("it has another label")
         accounts = [public for public, _ in preface.openings]
         if accounts != sorted(set(accounts)):
-            raise ValueError(
-                "its opening balances are not each there once, in the order of their keys"
-            )
+            fault = "its opening balances are not each there once, in the order of their keys"
+            raise ValueError(fault)
         genesis = decode(preface.genesis, Genesis)
     except (cbor2.CBORError, ValueError) as error:
         raise NodeError(f"This is not a file from `lull-node export`: {error}.") from None

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import trio
 
 from chain.wire import FaultKind
-from node.admission.door import Door
+from node.admission.door import Door, Offer
 from node.errors import HangUp, Refusal
 from node.tracking.submission import Submission
 
@@ -22,7 +22,7 @@ class Faults:
         self._streams: list[trio.CancelScope] = []
 
     def expect(self, kind: FaultKind, count: int) -> None:
-        """In place of what was left of that kind. Streams that are open are cut at once."""
+        """Makes `kind` strike `count` times, in place of what was left. Open streams go first."""
         self.left[kind] = count
         if not count:
             del self.left[kind]
@@ -58,23 +58,29 @@ class Faults:
 
 
 class FaultyDoor:
+    """The door of a dev chain, at which each request may meet one fault."""
+
     def __init__(self, door: Door, faults: Faults) -> None:
         self._door = door
         self._faults = faults
 
     async def submit(self, raws: Sequence[bytes]) -> list[Submission | Refusal]:
-        match self._faults.take("pool_full", "forget", "lose_reply"):
-            case "pool_full":
-                return await self._door.submit(raws, offer=lambda submission: False)
-            case "forget":
-                return await self._door.submit(raws, offer=_forget)
-            case "lose_reply":
-                await self._door.submit(raws)
-                raise HangUp
-            case _:
-                return await self._door.submit(raws)
+        """As `Door.submit`, but raises `HangUp` in place of a reply that is to be lost."""
+        fault = self._faults.take("pool_full", "forget", "lose_reply")
+        answers = await self._door.submit(raws, offer=_OFFERS[fault] if fault else None)
+        if fault == "lose_reply":
+            raise HangUp
+        return answers
 
 
 def _forget(submission: Submission) -> bool:
-    submission.is_forgotten = True
+    submission.forget()
     return True
+
+
+# What stands in for the way into the pool, under each of the door's faults.
+_OFFERS: dict[FaultKind, Offer | None] = {
+    "pool_full": lambda submission: False,
+    "forget": _forget,
+    "lose_reply": None,
+}

@@ -21,6 +21,8 @@ class Moment(Record, frozen=True):
 
 
 class Snapshots:
+    """A directory with two files for each snapshot: `N.db` and `N.moment`, numbered from 1."""
+
     def __init__(self, directory: Path) -> None:
         self._directory = directory
 
@@ -33,12 +35,14 @@ class Snapshots:
         path = self._directory / f"{number}.db"
         path.unlink(missing_ok=True)
         save_copy(store.db, path)
+        partial = path.with_suffix(".partial")
+        partial.write_bytes(encode(moment))
         # The snapshot exists from this rename on, so a kill leaves no half of one.
-        path.with_suffix(".partial").write_bytes(encode(moment))
-        path.with_suffix(".partial").rename(path.with_suffix(".moment"))
+        partial.rename(path.with_suffix(".moment"))
         return number
 
     def restore(self, number: int, store: Store) -> Moment:
+        """Writes a snapshot over `store`. Raises `Refusal` if there is none of that number."""
         path = self._directory / f"{number}.db"
         if not path.with_suffix(".moment").exists():
             raise Refusal("unknown", f"There is no snapshot {number}.")

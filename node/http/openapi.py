@@ -14,6 +14,7 @@ _REFERENCE = "#/components/schemas/{name}"
 
 
 def routes_describing(api: Sequence[Route]) -> Routes:
+    """The route `/openapi.json`, which describes `api` and itself."""
     routes = Routes()
 
     @routes.get("/openapi.json")
@@ -59,10 +60,8 @@ def _operation(route: Route, schema_of: dict[Any, Any]) -> dict[str, Any]:
     if route.body:
         binary = {"type": "string", "format": "binary"}
         schema = binary if route.body_type == CBOR else schema_of[route.body]
-        operation["requestBody"] = {
-            "required": True,
-            "content": {route.body_type: {"schema": schema}},
-        }
+        content = {route.body_type: {"schema": schema}}
+        operation["requestBody"] = {"required": True, "content": content}
     return operation
 
 

@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 
 
 class Server:
+    """Gives each connection a task. At the limit, the one that has been idle longest gives way."""
+
     def __init__(self, app: Application, tls: ssl.SSLContext | None = None) -> None:
         self._app = app
         self._tls = tls
@@ -69,9 +71,8 @@ class Server:
         accepted.setblocking(False)
         accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         if len(self._connections) < limits.MAX_CONNECTIONS or self._make_room():
-            self._connections.add(
-                connection := Connection(self._app, accepted, self._tls, self._idle)
-            )
+            connection = Connection(self._app, accepted, self._tls, self._idle)
+            self._connections.add(connection)
             handlers.start_soon(self._run, connection)
         elif self._tls or self._being_turned_away >= _MAX_BEING_TURNED_AWAY:
             accepted.close()

@@ -34,6 +34,7 @@ PRAGMA journal_size_limit = 134217728;
 
 
 def open_for_writing(path: Path) -> apsw.Connection:
+    """Opens a store of today's format, and syncs what a killed node left. Only under the lock."""
     with closing(open_for_reading(path)) as db:  # Checks the format before anything is touched.
         if version_of(db) != FORMAT_VERSION:
             raise NodeError(f"{path} has an older format. `lull-node start` migrates it.")
@@ -42,9 +43,9 @@ def open_for_writing(path: Path) -> apsw.Connection:
         db.execute(_WRITER_SETTINGS).fetchall()
         # A killed node may have written its last commit, or made its log, without syncing it.
         with suppress(FileNotFoundError):
-            sync(_log_of(path))
+            sync(_wal_of(path))
             sync(path.parent)
-        fold_log(db)  # `CheckedFiles` knows only the frames that this process has written.
+        fold_wal(db)  # `CheckedFiles` knows only the frames that this process has written.
     except BaseException:
         db.close()
         raise
@@ -63,17 +64,17 @@ def open_for_reading(path: Path, past_checksums: bool = False) -> apsw.Connectio
         if not os.access(path, os.R_OK, effective_ids=True):
             raise NodeError(f"Cannot read {path}: permission denied.") from None
     # Where the index of the log cannot be made, no node can be running either.
-    if not _log_of(path).exists():
+    if not _wal_of(path).exists():
         return _begin_reading(_connect(f"{address}?immutable=1", _READ), path, past_checksums)
     # SQLite cannot recover a log without making its index. The open files outlive their names.
     with TemporaryDirectory() as scratch:
-        for each in (path, _log_of(path)):
+        for each in (path, _wal_of(path)):
             shutil.copyfile(each, Path(scratch, each.name))
         return _begin_reading(_connect(f"{scratch}/{path.name}", _READ), path, past_checksums)
 
 
 def resume_checking(db: apsw.Connection, path: Path) -> None:
-    """For every page that a reader `past_checksums` has not read yet."""
+    """Makes a reader `past_checksums` check every page that it has not read yet."""
     _check_last_page(db, path)
     db.pragma("checksum_verification", "ON")
 
@@ -90,7 +91,7 @@ def version_of(db: apsw.Connection) -> int:
 
 
 def save_copy(db: apsw.Connection, path: Path) -> None:
-    """The copy is one private file that can be read where nothing can be written."""
+    """Copies a database to a new private file, which can be read where nothing can be written."""
     path.touch(mode=0o600, exist_ok=False)
     has_checksums = db.reserve_bytes("main") == _CHECKSUM_BYTES
     with closing(_connect_new(str(path)) if has_checksums else _connect(str(path), _WRITE)) as copy:
@@ -100,12 +101,12 @@ def save_copy(db: apsw.Connection, path: Path) -> None:
 
 
 def copy_pages(source: apsw.Connection, target: apsw.Connection) -> None:
-    """All at once or not at all."""
+    """Makes `target` a copy of `source`, all at once or not at all."""
     with target.backup("main", source, "main") as copying:
         copying.step()
 
 
-def fold_log(db: apsw.Connection) -> None:
+def fold_wal(db: apsw.Connection) -> None:
     """Moves the write-ahead log into the database and empties it, as far as readers allow."""
     db.set_busy_timeout(0)
     with suppress(apsw.BusyError):
@@ -113,7 +114,7 @@ def fold_log(db: apsw.Connection) -> None:
     db.set_busy_timeout(_BUSY_MS)
 
 
-def shed_log(path: Path) -> None:
+def shed_wal(path: Path) -> None:
     """Leaves the database as one file, so that no old log can be applied to its successor."""
     with closing(_connect(str(path), _WRITE)) as db:
         _stop_checking(db)
@@ -124,7 +125,7 @@ def shed_log(path: Path) -> None:
 
 
 def page_fault(db: apsw.Connection) -> str | None:
-    """Reads every page that is in use."""
+    """SQLite's words for the first fault in any page that is in use, or None if it finds none."""
     try:
         verdict = db.execute("PRAGMA integrity_check(1)").get
     except UNREADABLE as error:
@@ -133,14 +134,17 @@ def page_fault(db: apsw.Connection) -> str | None:
 
 
 def read_free_pages(db: apsw.Connection) -> None:
-    """No answer comes from them, but a bad one stops a backup. Only a copy reads them."""
+    """Raises if a free page is bad. No answer comes from one, but it would stop a backup.
+
+    Only a copy reads them, so this makes one and throws it away.
+    """
     if db.pragma("freelist_count") and version_of(db) > 1:
         with closing(_connect_new("")) as copy:
             copy_pages(db, copy)
 
 
 def sync(path: Path) -> None:
-    """A directory, or a file on which this process holds no lock: closing it would drop that."""
+    """Syncs a directory, or a file on which this process holds no lock: this would drop that."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -157,9 +161,8 @@ def _begin_reading(db: apsw.Connection, path: Path, past_checksums: bool) -> aps
             if not (past_checksums and isinstance(damage := explained(error), Damaged)):
                 raise
             _stop_checking(db)
-            if db.pragma("application_id") != APPLICATION_ID or not (
-                1 <= version_of(db) <= FORMAT_VERSION
-            ):
+            is_ours = db.pragma("application_id") == APPLICATION_ID
+            if not (is_ours and 1 <= version_of(db) <= FORMAT_VERSION):
                 raise Damaged(damage.fault, RESTORE) from None
         if past_checksums:
             _stop_checking(db)
@@ -235,5 +238,5 @@ def _hear(code: int, message: str) -> None:
         note_bad_page(Path(found[2]), int(found[1]) // _PAGE_BYTES + 1)
 
 
-def _log_of(path: Path) -> Path:
+def _wal_of(path: Path) -> Path:
     return path.with_name(path.name + "-wal")

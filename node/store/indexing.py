@@ -23,7 +23,7 @@ FindAccount = Callable[[bytes], Account | None]
 
 
 def index_round(db: apsw.Connection, final: Round, stored: FindAccount) -> None:
-    """`stored` finds an account that the round left as it was."""
+    """Writes the rows of one final round. `stored` finds an account that it left as it was."""
 
     def account(public: bytes) -> Account:
         if not (found := changes.accounts.get(public) or stored(public)):
@@ -42,11 +42,12 @@ def index_round(db: apsw.Connection, final: Round, stored: FindAccount) -> None:
 
 
 def positioned(block: Block) -> Iterator[tuple[int, Entry]]:
+    """A block's entries, each after its position in the whole chain."""
     return enumerate(block.entries, block.header.height * POSITIONS_PER_BLOCK)
 
 
 def insert_rows(db: apsw.Connection, table: str, rows: Sequence[Sequence[object]]) -> None:
-    """Many rows to a statement, which costs far less than a statement for each."""
+    """Inserts many rows to a statement, which costs far less than a statement for each."""
     if not rows:
         return
     marks = f"({', '.join('?' * len(rows[0]))})"
@@ -73,7 +74,8 @@ def _index_entries(db: apsw.Connection, final: Round, account: Callable[[bytes],
         for move in result.moves:
             concerned.add(payer := owner_of(move.source))
             if isinstance(move.target, bytes) and move.target != payer:
-                deposits.append(((payee := changed[move.target]).slot, position, payee.balance))
+                payee = changed[move.target]
+                deposits.append((payee.slot, position, payee.balance))
                 concerned.discard(move.target)
         for public in concerned:
             each = changed.get(public) or account(public)
@@ -81,9 +83,8 @@ def _index_entries(db: apsw.Connection, final: Round, account: Callable[[bytes],
         if result.key:
             effects.append((changed[transaction.sender].slot, result.key, position))
         elif isinstance(body := transaction.body, Acquire) and result.outcome is Outcome.OK:
-            grants.append(
-                (changed[transaction.sender].slot, token_of(transaction), body.resource, position)
-            )
+            slot = changed[transaction.sender].slot
+            grants.append((slot, token_of(transaction), body.resource, position))
     insert_rows(db, "hashes", hashes)
     insert_rows(db, "sent", sent)
     insert_rows(db, "deposits", deposits)

@@ -39,6 +39,7 @@ _LAST_FORMAT_WITH = {"history": 1}
 
 
 def read_block(store: Store, height: int) -> Block:
+    """As `Store.block`, but an error of SQLite's also becomes `Damaged` at this height."""
     try:
         return store.block(height)
     except UNREADABLE as error:
@@ -53,13 +54,7 @@ def check_same(store: Store, scratch: Store) -> None:
     elif odd := set(store.db.execute(schema)) ^ set(scratch.db.execute(schema)):
         name = min(str(name) for name, _ in odd)
         raise Damaged(f"in its schema: {name} is missing or altered", REBUILD)
-    tables = [
-        table
-        for table in _TABLES
-        if _FIRST_FORMAT_WITH.get(table, 1)
-        <= store.version
-        <= _LAST_FORMAT_WITH.get(table, FORMAT_VERSION)
-    ]
+    tables = [table for table in _TABLES if _is_in_format(table, store.version)]
     if faults := [fault for table in tables if (fault := _first_difference(table, store, scratch))]:
         height, table = min(faults)
         raise Damaged(f"at height {height}: its {table} table differs from the blocks", REBUILD)
@@ -76,7 +71,10 @@ def check_has_every_block(store: Store) -> None:
 
 
 def check_top_is_not_cut(store: Store) -> None:
-    """Blocks cut from the top leave a sound chain, whose rebuild would undo final payments."""
+    """Raises `Damaged` if the derived tables know of blocks above the last.
+
+    Blocks cut from the top leave a sound chain, whose rebuild would undo final payments.
+    """
     tip_height = store.tip_height()
     beyond = final_height(tip_height) + 1
     # Two tables must agree, since either may be the very thing that is damaged.
@@ -90,12 +88,17 @@ def check_top_is_not_cut(store: Store) -> None:
 
 
 def drop_damaged_poison(store: Store) -> None:
-    """Format 1 has no checksums, but a row of the quarantine holds its own hash."""
+    """Deletes each quarantined row that does not match its hash, as format 1 has no checksums."""
     for number, stored_hash, raw in list(store.db.execute("SELECT id, hash, raw FROM quarantine")):
         with suppress(ValueError, TypeError):
             if parse_transaction(raw).hash == stored_hash:
                 continue
         store.db.execute("DELETE FROM quarantine WHERE id = ?", (number,))
+
+
+def _is_in_format(table: str, version: int) -> bool:
+    first, last = _FIRST_FORMAT_WITH.get(table, 1), _LAST_FORMAT_WITH.get(table, FORMAT_VERSION)
+    return first <= version <= last
 
 
 def _first_difference(table: str, store: Store, scratch: Store) -> tuple[int, str] | None:

@@ -12,6 +12,8 @@ from chain.transaction import Acquire, Transaction
 
 
 class Submission(Struct, gc=False):
+    """A transaction and how far it has come. The tracker changes it in place, and waiters watch."""
+
     transaction: Transaction
     state: Literal["pending", "included", "final", "dropped"] = "pending"
     header: Header | None = None
@@ -30,6 +32,10 @@ class Submission(Struct, gc=False):
         if self.state == "pending":
             return True
         return self.result is not None and self.result.outcome not in FREE_FAILURES
+
+    def forget(self) -> None:
+        """For a dev chain, whose controls and faults can undo it. Any wait for it is over."""
+        self.state, self.header, self.result, self.is_forgotten = "pending", None, None, True
 
     def receipt(self) -> wire.Receipt:
         transaction, result = self.transaction, self.result

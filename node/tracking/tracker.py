@@ -15,6 +15,8 @@ from node.tracking.submission import Submission
 
 
 class Tracker:
+    """Keeps the submissions that are not settled yet, and looks the others up in the store."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._open: dict[bytes, Submission] = {}  # Admitted and not yet settled, oldest first.
@@ -22,6 +24,9 @@ class Tracker:
         self.reload()
 
     def reload(self) -> None:
+        """Forgets all that was on its way, and begins again from the blocks that are not final."""
+        for submission in self._open.values():
+            submission.forget()
         self._open.clear()
         self._unfinal.clear()
         for stored in self._ledger.unfinal:
@@ -31,10 +36,11 @@ class Tracker:
             self._include(stored, submissions)
 
     def find(self, transaction_hash: bytes) -> Submission | None:
-        """The newest submission. If one is permanent, that is it: the door admits none after it."""
+        """A hash's newest submission. A permanent one is the newest: the door admits no more."""
         return self._open.get(transaction_hash) or self._find_stored(transaction_hash)
 
     def unsettled(self, hashes: Sequence[bytes]) -> list[Submission]:
+        """Of these hashes, the submissions that are pending or included."""
         return [self._open[each] for each in hashes if each in self._open]
 
     def barring(self, transaction: Transaction) -> Submission | None:
@@ -47,7 +53,7 @@ class Tracker:
         return first if first and first.bars_another else None
 
     def next_nonce(self, sender: bytes) -> int:
-        """A hint, worked out beside the pool and never used by it."""
+        """The nonce at the tip, stepped over each queued transaction that has it. Only a hint."""
         account = self._ledger.tip.state.account(sender)
         nonce = account.nonce if account else 0
         for each in self._open.values():
@@ -71,10 +77,10 @@ class Tracker:
         return total
 
     def pending_holds(self) -> set[HoldName]:
+        """The holds that a pending or included transaction names, whether or not it succeeds."""
         signed = (each.transaction for each in self._open.values())
-        return {
-            HoldName(each.sender, each.body.key) for each in signed if isinstance(each.body, Hold)
-        }
+        keys = ((each.sender, each.body.key) for each in signed if isinstance(each.body, Hold))
+        return {HoldName(payer, key) for payer, key in keys}
 
     def admitted(self, submission: Submission) -> None:
         self._open.pop(submission.transaction.hash, None)  # An earlier free failure.
@@ -100,23 +106,20 @@ class Tracker:
         return settled
 
     def forget_included(self) -> list[Submission]:
-        """For when the blocks that are not final have been emptied. What is queued stays."""
+        """Forgets and returns all that a reorg has taken out of its block. What is queued stays."""
         forgotten = [each for _, submissions in self._unfinal for each in submissions]
         self._unfinal.clear()
         for each in forgotten:
-            each.state, each.header, each.result, each.is_forgotten = "pending", None, None, True
+            each.forget()
             if self._open.get(each.transaction.hash) is each:
                 del self._open[each.transaction.hash]
         return forgotten
 
     def _include(self, made: Round, submissions: Sequence[Submission]) -> None:
+        header = made.block.header
         for submission, result in zip(submissions, made.results, strict=True):
-            submission.state, submission.header, submission.result = (
-                "included",
-                made.block.header,
-                result,
-            )
-        self._unfinal.append((made.block.header.height, submissions))
+            submission.state, submission.header, submission.result = "included", header, result
+        self._unfinal.append((header.height, submissions))
 
     def _find_stored(self, transaction_hash: bytes) -> Submission | None:
         store = self._ledger.store

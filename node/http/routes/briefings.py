@@ -13,16 +13,16 @@ from node.http.routing import Call, Hash, Pinned, Routes, Wait
 from node.store import queries
 from node.wiring import Parts
 
+Names = Annotated[list[str], Meta(max_length=wire.MAX_PAGE_ITEMS)]
+
 routes = Routes()
 
 
 class BriefingQuery(AccountQuery):
-    key: Annotated[list[str], Meta(max_length=wire.MAX_PAGE_ITEMS)] = field(default_factory=list)
+    key: Names = field(default_factory=list)
     hash: Annotated[list[Hash], Meta(max_length=wire.MAX_LOOK_UPS)] = field(default_factory=list)
-    resource: Annotated[list[str], Meta(max_length=wire.MAX_PAGE_ITEMS)] = field(
-        default_factory=list
-    )
-    hold: Annotated[list[str], Meta(max_length=wire.MAX_PAGE_ITEMS)] = field(default_factory=list)
+    resource: Names = field(default_factory=list)
+    hold: Names = field(default_factory=list)
     pinned: Pinned = field(default_factory=list)
     wait: Wait = 0
 
@@ -40,7 +40,7 @@ async def get_briefing(call: Call, query: BriefingQuery) -> wire.Briefing:
     account = store.account(public)
     effects = views.effects(store, queries.effects_by_key(store, public, query.key))
     receipts = (found.receipt() for each in hashes if (found := node.tracker.find(each)))
-    leases = (held for each in query.resource if (held := store.lease(public, each)))
+    leases = (lease for each in query.resource if (lease := store.lease(public, each)))
     holds, pending_holds = _holds(node, query.hold)
     return wire.Briefing(
         chain_id=node.ledger.chain_id.hex(),
@@ -61,11 +61,11 @@ async def get_briefing(call: Call, query: BriefingQuery) -> wire.Briefing:
 
 
 def _holds(node: Parts, texts: list[str]) -> tuple[dict[str, wire.Effect], list[str]]:
+    """The effects of the named holds that are final, and the names of those on their way."""
     store, names = node.ledger.store, {text: parse_hold_name(text) for text in texts}
     final = {text: name for text, name in names.items() if store.hold(name)}
     places = [queries.taker_of(store, name.payer, name.key) for name in final.values()]
-    pending = node.tracker.pending_holds() if len(final) < len(names) else set()
-    return (
-        dict(zip(final, views.effects(store, places), strict=True)),
-        [text for text, name in names.items() if name in pending],
-    )
+    effects = dict(zip(final, views.effects(store, places), strict=True))
+    others = [text for text in names if text not in final]
+    pending = node.tracker.pending_holds() if others else set()
+    return effects, [text for text in others if names[text] in pending]
