@@ -7,6 +7,7 @@ from node.explorer.paging import PAGE_ROWS, Listing, numbered
 from node.explorer.statement import Statement
 from node.http import views
 from node.store import listings
+from node.store.queries import Side
 from node.wiring import Parts
 
 PREVIEW_ROWS = 3  # Of each list that stands above the history.
@@ -40,9 +41,7 @@ def account_list(
             assert_never(name)
 
 
-def _holds(
-    node: Parts, public: bytes, side: listings.Side, start: int, size: int
-) -> Listing[wire.OpenHold]:
+def _holds(node: Parts, public: bytes, side: Side, start: int, size: int) -> Listing[wire.OpenHold]:
     store, now_ms = node.ledger.store, node.clock.now_ms()
 
     def read(start: int, limit: int) -> list[wire.OpenHold]:

@@ -14,7 +14,7 @@ from chain.checkpoint import origin
 from chain.described import format_place
 from chain.execution import fee_charged
 from chain.genesis import KINDS_WITH_FEES
-from chain.moves import moves_of, payments_of
+from chain.moves import Move, moves_of, payments_of
 from chain.notes import verifier_key
 from chain.outcome import FREE_FAILURES, Outcome
 from chain.state import HoldName, HoldRecord, LeaseRecord
@@ -126,9 +126,8 @@ def entry(placed: queries.Placed, ledger: Ledger, reader: bytes | None = None) -
     """As it stands in a block, or in the history of the account `reader`."""
     transaction, outcome = placed.entry.transaction, placed.entry.outcome
     body, is_ok = transaction.body, outcome is Outcome.OK
-    hold = (
-        ledger.hold(HoldName(body.payer, body.key)) if is_ok and isinstance(body, Settle) else None
-    )
+    name = HoldName(body.payer, body.key) if is_ok and isinstance(body, Settle) else None
+    hold = ledger.hold(name) if name else None
     moves = moves_of(transaction, hold) if is_ok else ()
     shown = wire.Entry(
         **described.fields_of(transaction),
@@ -138,14 +137,7 @@ def entry(placed: queries.Placed, ledger: Ledger, reader: bytes | None = None) -
         height=placed.header.height,
         time_ms=placed.header.time_ms,
         cursor=cursor_of(placed),
-        moves=[
-            wire.Move(
-                source=format_place(each.source),
-                to=format_place(each.target),
-                amount=str(each.amount),
-            )
-            for each in moves
-        ],
+        moves=[*map(_move, moves)],
     )
     if hold:
         shown.payee = format_address(hold.to)
@@ -195,6 +187,11 @@ def lease(shown: LeaseRecord, time_ms: int) -> wire.Lease:
         expires_ms=shown.expires_ms,
         live=shown.is_live(time_ms),
     )
+
+
+def _move(move: Move) -> wire.Move:
+    source, target = format_place(move.source), format_place(move.target)
+    return wire.Move(source=source, to=target, amount=str(move.amount))
 
 
 def _with_settlement(store: Store, shown: wire.Effect, sender: bytes) -> wire.Effect:

@@ -1,5 +1,6 @@
 """Reads and writes blocks and final state."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Self
@@ -99,12 +100,21 @@ class Store:
             entries = [Entry(parse_transaction(raw), Outcome(outcome)) for raw, outcome in rows]
         return with_entries(self.header(height), entries)
 
-    def entry(self, position: int) -> Entry:
-        query = "SELECT raw, outcome FROM entries WHERE position = ?"
-        if not (row := self.db.execute(query, (position,)).fetchone()):
-            raise Damaged(f"in an index, which names a transaction at {position!r:.30}")
-        with _decoding(position // POSITIONS_PER_BLOCK):
-            return Entry(parse_transaction(row[0]), Outcome(row[1]))
+    def entries(self, positions: Sequence[int]) -> list[Entry]:
+        """Of positions that an index has given, in their order."""
+        rows = self.db.execute(
+            "SELECT wanted.value, raw, outcome FROM json_each(?) AS wanted "
+            "LEFT JOIN entries ON position = wanted.value ORDER BY wanted.key",
+            (json.dumps(positions, default=repr),),
+        )
+        found = []
+        for position, raw, outcome in rows:
+            try:
+                found.append(Entry(parse_transaction(raw), Outcome(outcome)))
+            except (ValueError, TypeError):
+                where = f"at position {position!r:.30}, which an index names"
+                raise Damaged(f"{where}: the transaction is missing or malformed") from None
+        return found
 
     def account(self, public: bytes) -> Account | None:
         if known := self._accounts.get(public):
@@ -130,7 +140,7 @@ class Store:
     def effect(self, sender: Account, key: str) -> Transaction | None:
         query = "SELECT position FROM effects WHERE account = ? AND key = ?"
         row = self.db.execute(query, (sender.slot, key)).fetchone()
-        return self.entry(row[0]).transaction if row else None
+        return self.entries(row)[0].transaction if row else None
 
     def openings(self) -> dict[bytes, int]:
         return dict(self.db.execute("SELECT public, balance FROM openings"))
@@ -196,8 +206,8 @@ class Store:
         if self._commits % COMMITS_PER_FOLD == 0:
             self.db.wal_checkpoint()
 
-    def fold_wal(self) -> None:
-        fold_wal(self.db)
+    def fold_wal(self) -> bool:
+        return fold_wal(self.db)
 
     def copy_notes_from(self, other: "Store") -> None:
         """Copies what is readable of the notes and the quarantine, which no replay brings back."""

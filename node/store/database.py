@@ -106,12 +106,16 @@ def copy_pages(source: apsw.Connection, target: apsw.Connection) -> None:
         copying.step()
 
 
-def fold_wal(db: apsw.Connection) -> None:
-    """Moves the write-ahead log into the database and empties it, as far as readers allow."""
+def fold_wal(db: apsw.Connection) -> bool:
+    """Moves the write-ahead log into the database and empties it. False if a reader bars that."""
     db.set_busy_timeout(0)
-    with suppress(apsw.BusyError):
+    try:
         db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
-    db.set_busy_timeout(_BUSY_MS)
+    except apsw.BusyError:
+        return False
+    finally:
+        db.set_busy_timeout(_BUSY_MS)
+    return True
 
 
 def shed_wal(path: Path) -> None:

@@ -36,8 +36,8 @@ class Ledger:
             await self._unfolded.wait()
             self._unfolded = trio.Event()
             await trio.sleep(FOLD_AFTER_SECONDS / 2)  # Cheaper than a timer that each commit moves.
-            if not self._unfolded.is_set():
-                self.store.fold_wal()
+            if not self._unfolded.is_set() and not self.store.fold_wal():
+                self._unfolded.set()  # Until the reader has gone.
 
     def reload(self) -> None:
         """Reads final state, and runs the two blocks above it again. Raises `Damaged`."""

@@ -1,16 +1,9 @@
 """Counts and numbered pages, for a person who browses. Unlike `queries`, these may scan a range."""
 
-from typing import Literal
-
-from chain.outcome import FREE_FAILURES
 from chain.state import HoldRecord, LeaseRecord
 from node.store.chain_store import Store
-from node.store.queries import Span
+from node.store.queries import IS_PERMANENT, Side, Span
 from node.store.schema import BLOCK_INDEX, HOLD_COLUMNS, LEASE_COLUMNS, POSITIONS_PER_BLOCK
-
-Side = Literal["payer", "payee"]
-
-_HISTORY = "(SELECT * FROM sent UNION ALL SELECT * FROM deposits)"
 
 
 def count_failures(store: Store, height: int) -> int:
@@ -30,8 +23,7 @@ def count_history(store: Store, slot: int, span: Span) -> int:
 def count_permanent(store: Store, span: Span) -> int:
     """No more than the span's limit."""
     clause, bounds = span.clause("position")
-    free = ", ".join(f"'{outcome}'" for outcome in sorted(FREE_FAILURES))
-    rows = f"(SELECT 1 FROM entries WHERE outcome NOT IN ({free}) AND {clause})"
+    rows = f"(SELECT 1 FROM entries WHERE {IS_PERMANENT} AND {clause})"
     return _count(store, rows, *bounds)
 
 

@@ -23,8 +23,14 @@ from node.store.schema import (
     hash_prefix,
 )
 
+Side = Literal["payer", "payee"]
+
+IS_PERMANENT = "outcome NOT IN ('{}')".format("', '".join(sorted(FREE_FAILURES)))
+
 
 class Placed(Struct, frozen=True):
+    """A transaction with its outcome, and where in the chain it stands."""
+
     position: int
     header: Header
     block_hash: bytes
@@ -47,6 +53,8 @@ class Span(Struct, frozen=True):
 
 
 class Poison(Struct, frozen=True):
+    """A transaction that was dropped, because executing it raised an error."""
+
     transaction: Transaction
     reason: str
     height: int  # Of the tip when it was dropped.
@@ -89,11 +97,6 @@ def places_of(store: Store, transaction_hash: bytes) -> Iterator[Placed]:
                 yield placed
 
 
-def find_block(store: Store, block_hash: bytes) -> int | None:
-    heights = (position // POSITIONS_PER_BLOCK for position in _positions(store, block_hash))
-    return next((height for height in heights if store.header(height).hash == block_hash), None)
-
-
 def last_height_before(store: Store, time_ms: int, highest: int) -> int:
     """The newest block up to `highest` that is dated before this, or else genesis."""
     heights = range(1, highest + 1)
@@ -126,8 +129,7 @@ def entries(store: Store, span: Span) -> list[Placed]:
 
 def permanent_entries(store: Store, final_height: int, span: Span) -> list[Placed]:
     clause, (low, high, limit) = span.clause("position")
-    free = ", ".join(f"'{outcome}'" for outcome in sorted(FREE_FAILURES))
-    query = f"SELECT position FROM entries WHERE outcome NOT IN ({free}) AND {clause}"
+    query = f"SELECT position FROM entries WHERE {IS_PERMANENT} AND {clause}"
     return _select(store, query, low, min(high, (final_height + 1) * POSITIONS_PER_BLOCK), limit)
 
 
@@ -159,7 +161,7 @@ def leases(store: Store, sender: bytes, prefix: str, after: str, limit: int) -> 
 
 
 def open_holds(
-    store: Store, public: bytes, side: Literal["payer", "payee"], after: tuple[int, int], limit: int
+    store: Store, public: bytes, side: Side, after: tuple[int, int], limit: int
 ) -> list[HoldRecord]:
     """By their ends, and then their slots, from the pair `after`."""
     rows = store.db.execute(
@@ -221,7 +223,7 @@ def _select(store: Store, query: str, *arguments: object) -> list[Placed]:
 
 
 def _place(store: Store, positions: Sequence[int]) -> list[Placed]:
-    entries = [store.entry(position) for position in positions]
+    entries = store.entries(positions) if positions else []
     heights = {position // POSITIONS_PER_BLOCK for position in positions}
     headers = {height: store.header(height) for height in heights}
     blocks = (headers[position // POSITIONS_PER_BLOCK] for position in positions)

@@ -186,7 +186,7 @@ async def test_the_log_is_folded_once_when_the_chain_has_come_to_rest(run, mock_
         await trio.testing.wait_all_tasks_blocked()
 
     folds, fold = [], Store.fold_wal
-    monkeypatch.setattr(Store, "fold_wal", lambda store: folds.append(fold(store)))
+    monkeypatch.setattr(Store, "fold_wal", lambda store: folds.append(store) or fold(store))
     async with live_node(Path("chain"), dev=False) as node:
         for number in range(6, 9):
             await pay(node, [number])
@@ -203,3 +203,19 @@ def test_a_recovered_log_is_synced_before_it_is_served_though_a_reader_is_open(r
     with DataDirectory(Path("chain")).reading(), start() as opened:
         assert synced == [LOG.stat().st_ino, LOG.parent.stat().st_ino]
         assert opened.store.tip_height() == 18
+
+
+async def test_a_fold_that_a_reader_barred_is_made_once_it_has_gone(run, mock_clock):
+    async def idle():
+        for _ in range(3):
+            await trio.testing.wait_all_tasks_blocked()
+            mock_clock.jump(2)
+        await trio.testing.wait_all_tasks_blocked()
+
+    async with live_node(Path("chain"), dev=False) as node:
+        with DataDirectory(Path("chain")).reading():
+            await pay(node, [6])
+            await idle()
+            assert LOG.stat().st_size
+        await idle()
+        assert not LOG.stat().st_size

@@ -126,7 +126,8 @@ async def test_nothing_on_a_transaction_s_path_scans_a_table(node):
     reads = [each for each in statements if each.startswith("SELECT")]
     plans = [row[3] for read in reads for row in plan_of(read)]
     assert len(plans) > 20
-    assert [plan for plan in plans if plan.startswith("SCAN")] == []
+    scans = {plan.split()[1] for plan in plans if plan.startswith("SCAN")}
+    assert scans <= {"wanted"}  # Which is a query's own list of positions.
 
 
 @pytest.mark.parametrize(

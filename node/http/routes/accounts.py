@@ -1,6 +1,6 @@
 """Routes under an account. All of them show final state."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
@@ -12,6 +12,7 @@ from node.http import views
 from node.http.cursors import Cursor, position_of
 from node.http.routing import Address, Call, Limit, Routes, Wait
 from node.store import queries
+from node.store.queries import Side
 
 routes = Routes()
 
@@ -21,9 +22,7 @@ class AccountQuery(Struct):
 
 
 class HistoryQuery(AccountQuery):
-    after: Annotated[Cursor | None, Meta(description="Oldest first from here; 0 is the start.")] = (
-        None
-    )
+    after: Annotated[Cursor | None, Meta(description="Oldest first from here, or from 0.")] = None
     before: Annotated[Cursor | None, Meta(description="Newest first from here.")] = None
     limit: Limit = 100
     fees: Annotated[bool, Meta(description="For the fee account: also what paid it a fee.")] = False
@@ -57,9 +56,7 @@ class LeasesQuery(NamesQuery):
 
 
 class HoldsQuery(AccountQuery):
-    side: Annotated[Literal["payer", "payee"], Meta(description="Placed by it, or for it.")] = (
-        "payer"
-    )
+    side: Annotated[Side, Meta(description="Placed by it, or for it.")] = "payer"
     after: Annotated[str, Meta(pattern="^[0-9]{1,18}-[0-9]{1,18}$")] = "0-0"
     limit: Limit = 100
 
@@ -111,9 +108,8 @@ async def get_effects(call: Call, query: EffectsQuery) -> wire.Page[wire.Effect]
     """The keys that are taken: those named, or all with a prefix."""
     store, sender = call.node.ledger.store, parse_address(query.address)
     if query.key:
-        return wire.Page(
-            views.effects(store, queries.effects_by_key(store, sender, query.key)), None
-        )
+        places = queries.effects_by_key(store, sender, query.key)
+        return wire.Page(views.effects(store, places), None)
     async with call.quotas.bulk_turn("effects"):
         places = queries.effects(store, sender, query.prefix, query.after, query.limit + 1)
         return views.page(views.effects(store, places), query.limit, lambda effect: effect.key)
@@ -146,9 +142,8 @@ async def get_leases(call: Call, query: LeasesQuery) -> wire.Page[wire.Lease]:
 async def get_grants(call: Call, query: GrantsQuery) -> wire.Page[wire.Grant]:
     """Every lease that an account has acquired, by token."""
     store, sender = call.node.ledger.store, parse_address(query.address)
-    places = queries.grants(
-        store, sender, query.resource, queries.Span(query.after, query.before, query.limit + 1)
-    )
+    span = queries.Span(query.after, query.before, query.limit + 1)
+    places = queries.grants(store, sender, query.resource, span)
     return views.page(list(map(_grant, places)), query.limit, lambda grant: grant.token)
 
 
