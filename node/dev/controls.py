@@ -16,7 +16,7 @@ from node.admission.door import Door
 from node.consensus.clock import Clock
 from node.consensus.loop import Consensus
 from node.dev.faults import Faults, FaultyDoor
-from node.dev.snapshots import Moment, Snapshots
+from node.dev.snapshots import Snapshots, Unstored
 from node.errors import HangUp, Refusal
 from node.tracking.submission import Submission
 
@@ -115,6 +115,8 @@ class DevChain:
             raise submission
         waiters = self._consensus.waiters
         await waiters.until(lambda: submission.is_settled or self.is_paused, MAX_WAIT_SECONDS)
+        if submission.is_forgotten:
+            raise Refusal("reverted", "The faucet's transfer was undone before it was final.")
         if submission.result and submission.result.outcome is not Outcome.OK:
             detail = f"The faucet's transfer failed. {in_plain_words(submission.result.outcome)}"
             raise Refusal("faucet_failed", detail, submission.receipt())
@@ -123,11 +125,11 @@ class DevChain:
     def snapshot(self) -> int:
         """Saves the store, the pool and the time, and returns the number for `revert`."""
         pool = [submission.transaction.raw for submission in self._consensus.pool]
-        return self._snapshots.take(self._ledger.store, Moment(self._clock.now_ms(), pool))
+        return self._snapshots.take(self._ledger.store, Unstored(self._clock.now_ms(), pool))
 
     def revert(self, number: int) -> None:
-        moment = self._snapshots.restore(number, self._ledger.store)
-        self._start_over(moment.time_ms - self._clock.wall_ms(), moment.pool)
+        unstored = self._snapshots.restore(number, self._ledger.store)
+        self._start_over(unstored.time_ms - self._clock.wall_ms(), unstored.pool)
 
     def reset(self) -> None:
         """Back to genesis, with no pause, fault or snapshot left over."""

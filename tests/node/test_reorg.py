@@ -3,6 +3,7 @@ import pytest
 from chain.encoding import encode
 from chain.proofs import check_balance, check_receipt
 from node.audit.maintenance import verify_directory
+from node.consensus.loop import Consensus
 from node.store.directory import DataDirectory
 from tests.support.live import live_node, until_parked
 from tests.support.signing import ALICE, BOB, CAROL, OPENING, address, key_of, transfer
@@ -118,3 +119,13 @@ async def test_snapshots_restore_either_side_of_a_reorg(node):
         await node.dev(f"snapshots/{number}/revert")
         await node.dev("step", count=2)
         assert await node.balance(BOB) == OPENING + paid
+
+
+async def test_a_faucet_payment_that_a_reorg_forgets_is_told_so(node, monkeypatch):
+    def include_and_reorg(consensus):
+        run_pass(consensus, most_rounds=1)
+        node.parts.dev.reorg()
+
+    run_pass = Consensus.run_pass
+    monkeypatch.setattr(Consensus, "run_pass", include_and_reorg)
+    assert (await node.dev("faucet", to=address(BOB), amount="1"))["code"] == "reverted"
