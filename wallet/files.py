@@ -15,6 +15,8 @@ from wallet.errors import BadInput
 
 T = TypeVar("T")
 
+MAX_SECRET_BYTES = 4096
+
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 _LOCK_SECONDS = 30
 
@@ -132,3 +134,15 @@ def newer_format(path: Path, found: int, version: int) -> BadInput:
         "Nothing was changed. Open it with a newer Lull. If none wrote it, it is damaged.",
         code="newer_format",
     )
+
+
+def read_secret(path: Path) -> str:
+    """No message repeats the path, in case the secret itself was given in its place."""
+    what = "password, phrase or token file"
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(MAX_SECRET_BYTES)
+    except OSError as error:
+        raise BadInput(f"Cannot read the {what}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"The {what} is not UTF-8. Save it as that.") from None

@@ -60,6 +60,16 @@ def test_a_saved_token_and_certificate_serve_only_their_node(wallet, lull):
     assert {path.stat().st_mode & 0o077 for path in client.home.iterdir()} == {0}
 
 
+def test_a_client_with_no_address_takes_the_variables_of_the_command(commands, monkeypatch):
+    for name, value in {"NODE": NO_NODE, "TOKEN": "secret Ann", "CA_FILE": "ca.pem"}.items():
+        monkeypatch.setenv(f"LULL_{name}", value)
+    assert AsyncClient().transport.identity == (NO_NODE, "secret", "ca.pem")
+    Path("token").write_text("filed\n")
+    monkeypatch.setenv("LULL_TOKEN_FILE", "token")
+    assert Client().core.transport.identity == (NO_NODE, "filed", "ca.pem")
+    assert AsyncClient(NO_NODE).transport.identity == (NO_NODE, None, None)
+
+
 def test_damaged_settings_are_never_used_and_can_be_forgotten(wallet, lull):
     wallet(f"use {lull.url}")
     path = Client().home / "settings.json"

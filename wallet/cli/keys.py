@@ -9,9 +9,10 @@ from wallet.cli.files import PATH
 from wallet.cli.options import who_argument, with_session
 from wallet.cli.output import abandon_output, columns, say
 from wallet.cli.phrase_prompt import ask_phrase
-from wallet.cli.prompts import MAX_SECRET_BYTES, ask_secret, confirm, read_password, read_secret
+from wallet.cli.prompts import ask_secret, confirm, read_password
 from wallet.cli.session import Session
 from wallet.errors import BadInput, LullError
+from wallet.files import MAX_SECRET_BYTES, read_secret
 from wallet.keys.phrases import key_seed_of, new_phrase
 
 _WARNING = (

@@ -1,6 +1,5 @@
 """The options that commands share. `with_session` turns those that all take into a `Session`."""
 
-import os
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -10,9 +9,9 @@ import click
 
 from wallet.books.periods import zone_of
 from wallet.cli.files import PATH
-from wallet.cli.prompts import read_secret
 from wallet.cli.session import Session
 from wallet.client import Client
+from wallet.client.saved import read_token
 from wallet.errors import BadInput, LullError
 from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS
 from wallet.remote.urls import DEFAULT_URL
@@ -104,14 +103,14 @@ def with_session(command: Command) -> Command:
         timezone: str | None,
         **options: Any,
     ) -> None:
-        token = read_secret(token_file) if token_file else os.environ.get("LULL_TOKEN", "")
+        token = read_token(token_file)
         if ca_file and not ca_file.is_file():
             raise BadInput(f"There is no certificate file {ca_file}.")
         if node == "":
             raise BadInput("--node is empty.")
         client = None
         try:
-            with Client(node, home=home, token=_without_name(token), ca_file=ca_file) as client:
+            with Client(node, home=home, token=token, ca_file=ca_file) as client:
                 for name, value in options.items():
                     if isinstance(value, _LeftOut):
                         options[name] = value.saved_sender(client)
@@ -126,10 +125,3 @@ def with_session(command: Command) -> Command:
             raise
 
     return run
-
-
-def _without_name(token: str) -> str:
-    """A member may have been handed their whole line of the node's token file."""
-    if len((token := token.strip()).splitlines()) > 1:
-        raise BadInput("An access token is one line of ASCII. Keep only your own in its file.")
-    return token.split()[0] if token else ""

@@ -7,7 +7,7 @@ import termios
 
 import click
 
-from wallet.cli.prompts import MAX_SECRET_BYTES
+from wallet.files import MAX_SECRET_BYTES
 from wallet.keys.phrases import MAX_WORDS, words_of
 
 _PROMPT = f"Recovery phrase (end one of under {MAX_WORDS} words with an empty line): "

@@ -7,20 +7,7 @@ import click
 
 from wallet.cli.output import say
 from wallet.errors import BadInput, LullError
-
-MAX_SECRET_BYTES = 4096
-
-
-def read_secret(path: Path) -> str:
-    """No message repeats the path, in case the secret itself was given in its place."""
-    what = "password, phrase or token file"
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            return file.read(MAX_SECRET_BYTES)
-    except OSError as error:
-        raise BadInput(f"Cannot read the {what}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise BadInput(f"The {what} is not UTF-8. Save it as that.") from None
+from wallet.files import read_secret
 
 
 def read_password(path: Path) -> str:

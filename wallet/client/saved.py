@@ -1,5 +1,6 @@
 """The node that a home uses unless it is told another, with its token and the usual sender."""
 
+import os
 import re
 import zlib
 from hashlib import sha256
@@ -9,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from wallet.errors import BadInput, CheckFailed
-from wallet.files import decode_versioned, sync_directory, write_whole
+from wallet.files import decode_versioned, read_secret, sync_directory, write_whole
 from wallet.remote.runtime import Runtime
 from wallet.remote.transport import Transport
 from wallet.remote.urls import default_url, split_url
@@ -40,13 +41,27 @@ class _SavedFile(Struct):
 def transport_for(
     runtime: Runtime, home: Path, url: str | None, token: str | None, ca_file: str | Path | None
 ) -> Transport:
-    """What is given wins. A saved token or certificate serves only the very address saved."""
+    """What is given wins, and then the variables, which serve only where no address is given.
+
+    A saved token or certificate serves only the very address saved.
+    """
     saved = read_saved(home)
-    url = url or (default_url(saved.url) if saved else default_url())
+    if not url:
+        url = default_url(saved.url) if saved else default_url()
+        token = token or read_token(os.environ.get("LULL_TOKEN_FILE"))
+        ca_file = ca_file or os.environ.get("LULL_CA_FILE") or None
     if saved and split_url(url).url == saved.url:
         token = token or saved.token
         ca_file = ca_file or (home / saved.ca_name if saved.ca_name else None)
     return Transport(runtime, url, token, ca_file)
+
+
+def read_token(path: str | Path | None) -> str | None:
+    """From a file, or else `LULL_TOKEN`. A member's name after it, as the node has, is dropped."""
+    text = (read_secret(Path(path)) if path else os.environ.get("LULL_TOKEN", "")).strip()
+    if len(text.splitlines()) > 1:
+        raise BadInput("An access token is one line of ASCII. Keep only your own in its file.")
+    return text.split()[0] if text else None
 
 
 def check_chain_id(url: str, expected: str, found: bytes) -> None:
