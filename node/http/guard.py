@@ -52,6 +52,8 @@ class Guard:
                 raise Refusal("foreign_origin", detail)
         if not self.has_token(headers):
             detail = "This node needs its access token, as a Bearer token or a Basic password."
+            if _offered_token(headers):
+                detail = "This node does not take that access token. It may have been removed."
             raise Refusal("unauthorized", detail)
 
 

@@ -76,6 +76,9 @@ def test_sighup_removes_one_member_and_a_broken_file_removes_nobody(commands, un
     reload("Read 2 tokens. Added Cy. Removed Ben.")
     assert let_in() == [ANN, CY]
     assert b"data:" not in of_ben.read()
+    Path("mine").write_text(BEN)
+    refusal = commands.wallet(f"use {node.url} --token-file mine", code=2)
+    assert "does not take that access token" in refusal.err
     Path("mine").write_text(f"{CY} Cy\n")
     commands.wallet(f"use {node.url} --token-file mine --from alice")
     Path("mine").unlink()

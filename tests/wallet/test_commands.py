@@ -275,3 +275,16 @@ def test_the_dev_controls_work_from_the_command_line(cli):
     assert cli(f"dev revert {snapshot} --json").json["tip_height"] == 0
     assert not cli("dev reset --json").json["paused"]
     cli(f"dev revert {snapshot}", code=1)
+
+
+def test_a_slip_in_the_options_is_one_plain_line(commands):
+    assert "Choose from: hledger, csv. See" in commands.wallet("journal", code=2).err
+    assert "--json go after the command" in commands.wallet("--json status", code=2).err
+
+
+def test_a_signed_file_is_in_review_as_that_until_it_is_submitted(cli):
+    cli("sign 1 --from carol --to bob --out pay.tx")
+    (item,) = cli("review list --json").json
+    assert item["reason"] == "signed" and "Submit that" in item["help"]
+    cli("submit pay.tx")
+    assert cli("review list --json").json == []

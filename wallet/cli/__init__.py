@@ -117,7 +117,11 @@ def main() -> None:
 def _as_bad_input(error: click.UsageError) -> BadInput:
     if isinstance(error, click.NoSuchOption) and re.match(r"-[0-9.]", error.option_name):
         return BadInput("An amount or a number here cannot be negative.")
+    if isinstance(error, click.NoSuchOption) and error.ctx and not error.ctx.parent:
+        return BadInput(f"Options such as {error.option_name} go after the command's name.")
     # Stray arguments are not repeated: they may be a phrase or a password.
     message = re.sub(r"(?s)(extra arguments?) \(.*\)", r"\1.", error.format_message())
     command = error.ctx.command_path if error.ctx else "lull-wallet"
-    return BadInput(f"{message} See `{command} --help`.")
+    sentence = " ".join(message.split())
+    sentence += "" if sentence.endswith((".", "?", ")")) else "."
+    return BadInput(f"{sentence} See `{command} --help`.")

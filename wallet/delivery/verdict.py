@@ -116,7 +116,7 @@ def _follow_attempts(errand: Errand, briefing: wire.Briefing) -> None:
     receipts = [briefing.receipts[each.hash] for each in unheard if each.hash in briefing.receipts]
     if on_its_way := next((each for each in receipts if not each.is_settled), None):
         errand.hear(reason_of(on_its_way), on_its_way)
-    elif errand.state is not State.READY:
+    elif errand.state is not State.READY and errand.reason != "signed":
         # How an attempt of another call failed says nothing of what this call's own would meet.
         last = briefing.receipts.get(errand.attempts[-1].hash) if errand.own else None
         errand.hear(reason_of(last) if last else "forgotten", last)

@@ -37,9 +37,9 @@ async def check_is_no_twin(
         if theirs and (theirs <= ours or ours <= theirs):
             rows = counted(min(theirs.total(), ours.total()), "row")
             raise BadInput(
-                f"Run {run} paid {rows} of {file.path} at {format_time(last_ms)}: the same "
-                f"recipients, amounts and memos. Run {file.run} would pay them again, so nothing "
-                f"was paid. To go on with {run}, use that name.",
+                f"Run {run} paid {rows} at {format_time(last_ms)}, with the same recipients, "
+                f"amounts and memos as in {file.path}. Run {file.run} would pay them again, so "
+                f"nothing was paid. To go on with {run}, use that name.",
                 code="paid_by_another_run",
             )
 
