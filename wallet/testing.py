@@ -18,6 +18,7 @@ from wallet.client import Client
 from wallet.coins import Coins
 from wallet.dev import DevControls
 from wallet.errors import BadInput, LullError
+from wallet.remote.blocking import drive
 from wallet.sandbox import NodeProcess
 from wallet.wallet import Wallet
 
@@ -63,8 +64,8 @@ class Lull(DevControls):
     def log(self) -> str:
         """What the node has logged during this test."""
         with suppress(LullError):
-            # A block is logged just after its payer has heard of it. No fault strikes this read.
-            self.client.api.genesis()
+            # A block is logged just after its payer has heard of it, and before metrics are given.
+            drive(self.client.core.transport.get("/metrics"))
         return self._node.log()
 
     def crash(self) -> None:
