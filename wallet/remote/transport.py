@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
-import h11
 import msgspec
 
 from chain import wire
@@ -25,7 +25,7 @@ LONGEST_REQUEST_SECONDS = 120.0
 STREAM_SILENCE_SECONDS = 45.0  # Three of the node's keep-alive comments.
 CONNECTIONS_KEPT = 16
 
-_BROKEN = (OSError, h11.ProtocolError)
+_PLAIN_IN_TARGET = "/?&=%+:,;@!$'()*"
 
 
 class Transport:
@@ -46,8 +46,8 @@ class Transport:
         self.identity = self.url, token, ca_file  # Equal for two that would be answered alike.
         self.closings = 0
         self._ca_file = ca_file
-        self._headers = [("host", self.address.authority)]
-        self._headers += [("authorization", f"Bearer {token.strip()}")] if token else []
+        self._headers = f"host: {self.address.authority}\r\n"
+        self._headers += f"authorization: Bearer {token.strip()}\r\n" if token else ""
         self._owner: dict[object, Any] | None = None
         self._kept: list[Connection] = []
         self._waiting: set[Connection] = set()
@@ -61,7 +61,7 @@ class Transport:
                 try:
                     status, data = await self._exchange(connection, "GET", path, wait)
                     return self.content(status, data, Unreachable)
-                except _BROKEN as error:
+                except OSError as error:
                     # A kept connection may have been closed just as it was used again.
                     is_stale = connection.is_reused and not isinstance(error, TimeoutError)
                     if not is_stale or closings != self.closings:
@@ -73,7 +73,7 @@ class Transport:
                 status, data = await self._exchange(
                     connection, "POST", path, wait, body, content_type
                 )
-            except _BROKEN:
+            except OSError:
                 raise NoReply(f"No reply came from {self.url}.") from None
         return self.content(status, data, NoReply)
 
@@ -83,8 +83,8 @@ class Transport:
         async with self._connection() as connection:
             self._end_on_close(connection, closings)
             connection.allow(STREAM_SILENCE_SECONDS, math.inf)
-            with suppress(*_BROKEN):
-                status = await connection.ask(self._request("GET", path, b"", ""), b"")
+            with suppress(OSError):
+                status = await connection.ask(self._request("GET", path, b"", ""))
                 if status != 200:
                     self.content(status, await connection.body(), Unreachable)
                 while closings == self.closings and (piece := await connection.piece()):
@@ -130,13 +130,16 @@ class Transport:
         content_type: str = "",
     ) -> tuple[int, bytes]:
         connection.allow(wait + SILENCE_SECONDS, self._cutoff(wait))
-        status = await connection.ask(self._request(method, path, body, content_type), body)
+        status = await connection.ask(self._request(method, path, body, content_type))
         return status, await connection.body()
 
-    def _request(self, method: str, path: str, body: bytes, content_type: str) -> h11.Request:
-        framing = [("content-type", content_type), ("content-length", str(len(body)))]
-        headers = self._headers + (framing if method == "POST" else [])
-        return h11.Request(method=method, target=self.address.path + path, headers=headers)
+    def _request(self, method: str, path: str, body: bytes, content_type: str) -> bytes:
+        """Whatever a caller has put in the path stays part of the target."""
+        target = quote(self.address.path + path, _PLAIN_IN_TARGET, errors="replace")
+        head = f"{method} {target} HTTP/1.1\r\n{self._headers}"
+        if method == "POST":
+            head += f"content-type: {content_type}\r\ncontent-length: {len(body)}\r\n"
+        return f"{head}\r\n".encode() + body
 
     def _cutoff(self, wait: float) -> float:
         return cutoff_in_force() or self.runtime.now() + wait + LONGEST_REQUEST_SECONDS
