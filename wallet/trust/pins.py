@@ -52,20 +52,21 @@ class Pins:
         self._chain_id = genesis.chain_id.hex()
         self._url = api.transport.url
         self._offload = api.transport.runtime.offload
+        self._directory = home / "pins" / self._chain_id
         self._node_file = home / "pins" / f"node-{sha256(self._url.encode()).hexdigest()[:16]}.json"
 
     async def read(self) -> Pinned:
         """Raises `NodeChanged` if the address is pinned to another chain. A dev chain has none."""
         if (expected := self.pinned_chain()) not in (None, self._chain_id):
-            if not self._notes(str(expected)):  # Those are written first, and never all deleted.
+            notes = _notes_in(self._directory.parent / str(expected))
+            if not notes:  # Those are written first, and never all deleted.
                 raise BadInput(f"The pin {self._node_file} is damaged.", code="damaged_pin")
             what = f"has become another chain: it was {expected}, and is now {self._chain_id}"
-            pinned = max(self._notes(str(expected)).values())
-            self._accuse("other_chain", what, pinned, await self._api.checkpoint())
+            self._accuse("other_chain", what, max(notes.values()), await self._api.checkpoint())
         if self._genesis.dev:
             return Pinned({}, [], has_address=False)
         checkpoints = {}
-        for path, note in self._notes(self._chain_id).items():
+        for path, note in _notes_in(self._directory).items():
             try:
                 checkpoints[path] = _opened(note, self._genesis)
             except BadProof as error:
@@ -89,7 +90,7 @@ class Pins:
         if self._genesis.dev:
             self._node_file.unlink(missing_ok=True)
             return None
-        old = self._notes(self._chain_id)
+        old = _notes_in(self._directory)
         offered = self._offered(await self._api.checkpoint())
         await self._offload(lambda: self._move(offered, old, has_address=False))
         return offered
@@ -132,8 +133,7 @@ class Pins:
             raise CheckFailed(f"The node's checkpoint is false: {error}.") from None
 
     def _move(self, offered: Checkpoint, superseded: Iterable[Path], has_address: bool) -> None:
-        name = f"{offered.size}-{offered.root.hex()[:16]}.note"
-        path = self._home / "pins" / self._chain_id / name
+        path = self._directory / f"{offered.size}-{offered.root.hex()[:16]}.note"
         write_whole(path, offered.note.encode(), overwrite=True)
         for old in superseded:
             if old != path:
@@ -142,13 +142,15 @@ class Pins:
             pin = msgspec.json.encode(_NodePin(FORMAT_VERSION, self._url, self._chain_id))
             write_whole(self._node_file, pin, overwrite=True)
 
-    def _notes(self, chain_id: str) -> dict[Path, str]:
-        directory = self._home / "pins" / chain_id
-        while directory.is_dir():
-            with suppress(FileNotFoundError):  # Superseded meanwhile, so its successor is there.
-                paths = sorted(path for path in directory.iterdir() if path.suffix == ".note")
-                return {path: path.read_bytes().decode(errors="replace") for path in paths}
-        return {}
+
+def _notes_in(directory: Path) -> dict[Path, str]:
+    while True:
+        try:
+            paths = sorted(path for path in directory.iterdir() if path.suffix == ".note")
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        with suppress(FileNotFoundError):  # Superseded meanwhile, so its successor is there.
+            return {path: path.read_bytes().decode(errors="replace") for path in paths}
 
 
 def unhex(texts: Iterable[str]) -> list[bytes]:
