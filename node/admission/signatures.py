@@ -68,7 +68,9 @@ class SignatureChecker:
         """Never waits. What is not worth a worker has finished by the time that this returns."""
         count = sum(len(check.claims) for check in checks)
         shares = list(_shares(checks, min(CHUNK_LIMIT, max(CHECK_LIMIT, count // self._cores))))
-        workers = self._hire(len(shares)) if count > INLINE_LIMIT else []
+        # Behind others who wait for a worker, a few would gain nothing by being checked at once.
+        is_crowded = count > INLINE_LIMIT or (count and any(each.load for each in self._workers))
+        workers = self._hire(len(shares)) if is_crowded else []
         if count <= START_UP_CLAIMS:
             workers = [worker for worker in workers if worker.is_ready]
         for share in shares:
