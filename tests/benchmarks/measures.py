@@ -400,10 +400,12 @@ class Measures:
         if not self._peers:
             return []
         command = [self._peers / "venv/bin/python", PEER_HARNESS.with_name("bench_client.py")]
-        report = subprocess.check_output(
-            [*command, "--peers-dir", self._peers, "--measure", measure]
-        )
-        return [json.loads(report)[measure]]
+        command += ["--peers-dir", self._peers, "--measure", measure]
+        ran = subprocess.run(command, stdout=subprocess.PIPE, check=False)
+        if ran.returncode:
+            print(f"A run of the peer's {measure} failed, and is left out.", flush=True)
+            return []
+        return [json.loads(ran.stdout)[measure]]
 
 
 def _sixteen(number):
