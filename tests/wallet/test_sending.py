@@ -200,7 +200,7 @@ def test_a_refusal_is_not_a_failure_while_an_earlier_attempt_is_queued(lull):
     alice.send_batch([Order("bob", 1, key="k"), Order("bob", 2)], wait=False)
     lull.faults("pool_full", 1000)
     with pytest.raises(NotKnownYet):
-        alice.send("bob", 1, key="k")
+        alice.send("bob", 1, key="k", timeout=1)
 
 
 def test_sending_again_while_it_is_queued_signs_nothing_new(lull):
