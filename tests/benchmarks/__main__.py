@@ -5,6 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
+import psutil
 
 from node.admission.signatures import usable_cores
 from tests.benchmarks.measures import PEER_HARNESS, Measures
@@ -37,8 +38,17 @@ def main(names, peers, repeat, editable):
         scripts = SCRIPTS if editable else install(scratch / "venv")
         measures = Measures(scratch, scripts, peers and peers.resolve(), repeat)
         for name in names or NAMES:
+            before = psutil.cpu_times()
             for label, figure in getattr(measures, name)():
                 print(f"{label:<52}{figure:>12,.{0 if figure >= 100 else 2}f}", flush=True)
+            print(f"  ({name}: the host stole {_stolen_since(before):.1%} of its CPU time)")
+
+
+def _stolen_since(before):
+    """On a shared host, other guests can slow a measure down far more than any change of code."""
+    now = psutil.cpu_times()
+    stolen = getattr(now, "steal", 0) - getattr(before, "steal", 0)
+    return stolen / (stolen + now.user + now.nice + now.system - sum(before[:3]))
 
 
 def install(venv):

@@ -58,7 +58,7 @@ COMMANDS = """
     submit {n}.tx
     lease acquire job-{n}
     lease show
-    payout rows.csv --run run-{n} --dry-run
+    payout rows.csv --run run-{n} --dry-run --again
     payout rows.csv --run run-{n} --yes --again --results results-{n}.csv
     payout rows.csv --run run-{n} --yes
     review list
