@@ -9,6 +9,7 @@ import psutil
 
 from node.admission.signatures import usable_cores
 from tests.benchmarks.measures import PEER_HARNESS, Measures
+from tests.benchmarks.quiet import stolen_since
 from tests.support.commands import SCRIPTS
 from tests.support.vectors import ROOT
 
@@ -41,14 +42,7 @@ def main(names, peers, repeat, editable):
             before = psutil.cpu_times()
             for label, figure in getattr(measures, name)():
                 print(f"{label:<52}{figure:>12,.{0 if figure >= 100 else 2}f}", flush=True)
-            print(f"  ({name}: the host stole {_stolen_since(before):.1%} of its CPU time)")
-
-
-def _stolen_since(before):
-    """On a shared host, other guests can slow a measure down far more than any change of code."""
-    now = psutil.cpu_times()
-    stolen = getattr(now, "steal", 0) - getattr(before, "steal", 0)
-    return stolen / (stolen + now.user + now.nice + now.system - sum(before[:3]))
+            print(f"  ({name}: the host stole {stolen_since(before):.1%} of its CPU time)")
 
 
 def install(venv):

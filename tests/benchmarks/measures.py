@@ -9,10 +9,10 @@ import random
 import subprocess
 import sys
 import time
-from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from hashlib import sha256
 from statistics import median
 
@@ -20,6 +20,7 @@ from chain.address import format_address
 from chain.transaction import has_good_signature
 from node.admission.signatures import IDLE_SECONDS, usable_cores
 from tests.benchmarks import library
+from tests.benchmarks.quiet import quiet_rounds
 from tests.benchmarks.rig import SENDERS, create_ledger, recipient, running, sender
 from tests.benchmarks.survey import Survey
 from tests.support.signing import ALICE, address, signed, transfer
@@ -63,75 +64,78 @@ class Measures:
         yield "one 4 KB append and sync, ms", 1000 * median(syncs)
 
     def throughput(self):
-        ours, theirs = [], []
-        for _ in range(self._repeat):
-            workload = create_ledger(path := next(self._paths))
-            raws = workload.take(10_000)
-            with running(self._scripts, path) as node:
-                ours.append(node.load(raws)[0])
-                workload.check_balances(node)
-            theirs += self._peer("anvil", "throughput", "tx_per_s")
-        yield from _compared("transfers a second", ours, "anvil", theirs)
+        yield from self._beside_anvil(
+            "transfers a second",
+            10_000,
+            lambda node, raws: node.load(raws)[0],
+            lambda: self._peer("anvil", "throughput", "tx_per_s"),
+        )
 
     def singles(self):
-        ours, theirs = [], []
-        for _ in range(self._repeat):
-            workload = create_ledger(path := next(self._paths))
-            raws = workload.take(5000)
-            with running(self._scripts, path) as node:
-                ours.append(node.singles(raws))
-                workload.check_balances(node)
-            theirs += self._peer_client("singles_per_s")
-        yield from _compared("100 connections, one to a request, a second", ours, "anvil", theirs)
+        yield from self._beside_anvil(
+            "100 connections, one to a request, a second",
+            5000,
+            lambda node, raws: node.singles(raws),
+            lambda: self._peer_client("singles_per_s"),
+        )
+
+    def latency(self):
+        yield from self._beside_anvil(
+            "one transfer, median ms",
+            WARM_UP + 300,
+            _lone_ms,
+            lambda: self._peer("anvil", "latency", "p50_ms"),
+        )
 
     def verify(self):
+        def run_round(count, make):
+            raws = create_ledger(path := next(self._paths)).take(count)
+            with running(self._scripts, path) as node:
+                made = make(node, raws)
+            seconds = _run([self._scripts / "lull-node", "verify", path])[0]
+            return {"made": [made], "verified": [count / seconds]}
+
         for name, count, make in (
             ("batches", 100_000, lambda node, raws: node.load(raws)[0]),
             ("100 connections", 30_000, lambda node, raws: node.singles(raws)),
             ("one connection", 5000, lambda node, raws: node.singles(raws, connections=1)),
         ):
-            raws = create_ledger(path := next(self._paths)).take(count)
-            with running(self._scripts, path) as node:
-                made = make(node, raws)
-            verified = count / _run([self._scripts / "lull-node", "verify", path])[0]
-            yield from _compared(f"verify, made by {name}, a second", [verified], "made", [made])
-
-    def latency(self):
-        ours, theirs = [], []
-        for _ in range(self._repeat):
-            workload = create_ledger(path := next(self._paths))
-            raws = workload.take(WARM_UP + 300)
-            with running(self._scripts, path) as node, closing(node.connect()) as link:
-                ours.append(1000 * median([link.transfer(raw) for raw in raws][WARM_UP:]))
-                workload.check_balances(node)
-            theirs += self._peer("anvil", "latency", "p50_ms")
-        yield from _compared("one transfer, median ms", ours, "anvil", theirs)
+            rates = quiet_rounds(1, partial(run_round, count, make))
+            label = f"verify, made by {name}, a second"
+            yield from _compared(label, rates["verified"], "made", rates["made"])
 
     def send(self):
-        ours, theirs = defaultdict(list), defaultdict(list)
-        for _ in range(self._repeat):
-            for name in ("tasks_per_s", "threads_per_s", "processes_per_s"):
-                create_ledger(path := next(self._paths))
-                with running(self._scripts, path) as node:
-                    ours[name].append(getattr(library, name)(node.url, path.with_suffix(".home")))
-            for name, key, options in (("real", sender(0), []), ("dev", ALICE, ["--dev"])):
-                path = next(self._paths)
-                if not options:
-                    create_ledger(path)
-                with running(self._scripts, path, *options) as node:
-                    ours[name].append(
-                        library.one_at_a_time_ms(node.url, path.with_suffix(".home"), key)
-                    )
-            for name in ("tasks_per_s", "usual_ms"):
-                theirs[name] += self._peer_client(name)
-        for name, label, peer in (
-            ("tasks_per_s", "send, 200 tasks on one key, a second", "tasks_per_s"),
-            ("threads_per_s", "send, 50 threads on one key, a second", "tasks_per_s"),
-            ("processes_per_s", "send, 4 processes of 50 threads, a second", "tasks_per_s"),
-            ("dev", "one send, dev chain, ms", "usual_ms"),
-            ("real", "one send, real ledger, ms", "usual_ms"),
-        ):
-            yield from _compared(label, ours[name], "web3.py on anvil", theirs[peer])
+        def crowd(measure):
+            create_ledger(path := next(self._paths))
+            with running(self._scripts, path) as node:
+                return [measure(node.url, path.with_suffix(".home"))]
+
+        def alone(key, *options):
+            path = next(self._paths)
+            if not options:
+                create_ledger(path)
+            with running(self._scripts, path, *options) as node:
+                return [library.one_at_a_time_ms(node.url, path.with_suffix(".home"), key)]
+
+        def crowds():
+            return {
+                "send, 200 tasks on one key, a second": crowd(library.tasks_per_s),
+                "send, 50 threads on one key, a second": crowd(library.threads_per_s),
+                "send, 4 processes of 50 threads, a second": crowd(library.processes_per_s),
+                "peer": self._peer_client("tasks_per_s"),
+            }
+
+        def lone_sends():
+            return {
+                "one send, dev chain, ms": alone(ALICE, "--dev"),
+                "one send, real ledger, ms": alone(sender(0)),
+                "peer": self._peer_client("usual_ms"),
+            }
+
+        for run_round in (crowds, lone_sends):
+            theirs = (figures := quiet_rounds(self._repeat, run_round)).pop("peer")
+            for label, ours in figures.items():
+                yield from _compared(label, ours, "web3.py on anvil", theirs)
 
     def deposits(self):
         create_ledger(path := next(self._paths))
@@ -163,9 +167,8 @@ class Measures:
     def settled(self):
         def timed(workload, path):
             batches, lone = workload.take(100_000), workload.take(WARM_UP + 380)
-            with running(self._scripts, path) as node, closing(node.connect()) as link:
-                rate = node.load(batches)[0]
-                return rate, 1000 * median([link.transfer(raw) for raw in lone][WARM_UP:])
+            with running(self._scripts, path) as node:
+                return node.load(batches)[0], _lone_ms(node, lone)
 
         workload = create_ledger(path := next(self._paths))
         with running(self._scripts, path) as node:
@@ -346,6 +349,17 @@ class Measures:
             yield f"{name:.47}, ms", small
             yield "  after 50,000 transfers", times[1][name]
 
+    def _beside_anvil(self, label, count, measure, peer):
+        def run_round():
+            raws = (workload := create_ledger(path := next(self._paths))).take(count)
+            with running(self._scripts, path) as node:
+                ours = measure(node, raws)
+                workload.check_balances(node)
+            return {"ours": [ours], "theirs": peer()}
+
+        figures = quiet_rounds(self._repeat, run_round)
+        return _compared(label, figures["ours"], "anvil", figures["theirs"])
+
     def _payout(self, rows):
         """The whole command on a real ledger, to as many new recipients as there are rows."""
         path, home = next(self._paths), self._scratch / "home"
@@ -406,6 +420,11 @@ class Measures:
             print(f"A run of the peer's {measure} failed, and is left out.", flush=True)
             return []
         return [json.loads(ran.stdout)[measure]]
+
+
+def _lone_ms(node, raws):
+    with closing(node.connect()) as link:
+        return 1000 * median([link.transfer(raw) for raw in raws][WARM_UP:])
 
 
 def _sixteen(number):
