@@ -42,6 +42,7 @@ class DroppingHandler(logging.Handler):
 
 
 def start_logging() -> None:
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False  # Never shown.
     logging.basicConfig(level="INFO", handlers=[DroppingHandler(_STANDARD_ERROR)])
 
 

@@ -17,6 +17,7 @@ from prometheus_client.utils import floatToGoString
 
 from chain.block import Block
 from chain.display import format_time, printable
+from chain.execution import Result
 from chain.finality import final_height
 from node.admission.mempool import Mempool
 from node.consensus.clock import Clock
@@ -111,9 +112,7 @@ class Reporter(Collector):
         lines = []
         for proposal in proposals:
             if proposal.round:
-                outcomes = Counter([str(result.outcome) for result in proposal.round.results])
-                self._outcomes.update(outcomes)
-                lines.append(_describe(proposal.round.block, outcomes))
+                lines.append(_describe(proposal.round.block, self._count(proposal.round.results)))
             for drop in proposal.dropped:
                 self._drops["over_budget" if drop.result else "poison"] += 1
                 if not drop.result:
@@ -122,10 +121,18 @@ class Reporter(Collector):
         if lines:
             log.info("\n".join(lines))
 
+    def _count(self, results: Sequence[Result]) -> str:
+        """Adds a block's outcomes to the metrics, and gives them in words."""
+        if not results:
+            return "empty"
+        counts = Counter([str(result.outcome) for result in results]).items()
+        for outcome, count in counts:
+            self._outcomes[outcome] += count
+        return ", ".join([f"{count:,} {outcome}" for outcome, count in counts])
 
-def _describe(block: Block, outcomes: Counter[str]) -> str:
+
+def _describe(block: Block, content: str) -> str:
     height, reason = block.header.height, block.header.reason
-    content = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items()) or "empty"
     which = f"{format_time(block.header.time_ms)}  block {height}  {block.hash[:4].hex()}"
     return f"{which}  {reason:<12}  final to {final_height(height)}  {content}"
 

@@ -21,7 +21,7 @@ from node.admission import signature_worker
 
 INLINE_LIMIT = 16
 CHECK_LIMIT = 25
-CHUNK_LIMIT = 128  # For a worker at a time.
+CHUNK_LIMIT = 250  # For a worker at a time.
 START_UP_CLAIMS = 256  # These are checked inline sooner than a worker starts.
 IDLE_SECONDS = 5
 STALL_SECONDS = 0.4
