@@ -34,36 +34,34 @@ def write_whole(
     for its owner alone, and its directory is made. Any other gets the user's usual permissions.
     """
     pieces = [data] if isinstance(data, bytes) else data
-    directory, old_mode = path.parent, None
     if os.path.lexists(path):
         if overwrite and path.exists() and not path.is_file():
             with path.open("wb") as device:  # Such as /dev/null, which must not be replaced.
                 device.writelines(pieces)
             return
-        directory = (path := Path(os.path.realpath(path))).parent
-        old_mode = path.stat().st_mode if overwrite and not private and path.exists() else None
+        path = Path(os.path.realpath(path))
     elif private:
-        make_directory(directory)
-    partial = f"{directory}/.{path.name:.40}.{os.urandom(6).hex()}.partial"
+        make_directory(path.parent)
+    partial = path.with_name(f".{path.name:.40}.{os.urandom(6).hex()}.partial")
     try:
         with open(partial, "xb", opener=_open_private if private else None) as file:
-            if old_mode:
-                os.fchmod(file.fileno(), old_mode)
+            if overwrite and not private and path.exists():
+                partial.chmod(path.stat().st_mode)
             file.writelines(pieces)
             file.flush()
             os.fsync(file.fileno())
         (os.replace if overwrite else _name_anew)(partial, path)
     except BaseException:
-        Path(partial).unlink(missing_ok=True)
+        partial.unlink(missing_ok=True)
         raise
-    sync_directory(directory)
+    sync_directory(path.parent)
 
 
 def _open_private(name: str, flags: int) -> int:
     return os.open(name, flags, 0o600)
 
 
-def _name_anew(partial: str, path: Path) -> None:
+def _name_anew(partial: Path, path: Path) -> None:
     try:
         os.link(partial, path)
     except OSError as error:
@@ -71,9 +69,9 @@ def _name_anew(partial: str, path: Path) -> None:
             raise
         # A memory stick, which is how a signed file travels. Claim the name, then fill it.
         path.touch(exist_ok=False)
-        Path(partial).replace(path)
+        partial.replace(path)
     else:
-        Path(partial).unlink()
+        partial.unlink()
 
 
 def append(path: Path, data: bytes) -> None:

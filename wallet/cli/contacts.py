@@ -73,9 +73,11 @@ def import_contacts(session: Session, path: Path, replace: bool, **told: str | N
         f"and had {len(changes.unchanged):,} already."
     )
     # Accents first: they show whether the file's encoding was read rightly.
-    added = sorted(changes.added, key=lambda each: each.name.isascii())
-    first = cut_short([f"{each.name}  {each.address}" for each in added], _FIRST_SHOWN)
-    session.show(changes, [summary, *(f"  {line}" for line in first), *_worth_a_look(changes)])
+    sample = sorted(changes.added, key=lambda each: each.name.isascii())[:_FIRST_SHOWN]
+    first = columns(("", each.name, each.address) for each in sample)
+    others = len(changes.added) - len(sample)
+    more = [f"  and {others:,} more"] if others else []
+    session.show(changes, [summary, *first, *more, *_worth_a_look(changes)])
 
 
 def _worth_a_look(changes: ContactChanges) -> list[str]:

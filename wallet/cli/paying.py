@@ -163,9 +163,10 @@ def preparing(
 def unlock_for(session: Session, sender: str, payment: Errand) -> Wallet:
     """The prompt for the password says what it is for."""
     item = item_of(payment)
-    purpose = f"sign ({describe(session, item)})"
     if item.to:
         purpose = f"pay {session.coins(item.amount)} to {session.name(item.to)}"
+    else:
+        purpose = f"sign ({describe(session, item)})"
     return session.wallet(sender, f", to {purpose}")
 
 

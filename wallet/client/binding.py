@@ -106,12 +106,12 @@ class Binding:
         self.known_chain = chain
         return losses
 
-    def doubting(self, sender: str, *keys: str | None) -> AbstractContextManager[None]:
-        """Within this, an error becomes `NotKnownYet` if one of these keys may have paid before."""
+    def doubting(self, sender: str, key: str | None) -> AbstractContextManager[None]:
+        """Within this, an error becomes `NotKnownYet` if the sender's key may have paid before."""
         from wallet.delivery.report import doubting  # Reads start sooner without it.
 
         address = Names(self.keystore, is_dev=lambda: True).address(sender)  # With no node to ask.
-        return doubting(self.home, self.runtime, address, keys)
+        return doubting(self.home, self.runtime, address, [key])
 
     async def _ask_chain(self) -> BoundChain:
         answer = await self.api.genesis()
