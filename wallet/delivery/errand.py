@@ -56,7 +56,7 @@ class Origin(Struct, frozen=True, omit_defaults=True, gc=False):
     amount_column: str | None = None
 
 
-class Errand(Struct, eq=False):
+class Errand(Struct, eq=False, omit_defaults=True):
     """A payment of any kind, a cancel or a lease operation. `take` and `hear` change its state."""
 
     id: str  # Follows from its chain, sender and key. Empty if it has no key.
@@ -65,7 +65,7 @@ class Errand(Struct, eq=False):
     origin: Origin | None = None
     state: State = State.READY
     reason: str = ""  # How its last attempt ended, as far as is known.
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: tuple[Attempt, ...] = ()
     tended_until_ms: int = 0  # Until then, its caller may make another attempt.
     is_unattended: bool = False  # Its caller took "accepted" for an answer, and will not ask again.
     # What follows is not kept in the outbox.
@@ -117,6 +117,11 @@ class Errand(Struct, eq=False):
     def last_hash(self) -> str | None:
         return self.attempts[-1].hash if self.attempts else None
 
+    def kept(self) -> "Errand":
+        """A copy of the part that the outbox keeps."""
+        what = self.id, self.sender, self.body, self.origin, self.state, self.reason
+        return Errand(*what, self.attempts, self.tended_until_ms, self.is_unattended)
+
     def effect_in(self, briefing: wire.Briefing) -> wire.Effect | None:
         """What has decided it for good, one way or the other."""
         if name := self.hold_name:
@@ -144,22 +149,21 @@ class Errand(Struct, eq=False):
     def add_attempt(self, signed: Transaction, fate: Fate = "sent") -> None:
         attempt = Attempt(signed.raw, signed.hash.hex(), signed.nonce, signed.expires_ms, fate)
         if same := next((each for each in self.attempts if each.hash == attempt.hash), None):
-            self.attempts.remove(same)
             attempt = replace(attempt, times=1 + same.times * same.may_arrive)
-        self.attempts.append(attempt)
+        self.attempts = *(each for each in self.attempts if each is not same), attempt
         self.own[attempt.hash] = signed.raw
         self.is_key_new, self.receipt = False, None
         self.take(News.SIGNED, "reply_lost" if fate == "sent" else "signed")
 
     def end_attempt(self, fate: Fate) -> None:
         """Its last attempt was refused or never left. An earlier copy of it may still arrive."""
-        last = self.attempts.pop()
+        *earlier, last = self.attempts
         left = replace(last, times=last.times - 1) if last.times > 1 else replace(last, fate=fate)
-        self.attempts.append(left)
+        self.attempts = *earlier, left
 
     def learn_attempts(self, others: tuple[Attempt, ...]) -> None:
         known = {attempt.hash for attempt in self.attempts}
-        self.attempts = [*(each for each in others if each.hash not in known), *self.attempts]
+        self.attempts = *(each for each in others if each.hash not in known), *self.attempts
 
 
 def errand_for(chain_id: bytes, sender: bytes, body: Body) -> Errand:

@@ -7,23 +7,22 @@ still matters, so the outbox holds only what is unsettled.
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
-from chain.transaction import Body, Cancel
+from chain.transaction import Cancel
 from wallet.delivery.decisions import Decisions
 from wallet.delivery.errand import Errand
 from wallet.delivery.records import (
     ANY_PAYMENT,
     SUFFIX,
-    Entry,
     Record,
     encode_record,
-    entry_of,
     merged,
     read_record,
+    token_of,
 )
 from wallet.delivery.states import LOST, State
 from wallet.files import write_whole
@@ -45,8 +44,7 @@ class Outbox:
         self.decisions = Decisions(self.directory / "decisions.jsonl", runtime)
         self._runtime = runtime
         self._records: dict[str, Record] = {}  # By file name.
-        self._entries: dict[str, dict[str, Entry[Body]]] = {}  # By id, and then file name.
-        self._with_cancels: set[str] = set()
+        self._entries: dict[str, dict[str, Errand]] = {}  # By id, and then file name.
 
     def unsettled(self, shelves: Sequence[str] = EVERYTHING) -> list[Errand]:
         self._refresh(shelves)
@@ -55,12 +53,12 @@ class Outbox:
             {name: entry for name, entry in each.items() if name.startswith(prefixes)}
             for each in self._entries.values()
         )
-        return [_merged(each).errand() for each in held if each]
+        return [_merged(each) for each in held if each]
 
     def find(self, errand: Errand) -> Errand | None:
         """What is on record under the same key."""
         self._refresh(_shelves_to_search([errand]))
-        return _merged(held).errand() if (held := self._entries.get(errand.id)) else None
+        return _merged(held) if (held := self._entries.get(errand.id)) else None
 
     def lost(self, shelves: Sequence[str] = EVERYTHING) -> dict[str, Path]:
         """The ids whose records are damaged, each with its file. One may be `ANY_PAYMENT`."""
@@ -90,14 +88,12 @@ class Outbox:
     def lost_cancels(self, sender: str) -> list[Errand]:
         """Cancellations that a restore has undone, ready to be made again."""
         self._refresh([SENDS])
-        entries = (each for name in self._with_cancels for each in self._records[name].entries)
-        own = (each for each in entries if each.sender == sender and isinstance(each.body, Cancel))
-        return [*{each.id: Errand(each.id, sender, each.body) for each in own}.values()]
+        cancels = (each for each in self._sends_of(sender) if isinstance(each.body, Cancel))
+        return [*{each.id: Errand(each.id, sender, each.body) for each in cancels}.values()]
 
-    def unattended(self, sender: str) -> list[Entry[Body]]:
-        """As of the last look at the disk."""
-        entries = (entry for held in self._entries.values() for entry in held.values())
-        return [entry for entry in entries if entry.is_unattended and entry.sender == sender]
+    def unattended(self, sender: str) -> list[Errand]:
+        """As of the last look at the disk. They are the outbox's own: change only a copy."""
+        return [entry for entry in self._sends_of(sender) if entry.is_unattended]
 
     async def record(self, payments: Sequence[Errand]) -> None:
         """Synced before it returns."""
@@ -125,6 +121,10 @@ class Outbox:
         entries = [entry for name in damaged for entry in self._records[name].entries]
         await self._swap(damaged, {shelf: Record(entries)})
 
+    def _sends_of(self, sender: str) -> Iterator[Errand]:
+        records = (each for name, each in self._records.items() if name.startswith(SENDS))
+        return (entry for each in records for entry in each.entries if entry.sender == sender)
+
     async def _replace(self, errands: Sequence[Errand], kept: Sequence[Errand]) -> None:
         if not (by_id := {errand.id: errand for errand in errands if errand.id}):
             return
@@ -132,7 +132,7 @@ class Outbox:
         taken = {identity for identity, errand in by_id.items() if _is_key_taken(errand)}
         old = {name for identity in by_id for name in self._entries.get(identity, ())}
         old |= {name for name, record in self._records.items() if record.lost & taken}
-        entries, lost = defaultdict[str, list[Entry[Body]]](list), defaultdict[str, set[str]](set)
+        entries, lost = defaultdict[str, list[Errand]](list), defaultdict[str, set[str]](set)
         for name in sorted(old):
             record, shelf = self._records[name], _shelf_of_file(name)
             entries[shelf] += [
@@ -140,7 +140,7 @@ class Outbox:
             ]
             lost[shelf] |= record.lost - taken
         for errand in kept:
-            entries[_shelf_of(errand)].append(entry_of(errand))
+            entries[_shelf_of(errand)].append(errand.kept())
         await self._swap(
             old, {shelf: Record(held, frozenset(lost[shelf])) for shelf, held in entries.items()}
         )
@@ -179,14 +179,11 @@ class Outbox:
 
     def _remember(self, name: str, record: Record) -> None:
         self._records[name] = record
-        if any(isinstance(entry.body, Cancel) for entry in record.entries):
-            self._with_cancels.add(name)
         for entry in record.entries:
             held = self._entries.setdefault(entry.id, {})
             held[name] = merged([held[name], entry]) if name in held else entry
 
     def _drop(self, name: str) -> None:
-        self._with_cancels.discard(name)
         for identity in {entry.id for entry in self._records.pop(name).entries}:
             del self._entries[identity][name]
             if not self._entries[identity]:
@@ -202,9 +199,10 @@ def all_outboxes(home: Path, runtime: Runtime) -> list[Outbox]:
     return [Outbox(home, bytes.fromhex(chain.name), runtime) for chain in chains]
 
 
-def _merged(held: dict[str, Entry[Body]]) -> Entry[Body]:
+def _merged(held: dict[str, Errand]) -> Errand:
     # A journal of format 1 is older than any record.
-    return merged([held[name] for name in sorted(held, key=lambda each: (SUFFIX in each, each))])
+    oldest_first = sorted(held, key=lambda name: (SUFFIX in name, name))
+    return merged([held[name] for name in oldest_first]).kept()
 
 
 def _shelf_of(errand: Errand) -> str:
@@ -227,11 +225,11 @@ def _is_key_taken(errand: Errand) -> bool:
     return errand.is_settled and errand.state is not State.FAILED
 
 
-def _supersedes(errand: Errand | None, entry: Entry[Body]) -> bool:
+def _supersedes(errand: Errand | None, entry: Errand) -> bool:
     if not errand or _is_key_taken(errand):
         return bool(errand)
     if entry.reason == LOST or not errand.is_payment:
         return errand.reason == LOST and errand.body == entry.body
-    if errand.fence and errand.fence.token < entry.token:
+    if errand.fence and errand.fence.token < token_of(entry):
         return False
     return {each.hash for each in entry.attempts} <= {each.hash for each in errand.attempts}

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from chain.transaction import BODIES, Body, Fence, Transfer
+from chain.transaction import BODIES, Fence, Transfer
 from wallet.delivery.errand import Attempt, Errand, Fate, Origin
 from wallet.delivery.lines import Bad, line_of, read_lines
 from wallet.delivery.states import LOST, State
@@ -16,40 +16,17 @@ from wallet.delivery.states import LOST, State
 SUFFIX = ".record.jsonl"
 ANY_PAYMENT = "any"  # In `lost`, where not even the ids are left.
 
-B = TypeVar("B", bound=Body, covariant=True)
-
-
-class Entry(Struct, Generic[B], frozen=True, gc=False):
-    """The part of an errand that is kept."""
-
-    id: str
-    sender: str
-    body: B
-    origin: Origin | None
-    state: State
-    reason: str
-    attempts: tuple[Attempt, ...]
-    tended_until_ms: int = 0
-    is_unattended: bool = False
-
-    def errand(self) -> Errand:
-        what = self.id, self.sender, self.body, self.origin, self.state, self.reason
-        return Errand(*what, [*self.attempts], self.tended_until_ms, self.is_unattended)
-
-    @property
-    def token(self) -> int:
-        """Of the runner that wrote it, if it is a row. A higher one has fenced that runner out."""
-        fence = getattr(self.body, "fence", None)
-        return fence.token if self.origin and fence else 0
-
-
-_DECODERS = [msgspec.json.Decoder(Entry[body]) for body in BODIES]  # type: ignore[valid-type]
+# For each kind, an errand whose body is known to be of that kind.
+_DECODERS: list[msgspec.json.Decoder[Any]] = [
+    msgspec.json.Decoder(msgspec.defstruct("Entry", [("body", body)], bases=(Errand,)))
+    for body in BODIES
+]
 
 
 class Record(Struct, frozen=True):
     """`lost` holds the ids of the payments whose lines are damaged or missing."""
 
-    entries: Sequence[Entry[Body]]
+    entries: Sequence[Errand]
     lost: frozenset[str] = frozenset()
 
 
@@ -61,28 +38,20 @@ class _Line(Struct, omit_defaults=True, gc=False):
     entry: msgspec.Raw = msgspec.Raw(b"null")
 
 
-def entry_of(errand: Errand) -> Entry[Body]:
-    return Entry(
-        errand.id,
-        errand.sender,
-        errand.body,
-        errand.origin,
-        errand.state,
-        errand.reason,
-        (*errand.attempts,),
-        errand.tended_until_ms,
-        errand.is_unattended,
-    )
+def token_of(entry: Errand) -> int:
+    """Of the runner that wrote it, if it is a row. A higher one has fenced that runner out."""
+    return entry.fence.token if entry.origin and entry.fence else 0
 
 
-def merged(entries: Sequence[Entry[Body]]) -> Entry[Body]:
+def merged(entries: Sequence[Errand]) -> Errand:
     """One payment's entries, oldest first, as the newest with every attempt that any holds.
 
     What a restore has lost stays that, however later attempts at it have gone.
     """
     newest, attempts = entries[0], dict[str, Attempt]()
     for entry in entries:
-        newest = newest if newest.reason == LOST or 0 < entry.token < newest.token else entry
+        if newest.reason != LOST and not 0 < token_of(entry) < token_of(newest):
+            newest = entry
         attempts |= {attempt.hash: attempt for attempt in entry.attempts}
     return newest if len(entries) == 1 else replace(newest, attempts=(*attempts.values(),))
 
@@ -135,11 +104,11 @@ class _JournalPayment(Struct):
     reason: str = ""
     attempts: Sequence[_JournalAttempt] = ()
 
-    def entry(self) -> Entry[Body]:
+    def entry(self) -> Errand:
         body = Transfer(self.to, self.amount, self.memo, self.key, self.fence)
         state = State.PARKED if self.state == "parked" else State.IN_DOUBT
         attempts = tuple(each.attempt() for each in self.attempts)
-        return Entry(self.id, self.sender, body, self.source, state, self.reason, attempts)
+        return Errand(self.id, self.sender, body, self.source, state, self.reason, attempts)
 
 
 class _JournalLine(Struct):
@@ -148,7 +117,7 @@ class _JournalLine(Struct):
 
 
 def _read_journal(path: Path) -> Record:
-    held: dict[str, list[Entry[Body]]] = {}
+    held: dict[str, list[Errand]] = {}
     is_damaged = False
     for line in read_lines(path, _JournalLine, _JournalLine):
         if isinstance(line, Bad):

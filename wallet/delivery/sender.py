@@ -165,5 +165,5 @@ class Sender:
         """Settles payments that were left once accepted, and whose attempts have all ended."""
         entries = self._outbox.unattended(leader.errands[0].sender)
         ripe = {each.id: each for each in entries if not live_attempts(each.attempts, briefing)}
-        if errands := [entry.errand() for entry in ripe.values()][:TRIP_ERRANDS]:
+        if errands := [entry.kept() for entry in ripe.values()][:TRIP_ERRANDS]:
             await settle(leader.chain, self._outbox, errands)
