@@ -122,6 +122,12 @@ class Errand(Struct, eq=False, omit_defaults=True):
         what = self.id, self.sender, self.body, self.origin, self.state, self.reason
         return Errand(*what, self.attempts, self.tended_until_ms, self.is_unattended)
 
+    def parked(self, reason: str) -> "Errand":
+        """The same order anew, held back for review."""
+        errand = Errand(self.id, self.sender, self.body, self.origin, attempts=self.attempts)
+        errand.take(News.HELD_BACK, reason)
+        return errand
+
     def effect_in(self, briefing: wire.Briefing) -> wire.Effect | None:
         """What has decided it for good, one way or the other."""
         if name := self.hold_name:

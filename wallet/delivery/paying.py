@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from chain.described import body_of
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
@@ -13,12 +11,11 @@ from wallet.delivery.paid_log import paid_among
 from wallet.delivery.report import failure_of, not_known_yet, unsure_of_the_past
 from wallet.delivery.review import known_by_key_alone, outbox_of, settle
 from wallet.delivery.sender import deliver
-from wallet.delivery.states import State
-from wallet.delivery.verdict import consult
+from wallet.delivery.states import News, State
 from wallet.errors import CheckFailed, LullError, NotKnownYet
 from wallet.remote.patience import Patience
 from wallet.trust.bound_chain import BoundChain
-from wallet.trust.proving import claims_of
+from wallet.trust.proving import claims_of, prove
 
 
 async def pay(
@@ -62,19 +59,23 @@ async def look_up(chain: BoundChain, sender: str, key: str) -> Errand:
             await settle(chain, outbox, [recorded])
             if recorded.state is not State.CONFLICT:  # Then the ledger knows better what it means.
                 return recorded
-        await consult(chain, outbox, [bare])
+        bare.briefing = await chain.briefing(sender, keys=[key])
+        if effect := bare.briefing.effects.get(key):
+            await prove(chain, claims := claims_of(chain, sender, effect))
         last, is_lost = outbox.decisions.last(bare.id), outbox.is_lost(bare)
     except (CheckFailed, OSError) as error:
         doubt = not_known_yet(bare, str(error))
         doubt.code = getattr(error, "code", "file_error")
         raise doubt from None
-    if effect := bare.effect:
-        if effect.state == "cancelled":
-            return replace(bare, state=State.CANCELLED, reason=Outcome.KEY_CANCELLED, receipt=None)
-        body, receipt = body_of(effect), claims_of(chain, sender, effect)[0].receipt
-        return replace(bare, body=body, state=State.DONE, receipt=receipt)
-    if last and last.decision == "not_paid" and not is_lost:
-        return replace(bare, state=State.FAILED, reason=last.reason)
+    if effect and effect.state == "cancelled":
+        bare.take(News.KEY_CANCELLED, Outcome.KEY_CANCELLED)
+    elif effect:
+        bare.body, bare.effect, bare.receipt = body_of(effect), effect, claims[0].receipt
+        bare.take(News.PROVED, Outcome.OK)
+    elif last and last.decision == "not_paid" and not is_lost:
+        bare.take(News.ALL_DEAD, last.reason)
+    if bare.is_settled:
+        return bare
     raise NotKnownYet(
         f"Not known yet. The ledger does not hold the key {key}, so it has not paid so far. This "
         "wallet has no record of it, and cannot rule out an attempt that is still on its way. To "

@@ -64,7 +64,7 @@ async def queue_losses(chain: BoundChain) -> Losses:
         if effect:
             losses.overtaken.append((errand, effect))
         else:
-            losses.queued.append(replace(errand, state=State.PARKED, reason=LOST))
+            losses.queued.append(errand.parked(LOST))
     await outbox_of(chain).record(losses.queued)
     return losses
 

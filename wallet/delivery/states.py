@@ -47,7 +47,7 @@ class News(Enum):
     NO_ROOM = auto()  # The node's trouble, and nothing to do with this payment.
     SETBACK = auto()
     DEAD_END = auto()  # Also any code that this version does not know. It never guesses.
-    KEY_FREE = auto()
+    HELD_BACK = auto()  # The ledger lacks it, and it must not go out without a person's word.
     ALL_DEAD = auto()
     PROVED = auto()
     KEY_CANCELLED = auto()
@@ -75,11 +75,12 @@ _TRANSITIONS: dict[State, dict[News, State]] = {
         News.SIGNED: State.IN_DOUBT,
         News.ACCEPTED: State.ACCEPTED,  # An attempt of an earlier call, or of another process.
         News.DEAD_END: State.STOPPED,  # Before signing: no funds, or no time.
+        News.HELD_BACK: State.PARKED,
         **_FROM_THE_LEDGER,
     },
     State.IN_DOUBT: _OF_AN_ATTEMPT | _FROM_THE_LEDGER,
     State.ACCEPTED: _OF_AN_ATTEMPT | _FROM_THE_LEDGER,
-    State.STOPPED: {News.KEY_FREE: State.PARKED, **_FROM_THE_LEDGER},
+    State.STOPPED: {News.HELD_BACK: State.PARKED, **_FROM_THE_LEDGER},
     State.PARKED: _FROM_THE_LEDGER,
 }
 

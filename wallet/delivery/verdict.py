@@ -55,7 +55,7 @@ def close_if_dead(outbox: Outbox, errands: Sequence[Errand], briefing: wire.Brie
         if not (is_kept or errand.has_lost_attempts or live_attempts(errand.attempts, briefing)):
             errand.take(News.ALL_DEAD)
         elif errand.state is State.STOPPED:
-            errand.take(News.KEY_FREE)
+            errand.take(News.HELD_BACK)
 
 
 def live_attempts(attempts: Iterable[Attempt], briefing: wire.Briefing) -> list[Attempt]:

@@ -74,7 +74,7 @@ async def compare(
         payment = payment_of(chain, sender, file, row, fence=None)
         may_be_lost = payment.id in lost or ANY_PAYMENT in lost
         if may_be_lost and row.key not in taken and row.key not in plan.parked:
-            plan.parked[row.key] = replace(payment, state=State.PARKED, reason="damaged_record")
+            plan.parked[row.key] = payment.parked("damaged_record")
     changes.check_lost_rows_are_as_paid(chain, file, plan.corrected)
     changes.check_no_row_inherits_a_cancellation(rows, taken, plan.corrected)
     spoken_for = taken.keys() | plan.parked.keys() | uncancelled

@@ -16,7 +16,7 @@ from wallet.delivery.outbox import shelf_of_run
 from wallet.delivery.paid_log import PaidLog
 from wallet.delivery.review import outbox_of
 from wallet.delivery.sender import TRIP_ERRANDS, deliver
-from wallet.delivery.states import State
+from wallet.delivery.states import News, State
 from wallet.errors import (
     FencedOut,
     LeaseLapsed,
@@ -163,7 +163,7 @@ class Run:
             finally:
                 self._count(rows)
             if conflicts := [row for row in rows if row.state is State.CONFLICT]:
-                await self._outbox.record([replace(row, state=State.PARKED) for row in conflicts])
+                await self._outbox.record([row.parked(row.reason) for row in conflicts])
             self._patience.renew()
 
     async def _deliver(self, rows: Sequence[Errand]) -> None:
@@ -205,8 +205,10 @@ class Run:
         }
         self._on_progress(len(self.results))
         ended = [row for key, row in plan.recorded.items() if key in plan.taken]
-        paid_unseen = [row for row in ended if is_effect_of(row.body, plan.taken[row.key])]
-        await PaidLog(self._chain).add([replace(row, state=State.DONE) for row in paid_unseen])
+        paid_unseen = [row.kept() for row in ended if is_effect_of(row.body, plan.taken[row.key])]
+        for row in paid_unseen:
+            row.take(News.PROVED)
+        await PaidLog(self._chain).add(paid_unseen)
         await self._outbox.forget(ended)
         if plan.is_record_damaged:
             shelf = shelf_of_run(self._sender, self._file.run)
@@ -243,9 +245,7 @@ class Run:
         """The sender cannot even pay for the lease."""
         await self._drop_corrected(plan)
         unpaid = (self._payment(row) for row in self.rows if row.key not in self.results)
-        rest = [
-            replace(row, state=State.PARKED, reason=str(Outcome.FEE_UNAFFORDABLE)) for row in unpaid
-        ]
+        rest = [row.parked(Outcome.FEE_UNAFFORDABLE) for row in unpaid]
         self._outbox.teach(rest)
         await self._outbox.record(rest)
         self._count(rest)
