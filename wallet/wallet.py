@@ -19,7 +19,7 @@ from chain.transaction import Fence
 from wallet.books.history import HistoryItem
 from wallet.client import AsyncClient, Client
 from wallet.coins import Coins
-from wallet.delivery import operations, paying
+from wallet.delivery import by_key
 from wallet.delivery.errand import REFUND_PREFIX, Errand
 from wallet.delivery.lease import AsyncLease, Lease, ttl_ms_of
 from wallet.delivery.orders import (
@@ -32,8 +32,9 @@ from wallet.delivery.orders import (
     prepare_split,
     prepare_transfer,
 )
+from wallet.delivery.past import doubting
+from wallet.delivery.paying import deliver, deliver_all
 from wallet.delivery.refunds import prepare_refund
-from wallet.delivery.report import doubting
 from wallet.delivery.results import holding_of, receipt_of
 from wallet.errors import KeyInUse, LullError
 from wallet.remote.blocking import Blocking, blocking, blocking_each, drive
@@ -104,7 +105,7 @@ class AsyncWallet:
         async def pay(chain: BoundChain, patience: Patience) -> list[Receipt | LullError]:
             payments = [prepare_transfer(chain, self.key.public, order) for order in orders]
             await check_keys(chain, payments, patience)
-            failures = await paying.pay(chain, self.key, payments, patience, wait)
+            failures = await deliver_all(chain, self.key, payments, patience, wait)
             results = [
                 failure or receipt_of(chain, payment)
                 for payment, failure in zip(payments, failures, strict=True)
@@ -214,9 +215,7 @@ class AsyncWallet:
         with doubting(self.client.home, self.client.runtime, self.address, [REFUND_PREFIX]):
             chain = await patience.retry(self.client.chain)
             refund = await prepare_refund(chain, self.key.public, wanted, amount, memo, patience)
-        (failure,) = await paying.pay(chain, self.key, [refund], patience, wait=True)
-        if failure:
-            raise failure
+        await deliver(chain, self.key, refund, patience)
         return receipt_of(chain, refund)
 
     async def payment(
@@ -234,7 +233,7 @@ class AsyncWallet:
         """Makes sure that a key never pays, unless it has. Read the answer's `state`."""
 
         async def cancel(chain: BoundChain, patience: Patience) -> wire.Effect:
-            return await operations.cancel(chain, self.key, self.address, key, patience)
+            return await by_key.cancel(chain, self.key, self.address, key, patience)
 
         return await self._on_chain(cancel, timeout)
 
@@ -266,9 +265,7 @@ class AsyncWallet:
     ) -> T:
         async def pay(chain: BoundChain, patience: Patience) -> T:
             await check_keys(chain, [payment := prepare(chain)], patience)
-            (failure,) = await paying.pay(chain, self.key, [payment], patience, wait)
-            if failure:
-                raise failure
+            await deliver(chain, self.key, payment, patience, wait)
             return result(chain, payment)
 
         return await self._on_chain(pay, timeout, [key])

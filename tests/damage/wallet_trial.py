@@ -20,6 +20,7 @@ from tests.damage.scene import (
 from tests.support.signing import address
 from wallet import AsyncWallet, BadInput, LullError, NotKnownYet, NotPaid
 from wallet.delivery import review
+from wallet.delivery.outbox import outbox_of
 from wallet.delivery.paid_log import PaidLog
 
 
@@ -60,7 +61,7 @@ class WalletTrial:
         require(client.keystore.address("shop") == address(SHOP), "A name has another address.")
         await client.audit()
         chain = await client.chain()
-        is_named = self._check_queue(review.outbox_of(chain)) | self._check_paid_log(chain)
+        is_named = self._check_queue(outbox_of(chain)) | self._check_paid_log(chain)
 
         # The request that was lost may still arrive, so it must not be called not paid.
         right = {"cut-after": {"ok"}, "cut-before": {NotKnownYet}, "failed": {NotPaid, NotKnownYet}}

@@ -5,6 +5,7 @@ import trio
 from tests.simulation.story import HOMES, PAYER, RECIPIENTS, Story
 from wallet import AsyncWallet, Refused
 from wallet.delivery import restores, review
+from wallet.delivery.outbox import outbox_of
 from wallet.delivery.states import LOST
 from wallet.payout.rows import read_payout
 
@@ -83,7 +84,7 @@ class RestoreStory(Story):
         await self.process(home, self.replay_losses)
 
     async def replay_losses(self, wallet):
-        outbox = review.outbox_of(chain := await wallet.client.chain())
+        outbox = outbox_of(chain := await wallet.client.chain())
         lost = [each for each in review.queued(outbox) if not each.hold_name]
         lost = [each for each in lost if each.sender == wallet.address]
         if lost := [each for each in lost if each.reason == LOST or not each.origin]:

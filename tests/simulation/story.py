@@ -14,6 +14,7 @@ from tests.simulation.oracle import Oracle
 from tests.support.signing import address, key_of, signed, transfer
 from wallet import AsyncWallet, LullError, NotPaid, Order, Unreachable
 from wallet.delivery import review
+from wallet.delivery.outbox import outbox_of
 from wallet.payout import run as payout_run
 from wallet.payout.plan import compare
 from wallet.payout.rows import read_payout
@@ -162,7 +163,7 @@ class Story:
             await wallet.client.audit()
             if queue := [
                 each
-                for each in review.queued(review.outbox_of(await wallet.client.chain()))
+                for each in review.queued(outbox_of(await wallet.client.chain()))
                 if not each.hold_name and each.key not in self.holds
             ]:
                 payment, whim = self.chance.choice(queue), self.chance.random()
@@ -299,7 +300,7 @@ class Story:
         await self.close_the_market(wallets)
         for wallet in wallets.values():
             file, run = await self.pay_file(wallet)
-            outbox = review.outbox_of(chain := await wallet.client.chain())
+            outbox = outbox_of(chain := await wallet.client.chain())
             await review.settle(chain, outbox, queue := review.queued(outbox))
             waiting = {payment.key for payment in queue if not payment.is_settled}
             parked = {row.key for row in file.rows if run.results[row.key].state == "parked"}
@@ -312,7 +313,7 @@ class Story:
                     assert run.results[row.key].state == "parked"
                 else:
                     assert self.oracle.paid[PAYER.public, row.key] == {row.to: row.amount}
-            left = {each.key for each in review.outbox_of(chain).unsettled()}
+            left = {each.key for each in outbox_of(chain).unsettled()}
             assert left == {key for key, each in run.results.items() if each.state == "parked"}
 
         for recipient in RECIPIENTS:

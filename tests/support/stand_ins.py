@@ -3,7 +3,7 @@
 import time
 
 from wallet import Client, Wallet
-from wallet.delivery import review
+from wallet.delivery import outbox
 from wallet.remote.blocking import BlockingRuntime, drive
 from wallet.remote.transport import Transport
 
@@ -65,4 +65,4 @@ def hurried_wallet(lull, meddle=lambda send, body: send(), name="alice", runtime
 
 
 def outbox_of(wallet):
-    return review.outbox_of(wallet.client.chain())
+    return outbox.outbox_of(wallet.client.chain())

@@ -10,6 +10,7 @@ from itertools import product
 import pytest
 
 from chain import wire
+from tests.support.signing import transfer
 from tests.support.stand_ins import hurried_client, hurried_wallet, outbox_of
 from wallet import (
     AsyncClient,
@@ -26,7 +27,8 @@ from wallet import (
     Wallet,
 )
 from wallet.delivery import review, states
-from wallet.delivery.states import RETRY_LIMIT, News, State
+from wallet.delivery.errand import errand_for
+from wallet.delivery.states import LOST, RETRY_LIMIT, News, State
 from wallet.errors import NoReply
 from wallet.remote.blocking import drive
 
@@ -318,6 +320,35 @@ def test_a_key_in_doubt_is_never_called_unreachable(lull, cli, is_new_process):
     cli("send 1 --from alice --to bob --key k --timeout 0", code=3)
     with pytest.raises(Unreachable):
         alice.send("bob", 1, key="other")
+
+
+@pytest.mark.parametrize("is_new_process", [False, True])
+@pytest.mark.parametrize("record", ["damaged", "lost in a restore"])
+def test_nor_is_a_key_whose_attempts_are_not_all_on_record(lull, record, is_new_process):
+    alice, _ = hurried_wallet(lull)
+    outbox, chain_id = outbox_of(alice), alice.client.genesis.chain_id
+    drive(outbox.record([errand_for(chain_id, alice.key.public, transfer(key="k")).parked(LOST)]))
+    if record == "damaged":
+        (path,) = outbox.directory.iterdir()
+        path.write_bytes(path.read_bytes().replace(b"parked", b"porked"))
+    lull.kill()
+    alice = Wallet(hurried_client(lull.url)[0], alice.key) if is_new_process else alice
+    for ask in (lambda: alice.send("bob", 1, key="k"), lambda: alice.payment("k")):
+        with pytest.raises(NotKnownYet):
+            ask()
+    with pytest.raises(Unreachable):
+        alice.send("bob", 1, key="other")
+
+
+def test_a_key_that_never_left_is_not_paid_and_the_node_is_not_blamed(lull):
+    def never_leaves(send, body):
+        raise Unreachable("Connection refused.")
+
+    alice, _ = hurried_wallet(lull, never_leaves)
+    with pytest.raises(Unreachable):
+        alice.send("bob", 1, key="k", timeout=60)
+    with pytest.raises(NotPaid):
+        alice.payment("k")
 
 
 def test_a_key_is_not_called_unpaid_while_a_signed_file_could_pay_it(cli, lull):

@@ -9,8 +9,9 @@ from chain.transaction import Release, Renew, check_text
 from wallet.cli.options import Seconds, sender_option, timeout_option, with_session
 from wallet.cli.output import facts
 from wallet.cli.session import Session
+from wallet.delivery.errand import errand_for
 from wallet.delivery.lease import describe, ttl_ms_of
-from wallet.delivery.operations import perform
+from wallet.delivery.paying import deliver
 from wallet.errors import OperationFailed, checking
 from wallet.remote.blocking import drive
 from wallet.trust.receipts import parse_hash
@@ -110,8 +111,9 @@ def _change(
     session: Session, sender: str, body: Renew | Release, timeout: float, done: str
 ) -> None:
     left = session.connect(timeout)
-    wallet = session.wallet(sender)
-    receipt = drive(perform(session.chain, wallet.key, body, session.chain.patience(left)))
+    chain, key = session.chain, session.wallet(sender).key
+    errand = errand_for(chain.id, key.public, body)
+    receipt = drive(deliver(chain, key, errand, chain.patience(left)))
     if receipt.outcome != Outcome.OK:
         raise OperationFailed(
             f"It failed ({receipt.outcome}). {in_plain_words(receipt.outcome or '')}",

@@ -26,10 +26,11 @@ from wallet.cli.order_options import (
 from wallet.cli.receipts import show_holding, show_receipt
 from wallet.cli.session import Session
 from wallet.cli.signing import submit_and_show
-from wallet.delivery import doubts, orders, paying
+from wallet.delivery import by_key, doubts, orders
 from wallet.delivery.courier import ATTEMPT_LIFETIME_MS
 from wallet.delivery.errand import REFUND_PREFIX, Errand
 from wallet.delivery.orders import Order
+from wallet.delivery.paying import deliver
 from wallet.delivery.refunds import prepare_refund
 from wallet.delivery.report import not_known_yet
 from wallet.delivery.results import answer, holding_of, receipt_of
@@ -146,7 +147,7 @@ def refund(
 def payment(session: Session, key: str, sender: str, to: str | None, amount: str | None) -> None:
     """Say whether a key is paid, not paid or not known yet, and who was paid how much."""
     with session.client.core.doubting(sender, key):
-        found = drive(paying.look_up(session.chain, session.client.names.address(sender), key))
+        found = drive(by_key.look_up(session.chain, session.client.names.address(sender), key))
     show_receipt(session, found, answer(session.chain, found, to, amount))
 
 
@@ -175,11 +176,9 @@ def deliver_and_show(
 ) -> None:
     began, chain = time.perf_counter(), session.chain
     try:
-        (failure,) = drive(paying.pay(chain, wallet.key, [payment], chain.patience(timeout), wait))
+        drive(deliver(chain, wallet.key, payment, chain.patience(timeout), wait))
     except KeyboardInterrupt:
-        raise not_known_yet(payment, "The command was interrupted.") from None
-    if failure:
-        raise failure
+        raise not_known_yet(payment, why="The command was interrupted.") from None
     if isinstance(payment.body, Hold):
         show_holding(session, holding_of(chain, payment))
     took = f"{(time.perf_counter() - began) * 1000:,.1f} ms"

@@ -19,7 +19,7 @@ from wallet.cli.session import Session
 from wallet.delivery import restores
 from wallet.delivery import review as queue
 from wallet.delivery.errand import Errand
-from wallet.delivery.outbox import Outbox, all_outboxes
+from wallet.delivery.outbox import Outbox, all_outboxes, outbox_of
 from wallet.delivery.report import code_of
 from wallet.delivery.states import LOST, State
 from wallet.errors import BadInput, Unreachable
@@ -45,7 +45,7 @@ def list_queue(session: Session) -> None:
     in_words: Callable[[queue.Item], str]
     try:
         session.client.audit()
-        payments = queue.queued(outbox := _outbox(session))
+        payments = queue.queued(outbox := outbox_of(session.chain))
         drive(queue.settle(session.chain, outbox, payments))
         for path in sorted(set(outbox.lost().values())):
             say(_DAMAGE.format(path=path), err=True)
@@ -101,9 +101,9 @@ def cancel(
     if identity and key:
         raise BadInput("Give either an id or --key, and not both.")
     if identity:
-        payment = queue.find(_outbox(session), identity)
+        payment = queue.find(outbox_of(session.chain), identity)
         if payment.hold_name:
-            drive(queue.give_up(session.chain, _outbox(session), payment))
+            drive(queue.give_up(session.chain, outbox_of(session.chain), payment))
             session.conclude(
                 {"id": payment.id}, ["It has left the queue, and the hold is as it was."]
             )
@@ -143,7 +143,7 @@ def replay(
     if [bool(identity), bool(name), lost].count(True) != 1:
         raise BadInput("Give one of an id from `lull-wallet review list`, --run NAME and --lost.")
     session.connect(min(timeout, 10))
-    outbox = _outbox(session)
+    outbox = outbox_of(session.chain)
     if lost:
         _replay_lost(
             session, [each for each in queue.queued(outbox) if each.reason == LOST], timeout
@@ -171,7 +171,7 @@ def replay(
 @with_session
 def log(session: Session) -> None:
     """Show the decisions that this wallet has recorded."""
-    decisions = list(_outbox(session).decisions)
+    decisions = list(outbox_of(session.chain).decisions)
     rows = [
         (session.time(each.time_ms), each.id, each.decision, each.reason, each.key)
         for each in decisions
@@ -193,10 +193,6 @@ def _replay_lost(session: Session, lost: Sequence[Errand], timeout: float) -> No
         [f"Made {made:,} of {len(lost):,} again."],
         max((error.exit_code for error in errors), default=0),
     )
-
-
-def _outbox(session: Session) -> Outbox:
-    return queue.outbox_of(session.chain)
 
 
 def _parked_of_run(outbox: Outbox, run: str) -> Sequence[Errand]:

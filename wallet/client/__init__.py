@@ -118,13 +118,13 @@ class AsyncClient(Housekeeping):
 
         Anyone can pay anything under any key, so a payee should name itself and the amount.
         """
-        from wallet.delivery import paying, results  # Other reads start sooner without them.
+        from wallet.delivery import by_key, results  # Other reads start sooner without them.
 
         patience = Patience(self.runtime, timeout)
         with self.doubting(sender, key):
             chain = await patience.retry(self.chain)
             found = await patience.retry(
-                lambda: paying.look_up(chain, chain.names.address(sender), key)
+                lambda: by_key.look_up(chain, chain.names.address(sender), key)
             )
         return results.answer(chain, found, to, amount)
 

@@ -108,7 +108,7 @@ class Binding:
 
     def doubting(self, sender: str, key: str | None) -> AbstractContextManager[None]:
         """Within this, an error becomes `NotKnownYet` if the sender's key may have paid before."""
-        from wallet.delivery.report import doubting  # Reads start sooner without it.
+        from wallet.delivery.past import doubting  # Reads start sooner without it.
 
         address = Names(self.keystore, is_dev=lambda: True).address(sender)  # With no node to ask.
         return doubting(self.home, self.runtime, address, [key])

@@ -4,7 +4,8 @@ from contextlib import aclosing
 
 from chain.address import format_address
 from chain.display import counted
-from wallet.delivery.review import outbox_of, queued
+from wallet.delivery.outbox import outbox_of
+from wallet.delivery.review import queued
 from wallet.errors import BadInput
 from wallet.trust.bound_chain import BoundChain
 

@@ -9,6 +9,8 @@ from wallet.delivery.states import News, State, news_of
 from wallet.remote.patience import Patience
 from wallet.trust.bound_chain import BoundChain
 
+Guard = Callable[[wire.Briefing], None]
+
 
 @dataclass(eq=False)
 class Call:
@@ -21,7 +23,7 @@ class Call:
     errands: Sequence[Errand]
     patience: Patience
     wait: bool = True
-    guard: Callable[[wire.Briefing], None] = lambda briefing: None
+    guard: Guard | None = None
     trouble: Exception | None = None  # What ended it, or what last kept the node out of reach.
     has_ended: bool = False  # Nothing more may be signed for it.
     is_closing: bool = False  # Its time is up, and it has one last look.

@@ -80,7 +80,7 @@ class Courier:
         try:
             for errand in errands:
                 _check_key_is_its_own(call.chain, errand, briefing)
-            if ready:
+            if ready and call.guard:
                 call.guard(briefing)
         except LullError as error:
             call.trouble, call.has_ended = error, True

@@ -13,8 +13,8 @@ from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
 from chain.transaction import Transaction, has_good_signature
 from wallet.delivery.errand import Errand, Fate, errand_for
-from wallet.delivery.outbox import Outbox
-from wallet.delivery.review import outbox_of, settle
+from wallet.delivery.outbox import Outbox, outbox_of
+from wallet.delivery.review import settle
 from wallet.delivery.states import REFUSED_FOR_GOOD, News, State, news_of, reason_of
 from wallet.errors import BadInput, LullError, NoReply
 from wallet.remote.api import Answer

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from chain.encoding import encode
 from chain.transaction import Split, Transfer
+from wallet.delivery.by_key import look_up
 from wallet.delivery.errand import Errand
 from wallet.delivery.orders import check_keys
-from wallet.delivery.paying import look_up
 from wallet.delivery.results import result_of
 from wallet.errors import BadInput, LullError, NotKnownYet, NotPaid
 from wallet.files import write_whole
@@ -48,8 +48,8 @@ class Habit:
             return
         try:
             result = result_of(self._chain, await look_up(self._chain, self._payment.sender, key))
-        except (NotKnownYet, BadInput) as doubt:
-            result = doubt
+        except (NotKnownYet, NotPaid, BadInput) as error:
+            result = error
         stands = "is not known yet, and may still pay"
         if isinstance(result, NotPaid):
             stands = "was not paid, and never will be"

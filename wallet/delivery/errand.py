@@ -15,6 +15,7 @@ from chain.state import HoldName
 from chain.transaction import Body, Cancel, Fence, Payment, Settle, Transaction, is_repeat
 from wallet.delivery.states import (
     FENCE_FAILURES,
+    LOST,
     RETRY_LIMIT,
     SETTLED,
     News,
@@ -111,7 +112,20 @@ class Errand(Struct, eq=False, omit_defaults=True):
 
     @property
     def may_arrive(self) -> bool:
-        return self.has_lost_attempts or any(attempt.may_arrive for attempt in self.attempts)
+        is_lost = self.has_lost_attempts or (self.reason == LOST and self.is_payment)
+        return is_lost or any(attempt.may_arrive for attempt in self.attempts)
+
+    @property
+    def is_unheard_of(self) -> bool:
+        """Nothing is known of it, not even that its key is free."""
+        return not (self.is_settled or self.is_key_new or self.attempts or self.has_lost_attempts)
+
+    @property
+    def told(self) -> wire.Receipt:
+        """The receipt of one that is done or accepted."""
+        if not self.receipt:
+            raise RuntimeError(f"An errand that is {self.state} has no receipt.")
+        return self.receipt
 
     @property
     def last_hash(self) -> str | None:

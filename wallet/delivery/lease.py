@@ -10,8 +10,10 @@ from chain.address import format_address
 from chain.display import format_time
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
-from chain.transaction import MAX_TTL_MS, Acquire, Fence, Release, Renew
-from wallet.delivery.operations import perform
+from chain.transaction import MAX_TTL_MS, Acquire, Body, Fence, Release, Renew
+from wallet.delivery.call import Guard
+from wallet.delivery.errand import errand_for
+from wallet.delivery.paying import deliver
 from wallet.errors import BadInput, FencedOut, LeaseHeld, LeaseLapsed, LullError, checking
 from wallet.remote.blocking import Blocking, blocking
 from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience
@@ -69,7 +71,7 @@ class AsyncLease:
         while True:
             try:
                 body = Acquire(self.resource, self.holder, self.ttl_ms)
-                receipt = await perform(self._chain, self._key, body, patience, self._check_free)
+                receipt = await self._perform(body, patience, self._check_free)
                 if receipt.token and receipt.time_ms is not None:
                     return self._hold(receipt.hash, receipt.token, receipt.time_ms + body.ttl_ms)
             except LeaseHeld:
@@ -107,11 +109,15 @@ class AsyncLease:
     async def _change(self, body: Renew | Release, timeout: float) -> int:
         """Returns the time of its block."""
         patience = self._chain.patience(timeout)
-        receipt = await perform(self._chain, self._key, body, patience, self.check_held)
+        receipt = await self._perform(body, patience, self.check_held)
         if receipt.outcome != Outcome.OK or receipt.time_ms is None:
             self._look(await patience.retry(self._briefing))
             raise self._lapsed()
         return receipt.time_ms
+
+    async def _perform(self, body: Body, patience: Patience, guard: Guard) -> wire.Receipt:
+        errand = errand_for(self._chain.id, self._key.public, body)
+        return await deliver(self._chain, self._key, errand, patience, guard=guard)
 
     def _hold(self, lease_id: str, token: int, expires_ms: int) -> None:
         self.lease_id, self.token, self.expires_ms = lease_id, token, expires_ms

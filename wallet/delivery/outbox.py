@@ -7,14 +7,16 @@ still matters, so the outbox holds only what is unsettled.
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from hashlib import sha256
 from pathlib import Path
 
+from chain.address import parse_address
 from chain.transaction import Cancel
 from wallet.delivery.decisions import Decisions
-from wallet.delivery.errand import Errand
+from wallet.delivery.errand import Errand, payment_id
 from wallet.delivery.records import (
     ANY_PAYMENT,
     SUFFIX,
@@ -27,6 +29,7 @@ from wallet.delivery.records import (
 from wallet.delivery.states import LOST, State
 from wallet.files import write_whole
 from wallet.remote.runtime import Runtime
+from wallet.trust.bound_chain import BoundChain
 
 SENDS = "send-"
 RUNS = "run-"
@@ -42,6 +45,7 @@ class Outbox:
     def __init__(self, home: Path, chain_id: bytes, runtime: Runtime) -> None:
         self.directory = home / "outbox" / chain_id.hex()
         self.decisions = Decisions(self.directory / "decisions.jsonl", runtime)
+        self._chain_id = chain_id
         self._runtime = runtime
         self._records: dict[str, Record] = {}  # By file name.
         self._entries: dict[str, dict[str, Errand]] = {}  # By id, and then file name.
@@ -71,8 +75,11 @@ class Outbox:
             if name.startswith(tuple(shelves))
         }
 
-    def is_lost(self, errand: Errand) -> bool:
-        return bool(self.lost(_shelves_to_search([errand])).keys() & {errand.id, ANY_PAYMENT})
+    def lost_keys(self, sender: str, keys: Collection[str]) -> set[str]:
+        """Those of a sender's keys whose records are damaged, or may be."""
+        lost = self.lost(shelves_of_keys((sender, key) for key in keys)).keys()
+        id_of = partial(payment_id, self._chain_id, parse_address(sender))
+        return {key for key in keys if lost and lost & {id_of(key), ANY_PAYMENT}}
 
     def teach(self, errands: Sequence[Errand]) -> None:
         """Tells each payment of the attempts that any process has recorded under its key."""
@@ -190,13 +197,23 @@ class Outbox:
                 del self._entries[identity]
 
 
+def outbox_of(chain: BoundChain) -> Outbox:
+    return Outbox(chain.home, chain.id, chain.runtime)
+
+
 def shelf_of_run(sender: str, run: str) -> str:
     return f"{RUNS}{run}-{sha256(sender.encode()).hexdigest()[:16]}"
 
 
-def all_outboxes(home: Path, runtime: Runtime) -> list[Outbox]:
-    chains = sorted((home / "outbox").glob("[0-9a-f]" * 64))
-    return [Outbox(home, bytes.fromhex(chain.name), runtime) for chain in chains]
+def shelves_of_keys(keys: Iterable[tuple[str, str]]) -> list[str]:
+    """Given senders and keys. One of the form `pay/RUN/...` may be a row's, however it is sent."""
+    runs = {(sender, key.split("/")[1]) for sender, key in keys if key.startswith("pay/")}
+    return [SENDS, *(shelf_of_run(*run) for run in runs)]
+
+
+def all_outboxes(home: Path, runtime: Runtime) -> Iterator[Outbox]:
+    for chain in sorted((home / "outbox").glob("[0-9a-f]" * 64)):
+        yield Outbox(home, bytes.fromhex(chain.name), runtime)
 
 
 def _merged(held: dict[str, Errand]) -> Errand:
@@ -216,9 +233,7 @@ def _shelf_of_file(name: str) -> str:
 
 
 def _shelves_to_search(errands: Iterable[Errand]) -> list[str]:
-    """A key of the form `pay/RUN/...` may be that of a row, however it is being sent."""
-    runs = {(each.sender, each.key.split("/")[1]) for each in errands if each.key[:4] == "pay/"}
-    return [SENDS, *(shelf_of_run(*run) for run in runs)]
+    return shelves_of_keys((each.sender, each.key) for each in errands)
 
 
 def _is_key_taken(errand: Errand) -> bool:

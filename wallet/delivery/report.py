@@ -1,28 +1,21 @@
-"""Tells how a payment stands: unless it is done, by the error that says just how much is known."""
-
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from pathlib import Path
+"""Tells how an errand stands: unless it is done, by the error that says just how much is known."""
 
 from chain import wire
 from chain.display import format_time
 from chain.outcome import Outcome, in_plain_words
-from chain.transaction import Payment
+from chain.transaction import KINDS, Payment
 from wallet.delivery.errand import REFUND_PREFIX, Errand
-from wallet.delivery.outbox import all_outboxes
-from wallet.delivery.paid_log import paid_among
 from wallet.delivery.states import LOST, News, State, news_of
 from wallet.errors import (
     BadInput,
-    CheckFailed,
     KeyInUse,
     LullError,
     NotKnownYet,
     NotPaid,
+    OperationFailed,
     Unreachable,
     is_passing,
 )
-from wallet.remote.runtime import Runtime
 from wallet.trust.bound_chain import BoundChain
 
 _WORDS = {
@@ -43,36 +36,38 @@ _WORDS = {
 
 
 def failure_of(
-    chain: BoundChain, payment: Errand, trouble: Exception | None = None, wait: bool = True
+    chain: BoundChain, errand: Errand, trouble: Exception | None = None, wait: bool = True
 ) -> LullError | None:
-    is_accepted = not wait and payment.state is State.ACCEPTED
-    if isinstance(trouble, KeyInUse) and trouble.key == payment.key:
+    """The one place that tells failure from doubt, for every kind. None if it is through."""
+    is_accepted = not wait and errand.state is State.ACCEPTED
+    if isinstance(trouble, KeyInUse) and trouble.key == errand.key:
         return trouble
-    if (payment.state is State.DONE or is_accepted) and payment.receipt:
+    if (errand.state is State.DONE or is_accepted) and errand.receipt:
         return None
-    if payment.is_settled and (payment.times_sent or payment.reason != "unreachable"):
-        return NotPaid(
-            f"Not paid ({code_of(payment)}). {_why_not(chain, payment)}",
-            code=code_of(payment),
-            key=payment.key,
-            sender=payment.payer,
-            transaction=payment.last_hash,
-            receipt=payment.receipt if payment.receipt and payment.receipt.is_settled else None,
-        )
-    if payment.origin and payment.state is State.PARKED:
-        return not_known_yet(payment, f"It is parked for review. {_why(payment)}")
-    if payment.may_arrive or payment.effect:
-        return not_known_yet(payment, f"{_why(payment)} {_in_words(trouble)}".strip())
-    if isinstance(trouble, OSError):
-        return BadInput(
-            f"Nothing was sent. {_in_words(trouble)}", code="file_error", key=payment.key
-        )
-    if isinstance(trouble, LullError) and not is_passing(trouble):
+    if isinstance(trouble, OperationFailed):  # Its guard has decided, from what the node showed.
         return trouble
-    return Unreachable(f"Nothing was sent. {trouble or _why(payment)}", key=payment.key)
+    if errand.is_settled and (errand.times_sent or errand.reason != "unreachable"):
+        return not_paid(chain, errand) if errand.is_payment else _not_made(chain, errand)
+    if errand.origin and errand.state is State.PARKED:
+        return not_known_yet(errand, why=f"It is parked for review. {_why(errand)}")
+    if errand.may_arrive or errand.effect:
+        return not_known_yet(errand, trouble) if errand.is_payment else _in_doubt(errand, trouble)
+    return nothing_sent(trouble or Unreachable(_why(errand)), errand.key or None)
 
 
-def not_known_yet(payment: Errand, why: str) -> NotKnownYet:
+def not_paid(chain: BoundChain, payment: Errand) -> NotPaid:
+    return NotPaid(
+        f"Not paid ({code_of(payment)}). {_why_not(chain, payment)}",
+        code=code_of(payment),
+        key=payment.key,
+        sender=payment.payer,
+        transaction=payment.last_hash,
+        receipt=payment.receipt if payment.receipt and payment.receipt.is_settled else None,
+    )
+
+
+def not_known_yet(payment: Errand, trouble: Exception | None = None, why: str = "") -> NotKnownYet:
+    why = why or f"{_why(payment)} {trouble_in_words(trouble)}".strip()
     return NotKnownYet(
         f"Not known yet. {why} To send it again is safe only under the same key.",
         f"  hash  {payment.last_hash or 'none'}",
@@ -84,50 +79,29 @@ def not_known_yet(payment: Errand, why: str) -> NotKnownYet:
     )
 
 
-@contextmanager
-def doubting(
-    home: Path, runtime: Runtime, sender: str, keys: Sequence[str | None]
-) -> Iterator[None]:
-    """For the time before the chain is known. An error then must not deny an earlier attempt.
-
-    A refund's key follows from the chain, so `REFUND_PREFIX` stands for any.
-    """
-    try:
-        yield
-    except (LullError, OSError) as error:
-        if isinstance(error, NotKnownYet | NotPaid | BadInput):
-            raise
-        if named := [key for key in keys if key]:
-            _doubt_if_on_record(home, runtime, sender, named, error)
-        if isinstance(error, OSError):
-            raise BadInput(f"Nothing was sent. {_in_words(error)}", code="file_error") from None
-        raise
+def nothing_sent(trouble: Exception, key: str | None = None) -> LullError:
+    if isinstance(trouble, LullError) and not is_passing(trouble):
+        return trouble
+    words = f"Nothing was sent. {trouble_in_words(trouble)}"
+    if isinstance(trouble, OSError):
+        return BadInput(words, code="file_error", key=key)
+    return Unreachable(words, key=key)
 
 
-def _doubt_if_on_record(
-    home: Path, runtime: Runtime, sender: str, keys: Sequence[str], error: Exception
-) -> None:
-    try:
-        payments = [each for outbox in all_outboxes(home, runtime) for each in outbox.unsettled()]
-        paid = paid_among(home, sender, keys) if isinstance(error, CheckFailed | OSError) else ()
-    except OSError as trouble:
-        raise unsure_of_the_past(sender, keys[0], trouble) from None
-    for payment in payments:
-        is_refund = payment.key.startswith(REFUND_PREFIX)
-        is_named = payment.key in keys or (is_refund and REFUND_PREFIX in keys)
-        if payment.sender == sender and is_named and payment.may_arrive:
-            raise not_known_yet(payment, f"{_why(payment)} {_in_words(error)}") from None
-    if paid:
-        raise unsure_of_the_past(sender, min(paid), error) from None
+def _not_made(chain: BoundChain, operation: Errand) -> LullError:
+    kind, reason = operation.body.kind, operation.reason
+    if reason in ("", "unreachable"):
+        return Unreachable(f"The {KINDS[kind]} was not sent before its time ran out.")
+    why = f"the node answered {reason}"
+    if reason == Outcome.FEE_UNAFFORDABLE:
+        why = f"the sender lacks its fee of {chain.coins(chain.genesis.fee(kind)):f}"
+    return OperationFailed(f"The {KINDS[kind]} was not made: {why}.", code=reason)
 
 
-def unsure_of_the_past(sender: str, key: str, trouble: Exception) -> NotKnownYet:
+def _in_doubt(operation: Errand, trouble: Exception | None) -> NotKnownYet:
+    words = f"It is not known yet whether the {KINDS[operation.body.kind]} went through."
     return NotKnownYet(
-        f"Not known yet. Nothing was sent now, but the key {key} may have paid before. "
-        f"{_in_words(trouble)}",
-        code=getattr(trouble, "code", "file_error"),
-        key=key,
-        sender=sender,
+        f"{words} {trouble_in_words(trouble)}".strip(), transaction=operation.last_hash
     )
 
 
@@ -191,7 +165,7 @@ def _shortfall(chain: BoundChain, payment: Errand) -> str:
     )
 
 
-def _in_words(trouble: Exception | None) -> str:
+def trouble_in_words(trouble: Exception | None) -> str:
     if isinstance(trouble, OSError):
         return f"The wallet cannot use {trouble.filename or 'its home'}: {trouble.strerror}."
     return str(trouble or "")

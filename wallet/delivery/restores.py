@@ -13,13 +13,12 @@ from chain.keys import PrivateKey
 from chain.outcome import Outcome, in_plain_words
 from chain.state import HoldName
 from chain.transaction import Cancel, Hold, Settle
-from wallet.delivery.call import Call
 from wallet.delivery.errand import Errand, is_effect_of, questions
+from wallet.delivery.outbox import outbox_of
 from wallet.delivery.paid_log import PaidLog
+from wallet.delivery.paying import deliver_all
 from wallet.delivery.refunds import lacking_their_originals
-from wallet.delivery.report import failure_of
-from wallet.delivery.review import by_sender, outbox_of
-from wallet.delivery.sender import deliver
+from wallet.delivery.review import by_sender
 from wallet.delivery.states import LOST, State
 from wallet.errors import LullError, NotKnownYet, NotPaid, OperationFailed
 from wallet.trust.bound_chain import BoundChain
@@ -106,13 +105,16 @@ async def _try(
         each: _waiting(each, "The payment that it refunds has not been made again.")
         for each in early
     }
-    if due := [each for each in errands if each not in failures]:
-        await deliver(key, call := Call(chain, due, chain.patience(timeout)))
-        failures |= {each: why for each in due if (why := _why_not(chain, each, call.trouble))}
+    due = [each for each in errands if each not in failures]
+    ends = await deliver_all(chain, key, due, chain.patience(timeout))
+    for errand, failure in zip(due, ends, strict=True):
+        if failure:
+            failures[errand] = _in_its_own_words(chain, errand) or failure
+            failures[errand].key = failures[errand].key or errand.key
     return failures
 
 
-def _why_not(chain: BoundChain, errand: Errand, trouble: Exception | None) -> LullError | None:
+def _in_its_own_words(chain: BoundChain, errand: Errand) -> LullError | None:
     body, name = errand.body, chain.names.name
     if isinstance(body, Cancel) and errand.state is State.CONFLICT and errand.effect:
         words = f"It had been cancelled, and has since been paid, by {errand.effect.hash}."
@@ -126,7 +128,7 @@ def _why_not(chain: BoundChain, errand: Errand, trouble: Exception | None) -> Lu
         )
     if errand.state is State.PARKED and errand.reason in list(Outcome):
         return _waiting(errand, in_plain_words(errand.reason))
-    return failure_of(chain, errand, trouble)
+    return None
 
 
 def _waiting(errand: Errand, why: str) -> NotKnownYet:

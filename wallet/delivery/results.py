@@ -2,7 +2,6 @@
 
 from typing import Literal
 
-from chain import wire
 from chain.address import format_address
 from chain.display import format_time
 from chain.outcome import Outcome
@@ -49,7 +48,7 @@ def result_of(chain: BoundChain, payment: Errand) -> Receipt | LullError:
 
 
 def receipt_of(chain: BoundChain, payment: Errand) -> Receipt:
-    body, told, is_paid = payment.body, _told(payment), payment.state is State.DONE
+    body, told, is_paid = payment.body, payment.told, payment.state is State.DONE
     effect = payment.effect
     if isinstance(body, Transfer):
         legs = {(to := format_address(body.to)): (amount := chain.coins(body.amount))}
@@ -83,7 +82,7 @@ def receipt_of(chain: BoundChain, payment: Errand) -> Receipt:
 def holding_of(chain: BoundChain, errand: Errand) -> Holding:
     if not isinstance(body := errand.body, Hold):
         raise TypeError("Only a hold has a holding.")
-    told, effect, end_ms = _told(errand), errand.effect, None
+    told, effect, end_ms = errand.told, errand.effect, None
     state: Literal["pending", "live", "expired", "settled"] = "pending"
     if errand.state is State.DONE and told.time_ms is not None:
         end_ms = (effect and effect.end_ms) or told.time_ms + body.ttl_ms
@@ -121,9 +120,3 @@ def _unpaid(hold: Holding, payee: str, final_time_ms: int) -> LullError:
         code = "held"
         words = f"Not known yet. {what}, which has run out. To return it makes that final."
     return kind(words, code=code, key=hold.key, sender=hold.payer, transaction=hold.hash)
-
-
-def _told(errand: Errand) -> wire.Receipt:
-    if not errand.receipt:
-        raise RuntimeError(f"An errand that is {errand.state} has no receipt.")
-    return errand.receipt

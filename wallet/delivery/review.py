@@ -7,15 +7,14 @@ from contextlib import suppress
 from msgspec import Struct
 
 from chain import described, wire
-from chain.address import parse_address
 from chain.outcome import Outcome
-from chain.transaction import KINDS, Cancel
-from wallet.delivery.errand import Errand, errand_for
+from chain.transaction import KINDS
+from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import Outbox
 from wallet.delivery.paid_log import PaidLog
 from wallet.delivery.states import LOST, News, State, news_of
 from wallet.delivery.verdict import close_if_dead, consult, live_attempts
-from wallet.errors import BadInput, checking
+from wallet.errors import BadInput
 from wallet.trust.bound_chain import BoundChain
 
 _TERMS = ("to", "amount", "legs", "payee", "held", "payer", "taken")
@@ -58,10 +57,6 @@ class Item(Struct, frozen=True):
     taken: str | None
 
 
-def outbox_of(chain: BoundChain) -> Outbox:
-    return Outbox(chain.home, chain.id, chain.runtime)
-
-
 def queued(outbox: Outbox) -> list[Errand]:
     """A row that is merely on its way is its run's business, and is left out."""
     return [each for each in outbox.unsettled() if each.state is State.PARKED or not each.origin]
@@ -97,12 +92,6 @@ def by_sender(errands: Sequence[Errand]) -> dict[str, list[Errand]]:
     for errand in errands:
         groups[errand.sender].append(errand)
     return groups
-
-
-def known_by_key_alone(chain: BoundChain, sender: str, key: str) -> Errand:
-    """A cancel of the key, which has the id of any payment under it."""
-    with checking("The key"):
-        return errand_for(chain.id, parse_address(sender), Cancel(key))
 
 
 def find(outbox: Outbox, identity: str) -> Errand:

@@ -14,7 +14,7 @@ from chain.outcome import Outcome
 from wallet.delivery.call import Call
 from wallet.delivery.courier import Courier
 from wallet.delivery.errand import Errand
-from wallet.delivery.outbox import Outbox
+from wallet.delivery.outbox import outbox_of
 from wallet.delivery.paid_log import PaidLog
 from wallet.delivery.review import settle
 from wallet.delivery.states import State
@@ -24,14 +24,6 @@ from wallet.remote.runtime import Signal
 from wallet.trust.bound_chain import BoundChain
 
 TRIP_ERRANDS = wire.MAX_BATCH_TRANSACTIONS
-
-
-async def deliver(key: PrivateKey, call: Call) -> None:
-    """Until each errand is through, time is up, or `call.trouble` says what ended it.
-
-    If this is cancelled, whatever was signed stays on record, and nothing more is.
-    """
-    await sender_of(call.chain, key).serve(call)
 
 
 def sender_of(chain: BoundChain, key: PrivateKey) -> "Sender":
@@ -46,13 +38,17 @@ class Sender:
     def __init__(self, chain: BoundChain, key: PrivateKey) -> None:
         self._runtime = chain.runtime
         self._lock = threading.Lock()
-        self._outbox = Outbox(chain.home, chain.id, chain.runtime)
+        self._outbox = outbox_of(chain)
         self._courier = Courier(key, self._outbox, self._lock)
         self._line: dict[Call, Signal] = {}
         self._leader: Call | None = None
         self._was_crowded = False
 
     async def serve(self, call: Call) -> None:
+        """Until each errand is through, time is up, or `call.trouble` says what ended it.
+
+        If this is cancelled, whatever was signed stays on record, and nothing more is.
+        """
         signal, call.not_before = self._runtime.signal(), self._runtime.now()
         try:
             with self._lock:

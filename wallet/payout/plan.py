@@ -11,9 +11,8 @@ from chain import wire
 from chain.address import parse_address
 from chain.transaction import Fence, Transfer
 from wallet.delivery.errand import Errand, Origin, payment_id
-from wallet.delivery.outbox import shelf_of_run
+from wallet.delivery.outbox import outbox_of, shelf_of_run
 from wallet.delivery.records import ANY_PAYMENT
-from wallet.delivery.review import outbox_of
 from wallet.delivery.states import LOST, State
 from wallet.payout import changes
 from wallet.payout.rows import PayoutFile, Row, lease_resource

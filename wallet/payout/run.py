@@ -12,10 +12,9 @@ from chain.outcome import Outcome
 from wallet.delivery.call import Call
 from wallet.delivery.errand import Errand, is_effect_of
 from wallet.delivery.lease import AsyncLease
-from wallet.delivery.outbox import shelf_of_run
+from wallet.delivery.outbox import outbox_of, shelf_of_run
 from wallet.delivery.paid_log import PaidLog
-from wallet.delivery.review import outbox_of
-from wallet.delivery.sender import TRIP_ERRANDS, deliver
+from wallet.delivery.sender import TRIP_ERRANDS, sender_of
 from wallet.delivery.states import News, State
 from wallet.errors import (
     FencedOut,
@@ -168,9 +167,8 @@ class Run:
 
     async def _deliver(self, rows: Sequence[Errand]) -> None:
         while rows:
-            await deliver(
-                self._key, call := Call(self._chain, rows, self._patience, guard=self._guard)
-            )
+            call = Call(self._chain, rows, self._patience, guard=self._guard)
+            await sender_of(self._chain, self._key).serve(call)
             rows, trouble = call.open, call.trouble
             if isinstance(trouble, _RenewalDue):
                 await self._renew()
