@@ -34,11 +34,11 @@ if TYPE_CHECKING:
     from wallet.client.housekeeping import NewKey
     from wallet.client.saved import Saved
     from wallet.coins import Coins
-    from wallet.delivery.lease import AsyncLease, Lease
-    from wallet.delivery.orders import Order
-    from wallet.delivery.restores import Losses
     from wallet.keys.contacts import Contact
     from wallet.keys.naming import ContactChanges
+    from wallet.orders.lease import AsyncLease, Lease
+    from wallet.orders.preparing import Order
+    from wallet.orders.restores import Losses
     from wallet.trust.receipts import Holding, Receipt, verify_receipt
     from wallet.wallet import AsyncWallet, Wallet
 
@@ -101,12 +101,12 @@ _MODULES = {
     "wallet.books.journal": ("JournalEntry", "Posting"),
     "wallet.books.preview": ("Preview",),
     "wallet.books.statement": ("StatementLine",),
-    "wallet.delivery.restores": ("Losses",),
+    "wallet.orders.restores": ("Losses",),
     "wallet.client": ("AsyncClient", "Client"),
     "wallet.client.housekeeping": ("NewKey",),
     "wallet.coins": ("Coins",),
-    "wallet.delivery.lease": ("AsyncLease", "Lease"),
-    "wallet.delivery.orders": ("Order",),
+    "wallet.orders.lease": ("AsyncLease", "Lease"),
+    "wallet.orders.preparing": ("Order",),
     "wallet.keys.contacts": ("Contact",),
     "wallet.keys.naming": ("ContactChanges",),
     "wallet.client.saved": ("Saved",),

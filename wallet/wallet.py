@@ -19,10 +19,13 @@ from chain.transaction import Fence
 from wallet.books.history import HistoryItem
 from wallet.client import AsyncClient, Client
 from wallet.coins import Coins
-from wallet.delivery import by_key
+from wallet.delivery.deliver import deliver, deliver_all
 from wallet.delivery.errand import REFUND_PREFIX, Errand
-from wallet.delivery.lease import AsyncLease, Lease, ttl_ms_of
-from wallet.delivery.orders import (
+from wallet.delivery.past import doubting
+from wallet.errors import KeyInUse, LullError
+from wallet.orders import by_key
+from wallet.orders.lease import AsyncLease, Lease, ttl_ms_of
+from wallet.orders.preparing import (
     Legs,
     Order,
     all_there_is,
@@ -32,11 +35,8 @@ from wallet.delivery.orders import (
     prepare_split,
     prepare_transfer,
 )
-from wallet.delivery.past import doubting
-from wallet.delivery.paying import deliver, deliver_all
-from wallet.delivery.refunds import prepare_refund
-from wallet.delivery.results import holding_of, receipt_of
-from wallet.errors import KeyInUse, LullError
+from wallet.orders.refunds import prepare_refund
+from wallet.orders.results import holding_of, receipt_of
 from wallet.remote.blocking import Blocking, blocking, blocking_each, drive
 from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience
 from wallet.trust.bound_chain import BoundChain, ChainReplaced

@@ -18,8 +18,8 @@ from node.store.schema import POSITIONS_PER_BLOCK
 from tests.damage import rig
 from tests.support.signing import address, stranger
 from wallet import AsyncWallet, NotKnownYet, NotPaid
-from wallet.delivery.orders import Order
 from wallet.keys import keystore
+from wallet.orders.preparing import Order
 from wallet.payout.plan import compare
 from wallet.payout.rows import read_payout
 from wallet.payout.run import Run

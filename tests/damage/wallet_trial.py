@@ -21,7 +21,7 @@ from tests.support.signing import address
 from wallet import AsyncWallet, BadInput, LullError, NotKnownYet, NotPaid
 from wallet.delivery import review
 from wallet.delivery.outbox import outbox_of
-from wallet.delivery.paid_log import PaidLog
+from wallet.delivery.outbox.paid_log import PaidLog
 
 
 class WalletTrial:

@@ -13,7 +13,7 @@ import pytest
 from node.store.database import open_for_writing
 from wallet import BadInput, Client, Losses
 from wallet.delivery.outbox import Outbox
-from wallet.delivery.paid_log import PaidLog
+from wallet.delivery.outbox.paid_log import PaidLog
 from wallet.remote.blocking import BLOCKING
 
 SAMPLES = Path(__file__).parents[1] / "samples"

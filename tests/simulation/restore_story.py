@@ -4,9 +4,10 @@ import trio
 
 from tests.simulation.story import HOMES, PAYER, RECIPIENTS, Story
 from wallet import AsyncWallet, Refused
-from wallet.delivery import restores, review
+from wallet.delivery import review
 from wallet.delivery.outbox import outbox_of
 from wallet.delivery.states import LOST
+from wallet.orders import restores
 from wallet.payout.rows import read_payout
 
 SHOP = RECIPIENTS[0]

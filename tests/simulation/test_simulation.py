@@ -7,7 +7,7 @@ from node.store.chain_store import Store
 from tests.simulation.seeds import RESTORE_EVERY, simulate
 from wallet.delivery import verdict
 from wallet.delivery.outbox import Outbox
-from wallet.delivery.paid_log import PaidLog
+from wallet.delivery.outbox.paid_log import PaidLog
 
 
 @pytest.mark.parametrize("first", range(0, 48, 8))

@@ -5,9 +5,9 @@ from chain.transaction import Fence
 from tests.support.signing import ALICE, signed, transfer
 from wallet import BadInput
 from wallet.delivery.errand import Origin, errand_for
-from wallet.delivery.lines import Bad, line_of, read_lines
 from wallet.delivery.outbox import Outbox
-from wallet.delivery.records import ANY_PAYMENT
+from wallet.delivery.outbox.lines import Bad, line_of, read_lines
+from wallet.delivery.outbox.records import ANY_PAYMENT
 from wallet.delivery.states import State
 from wallet.remote.blocking import BLOCKING, drive
 

@@ -8,8 +8,8 @@ from wallet.cli.hashes import whole_hash
 from wallet.cli.options import timeout_option, with_session
 from wallet.cli.output import facts
 from wallet.cli.session import Session
-from wallet.delivery.direct import failure_in_words
 from wallet.errors import CheckFailed, NotKnownYet
+from wallet.orders.direct import failure_in_words
 from wallet.remote.blocking import drive
 
 

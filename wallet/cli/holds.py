@@ -12,8 +12,8 @@ from wallet.cli.output import columns
 from wallet.cli.paying import deliver_and_show, preparing, unlock_for
 from wallet.cli.receipts import holding_fields, state_in_words
 from wallet.cli.session import Session
-from wallet.delivery import orders
 from wallet.delivery.errand import Errand
+from wallet.orders.preparing import Order, check_keys, prepare_hold, prepare_settle
 from wallet.remote.blocking import drive
 from wallet.trust.bound_chain import BoundChain
 
@@ -47,8 +47,8 @@ def place(
     no_wait: bool,
 ) -> None:
     """Hold AMOUNT coins. Until the hold ends, only its payee can settle it."""
-    order = orders.Order(to, amount, memo, key, parse_fence(fence))
-    prepare = partial(orders.prepare_hold, order=order, ttl=ttl)
+    order = Order(to, amount, memo, key, parse_fence(fence))
+    prepare = partial(prepare_hold, order=order, ttl=ttl)
     _deliver(session, prepare, sender, key, timeout, no_wait)
 
 
@@ -64,7 +64,7 @@ def settle(
     session: Session, key: str, amount: str, payer: str, sender: str, timeout: float, no_wait: bool
 ) -> None:
     """End a hold: AMOUNT goes to its payee, and the rest back. One that has expired takes 0."""
-    prepare = partial(orders.prepare_settle, payer=payer, key=key, amount=amount)
+    prepare = partial(prepare_settle, payer=payer, key=key, amount=amount)
     _deliver(session, prepare, sender, key, timeout, no_wait)
 
 
@@ -97,6 +97,6 @@ def _deliver(
     no_wait: bool,
 ) -> None:
     with preparing(session, sender, key, timeout) as (chain, public, patience):
-        drive(orders.check_keys(chain, [errand := prepare(chain, public)], patience))
+        drive(check_keys(chain, [errand := prepare(chain, public)], patience))
     left, wallet = patience.left, unlock_for(session, sender, errand)
     deliver_and_show(session, wallet, errand, left, wait=not no_wait)

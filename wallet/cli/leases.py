@@ -9,10 +9,10 @@ from chain.transaction import Release, Renew, check_text
 from wallet.cli.options import Seconds, sender_option, timeout_option, with_session
 from wallet.cli.output import facts
 from wallet.cli.session import Session
+from wallet.delivery.deliver import deliver
 from wallet.delivery.errand import errand_for
-from wallet.delivery.lease import describe, ttl_ms_of
-from wallet.delivery.paying import deliver
 from wallet.errors import OperationFailed, checking
+from wallet.orders.lease import describe, ttl_ms_of
 from wallet.remote.blocking import drive
 from wallet.trust.receipts import parse_hash
 

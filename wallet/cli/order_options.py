@@ -12,8 +12,8 @@ from chain.transaction import Fence
 from wallet.cli.options import Command, sender_option
 from wallet.cli.session import Session
 from wallet.coins import to_units
-from wallet.delivery.orders import Order
 from wallet.errors import BadInput, checking
+from wallet.orders.preparing import Order
 
 memo_option = click.option("--memo", default="", help="Up to 256 bytes, which anyone can read.")
 key_option = click.option(

@@ -26,16 +26,17 @@ from wallet.cli.order_options import (
 from wallet.cli.receipts import show_holding, show_receipt
 from wallet.cli.session import Session
 from wallet.cli.signing import submit_and_show
-from wallet.delivery import by_key, doubts, orders
 from wallet.delivery.courier import ATTEMPT_LIFETIME_MS
+from wallet.delivery.deliver import deliver
 from wallet.delivery.errand import REFUND_PREFIX, Errand
-from wallet.delivery.orders import Order
-from wallet.delivery.paying import deliver
-from wallet.delivery.refunds import prepare_refund
 from wallet.delivery.report import not_known_yet
-from wallet.delivery.results import answer, holding_of, receipt_of
 from wallet.delivery.review import item_of
 from wallet.errors import BadInput
+from wallet.orders import by_key
+from wallet.orders.habits import Habit
+from wallet.orders.preparing import Order, all_there_is, prepare_split, prepare_transfer
+from wallet.orders.refunds import prepare_refund
+from wallet.orders.results import answer, holding_of, receipt_of
 from wallet.remote.blocking import drive
 from wallet.remote.patience import Patience
 from wallet.trust.bound_chain import BoundChain
@@ -66,10 +67,10 @@ def send(
     """Pay AMOUNT coins exactly once, and wait until that is final."""
     with preparing(session, sender, order.key, timeout) as (chain, public, patience):
         if send_all:
-            most = partial(orders.all_there_is, chain, format_address(public), order.to, order.key)
+            most = partial(all_there_is, chain, format_address(public), order.to, order.key)
             order = replace(order, amount=drive(patience.retry(most)))
-        payment = orders.prepare_transfer(chain, public, order)
-        habit = doubts.Habit(chain, payment, has_key=order.key is not None, is_all=send_all)
+        payment = prepare_transfer(chain, public, order)
+        habit = Habit(chain, payment, has_key=order.key is not None, is_all=send_all)
         drive(habit.check(patience, is_meant=again))
     left, wallet = patience.left, unlock_for(session, sender, payment)
     with habit.noting_doubt():
@@ -107,8 +108,8 @@ def split(
         raise BadInput("Each share is WHO=AMOUNT, with no space around the sign, such as bob=95.")
     pairs = [leg.rpartition("=")[::2] for leg in legs]
     with preparing(session, sender, key, timeout) as (chain, public, patience):
-        payment = orders.prepare_split(chain, public, pairs, memo, key, parse_fence(fence))
-        habit = doubts.Habit(chain, payment, has_key=key is not None)
+        payment = prepare_split(chain, public, pairs, memo, key, parse_fence(fence))
+        habit = Habit(chain, payment, has_key=key is not None)
         drive(habit.check(patience, is_meant=again))
     left, wallet = patience.left, unlock_for(session, sender, payment)
     with habit.noting_doubt():

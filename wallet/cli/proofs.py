@@ -18,10 +18,10 @@ from wallet.cli.items import describe, in_words
 from wallet.cli.options import timeout_option, with_session
 from wallet.cli.output import facts
 from wallet.cli.session import Session
-from wallet.delivery.restores import Losses
 from wallet.delivery.review import item_of
 from wallet.errors import CheckFailed
 from wallet.keys.names import Names
+from wallet.orders.restores import Losses
 from wallet.remote.blocking import drive
 from wallet.trust.proving import proved_receipt_file
 from wallet.trust.receipts import open_receipt, verify_receipt

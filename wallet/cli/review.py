@@ -16,13 +16,13 @@ from wallet.cli.paying import deliver_and_show, unlock_for
 from wallet.cli.payout import pay_file, progress_timeout_option, yes_option
 from wallet.cli.payout_reading import advising_on_options
 from wallet.cli.session import Session
-from wallet.delivery import restores
 from wallet.delivery import review as queue
 from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import Outbox, all_outboxes, outbox_of
 from wallet.delivery.report import code_of
 from wallet.delivery.states import LOST, State
 from wallet.errors import BadInput, Unreachable
+from wallet.orders import restores
 from wallet.payout.rows import read_payout, run_name
 from wallet.remote.blocking import drive
 

@@ -28,11 +28,11 @@ from wallet.cli.order_options import order_options, with_order
 from wallet.cli.output import facts
 from wallet.cli.session import Session
 from wallet.coins import to_coins, to_units
-from wallet.delivery.direct import put_on_record, submit_once
-from wallet.delivery.orders import Order, is_untidy, untidy_key
 from wallet.delivery.outbox import Outbox
 from wallet.errors import BadInput, NotKnownYet, checking
 from wallet.keys.names import Names
+from wallet.orders.direct import put_on_record, submit_once
+from wallet.orders.preparing import Order, is_untidy, untidy_key
 from wallet.remote.blocking import drive
 from wallet.trust.receipts import parse_hash
 

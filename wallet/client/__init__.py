@@ -118,7 +118,7 @@ class AsyncClient(Housekeeping):
 
         Anyone can pay anything under any key, so a payee should name itself and the amount.
         """
-        from wallet.delivery import by_key, results  # Other reads start sooner without them.
+        from wallet.orders import by_key, results  # Other reads start sooner without them.
 
         patience = Patience(self.runtime, timeout)
         with self.doubting(sender, key):

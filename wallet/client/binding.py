@@ -21,7 +21,7 @@ from wallet.remote.transport import Transport
 from wallet.trust.bound_chain import BoundChain
 
 if TYPE_CHECKING:
-    from wallet.delivery.restores import Losses
+    from wallet.orders.restores import Losses
 
 _FIRST_ASKER_SECONDS = 0.2
 
@@ -99,7 +99,7 @@ class Binding:
 
     async def accept(self) -> "Losses":
         """Trusts the node as it is now, and queues for review what it has lost of this home's."""
-        from wallet.delivery.restores import queue_losses  # Reads start sooner without it.
+        from wallet.orders.restores import queue_losses  # Reads start sooner without it.
 
         losses = await queue_losses(chain := await self._ask_chain())
         await chain.pins.accept()

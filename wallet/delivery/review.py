@@ -11,7 +11,7 @@ from chain.outcome import Outcome
 from chain.transaction import KINDS
 from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import Outbox
-from wallet.delivery.paid_log import PaidLog
+from wallet.delivery.outbox.paid_log import PaidLog
 from wallet.delivery.states import LOST, News, State, news_of
 from wallet.delivery.verdict import close_if_dead, consult, live_attempts
 from wallet.errors import BadInput

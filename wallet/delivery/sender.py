@@ -15,7 +15,7 @@ from wallet.delivery.call import Call
 from wallet.delivery.courier import Courier
 from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import outbox_of
-from wallet.delivery.paid_log import PaidLog
+from wallet.delivery.outbox.paid_log import PaidLog
 from wallet.delivery.review import settle
 from wallet.delivery.states import State
 from wallet.delivery.verdict import live_attempts

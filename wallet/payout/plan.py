@@ -12,7 +12,7 @@ from chain.address import parse_address
 from chain.transaction import Fence, Transfer
 from wallet.delivery.errand import Errand, Origin, payment_id
 from wallet.delivery.outbox import outbox_of, shelf_of_run
-from wallet.delivery.records import ANY_PAYMENT
+from wallet.delivery.outbox.records import ANY_PAYMENT
 from wallet.delivery.states import LOST, State
 from wallet.payout import changes
 from wallet.payout.rows import PayoutFile, Row, lease_resource

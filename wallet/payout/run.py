@@ -11,9 +11,8 @@ from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from wallet.delivery.call import Call
 from wallet.delivery.errand import Errand, is_effect_of
-from wallet.delivery.lease import AsyncLease
 from wallet.delivery.outbox import outbox_of, shelf_of_run
-from wallet.delivery.paid_log import PaidLog
+from wallet.delivery.outbox.paid_log import PaidLog
 from wallet.delivery.sender import TRIP_ERRANDS, sender_of
 from wallet.delivery.states import News, State
 from wallet.errors import (
@@ -24,6 +23,7 @@ from wallet.errors import (
     OperationFailed,
     is_passing,
 )
+from wallet.orders.lease import AsyncLease
 from wallet.payout.plan import Plan, compare, origin_of, payment_of
 from wallet.payout.rows import PayoutFile, Row, lease_resource
 from wallet.trust.bound_chain import BoundChain

@@ -5,9 +5,9 @@ from chain.address import parse_address
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from chain.transaction import Cancel, parse_transaction
+from wallet.delivery.deliver import deliver_all
 from wallet.delivery.errand import Errand, errand_for
 from wallet.delivery.outbox import outbox_of
-from wallet.delivery.paying import deliver_all
 from wallet.delivery.report import not_known_yet, not_paid
 from wallet.delivery.review import settle
 from wallet.delivery.states import News, State

@@ -9,11 +9,11 @@ from msgspec import Struct
 from chain.encoding import Malformed
 from chain.transaction import Fence, Hold, Leg, Settle, Split, Transfer, check_fits, check_text
 from wallet.coins import Coins, to_units
-from wallet.delivery.by_key import known_by_key_alone
 from wallet.delivery.errand import Errand, errand_for
-from wallet.delivery.lease import ttl_ms_of
 from wallet.delivery.outbox import outbox_of
 from wallet.errors import BadInput, checking
+from wallet.orders.by_key import known_by_key_alone
+from wallet.orders.lease import ttl_ms_of
 from wallet.remote.patience import Patience
 from wallet.trust.bound_chain import BoundChain
 

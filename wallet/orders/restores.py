@@ -13,14 +13,14 @@ from chain.keys import PrivateKey
 from chain.outcome import Outcome, in_plain_words
 from chain.state import HoldName
 from chain.transaction import Cancel, Hold, Settle
+from wallet.delivery.deliver import deliver_all
 from wallet.delivery.errand import Errand, is_effect_of, questions
 from wallet.delivery.outbox import outbox_of
-from wallet.delivery.paid_log import PaidLog
-from wallet.delivery.paying import deliver_all
-from wallet.delivery.refunds import lacking_their_originals
+from wallet.delivery.outbox.paid_log import PaidLog
 from wallet.delivery.review import by_sender
 from wallet.delivery.states import LOST, State
 from wallet.errors import LullError, NotKnownYet, NotPaid, OperationFailed
+from wallet.orders.refunds import lacking_their_originals
 from wallet.trust.bound_chain import BoundChain
 
 _KEYS_AT_A_TIME = 2000

@@ -15,9 +15,9 @@ from pathlib import Path
 
 from chain.address import parse_address
 from chain.transaction import Cancel
-from wallet.delivery.decisions import Decisions
 from wallet.delivery.errand import Errand, payment_id
-from wallet.delivery.records import (
+from wallet.delivery.outbox.decisions import Decisions
+from wallet.delivery.outbox.records import (
     ANY_PAYMENT,
     SUFFIX,
     Record,

@@ -12,8 +12,8 @@ from chain.outcome import Outcome
 from chain.transaction import Hold, Transaction, Transfer
 from wallet.coins import Coins
 from wallet.delivery.errand import REFUND_PREFIX, Errand, key_of
-from wallet.delivery.orders import Order, prepare_transfer
 from wallet.errors import BadInput, NotKnownYet
+from wallet.orders.preparing import Order, prepare_transfer
 from wallet.remote.patience import Patience
 from wallet.remote.waiting import settled_receipt
 from wallet.trust.bound_chain import BoundChain

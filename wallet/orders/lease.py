@@ -12,8 +12,8 @@ from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from chain.transaction import MAX_TTL_MS, Acquire, Body, Fence, Release, Renew
 from wallet.delivery.call import Guard
+from wallet.delivery.deliver import deliver
 from wallet.delivery.errand import errand_for
-from wallet.delivery.paying import deliver
 from wallet.errors import BadInput, FencedOut, LeaseHeld, LeaseLapsed, LullError, checking
 from wallet.remote.blocking import Blocking, blocking
 from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience

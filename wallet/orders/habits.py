@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from chain.encoding import encode
 from chain.transaction import Split, Transfer
-from wallet.delivery.by_key import look_up
 from wallet.delivery.errand import Errand
-from wallet.delivery.orders import check_keys
-from wallet.delivery.results import result_of
 from wallet.errors import BadInput, LullError, NotKnownYet, NotPaid
 from wallet.files import write_whole
+from wallet.orders.by_key import look_up
+from wallet.orders.preparing import check_keys
+from wallet.orders.results import result_of
 from wallet.remote.patience import Patience
 from wallet.trust.bound_chain import BoundChain
 
