@@ -315,6 +315,12 @@ class Briefing(Answer):
     head: LogHead | None = None
 
 
+class Turn(Answer):
+    """`nonce` is the account's next, and is left out unless it is now the caller's turn."""
+
+    nonce: int | None = None
+
+
 class Grant(Answer):
     """A lease as it was acquired."""
 

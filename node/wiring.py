@@ -1,7 +1,6 @@
 """Wires the node's parts together."""
 
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import trio
@@ -22,6 +21,7 @@ from node.metrics import Reporter
 from node.store.chain_store import Store
 from node.store.ledger import Ledger
 from node.tracking.tracker import Tracker
+from node.tracking.turns import Turns
 from node.tracking.waiters import Waiters
 
 
@@ -37,6 +37,7 @@ class Parts:
     clock: Clock
     heartbeat: Heartbeat
     waiters: Waiters
+    turns: Turns
     reporter: Reporter
     dev: DevChain | None
 
@@ -56,7 +57,13 @@ def start_parts(
     tracker = Tracker(ledger)
     heartbeat = Heartbeat(heartbeat_seconds, ledger, clock, wakeup)
     reporter = Reporter(ledger, pool, wakeup, clock, data_directory=snapshots.parent)
-    door = Door(nursery, ledger.chain_id, pool, tracker, partial(wakeup.signal, "submit"))
+    turns = Turns(tracker, waiters)
+
+    def on_entry() -> None:
+        wakeup.signal("submit")
+        turns.look_again()
+
+    door = Door(nursery, ledger.chain_id, pool, tracker, on_entry)
     proposer, report = Proposer(key, clock), reporter.committed
     consensus = Consensus(pool, ledger, proposer, tracker, heartbeat, wakeup, waiters, report)
     dev = DevChain(consensus, door, clock, Snapshots(snapshots)) if store.genesis.dev else None
@@ -75,6 +82,7 @@ def start_parts(
         clock=clock,
         heartbeat=heartbeat,
         waiters=waiters,
+        turns=turns,
         reporter=reporter,
         dev=dev,
     )

@@ -41,12 +41,12 @@ class Door:
         chain_id: bytes,
         pool: Mempool,
         tracker: Tracker,
-        wake_loop: Callable[[], None],
+        on_entry: Callable[[], None],
     ) -> None:
         self._chain_id = chain_id
         self._pool = pool
         self._tracker = tracker
-        self._wake_loop = wake_loop
+        self._on_entry = on_entry
         self._line: OrderedDict[_Arrival, None] = OrderedDict()  # Anyone can step out of it.
         self._unstarted: list[Check] = []
         self._signatures = SignatureChecker(nursery, on_progress=self._admit_checked)
@@ -136,7 +136,7 @@ class Door:
                 answers.append(Refusal("duplicate", detail, first.receipt()))
             elif arrival.offer(submission := Submission(transaction, admitted_at=now)):
                 if len(self._pool) == size_before + 1:  # Once, at the first to enter.
-                    self._wake_loop()
+                    self._on_entry()
                 answers.append(submission)
             else:
                 detail = f"The pool holds its limit of {CAPACITY:,}. Send this again shortly."

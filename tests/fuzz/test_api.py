@@ -46,6 +46,8 @@ async def test_every_route_is_described_and_answers_as_described(node):
     bodies = {
         "/v1/transactions": node.sign(6).raw,
         "/v1/batches": encode([paid.raw, node.sign(7).raw, b""]),
+        "/v1/accounts/{address}/turn": b'{"wait": 1}',
+        "/v1/accounts/{address}/turn/pass": b'{"nonce": 0}',
         "/v1/dev/time": b'{"seconds": 1}',
         "/v1/dev/faucet": json.dumps({"to": address(ALICE), "amount": "1"}).encode(),
         "/v1/dev/faults": b'{"kind": "forget", "count": 0}',

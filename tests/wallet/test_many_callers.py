@@ -97,6 +97,25 @@ def test_processes_that_race_on_one_key_all_get_through_and_errors_cross_between
     assert "no block 1000000000" in str(error) and lull.bob.balance() == 1_000_150
 
 
+def test_a_sender_takes_turns_once_it_has_lost_a_race_and_pays_without_one_too(lull):
+    def lose_the_second(send, body):
+        if transport.submissions == 2:
+            lull.alice.send("carol", 1)
+        return send()
+
+    def routes_of(key):
+        transport.requests.clear()
+        assert alice.send("bob", 1, key=key).outcome == "ok"
+        return [path.partition("?")[0].rpartition("/")[2] for path in transport.requests]
+
+    alice, transport = hurried_wallet(lull, lose_the_second)
+    trip = ["briefing", "transactions"]
+    assert (routes_of("alone"), routes_of("raced")) == (trip, [*trip, "turn", *trip])
+    assert routes_of("raced") == ["turn", "briefing", "pass"]
+    transport.on_answer = lambda path, answer: b"<html>" if "/turn" in path else answer
+    assert routes_of("no turn") == ["turn", *trip]
+
+
 def test_after_a_fork_each_process_reads_its_own_answers(lull):
     lull.alice.send_batch([Order(stranger(number), number) for number in (1, 2, 3)])
 

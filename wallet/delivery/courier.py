@@ -21,6 +21,7 @@ from wallet.delivery.call import Call
 from wallet.delivery.errand import Errand
 from wallet.delivery.foresight import worth_signing
 from wallet.delivery.outbox import Outbox
+from wallet.delivery.rivalry import Rivalry
 from wallet.delivery.states import REFUSED_FOR_GOOD, News, State, reason_of
 from wallet.delivery.verdict import close_if_dead, consult, live_attempts
 from wallet.errors import KeyInUse, LullError, NoReply
@@ -45,6 +46,7 @@ class Courier:
         self._outbox = outbox
         self._lock = lock
         self._batch_bytes = BATCH_BYTES
+        self.rivalry = Rivalry(format_address(key.public))
 
     async def make_trip(self, leader: Call, load: Mapping[Call, Sequence[Errand]]) -> wire.Briefing:
         """Cancellation may fall anywhere: each attempt is on record before it leaves."""
@@ -66,6 +68,9 @@ class Courier:
         if signed:
             is_awaited = any(call.wait for call in load) or not briefing.paused
             await self._send(chain, signed, wait if is_awaited else 0)
+            self.rivalry.learn_from(signed)
+        else:
+            await self.rivalry.pass_turn(leader)
         return briefing
 
     def _ready(

@@ -84,6 +84,7 @@ class Sender:
         if len(self._line) > 1 or self._was_crowded:
             # Those whom the last trip answered may be on their way back.
             await self._runtime.sleep(0)
+        await self._courier.rivalry.take_turn(leader)
         load, briefing = self._load(leader), None
         self._was_crowded = len(load) > 1
         try:

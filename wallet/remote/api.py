@@ -76,6 +76,14 @@ class AsyncApi:
             whole.pending_holds += part.pending_holds
         return whole
 
+    async def take_turn(self, address: str, wait: float) -> int | None:
+        """The nonce of this caller's turn, or None if that has not come in time."""
+        path = f"/v1/accounts/{address}/turn"
+        return (await self._post_json(wire.Turn, path, {"wait": wait}, wait)).nonce
+
+    async def pass_turn(self, address: str, nonce: int) -> None:
+        await self._post_json(wire.Turn, f"/v1/accounts/{address}/turn/pass", {"nonce": nonce})
+
     def history(
         self,
         address: str,
@@ -228,9 +236,15 @@ class AsyncApi:
                         yield msgspec.json.decode(fields[b"data"], type=wire.Block)
 
     async def dev(self, shape: type[T], control: str, **body: object) -> T:
-        path, content = f"/v1/dev/{control}", msgspec.json.encode(body)
-        answer = await self.transport.post(path, content, "application/json", wire.MAX_WAIT_SECONDS)
-        return msgspec.json.decode(answer, type=shape)
+        return await self._post_json(shape, f"/v1/dev/{control}", body, wire.MAX_WAIT_SECONDS)
+
+    async def _post_json(self, shape: type[T], path: str, body: object, wait: float = 0) -> T:
+        content = msgspec.json.encode(body)
+        answer = await self.transport.post(path, content, "application/json", wait)
+        try:
+            return msgspec.json.decode(answer, type=shape)
+        except msgspec.DecodeError:
+            raise NoReply(f"What answers at {self.transport.url} is not a Lull node.") from None
 
     async def _get(
         self, shape: type[T], path: str, terms: str = "", ends_on_close: bool = False, **query: Any
