@@ -22,7 +22,7 @@ from wallet.coins import Coins
 from wallet.delivery.deliver import deliver, deliver_all
 from wallet.delivery.errand import REFUND_PREFIX, Errand
 from wallet.delivery.past import doubting
-from wallet.errors import KeyInUse, LullError
+from wallet.errors import LullError
 from wallet.orders import by_key
 from wallet.orders.lease import AsyncLease, Lease, ttl_ms_of
 from wallet.orders.preparing import (
@@ -106,15 +106,12 @@ class AsyncWallet:
             payments = [prepare_transfer(chain, self.key.public, order) for order in orders]
             await check_keys(chain, payments, patience)
             failures = await deliver_all(chain, self.key, payments, patience, wait)
-            results = [
+            if len({*failures}) == 1 and (general := failures[0]) and not general.key:
+                raise general  # It stopped them all, unsent.
+            return [
                 failure or receipt_of(chain, payment)
                 for payment, failure in zip(payments, failures, strict=True)
             ]
-            if isinstance(first := next(iter(results), None), LullError):
-                is_general = isinstance(first, KeyInUse) or not first.key
-                if is_general and all(each is first for each in results):
-                    raise first  # It stopped them all, unsent.
-            return results
 
         return await self._on_chain(pay, timeout, [order.key for order in orders])
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from functools import partial
 from itertools import product
 
 import pytest
@@ -17,11 +18,13 @@ from wallet import (
     BadInput,
     Client,
     FencedOut,
+    KeyInUse,
     LeaseHeld,
     LeaseLapsed,
     NotKnownYet,
     NotPaid,
     Order,
+    Receipt,
     Refused,
     Unreachable,
     Wallet,
@@ -370,6 +373,37 @@ def test_a_key_is_not_called_unpaid_while_its_sender_is_still_trying(lull):
 
     alice, transport = hurried_wallet(lull, lose_the_race_and_look)
     assert alice.send("bob", 1, key="k").outcome == "ok"
+
+
+@pytest.mark.parametrize("wait", [False, True])
+def test_each_order_under_a_key_that_is_in_use_is_refused_by_itself(lull, wait):
+    lull.pause()
+    lull.alice.send_batch([Order("bob", 1, key=key) for key in "ab"], wait=False)
+    orders = [Order("carol", 500, key=key) for key in "abc"]
+    results = lull.alice.send_batch(orders, wait=wait, timeout=0)
+    kinds = [KeyInUse, KeyInUse, NotKnownYet if wait else Receipt]
+    assert [(type(each), each.key) for each in results] == [*zip(kinds, "abc", strict=True)]
+    lull.resume()
+    lull.client.wait(results[-1].hash)
+    assert (lull.bob.balance(), lull.carol.balance()) == (1_000_002, 1_000_500)
+
+
+def test_an_attempt_that_is_queued_but_dead_does_not_stand_for_a_new_order(lull):
+    old = lull.alice.lease("job", ttl=1)
+    lull.time(2)
+    new = lull.alice.lease("job")
+    lull.pause()
+    with pytest.raises(NotKnownYet) as doomed:
+        lull.alice.send("bob", 1, key="k", fence=old.fence, timeout=0)
+    fresh = lull.alice.send("carol", 2, key="k", fence=new.fence, wait=False)
+    lull.resume()
+    assert fresh.hash != doomed.value.hash and lull.client.wait(fresh.hash).outcome == "ok"
+
+
+def test_a_repeat_of_a_pending_key_has_the_memo_that_was_signed(lull):
+    lull.pause()
+    for pay in (partial(lull.alice.send, key="s"), partial(lull.alice.hold, key="h", ttl=60)):
+        assert [pay("bob", 1, memo=memo, wait=False).memo for memo in "ab"] == ["a", "a"]
 
 
 def test_an_order_in_doubt_from_a_batch_is_known_to_a_later_send_of_its_key(lull):

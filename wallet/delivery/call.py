@@ -52,7 +52,8 @@ class Call:
 
     def _is_through(self, errand: Errand) -> bool:
         is_accepted = errand.state is State.ACCEPTED and not self.wait
-        return errand.is_settled or errand.state is State.PARKED or is_accepted
+        has_stopped = errand.state is State.PARKED or errand.clash is not None
+        return errand.is_settled or has_stopped or is_accepted
 
     def _pause(self, errands: Sequence[Errand]) -> float:
         news = {news_of(each.reason) for each in errands if each.reason}

@@ -76,15 +76,15 @@ class Courier:
     def _ready(
         self, call: Call, errands: Sequence[Errand], briefing: wire.Briefing
     ) -> list[Errand]:
-        ready = [errand for errand in errands if errand.state is State.READY]
+        for errand in errands:
+            errand.clash = _clash_of(call.chain, errand, briefing)
+        ready = [each for each in errands if each.state is State.READY and not each.clash]
         if call.is_closing:
             for errand in ready:
                 if not errand.origin:  # A row is left to a rerun.
                     errand.take(News.DEAD_END)
             return []
         try:
-            for errand in errands:
-                _check_key_is_its_own(call.chain, errand, briefing)
             if ready and call.guard:
                 call.guard(briefing)
         except LullError as error:
@@ -149,16 +149,17 @@ class Courier:
                 errand.take(News.PROVED)
 
 
-def _check_key_is_its_own(chain: BoundChain, errand: Errand, briefing: wire.Briefing) -> None:
+def _clash_of(chain: BoundChain, errand: Errand, briefing: wire.Briefing) -> KeyInUse | None:
     if errand.own or errand.origin or errand.is_settled:
-        return
+        return None
     for attempt in live_attempts(errand.attempts, briefing):
         other = parse_transaction(attempt.raw).body
         if isinstance(other, Payment) and not is_repeat(other, errand.body):
             what = "hold" if isinstance(other, Hold) else "payment"
             to = "" if isinstance(other, Split) else f" to {format_address(other.to)}"
-            raise KeyInUse(
+            return KeyInUse(
                 f"The key {errand.key} belongs to a {what} of "
                 f"{chain.coins(other.amount):f}{to}, which is not known yet. Use a new key.",
                 key=errand.key,
             )
+    return None

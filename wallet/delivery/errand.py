@@ -12,7 +12,16 @@ from chain.address import format_address
 from chain.described import body_of, format_place
 from chain.encoding import encode
 from chain.state import HoldName
-from chain.transaction import Body, Cancel, Fence, Payment, Settle, Transaction, is_repeat
+from chain.transaction import (
+    Body,
+    Cancel,
+    Fence,
+    Payment,
+    Settle,
+    Transaction,
+    is_repeat,
+    parse_transaction,
+)
 from wallet.delivery.states import (
     FENCE_FAILURES,
     LOST,
@@ -23,6 +32,7 @@ from wallet.delivery.states import (
     after,
     news_of,
 )
+from wallet.errors import KeyInUse
 
 REFUND_PREFIX = "refund/"
 
@@ -75,6 +85,7 @@ class Errand(Struct, eq=False, omit_defaults=True):
     own: dict[str, bytes] = field(default_factory=dict)  # This call's attempts, by hash.
     spent: set[str] = field(default_factory=set)  # The attempts of which there is no more to hear.
     setbacks: int = 0
+    clash: KeyInUse | None = None  # Why it is refused, if its key is another order's.
     balance: int | None = None  # The sender's, if it was not sent because that is too little.
     receipt: wire.Receipt | None = None  # Of what settled it, else of its last attempt.
     effect: wire.Effect | None = None  # What its key holds, if the ledger was seen to hold it.
@@ -126,6 +137,16 @@ class Errand(Struct, eq=False, omit_defaults=True):
         if not self.receipt:
             raise RuntimeError(f"An errand that is {self.state} has no receipt.")
         return self.receipt
+
+    @property
+    def memo(self) -> str:
+        """Of the attempt that its receipt is for, which another call may have signed."""
+        if self.effect:
+            return self.effect.memo or ""
+        told = self.told.hash
+        others = (each for each in self.attempts if each.hash == told and told not in self.own)
+        body = parse_transaction(other.raw).body if (other := next(others, None)) else self.body
+        return getattr(body, "memo", "")
 
     @property
     def last_hash(self) -> str | None:

@@ -8,7 +8,6 @@ from wallet.delivery.errand import REFUND_PREFIX, Errand
 from wallet.delivery.states import LOST, News, State, news_of
 from wallet.errors import (
     BadInput,
-    KeyInUse,
     LullError,
     NotKnownYet,
     NotPaid,
@@ -40,8 +39,8 @@ def failure_of(
 ) -> LullError | None:
     """The one place that tells failure from doubt, for every kind. None if it is through."""
     is_accepted = not wait and errand.state is State.ACCEPTED
-    if isinstance(trouble, KeyInUse) and trouble.key == errand.key:
-        return trouble
+    if errand.clash:
+        return errand.clash
     if (errand.state is State.DONE or is_accepted) and errand.receipt:
         return None
     if isinstance(trouble, OperationFailed):  # Its guard has decided, from what the node showed.

@@ -113,7 +113,9 @@ def _follow_attempts(errand: Errand, briefing: wire.Briefing) -> None:
     errand.spent.update(each.hash for each in unheard if each.nonce < briefing.nonce)
     if errand.state in (State.STOPPED, State.PARKED):
         return
-    receipts = [briefing.receipts[each.hash] for each in unheard if each.hash in briefing.receipts]
+    # Another call's attempt that is sure to fail cannot stand for this one.
+    heeded = (each for each in unheard if each.hash in errand.own or not is_dead(each, briefing))
+    receipts = [briefing.receipts[each.hash] for each in heeded if each.hash in briefing.receipts]
     if on_its_way := next((each for each in receipts if not each.is_settled), None):
         errand.hear(reason_of(on_its_way), on_its_way)
     elif errand.state is not State.READY and errand.reason != "signed":

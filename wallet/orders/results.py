@@ -49,7 +49,7 @@ def result_of(chain: BoundChain, payment: Errand) -> Receipt | LullError:
 
 def receipt_of(chain: BoundChain, payment: Errand) -> Receipt:
     body, told, is_paid = payment.body, payment.told, payment.state is State.DONE
-    effect = payment.effect
+    memo = payment.memo
     if isinstance(body, Transfer):
         legs = {(to := format_address(body.to)): (amount := chain.coins(body.amount))}
     elif isinstance(body, Split):
@@ -58,7 +58,7 @@ def receipt_of(chain: BoundChain, payment: Errand) -> Receipt:
     elif isinstance(body, Settle):
         effect = payment.briefing.holds.get(payment.hold_name or "") if payment.briefing else None
         to, amount = (effect and effect.payee) or payment.sender, chain.coins(body.amount)
-        legs = {to: amount} if amount else {}
+        legs, memo = {to: amount} if amount else {}, (effect and effect.memo) or ""
     else:
         raise TypeError("Only a payment has a receipt.")
     return Receipt(
@@ -67,7 +67,7 @@ def receipt_of(chain: BoundChain, payment: Errand) -> Receipt:
         sender=payment.payer,
         to=to,
         amount=amount,
-        memo=(effect.memo or "") if effect else getattr(body, "memo", ""),
+        memo=memo,
         state=told.state,
         outcome=told.outcome if is_paid else None,
         height=told.height,
@@ -94,7 +94,7 @@ def holding_of(chain: BoundChain, errand: Errand) -> Holding:
         payer=errand.sender,
         payee=format_address(body.to),
         held=chain.coins(body.amount),
-        memo=(effect.memo or "") if effect else body.memo,
+        memo=errand.memo,
         state=state,
         end_ms=end_ms,
         height=told.height,
