@@ -375,6 +375,40 @@ def test_a_key_is_not_called_unpaid_while_its_sender_is_still_trying(lull):
     assert alice.send("bob", 1, key="k").outcome == "ok"
 
 
+@pytest.mark.parametrize("timeout", [600, float("inf")])
+def test_nor_by_a_second_call_that_runs_out_of_time_however_long_the_first_takes(lull, timeout):
+    def lose_the_race(send, body):
+        lull.alice.send("carol", 1)
+        return send()
+
+    def meet_a_duplicate(send, body):
+        if transport.submissions == 1:
+            lull.alice.send("carol", 1)
+            hasty, late = hurried_wallet(lull, lose_the_race)
+            late.runtime.wall_ms = lambda: transport.runtime.wall_ms() + 300_000
+            for ask in (partial(hasty.send, "bob", 1, timeout=0.2), hasty.payment):
+                with pytest.raises(NotKnownYet, match="Another call"):
+                    ask(key="k")
+        return send()
+
+    alice, transport = hurried_wallet(lull, meet_a_duplicate)
+    assert alice.send("bob", 1, key="k", timeout=timeout).outcome == "ok"
+    assert (lull.bob.balance(), outbox_of(alice).unsettled()) == (1_000_001, [])
+
+
+def test_one_that_lost_every_race_is_not_paid_and_worth_another_try(lull):
+    alice, _ = hurried_wallet(lull, lambda send, body: lull.alice.send("carol", 1) and send())
+    with pytest.raises(NotPaid) as raced:
+        alice.send("bob", 1, timeout=0.2)
+    with pytest.raises(NotPaid) as short:
+        alice.send("bob", 10**9)
+    assert (raced.value.code, raced.value.retryable, short.value.retryable) == (
+        "nonce_too_low",
+        True,
+        False,
+    )
+
+
 @pytest.mark.parametrize("wait", [False, True])
 def test_each_order_under_a_key_that_is_in_use_is_refused_by_itself(lull, wait):
     lull.pause()

@@ -33,7 +33,7 @@ BATCH_BYTES = 900_000  # nginx takes a body of 1 MB.
 WAIT_SECONDS = 0.25  # Then whoever has come meanwhile gets a turn, even on a paused chain.
 
 _EXPIRY_SPREAD_MS = 30_000
-_LONGEST_TENDING_SECONDS = 60
+_LONGEST_TENDING_SECONDS = 86_400  # A timeout may be infinite, and its caller may be killed.
 
 
 class Courier:
@@ -81,7 +81,7 @@ class Courier:
         ready = [each for each in errands if each.state is State.READY and not each.clash]
         if call.is_closing:
             for errand in ready:
-                if not errand.origin:  # A row is left to a rerun.
+                if not (errand.origin or errand.tended_until_ms):  # Left to a rerun, or that call.
                     errand.take(News.DEAD_END)
             return []
         try:
@@ -110,7 +110,7 @@ class Courier:
                 break
             errand.add_attempt(transaction)
             tending = min(call.patience.cutoff - now, _LONGEST_TENDING_SECONDS)
-            errand.tended_until_ms = now_ms + math.ceil(1000 * tending)
+            errand.own_until_ms = max(errand.own_until_ms, now_ms + math.ceil(1000 * tending))
             signed[errand] = transaction
         return signed
 

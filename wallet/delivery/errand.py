@@ -77,12 +77,13 @@ class Errand(Struct, eq=False, omit_defaults=True):
     state: State = State.READY
     reason: str = ""  # How its last attempt ended, as far as is known.
     attempts: tuple[Attempt, ...] = ()
-    tended_until_ms: int = 0  # Until then, its caller may make another attempt.
+    tended_until_ms: int = 0  # Until then, some other call may make another attempt.
     is_unattended: bool = False  # Its caller took "accepted" for an answer, and will not ask again.
     # What follows is not kept in the outbox.
     is_key_new: bool = False  # Known to be free, until the first attempt.
     has_lost_attempts: bool = False  # Its record is damaged, so it can never be called not paid.
     own: dict[str, bytes] = field(default_factory=dict)  # This call's attempts, by hash.
+    own_until_ms: int = 0  # Until then, this call may.
     spent: set[str] = field(default_factory=set)  # The attempts of which there is no more to hear.
     setbacks: int = 0
     clash: KeyInUse | None = None  # Why it is refused, if its key is another order's.
@@ -155,7 +156,8 @@ class Errand(Struct, eq=False, omit_defaults=True):
     def kept(self) -> "Errand":
         """A copy of the part that the outbox keeps."""
         what = self.id, self.sender, self.body, self.origin, self.state, self.reason
-        return Errand(*what, self.attempts, self.tended_until_ms, self.is_unattended)
+        until_ms = max(self.tended_until_ms, self.own_until_ms)
+        return Errand(*what, self.attempts, until_ms, self.is_unattended)
 
     def parked(self, reason: str) -> "Errand":
         """The same order anew, held back for review."""

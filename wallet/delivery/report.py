@@ -55,7 +55,7 @@ def failure_of(
 
 
 def not_paid(chain: BoundChain, payment: Errand) -> NotPaid:
-    return NotPaid(
+    error = NotPaid(
         f"Not paid ({code_of(payment)}). {_why_not(chain, payment)}",
         code=code_of(payment),
         key=payment.key,
@@ -63,6 +63,9 @@ def not_paid(chain: BoundChain, payment: Errand) -> NotPaid:
         transaction=payment.last_hash,
         receipt=payment.receipt if payment.receipt and payment.receipt.is_settled else None,
     )
+    ran_out_of_time = not payment.reason or news_of(payment.reason) is not News.DEAD_END
+    error.retryable = payment.state is State.FAILED and ran_out_of_time
+    return error
 
 
 def not_known_yet(payment: Errand, trouble: Exception | None = None, why: str = "") -> NotKnownYet:
@@ -116,6 +119,8 @@ def _why(payment: Errand) -> str:
     if payment.has_lost_attempts and payment.reason != LOST:
         lost = "Its record is damaged or predates a restore, so an earlier attempt may be alive."
         return f"{_cause(payment)} {lost}"
+    if payment.tended_until_ms and not payment.is_settled:
+        return f"{_cause(payment)} Another call with this key may still be at work."
     return _cause(payment)
 
 

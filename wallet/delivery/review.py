@@ -64,11 +64,10 @@ def queued(outbox: Outbox) -> list[Errand]:
 
 async def settle(chain: BoundChain, outbox: Outbox, payments: Sequence[Errand]) -> None:
     """Asks the chain about payments on record, and takes out those that it settles."""
-    now_ms = chain.runtime.wall_ms()
     for own in by_sender(payments).values():
         briefing = await consult(chain, outbox, own)
         # One whose caller is still at work may get another attempt, however dead its last is.
-        idle = [each for each in own if not each.is_settled and each.tended_until_ms <= now_ms]
+        idle = [each for each in own if not (each.is_settled or each.tended_until_ms)]
         close_if_dead(outbox, idle, briefing)
     with suppress(OSError):  # The verdict stands, and a later look tidies up.
         await PaidLog(chain).add(payments)

@@ -147,7 +147,7 @@ class Sender:
         errands = []
         for call in calls:
             for errand in call.errands:
-                errand.tended_until_ms = 0
+                errand.own_until_ms = 0
                 errand.is_unattended = errand.state is State.ACCEPTED and not call.wait
                 if errand.own or errand.is_settled or errand.state is State.PARKED:
                     errands.append(errand)

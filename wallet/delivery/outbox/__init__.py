@@ -85,9 +85,13 @@ class Outbox:
         """Tells each payment of the attempts that any process has recorded under its key."""
         payments = [errand for errand in errands if errand.is_payment]
         lost = self.lost(_shelves_to_search(payments)) if payments else {}
+        now_ms = self._runtime.wall_ms()
         for payment in payments:
+            payment.tended_until_ms = 0
             for entry in self._entries.get(payment.id, {}).values():
                 payment.learn_attempts(entry.attempts)
+                if entry.tended_until_ms > max(payment.own_until_ms, now_ms):
+                    payment.tended_until_ms = max(payment.tended_until_ms, entry.tended_until_ms)
                 payment.has_lost_attempts |= entry.reason == LOST
             is_exposed = ANY_PAYMENT in lost and not payment.is_key_new and not payment.own
             payment.has_lost_attempts |= payment.id in lost or is_exposed
