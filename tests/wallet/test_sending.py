@@ -325,6 +325,34 @@ def test_a_key_in_doubt_is_never_called_unreachable(lull, cli, is_new_process):
         alice.send("bob", 1, key="other")
 
 
+@pytest.mark.parametrize("line", ["review list", "send 1 --from alice --to bob --key k"])
+def test_nor_is_one_that_another_program_has_since_found_paid(lull, cli, line):
+    lull.pause()
+    alice, _ = hurried_wallet(lull)
+    with pytest.raises(NotKnownYet):
+        alice.send("bob", 1, key="k", timeout=0)
+    lull.resume()
+    cli(line)
+    assert outbox_of(alice).unsettled() == []
+    lull.kill()
+    with pytest.raises(NotKnownYet, match="may have paid"):
+        alice.send("bob", 1, key="k")
+    with pytest.raises(Unreachable):
+        alice.send("bob", 1, key="other")
+
+
+def test_nor_is_a_settle_whose_record_is_damaged(lull):
+    lull.alice.hold("bob", 5, ttl=3600, key="k")
+    lull.pause()
+    bob, _ = hurried_wallet(lull, name="bob")
+    bob.settle("alice", "k", 5, wait=False)
+    (path,) = outbox_of(bob).directory.iterdir()
+    path.write_bytes(path.read_bytes().replace(b"accepted", b"accented"))
+    lull.kill()
+    with pytest.raises(NotKnownYet):
+        Wallet(hurried_client(lull.url)[0], bob.key).settle(lull.alice.address, "k", 5)
+
+
 @pytest.mark.parametrize("is_new_process", [False, True])
 @pytest.mark.parametrize("record", ["damaged", "lost in a restore"])
 def test_nor_is_a_key_whose_attempts_are_not_all_on_record(lull, record, is_new_process):

@@ -35,6 +35,7 @@ from wallet.delivery.states import (
 from wallet.errors import KeyInUse
 
 REFUND_PREFIX = "refund/"
+KEY_DIGITS = 8  # So many of an id follow from its key, whatever its kind.
 
 # `signed` bytes are in a file, from which anyone may send them. The last two can never arrive.
 Fate = Literal["sent", "signed", "refused", "unsent"]
@@ -210,11 +211,10 @@ class Errand(Struct, eq=False, omit_defaults=True):
 
 
 def errand_for(chain_id: bytes, sender: bytes, body: Body) -> Errand:
-    key = key_of(body)
-    if isinstance(body, Settle):  # CBOR begins as no text does, so this is no payment's id.
-        identity = sha256(chain_id + sender + encode(body)).hexdigest()[:16]
-        return Errand(identity, format_address(sender), body)
-    return Errand(payment_id(chain_id, sender, key) if key else "", format_address(sender), body)
+    identity = payment_id(chain_id, sender, key) if (key := key_of(body)) else ""
+    if isinstance(body, Settle):  # Its key names another's hold, so the rest tells it apart.
+        identity = identity[:KEY_DIGITS] + sha256(identity.encode() + encode(body)).hexdigest()[:16]
+    return Errand(identity, format_address(sender), body)
 
 
 def payment_id(chain_id: bytes, sender: bytes, key: str) -> str:

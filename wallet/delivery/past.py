@@ -7,7 +7,7 @@ from pathlib import Path
 from chain.transaction import check_text
 from wallet.delivery.errand import REFUND_PREFIX, Errand
 from wallet.delivery.outbox import Outbox, all_outboxes, shelves_of_keys
-from wallet.delivery.outbox.paid_log import paid_among
+from wallet.delivery.outbox.paid_log import ALL, ONCE_IN_DOUBT, paid_among
 from wallet.delivery.report import not_known_yet, nothing_sent, trouble_in_words
 from wallet.errors import BadInput, CheckFailed, LullError, NotKnownYet, NotPaid, checking
 from wallet.remote.runtime import Runtime
@@ -41,13 +41,16 @@ def recall(
     trouble: Exception | None,
 ) -> dict[str, NotKnownYet]:
     """Those of the keys that may have paid, or may yet. `REFUND_PREFIX` stands for any refund's."""
+    if not keys:
+        return {}
     recorded, unsure = list[Errand](), set[str]()
+    is_lasting = isinstance(trouble, CheckFailed | OSError)
     try:
-        for outbox in outboxes if keys else ():
+        for outbox in outboxes:
             recorded += outbox.unsettled(shelves_of_keys((sender, key) for key in keys))
             unsure |= outbox.lost_keys(sender, keys)
-        if keys and isinstance(trouble, CheckFailed | OSError):
-            unsure |= paid_among(home, sender, keys)
+        for logs in (ALL, ONCE_IN_DOUBT) if is_lasting else (ONCE_IN_DOUBT,):
+            unsure |= paid_among(home / logs, sender, keys)
     except OSError as error:
         unsure, trouble = set(keys), error
     doubts = {key: _unsure(sender, key, trouble) for key in unsure}

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from chain.address import parse_address
 from chain.transaction import Cancel
-from wallet.delivery.errand import Errand, payment_id
+from wallet.delivery.errand import KEY_DIGITS, Errand, payment_id
 from wallet.delivery.outbox.decisions import Decisions
 from wallet.delivery.outbox.records import (
     ANY_PAYMENT,
@@ -77,9 +77,10 @@ class Outbox:
 
     def lost_keys(self, sender: str, keys: Collection[str]) -> set[str]:
         """Those of a sender's keys whose records are damaged, or may be."""
-        lost = self.lost(shelves_of_keys((sender, key) for key in keys)).keys()
+        shelves = shelves_of_keys((sender, key) for key in keys)
+        lost = {identity[:KEY_DIGITS] for identity in self.lost(shelves)}
         id_of = partial(payment_id, self._chain_id, parse_address(sender))
-        return {key for key in keys if lost and lost & {id_of(key), ANY_PAYMENT}}
+        return {key for key in keys if lost and lost & {id_of(key)[:KEY_DIGITS], ANY_PAYMENT}}
 
     def teach(self, errands: Sequence[Errand]) -> None:
         """Tells each payment of the attempts that any process has recorded under its key."""

@@ -1,6 +1,7 @@
 """What a home has paid and cancelled on a real chain, so that it can tell what a restore has lost.
 
-It is read only after a restore or a failure, so its length never slows a payment.
+It is read only after a restore or a failed check, so its length never slows a payment. The few that
+were found paid after their callers had left in doubt are also in a short log, on any chain.
 """
 
 from collections.abc import Collection, Iterator, Sequence
@@ -20,6 +21,9 @@ from wallet.delivery.states import State
 from wallet.files import append
 from wallet.trust.bound_chain import BoundChain
 
+ALL = "paid"
+ONCE_IN_DOUBT = "paid/once-in-doubt"
+
 
 class _Line(Struct):
     sender: str
@@ -31,15 +35,19 @@ class PaidLog:
     """The log of one chain. Any process may add to it."""
 
     def __init__(self, chain: BoundChain) -> None:
-        self.path = chain.home / "paid" / f"{chain.id.hex()}.jsonl"
+        self.path = chain.home / ALL / f"{chain.id.hex()}.jsonl"
         self._chain = chain
 
     async def add(self, errands: Sequence[Errand]) -> None:
         """Keeps those that are done, unless this home had no hand in them."""
         done = [each for each in errands if each.id and each.state is State.DONE]
         done = [each for each in done if each.attempts or not each.is_payment]
-        if not done or self._chain.genesis.dev:
-            return
+        if done and not self._chain.genesis.dev:
+            await self._append(self.path, done)
+        if doubted := [each for each in done if _was_left_in_doubt(each)]:
+            await self._append(self._chain.home / ONCE_IN_DOUBT / self.path.name, doubted)
+
+    async def _append(self, path: Path, done: Sequence[Errand]) -> None:
         lines = []
         for (sender, _), group in groupby(
             done, lambda each: (each.sender, each.origin and each.origin.run)
@@ -50,18 +58,23 @@ class PaidLog:
                 for each in held
             ]
             lines.append(line_of({"sender": sender, "origin": held[0].origin, "items": items}))
-        await self._chain.runtime.offload(lambda: append(self.path, b"".join(lines)))
+        await self._chain.runtime.offload(lambda: append(path, b"".join(lines)))
 
     def read(self) -> Iterator[list[Errand] | None]:
         """Groups of one sender, oldest first. None stands for a line that is damaged."""
         return _read(self.path)
 
 
-def paid_among(home: Path, sender: str, keys: Collection[str]) -> set[str]:
-    """On any real chain."""
-    groups = (group for path in home.glob(f"paid/{'[0-9a-f]' * 64}.jsonl") for group in _read(path))
+def paid_among(logs: Path, sender: str, keys: Collection[str]) -> set[str]:
+    """On any chain that has a log in this directory."""
+    groups = (group for path in logs.glob(f"{'[0-9a-f]' * 64}.jsonl") for group in _read(path))
     errands = (each for group in groups for each in group or ())
     return {each.key for each in errands if each.sender == sender and each.key in keys}
+
+
+def _was_left_in_doubt(errand: Errand) -> bool:
+    is_inherited = any(each.hash not in errand.own for each in errand.attempts)
+    return is_inherited and not (errand.origin or errand.is_unattended)
 
 
 def _read(path: Path) -> Iterator[list[Errand] | None]:
