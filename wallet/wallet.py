@@ -300,8 +300,8 @@ class Acquiring:
         self._lease = await self.acquire
         return self._lease
 
-    async def __aexit__(self, *exception: object) -> None:
-        await self._lease.__aexit__()
+    async def __aexit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        await self._lease.__aexit__(kind)
 
 
 class Wallet(Blocking[AsyncWallet]):

@@ -9,6 +9,7 @@ import subprocess
 import threading
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 from urllib.request import urlopen
 
 import pytest
@@ -16,6 +17,7 @@ import pytest
 from tests.support.signing import stranger
 from wallet import Client, Unreachable
 from wallet.cli.advice import advise
+from wallet.remote import transport
 from wallet.remote.blocking import BlockingRuntime, drive
 from wallet.remote.patience import Patience
 from wallet.remote.transport import Transport
@@ -135,6 +137,19 @@ def test_a_command_waits_for_a_node_that_is_busy(cli, lull, serve):
         client.sendall(refusals.pop() if refusals else answer(urlopen(lull.url + path).read()))
 
     cli(f"sign 1 --from alice --to bob --out x --node {serve(refuse_then_pass_on)}")
+
+
+def test_close_ends_a_stream_of_deposits_whose_audit_gets_no_answer(lull, serve):
+    def hang_at_the_audit(connection):
+        if "evidence" not in (path := connection.recv(4096).split()[1].decode()):
+            connection.sendall(answer(urlopen(lull.url + path).read()))
+        else:
+            client.close()
+            connection.recv(1)
+
+    client = Client(serve(hang_at_the_audit))
+    with patch.object(transport, "SILENCE_SECONDS", 3600):
+        assert list(client.follow_deposits(stranger(1))) == []
 
 
 def test_a_wrong_address_is_named_for_what_it_is(cli, lull):

@@ -9,6 +9,7 @@ from decimal import Decimal
 
 import anyio
 import pytest
+import sniffio
 import trio
 
 from tests.support.signing import stranger
@@ -26,6 +27,7 @@ from wallet import (
     Wallet,
 )
 from wallet.delivery.sender import sender_of
+from wallet.delivery.states import RETRY_LIMIT
 from wallet.remote.blocking import BLOCKING
 from wallet.remote.evented import EventedRuntime
 from wallet.remote.transport import Transport
@@ -300,6 +302,49 @@ def test_a_leader_that_is_cancelled_at_any_step_leaves_the_others_their_answers(
         monkeypatch.setattr(owner, name, burning(getattr(owner, name)))
     asyncio.run(main())
     assert (lull.bob.balance(), lull.carol.balance()) == (1_000_001, 1_000_007)
+
+
+def test_cancelled_leaders_use_up_none_of_another_caller_s_retries(lull, monkeypatch):
+    async def lost_with_its_leader(*arguments):
+        if doomed and asyncio.current_task() is doomed[0]:
+            doomed.pop(0).cancel()
+            await asyncio.Event().wait()
+        return await post(*arguments)
+
+    async def main():
+        async with AsyncClient(lull.url) as client:
+            alice = await AsyncWallet.open(client, "alice")
+            for _ in range(RETRY_LIMIT + 5):
+                doomed.append(asyncio.create_task(alice.send("dave", 1)))
+            await asyncio.sleep(0)
+            return await alice.send("bob", 1, timeout=100)
+
+    doomed, post = [], Transport.post
+    monkeypatch.setattr(Transport, "post", lost_with_its_leader)
+    assert asyncio.run(main()).outcome == "ok" and not doomed
+
+
+def test_a_cancelled_holder_leaves_its_lease_to_run_out(lull, run):
+    async def work(client, alice):
+        async def hold():
+            async with alice.lease("job"):
+                held.set()
+                await anyio.sleep_forever()
+
+        held = anyio.Event()
+        if sniffio.current_async_library() == "asyncio":  # Whose own cancellation strikes once.
+            task = asyncio.create_task(hold())
+            await held.wait()
+            task.cancel()
+            await asyncio.wait([task])
+        else:
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(hold)
+                await held.wait()
+                tasks.cancel_scope.cancel()
+
+    run(work)
+    assert [each.kind for each in lull.alice.history()] == ["acquire"]
 
 
 def test_an_order_whose_key_is_in_use_does_not_speak_for_one_that_is_in_doubt(lull):

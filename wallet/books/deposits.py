@@ -43,9 +43,9 @@ async def follow_deposits(
     while transport.closings == closings:
         try:
             if not is_audited:
-                await chain.audit()
+                await chain.audit(ends_on_close=True)
             page = await chain.api.deposits(address, after, WAIT_SECONDS)
-            await chain.audit()
+            await chain.audit(ends_on_close=True)
         except LullError as error:
             if not is_passing(error):
                 raise

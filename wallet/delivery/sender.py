@@ -97,6 +97,11 @@ class Sender:
             for call in load:
                 if not call.has_ended:
                     call.trouble, call.has_ended = error, is_fatal
+        finally:
+            # A trip that its leader's deadline or cancellation cuts short is no setback of theirs.
+            for call in () if briefing else load.keys() - {leader}:
+                for errand in load[call]:
+                    errand.setbacks = 0
         now = self._runtime.now()
         for call, errands in load.items():
             call.take_stock(errands, now)

@@ -21,6 +21,8 @@ from wallet.trust.bound_chain import BoundChain
 
 POLL_SECONDS = 0.2
 
+_NO_CANCELLATION = (Exception, KeyboardInterrupt, SystemExit, GeneratorExit)
+
 
 class AsyncLease:
     """As a context manager, it is released at the end. Nothing renews it for you: call `keep`.
@@ -53,7 +55,9 @@ class AsyncLease:
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *exception: object) -> None:
+    async def __aexit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        if kind and not issubclass(kind, _NO_CANCELLATION):
+            return
         with suppress(LullError):  # A lease that cannot be released runs out by itself.
             await self.release()
 

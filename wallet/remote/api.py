@@ -194,8 +194,11 @@ class AsyncApi:
         except msgspec.DecodeError:
             raise NoReply(f"The reply from {self.transport.url} cannot be read.") from None
 
-    async def evidence(self, hashes: Sequence[str], pinned: Sequence[int]) -> wire.Evidence:
-        return await self._get(wire.Evidence, "/v1/evidence", hash=hashes, pinned=pinned)
+    async def evidence(
+        self, hashes: Sequence[str], pinned: Sequence[int], ends_on_close: bool = False
+    ) -> wire.Evidence:
+        query = _query(hash=hashes, pinned=pinned)
+        return await self._get(wire.Evidence, "/v1/evidence", query, ends_on_close)
 
     async def receipt_file(self, transaction_hash: str) -> bytes:
         path = f"/v1/transactions/{transaction_hash}/proof"
