@@ -21,6 +21,7 @@ from wallet.errors import (
 
 if TYPE_CHECKING:
     from chain.checkpoint import Checkpoint
+    from chain.genesis import Genesis
     from chain.keys import PrivateKey
     from chain.proofs import ProvedBalance
     from chain.transaction import Fence
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
     from wallet.orders.lease import AsyncLease, Lease
     from wallet.orders.preparing import Order
     from wallet.orders.restores import Losses
+    from wallet.remote.waiting import AttemptReceipt
     from wallet.trust.receipts import Holding, Receipt, verify_receipt
     from wallet.wallet import AsyncWallet, Wallet
 
@@ -48,6 +50,7 @@ __all__ = [
     "AsyncClient",
     "AsyncLease",
     "AsyncWallet",
+    "AttemptReceipt",
     "BadInput",
     "Block",
     "CheckFailed",
@@ -61,6 +64,7 @@ __all__ = [
     "Entry",
     "Fence",
     "FencedOut",
+    "Genesis",
     "HistoryItem",
     "Holding",
     "JournalEntry",
@@ -93,6 +97,7 @@ __all__ = [
 # Imported on first use, so that a command which only reads starts quickly.
 _MODULES = {
     "chain.checkpoint": ("Checkpoint",),
+    "chain.genesis": ("Genesis",),
     "chain.keys": ("PrivateKey",),
     "chain.proofs": ("ProvedBalance",),
     "chain.transaction": ("Fence",),
@@ -112,6 +117,7 @@ _MODULES = {
     "wallet.keys.contacts": ("Contact",),
     "wallet.keys.naming": ("ContactChanges",),
     "wallet.client.saved": ("Saved",),
+    "wallet.remote.waiting": ("AttemptReceipt",),
     "wallet.trust.receipts": ("Holding", "Receipt", "verify_receipt"),
     "wallet.wallet": ("AsyncWallet", "Wallet"),
 }

@@ -6,7 +6,7 @@ from collections.abc import (
     Callable,
     Coroutine,
     Generator,
-    Mapping,
+    Iterable,
     Sequence,
 )
 from decimal import Decimal
@@ -30,6 +30,8 @@ from wallet.orders.preparing import (
     Order,
     all_there_is,
     check_keys,
+    list_of,
+    pairs_of,
     prepare_hold,
     prepare_settle,
     prepare_split,
@@ -95,12 +97,13 @@ class AsyncWallet:
 
     async def send_batch(
         self,
-        orders: Sequence[Order],
+        orders: Iterable[Order],
         *,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         wait: bool = True,
     ) -> list[Receipt | LullError]:
         """For each order, what `send` would return or raise. One bad order stops all, unsent."""
+        orders = list_of(orders)
 
         async def pay(chain: BoundChain, patience: Patience) -> list[Receipt | LullError]:
             payments = [prepare_transfer(chain, self.key.public, order) for order in orders]
@@ -147,7 +150,7 @@ class AsyncWallet:
         wait: bool = True,
     ) -> Receipt:
         """Pays 2 to 16 recipients their amounts, all or none, for one fee. Otherwise as `send`."""
-        legs = legs if isinstance(legs, Mapping) else list(legs)
+        legs = pairs_of(legs)
 
         def prepare(chain: BoundChain) -> Errand:
             return prepare_split(chain, self.key.public, legs, memo, key, fence)

@@ -128,7 +128,10 @@ def test_an_answer_that_trickles_is_given_up_at_the_deadline(serve):
     assert runtime.looks < 30
 
 
-def test_a_command_waits_for_a_node_that_is_busy(cli, lull, serve):
+@pytest.mark.parametrize(
+    "line", ["sign 1 --from alice --to bob --out x", "balance bob", "status", "history bob"]
+)
+def test_a_command_waits_for_a_node_that_is_busy(cli, lull, serve, line):
     problem = {"title": "", "status": 503, "code": "busy", "detail": "", "retryable": True}
     refusals = [answer(json.dumps(problem).encode(), 503)] * 2
 
@@ -136,7 +139,7 @@ def test_a_command_waits_for_a_node_that_is_busy(cli, lull, serve):
         path = client.recv(4096).split()[1].decode()
         client.sendall(refusals.pop() if refusals else answer(urlopen(lull.url + path).read()))
 
-    cli(f"sign 1 --from alice --to bob --out x --node {serve(refuse_then_pass_on)}")
+    cli(f"{line} --node {serve(refuse_then_pass_on)}")
 
 
 def test_close_ends_a_stream_of_deposits_whose_audit_gets_no_answer(lull, serve):

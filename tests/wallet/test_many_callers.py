@@ -212,6 +212,8 @@ def test_the_async_kind_does_what_the_blocking_one_does(lull, run):
             "acquire",
             "transfer",
         ]
+        assert (await client.names()).name(alice.address) == "alice"
+        assert await client.genesis() == lull.client.genesis
         made = await client.create_key("shop", "secret")
         await client.dev.faucet("shop", 5)
         shop = await AsyncWallet.open(client, "shop", "secret")

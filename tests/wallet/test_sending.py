@@ -10,6 +10,7 @@ from itertools import product
 
 import pytest
 
+import wallet as library
 from chain import wire
 from tests.support.signing import transfer
 from tests.support.stand_ins import hurried_client, hurried_wallet, outbox_of
@@ -468,6 +469,16 @@ def test_a_repeat_of_a_pending_key_has_the_memo_that_was_signed(lull):
         assert [pay("bob", 1, memo=memo, wait=False).memo for memo in "ab"] == ["a", "a"]
 
 
+def test_a_batch_may_be_any_iterable(lull):
+    results = lull.alice.send_batch(Order("bob", amount) for amount in (1, 2))
+    assert [each.amount for each in results] == [1, 2]
+
+
+def test_a_cancel_that_cannot_be_logged_is_still_reported(lull):
+    (outbox_of(lull.alice).directory / "decisions.jsonl").mkdir(parents=True)
+    assert lull.alice.cancel("k").state == "cancelled"
+
+
 def test_an_order_in_doubt_from_a_batch_is_known_to_a_later_send_of_its_key(lull):
     lull.pause()
     _, doubt = lull.alice.send_batch([Order("bob", 1), Order("bob", 2, key="k")], timeout=0)
@@ -515,6 +526,27 @@ def test_a_cancel_takes_its_payment_out_of_the_queue(lull):
 def test_an_argument_of_the_wrong_type_is_bad_input(lull, wrong):
     with pytest.raises(BadInput):
         lull.alice.send(**{"to": "bob", "amount": 1, **wrong})
+
+
+def test_so_is_one_in_any_other_call(lull):
+    alice, client = lull.alice, lull.client
+    for call, *arguments in [
+        (alice.refund, None),
+        (alice.send_batch, [("bob", 1)]),
+        (alice.send_batch, Order("bob", 1)),
+        (alice.split, None),
+        (client.create_key, 17, "secret"),
+        (client.create_key, "shop", 17),
+        (Wallet.open, client, None),
+    ]:
+        with pytest.raises(BadInput):
+            call(*arguments)
+
+
+def test_what_a_call_returns_can_be_named(lull):
+    assert all(getattr(library, name) for name in library.__all__)
+    assert isinstance(lull.client.wait(lull.alice.send("bob", 1).hash), library.AttemptReceipt)
+    assert isinstance(lull.client.genesis, library.Genesis)
 
 
 def test_a_client_with_no_address_takes_the_variable(lull, monkeypatch):

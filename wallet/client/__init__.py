@@ -29,7 +29,7 @@ from wallet.remote.api import Api
 from wallet.remote.blocking import BLOCKING, Blocking, blocking, blocking_each, drive, drive_each
 from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience
 from wallet.remote.transport import Transport
-from wallet.remote.waiting import event_id, follow_blocks, settled_receipt
+from wallet.remote.waiting import AttemptReceipt, event_id, follow_blocks, settled_receipt
 from wallet.trust.proving import check_pinned
 
 if TYPE_CHECKING:
@@ -46,6 +46,14 @@ class AsyncClient(Housekeeping):
     `url` is by default `LULL_NODE`, else the node that `use` saved, else one on this machine.
     `home` holds the keys, contacts, outbox and pins, and by default is the wallet command's.
     """
+
+    async def genesis(self) -> Genesis:
+        """The chain's fixed facts, from the header that hashes to its id."""
+        return (await self.chain()).genesis
+
+    async def names(self) -> Names:
+        """Turns names into addresses, and back."""
+        return (await self.chain()).names
 
     async def coins(self, units: int | str) -> Decimal:
         return (await self.chain()).coins(units)
@@ -161,7 +169,7 @@ class AsyncClient(Housekeeping):
 
     async def wait(
         self, transaction_hash: str, timeout: float = DEFAULT_TIMEOUT_SECONDS
-    ) -> wire.Receipt:
+    ) -> AttemptReceipt:
         """One attempt's receipt, once it is final or dropped. Read its `outcome`."""
         return await settled_receipt(self.api, transaction_hash, Patience(self.runtime, timeout))
 

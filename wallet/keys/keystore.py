@@ -41,6 +41,8 @@ class _Argon2id(Struct):
             lanes=self.lanes,
             memory_cost=self.memory_kib,
         )
+        if not isinstance(password, str):
+            raise BadInput(f"A password is text, and not {type(password).__name__}.")
         typed = unicodedata.normalize("NFKC", password).encode(errors="surrogateescape")
         return ChaCha20Poly1305(kdf.derive(typed))
 
@@ -175,4 +177,8 @@ def _sealed(seed: bytes, password: str) -> tuple[str, bytes]:
 
 
 def is_key_name(name: str) -> bool:
-    return bool(_NAME.fullmatch(name.lower())) and not looks_like_address(name)
+    return (
+        isinstance(name, str)
+        and bool(_NAME.fullmatch(name.lower()))
+        and not looks_like_address(name)
+    )

@@ -51,7 +51,7 @@ class Names:
 
     def signer(self, who: str) -> str:
         """The name of the key or dev account that signs for this name. Raises `BadInput`."""
-        if looks_like_address(who):
+        if not isinstance(who, str) or looks_like_address(who):
             raise BadInput(
                 "Signing takes a key's name, not an address. See `lull-wallet key list`."
             )

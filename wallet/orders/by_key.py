@@ -1,5 +1,7 @@
 """What can be done with a payment's key alone: ask how it stands, or cancel it."""
 
+from contextlib import suppress
+
 from chain import described, wire
 from chain.address import parse_address
 from chain.keys import PrivateKey
@@ -63,7 +65,8 @@ async def cancel(
     recorded = outbox.find(errand)
     (failure,) = await deliver_all(chain, key, [errand], patience)
     if not failure:
-        await outbox.decisions.add([recorded or errand], "cancelled")
+        with suppress(OSError):  # It is cancelled all the same, and the caller must hear that.
+            await outbox.decisions.add([recorded or errand], "cancelled")
     if errand.is_settled and errand.effect:
         return errand.effect
     if failure:

@@ -30,6 +30,22 @@ class Order(Struct, frozen=True):
     fence: Fence | None = None
 
 
+def list_of(orders: Iterable[Order]) -> list[Order]:
+    """A generator can be read only once."""
+    found = list(orders) if isinstance(orders, Iterable) else None
+    if found is None or not all(isinstance(each, Order) for each in found):
+        raise BadInput("A batch is a list with an `Order` for each payment.")
+    return found
+
+
+def pairs_of(legs: Legs) -> list[tuple[str, Coins]]:
+    legs = legs.items() if isinstance(legs, Mapping) else legs
+    pairs = list(legs) if isinstance(legs, Iterable) else None
+    if pairs is None or not all(isinstance(at, tuple | list) and len(at) == 2 for at in pairs):
+        raise BadInput("A split's legs are a mapping from each recipient to an amount.")
+    return pairs
+
+
 def prepare_transfer(chain: BoundChain, sender: bytes, order: Order) -> Errand:
     """Checks an order. It needs no private key, so a mistake shows before any password is asked."""
     to, amount = chain.names.recipient(order.to), chain.units(order.amount)
@@ -46,9 +62,7 @@ def prepare_split(
 ) -> Errand:
     name = chain.runtime.unique_name() if key is None else key
     with checking("The split"):
-        pairs = list(legs.items() if isinstance(legs, Mapping) else legs)
-        if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in pairs):
-            raise Malformed("its legs are a mapping from each recipient to an amount")
+        pairs = pairs_of(legs)
         shares = tuple(Leg(chain.names.recipient(to), chain.units(coins)) for to, coins in pairs)
         _check_terms(name, fence)
         check_fits(body := Split(shares, memo, name, fence))

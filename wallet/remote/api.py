@@ -12,10 +12,11 @@ from chain import wire
 from chain.encoding import encode
 from wallet.errors import BadInput, NoReply, Refused, Unreachable
 from wallet.remote.blocking import Blocking, blocking, blocking_each
-from wallet.remote.patience import Patience
+from wallet.remote.patience import Patience, cutoff_in_force
 from wallet.remote.transport import Transport
 
 PAGE_SECONDS = 10
+BUSY_SECONDS = 5
 QUERY_CHARACTERS = 6000  # nginx takes a request line of 8 KB.
 
 Answer = wire.Receipt | wire.Problem
@@ -253,13 +254,20 @@ class AsyncApi:
         self, shape: type[T], path: str, terms: str = "", ends_on_close: bool = False, **query: Any
     ) -> T:
         target = f"{path}?{'&'.join(filter(None, [terms, _query(**query)]))}".removesuffix("?")
-        try:
-            answer = await self.transport.get(target, query.get("wait") or 0, ends_on_close)
-            return msgspec.json.decode(answer, type=shape)
-        except msgspec.DecodeError:
-            raise Unreachable(f"What answers at {self.transport.url} is not a Lull node.") from None
-        except Refused as refusal:
-            raise self._explained(refusal) from None
+        transport, patience = self.transport, None
+        while True:
+            try:
+                answer = await transport.get(target, query.get("wait") or 0, ends_on_close)
+                return msgspec.json.decode(answer, type=shape)
+            except msgspec.DecodeError:
+                raise Unreachable(f"What answers at {transport.url} is not a Lull node.") from None
+            except Refused as refusal:
+                # A caller with a deadline, or a stream, asks again by itself.
+                is_waited_out = refusal.code == "busy" and not (cutoff_in_force() or ends_on_close)
+                patience = patience or Patience(transport.runtime, BUSY_SECONDS)
+                if not is_waited_out or patience.is_over:
+                    raise self._explained(refusal) from None
+            await transport.runtime.sleep(patience.backoff())
 
     async def _post(self, path: str, body: bytes, wait: float) -> bytes:
         return await self.transport.post(path, body, "application/cbor", wait)

@@ -8,6 +8,8 @@ from wallet.errors import LullError, NotKnownYet, Refused, is_passing
 from wallet.remote.api import AsyncApi
 from wallet.remote.patience import Patience
 
+AttemptReceipt = wire.Receipt  # Its public name, beside the `Receipt` of a payment.
+
 
 async def settled_receipt(api: AsyncApi, transaction_hash: str, patience: Patience) -> wire.Receipt:
     """One attempt's receipt, once it is final or dropped. Raises `NotKnownYet` otherwise."""

@@ -128,7 +128,7 @@ def open_receipt(data: bytes, chain_id: str | bytes) -> ProvedTransaction:
 
 
 def parse_hash(text: str) -> bytes:
-    digits = text.strip().lower().removeprefix("0x")
+    digits = str(text).strip().lower().removeprefix("0x")
     if len(digits) != 64 or digits.strip("0123456789abcdef"):
         raise BadInput("A hash or a chain id is 64 hex digits. Copy the whole of it.")
     return bytes.fromhex(digits)
