@@ -77,7 +77,7 @@ class Link(Transport):
             holdings.give_back()
         return answer.status, answer.body
 
-    async def get(self, path, wait=0, ends_on_close=False):
+    async def get(self, path, wait=0):
         if self._is_cut:
             raise Unreachable("The link is cut.")
         return self.content(*await self.ask("GET", path), Unreachable)

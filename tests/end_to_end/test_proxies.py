@@ -142,15 +142,16 @@ def test_a_command_waits_for_a_node_that_is_busy(cli, lull, serve, line):
     cli(f"{line} --node {serve(refuse_then_pass_on)}")
 
 
-def test_close_ends_a_stream_of_deposits_whose_audit_gets_no_answer(lull, serve):
-    def hang_at_the_audit(connection):
-        if "evidence" not in (path := connection.recv(4096).split()[1].decode()):
+@pytest.mark.parametrize("route", ["genesis", "evidence", "deposits"])
+def test_close_ends_a_stream_of_deposits_whichever_read_gets_no_answer(lull, serve, route):
+    def hang_at_it(connection):
+        if route not in (path := connection.recv(4096).split()[1].decode()):
             connection.sendall(answer(urlopen(lull.url + path).read()))
         else:
             client.close()
             connection.recv(1)
 
-    client = Client(serve(hang_at_the_audit))
+    client = Client(serve(hang_at_it))
     with patch.object(transport, "SILENCE_SECONDS", 3600):
         assert list(client.follow_deposits(stranger(1))) == []
 

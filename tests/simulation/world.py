@@ -180,7 +180,7 @@ class Link(Transport):
         super().__init__(process, "http://node")
         self._world = world
 
-    async def get(self, path, wait=0, ends_on_close=False):
+    async def get(self, path, wait=0):
         if not (answer := await self._travel(wait, "GET", path, b"", "")):
             raise Unreachable("No answer.")
         return self.content(*answer, Unreachable)

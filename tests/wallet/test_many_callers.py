@@ -13,7 +13,7 @@ import sniffio
 import trio
 
 from tests.support.signing import stranger
-from tests.support.stand_ins import hurried_wallet, outbox_of
+from tests.support.stand_ins import hurried_client, hurried_wallet, outbox_of
 from wallet import (
     AsyncClient,
     AsyncWallet,
@@ -385,3 +385,17 @@ def test_close_from_another_thread_ends_a_blocked_stream(lull, until, stream):
         until(lambda: lull.client.core.transport._waiting)
         lull.client.close()
         assert items.result() == []
+
+
+def test_a_close_between_two_reads_of_a_stream_ends_it_too(lull):
+    client, transport = hurried_client(lull.url)
+    answered = []
+
+    def close_after_the_audit(path, answer):
+        answered.append(path)
+        if "evidence" in path:
+            transport.end_waits()
+        return answer
+
+    transport.on_answer = close_after_the_audit
+    assert list(client.follow_deposits("bob")) == [] and "evidence" in answered[-1]

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from chain import wire
 from wallet.errors import LullError, is_passing
+from wallet.remote.transport import ending_on_close
 from wallet.trust.bound_chain import BoundChain
 
 WAIT_SECONDS = 25  # Under the half minute after which some proxies give up.
@@ -42,10 +43,11 @@ async def follow_deposits(
     transport, patience, is_audited = chain.api.transport, chain.patience(float("inf")), False
     while transport.closings == closings:
         try:
-            if not is_audited:
-                await chain.audit(ends_on_close=True)
-            page = await chain.api.deposits(address, after, WAIT_SECONDS)
-            await chain.audit(ends_on_close=True)
+            with ending_on_close(closings):
+                if not is_audited:
+                    await chain.audit()
+                page = await chain.api.deposits(address, after, WAIT_SECONDS)
+                await chain.audit()
         except LullError as error:
             if not is_passing(error):
                 raise

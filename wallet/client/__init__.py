@@ -28,7 +28,7 @@ from wallet.keys.names import Names
 from wallet.remote.api import Api
 from wallet.remote.blocking import BLOCKING, Blocking, blocking, blocking_each, drive, drive_each
 from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience
-from wallet.remote.transport import Transport
+from wallet.remote.transport import Transport, ending_on_close
 from wallet.remote.waiting import AttemptReceipt, event_id, follow_blocks, settled_receipt
 from wallet.trust.proving import check_pinned
 
@@ -187,7 +187,8 @@ class AsyncClient(Housekeeping):
         patience = Patience(self.runtime, float("inf"))
         while not self.known_chain and self.transport.closings == closings:
             try:
-                await self.chain()
+                with ending_on_close(closings):
+                    await self.chain()
             except LullError as error:
                 if not is_passing(error):
                     raise

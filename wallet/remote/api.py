@@ -118,7 +118,7 @@ class AsyncApi:
     async def deposits(self, address: str, after: str, wait: float = 0) -> wire.Page[wire.Entry]:
         path = f"/v1/accounts/{address}/deposits"
         query: dict[str, Any] = {"after": after, "limit": wire.MAX_PAGE_ITEMS, "wait": wait}
-        return await self._get(wire.Page[wire.Entry], path, ends_on_close=bool(wait), **query)
+        return await self._get(wire.Page[wire.Entry], path, **query)
 
     async def effects(self, address: str, keys: Sequence[str]) -> dict[str, wire.Effect]:
         return (await self.briefing(address, keys=keys)).effects
@@ -195,11 +195,8 @@ class AsyncApi:
         except msgspec.DecodeError:
             raise NoReply(f"The reply from {self.transport.url} cannot be read.") from None
 
-    async def evidence(
-        self, hashes: Sequence[str], pinned: Sequence[int], ends_on_close: bool = False
-    ) -> wire.Evidence:
-        query = _query(hash=hashes, pinned=pinned)
-        return await self._get(wire.Evidence, "/v1/evidence", query, ends_on_close)
+    async def evidence(self, hashes: Sequence[str], pinned: Sequence[int]) -> wire.Evidence:
+        return await self._get(wire.Evidence, "/v1/evidence", hash=hashes, pinned=pinned)
 
     async def receipt_file(self, transaction_hash: str) -> bytes:
         path = f"/v1/transactions/{transaction_hash}/proof"
@@ -221,10 +218,10 @@ class AsyncApi:
         )
         return [bytes.fromhex(node) for node in answer.proof]
 
-    async def events(self, after: str) -> AsyncGenerator[wire.Block, None]:
+    async def events(self, after: str, closings: int) -> AsyncGenerator[wire.Block, None]:
         """The blocks of one connection."""
-        unread = bytearray()
-        async with aclosing(self.transport.stream(f"/v1/events?{_query(after=after)}")) as pieces:
+        unread, path = bytearray(), f"/v1/events?{_query(after=after)}"
+        async with aclosing(self.transport.stream(path, closings)) as pieces:
             async for piece in pieces:
                 searched = max(0, len(unread) - 1)
                 unread += piece
@@ -250,20 +247,18 @@ class AsyncApi:
         except msgspec.DecodeError:
             raise NoReply(f"What answers at {self.transport.url} is not a Lull node.") from None
 
-    async def _get(
-        self, shape: type[T], path: str, terms: str = "", ends_on_close: bool = False, **query: Any
-    ) -> T:
+    async def _get(self, shape: type[T], path: str, terms: str = "", **query: Any) -> T:
         target = f"{path}?{'&'.join(filter(None, [terms, _query(**query)]))}".removesuffix("?")
         transport, patience = self.transport, None
         while True:
             try:
-                answer = await transport.get(target, query.get("wait") or 0, ends_on_close)
+                answer = await transport.get(target, query.get("wait") or 0)
                 return msgspec.json.decode(answer, type=shape)
             except msgspec.DecodeError:
                 raise Unreachable(f"What answers at {transport.url} is not a Lull node.") from None
             except Refused as refusal:
-                # A caller with a deadline, or a stream, asks again by itself.
-                is_waited_out = refusal.code == "busy" and not (cutoff_in_force() or ends_on_close)
+                # A caller with a deadline asks again by itself.
+                is_waited_out = refusal.code == "busy" and not cutoff_in_force()
                 patience = patience or Patience(transport.runtime, BUSY_SECONDS)
                 if not is_waited_out or patience.is_over:
                     raise self._explained(refusal) from None

@@ -1,8 +1,9 @@
 """HTTP to one node. It never repeats a POST, and tells one that never left from one in doubt."""
 
 import math
-from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from contextvars import ContextVar
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,6 +27,18 @@ STREAM_SILENCE_SECONDS = 45.0  # Three of the node's keep-alive comments.
 CONNECTIONS_KEPT = 16
 
 _PLAIN_IN_TARGET = "/?&=%+:,;@!$'()*"
+
+_stream_closings: ContextVar[int | None] = ContextVar("stream_closings", default=None)
+
+
+@contextmanager
+def ending_on_close(closings: int) -> Iterator[None]:
+    """For the reads of a stream, which began when its transport had been closed so often."""
+    outer = _stream_closings.set(closings)
+    try:
+        yield
+    finally:
+        _stream_closings.reset(outer)
 
 
 class Transport:
@@ -52,11 +65,11 @@ class Transport:
         self._kept: list[Connection] = []
         self._waiting: set[Connection] = set()
 
-    async def get(self, path: str, wait: float = 0, ends_on_close: bool = False) -> bytes:
-        closings = self.closings
+    async def get(self, path: str, wait: float = 0) -> bytes:
+        closings = _stream_closings.get()
         while True:
             async with self._connection() as connection:
-                if ends_on_close:
+                if closings is not None:
                     self._end_on_close(connection, closings)
                 try:
                     status, data = await self._exchange(connection, "GET", path, wait)
@@ -64,7 +77,7 @@ class Transport:
                 except OSError as error:
                     # A kept connection may have been closed just as it was used again.
                     is_stale = connection.is_reused and not isinstance(error, TimeoutError)
-                    if not is_stale or closings != self.closings:
+                    if not is_stale or closings not in (None, self.closings):
                         raise self._unreachable(error) from None
 
     async def post(self, path: str, body: bytes, content_type: str, wait: float = 0) -> bytes:
@@ -77,9 +90,8 @@ class Transport:
                 raise NoReply(f"No reply came from {self.url}.") from None
         return self.content(status, data, NoReply)
 
-    async def stream(self, path: str) -> AsyncGenerator[bytes, None]:
-        """The body as it comes, until the connection ends or `close` is called."""
-        closings = self.closings
+    async def stream(self, path: str, closings: int) -> AsyncGenerator[bytes, None]:
+        """The body as it comes, until the connection ends or `closings` is out of date."""
         async with self._connection() as connection:
             self._end_on_close(connection, closings)
             connection.allow(STREAM_SILENCE_SECONDS, math.inf)

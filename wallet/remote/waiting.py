@@ -55,7 +55,7 @@ async def follow_blocks(
     patience = Patience(transport.runtime, float("inf"))
     while transport.closings == closings:
         try:
-            async with aclosing(api.events(after)) as blocks:
+            async with aclosing(api.events(after, closings)) as blocks:
                 async for block in blocks:
                     after = f"{block.height}:{block.hash}"
                     patience.renew()

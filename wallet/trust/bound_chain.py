@@ -48,10 +48,10 @@ class BoundChain:
         if chain_id != self.id.hex():
             raise ChainReplaced(f"The node at {self.url} has become another chain.")
 
-    async def audit(self, ends_on_close: bool = False) -> Checkpoint | None:
+    async def audit(self) -> Checkpoint | None:
         """Checks the node against the pins, and moves them forward. None on a dev chain."""
         pinned = await self.pins.read()
-        evidence = await self.api.evidence([], pinned.sizes, ends_on_close)
+        evidence = await self.api.evidence([], pinned.sizes)
         self.check_id(evidence.chain_id)
         return None if self.genesis.dev else await self.pins.advance(pinned, evidence.head)
 
