@@ -218,9 +218,12 @@ class AsyncApi:
         )
         return [bytes.fromhex(node) for node in answer.proof]
 
-    async def events(self, after: str, closings: int) -> AsyncGenerator[wire.Block, None]:
+    async def events(
+        self, after: str, closings: int | None = None
+    ) -> AsyncGenerator[wire.Block, None]:
         """The blocks of one connection."""
         unread, path = bytearray(), f"/v1/events?{_query(after=after)}"
+        closings = self.transport.closings if closings is None else closings
         async with aclosing(self.transport.stream(path, closings)) as pieces:
             async for piece in pieces:
                 searched = max(0, len(unread) - 1)

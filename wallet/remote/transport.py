@@ -116,7 +116,7 @@ class Transport:
         raise otherwise(detail)
 
     def end_waits(self) -> None:
-        """Ends every stream and long wait. It may be called from any thread."""
+        """Ends every stream. It may be called from any thread."""
         self.closings += 1
         for connection in list(self._waiting):
             connection.interrupt()
