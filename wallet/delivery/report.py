@@ -120,7 +120,8 @@ def _why(payment: Errand) -> str:
         lost = "Its record is damaged or predates a restore, so an earlier attempt may be alive."
         return f"{_cause(payment)} {lost}"
     if payment.tended_until_ms and not payment.is_settled:
-        return f"{_cause(payment)} Another call with this key may still be at work."
+        cause = "" if news_of(payment.reason) is News.RACE else _cause(payment)
+        return f"{cause} Another call with this key may still be at work.".strip()
     return _cause(payment)
 
 
