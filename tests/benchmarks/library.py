@@ -47,9 +47,10 @@ def threads_per_s(url, home, name="thread", threads=50, count=2000):
     return count / (time.perf_counter() - began)
 
 
-def processes_per_s(url, home, processes=4, count=2000):
+def processes_per_s(url, home, processes=4, threads=50, count=2000):
     """Raises if any payment fails at the default timeout."""
-    shares = [(url, home, f"process {each}", 50, count // processes) for each in range(processes)]
+    share = count // processes
+    shares = [(url, home, f"process {each}", threads, share) for each in range(processes)]
     with multiprocessing.Pool(processes) as pool:
         began = time.perf_counter()
         pool.starmap(threads_per_s, shares)

@@ -122,6 +122,9 @@ class Measures:
                 "send, 200 tasks on one key, a second": crowd(library.tasks_per_s),
                 "send, 50 threads on one key, a second": crowd(library.threads_per_s),
                 "send, 4 processes of 50 threads, a second": crowd(library.processes_per_s),
+                "send, 32 processes of one thread, a second": crowd(
+                    partial(library.processes_per_s, processes=32, threads=1, count=640)
+                ),
                 "peer": self._peer_client("tasks_per_s"),
             }
 
