@@ -21,6 +21,9 @@ class Hurried(BlockingRuntime):
     def now(self):
         return time.monotonic() + self.skipped
 
+    def wall_ms(self):
+        return super().wall_ms() + round(1000 * self.skipped)
+
     async def sleep(self, seconds):
         self.skipped += seconds
 
@@ -31,6 +34,16 @@ class Hurried(BlockingRuntime):
         pass
 
     wait = sleep
+
+
+class Still(BlockingRuntime):
+    """Its clock stands still and it makes no pause, so that threads go in the order they came."""
+
+    def now(self):
+        return 0.0
+
+    def between(self, low, high):
+        return 0.0
 
 
 class Meddled(Transport):

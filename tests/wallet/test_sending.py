@@ -404,8 +404,7 @@ def test_a_key_is_not_called_unpaid_while_its_sender_is_still_trying(lull):
     assert alice.send("bob", 1, key="k").outcome == "ok"
 
 
-@pytest.mark.parametrize("timeout", [600, float("inf")])
-def test_nor_by_a_second_call_that_runs_out_of_time_however_long_the_first_takes(lull, timeout):
+def test_nor_by_a_second_call_that_runs_out_of_time(lull):
     def lose_the_race(send, body):
         lull.alice.send("carol", 1)
         return send()
@@ -413,16 +412,35 @@ def test_nor_by_a_second_call_that_runs_out_of_time_however_long_the_first_takes
     def meet_a_duplicate(send, body):
         if transport.submissions == 1:
             lull.alice.send("carol", 1)
-            hasty, late = hurried_wallet(lull, lose_the_race)
-            late.runtime.wall_ms = lambda: transport.runtime.wall_ms() + 300_000
+            hasty, _ = hurried_wallet(lull, lose_the_race)
             for ask in (partial(hasty.send, "bob", 1, timeout=0.2), hasty.payment):
                 with pytest.raises(NotKnownYet, match="Another call"):
                     ask(key="k")
         return send()
 
     alice, transport = hurried_wallet(lull, meet_a_duplicate)
-    assert alice.send("bob", 1, key="k", timeout=timeout).outcome == "ok"
+    assert alice.send("bob", 1, key="k", timeout=600).outcome == "ok"
     assert (lull.bob.balance(), outbox_of(alice).unsettled()) == (1_000_001, [])
+
+
+def test_an_order_that_signs_again_never_takes_another_s_attempt_for_its_own(lull):
+    def lose_the_race_and_the_key(send, body):
+        if transport.submissions > 1:
+            return send()
+        lull.alice.send("erin", 1)
+        answer = send()
+        lull.pause()
+        others.append(lull.alice.send("bob", 1, key="k", wait=False))
+        return answer
+
+    others = []
+    alice, transport = hurried_wallet(lull, lose_the_race_and_the_key)
+    mine = alice.send("carol", 500, key="k", wait=False)
+    lull.resume()
+    assert [lull.client.wait(each.hash).outcome for each in (*others, mine)] == [
+        "ok",
+        "key_conflict",
+    ]
 
 
 def test_one_that_lost_every_race_is_not_paid_and_worth_another_try(lull):

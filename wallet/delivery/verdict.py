@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from chain import wire
 from chain.outcome import Outcome
-from chain.transaction import Payment, parse_transaction
+from chain.transaction import Payment, is_repeat, parse_transaction
 from wallet.delivery.errand import Attempt, Errand, is_effect_of, questions
 from wallet.delivery.outbox import Outbox
 from wallet.delivery.states import LOST, News, State, reason_of
@@ -108,13 +108,20 @@ def _settle(errand: Errand, claim: Claim) -> None:
         errand.take(News.KEY_CONFLICT, reason)
 
 
+def _stands_for(errand: Errand, attempt: Attempt, briefing: wire.Briefing) -> bool:
+    """Another call's does only if it is the same order, and can still succeed."""
+    if attempt.hash in errand.own:
+        return True
+    is_same = is_repeat(parse_transaction(attempt.raw).body, errand.body)
+    return is_same and not is_dead(attempt, briefing)
+
+
 def _follow_attempts(errand: Errand, briefing: wire.Briefing) -> None:
     unheard = _unheard(errand)
     errand.spent.update(each.hash for each in unheard if each.nonce < briefing.nonce)
     if errand.state in (State.STOPPED, State.PARKED):
         return
-    # Another call's attempt that is sure to fail cannot stand for this one.
-    heeded = (each for each in unheard if each.hash in errand.own or not is_dead(each, briefing))
+    heeded = (each for each in unheard if _stands_for(errand, each, briefing))
     receipts = [briefing.receipts[each.hash] for each in heeded if each.hash in briefing.receipts]
     if on_its_way := next((each for each in receipts if not each.is_settled), None):
         errand.hear(reason_of(on_its_way), on_its_way)
