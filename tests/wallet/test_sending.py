@@ -13,11 +13,12 @@ import pytest
 import wallet as library
 from chain import wire
 from tests.support.signing import transfer
-from tests.support.stand_ins import hurried_client, hurried_wallet, outbox_of
+from tests.support.stand_ins import Still, hurried_client, hurried_wallet, outbox_of
 from wallet import (
     AsyncClient,
     BadInput,
     Client,
+    Fence,
     FencedOut,
     KeyInUse,
     LeaseHeld,
@@ -32,6 +33,7 @@ from wallet import (
 )
 from wallet.delivery import review, states
 from wallet.delivery.errand import errand_for
+from wallet.delivery.sender import sender_of
 from wallet.delivery.states import LOST, RETRY_LIMIT, News, State
 from wallet.errors import NoReply
 from wallet.remote.blocking import drive
@@ -423,6 +425,62 @@ def test_nor_by_a_second_call_that_runs_out_of_time(lull):
     assert (lull.bob.balance(), outbox_of(alice).unsettled()) == (1_000_001, [])
 
 
+def test_nor_by_one_whose_duplicate_waits_in_line_and_has_signed_nothing(lull, until):
+    def lose_the_race_as_the_duplicate_comes(send, body):
+        if transport.submissions == 1:
+            lull.alice.send("carol", 1)
+            patient.append(threads.submit(alice.send, "bob", 1, key="k", timeout=100))
+            until(lambda: len(sender_of(alice.client.chain(), alice.key)._line) == 2)
+        return send()
+
+    patient = []
+    alice, transport = hurried_wallet(lull, lose_the_race_as_the_duplicate_comes, runtime=Still())
+    with ThreadPoolExecutor() as threads, pytest.raises(NotKnownYet, match="Another call"):
+        alice.send("bob", 1, key="k", timeout=0)
+    assert patient[0].result().outcome == "ok"
+
+
+@pytest.mark.parametrize("other", [{"amount": 10**9}, {"amount": 1, "fence": Fence("job", 9)}])
+def test_nor_because_another_order_under_it_has_failed(lull, other):
+    def meet_another_order(send, body):
+        if transport.submissions == 1:
+            lull.alice.send("carol", 1)
+            with pytest.raises(NotPaid):
+                hurried_wallet(lull)[0].send("bob", key="k", **other)
+            with pytest.raises(NotKnownYet):
+                hurried_wallet(lull)[0].payment("k")
+        return send()
+
+    alice, transport = hurried_wallet(lull, meet_another_order)
+    assert alice.send("bob", 1, key="k").outcome == "ok"
+    assert outbox_of(alice).unsettled() == []
+
+
+def test_a_call_is_at_work_while_it_waits_for_its_node_and_for_a_minute_after_it_dies(lull):
+    def ask_at(seconds):
+        asker, later = hurried_wallet(lull)
+        later.runtime.skipped = seconds
+        with pytest.raises((NotKnownYet, NotPaid)) as verdict:
+            asker.payment("k")
+        return verdict.type
+
+    def lose_the_link(send, body):
+        lull.alice.send("carol", 1)
+        transport.on_answer = stay_down_and_then_die
+        raise NoReply
+
+    def stay_down_and_then_die(path, answer):
+        if transport.runtime.skipped > 200:
+            raise KeyboardInterrupt
+        raise Unreachable("No answer.")
+
+    alice, transport = hurried_wallet(lull, lose_the_link)
+    with pytest.raises(KeyboardInterrupt):
+        alice.send("bob", 1, key="k", timeout=float("inf"))
+    died = transport.runtime.skipped
+    assert (ask_at(died), ask_at(died + 61)) == (NotKnownYet, NotPaid)
+
+
 def test_an_order_that_signs_again_never_takes_another_s_attempt_for_its_own(lull):
     def lose_the_race_and_the_key(send, body):
         if transport.submissions > 1:
@@ -430,7 +488,7 @@ def test_an_order_that_signs_again_never_takes_another_s_attempt_for_its_own(lul
         lull.alice.send("erin", 1)
         answer = send()
         lull.pause()
-        others.append(lull.alice.send("bob", 1, key="k", wait=False))
+        others.append(hurried_wallet(lull)[0].send("bob", 1, key="k", wait=False))
         return answer
 
     others = []

@@ -1,5 +1,6 @@
 """One caller's errands, from when it joins a sender's line until it has its answer."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -8,6 +9,8 @@ from wallet.delivery.errand import Errand
 from wallet.delivery.states import News, State, news_of
 from wallet.remote.patience import Patience
 from wallet.trust.bound_chain import BoundChain
+
+TENDING_SECONDS = 60  # A call that dies is taken to be at work for no longer than this.
 
 Guard = Callable[[wire.Briefing], None]
 
@@ -28,10 +31,25 @@ class Call:
     has_ended: bool = False  # Nothing more may be signed for it.
     is_closing: bool = False  # Its time is up, and it has one last look.
     not_before: float = 0
+    until_ms: int = 0  # Its records say that it may sign again until then.
     open: list[Errand] = field(init=False)
 
     def __post_init__(self) -> None:
         self.open = list(self.errands)
+        self.tend()
+
+    def tend(self) -> list[Errand]:
+        """Moves `until_ms` on if that is due, and returns the payments to be recorded anew."""
+        runtime = self.chain.runtime
+        now_ms, left = runtime.wall_ms(), self.patience.cutoff - runtime.now()
+        until_ms = now_ms + math.ceil(1000 * min(left, TENDING_SECONDS))
+        is_half_gone = self.until_ms < now_ms + 1000 * TENDING_SECONDS / 2
+        if self.has_ended or not is_half_gone or until_ms < self.until_ms + 1000:
+            return []
+        self.until_ms = until_ms
+        for errand in self.open:
+            errand.own_until_ms = until_ms
+        return [each for each in self.open if each.own and each.is_payment and not each.origin]
 
     def prune(self) -> None:
         self.open = [each for each in self.open if not self._is_through(each)]
@@ -60,3 +78,14 @@ class Call:
         if self.trouble or News.NO_ROOM in news or any(each.setbacks for each in errands):
             return self.patience.backoff()
         return self.patience.jittered() if news - {News.DEAD_END} else 0
+
+
+def note_duplicates(line: Sequence[Call]) -> None:
+    """Tells calls whose time is up of those that go on with their keys, signed yet or not."""
+    if not (closing := [each for call in line if call.is_closing for each in call.open]):
+        return
+    going_on = [call for call in line if not (call.is_closing or call.has_ended)]
+    going_on.sort(key=lambda call: call.until_ms)
+    until_ms = {each.id: call.until_ms for call in going_on for each in call.open if each.id}
+    for errand in closing:
+        errand.tended_until_ms = max(errand.tended_until_ms, until_ms.get(errand.id, 0))

@@ -1,6 +1,5 @@
 """One trip to the node for all who wait: a briefing, one record, one batch, and its proofs."""
 
-import math
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 
@@ -33,7 +32,6 @@ BATCH_BYTES = 900_000  # nginx takes a body of 1 MB.
 WAIT_SECONDS = 0.25  # Then whoever has come meanwhile gets a turn, even on a paused chain.
 
 _EXPIRY_SPREAD_MS = 30_000
-_LONGEST_TENDING_SECONDS = 86_400  # A timeout may be infinite, and its caller may be killed.
 
 
 class Courier:
@@ -63,7 +61,7 @@ class Courier:
         if stopped := [errand for errand in errands if errand.state is State.STOPPED]:
             close_if_dead(self._outbox, stopped, briefing)
         with self._lock:  # A caller that gives up must know whether anything was signed for it.
-            wanted = [(call, errand) for call, errand in worthwhile if not call.has_ended]
+            wanted = [errand for call, errand in worthwhile if not call.has_ended]
             signed = self._sign(chain, wanted, briefing)
         if signed:
             is_awaited = any(call.wait for call in load) or not briefing.paused
@@ -93,14 +91,14 @@ class Courier:
         return ready
 
     def _sign(
-        self, chain: BoundChain, ready: Sequence[tuple[Call, Errand]], briefing: wire.Briefing
+        self, chain: BoundChain, ready: Sequence[Errand], briefing: wire.Briefing
     ) -> dict[Errand, Transaction]:
         signed: dict[Errand, Transaction] = {}
-        size, now, now_ms = 0, chain.runtime.now(), chain.runtime.wall_ms()
+        size = 0
         # At random, so that no two senders sign the same bytes and each take them for its own.
         spread_ms = round(chain.runtime.between(0, _EXPIRY_SPREAD_MS))
         usual_ms = briefing.time_ms + ATTEMPT_LIFETIME_MS - spread_ms
-        for nonce, (call, errand) in enumerate(ready, briefing.next_nonce):
+        for nonce, errand in enumerate(ready, briefing.next_nonce):
             # A row expires with its lease, so that one which comes too late fails for free.
             fence = errand.fence if errand.origin else None
             lease = briefing.leases.get(fence.resource) if fence else None
@@ -109,8 +107,6 @@ class Courier:
             if (size := size + len(transaction.raw) + 3) > self._batch_bytes and signed:
                 break
             errand.add_attempt(transaction)
-            tending = min(call.patience.cutoff - now, _LONGEST_TENDING_SECONDS)
-            errand.own_until_ms = max(errand.own_until_ms, now_ms + math.ceil(1000 * tending))
             signed[errand] = transaction
         return signed
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from chain import wire
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
-from wallet.delivery.call import Call
+from wallet.delivery.call import Call, note_duplicates
 from wallet.delivery.courier import Courier
 from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import outbox_of
@@ -108,6 +108,8 @@ class Sender:
         with self._lock:  # Some may have ended under a leader that was cancelled.
             ended = [call for call in self._line if call.has_ended]
         await self._file_away(leader.chain, ended)
+        with suppress(LullError, OSError):
+            await self._outbox.record([each for call in load for each in call.tend()])
         if briefing:
             with suppress(LullError, OSError), leader.patience.in_force():
                 await self._sweep(leader, briefing)
@@ -139,7 +141,9 @@ class Sender:
         """Small calls first, so that a long batch holds up no single payment."""
         now, identity = self._runtime.now(), leader.chain.api.transport.identity
         with self._lock:
-            due = [call for call in self._line if call.not_before <= now]
+            line = list(self._line)
+        note_duplicates(line)
+        due = [call for call in line if call.not_before <= now]
         load, room = dict[Call, Sequence[Errand]](), TRIP_ERRANDS
         for call in sorted(due, key=lambda call: len(call.open)):
             call.prune()  # The last trip may have been cancelled before it took stock.

@@ -88,12 +88,13 @@ class Outbox:
         lost = self.lost(_shelves_to_search(payments)) if payments else {}
         now_ms = self._runtime.wall_ms()
         for payment in payments:
-            payment.tended_until_ms = 0
             for entry in self._entries.get(payment.id, {}).values():
                 payment.learn_attempts(entry.attempts)
-                if entry.tended_until_ms > max(payment.own_until_ms, now_ms):
+                if entry.tended_until_ms != payment.own_until_ms:
                     payment.tended_until_ms = max(payment.tended_until_ms, entry.tended_until_ms)
                 payment.has_lost_attempts |= entry.reason == LOST
+            if payment.tended_until_ms <= now_ms:
+                payment.tended_until_ms = 0
             is_exposed = ANY_PAYMENT in lost and not payment.is_key_new and not payment.own
             payment.has_lost_attempts |= payment.id in lost or is_exposed
 
@@ -113,6 +114,7 @@ class Outbox:
 
     async def file_away(self, errands: Sequence[Errand]) -> None:
         """Keeps only the payments that are parked, or unsettled with an attempt that may arrive."""
+        errands = [each for each in errands if not _is_left_to_another(each)]
         failed = [each for each in errands if each.is_payment and each.state is State.FAILED]
         await self.decisions.add(failed, "not_paid")
         unsettled = [each for each in errands if each.is_payment and not each.is_settled]
@@ -239,6 +241,11 @@ def _shelf_of_file(name: str) -> str:
 
 def _shelves_to_search(errands: Iterable[Errand]) -> list[str]:
     return shelves_of_keys((each.sender, each.key) for each in errands)
+
+
+def _is_left_to_another(errand: Errand) -> bool:
+    """This order has failed, but the record is also that of a call which is still at work."""
+    return errand.state is State.FAILED and bool(errand.tended_until_ms)
 
 
 def _is_key_taken(errand: Errand) -> bool:
