@@ -328,14 +328,22 @@ def test_a_key_in_doubt_is_never_called_unreachable(lull, cli, is_new_process):
         alice.send("bob", 1, key="other")
 
 
-@pytest.mark.parametrize("line", ["review list", "send 1 --from alice --to bob --key k"])
-def test_nor_is_one_that_another_program_has_since_found_paid(lull, cli, line):
+@pytest.mark.parametrize(
+    ("line", "code"),
+    [
+        ("review list", 0),
+        ("send 1 --from alice --to bob --key k", 0),
+        ("send 2 --from alice --to bob --key k", 1),
+        ("review cancel --from alice --key k", 1),
+    ],
+)
+def test_nor_is_one_that_another_program_has_since_found_paid(lull, cli, line, code):
     lull.pause()
     alice, _ = hurried_wallet(lull)
     with pytest.raises(NotKnownYet):
         alice.send("bob", 1, key="k", timeout=0)
     lull.resume()
-    cli(line)
+    cli(line, code=code)
     assert outbox_of(alice).unsettled() == []
     lull.kill()
     with pytest.raises(NotKnownYet, match="may have paid"):

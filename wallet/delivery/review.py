@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from chain import described, wire
 from chain.outcome import Outcome
-from chain.transaction import KINDS
+from chain.transaction import KINDS, parse_transaction
 from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import Outbox
 from wallet.delivery.outbox.paid_log import PaidLog
@@ -70,8 +70,25 @@ async def settle(chain: BoundChain, outbox: Outbox, payments: Sequence[Errand]) 
         idle = [each for each in own if not (each.is_settled or each.tended_until_ms)]
         close_if_dead(outbox, idle, briefing)
     with suppress(OSError):  # The verdict stands, and a later look tidies up.
-        await PaidLog(chain).add(payments)
-        await outbox.file_away([payment for payment in payments if payment.is_settled])
+        await put_away(chain, outbox, [payment for payment in payments if payment.is_settled])
+
+
+async def put_away(chain: BoundChain, outbox: Outbox, errands: Sequence[Errand]) -> None:
+    """For errands whose callers have their answer. What has paid is logged before it leaves."""
+    revealed = [paid for each in errands if (paid := _paid_instead(outbox, each))]
+    await PaidLog(chain).add([*errands, *revealed])
+    await outbox.file_away(errands)
+
+
+def _paid_instead(outbox: Outbox, errand: Errand) -> Errand | None:
+    """The payment on record that holds the key which this errand found taken."""
+    if errand.state is State.CONFLICT and errand.effect and (recorded := outbox.find(errand)):
+        for attempt in recorded.attempts:
+            if attempt.hash == errand.effect.hash:
+                recorded.body = parse_transaction(attempt.raw).body
+                recorded.take(News.PROVED)
+                return recorded
+    return None
 
 
 async def give_up(chain: BoundChain, outbox: Outbox, entry: Errand) -> None:

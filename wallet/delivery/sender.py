@@ -15,8 +15,7 @@ from wallet.delivery.call import Call, note_duplicates
 from wallet.delivery.courier import Courier
 from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import outbox_of
-from wallet.delivery.outbox.paid_log import PaidLog
-from wallet.delivery.review import settle
+from wallet.delivery.review import put_away, settle
 from wallet.delivery.states import State
 from wallet.delivery.verdict import live_attempts
 from wallet.errors import BadInput, LullError, Unreachable, is_passing
@@ -161,8 +160,7 @@ class Sender:
                 if errand.own or errand.is_settled or errand.state is State.PARKED:
                     errands.append(errand)
         try:
-            await PaidLog(chain).add(errands)
-            await self._outbox.file_away(errands)
+            await put_away(chain, self._outbox, errands)
         except (LullError, OSError) as error:  # What was sent is on record all the same.
             for call in calls:
                 call.trouble = call.trouble or error
