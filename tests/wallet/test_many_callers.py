@@ -9,11 +9,10 @@ from decimal import Decimal
 
 import anyio
 import pytest
-import sniffio
 import trio
 
 from tests.support.signing import stranger
-from tests.support.stand_ins import hurried_client, hurried_wallet, outbox_of
+from tests.support.stand_ins import Still, hurried_client, hurried_wallet, outbox_of
 from wallet import (
     AsyncClient,
     AsyncWallet,
@@ -30,6 +29,7 @@ from wallet.delivery.sender import sender_of
 from wallet.delivery.states import RETRY_LIMIT
 from wallet.remote.blocking import BLOCKING
 from wallet.remote.evented import EventedRuntime
+from wallet.remote.patience import GRACE_SECONDS, cutoff_in_force
 from wallet.remote.transport import Transport
 
 FEE = Decimal("0.0001")
@@ -116,6 +116,25 @@ def test_a_sender_takes_turns_once_it_has_lost_a_race_and_pays_without_one_too(l
     assert routes_of("raced") == ["turn", "briefing", "pass"]
     transport.on_answer = lambda path, answer: b"<html>" if "/turn" in path else answer
     assert routes_of("no turn") == ["turn", *trip]
+
+
+def test_the_wait_for_a_turn_leaves_every_caller_time_to_send_without_one(lull, until):
+    def lose_the_first(send, body):
+        if transport.submissions == 1:
+            lull.alice.send("carol", 1)
+            hasty.append(threads.submit(alice.send, "bob", 1, timeout=1))
+            until(lambda: len(sender_of(alice.client.chain(), alice.key)._line) == 2)
+        return send()
+
+    async def take_turn(address, wait):
+        waits.append((wait, cutoff_in_force()))
+
+    hasty, waits = [], []
+    alice, transport = hurried_wallet(lull, lose_the_first, runtime=Still())
+    alice.client.core.api.take_turn = take_turn
+    with ThreadPoolExecutor() as threads:
+        assert alice.send("bob", 1, timeout=100).outcome == hasty[0].result().outcome == "ok"
+    assert waits == [(0.5, 0.5 + GRACE_SECONDS)]
 
 
 def test_after_a_fork_each_process_reads_its_own_answers(lull):
@@ -326,27 +345,27 @@ def test_cancelled_leaders_use_up_none_of_another_caller_s_retries(lull, monkeyp
     assert asyncio.run(main()).outcome == "ok" and not doomed
 
 
-def test_a_cancelled_holder_leaves_its_lease_to_run_out(lull, run):
-    async def work(client, alice):
+@pytest.mark.parametrize(("refusals", "kinds"), [(0, ["release", "acquire"]), (1, ["acquire"])])
+def test_a_holder_that_asyncio_cancels_tries_once_to_release(lull, refusals, kinds):
+    async def work(alice):
         async def hold():
             async with alice.lease("job"):
                 held.set()
                 await anyio.sleep_forever()
 
         held = anyio.Event()
-        if sniffio.current_async_library() == "asyncio":  # Whose own cancellation strikes once.
-            task = asyncio.create_task(hold())
-            await held.wait()
-            task.cancel()
-            await asyncio.wait([task])
-        else:
-            async with anyio.create_task_group() as tasks:
-                tasks.start_soon(hold)
-                await held.wait()
-                tasks.cancel_scope.cancel()
+        task = asyncio.create_task(hold())
+        await held.wait()
+        lull.faults("pool_full", refusals)
+        task.cancel()
+        await asyncio.wait([task])
 
-    run(work)
-    assert [each.kind for each in lull.alice.history()] == ["acquire"]
+    async def main():
+        async with AsyncClient(lull.url) as client:
+            await work(await AsyncWallet.open(client, "alice"))
+
+    asyncio.run(main())
+    assert [each.kind for each in lull.alice.history()] == kinds
 
 
 def test_an_order_whose_key_is_in_use_does_not_speak_for_one_that_is_in_doubt(lull):

@@ -12,7 +12,7 @@ from wallet.delivery.errand import Errand
 from wallet.delivery.states import State
 from wallet.errors import LullError
 
-_LONGEST_WAIT_SECONDS = 5
+_LONGEST_WAIT_SECONDS = 2  # Whoever comes meanwhile waits too.
 
 
 class Rivalry:
@@ -26,11 +26,13 @@ class Rivalry:
     def learn_from(self, errands: Iterable[Errand]) -> None:
         self._has_rivals |= any(each.reason == Outcome.NONCE_TOO_LOW for each in errands)
 
-    async def take_turn(self, leader: Call) -> None:
-        """Waits for at most half of the leader's time, which leaves it the rest to race in."""
-        self._turn, wait = None, min(leader.patience.left / 2, _LONGEST_WAIT_SECONDS)
-        if self._has_rivals and wait and any(each.state is State.READY for each in leader.open):
-            with suppress(LullError), leader.patience.in_force():
+    async def take_turn(self, leader: Call, line: Iterable[Call]) -> None:
+        """Waits for at most half of any caller's time, which leaves it the rest to race in."""
+        self._turn = None
+        if not (self._has_rivals and any(each.state is State.READY for each in leader.open)):
+            return
+        if wait := min(_LONGEST_WAIT_SECONDS, *(call.patience.left / 2 for call in line)):
+            with suppress(LullError), leader.chain.patience(wait).in_force():
                 self._turn = await leader.chain.api.take_turn(self._address, wait)
 
     async def pass_turn(self, leader: Call) -> None:

@@ -53,7 +53,7 @@ class Sender:
             with self._lock:
                 self._line[call] = signal
             while call in self._line and (now := self._runtime.now()) < call.patience.cutoff:
-                if self._take_turn(call, now):
+                if self._may_lead(call, now):
                     await self._lead(call)
                 else:
                     wake = call.not_before if now < call.not_before else call.patience.cutoff
@@ -66,7 +66,7 @@ class Sender:
                 self._line.pop(call, None)
                 self._wake_next()
 
-    def _take_turn(self, call: Call, now: float) -> bool:
+    def _may_lead(self, call: Call, now: float) -> bool:
         with self._lock:
             if not self._leader and call.not_before <= now and self._next() is call:
                 self._leader = call
@@ -83,7 +83,7 @@ class Sender:
         if len(self._line) > 1 or self._was_crowded:
             # Those whom the last trip answered may be on their way back.
             await self._runtime.sleep(0)
-        await self._courier.rivalry.take_turn(leader)
+        await self._courier.rivalry.take_turn(leader, list(self._line))
         load, briefing = self._load(leader), None
         self._was_crowded = len(load) > 1
         try:

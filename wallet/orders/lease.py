@@ -21,13 +21,11 @@ from wallet.trust.bound_chain import BoundChain
 
 POLL_SECONDS = 0.2
 
-_NO_CANCELLATION = (Exception, KeyboardInterrupt, SystemExit, GeneratorExit)
-
 
 class AsyncLease:
     """As a context manager, it is released at the end. Nothing renews it for you: call `keep`.
 
-    If its holder is cancelled, it is left to run out.
+    A holder that is cancelled tries once on asyncio, and on Trio leaves it to run out.
     """
 
     def __init__(
@@ -56,10 +54,9 @@ class AsyncLease:
         return self
 
     async def __aexit__(self, kind: type[BaseException] | None, *rest: object) -> None:
-        if kind and not issubclass(kind, _NO_CANCELLATION):
-            return
+        is_hurried = kind and not issubclass(kind, Exception)  # Cancelled, or interrupted.
         with suppress(LullError):  # A lease that cannot be released runs out by itself.
-            await self.release()
+            await self.release(0 if is_hurried else DEFAULT_TIMEOUT_SECONDS)
 
     @property
     def fence(self) -> Fence:

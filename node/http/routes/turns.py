@@ -1,18 +1,20 @@
 """Where the processes that share a key wait for each other."""
 
-from msgspec import Struct
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from chain import wire
 from chain.address import parse_address
 from chain.encoding import Uint
 from node.http.routes.accounts import AccountQuery
-from node.http.routing import Call, Routes, Wait
+from node.http.routing import Call, Routes
 
 routes = Routes()
 
 
 class TurnOrder(Struct, forbid_unknown_fields=True):
-    wait: Wait
+    wait: Annotated[float, Meta(gt=0, le=wire.MAX_WAIT_SECONDS)]
 
 
 class UnusedTurn(Struct, forbid_unknown_fields=True):
