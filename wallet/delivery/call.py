@@ -44,7 +44,7 @@ class Call:
         now_ms, left = runtime.wall_ms(), self.patience.cutoff - runtime.now()
         until_ms = now_ms + math.ceil(1000 * min(left, TENDING_SECONDS))
         is_half_gone = self.until_ms < now_ms + 1000 * TENDING_SECONDS / 2
-        if self.has_ended or not is_half_gone or until_ms < self.until_ms + 1000:
+        if not is_half_gone or until_ms < self.until_ms + 1000:
             return []
         self.until_ms = until_ms
         for errand in self.open:

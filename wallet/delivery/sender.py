@@ -108,7 +108,8 @@ class Sender:
             ended = [call for call in self._line if call.has_ended]
         await self._file_away(leader.chain, ended)
         with suppress(LullError, OSError):
-            await self._outbox.record([each for call in load for each in call.tend()])
+            going_on = (call for call in load if not call.has_ended)
+            await self._outbox.record([each for call in going_on for each in call.tend()])
         if briefing:
             with suppress(LullError, OSError), leader.patience.in_force():
                 await self._sweep(leader, briefing)
