@@ -15,7 +15,7 @@ TENDING_SECONDS = 60  # A call that dies is taken to be at work for no longer th
 Guard = Callable[[wire.Briefing], None]
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Call:
     """Without `wait`, an errand is through once the node has accepted it.
 

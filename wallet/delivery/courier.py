@@ -75,7 +75,7 @@ class Courier:
         self, call: Call, errands: Sequence[Errand], briefing: wire.Briefing
     ) -> list[Errand]:
         for errand in errands:
-            errand.clash = _clash_of(call.chain, errand, briefing)
+            errand.clash = _clash_of(call.chain, errand, briefing) if errand.attempts else None
         ready = [each for each in errands if each.state is State.READY and not each.clash]
         if call.is_closing:
             for errand in ready:

@@ -85,7 +85,7 @@ class Errand(Struct, eq=False, omit_defaults=True):
     has_lost_attempts: bool = False  # Its record is damaged, so it can never be called not paid.
     own: dict[str, bytes] = field(default_factory=dict)  # This call's attempts, by hash.
     own_until_ms: int = 0  # Until then, this call may.
-    spent: set[str] = field(default_factory=set)  # The attempts of which there is no more to hear.
+    spent: frozenset[str] = frozenset()  # The attempts of which there is no more to hear.
     setbacks: int = 0
     clash: KeyInUse | None = None  # Why it is refused, if its key is another order's.
     balance: int | None = None  # The sender's, if it was not sent because that is too little.
@@ -145,9 +145,9 @@ class Errand(Struct, eq=False, omit_defaults=True):
         """Of the attempt that its receipt is for, which another call may have signed."""
         if self.effect:
             return self.effect.memo or ""
-        told = self.told.hash
-        others = (each for each in self.attempts if each.hash == told and told not in self.own)
-        body = parse_transaction(other.raw).body if (other := next(others, None)) else self.body
+        body, told = self.body, self.told.hash
+        for attempt in () if told in self.own else self.attempts:
+            body = parse_transaction(attempt.raw).body if attempt.hash == told else body
         return getattr(body, "memo", "")
 
     @property
@@ -222,7 +222,7 @@ def payment_id(chain_id: bytes, sender: bytes, key: str) -> str:
 
 
 def key_of(body: Body) -> str:
-    return body.key if isinstance(body, Payment | Cancel | Settle) else ""
+    return getattr(body, "key", "")
 
 
 def questions(errands: Iterable[Errand]) -> tuple[list[str], list[str]]:

@@ -118,7 +118,7 @@ def _stands_for(errand: Errand, attempt: Attempt, briefing: wire.Briefing) -> bo
 
 def _follow_attempts(errand: Errand, briefing: wire.Briefing) -> None:
     unheard = _unheard(errand)
-    errand.spent.update(each.hash for each in unheard if each.nonce < briefing.nonce)
+    errand.spent |= {each.hash for each in unheard if each.nonce < briefing.nonce}
     if errand.state in (State.STOPPED, State.PARKED):
         return
     heeded = (each for each in unheard if _stands_for(errand, each, briefing))

@@ -73,7 +73,7 @@ def paid_among(logs: Path, sender: str, keys: Collection[str]) -> set[str]:
 
 
 def _was_left_in_doubt(errand: Errand) -> bool:
-    is_inherited = any(each.hash not in errand.own for each in errand.attempts)
+    is_inherited = len(errand.attempts) > len(errand.own)
     return is_inherited and not (errand.origin or errand.is_unattended)
 
 
