@@ -150,10 +150,10 @@ class AsyncWallet:
         wait: bool = True,
     ) -> Receipt:
         """Pays 2 to 16 recipients their amounts, all or none, for one fee. Otherwise as `send`."""
-        legs = pairs_of(legs)
+        pairs = pairs_of(legs)
 
         def prepare(chain: BoundChain) -> Errand:
-            return prepare_split(chain, self.key.public, legs, memo, key, fence)
+            return prepare_split(chain, self.key.public, pairs, memo, key, fence)
 
         return await self._pay(prepare, receipt_of, key, timeout, wait)
 

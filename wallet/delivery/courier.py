@@ -13,7 +13,6 @@ from chain.transaction import (
     Split,
     Transaction,
     is_repeat,
-    parse_transaction,
     sign_transaction,
 )
 from wallet.delivery.call import Call
@@ -75,7 +74,7 @@ class Courier:
         self, call: Call, errands: Sequence[Errand], briefing: wire.Briefing
     ) -> list[Errand]:
         for errand in errands:
-            errand.clash = _clash_of(call.chain, errand, briefing) if errand.attempts else None
+            errand.clash = _clash_of(call.chain, errand, briefing)
         ready = [each for each in errands if each.state is State.READY and not each.clash]
         if call.is_closing:
             for errand in ready:
@@ -146,10 +145,10 @@ class Courier:
 
 
 def _clash_of(chain: BoundChain, errand: Errand, briefing: wire.Briefing) -> KeyInUse | None:
-    if errand.own or errand.origin or errand.is_settled:
+    if not errand.attempts or errand.own or errand.origin or errand.is_settled:
         return None
     for attempt in live_attempts(errand.attempts, briefing):
-        other = parse_transaction(attempt.raw).body
+        other = attempt.body
         if isinstance(other, Payment) and not is_repeat(other, errand.body):
             what = "hold" if isinstance(other, Hold) else "payment"
             to = "" if isinstance(other, Split) else f" to {format_address(other.to)}"

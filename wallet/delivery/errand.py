@@ -55,6 +55,11 @@ class Attempt(Struct, frozen=True, gc=False):
     def may_arrive(self) -> bool:
         return self.fate in ("sent", "signed")
 
+    @property
+    def body(self) -> Body:
+        """What was signed, which may be another call's order under the same key."""
+        return parse_transaction(self.raw).body
+
 
 class Origin(Struct, frozen=True, omit_defaults=True, gc=False):
     """Where a payout's row came from, and how its file was read."""
@@ -145,14 +150,15 @@ class Errand(Struct, eq=False, omit_defaults=True):
         """Of the attempt that its receipt is for, which another call may have signed."""
         if self.effect:
             return self.effect.memo or ""
-        body, told = self.body, self.told.hash
-        for attempt in () if told in self.own else self.attempts:
-            body = parse_transaction(attempt.raw).body if attempt.hash == told else body
-        return getattr(body, "memo", "")
+        other = None if self.told.hash in self.own else self.attempt_with(self.told.hash)
+        return getattr(other.body if other else self.body, "memo", "")
 
     @property
     def last_hash(self) -> str | None:
         return self.attempts[-1].hash if self.attempts else None
+
+    def attempt_with(self, transaction_hash: str) -> Attempt | None:
+        return next((each for each in self.attempts if each.hash == transaction_hash), None)
 
     def kept(self) -> "Errand":
         """A copy of the part that the outbox keeps."""
@@ -192,7 +198,7 @@ class Errand(Struct, eq=False, omit_defaults=True):
 
     def add_attempt(self, signed: Transaction, fate: Fate = "sent") -> None:
         attempt = Attempt(signed.raw, signed.hash.hex(), signed.nonce, signed.expires_ms, fate)
-        if same := next((each for each in self.attempts if each.hash == attempt.hash), None):
+        if same := self.attempt_with(attempt.hash):
             attempt = replace(attempt, times=1 + same.times * same.may_arrive)
         self.attempts = *(each for each in self.attempts if each is not same), attempt
         self.own[attempt.hash] = signed.raw

@@ -44,12 +44,11 @@ def recall(
     if not keys:
         return {}
     recorded, unsure = list[Errand](), set[str]()
-    is_lasting = isinstance(trouble, CheckFailed | OSError)
     try:
         for outbox in outboxes:
             recorded += outbox.unsettled(shelves_of_keys((sender, key) for key in keys))
             unsure |= outbox.lost_keys(sender, keys)
-        for logs in (ALL, ONCE_IN_DOUBT) if is_lasting else (ONCE_IN_DOUBT,):
+        for logs in (ALL, ONCE_IN_DOUBT) if _is_lasting(trouble) else (ONCE_IN_DOUBT,):
             unsure |= paid_among(home / logs, sender, keys)
     except OSError as error:
         unsure, trouble = set(keys), error
@@ -61,10 +60,13 @@ def recall(
     return doubts
 
 
+def _is_lasting(trouble: Exception | None) -> bool:
+    return isinstance(trouble, CheckFailed | OSError)
+
+
 def _unsure(sender: str, key: str, trouble: Exception | None) -> NotKnownYet:
     words = f"Not known yet. Nothing was sent now, but the key {key} may have paid before."
-    is_passing = not isinstance(trouble, CheckFailed | OSError)
-    code = None if is_passing else getattr(trouble, "code", "file_error")
+    code = getattr(trouble, "code", "file_error") if _is_lasting(trouble) else None
     return NotKnownYet(
         f"{words} {trouble_in_words(trouble)}".strip(), code=code, key=key, sender=sender
     )

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from chain import described, wire
 from chain.outcome import Outcome
-from chain.transaction import KINDS, parse_transaction
+from chain.transaction import KINDS
 from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import Outbox
 from wallet.delivery.outbox.paid_log import PaidLog
@@ -82,13 +82,14 @@ async def put_away(chain: BoundChain, outbox: Outbox, errands: Sequence[Errand])
 
 def _paid_instead(outbox: Outbox, errand: Errand) -> Errand | None:
     """The payment on record that holds the key which this errand found taken."""
-    if errand.state is State.CONFLICT and errand.effect and (recorded := outbox.find(errand)):
-        for attempt in recorded.attempts:
-            if attempt.hash == errand.effect.hash:
-                recorded.body = parse_transaction(attempt.raw).body
-                recorded.take(News.PROVED)
-                return recorded
-    return None
+    if errand.state is not State.CONFLICT or not errand.effect:
+        return None
+    recorded = outbox.find(errand)
+    if not (recorded and (paid := recorded.attempt_with(errand.effect.hash))):
+        return None
+    recorded.body = paid.body
+    recorded.take(News.PROVED)
+    return recorded
 
 
 async def give_up(chain: BoundChain, outbox: Outbox, entry: Errand) -> None:

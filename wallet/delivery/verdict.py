@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from chain import wire
 from chain.outcome import Outcome
-from chain.transaction import Payment, is_repeat, parse_transaction
+from chain.transaction import Payment, is_repeat
 from wallet.delivery.errand import Attempt, Errand, is_effect_of, questions
 from wallet.delivery.outbox import Outbox
 from wallet.delivery.states import LOST, News, State, reason_of
@@ -68,7 +68,7 @@ def is_dead(attempt: Attempt, briefing: wire.Briefing) -> bool:
     is_spent = attempt.nonce < briefing.nonce or attempt.expires_ms < final_time_ms
     if is_spent or not attempt.may_arrive:
         return True
-    body = parse_transaction(attempt.raw).body if briefing.leases else None
+    body = attempt.body if briefing.leases else None
     fence = body.fence if isinstance(body, Payment) else None
     if fence and (lease := briefing.leases.get(fence.resource)):
         has_ended = fence.token == lease.token and lease.expires_ms <= final_time_ms
@@ -112,8 +112,7 @@ def _stands_for(errand: Errand, attempt: Attempt, briefing: wire.Briefing) -> bo
     """Another call's does only if it is the same order, and can still succeed."""
     if attempt.hash in errand.own:
         return True
-    is_same = is_repeat(parse_transaction(attempt.raw).body, errand.body)
-    return is_same and not is_dead(attempt, briefing)
+    return is_repeat(attempt.body, errand.body) and not is_dead(attempt, briefing)
 
 
 def _follow_attempts(errand: Errand, briefing: wire.Briefing) -> None:
@@ -121,8 +120,9 @@ def _follow_attempts(errand: Errand, briefing: wire.Briefing) -> None:
     errand.spent |= {each.hash for each in unheard if each.nonce < briefing.nonce}
     if errand.state in (State.STOPPED, State.PARKED):
         return
-    heeded = (each for each in unheard if _stands_for(errand, each, briefing))
-    receipts = [briefing.receipts[each.hash] for each in heeded if each.hash in briefing.receipts]
+    seen = (each for each in unheard if each.hash in briefing.receipts)
+    heeded = (each for each in seen if _stands_for(errand, each, briefing))
+    receipts = [briefing.receipts[each.hash] for each in heeded]
     if on_its_way := next((each for each in receipts if not each.is_settled), None):
         errand.hear(reason_of(on_its_way), on_its_way)
     elif errand.state is not State.READY and errand.reason != "signed":

@@ -58,11 +58,15 @@ def prepare_transfer(chain: BoundChain, sender: bytes, order: Order) -> Errand:
 
 
 def prepare_split(
-    chain: BoundChain, sender: bytes, legs: Legs, memo: str, key: str | None, fence: Fence | None
+    chain: BoundChain,
+    sender: bytes,
+    pairs: Sequence[tuple[str, Coins]],
+    memo: str,
+    key: str | None,
+    fence: Fence | None,
 ) -> Errand:
     name = chain.runtime.unique_name() if key is None else key
     with checking("The split"):
-        pairs = pairs_of(legs)
         shares = tuple(Leg(chain.names.recipient(to), chain.units(coins)) for to, coins in pairs)
         _check_terms(name, fence)
         check_fits(body := Split(shares, memo, name, fence))
