@@ -5,7 +5,7 @@ is cancelled in mid-trip only leaves the others an answer to look up.
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from chain import wire
@@ -84,23 +84,9 @@ class Sender:
             # Those whom the last trip answered may be on their way back.
             await self._runtime.sleep(0)
         await self._courier.rivalry.take_turn(leader, list(self._line))
-        load, briefing = self._load(leader), None
+        load = self._load(leader)
         self._was_crowded = len(load) > 1
-        try:
-            with leader.patience.in_force():
-                if load:
-                    await self._cancel_again(leader)
-                    briefing = await self._courier.make_trip(leader, load)
-        except (LullError, OSError) as error:
-            is_fatal = not is_passing(error) and getattr(error, "code", "") != "reverted"
-            for call in load:
-                if not call.has_ended:
-                    call.trouble, call.has_ended = error, is_fatal
-        finally:
-            # A trip that its leader's deadline or cancellation cuts short is no setback of theirs.
-            for call in () if briefing else load.keys() - {leader}:
-                for errand in load[call]:
-                    errand.setbacks = 0
+        briefing = await self._travel(leader, load) if load else None
         now = self._runtime.now()
         for call, errands in load.items():
             call.take_stock(errands, now)
@@ -119,6 +105,27 @@ class Sender:
                     signal.set()
             self._leader = None
             self._wake_next()
+
+    async def _travel(
+        self, leader: Call, load: Mapping[Call, Sequence[Errand]]
+    ) -> wire.Briefing | None:
+        """None if the trip failed, and then each call has its trouble."""
+        try:
+            with leader.patience.in_force():
+                await self._cancel_again(leader)
+                return await self._courier.make_trip(leader, load)
+        except BaseException as error:
+            # A trip that its leader's deadline or cancellation cuts short is no setback of theirs.
+            for follower in load.keys() - {leader}:
+                for errand in load[follower]:
+                    errand.setbacks = 0
+            if not isinstance(error, LullError | OSError):
+                raise
+            is_fatal = not is_passing(error) and getattr(error, "code", "") != "reverted"
+            for call in load:
+                if not call.has_ended:
+                    call.trouble, call.has_ended = error, is_fatal
+            return None
 
     async def _cancel_again(self, leader: Call) -> None:
         """What a restore has uncancelled could pay, from here or from any other machine."""
