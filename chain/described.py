@@ -12,9 +12,9 @@ from chain.transaction import (
     Acquire,
     Body,
     Cancel,
+    Debit,
     Hold,
     Leg,
-    Payment,
     Release,
     Renew,
     Settle,
@@ -74,7 +74,7 @@ def _leg(leg: Leg) -> wire.Leg:
     return wire.Leg(to=format_address(leg.to), amount=str(leg.amount))
 
 
-def _terms(body: Payment) -> dict[str, Any]:
+def _terms(body: Debit) -> dict[str, Any]:
     fence = body.fence and wire.Fence(resource=body.fence.resource, token=body.fence.token)
     return {"memo": body.memo, "key": body.key, "fence": fence}
 

@@ -10,9 +10,9 @@ from chain.state import Account, Changes, HoldName, HoldRecord, LeaseRecord
 from chain.transaction import (
     Acquire,
     Cancel,
+    Debit,
     Fence,
     Hold,
-    Payment,
     Release,
     Renew,
     Settle,
@@ -49,7 +49,7 @@ def execute(transaction: Transaction, state: Changes, genesis: Genesis, time_ms:
 
     fee, hold, key = genesis.fee(body.kind), None, ""
     left = sender.balance - fee
-    if isinstance(body, Payment):
+    if isinstance(body, Debit):
         outcome, original = _judge_payment(body, sender, left, state, time_ms)
         key = body.key
     elif isinstance(body, Cancel):
@@ -112,7 +112,7 @@ def _out_of_turn(transaction: Transaction, sender: Account, time_ms: int) -> Out
 
 
 def _judge_payment(
-    payment: Payment, sender: Account, left: int, state: Changes, time_ms: int
+    payment: Debit, sender: Account, left: int, state: Changes, time_ms: int
 ) -> Ruling:
     if payment.fence and (failure := _fence_failure(payment.fence, sender, state, time_ms)):
         return failure, None

@@ -162,8 +162,8 @@ class Settle(Record, frozen=True):
         check_text("key", self.key)
 
 
-Payment = Transfer | Split | Hold  # Each takes `amount` from its sender, once for its `key`.
-Body = Payment | Cancel | Acquire | Renew | Release | Settle
+Debit = Transfer | Split | Hold  # Each takes `amount` from its sender, once for its `key`.
+Body = Debit | Cancel | Acquire | Renew | Release | Settle
 BODIES: tuple[type[Body], ...] = (Transfer, Cancel, Acquire, Renew, Release, Split, Hold, Settle)
 
 

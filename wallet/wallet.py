@@ -20,8 +20,8 @@ from wallet.books.history import HistoryItem
 from wallet.client import AsyncClient, Client
 from wallet.coins import Coins
 from wallet.delivery.deliver import deliver, deliver_all
-from wallet.delivery.errand import REFUND_PREFIX, Errand
 from wallet.delivery.past import doubting
+from wallet.delivery.payment import REFUND_PREFIX, Errand
 from wallet.errors import LullError
 from wallet.orders import by_key
 from wallet.orders.lease import AsyncLease, Lease, ttl_ms_of
@@ -40,7 +40,7 @@ from wallet.orders.preparing import (
 from wallet.orders.refunds import prepare_refund
 from wallet.orders.results import holding_of, receipt_of
 from wallet.remote.blocking import Blocking, blocking, blocking_each, drive
-from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience
+from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
 from wallet.trust.bound_chain import BoundChain, ChainReplaced
 from wallet.trust.receipts import Holding, Receipt, parse_hash
 
@@ -105,10 +105,10 @@ class AsyncWallet:
         """For each order, what `send` would return or raise. One bad order stops all, unsent."""
         orders = list_of(orders)
 
-        async def pay(chain: BoundChain, patience: Patience) -> list[Receipt | LullError]:
+        async def pay(chain: BoundChain, deadline: Deadline) -> list[Receipt | LullError]:
             payments = [prepare_transfer(chain, self.key.public, order) for order in orders]
-            await check_keys(chain, payments, patience)
-            failures = await deliver_all(chain, self.key, payments, patience, wait)
+            await check_keys(chain, payments, deadline)
+            failures = await deliver_all(chain, self.key, payments, deadline, wait)
             if len({*failures}) == 1 and (general := failures[0]) and not general.key:
                 raise general  # It stopped them all, unsent.
             return [
@@ -130,13 +130,13 @@ class AsyncWallet:
     ) -> Receipt:
         """Pays all that the fee leaves. Repeated with its `key`, it is the same payment."""
 
-        async def amount(chain: BoundChain, patience: Patience) -> Decimal:
-            return await patience.retry(lambda: all_there_is(chain, self.address, to, key))
+        async def amount(chain: BoundChain, deadline: Deadline) -> Decimal:
+            return await deadline.retry(lambda: all_there_is(chain, self.address, to, key))
 
-        patience = Patience(self.client.runtime, timeout)
+        deadline = Deadline(self.client.runtime, timeout)
         coins = await self._on_chain(amount, timeout, [key])
         return await self.send(
-            to, coins, memo=memo, key=key, fence=fence, timeout=patience.left, wait=wait
+            to, coins, memo=memo, key=key, fence=fence, timeout=deadline.left, wait=wait
         )
 
     async def split(
@@ -211,11 +211,11 @@ class AsyncWallet:
         Each payment is refunded once, from whatever machine and however often this is called.
         """
         wanted = parse_hash(transaction_hash).hex()
-        patience = Patience(self.client.runtime, timeout)
+        deadline = Deadline(self.client.runtime, timeout)
         with doubting(self.client.home, self.client.runtime, self.address, [REFUND_PREFIX]):
-            chain = await patience.retry(self.client.chain)
-            refund = await prepare_refund(chain, self.key.public, wanted, amount, memo, patience)
-        await deliver(chain, self.key, refund, patience)
+            chain = await deadline.retry(self.client.chain)
+            refund = await prepare_refund(chain, self.key.public, wanted, amount, memo, deadline)
+        await deliver(chain, self.key, refund, deadline)
         return receipt_of(chain, refund)
 
     async def payment(
@@ -232,8 +232,8 @@ class AsyncWallet:
     async def cancel(self, key: str, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> wire.Effect:
         """Makes sure that a key never pays, unless it has. Read the answer's `state`."""
 
-        async def cancel(chain: BoundChain, patience: Patience) -> wire.Effect:
-            return await by_key.cancel(chain, self.key, self.address, key, patience)
+        async def cancel(chain: BoundChain, deadline: Deadline) -> wire.Effect:
+            return await by_key.cancel(chain, self.key, self.address, key, deadline)
 
         return await self._on_chain(cancel, timeout)
 
@@ -248,9 +248,9 @@ class AsyncWallet:
     ) -> "Acquiring":
         """A lease for `ttl` seconds, or `LeaseHeld`. Await it, or use it in an `async with`."""
 
-        async def acquire(chain: BoundChain, patience: Patience) -> AsyncLease:
+        async def acquire(chain: BoundChain, deadline: Deadline) -> AsyncLease:
             lease = AsyncLease(chain, self.key, resource, ttl_ms_of(ttl), holder)
-            await lease.acquire(patience, on_held=(lambda current: None) if wait else None)
+            await lease.acquire(deadline, on_held=(lambda current: None) if wait else None)
             return lease
 
         return Acquiring(self._on_chain(acquire, timeout))
@@ -263,31 +263,31 @@ class AsyncWallet:
         timeout: float,
         wait: bool,
     ) -> T:
-        async def pay(chain: BoundChain, patience: Patience) -> T:
-            await check_keys(chain, [payment := prepare(chain)], patience)
-            await deliver(chain, self.key, payment, patience, wait)
+        async def pay(chain: BoundChain, deadline: Deadline) -> T:
+            await check_keys(chain, [payment := prepare(chain)], deadline)
+            await deliver(chain, self.key, payment, deadline, wait)
             return result(chain, payment)
 
         return await self._on_chain(pay, timeout, [key])
 
     async def _on_chain(
         self,
-        work: Callable[[BoundChain, Patience], Awaitable[T]],
+        work: Callable[[BoundChain, Deadline], Awaitable[T]],
         timeout: float,
         keys: Sequence[str | None] = (),
     ) -> T:
         """Work that meets another chain before it has signed begins again, if the pins allow."""
         client = self.client
-        patience = Patience(client.runtime, timeout)
+        deadline = Deadline(client.runtime, timeout)
         with doubting(client.home, client.runtime, self.address, keys):
-            began = client.known_chain or await patience.retry(client.chain)
+            began = client.known_chain or await deadline.retry(client.chain)
             try:
-                return await work(began, patience)
+                return await work(began, deadline)
             except ChainReplaced:
-                if began.genesis.dev and not (await patience.retry(client.status)).dev:
+                if began.genesis.dev and not (await deadline.retry(client.status)).dev:
                     raise  # What was meant as a test must not move real coins.
-                await patience.retry(client.audit)
-            return await work(await client.chain(), patience)
+                await deadline.retry(client.audit)
+            return await work(await client.chain(), deadline)
 
 
 class Acquiring:

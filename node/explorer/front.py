@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 
 from chain import described, wire
-from chain.transaction import Payment, Settle
+from chain.transaction import Debit, Settle
 from node.explorer.paging import PAGE_ROWS, Listing, numbered
 from node.explorer.rows import row_of
 from node.store import listings, queries
@@ -24,7 +24,7 @@ def front_values(node: Parts) -> dict[str, object]:
     payments: list[queries.Placed] = []
     others: list[queries.Placed] = []
     for placed in islice(_newest_first(store), MOST_SEARCHED):
-        is_payment = isinstance(placed.entry.transaction.body, Payment | Settle)
+        is_payment = isinstance(placed.entry.transaction.body, Debit | Settle)
         (payments if is_payment else others).append(placed)
         if len(payments) == PAYMENTS_SHOWN:
             break

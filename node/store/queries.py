@@ -12,7 +12,7 @@ from chain.encoding import MAX_UINT
 from chain.execution import Result, fee_charged
 from chain.outcome import FREE_FAILURES, KEY_TAKEN, Outcome
 from chain.state import HoldName, HoldRecord, LeaseRecord
-from chain.transaction import Cancel, Payment, Settle, Transaction, parse_transaction
+from chain.transaction import Cancel, Debit, Settle, Transaction, parse_transaction
 from node.store.chain_store import Store
 from node.store.damage import Damaged
 from node.store.schema import (
@@ -62,7 +62,7 @@ class Poison(Struct, frozen=True):
 
 def result_of(store: Store, entry: Entry) -> Result:
     transaction, outcome, original = entry.transaction, entry.outcome, None
-    if outcome in KEY_TAKEN and isinstance(body := transaction.body, Payment | Cancel):
+    if outcome in KEY_TAKEN and isinstance(body := transaction.body, Debit | Cancel):
         original = taker_of(store, transaction.sender, body.key).entry.transaction.hash
     elif outcome is Outcome.HOLD_SETTLED and isinstance(body := transaction.body, Settle):
         original = hold_named(store, body.payer, body.key).settled_by

@@ -19,7 +19,7 @@ from wallet import Client, Unreachable
 from wallet.cli.advice import advise
 from wallet.remote import transport
 from wallet.remote.blocking import BlockingRuntime, drive
-from wallet.remote.patience import Patience
+from wallet.remote.deadline import Deadline
 from wallet.remote.transport import Transport
 
 NGINX = """
@@ -124,7 +124,7 @@ def test_an_answer_that_trickles_is_given_up_at_the_deadline(serve):
     asked, runtime = threading.Semaphore(0), SecondForEachLook()
     client = Client(transport=Transport(runtime, serve(trickle)))
     with pytest.raises(Unreachable):
-        drive(Patience(runtime, 20).retry(client.core.status))
+        drive(Deadline(runtime, 20).retry(client.core.status))
     assert runtime.looks < 30
 
 

@@ -18,7 +18,7 @@ from wallet.delivery.outbox import outbox_of
 from wallet.payout import run as payout_run
 from wallet.payout.plan import compare
 from wallet.payout.rows import read_payout
-from wallet.remote.patience import Patience
+from wallet.remote.deadline import Deadline
 
 PAYER, PAYEE, FLOODER = key_of("payer"), key_of("payee"), key_of("flooder")
 RECIPIENTS = [address(key_of(number)) for number in range(3)]
@@ -255,7 +255,7 @@ class Story:
     async def pay_file(self, wallet, released=()):
         # In the calm, it must be able to outwait the longest lease that a dead runner can leave.
         timeout = 20 if self.world.is_stormy else 2 * payout_run.LONGEST_LEASE_MS / 1000
-        chain = await Patience(wallet.client.runtime, 10).retry(wallet.client.chain)
+        chain = await Deadline(wallet.client.runtime, 10).retry(wallet.client.chain)
         file = read_payout(self.path, "run", chain.names, decimals=0)
         run = payout_run.Run(chain, PAYER, file, timeout=timeout, released=released)
         try:

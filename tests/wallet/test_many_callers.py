@@ -28,8 +28,8 @@ from wallet import (
 from wallet.delivery.sender import sender_of
 from wallet.delivery.states import RETRY_LIMIT
 from wallet.remote.blocking import BLOCKING
+from wallet.remote.deadline import GRACE_SECONDS, cutoff_in_force
 from wallet.remote.evented import EventedRuntime
-from wallet.remote.patience import GRACE_SECONDS, cutoff_in_force
 from wallet.remote.transport import Transport
 
 FEE = Decimal("0.0001")

@@ -4,10 +4,10 @@ from msgspec.structs import replace
 from chain.transaction import Fence
 from tests.support.signing import ALICE, signed, transfer
 from wallet import BadInput
-from wallet.delivery.errand import Origin, errand_for
 from wallet.delivery.outbox import Outbox
 from wallet.delivery.outbox.lines import Bad, line_of, read_lines
 from wallet.delivery.outbox.records import ANY_PAYMENT
+from wallet.delivery.payment import Origin, errand_for
 from wallet.delivery.states import State
 from wallet.remote.blocking import BLOCKING, drive
 

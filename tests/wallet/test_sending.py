@@ -32,7 +32,7 @@ from wallet import (
     Wallet,
 )
 from wallet.delivery import review, states
-from wallet.delivery.errand import errand_for
+from wallet.delivery.payment import errand_for
 from wallet.delivery.sender import sender_of
 from wallet.delivery.states import LOST, RETRY_LIMIT, News, State
 from wallet.errors import NoReply

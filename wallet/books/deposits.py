@@ -40,7 +40,7 @@ async def follow_deposits(
     chain: BoundChain, address: str, after: str, closings: int
 ) -> AsyncGenerator[Deposit, None]:
     """Each is given only once the pin holds its block. It ends when the transport is closed."""
-    transport, patience, is_audited = chain.api.transport, chain.patience(float("inf")), False
+    transport, deadline, is_audited = chain.api.transport, chain.deadline(float("inf")), False
     while transport.closings == closings:
         try:
             with ending_on_close(closings):
@@ -53,10 +53,10 @@ async def follow_deposits(
                 raise
             is_audited = False
             if transport.closings == closings:
-                await chain.runtime.sleep(patience.backoff())
+                await chain.runtime.sleep(deadline.backoff())
             continue
         is_audited = True
-        patience.renew()
+        deadline.renew()
         for entry in page.items:
             if transport.closings != closings:
                 return

@@ -12,7 +12,7 @@ from wallet.cli.output import columns
 from wallet.cli.paying import deliver_and_show, preparing, unlock_for
 from wallet.cli.receipts import holding_fields, state_in_words
 from wallet.cli.session import Session
-from wallet.delivery.errand import Errand
+from wallet.delivery.payment import Errand
 from wallet.orders.preparing import Order, check_keys, prepare_hold, prepare_settle
 from wallet.remote.blocking import drive
 from wallet.trust.bound_chain import BoundChain
@@ -96,7 +96,7 @@ def _deliver(
     timeout: float,
     no_wait: bool,
 ) -> None:
-    with preparing(session, sender, key, timeout) as (chain, public, patience):
-        drive(check_keys(chain, [errand := prepare(chain, public)], patience))
-    left, wallet = patience.left, unlock_for(session, sender, errand)
+    with preparing(session, sender, key, timeout) as (chain, public, deadline):
+        drive(check_keys(chain, [errand := prepare(chain, public)], deadline))
+    left, wallet = deadline.left, unlock_for(session, sender, errand)
     deliver_and_show(session, wallet, errand, left, wait=not no_wait)

@@ -13,7 +13,7 @@ from wallet.cli.session import Session
 from wallet.client import Client
 from wallet.client.saved import read_token
 from wallet.errors import BadInput, LullError
-from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS
+from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS
 from wallet.remote.urls import DEFAULT_URL
 
 _LONGEST_SECONDS = 100 * 366 * 86_400

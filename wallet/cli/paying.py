@@ -28,17 +28,17 @@ from wallet.cli.session import Session
 from wallet.cli.signing import submit_and_show
 from wallet.delivery.courier import ATTEMPT_LIFETIME_MS
 from wallet.delivery.deliver import deliver
-from wallet.delivery.errand import REFUND_PREFIX, Errand
+from wallet.delivery.payment import REFUND_PREFIX, Errand
 from wallet.delivery.report import not_known_yet
 from wallet.delivery.review import item_of
 from wallet.errors import BadInput
 from wallet.orders import by_key
-from wallet.orders.habits import Habit
 from wallet.orders.preparing import Order, all_there_is, prepare_split, prepare_transfer
 from wallet.orders.refunds import prepare_refund
+from wallet.orders.repeat_guard import RepeatGuard
 from wallet.orders.results import answer, holding_of, receipt_of
 from wallet.remote.blocking import drive
-from wallet.remote.patience import Patience
+from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 from wallet.wallet import Wallet
 
@@ -65,19 +65,19 @@ def send(
     no_wait: bool,
 ) -> None:
     """Pay AMOUNT coins exactly once, and wait until that is final."""
-    with preparing(session, sender, order.key, timeout) as (chain, public, patience):
+    with preparing(session, sender, order.key, timeout) as (chain, public, deadline):
         if send_all:
             most = partial(all_there_is, chain, format_address(public), order.to, order.key)
-            order = replace(order, amount=drive(patience.retry(most)))
+            order = replace(order, amount=drive(deadline.retry(most)))
         payment = prepare_transfer(chain, public, order)
-        habit = Habit(chain, payment, has_key=order.key is not None, is_all=send_all)
-        drive(habit.check(patience, is_meant=again))
-    left, wallet = patience.left, unlock_for(session, sender, payment)
-    with habit.noting_doubt():
+        guard = RepeatGuard(chain, payment, has_key=order.key is not None, is_all=send_all)
+        drive(guard.check(deadline, is_meant=again))
+    left, wallet = deadline.left, unlock_for(session, sender, payment)
+    with guard.noting_doubt():
         if nonce is None:
             deliver_and_show(session, wallet, payment, left, wait=not no_wait)
         else:
-            expires_ms = drive(patience.retry(chain.api.status)).time_ms + ATTEMPT_LIFETIME_MS
+            expires_ms = drive(deadline.retry(chain.api.status)).time_ms + ATTEMPT_LIFETIME_MS
             signed = sign_transaction(wallet.key, chain.id, nonce, expires_ms, payment.body)
             submit_and_show(session, [signed], left, wait=not no_wait)
 
@@ -107,12 +107,12 @@ def split(
     if not all("=" in leg for leg in legs):
         raise BadInput("Each share is WHO=AMOUNT, with no space around the sign, such as bob=95.")
     pairs = [leg.rpartition("=")[::2] for leg in legs]
-    with preparing(session, sender, key, timeout) as (chain, public, patience):
+    with preparing(session, sender, key, timeout) as (chain, public, deadline):
         payment = prepare_split(chain, public, pairs, memo, key, parse_fence(fence))
-        habit = Habit(chain, payment, has_key=key is not None)
-        drive(habit.check(patience, is_meant=again))
-    left, wallet = patience.left, unlock_for(session, sender, payment)
-    with habit.noting_doubt():
+        guard = RepeatGuard(chain, payment, has_key=key is not None)
+        drive(guard.check(deadline, is_meant=again))
+    left, wallet = deadline.left, unlock_for(session, sender, payment)
+    with guard.noting_doubt():
         deliver_and_show(session, wallet, payment, left, wait=not no_wait)
 
 
@@ -132,10 +132,10 @@ def refund(
     timeout: float,
 ) -> None:
     """Pay back what a payment brought this account, or AMOUNT of it. Each is refunded once."""
-    with preparing(session, sender, REFUND_PREFIX, timeout) as (chain, public, patience):
+    with preparing(session, sender, REFUND_PREFIX, timeout) as (chain, public, deadline):
         wanted = whole_hash(session, transaction_hash)
-        payment = drive(prepare_refund(chain, public, wanted, amount, memo, patience))
-    left, wallet = patience.left, unlock_for(session, sender, payment)
+        payment = drive(prepare_refund(chain, public, wanted, amount, memo, deadline))
+    left, wallet = deadline.left, unlock_for(session, sender, payment)
     deliver_and_show(session, wallet, payment, left)
 
 
@@ -155,11 +155,11 @@ def payment(session: Session, key: str, sender: str, to: str | None, amount: str
 @contextmanager
 def preparing(
     session: Session, sender: str, key: str | None, timeout: float
-) -> Iterator[tuple[BoundChain, bytes, Patience]]:
+) -> Iterator[tuple[BoundChain, bytes, Deadline]]:
     """Around all that precedes the password. It gives the chain, the sender and the deadline."""
     with session.client.core.doubting(sender, key):
         left = session.connect(timeout)
-        yield session.chain, session.client.names.public(sender), session.chain.patience(left)
+        yield session.chain, session.client.names.public(sender), session.chain.deadline(left)
 
 
 def unlock_for(session: Session, sender: str, payment: Errand) -> Wallet:
@@ -177,7 +177,7 @@ def deliver_and_show(
 ) -> None:
     began, chain = time.perf_counter(), session.chain
     try:
-        drive(deliver(chain, wallet.key, payment, chain.patience(timeout), wait))
+        drive(deliver(chain, wallet.key, payment, chain.deadline(timeout), wait))
     except KeyboardInterrupt:
         raise not_known_yet(payment, why="The command was interrupted.") from None
     if isinstance(payment.body, Hold):

@@ -18,10 +18,10 @@ from wallet.cli.progress import progress_bar
 from wallet.cli.prompts import confirm
 from wallet.cli.session import Session
 from wallet.errors import BadInput, LullError, NotKnownYet
+from wallet.payout.duplicate_runs import check_is_no_duplicate_run
 from wallet.payout.plan import compare
 from wallet.payout.rows import PayoutFile, read_payout, run_name
 from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, Run, results_so_far
-from wallet.payout.twins import check_is_no_twin
 from wallet.remote.blocking import drive
 from wallet.tables.spreadsheet import save_rows
 
@@ -98,7 +98,7 @@ def pay_file(
     chain, address = session.chain, session.client.names.address(sender)
     plan = drive(compare(chain, address, file, timeout, released))
     if not again:
-        drive(check_is_no_twin(chain, address, file, plan, timeout))
+        drive(check_is_no_duplicate_run(chain, address, file, plan, timeout))
     figures, lines = preview(session, address, file, plan)
     if dry_run:
         if results:

@@ -6,7 +6,7 @@ import msgspec
 
 from wallet.cli.output import facts
 from wallet.cli.session import Session
-from wallet.delivery.errand import Errand
+from wallet.delivery.payment import Errand
 from wallet.trust.receipts import Holding, Receipt
 
 _ACCEPTED = "Accepted, and not final yet:"

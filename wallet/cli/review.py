@@ -17,8 +17,8 @@ from wallet.cli.payout import pay_file, progress_timeout_option, yes_option
 from wallet.cli.payout_reading import advising_on_options
 from wallet.cli.session import Session
 from wallet.delivery import review as queue
-from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import Outbox, all_outboxes, outbox_of
+from wallet.delivery.payment import Errand
 from wallet.delivery.report import code_of
 from wallet.delivery.states import LOST, State
 from wallet.errors import BadInput, Unreachable

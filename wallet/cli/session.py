@@ -19,7 +19,7 @@ from wallet.client import Client
 from wallet.coins import to_units
 from wallet.errors import LullError, is_passing
 from wallet.remote.blocking import drive
-from wallet.remote.patience import Patience
+from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 
 if TYPE_CHECKING:
@@ -58,17 +58,17 @@ class Session:
         """Waits for a node that is restarting or busy. Returns what is left of the timeout."""
         core = self.client.core
         reach: Callable[[], Coroutine[Any, Any, object]] = core.audit if audit else core.chain
-        patience = Patience(core.runtime, timeout)
+        deadline = Deadline(core.runtime, timeout)
         try:
-            with patience.in_force():
+            with deadline.in_force():
                 drive(reach())
         except LullError as error:
-            if not is_passing(error) or patience.is_over:
+            if not is_passing(error) or deadline.is_over:
                 raise
             if sys.stderr.isatty():
                 say(f"Waiting up to {timeout:g} s for a node at {self.client.url} ...", err=True)
-            drive(patience.retry(reach))
-        return patience.left
+            drive(deadline.retry(reach))
+        return deadline.left
 
     def wallet(self, name: str, purpose: str = "") -> "Wallet":
         """`purpose` is shown at the prompt, so that nobody unlocks a key for the wrong payment."""

@@ -146,7 +146,7 @@ def submit_and_show(
     chain = session.chain
     try:
         with writing(chain.home):
-            attempts = drive(submit_once(chain, transactions, chain.patience(timeout), wait))
+            attempts = drive(submit_once(chain, transactions, chain.deadline(timeout), wait))
     except KeyboardInterrupt:
         asks = [f"  lull-wallet tx {each.hash.hex()} --wait" for each in transactions]
         raise NotKnownYet(

@@ -27,7 +27,7 @@ from wallet.errors import CheckFailed, LullError, checking, is_passing
 from wallet.keys.names import Names
 from wallet.remote.api import Api
 from wallet.remote.blocking import BLOCKING, Blocking, blocking, blocking_each, drive, drive_each
-from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience
+from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
 from wallet.remote.transport import Transport, ending_on_close
 from wallet.remote.waiting import AttemptReceipt, event_id, follow_blocks, settled_receipt
 from wallet.trust.proving import check_pinned
@@ -128,10 +128,10 @@ class AsyncClient(Housekeeping):
         """
         from wallet.orders import by_key, results  # Other reads start sooner without them.
 
-        patience = Patience(self.runtime, timeout)
+        deadline = Deadline(self.runtime, timeout)
         with self.doubting(sender, key):
-            chain = await patience.retry(self.chain)
-            found = await patience.retry(
+            chain = await deadline.retry(self.chain)
+            found = await deadline.retry(
                 lambda: by_key.look_up(chain, chain.names.address(sender), key)
             )
         return results.answer(chain, found, to, amount)
@@ -171,7 +171,7 @@ class AsyncClient(Housekeeping):
         self, transaction_hash: str, timeout: float = DEFAULT_TIMEOUT_SECONDS
     ) -> AttemptReceipt:
         """One attempt's receipt, once it is final or dropped. Read its `outcome`."""
-        return await settled_receipt(self.api, transaction_hash, Patience(self.runtime, timeout))
+        return await settled_receipt(self.api, transaction_hash, Deadline(self.runtime, timeout))
 
     def events(self, after: int | str | None = None) -> AsyncGenerator[wire.Block, None]:
         """Every final block after a height or `HEIGHT:HASH`, by default from its first step on.
@@ -184,7 +184,7 @@ class AsyncClient(Housekeeping):
     async def _follow_deposits(
         self, who: str, after: str, closings: int
     ) -> AsyncGenerator[Deposit, None]:
-        patience = Patience(self.runtime, float("inf"))
+        deadline = Deadline(self.runtime, float("inf"))
         while not self.known_chain and self.transport.closings == closings:
             try:
                 with ending_on_close(closings):
@@ -192,7 +192,7 @@ class AsyncClient(Housekeeping):
             except LullError as error:
                 if not is_passing(error):
                     raise
-                await self.runtime.sleep(patience.backoff())
+                await self.runtime.sleep(deadline.backoff())
         if chain := self.known_chain:
             address = chain.names.address(who)
             async with aclosing(deposits.follow_deposits(chain, address, after, closings)) as each:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from chain import wire
-from wallet.delivery.errand import Errand
+from wallet.delivery.payment import Errand
 from wallet.delivery.states import News, State, news_of
-from wallet.remote.patience import Patience
+from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 
 TENDING_SECONDS = 60  # A call that dies is taken to be at work for no longer than this.
@@ -24,7 +24,7 @@ class Call:
 
     chain: BoundChain
     errands: Sequence[Errand]
-    patience: Patience
+    deadline: Deadline
     wait: bool = True
     guard: Guard | None = None
     trouble: Exception | None = None  # What ended it, or what last kept the node out of reach.
@@ -41,7 +41,7 @@ class Call:
     def tend(self) -> list[Errand]:
         """Moves `until_ms` on if that is due, and returns the payments to be recorded anew."""
         runtime = self.chain.runtime
-        now_ms, left = runtime.wall_ms(), self.patience.cutoff - runtime.now()
+        now_ms, left = runtime.wall_ms(), self.deadline.cutoff - runtime.now()
         until_ms = now_ms + math.ceil(1000 * min(left, TENDING_SECONDS))
         is_half_gone = self.until_ms < now_ms + 1000 * TENDING_SECONDS / 2
         if not is_half_gone or until_ms < self.until_ms + 1000:
@@ -60,11 +60,11 @@ class Call:
         before = len(self.open)
         self.prune()
         if 0 < len(self.open) < before:  # A long batch is getting on.
-            self.patience.renew()
-        self.has_ended |= self.is_closing or bool(self.trouble and self.patience.is_over)
+            self.deadline.renew()
+        self.has_ended |= self.is_closing or bool(self.trouble and self.deadline.is_over)
         if self.has_ended:
             return
-        self.is_closing = self.patience.is_over
+        self.is_closing = self.deadline.is_over
         unfinished = [each for each in in_trip if not self._is_through(each)]
         self.not_before = now + self._pause(unfinished)
 
@@ -76,8 +76,8 @@ class Call:
     def _pause(self, errands: Sequence[Errand]) -> float:
         news = {news_of(each.reason) for each in errands if each.reason}
         if self.trouble or News.NO_ROOM in news or any(each.setbacks for each in errands):
-            return self.patience.backoff()
-        return self.patience.jittered() if news - {News.DEAD_END} else 0
+            return self.deadline.backoff()
+        return self.deadline.jittered() if news - {News.DEAD_END} else 0
 
 
 def note_duplicates(line: Sequence[Call]) -> None:

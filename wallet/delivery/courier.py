@@ -8,17 +8,17 @@ from chain.address import format_address
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from chain.transaction import (
+    Debit,
     Hold,
-    Payment,
     Split,
     Transaction,
     is_repeat,
     sign_transaction,
 )
 from wallet.delivery.call import Call
-from wallet.delivery.errand import Errand
-from wallet.delivery.foresight import worth_signing
 from wallet.delivery.outbox import Outbox
+from wallet.delivery.payment import Errand
+from wallet.delivery.preflight import worth_signing
 from wallet.delivery.rivalry import Rivalry
 from wallet.delivery.states import REFUSED_FOR_GOOD, News, State, reason_of
 from wallet.delivery.verdict import close_if_dead, consult, live_attempts
@@ -48,7 +48,7 @@ class Courier:
     async def make_trip(self, leader: Call, load: Mapping[Call, Sequence[Errand]]) -> wire.Briefing:
         """Cancellation may fall anywhere: each attempt is on record before it leaves."""
         chain, errands = leader.chain, [errand for held in load.values() for errand in held]
-        wait = min(WAIT_SECONDS, leader.patience.left)
+        wait = min(WAIT_SECONDS, leader.deadline.left)
         is_all_waiting = all(errand.state is State.ACCEPTED for errand in errands)
         briefing = await consult(chain, self._outbox, errands, wait if is_all_waiting else 0)
         ready = [
@@ -149,7 +149,7 @@ def _clash_of(chain: BoundChain, errand: Errand, briefing: wire.Briefing) -> Key
         return None
     for attempt in live_attempts(errand.attempts, briefing):
         other = attempt.body
-        if isinstance(other, Payment) and not is_repeat(other, errand.body):
+        if isinstance(other, Debit) and not is_repeat(other, errand.body):
             what = "hold" if isinstance(other, Hold) else "payment"
             to = "" if isinstance(other, Split) else f" to {format_address(other.to)}"
             return KeyInUse(

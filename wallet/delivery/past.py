@@ -5,9 +5,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from chain.transaction import check_text
-from wallet.delivery.errand import REFUND_PREFIX, Errand
 from wallet.delivery.outbox import Outbox, all_outboxes, shelves_of_keys
 from wallet.delivery.outbox.paid_log import ALL, ONCE_IN_DOUBT, paid_among
+from wallet.delivery.payment import REFUND_PREFIX, Errand
 from wallet.delivery.report import not_known_yet, nothing_sent, trouble_in_words
 from wallet.errors import BadInput, CheckFailed, LullError, NotKnownYet, NotPaid, checking
 from wallet.remote.runtime import Runtime

@@ -3,8 +3,8 @@
 from chain import wire
 from chain.display import format_time
 from chain.outcome import Outcome, in_plain_words
-from chain.transaction import KINDS, Payment
-from wallet.delivery.errand import REFUND_PREFIX, Errand
+from chain.transaction import KINDS, Debit
+from wallet.delivery.payment import REFUND_PREFIX, Errand
 from wallet.delivery.states import LOST, News, State, news_of
 from wallet.errors import (
     BadInput,
@@ -140,7 +140,7 @@ def _why_not(chain: BoundChain, payment: Errand) -> str:
     if code_of(payment) in ("attempts_dead", "pool_full"):
         return "Every attempt at it has expired or lost its nonce, and the ledger lacks its key."
     is_short = reason in (Outcome.INSUFFICIENT_FUNDS, Outcome.FEE_UNAFFORDABLE)
-    if is_short and isinstance(body, Payment):
+    if is_short and isinstance(body, Debit):
         needed = chain.coins(body.amount + chain.genesis.fee(body.kind))
         return f"With its fee it takes {needed:f}. {_shortfall(chain, payment)}"
     if payment.briefing and (hold := payment.briefing.holds.get(payment.hold_name or "")):

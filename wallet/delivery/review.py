@@ -9,9 +9,9 @@ from msgspec import Struct
 from chain import described, wire
 from chain.outcome import Outcome
 from chain.transaction import KINDS
-from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import Outbox
 from wallet.delivery.outbox.paid_log import PaidLog
+from wallet.delivery.payment import Errand
 from wallet.delivery.states import LOST, News, State, news_of
 from wallet.delivery.verdict import close_if_dead, consult, live_attempts
 from wallet.errors import BadInput

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from chain.outcome import Outcome
 from wallet.delivery.call import Call
-from wallet.delivery.errand import Errand
+from wallet.delivery.payment import Errand
 from wallet.delivery.states import State
 from wallet.errors import LullError
 
@@ -31,8 +31,8 @@ class Rivalry:
         self._turn = None
         if not (self._has_rivals and any(each.state is State.READY for each in leader.open)):
             return
-        if wait := min(_LONGEST_WAIT_SECONDS, *(call.patience.left / 2 for call in line)):
-            with suppress(LullError), leader.chain.patience(wait).in_force():
+        if wait := min(_LONGEST_WAIT_SECONDS, *(call.deadline.left / 2 for call in line)):
+            with suppress(LullError), leader.chain.deadline(wait).in_force():
                 self._turn = await leader.chain.api.take_turn(self._address, wait)
 
     async def pass_turn(self, leader: Call) -> None:

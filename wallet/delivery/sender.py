@@ -13,8 +13,8 @@ from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from wallet.delivery.call import Call, note_duplicates
 from wallet.delivery.courier import Courier
-from wallet.delivery.errand import Errand
 from wallet.delivery.outbox import outbox_of
+from wallet.delivery.payment import Errand
 from wallet.delivery.review import put_away, settle
 from wallet.delivery.states import State
 from wallet.delivery.verdict import live_attempts
@@ -52,11 +52,11 @@ class Sender:
         try:
             with self._lock:
                 self._line[call] = signal
-            while call in self._line and (now := self._runtime.now()) < call.patience.cutoff:
+            while call in self._line and (now := self._runtime.now()) < call.deadline.cutoff:
                 if self._may_lead(call, now):
                     await self._lead(call)
                 else:
-                    wake = call.not_before if now < call.not_before else call.patience.cutoff
+                    wake = call.not_before if now < call.not_before else call.deadline.cutoff
                     await signal.wait(wake - now)
         finally:
             with self._lock:
@@ -97,7 +97,7 @@ class Sender:
             going_on = (call for call in load if not call.has_ended)
             await self._outbox.record([each for call in going_on for each in call.tend()])
         if briefing:
-            with suppress(LullError, OSError), leader.patience.in_force():
+            with suppress(LullError, OSError), leader.deadline.in_force():
                 await self._sweep(leader, briefing)
         with self._lock:
             for call in ended:
@@ -111,7 +111,7 @@ class Sender:
     ) -> wire.Briefing | None:
         """None if the trip failed, and then each call has its trouble."""
         try:
-            with leader.patience.in_force():
+            with leader.deadline.in_force():
                 await self._cancel_again(leader)
                 return await self._courier.make_trip(leader, load)
         except BaseException as error:
@@ -131,7 +131,7 @@ class Sender:
         """What a restore has uncancelled could pay, from here or from any other machine."""
         if not (cancels := self._outbox.lost_cancels(leader.errands[0].sender)):
             return
-        call = Call(leader.chain, cancels, leader.patience)
+        call = Call(leader.chain, cancels, leader.deadline)
         while not call.has_ended:
             await self._runtime.sleep(max(0, call.not_before - self._runtime.now()))
             await self._courier.make_trip(call, {call: (errands := call.open[:TRIP_ERRANDS])})

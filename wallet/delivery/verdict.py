@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from chain import wire
 from chain.outcome import Outcome
-from chain.transaction import Payment, is_repeat
-from wallet.delivery.errand import Attempt, Errand, is_effect_of, questions
+from chain.transaction import Debit, is_repeat
 from wallet.delivery.outbox import Outbox
+from wallet.delivery.payment import Attempt, Errand, is_effect_of, questions
 from wallet.delivery.states import LOST, News, State, reason_of
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import Claim, claims_of, prove
@@ -69,7 +69,7 @@ def is_dead(attempt: Attempt, briefing: wire.Briefing) -> bool:
     if is_spent or not attempt.may_arrive:
         return True
     body = attempt.body if briefing.leases else None
-    fence = body.fence if isinstance(body, Payment) else None
+    fence = body.fence if isinstance(body, Debit) else None
     if fence and (lease := briefing.leases.get(fence.resource)):
         has_ended = fence.token == lease.token and lease.expires_ms <= final_time_ms
         return fence.token < lease.token or has_ended

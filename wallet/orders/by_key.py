@@ -8,13 +8,13 @@ from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from chain.transaction import Cancel, parse_transaction
 from wallet.delivery.deliver import deliver_all
-from wallet.delivery.errand import Errand, errand_for
 from wallet.delivery.outbox import outbox_of
+from wallet.delivery.payment import Errand, errand_for
 from wallet.delivery.report import not_known_yet, not_paid
 from wallet.delivery.review import settle
 from wallet.delivery.states import News, State
 from wallet.errors import CheckFailed, NotKnownYet, checking
-from wallet.remote.patience import Patience
+from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import claims_of, prove
 
@@ -58,12 +58,12 @@ async def look_up(chain: BoundChain, sender: str, key: str) -> Errand:
 
 
 async def cancel(
-    chain: BoundChain, key: PrivateKey, address: str, name: str, patience: Patience
+    chain: BoundChain, key: PrivateKey, address: str, name: str, deadline: Deadline
 ) -> wire.Effect:
     """What the key `name` holds afterwards. Its payment leaves the outbox."""
     errand, outbox = known_by_key_alone(chain, address, name), outbox_of(chain)
     recorded = outbox.find(errand)
-    (failure,) = await deliver_all(chain, key, [errand], patience)
+    (failure,) = await deliver_all(chain, key, [errand], deadline)
     if not failure:
         with suppress(OSError):  # It is cancelled all the same, and the caller must hear that.
             await outbox.decisions.add([recorded or errand], "cancelled")

@@ -12,13 +12,13 @@ from chain.display import format_time
 from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
 from chain.transaction import Transaction, has_good_signature
-from wallet.delivery.errand import Errand, Fate, errand_for
 from wallet.delivery.outbox import Outbox, outbox_of
+from wallet.delivery.payment import Errand, Fate, errand_for
 from wallet.delivery.review import settle
 from wallet.delivery.states import REFUSED_FOR_GOOD, News, State, news_of, reason_of
 from wallet.errors import BadInput, LullError, NoReply
 from wallet.remote.api import Answer
-from wallet.remote.patience import Patience
+from wallet.remote.deadline import Deadline
 from wallet.remote.waiting import settled_receipt
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import Claim, prove
@@ -47,7 +47,7 @@ async def put_on_record(
 
 
 async def submit_once(
-    chain: BoundChain, transactions: Sequence[Transaction], patience: Patience, wait: bool = True
+    chain: BoundChain, transactions: Sequence[Transaction], deadline: Deadline, wait: bool = True
 ) -> list[Told]:
     outbox = outbox_of(chain)
     valid = [
@@ -62,13 +62,13 @@ async def submit_once(
     payments = await put_on_record(outbox, valid, "sent")
     answers: Sequence[Answer | None] = [None] * len(transactions)
     doubt, heard = None, []
-    with patience.in_force():
+    with deadline.in_force():
         with suppress(NoReply):
             raws = [each.raw for each in transactions]
-            answers = await chain.api.submit(raws, patience.long_poll if wait else 0)
+            answers = await chain.api.submit(raws, deadline.long_poll if wait else 0)
         pairs = list(zip(transactions, answers, strict=True))
         if wait:
-            pairs = [(sent, await _waited(chain, sent, answer, patience)) for sent, answer in pairs]
+            pairs = [(sent, await _waited(chain, sent, answer, deadline)) for sent, answer in pairs]
         try:
             receipts = [each for _, each in pairs if isinstance(each, wire.Receipt)]
             await prove(chain, [Claim(each) for each in receipts if _is_success(each)])
@@ -115,12 +115,12 @@ async def _outlook(chain: BoundChain, fields: wire.Fields) -> str:
 
 
 async def _waited(
-    chain: BoundChain, sent: Transaction, answer: Answer | None, patience: Patience
+    chain: BoundChain, sent: Transaction, answer: Answer | None, deadline: Deadline
 ) -> Answer | None:
-    if isinstance(answer, wire.Problem) or (answer and answer.is_settled) or patience.is_over:
+    if isinstance(answer, wire.Problem) or (answer and answer.is_settled) or deadline.is_over:
         return answer
     with suppress(LullError):
-        receipt = await settled_receipt(chain.api, sent.hash.hex(), patience)
+        receipt = await settled_receipt(chain.api, sent.hash.hex(), deadline)
         # With no reply, a free failure on record may be that of an earlier attempt.
         return receipt if answer or receipt.permanent else None
     return answer

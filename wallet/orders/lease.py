@@ -13,10 +13,10 @@ from chain.outcome import Outcome
 from chain.transaction import MAX_TTL_MS, Acquire, Body, Fence, Release, Renew
 from wallet.delivery.call import Guard
 from wallet.delivery.deliver import deliver
-from wallet.delivery.errand import errand_for
+from wallet.delivery.payment import errand_for
 from wallet.errors import BadInput, FencedOut, LeaseHeld, LeaseLapsed, LullError, checking
 from wallet.remote.blocking import Blocking, blocking
-from wallet.remote.patience import DEFAULT_TIMEOUT_SECONDS, Patience
+from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
 from wallet.trust.bound_chain import BoundChain
 
 POLL_SECONDS = 0.2
@@ -63,7 +63,7 @@ class AsyncLease:
         return Fence(self.resource, self.token)
 
     async def acquire(
-        self, patience: Patience, on_held: Callable[[wire.Lease], None] | None = None
+        self, deadline: Deadline, on_held: Callable[[wire.Lease], None] | None = None
     ) -> None:
         """With `on_held`, waits for another holder. It waits by reading, which costs no fee.
 
@@ -72,23 +72,23 @@ class AsyncLease:
         while True:
             try:
                 body = Acquire(self.resource, self.holder, self.ttl_ms)
-                receipt = await self._perform(body, patience, self._check_free)
+                receipt = await self._perform(body, deadline, self._check_free)
                 if receipt.token and receipt.time_ms is not None:
                     return self._hold(receipt.hash, receipt.token, receipt.time_ms + body.ttl_ms)
             except LeaseHeld:
                 if (seen := self._seen) and self._is_holder_unique and seen.holder == self.holder:
                     return self._hold(seen.lease_id, seen.token, seen.expires_ms)
-                if not (seen and on_held) or patience.is_over:
+                if not (seen and on_held) or deadline.is_over:
                     raise
                 on_held(seen)
-                await self._chain.runtime.sleep(patience.jittered(POLL_SECONDS))
+                await self._chain.runtime.sleep(deadline.jittered(POLL_SECONDS))
 
     async def keep(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
         """Renews it once half its time is gone. Raises `LeaseLapsed` or `FencedOut` if lost."""
-        patience = self._chain.patience(timeout)
-        self.check_held(briefing := await patience.retry(self._briefing))
+        deadline = self._chain.deadline(timeout)
+        self.check_held(briefing := await deadline.retry(self._briefing))
         if self.is_half_gone(briefing):
-            await self.renew(patience.left)
+            await self.renew(deadline.left)
 
     async def renew(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
         body = Renew(self.resource, bytes.fromhex(self.lease_id), self.ttl_ms)
@@ -109,16 +109,16 @@ class AsyncLease:
 
     async def _change(self, body: Renew | Release, timeout: float) -> int:
         """Returns the time of its block."""
-        patience = self._chain.patience(timeout)
-        receipt = await self._perform(body, patience, self.check_held)
+        deadline = self._chain.deadline(timeout)
+        receipt = await self._perform(body, deadline, self.check_held)
         if receipt.outcome != Outcome.OK or receipt.time_ms is None:
-            self._look(await patience.retry(self._briefing))
+            self._look(await deadline.retry(self._briefing))
             raise self._lapsed()
         return receipt.time_ms
 
-    async def _perform(self, body: Body, patience: Patience, guard: Guard) -> wire.Receipt:
+    async def _perform(self, body: Body, deadline: Deadline, guard: Guard) -> wire.Receipt:
         errand = errand_for(self._chain.id, self._key.public, body)
-        return await deliver(self._chain, self._key, errand, patience, guard=guard)
+        return await deliver(self._chain, self._key, errand, deadline, guard=guard)
 
     def _hold(self, lease_id: str, token: int, expires_ms: int) -> None:
         self.lease_id, self.token, self.expires_ms = lease_id, token, expires_ms

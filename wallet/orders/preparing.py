@@ -9,12 +9,12 @@ from msgspec import Struct
 from chain.encoding import Malformed
 from chain.transaction import Fence, Hold, Leg, Settle, Split, Transfer, check_fits, check_text
 from wallet.coins import Coins, to_units
-from wallet.delivery.errand import Errand, errand_for
 from wallet.delivery.outbox import outbox_of
+from wallet.delivery.payment import Errand, errand_for
 from wallet.errors import BadInput, checking
 from wallet.orders.by_key import known_by_key_alone
 from wallet.orders.lease import ttl_ms_of
-from wallet.remote.patience import Patience
+from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 
 Legs = Mapping[str, Coins] | Iterable[tuple[str, Coins]]
@@ -97,7 +97,7 @@ def _check_terms(key: str, fence: Fence | None) -> None:
         raise Malformed("a fence is a Fence, such as a lease's `fence`")
 
 
-async def check_keys(chain: BoundChain, payments: Sequence[Errand], patience: Patience) -> None:
+async def check_keys(chain: BoundChain, payments: Sequence[Errand], deadline: Deadline) -> None:
     """Refuses a key that is in two orders, or that only looks like another and so would pay again.
 
     An untidy key that has been used already must go on working.
@@ -106,7 +106,7 @@ async def check_keys(chain: BoundChain, payments: Sequence[Errand], patience: Pa
         raise BadInput("Two orders have the same key, so only one of them could pay.")
     if untidy := [each for each in payments if is_untidy(each.key) and not each.hold_name]:
         keys = [payment.key for payment in untidy]
-        taken = await patience.retry(lambda: chain.api.effects(untidy[0].sender, keys))
+        taken = await deadline.retry(lambda: chain.api.effects(untidy[0].sender, keys))
         for payment in untidy:
             if payment.key not in taken and not outbox_of(chain).find(payment):
                 raise untidy_key(payment.key)

@@ -11,10 +11,10 @@ from chain.moves import Move, owner_of, payments_of
 from chain.outcome import Outcome
 from chain.transaction import Hold, Transaction, Transfer
 from wallet.coins import Coins
-from wallet.delivery.errand import REFUND_PREFIX, Errand, key_of
+from wallet.delivery.payment import REFUND_PREFIX, Errand, key_of
 from wallet.errors import BadInput, NotKnownYet
 from wallet.orders.preparing import Order, prepare_transfer
-from wallet.remote.patience import Patience
+from wallet.remote.deadline import Deadline
 from wallet.remote.waiting import settled_receipt
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import proved_receipt_file
@@ -34,17 +34,17 @@ async def prepare_refund(
     text: str,
     amount: Coins | None,
     memo: str | None,
-    patience: Patience,
+    deadline: Deadline,
 ) -> Errand:
     """`text` is the hash of the payment, or of a repeat of it. The payment is proved first."""
-    told = await _final(chain, text, patience)
+    told = await _final(chain, text, deadline)
     if told.outcome == Outcome.ALREADY_APPLIED and told.original:
-        told = await _final(chain, told.original, patience)
+        told = await _final(chain, told.original, deadline)
     if told.outcome != Outcome.OK:
         raise BadInput(
             f"That transaction failed ({told.outcome or told.reason}), so it paid nothing."
         )
-    _, proved = await patience.retry(lambda: proved_receipt_file(chain, told))
+    _, proved = await deadline.retry(lambda: proved_receipt_file(chain, told))
     paid = _received(chain, proved.transaction, sender)
     if amount is not None and chain.units(amount) > paid.amount:
         raise BadInput(
@@ -74,9 +74,9 @@ async def lacking_their_originals(chain: BoundChain, errands: Sequence[Errand]) 
     return [refunds[key] for key in owed]
 
 
-async def _final(chain: BoundChain, text: str, patience: Patience) -> wire.Receipt:
+async def _final(chain: BoundChain, text: str, deadline: Deadline) -> wire.Receipt:
     try:
-        return await settled_receipt(chain.api, text, patience)
+        return await settled_receipt(chain.api, text, deadline)
     except NotKnownYet as doubt:
         raise BadInput(f"Nothing was refunded. {doubt}", code=doubt.code) from None
 

@@ -14,9 +14,9 @@ from chain.outcome import Outcome, in_plain_words
 from chain.state import HoldName
 from chain.transaction import Cancel, Hold, Settle
 from wallet.delivery.deliver import deliver_all
-from wallet.delivery.errand import Errand, is_effect_of, questions
 from wallet.delivery.outbox import outbox_of
 from wallet.delivery.outbox.paid_log import PaidLog
+from wallet.delivery.payment import Errand, is_effect_of, questions
 from wallet.delivery.review import by_sender
 from wallet.delivery.states import LOST, State
 from wallet.errors import LullError, NotKnownYet, NotPaid, OperationFailed
@@ -100,13 +100,13 @@ def _anew(lost: Errand, returned: Collection[str | None]) -> Errand:
 async def _try(
     chain: BoundChain, key: PrivateKey, errands: Sequence[Errand], timeout: float
 ) -> dict[Errand, LullError]:
-    early = await chain.patience(timeout).retry(lambda: lacking_their_originals(chain, errands))
+    early = await chain.deadline(timeout).retry(lambda: lacking_their_originals(chain, errands))
     failures: dict[Errand, LullError] = {
         each: _waiting(each, "The payment that it refunds has not been made again.")
         for each in early
     }
     due = [each for each in errands if each not in failures]
-    ends = await deliver_all(chain, key, due, chain.patience(timeout))
+    ends = await deliver_all(chain, key, due, chain.deadline(timeout))
     for errand, failure in zip(due, ends, strict=True):
         if failure:
             failures[errand] = _in_its_own_words(chain, errand) or failure

@@ -7,7 +7,7 @@ from chain.display import format_time
 from chain.outcome import Outcome
 from chain.transaction import KINDS, Hold, Settle, Split, Transfer
 from wallet.coins import Coins
-from wallet.delivery.errand import Errand
+from wallet.delivery.payment import Errand
 from wallet.delivery.report import failure_of
 from wallet.delivery.states import State
 from wallet.errors import LullError, NotKnownYet, NotPaid

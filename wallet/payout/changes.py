@@ -7,7 +7,7 @@ from chain import wire
 from chain.address import format_address
 from chain.display import counted, cut_short, format_time
 from chain.transaction import Transfer
-from wallet.delivery.errand import Errand
+from wallet.delivery.payment import Errand
 from wallet.delivery.states import LOST
 from wallet.errors import BadInput
 from wallet.payout.rewritten_ids import rewritings

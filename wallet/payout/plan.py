@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from chain import wire
 from chain.address import parse_address
 from chain.transaction import Fence, Transfer
-from wallet.delivery.errand import Errand, Origin, payment_id
 from wallet.delivery.outbox import outbox_of, shelf_of_run
 from wallet.delivery.outbox.records import ANY_PAYMENT
+from wallet.delivery.payment import Errand, Origin, payment_id
 from wallet.delivery.states import LOST, State
 from wallet.payout import changes
 from wallet.payout.rows import PayoutFile, Row, lease_resource
@@ -87,7 +87,7 @@ async def effects_of_run(
     after: str | None = ""
     while after is not None:
         read = partial(chain.api.effects_page, sender, f"{lease_resource(run)}/", after)
-        page = await chain.patience(timeout).retry(read)
+        page = await chain.deadline(timeout).retry(read)
         yield page.items
         after = page.next
 

@@ -10,9 +10,9 @@ from chain.address import format_address
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from wallet.delivery.call import Call
-from wallet.delivery.errand import Errand, is_effect_of
 from wallet.delivery.outbox import outbox_of, shelf_of_run
 from wallet.delivery.outbox.paid_log import PaidLog
+from wallet.delivery.payment import Errand, is_effect_of
 from wallet.delivery.sender import TRIP_ERRANDS, sender_of
 from wallet.delivery.states import News, State
 from wallet.errors import (
@@ -90,7 +90,7 @@ class Run:
         self._released = set(released)
         self._on_progress = on_progress
         self._on_held = on_held
-        self._patience = chain.patience(timeout)
+        self._deadline = chain.deadline(timeout)
         self._outbox = outbox_of(chain)
         self._lease = AsyncLease(chain, key, lease_resource(file.run), SHORTEST_LEASE_MS)
         self._renewed_at = self._request_seconds = 0.0
@@ -103,7 +103,7 @@ class Run:
 
     async def pay(self, plan: Plan) -> None:
         """`plan` is what the user was shown. It is made again once the lease is held."""
-        await self._patience.retry(self._timed_audit)
+        await self._deadline.retry(self._timed_audit)
         await self._take_stock(plan)
         await self._outbox.decisions.add(
             [each for each in plan.recorded.values() if each.id in self._released], "replayed"
@@ -135,13 +135,13 @@ class Run:
         try:
             while True:
                 self._lease.ttl_ms = min(ttl_ms, LONGEST_LEASE_MS)
-                await self._lease.acquire(self._patience, self._wait_for)
+                await self._lease.acquire(self._deadline, self._wait_for)
                 self._renewed_at = self._chain.runtime.now()
                 try:
                     return await self._pay_what_is_due()
                 except LeaseLapsed:  # The node was down, full or slow, and nobody took over.
                     ttl_ms *= 2
-                if self._patience.is_over:
+                if self._deadline.is_over:
                     raise NotKnownYet("The run's lease ended, and its time ran out.")
         finally:
             await self._release()
@@ -152,7 +152,7 @@ class Run:
         plan = await compare(chain, sender, file, self._timeout, self._released, self._renew_if_due)
         if not self._has_compared:  # However long that took.
             self._has_compared = True
-            self._patience.renew()
+            self._deadline.renew()
         await self._take_stock(plan)
         await self._drop_corrected(plan)
         for at in range(0, len(plan.due), WINDOW):
@@ -163,11 +163,11 @@ class Run:
                 self._count(rows)
             if conflicts := [row for row in rows if row.state is State.CONFLICT]:
                 await self._outbox.record([row.parked(row.reason) for row in conflicts])
-            self._patience.renew()
+            self._deadline.renew()
 
     async def _deliver(self, rows: Sequence[Errand]) -> None:
         while rows:
-            call = Call(self._chain, rows, self._patience, guard=self._guard)
+            call = Call(self._chain, rows, self._deadline, guard=self._guard)
             await sender_of(self._chain, self._key).serve(call)
             rows, trouble = call.open, call.trouble
             if isinstance(trouble, _RenewalDue):
@@ -195,7 +195,7 @@ class Run:
         if paid := [effect for effect in plan.taken.values() if effect.state == "paid"]:
             newest = max(paid, key=lambda effect: effect.height)
             claims = claims_of(self._chain, self._sender, newest)
-            await self._patience.retry(lambda: prove(self._chain, claims))
+            await self._deadline.retry(lambda: prove(self._chain, claims))
         paid_now = {key: result for key, result in self.results.items() if result.is_new}
         self.rows = plan.rows
         self.results = {
@@ -251,7 +251,7 @@ class Run:
     def _wait_for(self, lease: wire.Lease) -> None:
         if lease.expires_ms != self._held_until_ms:  # It is renewing, so it is getting on.
             self._held_until_ms = lease.expires_ms
-            self._patience.renew()
+            self._deadline.renew()
         self._on_held(lease.holder)
 
     async def _release(self) -> None:

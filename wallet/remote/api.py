@@ -12,7 +12,7 @@ from chain import wire
 from chain.encoding import encode
 from wallet.errors import BadInput, NoReply, Refused, Unreachable
 from wallet.remote.blocking import Blocking, blocking, blocking_each
-from wallet.remote.patience import Patience, cutoff_in_force
+from wallet.remote.deadline import Deadline, cutoff_in_force
 from wallet.remote.transport import Transport
 
 PAGE_SECONDS = 10
@@ -252,7 +252,7 @@ class AsyncApi:
 
     async def _get(self, shape: type[T], path: str, terms: str = "", **query: Any) -> T:
         target = f"{path}?{'&'.join(filter(None, [terms, _query(**query)]))}".removesuffix("?")
-        transport, patience = self.transport, None
+        transport, deadline = self.transport, None
         while True:
             try:
                 answer = await transport.get(target, query.get("wait") or 0)
@@ -262,10 +262,10 @@ class AsyncApi:
             except Refused as refusal:
                 # A caller with a deadline asks again by itself.
                 is_waited_out = refusal.code == "busy" and not cutoff_in_force()
-                patience = patience or Patience(transport.runtime, BUSY_SECONDS)
-                if not is_waited_out or patience.is_over:
+                deadline = deadline or Deadline(transport.runtime, BUSY_SECONDS)
+                if not is_waited_out or deadline.is_over:
                     raise self._explained(refusal) from None
-            await transport.runtime.sleep(patience.backoff())
+            await transport.runtime.sleep(deadline.backoff())
 
     async def _post(self, path: str, body: bytes, wait: float) -> bytes:
         return await self.transport.post(path, body, "application/cbor", wait)
@@ -273,12 +273,12 @@ class AsyncApi:
     async def _pages(
         self, shape: type[wire.Page[T]], path: str, cursor: str, **query: Any
     ) -> AsyncGenerator[T, None]:
-        patience = None
+        deadline = None
         while True:
             read = partial(self._get, shape, path, **query)
             # A long report should outlive one busy moment, or a restart of the node.
-            page = await (patience.retry(read) if patience else read())
-            patience = Patience(self.transport.runtime, PAGE_SECONDS)
+            page = await (deadline.retry(read) if deadline else read())
+            deadline = Deadline(self.transport.runtime, PAGE_SECONDS)
             for item in page.items:
                 yield item
             if page.next is None:

@@ -14,7 +14,7 @@ import msgspec
 from chain import wire
 from wallet.errors import BadInput, LullError, NoReply, Refused, Unreachable
 from wallet.remote.connection import Connection
-from wallet.remote.patience import cutoff_in_force
+from wallet.remote.deadline import cutoff_in_force
 from wallet.remote.runtime import Runtime
 from wallet.remote.urls import split_url
 

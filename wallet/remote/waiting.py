@@ -6,17 +6,17 @@ from contextlib import aclosing
 from chain import wire
 from wallet.errors import LullError, NotKnownYet, Refused, is_passing
 from wallet.remote.api import AsyncApi
-from wallet.remote.patience import Patience
+from wallet.remote.deadline import Deadline
 
 AttemptReceipt = wire.Receipt  # Its public name, beside the `Receipt` of a payment.
 
 
-async def settled_receipt(api: AsyncApi, transaction_hash: str, patience: Patience) -> wire.Receipt:
+async def settled_receipt(api: AsyncApi, transaction_hash: str, deadline: Deadline) -> wire.Receipt:
     """One attempt's receipt, once it is final or dropped. Raises `NotKnownYet` otherwise."""
     while True:
         try:
-            receipt = await patience.retry(
-                lambda: api.transaction(transaction_hash, patience.long_poll)
+            receipt = await deadline.retry(
+                lambda: api.transaction(transaction_hash, deadline.long_poll)
             )
         except Refused as refusal:
             if refusal.code != "reverted":
@@ -34,7 +34,7 @@ async def settled_receipt(api: AsyncApi, transaction_hash: str, patience: Patien
             )
         if receipt.is_settled:
             return receipt
-        if patience.is_over:
+        if deadline.is_over:
             raise NotKnownYet(f"{transaction_hash} is still {receipt.state}.", receipt=receipt)
 
 
@@ -52,16 +52,16 @@ async def follow_blocks(
 ) -> AsyncGenerator[wire.Block, None]:
     """Reconnects until the transport is closed. `closings` is how often that had been, so far."""
     transport, after = api.transport, await event_id(api, after)
-    patience = Patience(transport.runtime, float("inf"))
+    deadline = Deadline(transport.runtime, float("inf"))
     while transport.closings == closings:
         try:
             async with aclosing(api.events(after, closings)) as blocks:
                 async for block in blocks:
                     after = f"{block.height}:{block.hash}"
-                    patience.renew()
+                    deadline.renew()
                     yield block
         except LullError as error:
             if not is_passing(error):
                 raise
         if transport.closings == closings:
-            await transport.runtime.sleep(patience.backoff())
+            await transport.runtime.sleep(deadline.backoff())

@@ -12,7 +12,7 @@ from wallet.errors import NodeChanged
 from wallet.keys.keystore import Keystore
 from wallet.keys.names import Names
 from wallet.remote.api import AsyncApi
-from wallet.remote.patience import Patience
+from wallet.remote.deadline import Deadline
 from wallet.trust.pins import Pins
 
 
@@ -41,8 +41,8 @@ class BoundChain:
     def units(self, amount: Coins) -> int:
         return to_units(amount, self.genesis.decimals)
 
-    def patience(self, seconds: float) -> Patience:
-        return Patience(self.runtime, seconds)
+    def deadline(self, seconds: float) -> Deadline:
+        return Deadline(self.runtime, seconds)
 
     def check_id(self, chain_id: str) -> None:
         if chain_id != self.id.hex():

@@ -15,7 +15,6 @@ from pathlib import Path
 
 from chain.address import parse_address
 from chain.transaction import Cancel
-from wallet.delivery.errand import KEY_DIGITS, Errand, payment_id
 from wallet.delivery.outbox.decisions import Decisions
 from wallet.delivery.outbox.records import (
     ANY_PAYMENT,
@@ -26,6 +25,7 @@ from wallet.delivery.outbox.records import (
     read_record,
     token_of,
 )
+from wallet.delivery.payment import KEY_DIGITS, Errand, payment_id
 from wallet.delivery.states import LOST, State
 from wallet.files import write_whole
 from wallet.remote.runtime import Runtime

@@ -7,8 +7,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from wallet.delivery.errand import Errand
 from wallet.delivery.outbox.lines import Bad, line_of, read_lines
+from wallet.delivery.payment import Errand
 from wallet.files import append
 from wallet.remote.runtime import Runtime
 

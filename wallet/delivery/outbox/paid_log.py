@@ -15,8 +15,8 @@ from msgspec.structs import replace
 
 from chain.address import parse_address
 from chain.transaction import BODIES, Body
-from wallet.delivery.errand import Errand, Origin, errand_for
 from wallet.delivery.outbox.lines import Bad, line_of, read_lines
+from wallet.delivery.payment import Errand, Origin, errand_for
 from wallet.delivery.states import State
 from wallet.files import append
 from wallet.trust.bound_chain import BoundChain

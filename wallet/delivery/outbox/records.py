@@ -9,8 +9,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from chain.transaction import BODIES, Fence, Transfer
-from wallet.delivery.errand import Attempt, Errand, Fate, Origin
 from wallet.delivery.outbox.lines import Bad, line_of, read_lines
+from wallet.delivery.payment import Attempt, Errand, Fate, Origin
 from wallet.delivery.states import LOST, State
 
 SUFFIX = ".record.jsonl"

@@ -7,9 +7,9 @@ from chain.address import parse_address
 from chain.described import hold_of
 from chain.execution import judge_settle
 from chain.outcome import Outcome
-from chain.transaction import Payment, Settle
+from chain.transaction import Debit, Settle
 from wallet.delivery.call import Call
-from wallet.delivery.errand import Errand
+from wallet.delivery.payment import Errand
 from wallet.delivery.states import News
 from wallet.trust.bound_chain import BoundChain
 
@@ -23,7 +23,7 @@ def worth_signing(
     for call, errand in ready:
         body, outcome = errand.body, Outcome.OK
         fee = cost = chain.genesis.fee(body.kind)
-        if isinstance(body, Payment):
+        if isinstance(body, Debit):
             cost += body.amount
         elif isinstance(body, Settle):
             outcome, brought = _foresee(errand, body, briefing)

@@ -15,8 +15,8 @@ from chain.state import HoldName
 from chain.transaction import (
     Body,
     Cancel,
+    Debit,
     Fence,
-    Payment,
     Settle,
     Transaction,
     is_repeat,
@@ -104,7 +104,7 @@ class Errand(Struct, eq=False, omit_defaults=True):
 
     @property
     def fence(self) -> Fence | None:
-        return self.body.fence if isinstance(self.body, Payment) else None
+        return self.body.fence if isinstance(self.body, Debit) else None
 
     @property
     def hold_name(self) -> str | None:

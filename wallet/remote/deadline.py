@@ -16,10 +16,10 @@ LONGEST_WAIT_SECONDS = 2.0  # Of one long poll.
 
 T = TypeVar("T")
 
-_in_force: ContextVar["Patience | None"] = ContextVar("patience", default=None)
+_in_force: ContextVar["Deadline | None"] = ContextVar("deadline", default=None)
 
 
-class Patience:
+class Deadline:
     """The time that a piece of work has left, and how long it pauses between tries."""
 
     def __init__(self, runtime: Runtime, seconds: float) -> None:
@@ -31,12 +31,12 @@ class Patience:
 
     def renew(self) -> None:
         """Progress was made, so start the wait afresh."""
-        self._deadline = self._runtime.now() + self._seconds
+        self._end = self._runtime.now() + self._seconds
         self._pause = FIRST_PAUSE_SECONDS
 
     @property
     def left(self) -> float:
-        return max(0.0, self._deadline - self._runtime.now())
+        return max(0.0, self._end - self._runtime.now())
 
     @property
     def is_over(self) -> bool:
@@ -45,7 +45,7 @@ class Patience:
     @property
     def cutoff(self) -> float:
         """The moment at which even a request in hand is given up."""
-        return self._deadline + GRACE_SECONDS
+        return self._end + GRACE_SECONDS
 
     @property
     def long_poll(self) -> float:
@@ -81,5 +81,5 @@ class Patience:
 
 
 def cutoff_in_force() -> float | None:
-    patience = _in_force.get()
-    return patience.cutoff if patience else None
+    deadline = _in_force.get()
+    return deadline.cutoff if deadline else None

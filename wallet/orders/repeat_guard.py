@@ -8,17 +8,17 @@ from msgspec.structs import replace
 
 from chain.encoding import encode
 from chain.transaction import Split, Transfer
-from wallet.delivery.errand import Errand
+from wallet.delivery.payment import Errand
 from wallet.errors import BadInput, LullError, NotKnownYet, NotPaid
 from wallet.files import write_whole
 from wallet.orders.by_key import look_up
 from wallet.orders.preparing import check_keys
 from wallet.orders.results import result_of
-from wallet.remote.patience import Patience
+from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 
 
-class Habit:
+class RepeatGuard:
     """Stands for all payments of this home that differ from `payment` in nothing but their key."""
 
     def __init__(
@@ -35,10 +35,10 @@ class Habit:
         name = sha256(encode([payment.sender, body.kind, body])).hexdigest()[:32]
         self._path = chain.home / "outbox" / chain.id.hex() / "doubts" / name
 
-    async def check(self, patience: Patience, is_meant: bool) -> None:
+    async def check(self, deadline: Deadline, is_meant: bool) -> None:
         """Raises `BadInput` for a bad key or, once, if an equal payment ended in doubt."""
-        await check_keys(self._chain, [self._payment], patience)
-        await patience.retry(lambda: self._check_is_no_repeat(is_meant))
+        await check_keys(self._chain, [self._payment], deadline)
+        await deadline.retry(lambda: self._check_is_no_repeat(is_meant))
 
     async def _check_is_no_repeat(self, is_meant: bool) -> None:
         if (key := self._doubted_key()) is None or key == self._payment.key:

@@ -13,7 +13,7 @@ from wallet.trust.bound_chain import BoundChain
 WINDOW_MS = 24 * 60 * 60 * 1000
 
 
-async def check_is_no_twin(
+async def check_is_no_duplicate_run(
     chain: BoundChain, sender: str, file: PayoutFile, plan: Plan, timeout: float
 ) -> None:
     """Raises `BadInput` if a run of the last day paid all of this file, or only rows that it holds.
@@ -22,8 +22,8 @@ async def check_is_no_twin(
     """
     if not plan.due or any(effect.state == "paid" for effect in plan.taken.values()):
         return
-    since_ms = (await chain.patience(timeout).retry(chain.api.status)).time_ms - WINDOW_MS
-    runs = await chain.patience(timeout).retry(partial(_runs_since, chain, sender, since_ms))
+    since_ms = (await chain.deadline(timeout).retry(chain.api.status)).time_ms - WINDOW_MS
+    runs = await chain.deadline(timeout).retry(partial(_runs_since, chain, sender, since_ms))
     others = [run for run in runs if run != file.run]
     ours = Counter(
         (format_address(row.to), str(row.amount), row.memo) for row in plan.rows if others
