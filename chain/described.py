@@ -15,6 +15,7 @@ from chain.transaction import (
     Debit,
     Hold,
     Leg,
+    NonceKey,
     Release,
     Renew,
     Settle,
@@ -39,6 +40,7 @@ def fields_of(transaction: Transaction) -> dict[str, Any]:
     body = transaction.body
     return {
         "hash": transaction.hash.hex(),
+        "version": transaction.version,
         "kind": KINDS[body.kind],
         "sender": format_address(transaction.sender),
         "nonce": transaction.nonce,
@@ -120,6 +122,12 @@ def format_place(place: Place) -> str:
     if isinstance(place, bytes):
         return format_address(place)
     return f"{HOLD_PREFIX}{format_address(place.payer)}:{place.key}"
+
+
+def nonce_name(nonce_key: NonceKey) -> str:
+    """How a briefing names a key's nonce: by the effect key or, for a settle, by the hold."""
+    _, payer, key = nonce_key
+    return format_place(HoldName(payer, key)) if payer else key
 
 
 def parse_hold_name(text: str) -> HoldName:

@@ -5,8 +5,8 @@ from msgspec.structs import replace
 
 from chain.genesis import Genesis
 from chain.moves import Move, moves_of, received
-from chain.outcome import FREE_FAILURES, Outcome
-from chain.state import Account, Changes, HoldName, HoldRecord, LeaseRecord
+from chain.outcome import UNCHARGED, Outcome
+from chain.state import Account, Changes, HoldName, HoldRecord, LeaseRecord, State
 from chain.transaction import (
     Acquire,
     Cancel,
@@ -38,15 +38,23 @@ class Result(Struct, frozen=True, gc=False):
 
 
 def execute(transaction: Transaction, state: Changes, genesis: Genesis, time_ms: int) -> Result:
-    """Runs a transaction at a block's time, into `state`. Its signature must have been checked.
+    """Runs a transaction at a block's time, into `state`. Its signature must have been checked."""
+    draft = Draft(state)
+    result = execute_into(draft, transaction, genesis, time_ms)
+    draft.apply()
+    return result
 
-    Writes come last, so a transaction that makes this raise has changed nothing.
-    """
-    draft, body = _Draft(state), transaction.body
-    sender = draft.account(transaction.sender)
-    if failure := _out_of_turn(transaction, sender, time_ms):
+
+def execute_into(
+    draft: "Draft", transaction: Transaction, genesis: Genesis, time_ms: int
+) -> Result:
+    """Runs a transaction into a draft. The state changes only if the caller then applies that."""
+    state, body, nonce_key = draft.state, transaction.body, transaction.nonce_key
+    if failure := _expiry_or_nonce_failure(transaction, state, time_ms):
         return Result(failure)
 
+    known = state.account(transaction.sender)
+    sender = known or Account(state.size, transaction.sender, 0, 0)
     fee, hold, key = genesis.fee(body.kind), None, ""
     left = sender.balance - fee
     if isinstance(body, Debit):
@@ -62,21 +70,33 @@ def execute(transaction: Transaction, state: Changes, genesis: Genesis, time_ms:
         outcome, original = _judge_lease(body, state.lease(sender.public, body.resource), time_ms)
     moves, key = (moves_of(transaction, hold), key) if outcome is OK else ((), "")
     if left < 0 and left + received(moves, sender.public) < 0:  # A settle may bring its own fee.
-        return Result(Outcome.FEE_UNAFFORDABLE)
+        if not (nonce_key and known):
+            return Result(Outcome.FEE_UNAFFORDABLE)
+        # Were these bytes left alive, their sender could not call the payment failed.
+        draft.used_nonce = transaction
+        return Result(Outcome.FEE_UNPAID)
 
-    draft.accounts[sender.public] = Account(sender.slot, sender.public, left, sender.nonce + 1)
+    nonce = sender.nonce if nonce_key else sender.nonce + 1
+    draft.size += not known
+    draft.accounts[sender.public] = Account(sender.slot, sender.public, left, nonce)
     for move in moves:
         if isinstance(move.source, bytes):
             draft.credit(move.source, -move.amount)
         if isinstance(move.target, bytes):
             draft.credit(move.target, move.amount)
-    record = _record_after(transaction, hold, draft, time_ms) if outcome is OK else None
+    draft.record = _record_after(transaction, hold, draft, time_ms) if outcome is OK else None
     if fee and genesis.fee_account:
         draft.credit(genesis.fee_account, fee)
-    draft.apply(record)
-    if key:
-        state.effects[sender.slot, key] = transaction
+    draft.used_nonce, draft.key = transaction, key
     return Result(outcome, fee, original, moves, key)
+
+
+def expected_nonce(transaction: Transaction, state: State) -> int:
+    """The nonce that a transaction must have: its effect key's, or else its account's."""
+    if transaction.nonce_key:
+        return state.key_nonce(transaction.nonce_key)
+    account = state.account(transaction.sender)
+    return account.nonce if account else 0
 
 
 def judge_settle(settle: Settle, hold: HoldRecord | None, sender: bytes, time_ms: int) -> Ruling:
@@ -93,7 +113,7 @@ def judge_settle(settle: Settle, hold: HoldRecord | None, sender: bytes, time_ms
 
 
 def fee_charged(transaction: Transaction, outcome: Outcome, genesis: Genesis) -> int:
-    return 0 if outcome in FREE_FAILURES else genesis.fee(transaction.body.kind)
+    return 0 if outcome in UNCHARGED else genesis.fee(transaction.body.kind)
 
 
 def token_of(acquire: Transaction) -> int:
@@ -101,12 +121,15 @@ def token_of(acquire: Transaction) -> int:
     return acquire.nonce + 1
 
 
-def _out_of_turn(transaction: Transaction, sender: Account, time_ms: int) -> Outcome | None:
+def _expiry_or_nonce_failure(
+    transaction: Transaction, state: State, time_ms: int
+) -> Outcome | None:
     if time_ms > transaction.expires_ms:
         return Outcome.EXPIRED
-    if transaction.nonce < sender.nonce:
+    expected = expected_nonce(transaction, state)
+    if transaction.nonce < expected:
         return Outcome.NONCE_TOO_LOW
-    if transaction.nonce > sender.nonce:
+    if transaction.nonce > expected:
         return Outcome.NONCE_TOO_HIGH
     return None
 
@@ -155,7 +178,7 @@ def _judge_lease(
 
 
 def _record_after(
-    transaction: Transaction, hold: HoldRecord | None, draft: "_Draft", time_ms: int
+    transaction: Transaction, hold: HoldRecord | None, draft: "Draft", time_ms: int
 ) -> LeaseRecord | HoldRecord | None:
     """The lease or the hold that an `ok` transaction makes or changes."""
     sender, body = transaction.sender, transaction.body
@@ -175,22 +198,22 @@ def _record_after(
     return lease and replace(lease, expires_ms=end_ms)
 
 
-class _Draft:
-    """One transaction's writes, held apart until it has run to its end."""
+class Draft:
+    """One transaction's writes, held apart until it has run to its end and is to be kept."""
 
-    __slots__ = ("accounts", "size", "state")
+    __slots__ = ("accounts", "key", "record", "size", "state", "used_nonce")
 
     def __init__(self, state: Changes) -> None:
         self.state = state
         self.size = state.size
         self.accounts: dict[bytes, Account] = {}
-
-    def account(self, public: bytes) -> Account:
-        known = self.accounts.get(public) or self.state.account(public)
-        return known or Account(self.new_slot(), public, 0, 0)
+        self.record: LeaseRecord | HoldRecord | None = None
+        self.used_nonce: Transaction | None = None  # The transaction, unless it failed for free.
+        self.key = ""  # The effect key that it took.
 
     def credit(self, public: bytes, amount: int) -> None:
-        account = self.accounts.get(public) or self.account(public)
+        known = self.accounts.get(public) or self.state.account(public)
+        account = known or Account(self.new_slot(), public, 0, 0)
         balance = account.balance + amount
         self.accounts[public] = Account(account.slot, public, balance, account.nonce)
 
@@ -198,12 +221,17 @@ class _Draft:
         self.size += 1
         return self.size - 1
 
-    def apply(self, record: LeaseRecord | HoldRecord | None) -> None:
-        self.state.size = self.size
-        self.state.accounts.update(self.accounts)
-        if record is None:
+    def apply(self) -> None:
+        if not (transaction := self.used_nonce):
             return
+        state, record = self.state, self.record
+        state.size = self.size
+        state.accounts.update(self.accounts)
+        if transaction.nonce_key:
+            state.key_nonces[transaction.nonce_key] = transaction.nonce + 1
+        if self.key:
+            state.effects[self.accounts[transaction.sender].slot, self.key] = transaction
         if isinstance(record, LeaseRecord):
-            self.state.leases[record.sender, record.resource] = record
-        else:
-            self.state.holds[record.name] = record
+            state.leases[record.sender, record.resource] = record
+        elif record:
+            state.holds[record.name] = record

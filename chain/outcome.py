@@ -11,6 +11,7 @@ class Outcome(StrEnum):
     NONCE_TOO_LOW = "nonce_too_low"
     NONCE_TOO_HIGH = "nonce_too_high"
     FEE_UNAFFORDABLE = "fee_unaffordable"
+    FEE_UNPAID = "fee_unpaid"  # In version 2, where the sender has an account. It uses the nonce.
     NO_LEASE = "no_lease"
     STALE_TOKEN = "stale_token"
     UNKNOWN_TOKEN = "unknown_token"
@@ -32,14 +33,19 @@ class Outcome(StrEnum):
 FREE_FAILURES = frozenset(
     {Outcome.EXPIRED, Outcome.NONCE_TOO_LOW, Outcome.NONCE_TOO_HIGH, Outcome.FEE_UNAFFORDABLE}
 )
+UNCHARGED = FREE_FAILURES | {Outcome.FEE_UNPAID}
+FENCE_FAILURES = frozenset(
+    {Outcome.NO_LEASE, Outcome.STALE_TOKEN, Outcome.UNKNOWN_TOKEN, Outcome.LEASE_ENDED}
+)
 KEY_TAKEN = frozenset({Outcome.ALREADY_APPLIED, Outcome.KEY_CONFLICT, Outcome.KEY_CANCELLED})
 
 _PLAIN_WORDS: dict[str, str] = {
     Outcome.OK: "It succeeded.",
     Outcome.EXPIRED: "It reached a block after its expiry time. Nothing was charged.",
     Outcome.NONCE_TOO_LOW: "Another transaction had already used its nonce. Nothing was charged.",
-    Outcome.NONCE_TOO_HIGH: "It came before the sender's earlier nonces. Nothing was charged.",
+    Outcome.NONCE_TOO_HIGH: "It came before the nonces below its own. Nothing was charged.",
     Outcome.FEE_UNAFFORDABLE: "The sender could not afford the fee. Nothing was charged.",
+    Outcome.FEE_UNPAID: "The sender could not afford the fee. It used its nonce, at no charge.",
     Outcome.NO_LEASE: "Its fence names a resource that never had a lease.",
     Outcome.STALE_TOKEN: "Its fencing token is older than the resource's newest lease.",
     Outcome.UNKNOWN_TOKEN: "Its fencing token is higher than any that the resource has had.",

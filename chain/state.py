@@ -1,4 +1,4 @@
-"""What the chain remembers: accounts, leases, holds and effect keys.
+"""What the chain remembers: accounts, leases, holds, and effect keys with their nonces.
 
 The first three are the leaves of one Merkle tree, each at the `slot` that it was given when it was
 created. Effect keys are outside the tree, since they follow from the blocks.
@@ -10,11 +10,11 @@ from msgspec import Struct
 
 from chain.encoding import encode
 from chain.merkle import leaf_hash
-from chain.transaction import Transaction
+from chain.transaction import NonceKey, Transaction
 
 
 class Account(Struct, frozen=True, gc=False):
-    """A balance in base units, and the nonce that the account's next transaction must have."""
+    """A balance in base units, and the nonce of the account's next version-1 transaction."""
 
     slot: int
     public: bytes
@@ -91,6 +91,9 @@ class State(Protocol):
     def effect(self, sender: Account, key: str) -> Transaction | None:
         """The transaction that took this key."""
 
+    def key_nonce(self, name: NonceKey) -> int:
+        """The nonce of the next version-2 transaction under this key, which begins at 0."""
+
 
 class Changes:
     """What one block changes. It reads as the state `below` with those changes made."""
@@ -102,6 +105,7 @@ class Changes:
         self.leases: dict[tuple[bytes, str], LeaseRecord] = {}
         self.holds: dict[HoldName, HoldRecord] = {}
         self.effects: dict[tuple[int, str], Transaction] = {}
+        self.key_nonces: dict[NonceKey, int] = {}
 
     def account(self, public: bytes) -> Account | None:
         return self.accounts.get(public) or self.below.account(public)
@@ -114,6 +118,9 @@ class Changes:
 
     def effect(self, sender: Account, key: str) -> Transaction | None:
         return self.effects.get((sender.slot, key)) or self.below.effect(sender, key)
+
+    def key_nonce(self, name: NonceKey) -> int:
+        return self.key_nonces.get(name) or self.below.key_nonce(name)
 
     def leaves(self) -> dict[int, bytes]:
         records: list[StateRecord] = [*self.accounts.values(), *self.leases.values()]

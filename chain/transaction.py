@@ -18,7 +18,8 @@ from chain.encoding import (
 )
 from chain.keys import Claim, PrivateKey, is_signed_by
 
-VERSION = 1
+ACCOUNT_NONCE_VERSION = 1  # The payload's nonce is checked against its sender's account.
+KEY_NONCE_VERSION = 2  # It is checked against the nonce of its effect key.
 SIGNING_PREFIX = b"lull/tx\x00"
 MAX_TRANSACTION_BYTES = 1024
 MAX_MEMO_BYTES = 256
@@ -166,9 +167,15 @@ Debit = Transfer | Split | Hold  # Each takes `amount` from its sender, once for
 Body = Debit | Cancel | Acquire | Renew | Release | Settle
 BODIES: tuple[type[Body], ...] = (Transfer, Cancel, Acquire, Renew, Release, Split, Hold, Settle)
 
+# Names one key's nonce: the sender, the hold's payer for a settle or else no bytes, and the key.
+NonceKey = tuple[bytes, bytes, str]
+
 
 class Transaction(Struct, frozen=True, gc=False):
-    """A parsed transaction. `hash` is of `payload` alone, so no second signature can change it."""
+    """A parsed transaction. `hash` is of `payload` alone, so no second signature can change it.
+
+    `nonce_key` names the counter that `nonce` must equal. None means the account's own nonce.
+    """
 
     raw: bytes
     payload: bytes
@@ -179,10 +186,15 @@ class Transaction(Struct, frozen=True, gc=False):
     nonce: int
     expires_ms: int
     body: Body
+    nonce_key: NonceKey | None = None
+
+    @property
+    def version(self) -> int:
+        return KEY_NONCE_VERSION if self.nonce_key else ACCOUNT_NONCE_VERSION
 
 
 class _Payload(Record, frozen=True):
-    version: Literal[1]
+    version: Literal[1, 2]
     chain_id: Bytes32
     sender: Bytes32
     nonce: Uint
@@ -200,6 +212,7 @@ def parse_transaction(raw: bytes) -> Transaction:
         raise Malformed(f"a transaction has at most {MAX_TRANSACTION_BYTES:,} bytes")
     payload, signature = _open_envelope(raw)
     fields = decode(payload, _Payload)
+    body = conform(fields.body, BODIES[fields.kind])
     return Transaction(
         raw,
         payload,
@@ -209,8 +222,19 @@ def parse_transaction(raw: bytes) -> Transaction:
         fields.sender,
         fields.nonce,
         fields.expires_ms,
-        conform(fields.body, BODIES[fields.kind]),
+        body,
+        nonce_key_of(fields.sender, body) if fields.version == KEY_NONCE_VERSION else None,
     )
+
+
+def nonce_key_of(sender: bytes, body: Body) -> NonceKey:
+    """The counter that a version-2 transaction uses. Raises `Malformed` if it can have none.
+
+    A settle's counter belongs to its sender, so that nobody can use up another's.
+    """
+    if isinstance(body, Acquire | Renew | Release) or not body.key:
+        raise Malformed("version 2 needs an effect key, or a hold to settle")
+    return sender, body.payer if isinstance(body, Settle) else b"", body.key
 
 
 def _open_envelope(raw: bytes) -> tuple[bytes, bytes]:
@@ -234,7 +258,7 @@ def is_repeat(one: Body, other: Body) -> bool:
 
 def check_fits(body: Body) -> None:
     """Raises `Malformed` if a large nonce or expiry would take it past the size limit."""
-    payload = encode([VERSION, bytes(32), bytes(32), MAX_UINT, MAX_UINT, body.kind, body])
+    payload = encode([KEY_NONCE_VERSION, bytes(32), bytes(32), MAX_UINT, MAX_UINT, body.kind, body])
     if (excess := len(encode([payload, bytes(64)])) - MAX_TRANSACTION_BYTES) > 0:
         raise Malformed(f"it is {excess:,} bytes too large; shorten its memo or its key")
 
@@ -248,10 +272,15 @@ def sender_claim(transaction: Transaction) -> Claim:
 
 
 def sign_transaction(
-    key: PrivateKey, chain_id: bytes, nonce: int, expires_ms: int, body: Body
+    key: PrivateKey,
+    chain_id: bytes,
+    nonce: int,
+    expires_ms: int,
+    body: Body,
+    version: int = ACCOUNT_NONCE_VERSION,
 ) -> Transaction:
     """Raises `Malformed` if the body, nonce or expiry is outside the format."""
-    payload = encode([VERSION, chain_id, key.public, nonce, expires_ms, body.kind, body])
+    payload = encode([version, chain_id, key.public, nonce, expires_ms, body.kind, body])
     # Read back, so that nothing leaves a signer that the door would call malformed.
     return parse_transaction(encode([payload, key.sign(SIGNING_PREFIX + payload)]))
 

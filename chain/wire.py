@@ -85,10 +85,11 @@ class Fields(Answer, kw_only=True):
     """A decoded transaction. Of the optional fields, it has those of its kind.
 
     Only a transfer has `to` and `amount`. A split has `legs`, a hold `payee` and `held`, and a
-    settle `payer` and `taken`.
+    settle `payer` and `taken`. With `version` 1 the `nonce` is the account's, and with 2 the key's.
     """
 
     hash: str
+    version: int
     kind: str
     sender: str
     nonce: int
@@ -107,6 +108,11 @@ class Fields(Answer, kw_only=True):
     held: Units | None = None
     payer: str | None = None
     taken: Units | None = None
+
+    @property
+    def nonce_owner(self) -> str:
+        """The word for what its nonce belongs to."""
+        return "key" if self.version == 2 else "account"
 
 
 class Entry(Fields, kw_only=True):
@@ -213,7 +219,8 @@ class BatchResults(Answer):
 class Account(Answer):
     """Final state at `height`. `next_nonce` is a hint that also counts what is on its way.
 
-    `held` is what its open holds have taken out of `balance`.
+    Both nonces are the account's own, for version 1. `held` is what its open holds have taken out
+    of `balance`.
     """
 
     address: str
@@ -297,6 +304,9 @@ class Briefing(Answer):
 
     `incoming` is what transactions that are not final yet may bring the account. `holds` are the
     effects of the holds that were named, and `pending_holds` those that are not final yet.
+
+    The last two are by the keys and holds that were named. `key_nonces` has their final nonces,
+    where those are not 0. `attempts` has the first transaction on its way with such a nonce.
     """
 
     chain_id: str
@@ -313,12 +323,9 @@ class Briefing(Answer):
     holds: dict[str, Effect] = field(default_factory=dict)
     pending_holds: list[str] = field(default_factory=list)
     head: LogHead | None = None
-
-
-class Turn(Answer):
-    """`nonce` is the account's next, and is left out unless it is now the caller's turn."""
-
-    nonce: int | None = None
+    has_account: bool = True
+    key_nonces: dict[str, int] = field(default_factory=dict)
+    attempts: dict[str, Receipt] = field(default_factory=dict)
 
 
 class Grant(Answer):

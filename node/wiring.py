@@ -21,7 +21,6 @@ from node.metrics import Reporter
 from node.store.chain_store import Store
 from node.store.ledger import Ledger
 from node.tracking.tracker import Tracker
-from node.tracking.turns import Turns
 from node.tracking.waiters import Waiters
 
 
@@ -37,7 +36,6 @@ class Parts:
     clock: Clock
     heartbeat: Heartbeat
     waiters: Waiters
-    turns: Turns
     reporter: Reporter
     dev: DevChain | None
 
@@ -57,13 +55,7 @@ def start_parts(
     tracker = Tracker(ledger)
     heartbeat = Heartbeat(heartbeat_seconds, ledger, clock, wakeup)
     reporter = Reporter(ledger, pool, wakeup, clock, data_directory=snapshots.parent)
-    turns = Turns(tracker, waiters)
-
-    def on_entry() -> None:
-        wakeup.signal("submit")
-        turns.look_again()
-
-    door = Door(nursery, ledger.chain_id, pool, tracker, on_entry)
+    door = Door(nursery, ledger.chain_id, pool, tracker, lambda: wakeup.signal("submit"))
     proposer, report = Proposer(key, clock), reporter.committed
     consensus = Consensus(pool, ledger, proposer, tracker, heartbeat, wakeup, waiters, report)
     dev = DevChain(consensus, door, clock, Snapshots(snapshots)) if store.genesis.dev else None
@@ -82,7 +74,6 @@ def start_parts(
         clock=clock,
         heartbeat=heartbeat,
         waiters=waiters,
-        turns=turns,
         reporter=reporter,
         dev=dev,
     )

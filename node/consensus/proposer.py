@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import trio
 
 from chain.block import Entry
-from chain.execution import execute
+from chain.execution import Draft, execute_into
 from chain.keys import PrivateKey
-from chain.outcome import FREE_FAILURES
+from chain.outcome import UNCHARGED
 from chain.tip import Tip
 from node.consensus.clock import Clock
 from node.store.damage import STORE_FAILURES
@@ -51,23 +51,25 @@ class Proposer:
     def propose(self, tip: Tip, submissions: Sequence[Submission], even_if_empty: bool) -> Proposal:
         """Executes the submissions in order, and seals a block on `tip`. Nothing is stored yet.
 
-        Poison, and free failures past the budget, are dropped. If that leaves no entry, a block is
-        made only `even_if_empty`.
+        Poison, and failures that pay no fee past the budget, are dropped before they change
+        anything. If that leaves no entry, a block is made only `even_if_empty`.
         """
         time_ms = self._clock.now_ms()
         changes = tip.open_round()
         included, entries, results, dropped = [], [], [], []
         for submission in submissions:
+            draft = Draft(changes)
             try:
-                result = execute(submission.transaction, changes, tip.genesis, time_ms)
+                result = execute_into(draft, submission.transaction, tip.genesis, time_ms)
             except _NOT_POISON:
                 raise
             except Exception as error:
                 dropped.append(Drop(submission, None, f"poison: {error!r:.200}"))
                 continue
-            if result.outcome in FREE_FAILURES and not self.budget.spend():
+            if result.outcome in UNCHARGED and not self.budget.spend():
                 dropped.append(Drop(submission, result, "over the node's budget of free failures"))
                 continue
+            draft.apply()
             included.append(submission)
             entries.append(Entry(submission.transaction, result.outcome))
             results.append(result)

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from chain import wire
+from chain.execution import expected_nonce
 from chain.outcome import FREE_FAILURES
 from chain.transaction import Transaction
 from node.http import views
@@ -37,5 +38,5 @@ def prospect_of(node: Parts, transaction: Transaction) -> Prospect:
     """Of bytes that have not used their nonce. Only a final use of it by others shuts them out."""
     if node.clock.now_ms() > transaction.expires_ms:
         return "expired"
-    account = node.ledger.store.account(transaction.sender)
-    return "nonce_used" if account and transaction.nonce < account.nonce else "open"
+    is_used = transaction.nonce < expected_nonce(transaction, node.ledger.store)
+    return "nonce_used" if is_used else "open"

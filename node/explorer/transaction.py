@@ -5,6 +5,7 @@ from itertools import islice
 
 from chain import described
 from chain.block import Header
+from chain.execution import expected_nonce
 from chain.outcome import Outcome
 from chain.state import HoldName
 from chain.transaction import Hold, Settle
@@ -24,13 +25,12 @@ def transaction_values(node: Parts, transaction_hash: str) -> dict[str, object]:
         payer = body.payer if isinstance(body, Settle) else signed.sender
         hold = node.ledger.hold(HoldName(payer, body.key))
     places = list(islice(_places(node.ledger, signed.hash), PAGE_ROWS + 1))
-    sender = node.ledger.store.account(signed.sender)
     return {
         "tx": described.decoded(signed),
         "receipt": receipt,
         "hold": hold,
         "prospect": None if submission.bars_another else prospect_of(node, signed),
-        "sender_nonce": sender.nonce if sender else 0,
+        "next_nonce": expected_nonce(signed, node.ledger.store),
         "ahead": next((place for place, each in enumerate(node.pool) if each is submission), 0),
         "places": places[:PAGE_ROWS],
         "has_more_places": len(places) > PAGE_ROWS,

@@ -27,7 +27,6 @@ from node.http.routes import (
     hashes,
     proofs,
     transactions,
-    turns,
 )
 from node.http.routing import Call, Route
 from node.http.views import refusal_response, respond
@@ -44,7 +43,7 @@ class Application:
     def __init__(self, node: Parts, guard: Guard) -> None:
         self._node = node
         self._guard = guard
-        modules = (transactions, hashes, briefings, accounts, blocks, books, events, proofs, turns)
+        modules = (transactions, hashes, briefings, accounts, blocks, books, events, proofs)
         api: list[Route] = [route for module in modules for route in module.routes]
         if node.dev:
             api += dev.routes

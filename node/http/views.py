@@ -28,6 +28,7 @@ from node.store.chain_store import Store
 from node.store.damage import Damaged
 from node.store.indexing import positioned
 from node.store.ledger import Ledger
+from node.tracking.submission import Submission
 from node.wiring import Parts
 
 T = TypeVar("T")
@@ -102,6 +103,13 @@ def account(node: Parts, public: bytes) -> wire.Account:
         opening_balance=str(queries.opening_balance(node.ledger.store, public)),
         height=height,
     )
+
+
+def receipt(submission: Submission) -> wire.Receipt:
+    """A submission's receipt, with its transaction's fields."""
+    shown = submission.receipt()
+    shown.transaction = described.decoded(submission.transaction)
+    return shown
 
 
 def block(node: Parts, shown: Block) -> wire.Block:

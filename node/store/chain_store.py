@@ -14,7 +14,7 @@ from chain.merkle import Tree, leaf_hash, node_hash
 from chain.outcome import Outcome
 from chain.state import Account, HoldName, HoldRecord, LeaseRecord, State
 from chain.tip import Round
-from chain.transaction import Transaction, parse_transaction
+from chain.transaction import NonceKey, Transaction, parse_transaction
 from node.store.damage import Damaged
 from node.store.database import UNREADABLE, copy_pages, fold_wal, open_scratch, version_of
 from node.store.indexing import index_round, insert_rows, positioned
@@ -29,8 +29,13 @@ from node.store.schema import (
 
 QUARANTINE_LIMIT = 10_000
 ACCOUNTS_REMEMBERED = 10_000
+KEYS_REMEMBERED = 10_000
 # Once it is folded, the write-ahead log is written over, which syncs faster than growing it.
 COMMITS_PER_FOLD = 32
+
+_KEY_ROW = """SELECT
+    (SELECT position FROM effects WHERE account = ?1 AND key = ?2),
+    (SELECT nonce FROM key_nonces WHERE account = ?1 AND payer = x'' AND key = ?2)"""
 
 
 class Store:
@@ -46,6 +51,7 @@ class Store:
         self._commits = 0
         self._peaks: dict[tuple[int, int], bytes] = {}  # Of the log, by level and index.
         self._accounts: dict[bytes, Account] = {}  # Some, as they stand in the table.
+        self._keys: dict[tuple[int, str], tuple[int | None, int | None]] = {}
         with _decoding(0):
             header = db.execute("SELECT header FROM blocks WHERE height = 0").get
             self.genesis = decode(header, Genesis)
@@ -138,9 +144,21 @@ class Store:
         return HoldRecord(*row) if row else None
 
     def effect(self, sender: Account, key: str) -> Transaction | None:
-        query = "SELECT position FROM effects WHERE account = ? AND key = ?"
-        row = self.db.execute(query, (sender.slot, key)).fetchone()
-        return self.entries(row)[0].transaction if row else None
+        position, _ = self._key_row(sender.slot, key)
+        return None if position is None else self.entries([position])[0].transaction
+
+    def key_nonce(self, name: NonceKey) -> int:
+        sender, payer, key = name
+        if not (account := self.account(sender)):
+            return 0
+        if payer:
+            query = "SELECT nonce FROM key_nonces WHERE account = ? AND payer = ? AND key = ?"
+            stored = self.db.execute(query, (account.slot, payer, key)).get
+            taker = None if stored else self._settle_of(HoldName(payer, key))
+        else:
+            position, stored = self._key_row(account.slot, key)
+            taker = None if stored or position is None else self.effect(account, key)
+        return int(stored or (taker is not None and taker.nonce_key == name))
 
     def openings(self) -> dict[bytes, int]:
         return dict(self.db.execute("SELECT public, balance FROM openings"))
@@ -243,6 +261,7 @@ class Store:
         self._add_to_log([(final.block, final.changes) for final in rounds])
         for final in rounds:
             if final.block.entries:
+                self._keys.clear()
                 height = final.block.header.height
                 self._put_accounts(list(final.changes.accounts.values()), height)
                 index_round(self.db, final, self.account)
@@ -257,7 +276,29 @@ class Store:
             query = "DELETE FROM quarantine WHERE id <= ? - ?"
             self.db.execute(query, (self.db.last_insert_rowid(), QUARANTINE_LIMIT))
 
+    def _key_row(self, slot: int, key: str) -> tuple[int | None, int | None]:
+        """The position of what took a key, and the key's stored nonce.
+
+        The door and the round ask three times in all, so the answer is kept until a block is final.
+        """
+        if not (row := self._keys.get((slot, key))):
+            if len(self._keys) >= KEYS_REMEMBERED:
+                self._keys.clear()
+            row = self._keys[slot, key] = self.db.execute(_KEY_ROW, (slot, key)).get
+        return row
+
+    def _settle_of(self, name: HoldName) -> Transaction | None:
+        if not ((hold := self.hold(name)) and hold.settled_by):
+            return None
+        query = "SELECT position FROM hashes WHERE prefix = ? AND position % ? != ?"
+        terms = hash_prefix(hold.settled_by), POSITIONS_PER_BLOCK, BLOCK_INDEX
+        for entry in self.entries([position for (position,) in self.db.execute(query, terms)]):
+            if entry.transaction.hash == hold.settled_by:
+                return entry.transaction
+        raise Damaged("in its hashes table, which lacks a settle")
+
     def _forget_what_was_written(self) -> None:
+        self._keys.clear()
         self._peaks.clear()
         self._accounts.clear()
 

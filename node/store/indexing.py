@@ -8,9 +8,9 @@ import apsw
 from msgspec.structs import astuple
 
 from chain.block import Block, Entry
-from chain.execution import token_of
+from chain.execution import OK, token_of
 from chain.moves import owner_of
-from chain.outcome import FREE_FAILURES, Outcome
+from chain.outcome import FREE_FAILURES
 from chain.state import Account, HoldName
 from chain.tip import Round
 from chain.transaction import Acquire
@@ -27,11 +27,13 @@ def index_round(db: apsw.Connection, final: Round, stored: FindAccount) -> None:
 
     def account(public: bytes) -> Account:
         if not (found := changes.accounts.get(public) or stored(public)):
-            raise Damaged("in its accounts table, which lacks the payer of a hold")
+            raise Damaged("in its accounts table, which lacks a sender or the payer of a hold")
         return found
 
     changes, height = final.changes, final.block.header.height
     _index_entries(db, final, account)
+    if changes.key_nonces:
+        _put_key_nonces(db, final, account)
     if changes.leases:
         query = f"REPLACE INTO leases ({LEASE_COLUMNS}, height) VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
         db.executemany(query, [(*astuple(lease), height) for lease in changes.leases.values()])
@@ -82,7 +84,7 @@ def _index_entries(db: apsw.Connection, final: Round, account: Callable[[bytes],
             sent.append((each.slot, position, each.balance))
         if result.key:
             effects.append((changed[transaction.sender].slot, result.key, position))
-        elif isinstance(body := transaction.body, Acquire) and result.outcome is Outcome.OK:
+        elif isinstance(body := transaction.body, Acquire) and result.outcome is OK:
             slot = changed[transaction.sender].slot
             grants.append((slot, token_of(transaction), body.resource, position))
     insert_rows(db, "hashes", hashes)
@@ -90,6 +92,19 @@ def _index_entries(db: apsw.Connection, final: Round, account: Callable[[bytes],
     insert_rows(db, "deposits", deposits)
     insert_rows(db, "effects", effects)
     insert_rows(db, "grants", grants)
+
+
+def _put_key_nonces(db: apsw.Connection, final: Round, account: Callable[[bytes], Account]) -> None:
+    nonces, height = dict(final.changes.key_nonces), final.block.header.height
+    for entry in final.block.entries:
+        name = entry.transaction.nonce_key
+        if name and nonces.get(name) == 1 and entry.outcome is OK:
+            del nonces[name]  # The store works this one out from the effect.
+    rows = [
+        (account(sender).slot, payer, key, nonce, height)
+        for (sender, payer, key), nonce in nonces.items()
+    ]
+    db.executemany("REPLACE INTO key_nonces VALUES (?, ?, ?, ?, ?)", rows)
 
 
 def _add_up_holds(db: apsw.Connection, final: Round, account: Callable[[bytes], Account]) -> None:

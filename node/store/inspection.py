@@ -20,6 +20,7 @@ _TABLES = {
     "leases": ("sender, resource", "height"),
     "holds": ("payer, key", "height"),
     "held": ("account, height", "height"),
+    "key_nonces": ("account, payer, key", "height"),
     "grants": ("account, token", _HEIGHT_OF_POSITION),
     "effects": ("account, key", _HEIGHT_OF_POSITION),
     "deposits": ("account, position", _HEIGHT_OF_POSITION),
@@ -33,7 +34,7 @@ _FORMER_TABLES = {
     1: "CREATE TEMP VIEW history AS "
     "SELECT account, position FROM sent UNION ALL SELECT account, position FROM deposits",
 }
-_FIRST_FORMAT_WITH = dict.fromkeys(["deposits", "sent", "holds", "held"], 2)
+_FIRST_FORMAT_WITH = dict.fromkeys(["deposits", "sent", "holds", "held"], 2) | {"key_nonces": 3}
 _FORMER_COLUMNS = {(1, "log"): "height, subtrees"}
 _LAST_FORMAT_WITH = {"history": 1}
 
@@ -51,7 +52,8 @@ def check_same(store: Store, scratch: Store) -> None:
     schema = "SELECT name, sql FROM sqlite_master"
     if store.version in _FORMER_TABLES:
         scratch.db.execute(_FORMER_TABLES[store.version])
-    elif odd := set(store.db.execute(schema)) ^ set(scratch.db.execute(schema)):
+    odd = set(store.db.execute(schema)) ^ set(scratch.db.execute(schema))
+    if odd and store.version == FORMAT_VERSION:
         name = min(str(name) for name, _ in odd)
         raise Damaged(f"in its schema: {name} is missing or altered", REBUILD)
     tables = [table for table in _TABLES if _is_in_format(table, store.version)]

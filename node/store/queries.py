@@ -178,16 +178,18 @@ def held(store: Store, slot: int, height: int) -> int:
     return int(store.db.execute(query, (slot, height)).get or 0)
 
 
-def grants(store: Store, sender: bytes, resource: str | None, span: Span) -> list[Placed]:
+def grants(
+    store: Store, sender: bytes, resource: str | None, span: Span, before: int | None
+) -> list[Placed]:
+    """The acquires that succeeded, by token. `before` is a position that they all precede."""
     clause, bounds = span.clause("token")
+    rows = f"account = ? AND position < ? AND {clause}"
+    terms = _slot(store, sender), MAX_UINT if before is None else before, *bounds
     if resource is None:
-        query = f"SELECT position FROM grants WHERE account = ? AND {clause}"
-        return _select(store, query, _slot(store, sender), *bounds)
-    query = (
-        "SELECT position FROM grants INDEXED BY grants_by_resource "
-        f"WHERE account = ? AND resource = ? AND {clause}"
-    )
-    return _select(store, query, _slot(store, sender), resource, *bounds)
+        return _select(store, f"SELECT position FROM grants WHERE {rows}", *terms)
+    table = "grants INDEXED BY grants_by_resource"
+    query = f"SELECT position FROM {table} WHERE resource = ? AND {rows}"
+    return _select(store, query, resource, *terms)
 
 
 def quarantined(store: Store) -> list[Poison]:

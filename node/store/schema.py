@@ -1,6 +1,6 @@
 """The tables. A store of an older format is migrated by replaying its blocks into these."""
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"lull")
 
 # A position is a block's height times this, plus an index within the block.
@@ -41,6 +41,12 @@ CREATE INDEX open_by_payer ON holds (payer, end_ms, slot) WHERE taken IS NULL;
 CREATE INDEX open_by_payee ON holds (payee, end_ms, slot) WHERE taken IS NULL;
 CREATE TABLE effects (
     account INTEGER, key TEXT, position INTEGER, PRIMARY KEY (account, key)
+) WITHOUT ROWID;
+-- `payer` is empty unless the nonce is for settles. A key that succeeded at its first attempt has
+-- no row: its nonce of 1 follows from its effect, or from its hold's settle.
+CREATE TABLE key_nonces (
+    account INTEGER, payer BLOB, key TEXT, nonce INTEGER, height INTEGER,
+    PRIMARY KEY (account, payer, key)
 ) WITHOUT ROWID;
 -- An account's history is these two, merged. `balance` is the account's after that whole block.
 -- `sent` has all that is no deposit: what it signed, and the settles of its holds.

@@ -1,1 +1,1 @@
-"""Where each submission is, who waits for it, and whose turn it is at a nonce."""
+"""Where each submission is, and who waits for it."""

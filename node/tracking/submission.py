@@ -29,9 +29,12 @@ class Submission(Struct, gc=False):
     @property
     def bars_another(self) -> bool:
         """Whether the same hash is a duplicate: it is on its way, or has used up its nonce."""
-        if self.state == "pending":
-            return True
-        return self.result is not None and self.result.outcome not in FREE_FAILURES
+        return self.state == "pending" or self.has_used_nonce
+
+    @property
+    def has_used_nonce(self) -> bool:
+        """One that was dropped has used none, whatever its outcome would have been."""
+        return bool(self.header and self.result and self.result.outcome not in FREE_FAILURES)
 
     def forget(self) -> None:
         """For a dev chain, whose controls and faults can undo it. Any wait for it is over."""
@@ -44,7 +47,7 @@ class Submission(Struct, gc=False):
             receipt.height, receipt.time_ms = self.header.height, self.header.time_ms
         if result:
             receipt.outcome = result.outcome
-            receipt.permanent = result.outcome not in FREE_FAILURES
+            receipt.permanent = self.has_used_nonce
             receipt.fee = str(result.fee)
             receipt.original = result.original.hex() if result.original else None
             if isinstance(transaction.body, Acquire) and result.outcome is Outcome.OK:

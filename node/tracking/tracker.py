@@ -1,13 +1,14 @@
 """Where each transaction is: queued, being executed, in a block, or nowhere."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from chain.execution import expected_nonce
 from chain.moves import moves_of, received
 from chain.outcome import FREE_FAILURES
 from chain.state import HoldName
 from chain.tip import Round
-from chain.transaction import Hold, Settle, Transaction
+from chain.transaction import Hold, NonceKey, Settle, Transaction
 from node.store import queries
 from node.store.ledger import Ledger
 from node.tracking.proposal import Proposal
@@ -47,19 +48,28 @@ class Tracker:
         """An earlier submission of the same bytes that is on its way, or has used their nonce."""
         if not (first := self._open.get(transaction.hash)):
             # Bytes whose nonce is still unused have no permanent outcome, so most need no search.
-            account = self._ledger.store.account(transaction.sender)
-            if account and transaction.nonce < account.nonce:
-                first = self._find_stored(transaction.hash)
+            is_used = transaction.nonce < expected_nonce(transaction, self._ledger.store)
+            first = self._find_stored(transaction.hash) if is_used else None
         return first if first and first.bars_another else None
 
     def next_nonce(self, sender: bytes) -> int:
-        """The nonce at the tip, stepped over each queued transaction that has it. Only a hint."""
+        """The account's nonce at the tip, stepped over each queued use of it. Only a hint."""
         account = self._ledger.tip.state.account(sender)
         nonce = account.nonce if account else 0
         for each in self._open.values():
-            if each.transaction.sender == sender and each.state == "pending":
-                nonce += each.transaction.nonce == nonce
+            signed = each.transaction
+            if not signed.nonce_key and signed.sender == sender and each.state == "pending":
+                nonce += signed.nonce == nonce
         return nonce
+
+    def attempts_at(self, nonces: Mapping[NonceKey, int]) -> dict[NonceKey, Submission]:
+        """For each of these keys, the first submission on its way that may use the given nonce."""
+        found: dict[NonceKey, Submission] = {}
+        for each in self._open.values():
+            name = each.transaction.nonce_key
+            if name and nonces.get(name) == each.transaction.nonce and each.bars_another:
+                found.setdefault(name, each)
+        return found
 
     def incoming(self, public: bytes) -> int:
         """The most that what is not final yet may bring an account, fees included."""

@@ -6,11 +6,12 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import pytest
 
-from node.store.database import open_for_writing
+from node.store import database
 from wallet import BadInput, Client, Losses
 from wallet.delivery.outbox import Outbox
 from wallet.delivery.outbox.paid_log import PaidLog
@@ -77,10 +78,9 @@ def test_a_newer_format_is_refused_and_left_untouched(commands, chain_id):
     def bump(path, old, new):
         path.write_bytes(path.read_bytes().replace(old, new))
 
-    has_checksums = Path("chain/chain.mark").exists()
-    with closing(
-        (open_for_writing if has_checksums else sqlite3.connect)(Path("chain/chain.db"))
-    ) as db:
+    is_checked = Path("chain/chain.mark").exists()
+    connect = partial(database._connect, flags=database._WRITE) if is_checked else sqlite3.connect
+    with closing(connect("chain/chain.db")) as db:
         db.execute("PRAGMA user_version = 99")
         db.execute("PRAGMA journal_mode = DELETE").fetchall()  # As a backup is.
     bump(Path("home/keys/treasury.json"), b'"version": 1', b'"version": 99')

@@ -163,9 +163,9 @@ def test_a_false_outcome(liar, refused):
 
 
 def test_rules_that_make_coins_are_caught_though_the_verifier_shares_them(refused, monkeypatch):
-    credit = execution._Draft.credit
+    credit = execution.Draft.credit
     monkeypatch.setattr(
-        execution._Draft, "credit", lambda draft, who, units: credit(draft, who, max(0, units))
+        execution.Draft, "credit", lambda draft, who, units: credit(draft, who, max(0, units))
     )
     liar = Liar()
     refused(liar.seal([liar.payment(0)]), "height 1: it changes the supply by 1")

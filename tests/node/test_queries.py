@@ -7,7 +7,17 @@ from chain.proofs import check_balance
 from chain.transaction import Acquire, Cancel, Release
 from node.store import chain_store, indexing, queries
 from tests.support.live import watch_statements
-from tests.support.signing import ALICE, BOB, CAROL, address, hold, key_of, stranger, transfer
+from tests.support.signing import (
+    ALICE,
+    BOB,
+    CAROL,
+    address,
+    hold,
+    key_of,
+    settle,
+    stranger,
+    transfer,
+)
 
 ALICE_PATH = f"/v1/accounts/{address(ALICE)}"
 
@@ -108,6 +118,7 @@ async def test_nothing_on_a_transaction_s_path_scans_a_table(node):
     await node.batch(
         [node.sign(0, Acquire("r", "h", 9)), transaction := node.sign(1, transfer(key="k"))]
     )
+    await node.batch([node.sign(0, body, version=2) for body in (hold(), settle(0, key="none"))])
     await node.look_up(transaction)
     for route in (
         "",
@@ -121,13 +132,15 @@ async def test_nothing_on_a_transaction_s_path_scans_a_table(node):
     watch_statements(db, None)
 
     def plan_of(read):
-        return db.execute(f"EXPLAIN QUERY PLAN {read}", [0] * read.count("?"))
+        return db.execute(
+            f"EXPLAIN QUERY PLAN {read}", [0] * (2 if "?2" in read else read.count("?"))
+        )
 
     reads = [each for each in statements if each.startswith("SELECT")]
     plans = [row[3] for read in reads for row in plan_of(read)]
     assert len(plans) > 20
     scans = {plan.split()[1] for plan in plans if plan.startswith("SCAN")}
-    assert scans <= {"wanted"}  # Which is a query's own list of positions.
+    assert scans <= {"wanted", "CONSTANT"}  # A query's own list of positions, or its one row.
 
 
 @pytest.mark.parametrize(

@@ -22,6 +22,9 @@ class NoState:
     def effect(self, sender, key):
         return None
 
+    def key_nonce(self, name):
+        return 0
+
 
 class MemoryChain:
     def __init__(self, balances, fees=FEES, fee_key=FEE_KEY):

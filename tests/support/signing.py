@@ -41,5 +41,5 @@ def settle(amount, payer=ALICE, key="h"):
     return Settle(payer.public, key, amount)
 
 
-def signed(chain_id, nonce=0, body=None, sender=ALICE, expires_ms=MAX_UINT):
-    return sign_transaction(sender, chain_id, nonce, expires_ms, body or transfer())
+def signed(chain_id, nonce=0, body=None, sender=ALICE, expires_ms=MAX_UINT, version=1):
+    return sign_transaction(sender, chain_id, nonce, expires_ms, body or transfer(), version)

@@ -62,8 +62,6 @@ class Meddled(Transport):
 
     async def post(self, path, body, *rest):
         self.requests.append(path)
-        if "/turn" in path:
-            return self.on_answer(path, await super().post(path, body, *rest))
         self.submissions += 1
         answer = self._meddle(lambda: drive(Transport.post(self, path, body, *rest)), body)
         return self.on_answer(path, answer)

@@ -12,7 +12,7 @@ import pytest
 import trio
 
 from tests.support.signing import stranger
-from tests.support.stand_ins import Still, hurried_client, hurried_wallet, outbox_of
+from tests.support.stand_ins import hurried_client, hurried_wallet, outbox_of
 from wallet import (
     AsyncClient,
     AsyncWallet,
@@ -28,7 +28,6 @@ from wallet import (
 from wallet.delivery.sender import sender_of
 from wallet.delivery.states import RETRY_LIMIT
 from wallet.remote.blocking import BLOCKING
-from wallet.remote.deadline import GRACE_SECONDS, cutoff_in_force
 from wallet.remote.evented import EventedRuntime
 from wallet.remote.transport import Transport
 
@@ -97,44 +96,6 @@ def test_processes_that_race_on_one_key_all_get_through_and_errors_cross_between
         False,
     )
     assert "no block 1000000000" in str(error) and lull.bob.balance() == 1_000_150
-
-
-def test_a_sender_takes_turns_once_it_has_lost_a_race_and_pays_without_one_too(lull):
-    def lose_the_second(send, body):
-        if transport.submissions == 2:
-            lull.alice.send("carol", 1)
-        return send()
-
-    def routes_of(key):
-        transport.requests.clear()
-        assert alice.send("bob", 1, key=key).outcome == "ok"
-        return [path.partition("?")[0].rpartition("/")[2] for path in transport.requests]
-
-    alice, transport = hurried_wallet(lull, lose_the_second)
-    trip = ["briefing", "transactions"]
-    assert (routes_of("alone"), routes_of("raced")) == (trip, [*trip, "turn", *trip])
-    assert routes_of("raced") == ["turn", "briefing", "pass"]
-    transport.on_answer = lambda path, answer: b"<html>" if "/turn" in path else answer
-    assert routes_of("no turn") == ["turn", *trip]
-
-
-def test_the_wait_for_a_turn_leaves_every_caller_time_to_send_without_one(lull, until):
-    def lose_the_first(send, body):
-        if transport.submissions == 1:
-            lull.alice.send("carol", 1)
-            hasty.append(threads.submit(alice.send, "bob", 1, timeout=1))
-            until(lambda: len(sender_of(alice.client.chain(), alice.key)._line) == 2)
-        return send()
-
-    async def take_turn(address, wait):
-        waits.append((wait, cutoff_in_force()))
-
-    hasty, waits = [], []
-    alice, transport = hurried_wallet(lull, lose_the_first, runtime=Still())
-    alice.client.core.api.take_turn = take_turn
-    with ThreadPoolExecutor() as threads:
-        assert alice.send("bob", 1, timeout=100).outcome == hasty[0].result().outcome == "ok"
-    assert waits == [(0.5, 0.5 + GRACE_SECONDS)]
 
 
 def test_after_a_fork_each_process_reads_its_own_answers(lull):

@@ -6,12 +6,13 @@ from chain import wire
 from chain.display import format_time
 from chain.outcome import KEY_TAKEN, Outcome, in_plain_words
 from wallet.remote.api import Api
+from wallet.trust.bound_chain import BoundChain
 
 _TOP_UP = "Top up the sender, then send it again."
 _NEXT_CHECK: dict[str, str] = {
     Outcome.OK: "Nothing: it did what it says.",
     Outcome.INSUFFICIENT_FUNDS: _TOP_UP,
-    Outcome.FEE_UNAFFORDABLE: _TOP_UP,
+    Outcome.FEE_UNPAID: _TOP_UP,
     Outcome.LEASE_ENDED: "Renew sooner or ask for a longer lease. Acquire anew before any write.",
     Outcome.NO_LEASE: "Check the resource's spelling, and that this sender acquired it.",
     Outcome.UNKNOWN_TOKEN: "Use the token in the receipt of the acquire.",
@@ -45,7 +46,8 @@ class Explanation(Struct):
     original: str | None = None
 
 
-def explain(api: Api, receipt: wire.Receipt, fields: wire.Fields) -> Explanation:
+def explain(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> Explanation:
+    api = Api(chain.api)
     explanation = Explanation(receipt.hash, receipt.outcome, "", "", "", original=receipt.original)
     if receipt.state != "final" or not receipt.outcome:
         told = _unsettled(receipt)
@@ -54,7 +56,7 @@ def explain(api: Api, receipt: wire.Receipt, fields: wire.Fields) -> Explanation
     else:
         leases = _LeaseHistory(api, fields)
         explanation.lease = leases.evidence(receipt)
-        told = leases.case(receipt.outcome) or _other_case(api, receipt, receipt.outcome, fields)
+        told = leases.case(receipt.outcome) or _other_case(chain, receipt, fields)
     explanation.case, explanation.story, explanation.next_check = told
     return explanation
 
@@ -72,18 +74,19 @@ def _unsettled(receipt: wire.Receipt) -> Told:
 
 
 def _free_failure(api: Api, outcome: str, fields: wire.Fields) -> Told:
-    story, nonce = in_plain_words(outcome), api.account(fields.sender).nonce
+    story, (nonce, _) = in_plain_words(outcome), api.expected_nonce(fields)
     if outcome == Outcome.EXPIRED:
         story += f" It expired at {format_time(fields.expires_ms)}."
     else:
-        story += f" Its nonce is {fields.nonce}, and the sender's next is now {nonce}."
+        story += f" Its nonce is {fields.nonce}, and its {fields.nonce_owner}'s next is {nonce}."
     if outcome == Outcome.EXPIRED or fields.nonce < nonce:
         return outcome, story, "These bytes can never succeed. Sign anew, under the same key."
     first = "Send the nonces before it" if fields.nonce > nonce else "Once it can pay its fee"
     return outcome, story, f"These bytes can still succeed. {first}, submit them again."
 
 
-def _other_case(api: Api, receipt: wire.Receipt, outcome: str, fields: wire.Fields) -> Told:
+def _other_case(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> Told:
+    api, outcome = Api(chain.api), receipt.outcome or ""
     story = in_plain_words(outcome)
     if outcome in KEY_TAKEN:
         effect = api.effects(fields.sender, [fields.key or ""])[fields.key or ""]
@@ -94,17 +97,35 @@ def _other_case(api: Api, receipt: wire.Receipt, outcome: str, fields: wire.Fiel
         return outcome, story, "Look at the original. A new payment needs a new key."
     if receipt.original:
         return outcome, f"{story} That was by {receipt.original}.", "Look at that settle."
-    if fields.memo is not None and not fields.fence:
-        story += (
-            " It carried no fence, so no token was compared and no lease could have stopped it."
-        )
-        fence_it = "If only a lease's holder may make this write, give it a fence."
-        return "unfenced", story, fence_it if outcome == Outcome.OK else _NEXT_CHECK[outcome]
-    return outcome, story, _NEXT_CHECK.get(outcome, "Read the receipt.")
+    next_check = _NEXT_CHECK.get(outcome, "Read the receipt.")
+    if fields.memo is None:
+        return outcome, story, next_check
+    story = _payment_story(chain, receipt, fields)
+    if fields.fence:
+        return outcome, story, next_check
+    if api.grant(fields.sender, None, after=None, ahead_of=fields.hash):  # It does use leases.
+        story += " It carried no fence, so no lease could have stopped it."
+        if outcome == Outcome.OK:
+            next_check = "If only a lease's holder may make this write, give it a fence."
+    return "unfenced", story, next_check
+
+
+def _payment_story(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> str:
+    """What happened to the money of a transfer, a split or a hold that used its nonce."""
+    only = wire.Leg(to=fields.to or fields.payee or "", amount=fields.amount or fields.held or "0")
+    name, word = chain.names.name, "for" if fields.payee else "to"
+    legs = [f"{chain.coins(leg.amount):f} {word} {name(leg.to)}" for leg in fields.legs or [only]]
+    what, sender = ", ".join(legs), name(fields.sender)
+    cost = f"in block {receipt.height}, for a fee of {chain.coins(receipt.fee or 0):f}"
+    if receipt.outcome != Outcome.OK:
+        why, verb = in_plain_words(receipt.outcome or ""), "hold" if fields.payee else "pay"
+        return f"{sender} tried to {verb} {what} {cost}, and nobody was paid. {why}"
+    once = f" The key {fields.key} is now taken, so a repeat moves nothing." if fields.key else ""
+    return f"{sender} {'held' if fields.payee else 'paid'} {what} {cost}. That is final.{once}"
 
 
 class _LeaseHistory:
-    """The leases that existed when a transaction ran: those with tokens up to its nonce."""
+    """The leases that existed when a transaction ran."""
 
     def __init__(self, api: Api, fields: wire.Fields) -> None:
         self._api = api
@@ -154,4 +175,4 @@ class _LeaseHistory:
         return grant if grant and grant.token == token else None
 
     def _grant(self, resource: str | None, after: int | None) -> wire.Grant | None:
-        return self._api.grant(self._fields.sender, resource, after, before=self._fields.nonce + 1)
+        return self._api.grant(self._fields.sender, resource, after, ahead_of=self._fields.hash)

@@ -10,7 +10,7 @@ from chain import described, wire
 from chain.address import format_address
 from chain.execution import execute
 from chain.state import Account, Changes, HoldName, HoldRecord, LeaseRecord
-from chain.transaction import Settle, Transaction, has_good_signature
+from chain.transaction import NonceKey, Settle, Transaction, has_good_signature
 from wallet.trust.bound_chain import BoundChain
 
 _FIRST_NEW_SLOT = 1 << 32
@@ -34,7 +34,7 @@ async def preview(chain: BoundChain, transactions: Sequence[Transaction]) -> lis
         holds = [HoldName(each.payer, each.key) for each in bodies if isinstance(each, Settle)]
         briefing = await chain.api.briefing(
             format_address(sender),
-            keys={key for each in fields if (key := each.get("key"))},
+            keys={key for each in fields if (key := each.get("key")) and "payer" not in each},
             resources={name for each in fields if (name := _resource_of(each))},
             holds=map(described.format_place, holds),
         )
@@ -70,9 +70,9 @@ class _Known:
         self._holds: dict[str, wire.Effect] = {}
 
     def learn(self, sender: bytes, briefing: wire.Briefing) -> None:
-        self._accounts[sender] = Account(
-            len(self._accounts), sender, int(briefing.balance), briefing.nonce
-        )
+        if briefing.has_account:
+            slot = len(self._accounts)
+            self._accounts[sender] = Account(slot, sender, int(briefing.balance), briefing.nonce)
         self._briefings[sender] = briefing
         self._holds |= briefing.holds
 
@@ -88,6 +88,9 @@ class _Known:
     def hold(self, name: HoldName) -> HoldRecord | None:
         effect = self._holds.get(described.format_place(name))
         return described.hold_of(name.payer, effect) if effect else None
+
+    def key_nonce(self, name: NonceKey) -> int:
+        return self._briefings[name[0]].key_nonces.get(described.nonce_name(name), 0)
 
     def effect(self, sender: Account, key: str) -> Transaction | None:
         if not (effect := self._briefings[sender.public].effects.get(key)):

@@ -31,7 +31,7 @@ def tx(session: Session, transaction_hash: str, wait: bool, timeout: float) -> N
         "what": session.summary(fields),
         "hash": receipt.hash,
         "key": fields.key,
-        "nonce": fields.nonce,
+        "nonce": f"{fields.nonce}, of its {fields.nonce_owner}",
         "fence": fields.fence and f"{fields.fence.resource}:{fields.fence.token}",
         "token": receipt.token,
         "state": receipt.state,
@@ -47,7 +47,7 @@ def tx(session: Session, transaction_hash: str, wait: bool, timeout: float) -> N
 def explain(session: Session, transaction_hash: str) -> None:
     """Tell why a transaction ended as it did, and what to check next."""
     receipt, fields = _look_up(session, transaction_hash, 0)
-    told = explaining.explain(session.client.api, receipt, fields)
+    told = explaining.explain(session.chain, receipt, fields)
     details: dict[str, object] = {
         "what": session.summary(fields),
         "outcome": told.outcome,

@@ -56,7 +56,10 @@ def pool(session: Session, limit: int) -> None:
     """List what is queued, in order."""
     size = session.client.status().pool.size
     queued = list(islice(session.client.api.pool(min(limit, wire.MAX_PAGE_ITEMS)), limit))
-    rows = [("", each.hash, f"nonce {each.nonce}", session.summary(each)) for each in queued]
+    rows = [
+        ("", each.hash, f"{each.nonce_owner} nonce {each.nonce}", session.summary(each))
+        for each in queued
+    ]
     session.show(queued, [f"{counted(size, 'transaction')} in the pool.", *columns(rows)])
 
 
@@ -82,7 +85,13 @@ def block(session: Session, height: int | None) -> None:
         {"hash": found.hash, "parent": found.parent, "time": session.time(found.time_ms)}
     )
     rows = [
-        ("", each.hash, f"nonce {each.nonce}", each.outcome, session.summary(each))
+        (
+            "",
+            each.hash,
+            f"{each.nonce_owner} nonce {each.nonce}",
+            each.outcome,
+            session.summary(each),
+        )
         for each in found.transactions
     ]
     count = counted(len(rows), "transaction")

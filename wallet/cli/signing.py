@@ -127,7 +127,7 @@ def _show_previews(session: Session, previews: Sequence[Preview]) -> NoReturn:
             "leaves": None if each.balance is None else f"{each.balance:f}",
             "key": fields.key,
             "fence": fields.fence and f"{fields.fence.resource}:{fields.fence.token}",
-            "nonce": fields.nonce,
+            "nonce": f"{fields.nonce}, of its {fields.nonce_owner}",
             "expires": session.time(fields.expires_ms),
             "hash": fields.hash,
         }

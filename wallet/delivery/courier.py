@@ -19,7 +19,6 @@ from wallet.delivery.call import Call
 from wallet.delivery.outbox import Outbox
 from wallet.delivery.payment import Errand
 from wallet.delivery.preflight import worth_signing
-from wallet.delivery.rivalry import Rivalry
 from wallet.delivery.states import REFUSED_FOR_GOOD, News, State, reason_of
 from wallet.delivery.verdict import close_if_dead, consult, live_attempts
 from wallet.errors import KeyInUse, LullError, NoReply
@@ -43,7 +42,6 @@ class Courier:
         self._outbox = outbox
         self._lock = lock
         self._batch_bytes = BATCH_BYTES
-        self.rivalry = Rivalry(format_address(key.public))
 
     async def make_trip(self, leader: Call, load: Mapping[Call, Sequence[Errand]]) -> wire.Briefing:
         """Cancellation may fall anywhere: each attempt is on record before it leaves."""
@@ -65,9 +63,6 @@ class Courier:
         if signed:
             is_awaited = any(call.wait for call in load) or not briefing.paused
             await self._send(chain, signed, wait if is_awaited else 0)
-            self.rivalry.learn_from(signed)
-        else:
-            await self.rivalry.pass_turn(leader)
         return briefing
 
     def _ready(

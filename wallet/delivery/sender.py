@@ -83,7 +83,6 @@ class Sender:
         if len(self._line) > 1 or self._was_crowded:
             # Those whom the last trip answered may be on their way back.
             await self._runtime.sleep(0)
-        await self._courier.rivalry.take_turn(leader, list(self._line))
         load = self._load(leader)
         self._was_crowded = len(load) > 1
         briefing = await self._travel(leader, load) if load else None

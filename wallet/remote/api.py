@@ -9,7 +9,9 @@ from urllib.parse import quote, urlencode
 import msgspec
 
 from chain import wire
+from chain.described import HOLD_PREFIX
 from chain.encoding import encode
+from chain.transaction import ACCOUNT_NONCE_VERSION
 from wallet.errors import BadInput, NoReply, Refused, Unreachable
 from wallet.remote.blocking import Blocking, blocking, blocking_each
 from wallet.remote.deadline import Deadline, cutoff_in_force
@@ -75,15 +77,9 @@ class AsyncApi:
             whole.effects |= part.effects
             whole.holds |= part.holds
             whole.pending_holds += part.pending_holds
+            whole.key_nonces |= part.key_nonces
+            whole.attempts |= part.attempts
         return whole
-
-    async def take_turn(self, address: str, wait: float) -> int | None:
-        """The nonce of this caller's turn, or None if that has not come in time."""
-        path = f"/v1/accounts/{address}/turn"
-        return (await self._post_json(wire.Turn, path, {"wait": wait}, wait)).nonce
-
-    async def pass_turn(self, address: str, nonce: int) -> None:
-        await self._post_json(wire.Turn, f"/v1/accounts/{address}/turn/pass", {"nonce": nonce})
 
     def history(
         self,
@@ -151,12 +147,33 @@ class AsyncApi:
         return (await self.briefing(address, resources=[resource])).leases.get(resource)
 
     async def grant(
-        self, address: str, resource: str | None, after: int | None, before: int | None
+        self,
+        address: str,
+        resource: str | None,
+        after: int | None,
+        before: int | None = None,
+        ahead_of: str | None = None,
     ) -> wire.Grant | None:
-        """The first with a token above `after` or, without that, the last below `before`."""
-        query: dict[str, Any] = {"resource": resource, "after": after, "before": before, "limit": 1}
-        page = await self._get(wire.Page[wire.Grant], f"/v1/accounts/{address}/grants", **query)
+        """The first with a token above `after` or, without that, the last below `before`.
+
+        With a transaction's hash as `ahead_of`, only leases acquired before that one count.
+        """
+        query: dict[str, Any] = {"resource": resource, "after": after, "before": before}
+        path = f"/v1/accounts/{address}/grants"
+        page = await self._get(wire.Page[wire.Grant], path, ahead_of=ahead_of, limit=1, **query)
         return page.items[0] if page.items else None
+
+    async def expected_nonce(self, fields: wire.Fields) -> tuple[int, int]:
+        """The nonce that a transaction must have in final state, and the final block's time."""
+        if fields.version == ACCOUNT_NONCE_VERSION:
+            briefing = await self.briefing(fields.sender)
+            return briefing.nonce, briefing.final_time_ms
+        if fields.payer:
+            name = f"{HOLD_PREFIX}{fields.payer}:{fields.key}"
+            briefing = await self.briefing(fields.sender, holds=[name])
+        else:
+            briefing = await self.briefing(fields.sender, keys=[name := fields.key or ""])
+        return briefing.key_nonces.get(name, 0), briefing.final_time_ms
 
     async def transaction(self, transaction_hash: str, wait: float = 0) -> wire.Receipt | None:
         """None if the node has no record of it."""
@@ -240,11 +257,8 @@ class AsyncApi:
                         yield msgspec.json.decode(fields[b"data"], type=wire.Block)
 
     async def dev(self, shape: type[T], control: str, **body: object) -> T:
-        return await self._post_json(shape, f"/v1/dev/{control}", body, wire.MAX_WAIT_SECONDS)
-
-    async def _post_json(self, shape: type[T], path: str, body: object, wait: float = 0) -> T:
-        content = msgspec.json.encode(body)
-        answer = await self.transport.post(path, content, "application/json", wait)
+        path, content = f"/v1/dev/{control}", msgspec.json.encode(body)
+        answer = await self.transport.post(path, content, "application/json", wire.MAX_WAIT_SECONDS)
         try:
             return msgspec.json.decode(answer, type=shape)
         except msgspec.DecodeError:
@@ -318,6 +332,7 @@ class Api(Blocking[AsyncApi]):
     lease = blocking(AsyncApi.lease)
     grant = blocking(AsyncApi.grant)
     transaction = blocking(AsyncApi.transaction)
+    expected_nonce = blocking(AsyncApi.expected_nonce)
     hashes = blocking(AsyncApi.hashes)
     submit = blocking(AsyncApi.submit)
     evidence = blocking(AsyncApi.evidence)

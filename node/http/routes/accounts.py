@@ -8,9 +8,10 @@ from chain import described, wire
 from chain.address import parse_address
 from chain.encoding import Uint
 from chain.execution import token_of
+from node.errors import Refusal
 from node.http import views
 from node.http.cursors import Cursor, position_of
-from node.http.routing import Address, Call, Limit, Routes, Wait
+from node.http.routing import Address, Call, Hash, Limit, Routes, Wait
 from node.store import queries
 from node.store.queries import Side
 
@@ -39,6 +40,7 @@ class GrantsQuery(AccountQuery):
     before: Annotated[Uint | None, Meta(description="Newest first from this token.")] = None
     limit: Limit = 100
     resource: str | None = None
+    ahead_of: Hash | None = None
 
 
 class NamesQuery(AccountQuery):
@@ -140,10 +142,13 @@ async def get_leases(call: Call, query: LeasesQuery) -> wire.Page[wire.Lease]:
 
 @routes.get("/v1/accounts/{address}/grants", is_bulky=True)
 async def get_grants(call: Call, query: GrantsQuery) -> wire.Page[wire.Grant]:
-    """Every lease that an account has acquired, by token."""
+    """Every lease that an account has acquired, by token, or those `ahead_of` a transaction."""
     store, sender = call.node.ledger.store, parse_address(query.address)
     span = queries.Span(query.after, query.before, query.limit + 1)
-    places = queries.grants(store, sender, query.resource, span)
+    last = queries.find_entry(store, bytes.fromhex(query.ahead_of)) if query.ahead_of else None
+    if query.ahead_of and not last:
+        raise Refusal("unknown", "No final block holds that transaction.")
+    places = queries.grants(store, sender, query.resource, span, last.position if last else None)
     return views.page(list(map(_grant, places)), query.limit, lambda grant: grant.token)
 
 

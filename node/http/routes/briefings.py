@@ -6,7 +6,9 @@ from msgspec import Meta, field
 
 from chain import wire
 from chain.address import parse_address
-from chain.described import parse_hold_name
+from chain.described import nonce_name, parse_hold_name
+from chain.transaction import NonceKey
+from node.errors import Refusal
 from node.http import views
 from node.http.routes.accounts import AccountQuery
 from node.http.routing import Call, Hash, Pinned, Routes, Wait
@@ -42,6 +44,8 @@ async def get_briefing(call: Call, query: BriefingQuery) -> wire.Briefing:
     receipts = (found.receipt() for each in hashes if (found := node.tracker.find(each)))
     leases = (lease for each in query.resource if (lease := store.lease(public, each)))
     holds, pending_holds = _holds(node, query.hold)
+    nonces = {name: store.key_nonce(name) for name in _nonce_keys(public, query)}
+    attempts = node.tracker.attempts_at(nonces) if nonces else {}
     return wire.Briefing(
         chain_id=node.ledger.chain_id.hex(),
         time_ms=time_ms,
@@ -57,7 +61,18 @@ async def get_briefing(call: Call, query: BriefingQuery) -> wire.Briefing:
         holds=holds,
         pending_holds=pending_holds,
         head=node.prover.head(query.pinned) if query.pinned else None,
+        has_account=account is not None,
+        key_nonces={nonce_name(name): nonce for name, nonce in nonces.items() if nonce},
+        attempts={nonce_name(name): views.receipt(each) for name, each in attempts.items()},
     )
+
+
+def _nonce_keys(sender: bytes, query: BriefingQuery) -> list[NonceKey]:
+    if query.hold and set(query.hold) & set(query.key):
+        detail = "An effect key is spelt like one of the holds. Ask about the two apart."
+        raise Refusal("malformed", detail)
+    holds = [(sender, hold.payer, hold.key) for hold in map(parse_hold_name, query.hold)]
+    return [*((sender, b"", key) for key in query.key), *holds]
 
 
 def _holds(node: Parts, texts: list[str]) -> tuple[dict[str, wire.Effect], list[str]]:

@@ -70,9 +70,7 @@ async def get_transaction(call: Call, query: TransactionQuery) -> wire.Receipt:
     if not submission.is_settled:
         call.count_as_waiter(query.wait)
         await call.node.waiters.until_settled([submission], query.wait)
-    receipt = submission.receipt()
-    receipt.transaction = described.decoded(submission.transaction)
-    return receipt
+    return views.receipt(submission)
 
 
 @routes.get("/v1/pool", is_bulky=True)
