@@ -26,9 +26,11 @@ class Period(Struct, frozen=True):
 def period_of(since: When, until: When, timezone: Zone) -> Period:
     """A date as `until` includes the whole of that day."""
     zone = zone_of(timezone)
-    since_ms = 0 if since is None else _moment_ms(since, zone, is_end=False)
-    until_ms = MAX_UINT if until is None else _moment_ms(until, zone, is_end=True)
-    if since is not None and since_ms >= until_ms:
+    first, last = _date_or_time(since, zone), _date_or_time(until, zone)
+    since_ms = 0 if first is None else _start_ms(first, zone)
+    until_ms = MAX_UINT if last is None else _end_ms(last, zone)
+    is_one_day = first == last and not isinstance(first, datetime)  # Empty, if its zone skipped it.
+    if first is not None and since_ms >= until_ms and not is_one_day:
         raise BadInput("A period's start must come before its end.")
     return Period(max(0, since_ms), max(0, until_ms))
 
@@ -57,14 +59,26 @@ def misdating(status: wire.Status, period: Period) -> str | None:
     )
 
 
-def _moment_ms(when: str | date, zone: tzinfo, is_end: bool) -> int:
-    moment = _parsed(when, zone) if isinstance(when, str) else when
-    if not isinstance(moment, date):
-        raise BadInput(f"A time is a date, a datetime or text, and not {type(when).__name__}.")
-    if not isinstance(moment, datetime):
-        moment = datetime.combine(moment, time.max if is_end else time.min, zone)
-        return -((_EPOCH - moment) // timedelta(milliseconds=1))
+def _start_ms(when: date, zone: tzinfo) -> int:
+    """Returns when a day or a time begins. Of two midnights, the first begins the day."""
+    moment = when if isinstance(when, datetime) else datetime.combine(when, time.min)
     return (moment.replace(tzinfo=moment.tzinfo or zone) - _EPOCH) // timedelta(milliseconds=1)
+
+
+def _end_ms(when: date, zone: tzinfo) -> int:
+    """Returns when a day or a time is over.
+
+    A day ends where the next begins, since a clock change can skip or repeat its own last hour.
+    """
+    if isinstance(when, datetime):
+        return _start_ms(when, zone)
+    return MAX_UINT if when == date.max else _start_ms(when + timedelta(days=1), zone)
+
+
+def _date_or_time(when: When, zone: tzinfo) -> date | None:
+    if not isinstance(when, When):
+        raise BadInput(f"A time is a date, a datetime or text, and not {type(when).__name__}.")
+    return _parsed(when, zone) if isinstance(when, str) else when
 
 
 def _parsed(text: str, zone: tzinfo) -> date:
