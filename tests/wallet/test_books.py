@@ -68,28 +68,57 @@ def test_balances_at_any_day_are_what_they_were_and_total_the_supply(lull, cli, 
     assert sum(int(each["balance"]) for each in accounts) == lull.client.units(supply)
 
 
-@pytest.mark.skipif(not shutil.which("hledger"), reason="hledger is not installed")
-@pytest.mark.parametrize("first", [None, 1, 2])
-def test_hledger_checks_the_journal_and_finds_the_same_balances(cli, days, first):
-    def hledger(*arguments):
-        command = ["hledger", "-f", "books.journal", *arguments]
-        return subprocess.check_output(
-            command, encoding="utf-8", env={"LANG": "C.UTF-8", "PATH": os.environ["PATH"]}
-        )
+needs_hledger = pytest.mark.skipif(not shutil.which("hledger"), reason="hledger is not installed")
 
-    since, last = "" if first is None else f"--since {[*days][first]}", [*days][first or 2]
-    cli(f"journal {since} --until {last} --format hledger --out books.journal")
-    hledger("check", "ordereddates")
+
+def hledger(files, *arguments):
+    command = ["hledger", *(f"--file={each}" for each in files), *arguments]
+    return subprocess.check_output(
+        command, encoding="utf-8", env={"LANG": "C.UTF-8", "PATH": os.environ["PATH"]}
+    )
+
+
+def assert_hledger_finds(balances, files):
+    hledger(files, "check", "ordereddates")
     found = Counter()
-    for row in table(hledger("balance", "--flat", "--no-total", "-O", "csv", "not:equity")):
+    for row in table(hledger(files, "balance", "--flat", "--no-total", "-O", "csv", "not:equity")):
         book, *_, address = row["account"].split(":")
         found[book, address] += Decimal(row["balance"])
     expected = Counter()
-    for address, (balance, held) in days[last].items():
+    for address, (balance, held) in balances.items():
         expected.update({("accounts", address): balance, ("held", address): held})
     assert found == expected
-    entries = json.loads(hledger("print", "-O", "json"))
+
+
+@needs_hledger
+@pytest.mark.parametrize("first", [None, 1, 2])
+def test_hledger_checks_the_journal_and_finds_the_same_balances(cli, days, first):
+    since, last = "" if first is None else f"--since {[*days][first]}", [*days][first or 2]
+    cli(f"journal {since} --until {last} --format hledger --out books.journal")
+    assert_hledger_finds(days[last], ["books.journal"])
+    entries = json.loads(hledger(["books.journal"], "print", "-O", "json"))
     assert not any(each["tcomment"].strip() or each["ttags"] for each in entries)
+
+
+@needs_hledger
+def test_journals_with_no_opening_continue_the_first_in_hledger(cli, days):
+    files = [f"{day}.journal" for day in days]
+    for number, day in enumerate(days):
+        option = "--no-opening" if number else ""
+        cli(f"journal --since {day} --until {day} {option} --format hledger --out {files[number]}")
+        header = Path(files[number]).read_text().splitlines()[0]
+        assert ("is a continuation" in header) == bool(number)
+    assert_hledger_finds(days[day], files)
+
+
+def test_no_opening_leaves_out_the_opening_balances_and_nothing_else(lull, cli, days):
+    since = [*days][1]
+    whole = list(lull.client.journal(since))
+    changes = [each for each in whole if each.kind != "opening balance"]
+    assert 0 < len(changes) < len(whole)
+    assert list(lull.client.journal(since, opening=False)) == changes
+    rows = table(cli(f"journal --since {since} --no-opening --format csv").out)
+    assert {row["hash"] for row in rows} == {each.hash for each in changes}
 
 
 def test_the_journal_as_csv_balances_entry_by_entry_and_holds_no_formula(cli, days):

@@ -55,7 +55,7 @@ def test_in_every_zone_each_moment_is_in_exactly_one_day_which_is_the_day_shown(
 def test_every_report_puts_a_payment_at_a_midnight_clock_change_on_one_day(
     lull, cli, zone, moment, day
 ):
-    # The calendar repeats after 28 years, which keeps the day ahead of the node's clock.
+    # 2084 has the calendar of 2028, and will long be ahead of the clock of the node.
     moment, day = datetime.fromisoformat(moment).replace(year=2084), day.replace(year=2084)
     lull.time(moment.timestamp() - lull.client.status().time_ms / 1000)
     paid = lull.alice.send("bob", 1).hash

@@ -10,7 +10,7 @@ from msgspec import Struct
 from chain import wire
 from chain.address import format_address
 from chain.described import HOLD_PREFIX
-from wallet.books.balances import balances
+from wallet.books.balances import AccountBalance, balances
 from wallet.books.periods import Period
 from wallet.trust.bound_chain import BoundChain
 
@@ -45,19 +45,16 @@ class JournalEntry(Struct, frozen=True, gc=False):
     memo: str = ""
 
 
-async def journal(chain: BoundChain, period: Period) -> AsyncGenerator[JournalEntry, None]:
-    """An opening balance for each account that has one, and then whatever changed any."""
+async def journal(
+    chain: BoundChain, period: Period, opening: bool = True
+) -> AsyncGenerator[JournalEntry, None]:
+    """Yields the opening balances, if `opening` asks for them, and then whatever changed any."""
     start, end = await chain.api.moment(period.since_ms), await chain.api.moment(period.until_ms)
-    opened_ms = max(period.since_ms, chain.genesis.time_ms)
-    async for each in balances(chain, start.cursor):
-        parts: list[tuple[Book, Decimal]] = [("balance", each.balance), ("held", each.held)]
-        if postings := [
-            Posting(book, each.address, each.name, coins) for book, coins in parts if coins
-        ]:
-            total = each.total.copy_negate()
-            yield JournalEntry(
-                opened_ms, start.height, OPENING, [*postings, Posting("opening", "", "", total)]
-            )
+    if opening:
+        opened_ms = max(period.since_ms, chain.genesis.time_ms)
+        async for account in balances(chain, start.cursor):
+            if postings := _opening_postings(account):
+                yield JournalEntry(opened_ms, start.height, OPENING, postings)
 
     fee_account = format_address(chain.genesis.fee_account or bytes(32))
     label, coins_of = lru_cache(4096)(chain.names.label), lru_cache(4096)(chain.coins)
@@ -68,6 +65,12 @@ async def journal(chain: BoundChain, period: Period) -> AsyncGenerator[JournalEn
         ]:
             about = entry.hash, entry.outcome, entry.key or "", entry.memo or ""
             yield JournalEntry(entry.time_ms, entry.height, entry.kind, postings, *about)
+
+
+def _opening_postings(account: AccountBalance) -> list[Posting]:
+    parts: list[tuple[Book, Decimal]] = [("balance", account.balance), ("held", account.held)]
+    own = [Posting(book, account.address, account.name, coins) for book, coins in parts if coins]
+    return [*own, Posting("opening", "", "", account.total.copy_negate())] if own else []
 
 
 def _changes(entry: wire.Entry, fee_account: str) -> Iterator[tuple[Book, str, int, bool]]:

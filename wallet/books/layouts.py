@@ -18,6 +18,14 @@ Rows = Iterator[Sequence[object]]
 _STATEMENT_TITLES = "time,counterparty,amount,fee,memo,balance,kind,outcome,hash,name"
 _JOURNAL_TITLES = "entry,time,kind,book,name,address,amount,memo,key,outcome,block,hash"
 _HLEDGER_TOP = {"balance": "accounts", "held": "held", "opening": "equity:opening"}
+_OPENING_HEADER = (
+    "; This journal begins with opening balances. To read it after the journal of an earlier\n"
+    "; period, write it with --no-opening, or those balances count twice.\n"
+)
+_CONTINUATION_HEADER = (
+    "; This journal is a continuation, with no opening balances (--no-opening). Its balances are\n"
+    "; right only when it is read after the journals of the periods before it.\n"
+)
 # To hledger, a semicolon begins a comment, and in an account two spaces end it and a colon nests.
 _IN_DESCRIPTION = str.maketrans({";": ",", "|": "/"})
 _NOT_IN_ACCOUNT = re.compile(r"[\s;:]+")
@@ -59,7 +67,9 @@ def journal_rows(entries: Iterable[JournalEntry], zone: tzinfo) -> Rows:
             yield number, time, "fee" if each.is_fee else kind, *whose, f"{each.amount:f}", *about
 
 
-def hledger_text(entries: Iterable[JournalEntry], zone: tzinfo) -> Iterator[str]:
+def hledger_text(entries: Iterable[JournalEntry], zone: tzinfo, opening: bool) -> Iterator[str]:
+    """Yields a journal's text. `opening` says whether the entries begin with opening balances."""
+    yield _OPENING_HEADER if opening else _CONTINUATION_HEADER
     yield "decimal-mark .\n"  # Or it might take 1.000 for a thousand.
     for entry in entries:
         day = local_time(entry.time_ms, zone)[0][:10]

@@ -49,23 +49,35 @@ def balances(session: Session, at: str | None, as_csv: bool, out: Path | None) -
 @click.option(
     "--format", "layout", type=click.Choice(["hledger", "csv"], case_sensitive=False), required=True
 )
+@click.option(
+    "--no-opening",
+    is_flag=True,
+    help="Leave out the opening balances, to continue the journal of the period before.",
+)
 @out_option
 @with_session
 def journal(
-    session: Session, since: str | None, until: str | None, layout: str, out: Path | None
+    session: Session,
+    since: str | None,
+    until: str | None,
+    layout: str,
+    no_opening: bool,
+    out: Path | None,
 ) -> None:
     """Write the whole ledger as double entries, with fees, holds and opening balances."""
     if session.as_json:
         raise BadInput("A journal is for hledger or is CSV, so it takes no --json.")
     begin_report(session, since, until, out)
-    entries = with_progress(session.client.journal(since, until, session.zone), "Entries", out)
+    zone, opening = session.zone, not no_opening
+    entries = session.client.journal(since, until, zone, opening=opening)
+    entries = with_progress(entries, "Entries", out)
     if layout == "csv":
-        put_rows(journal_rows(entries, session.zone), out)
+        put_rows(journal_rows(entries, zone), out)
     elif out:
         with writing(out):
-            write_whole(out, map(str.encode, hledger_text(entries, session.zone)), private=False)
+            write_whole(out, map(str.encode, hledger_text(entries, zone, opening)), private=False)
     else:
-        sys.stdout.writelines(hledger_text(entries, session.zone))
+        sys.stdout.writelines(hledger_text(entries, zone, opening))
 
 
 def _as_table(session: Session, accounts: Iterable[AccountBalance]) -> Iterator[str]:

@@ -161,10 +161,18 @@ class AsyncClient(Housekeeping):
             yield account
 
     async def journal(
-        self, since: When = None, until: When = None, timezone: Zone = "UTC"
+        self,
+        since: When = None,
+        until: When = None,
+        timezone: Zone = "UTC",
+        *,
+        opening: bool = True,
     ) -> AsyncGenerator[JournalEntry, None]:
-        """The whole ledger as double entries, from the balances that the period opens with."""
-        async for entry in journal(await self.chain(), period_of(since, until, timezone)):
+        """Yields the whole ledger as double entries, from the balances that the period opens with.
+
+        `opening=False` leaves those out, so that this continues the journal of the period before.
+        """
+        async for entry in journal(await self.chain(), period_of(since, until, timezone), opening):
             yield entry
 
     async def wait(
