@@ -7,16 +7,20 @@ from chain import wire
 from chain.display import printable
 from chain.encoding import Malformed
 
+_PROXY_CODES = ("redirected", "compressed", "proxy_refused")
+
 
 class LullError(Exception):
     """`key`, `sender`, `hash` and `receipt` are set where it is about a payment or a transaction.
 
     `retryable` says that the same call, with the same key, is safe and may well succeed later.
+    `retry_after` is how many seconds a proxy asked for before that, or else 0.
     """
 
     code = "error"
     exit_code = 1
     retryable = False
+    retry_after: float = 0
 
     def __init__(
         self,
@@ -86,14 +90,17 @@ class KeyInUse(BadInput):
 
 
 class Refused(LullError):
-    """The node refused a request. `code` is the API's."""
+    """The node, or a proxy in front of it, refused a request.
+
+    `code` is the API's, or for a proxy `redirected`, `compressed` or `proxy_refused`.
+    """
 
     def __init__(self, problem: wire.Problem) -> None:
         super().__init__(problem.detail, code=problem.code, receipt=problem.receipt)
         self.problem, self.retryable = problem, problem.retryable
         if problem.retryable:
             self.exit_code = Unreachable.exit_code
-        elif problem.status in (400, 401, 403):
+        elif problem.status in (400, 401, 403) or problem.code in _PROXY_CODES:
             self.exit_code = BadInput.exit_code
 
 

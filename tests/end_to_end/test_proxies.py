@@ -1,5 +1,6 @@
 """The wallet through a real nginx, and against servers that misbehave."""
 
+import gzip
 import json
 import os
 import shutil
@@ -15,8 +16,10 @@ from urllib.request import urlopen
 import pytest
 
 from tests.support.signing import stranger
-from wallet import Client, Unreachable
+from tests.support.stand_ins import Hurried, hurried_client
+from wallet import Client, LullError, NotKnownYet, Refused, Unreachable, Wallet
 from wallet.cli.advice import advise
+from wallet.errors import NoReply
 from wallet.remote import transport
 from wallet.remote.blocking import BlockingRuntime, drive
 from wallet.remote.deadline import Deadline
@@ -75,6 +78,13 @@ def test_a_proxy_s_413_is_shown(nginx, cli):
     assert "413" in cli("send 1 --from alice --to bob", code=1).err
 
 
+def test_a_proxy_that_bars_only_submissions_leaves_a_payment_in_doubt(nginx):
+    nginx("if ($request_method = POST) { return 403; }")
+    alice = Wallet.open(hurried_client(os.environ["LULL_NODE"])[0], "alice")
+    with pytest.raises(NotKnownYet, match="answered 403"):
+        alice.send("bob", 1)
+
+
 @pytest.fixture
 def serve(commands):
     """Starts a server that calls `handle(connection)` for each client, and gives its address."""
@@ -92,8 +102,34 @@ def serve(commands):
     return start
 
 
-def answer(body, status=200):
-    return b"HTTP/1.1 %d -\r\ncontent-length: %d\r\n\r\n%b" % (status, len(body), body)
+def answer(body, status=200, headers=""):
+    head = f"HTTP/1.1 {status} -\r\n{headers}content-length: {len(body)}\r\n\r\n"
+    return head.encode() + body
+
+
+def problem(code):
+    fields = {"title": "", "status": 503, "code": code, "detail": "", "retryable": True}
+    return json.dumps(fields).encode()
+
+
+@pytest.fixture
+def always(serve):
+    """Starts a server with one answer. Gives a client that skips its pauses, and the requests."""
+
+    def start(reply):
+        def handle(connection):
+            while request := connection.recv(4096):
+                requests.append(request)
+                connection.sendall(reply)
+
+        requests = []
+        return Client(transport=Transport(Hurried(), serve(handle))), requests
+
+    return start
+
+
+def read_status(client, timeout):
+    return drive(Deadline(client.core.runtime, timeout).retry(client.core.status))
 
 
 def test_a_read_is_repeated_if_its_kept_connection_is_closed_under_it(lull, serve):
@@ -132,8 +168,7 @@ def test_an_answer_that_trickles_is_given_up_at_the_deadline(serve):
     "line", ["sign 1 --from alice --to bob --out x", "balance bob", "status", "history bob"]
 )
 def test_a_command_waits_for_a_node_that_is_busy(cli, lull, serve, line):
-    problem = {"title": "", "status": 503, "code": "busy", "detail": "", "retryable": True}
-    refusals = [answer(json.dumps(problem).encode(), 503)] * 2
+    refusals = [answer(problem("busy"), 503)] * 2
 
     def refuse_then_pass_on(client):
         path = client.recv(4096).split()[1].decode()
@@ -161,3 +196,106 @@ def test_a_wrong_address_is_named_for_what_it_is(cli, lull):
     assert "the path /v1" in cli(f"status --node {lull.url}/v1", code=2).err
     advise(error := Unreachable("No answer."), "https://ledger.example")
     assert "lull-node start" not in str(error)
+
+
+def test_a_proxy_that_compresses_unless_told_not_to_is_told(lull, serve):
+    def compress_if_allowed(client):
+        request = client.recv(4096)
+        body = urlopen(lull.url + request.split()[1].decode()).read()
+        if b"accept-encoding: identity\r\n" in request:
+            client.sendall(answer(body, 200, "content-encoding: identity\r\n"))
+        else:
+            client.sendall(answer(gzip.compress(body), 200, "content-encoding: gzip\r\n"))
+
+    assert Client(serve(compress_if_allowed)).status().tip_height == 0
+
+
+MOVED = "Location: https://ledger.example/v1/status\r\n"
+LASTING = [
+    *((status, MOVED, "redirected", "https://ledger.example/v1/") for status in (301, 302, 308)),
+    *((status, "", "proxy_refused", "proxy") for status in (300, 400, 401, 403, 405, 407, 451)),
+    (200, "Content-Encoding: br\r\n", "compressed", "compressed as br"),
+]
+
+
+@pytest.mark.parametrize(("status", "headers", "code", "words"), LASTING)
+def test_a_proxy_s_lasting_answer_ends_a_read_at_once_and_leaves_a_post_in_doubt(
+    always, cli, status, headers, code, words
+):
+    client, requests = always(answer(b"<html>", status, headers))
+    for read in (lambda: read_status(client, 10), lambda: next(client.events("0:00"))):
+        with pytest.raises(Refused, match=f"answered {status}.*{words}") as refusal:
+            read()
+        assert (refusal.value.code, refusal.value.retryable) == (code, False)
+    assert words in cli(f"send 1 --from alice --to bob --node {client.url}", code=2).err
+    assert len(requests) == 3
+    with pytest.raises(NoReply, match=f"answered {status}.*{words}"):
+        client.api.submit([b"signed"])
+
+
+@pytest.mark.parametrize("status", [404, 408, 429, 500, 502, 503, 504])
+def test_a_proxy_s_passing_answer_is_tried_again(always, status):
+    client, requests = always(answer(b"<html>", status))
+    with pytest.raises(Unreachable, match=f"answered {status}"):
+        read_status(client, 2)
+    assert len(requests) > 5
+
+
+SENT = "Date: Sun, 06 Nov 1994 08:49:07 GMT\r\n"
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "headers", "seconds"),
+    [
+        (503, b"", "Retry-After: 30\r\n", 30),
+        (429, b"", "retry-after: 1 \r\n", 1),
+        (403, b"", "Retry-After: 30\r\n", 30),
+        (503, b"", f"{SENT}Retry-After: Sun, 06 Nov 1994 08:49:37 GMT\r\n", 30),
+        (503, b"", f"{SENT}Retry-After: Sunday, 06-Nov-94 08:49:37 GMT\r\n", 30),
+        (503, b"", f"{SENT}Retry-After: Sun Nov  6 08:49:37 1994\r\n", 30),
+        (503, b"", "Retry-After: Sun, 06 Nov 1994 08:49:37 GMT\r\n", 0),
+        (503, b"", "Retry-After: Fri, 31 Dec 9999 23:59:59 GMT\r\n", 3600),
+        (503, b"", f"Retry-After: {'9' * 400}\r\n", 3600),
+        *((503, b"", f"Retry-After: {bad}\r\n", 0) for bad in ("-5", "nan", "soon", "²", "")),
+        (503, problem("pool_full"), "Retry-After: 1\r\n", 0),
+        (503, problem("pool_full"), "Retry-After: 30\r\n", 30),
+    ],
+    ids=lambda value: repr(value)[-32:],
+)
+def test_retry_after_sets_the_pause_but_the_node_s_own_does_not(
+    always, status, body, headers, seconds
+):
+    client, _ = always(answer(body, status, headers))
+    for ask in (client.status, lambda: drive(client.core.transport.post("/", b"", "text/plain"))):
+        with pytest.raises(LullError) as caught:
+            ask()
+        pause = Deadline(client.core.runtime, 10_000).backoff(caught.value)
+        assert caught.value.retryable and seconds < pause <= seconds + 0.02
+
+
+@pytest.mark.parametrize(("timeout", "tries"), [(2, 2), (100, 5)])
+def test_a_read_waits_as_it_is_told_within_its_timeout(always, timeout, tries):
+    client, requests = always(answer(b"", 503, "Retry-After: 30\r\n"))
+    with pytest.raises(Unreachable, match="503, and asks for a wait of 30 s"):
+        read_status(client, timeout)
+    assert len(requests) == tries  # The last is at the deadline.
+    assert client.core.runtime.skipped <= timeout
+
+
+@pytest.mark.parametrize(
+    "follow",
+    [lambda client: client.events("0:00"), lambda client: client.follow_deposits("bob")],
+    ids=["events", "deposits"],
+)
+def test_a_stream_waits_as_it_is_told_until_it_is_closed(always, follow):
+    client, requests = always(answer(b"", 503, "Retry-After: 30\r\n"))
+    runtime = client.core.runtime
+
+    async def close_after_40_seconds(seconds):
+        runtime.skipped += seconds
+        if runtime.skipped > 40:
+            client.core.close()
+
+    runtime.sleep = close_after_40_seconds
+    assert list(follow(client)) == []
+    assert len(requests) == 2 and runtime.skipped < 42

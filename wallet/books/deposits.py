@@ -52,8 +52,7 @@ async def follow_deposits(
             if not is_passing(error):
                 raise
             is_audited = False
-            if transport.closings == closings:
-                await chain.runtime.sleep(deadline.backoff())
+            await transport.pause(deadline.backoff(error), closings)
             continue
         is_audited = True
         deadline.renew()

@@ -200,7 +200,7 @@ class AsyncClient(Housekeeping):
             except LullError as error:
                 if not is_passing(error):
                     raise
-                await self.runtime.sleep(deadline.backoff())
+                await self.transport.pause(deadline.backoff(error), closings)
         if chain := self.known_chain:
             address = chain.names.address(who)
             async with aclosing(deposits.follow_deposits(chain, address, after, closings)) as each:

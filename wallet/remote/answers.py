@@ -13,17 +13,17 @@ class AnswerParser:
 
     def __init__(self) -> None:
         self.status = 0
+        self.headers: dict[bytes, bytes] = {}  # The names are in lower case.
         self.body = bytearray()
         self.is_whole = False
         self.allows_another = False
         self._parser = httptools.HttpResponseParser(self)
         self._head_bytes = 0
-        self._ends_with_connection = True
 
     def feed(self, data: bytes) -> None:
         """No bytes mean that the connection has ended."""
         if not data:
-            if not (self.status and self._ends_with_connection):
+            if not self.status or self.headers.keys() & {b"content-length", b"transfer-encoding"}:
                 raise ConnectionError
             self.is_whole = True
             return
@@ -44,12 +44,13 @@ class AnswerParser:
             raise ConnectionError  # Nobody asked for a second.
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if name.lower() in (b"content-length", b"transfer-encoding"):
-            self._ends_with_connection = False
+        self.headers[name.lower()] = value
 
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) >= 200:  # A lower one only heralds it.
             self.status = status
+        else:
+            self.headers.clear()
 
     def on_body(self, part: bytes) -> None:
         self.body += part

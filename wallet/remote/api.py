@@ -279,7 +279,8 @@ class AsyncApi:
                 deadline = deadline or Deadline(transport.runtime, BUSY_SECONDS)
                 if not is_waited_out or deadline.is_over:
                     raise self._explained(refusal) from None
-            await transport.runtime.sleep(deadline.backoff())
+                pause = deadline.backoff(refusal)
+            await transport.runtime.sleep(pause)
 
     async def _post(self, path: str, body: bytes, wait: float) -> bytes:
         return await self.transport.post(path, body, "application/cbor", wait)

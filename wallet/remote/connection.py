@@ -38,6 +38,11 @@ class Connection:
             await self._receive()
         return self._answer.status
 
+    @property
+    def headers(self) -> dict[bytes, bytes]:
+        """The headers of the latest answer."""
+        return self._answer.headers
+
     async def piece(self) -> bytes:
         """The next part of the answer's body, or no bytes at its end."""
         while not (self._answer.body or self._answer.is_whole):

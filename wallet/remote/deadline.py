@@ -54,10 +54,14 @@ class Deadline:
     def jittered(self, seconds: float = FIRST_PAUSE_SECONDS) -> float:
         return min(self.left, self._runtime.between(seconds / 2, seconds))
 
-    def backoff(self) -> float:
-        """How long to pause, which is longer each time."""
+    def backoff(self, error: Exception | None = None) -> float:
+        """Returns how long to pause: longer each time, plus the wait that `error` asks for.
+
+        No pause goes past the deadline.
+        """
         pause, self._pause = self._pause, min(2 * self._pause, LONGEST_PAUSE_SECONDS)
-        return self.jittered(pause)
+        asked = error.retry_after if isinstance(error, LullError) else 0
+        return min(self.left, asked + self.jittered(pause))
 
     async def retry(self, read: Callable[[], Awaitable[T]]) -> T:
         """For requests that are safe to repeat."""
@@ -68,7 +72,8 @@ class Deadline:
             except LullError as error:
                 if self.is_over or not is_passing(error):
                     raise
-            await self._runtime.sleep(self.backoff())
+                pause = self.backoff(error)
+            await self._runtime.sleep(pause)
 
     @contextmanager
     def in_force(self) -> Iterator[None]:

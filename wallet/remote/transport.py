@@ -9,12 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-import msgspec
-
-from chain import wire
-from wallet.errors import BadInput, LullError, NoReply, Refused, Unreachable
+from wallet.errors import BadInput, LullError, NoReply, Unreachable
 from wallet.remote.connection import Connection
-from wallet.remote.deadline import cutoff_in_force
+from wallet.remote.deadline import LONGEST_PAUSE_SECONDS, cutoff_in_force
+from wallet.remote.refusals import Headers, error_for, is_compressed
 from wallet.remote.runtime import Runtime
 from wallet.remote.urls import split_url
 
@@ -27,6 +25,7 @@ STREAM_SILENCE_SECONDS = 45.0  # Three of the node's keep-alive comments.
 CONNECTIONS_KEPT = 16
 
 _PLAIN_IN_TARGET = "/?&=%+:,;@!$'()*"
+_NO_HEADERS: Headers = {}
 
 _stream_closings: ContextVar[int | None] = ContextVar("stream_closings", default=None)
 
@@ -59,7 +58,7 @@ class Transport:
         self.identity = self.url, token, ca_file  # Equal for two that would be answered alike.
         self.closings = 0
         self._ca_file = ca_file
-        self._headers = f"host: {self.address.authority}\r\n"
+        self._headers = f"host: {self.address.authority}\r\naccept-encoding: identity\r\n"
         self._headers += f"authorization: Bearer {token.strip()}\r\n" if token else ""
         self._owner: dict[object, Any] | None = None
         self._kept: list[Connection] = []
@@ -73,7 +72,7 @@ class Transport:
                     self._end_on_close(connection, closings)
                 try:
                     status, data = await self._exchange(connection, "GET", path, wait)
-                    return self.content(status, data, Unreachable)
+                    return self.content(status, data, Unreachable, connection.headers)
                 except OSError as error:
                     # A kept connection may have been closed just as it was used again.
                     is_stale = connection.is_reused and not isinstance(error, TimeoutError)
@@ -88,7 +87,7 @@ class Transport:
                 )
             except OSError:
                 raise NoReply(f"No reply came from {self.url}.") from None
-        return self.content(status, data, NoReply)
+            return self.content(status, data, NoReply, connection.headers)
 
     async def stream(self, path: str, closings: int) -> AsyncGenerator[bytes, None]:
         """The body as it comes, until the connection ends or `closings` is out of date."""
@@ -97,23 +96,25 @@ class Transport:
             connection.allow(STREAM_SILENCE_SECONDS, math.inf)
             with suppress(OSError):
                 status = await connection.ask(self._request("GET", path, b"", ""))
-                if status != 200:
-                    self.content(status, await connection.body(), Unreachable)
+                if status != 200 or is_compressed(connection.headers):
+                    body = b"" if status == 200 else await connection.body()  # Or it has no end.
+                    raise error_for(self.url, status, connection.headers, body, Unreachable)
                 while closings == self.closings and (piece := await connection.piece()):
                     yield piece
 
-    def content(self, status: int, data: bytes, otherwise: type[LullError]) -> bytes:
-        if status in (200, 202):
+    def content(
+        self, status: int, data: bytes, otherwise: type[LullError], headers: Headers = _NO_HEADERS
+    ) -> bytes:
+        """Returns the body of a good answer, and raises what any other stands for."""
+        if status in (200, 202) and not (b"content-encoding" in headers and is_compressed(headers)):
             return data
-        with suppress(msgspec.DecodeError):
-            raise Refused(msgspec.json.decode(data, type=wire.Problem))
-        detail = f"{self.url} answered {status}, and not as a Lull node."
-        if status == 413:  # A proxy passes on nothing of what it finds too large.
-            detail = f"A proxy at {self.url} answered 413: the request is too large for it."
-            raise Refused(
-                wire.Problem(title="", status=413, code="too_large", detail=detail, retryable=False)
-            )
-        raise otherwise(detail)
+        raise error_for(self.url, status, headers, data, otherwise)
+
+    async def pause(self, seconds: float, closings: int) -> None:
+        """Waits before a stream's next try, but not for long once `closings` is out of date."""
+        while seconds > 0 and closings == self.closings:
+            await self.runtime.sleep(min(seconds, LONGEST_PAUSE_SECONDS))
+            seconds -= LONGEST_PAUSE_SECONDS
 
     def end_waits(self) -> None:
         """Ends every stream. It may be called from any thread."""

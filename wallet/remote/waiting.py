@@ -63,5 +63,7 @@ async def follow_blocks(
         except LullError as error:
             if not is_passing(error):
                 raise
-        if transport.closings == closings:
-            await transport.runtime.sleep(deadline.backoff())
+            pause = deadline.backoff(error)
+        else:
+            pause = deadline.backoff()
+        await transport.pause(pause, closings)
