@@ -86,7 +86,7 @@ class BadInput(LullError, ValueError):
 
 
 class KeyInUse(BadInput):
-    """The key belongs to another payment, which is not known yet."""
+    """Two different orders of one batch have the same key."""
 
 
 class Refused(LullError):

@@ -18,6 +18,7 @@ T = TypeVar("T")
 MAX_SECRET_BYTES = 4096
 
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
+_NO_FULL_SYNC = (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL)  # As on a network drive.
 _LOCK_SECONDS = 30
 
 
@@ -26,12 +27,17 @@ class _Versioned(msgspec.Struct):
 
 
 def write_whole(
-    path: Path, data: bytes | Iterable[bytes], overwrite: bool = False, private: bool = True
+    path: Path,
+    data: bytes | Iterable[bytes],
+    overwrite: bool = False,
+    private: bool = True,
+    is_synced: bool = True,
 ) -> None:
     """Writes all of `data`, or else leaves `path` as it was, also where `data` itself raises.
 
     Without `overwrite`, raises `FileExistsError` even when two processes race. A private file is
     for its owner alone, and its directory is made. Any other gets the user's usual permissions.
+    A file that is not synced may be damaged by a power cut, so that is only for a cache.
     """
     pieces = [data] if isinstance(data, bytes) else data
     if os.path.lexists(path):
@@ -49,12 +55,14 @@ def write_whole(
                 partial.chmod(path.stat().st_mode)
             file.writelines(pieces)
             file.flush()
-            os.fsync(file.fileno())
+            if is_synced:
+                sync(file.fileno())
         (os.replace if overwrite else _name_anew)(partial, path)
     except BaseException:
         partial.unlink(missing_ok=True)
         raise
-    sync_directory(path.parent)
+    if is_synced:
+        sync_directory(path.parent)
 
 
 def _open_private(name: str, flags: int) -> int:
@@ -74,15 +82,16 @@ def _name_anew(partial: Path, path: Path) -> None:
         partial.unlink()
 
 
-def append(path: Path, data: bytes) -> None:
-    """For a log, whose reader knows a line that a kill has torn."""
-    make_directory(path.parent)
-    with open(path, "ab", opener=_open_private) as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-        if file.tell() == len(data):  # It is new, and its name must last too.
-            sync_directory(path.parent)
+def sync(descriptor: int) -> None:
+    """Waits until a file is on the disk. On macOS, `fsync` leaves it in the drive's own cache."""
+    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+        try:
+            fcntl.fcntl(descriptor, full_sync)
+            return
+        except OSError as error:
+            if error.errno not in _NO_FULL_SYNC:
+                raise
+    os.fsync(descriptor)
 
 
 def make_directory(path: Path) -> None:
@@ -95,7 +104,7 @@ def make_directory(path: Path) -> None:
 def sync_directory(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        sync(descriptor)
     finally:
         os.close(descriptor)
 

@@ -21,17 +21,17 @@ from wallet.client import AsyncClient, Client
 from wallet.coins import Coins
 from wallet.delivery.deliver import deliver, deliver_all
 from wallet.delivery.past import doubting
-from wallet.delivery.payment import REFUND_PREFIX, Errand
+from wallet.delivery.payment import REFUND_PREFIX, Payment
 from wallet.errors import LullError
 from wallet.orders import by_key
 from wallet.orders.lease import AsyncLease, Lease, ttl_ms_of
 from wallet.orders.preparing import (
     Legs,
     Order,
-    all_there_is,
     check_keys,
     list_of,
     pairs_of,
+    prepare_all,
     prepare_hold,
     prepare_settle,
     prepare_split,
@@ -49,7 +49,7 @@ T = TypeVar("T")
 
 
 class AsyncWallet:
-    """For Trio or asyncio. All of a loop's wallets for one key and home share one sender."""
+    """For Trio or asyncio. A loop's wallets for one key and home share their requests."""
 
     def __init__(self, client: AsyncClient, key: PrivateKey) -> None:
         self.client = client
@@ -83,14 +83,14 @@ class AsyncWallet:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         wait: bool = True,
     ) -> Receipt:
-        """Pays once, through lost replies, nonce races and restarts.
+        """Pays once, through lost replies and restarts.
 
         Raises `NotPaid` only when that is certain, and `NotKnownYet` when it is not. After any
         other `LullError`, nothing was sent. If it is cancelled, it may still pay: whatever was
         signed is on record, and sending the same `key` again settles it.
         """
 
-        def prepare(chain: BoundChain) -> Errand:
+        def prepare(chain: BoundChain) -> Payment:
             return prepare_transfer(chain, self.key.public, Order(to, amount, memo, key, fence))
 
         return await self._pay(prepare, receipt_of, key, timeout, wait)
@@ -130,14 +130,14 @@ class AsyncWallet:
     ) -> Receipt:
         """Pays all that the fee leaves. Repeated with its `key`, it is the same payment."""
 
-        async def amount(chain: BoundChain, deadline: Deadline) -> Decimal:
-            return await deadline.retry(lambda: all_there_is(chain, self.address, to, key))
+        async def pay(chain: BoundChain, deadline: Deadline) -> Receipt:
+            order = Order(to, 0, memo, key, fence)
+            payment = await deadline.retry(lambda: prepare_all(chain, self.key.public, order))
+            await check_keys(chain, [payment], deadline)
+            await deliver(chain, self.key, payment, deadline, wait)
+            return receipt_of(chain, payment)
 
-        deadline = Deadline(self.client.runtime, timeout)
-        coins = await self._on_chain(amount, timeout, [key])
-        return await self.send(
-            to, coins, memo=memo, key=key, fence=fence, timeout=deadline.left, wait=wait
-        )
+        return await self._on_chain(pay, timeout, [key])
 
     async def split(
         self,
@@ -152,7 +152,7 @@ class AsyncWallet:
         """Pays 2 to 16 recipients their amounts, all or none, for one fee. Otherwise as `send`."""
         pairs = pairs_of(legs)
 
-        def prepare(chain: BoundChain) -> Errand:
+        def prepare(chain: BoundChain) -> Payment:
             return prepare_split(chain, self.key.public, pairs, memo, key, fence)
 
         return await self._pay(prepare, receipt_of, key, timeout, wait)
@@ -174,7 +174,7 @@ class AsyncWallet:
         A repeat places nothing, and the hold may have ended by then: read its `state`.
         """
 
-        def prepare(chain: BoundChain) -> Errand:
+        def prepare(chain: BoundChain) -> Payment:
             return prepare_hold(chain, self.key.public, Order(to, amount, memo, key, fence), ttl)
 
         return await self._pay(prepare, holding_of, key, timeout, wait)
@@ -193,7 +193,7 @@ class AsyncWallet:
         It returns only if the hold is settled for just that amount, and raises as `send` does.
         """
 
-        def prepare(chain: BoundChain) -> Errand:
+        def prepare(chain: BoundChain) -> Payment:
             return prepare_settle(chain, self.key.public, payer, key, amount)
 
         return await self._pay(prepare, receipt_of, key, timeout, wait)
@@ -257,8 +257,8 @@ class AsyncWallet:
 
     async def _pay(
         self,
-        prepare: Callable[[BoundChain], Errand],
-        result: Callable[[BoundChain, Errand], T],
+        prepare: Callable[[BoundChain], Payment],
+        result: Callable[[BoundChain, Payment], T],
         key: str | None,
         timeout: float,
         wait: bool,
@@ -308,7 +308,7 @@ class Acquiring:
 
 
 class Wallet(Blocking[AsyncWallet]):
-    """`AsyncWallet` for blocking code. A process's wallets for one key share one sender."""
+    """`AsyncWallet` for blocking code. A process's wallets for one key share their requests."""
 
     balance = blocking(AsyncWallet.balance)
     history = blocking_each(AsyncWallet.history)

@@ -13,8 +13,8 @@ import pytest
 
 from node.store import database
 from wallet import BadInput, Client, Losses
-from wallet.delivery.outbox import Outbox
-from wallet.delivery.outbox.paid_log import PaidLog
+from wallet.journal import Journal
+from wallet.journal.records import CANCELLED, PAID, record_in
 from wallet.remote.blocking import BLOCKING
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -57,7 +57,7 @@ def test_holds_contacts_settings_cursors_and_the_record_of_what_paid_still_work(
     assert [(each.key, each.held) for each in client.holds("friend")] == [("open", 7)]
     cursor = Path("cursor").read_text().strip()
     assert [each.key for each in client.deposits("friend", cursor)] == ["sale", "settled"]
-    kinds = [each.body.kind for group in PaidLog(client.chain()).read() for each in group]
+    kinds = [record_in(line).body.kind for line in client.chain().journal.scan(PAID, CANCELLED)]
     assert kinds == [0, 0, 0, 5, 6, 6, 7, 1] and client.accept() == Losses([], [])
     for name, amount in (("split", "2"), ("settle", "3.0001")):
         commands.wallet(
@@ -101,5 +101,5 @@ def test_a_newer_format_is_refused_and_left_untouched(commands, chain_id):
         "newer Lull" in commands.wallet(f"verify payment.receipt --chain-id {chain_id}", code=1).err
     )
     with pytest.raises(BadInput, match="newer Lull"):
-        Outbox(Path("home"), bytes.fromhex(chain_id), BLOCKING).unsettled()
+        Journal(Path("home"), bytes.fromhex(chain_id), BLOCKING).unsettled()
     assert everything() == before

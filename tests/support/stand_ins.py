@@ -1,9 +1,12 @@
 """Ways to come between a real wallet and a real node."""
 
+import errno
+import os
 import time
+from pathlib import Path
 
 from wallet import Client, Wallet
-from wallet.delivery import outbox
+from wallet.delivery import recorded
 from wallet.remote.blocking import BlockingRuntime, drive
 from wallet.remote.transport import Transport
 
@@ -34,16 +37,6 @@ class Hurried(BlockingRuntime):
         pass
 
     wait = sleep
-
-
-class Still(BlockingRuntime):
-    """Its clock stands still and it makes no pause, so that threads go in the order they came."""
-
-    def now(self):
-        return 0.0
-
-    def between(self, low, high):
-        return 0.0
 
 
 class Meddled(Transport):
@@ -77,5 +70,20 @@ def hurried_wallet(lull, meddle=lambda send, body: send(), name="alice", runtime
     return Wallet.open(client, name), transport
 
 
-def outbox_of(wallet):
-    return outbox.outbox_of(wallet.client.chain())
+def journal_of(wallet):
+    return wallet.client.chain().journal
+
+
+def unsettled(wallet):
+    return recorded.unsettled(journal_of(wallet))
+
+
+def damage(wallet, text):
+    """Changes some bytes of the wallet's journal, as a bad disk might."""
+    log = Path(journal_of(wallet).log.path)
+    assert text in log.read_bytes()
+    log.write_bytes(log.read_bytes().replace(text, text.upper()))
+
+
+def full_disk(*arguments):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

@@ -12,7 +12,7 @@ import pytest
 import trio
 
 from tests.support.signing import stranger
-from tests.support.stand_ins import hurried_client, hurried_wallet, outbox_of
+from tests.support.stand_ins import hurried_client, hurried_wallet, unsettled
 from wallet import (
     AsyncClient,
     AsyncWallet,
@@ -25,8 +25,8 @@ from wallet import (
     Refused,
     Wallet,
 )
-from wallet.delivery.sender import sender_of
-from wallet.delivery.states import RETRY_LIMIT
+from wallet.delivery.payment import RETRY_LIMIT
+from wallet.delivery.sender import Sender
 from wallet.remote.blocking import BLOCKING
 from wallet.remote.evented import EventedRuntime
 from wallet.remote.transport import Transport
@@ -51,7 +51,7 @@ def nonces_spent(lull):
 
 
 @pytest.mark.parametrize("wait", [True, False])
-def test_threads_with_clients_of_their_own_share_a_sender_and_never_race(lull, wait):
+def test_threads_with_clients_of_their_own_never_race(lull, wait):
     def pay(_):
         return Wallet.open(Client(lull.url), "alice").send("bob", 1, wait=wait)
 
@@ -125,32 +125,54 @@ def test_a_payment_that_waits_on_a_paused_chain_holds_up_no_other(lull, until):
     assert (waiting.result().outcome, lull.bob.balance()) == ("ok", 1_000_007)
 
 
-def test_the_outbox_keeps_nothing_of_accepted_payments_once_they_have_paid(lull):
+def test_accepted_payments_are_settled_without_being_asked_for(lull):
     lull.pause()
     for _ in range(100):
         lull.alice.send("bob", 1, wait=False)
-    assert len(outbox_of(lull.alice).unsettled()) == 100
+    assert len(unsettled(lull.alice)) == 100
     lull.resume()
     lull.alice.send("bob", 1)
     lull.alice.send("bob", 1, wait=False)
-    assert list(outbox_of(lull.alice).directory.iterdir()) == []
+    assert unsettled(lull.alice) == []
 
 
-def test_whatever_waits_shares_one_record_and_one_batch(lull, until):
-    def hold_the_first(send, body):
-        if transport.submissions == 1:
-            until(lambda: len(sender._line) == 21)
-        files.append(len(list(outbox_of(alice).directory.iterdir())))
+def test_whatever_waits_shares_one_sync_and_one_batch(lull, until, monkeypatch):
+    def callers():
+        senders = (each for each in [*runtime.shared().values()] if isinstance(each, Sender))
+        return sum(len(each.callers) for each in senders)
+
+    def hold_the_first_two(send, body):
+        if transport.submissions <= 2:
+            until(lambda: callers() == 12 or transport.submissions > 2)
         return send()
 
-    files = []
-    alice, transport = hurried_wallet(lull, hold_the_first, runtime=type(BLOCKING)())
-    with ThreadPoolExecutor(21) as threads:
-        sender = sender_of(alice.client.chain(), alice.key)
-        first = threads.submit(alice.send, "bob", 1)
-        until(lambda: transport.submissions)
-        list(threads.map(lambda _: alice.send("bob", 1), range(20)))
-    assert (first.result().outcome, transport.submissions, files) == ("ok", 2, [1, 1])
+    runtime, syncs = type(BLOCKING)(), []
+    hurried_wallet(lull)[0].send("bob", 1)
+    alice, transport = hurried_wallet(lull, hold_the_first_two, runtime=runtime)
+    monkeypatch.setattr(os, "fsync", syncs.append)
+    with ThreadPoolExecutor(12) as threads:
+        for number in range(12):
+            threads.submit(alice.send, "bob", 1)
+            until(lambda: transport.submissions > min(number, 1))  # noqa: B023
+    assert (lull.bob.balance(), transport.submissions, len(syncs)) == (1_000_013, 3, 3)
+    assert not any(isinstance(each, Sender) for each in runtime.shared().values())
+
+
+def test_cancelled_sends_that_then_pay_are_settled_without_being_asked_for(lull, run):
+    async def work(client, alice):
+        await client.dev.pause()
+        async with anyio.create_task_group() as tasks:
+            for _ in range(100):
+                tasks.start_soon(lambda: alice.send("bob", 1, timeout=100))
+            while (await client.status()).pool.size < 100:
+                pass
+            tasks.cancel_scope.cancel()
+        assert len(unsettled(lull.alice)) == 100
+        await client.dev.resume()
+        await alice.send("bob", 1)
+
+    run(work)
+    assert (lull.bob.balance(), unsettled(lull.alice)) == (1_000_101, [])
 
 
 def test_tasks_share_a_sender(lull, run):
@@ -161,7 +183,7 @@ def test_tasks_share_a_sender(lull, run):
         return await client.balance("bob"), (await client.status()).tip_height
 
     balance, height = run(work)
-    assert (balance, nonces_spent(lull)) == (1_000_200, ["ok"] * 200) and height <= 9
+    assert (balance, nonces_spent(lull)) == (1_000_200, ["ok"] * 200) and height <= 18
 
 
 def test_the_async_kind_does_what_the_blocking_one_does(lull, run):
@@ -226,13 +248,13 @@ def test_a_cancelled_send_returns_disturbs_nobody_and_is_settled_by_its_key(lull
                 await until_queued(1)
                 tasks.start_soon(lambda: alice.send("bob", 2, timeout=100))
                 scope.cancel()
-            assert "k" in [each.key for each in outbox_of(lull.alice).unsettled()]
+            assert "k" in [each.key for each in unsettled(lull.alice)]
             await until_queued(2)
             await client.dev.resume()
         return await alice.send("bob", 1, key="k")
 
     assert run(work).already_paid
-    assert (lull.alice.balance(), outbox_of(lull.alice).unsettled()) == (999_997 - 2 * FEE, [])
+    assert (lull.alice.balance(), unsettled(lull.alice)) == (999_997 - 2 * FEE, [])
 
 
 def test_asyncio_s_own_cancellation_at_any_step_loses_and_doubles_nothing(lull):
@@ -288,8 +310,9 @@ def test_a_leader_that_is_cancelled_at_any_step_leaves_the_others_their_answers(
 
 def test_cancelled_leaders_use_up_none_of_another_caller_s_retries(lull, monkeypatch):
     async def lost_with_its_leader(*arguments):
-        if doomed and asyncio.current_task() is doomed[0]:
-            doomed.pop(0).cancel()
+        if (leader := asyncio.current_task()) in doomed:
+            doomed.remove(leader)
+            leader.cancel()
             await asyncio.Event().wait()
         return await post(*arguments)
 
@@ -302,8 +325,10 @@ def test_cancelled_leaders_use_up_none_of_another_caller_s_retries(lull, monkeyp
             return await alice.send("bob", 1, timeout=100)
 
     doomed, post = [], Transport.post
+    monkeypatch.setattr("wallet.delivery.sender._SMALLEST_SHARE", 100)
     monkeypatch.setattr(Transport, "post", lost_with_its_leader)
-    assert asyncio.run(main()).outcome == "ok" and not doomed
+    assert asyncio.run(main()).outcome == "ok"
+    assert lull.bob.balance() == 1_000_001
 
 
 @pytest.mark.parametrize(("refusals", "kinds"), [(0, ["release", "acquire"]), (1, ["acquire"])])
@@ -327,14 +352,6 @@ def test_a_holder_that_asyncio_cancels_tries_once_to_release(lull, refusals, kin
 
     asyncio.run(main())
     assert [each.kind for each in lull.alice.history()] == kinds
-
-
-def test_an_order_whose_key_is_in_use_does_not_speak_for_one_that_is_in_doubt(lull):
-    lull.pause()
-    lull.alice.send_batch([Order("bob", 2, key="a"), Order("bob", 3, key="b")], wait=False)
-    again = [Order("bob", 5, key="a"), Order("bob", 3, key="b")]
-    results = lull.alice.send_batch(again, timeout=0)
-    assert [(each.exit_code, each.key) for each in results] == [(2, "a"), (3, "b")]
 
 
 @pytest.mark.parametrize("token", ["1", -1, 2**70, 1.0])

@@ -9,10 +9,10 @@ import trio
 from chain import execution
 from tests.support.live import live_node
 from tests.support.signing import stranger
-from tests.support.stand_ins import hurried_wallet, outbox_of
+from tests.support.stand_ins import hurried_wallet, journal_of
 from wallet import Client
 from wallet.delivery import review
-from wallet.delivery.states import RETRY_LIMIT
+from wallet.delivery.payment import RETRY_LIMIT
 from wallet.payout.plan import compare
 from wallet.payout.rows import read_payout
 from wallet.payout.run import Run
@@ -168,7 +168,7 @@ def test_a_sender_with_nothing_parks_every_row(commands, lull):
     assert [result.reason for result in run_file(broke)] == ["fee_unaffordable"] * 2
     save((A, 1), (C, 2))
     run_file(broke)
-    assert len(review.queued(outbox_of(broke))) == 2
+    assert len(review.queued(journal_of(broke))) == 2
 
 
 @pytest.mark.parametrize(
@@ -177,12 +177,16 @@ def test_a_sender_with_nothing_parks_every_row(commands, lull):
 )
 def test_exhausted_retries_and_an_unknown_outcome_park_a_row(commands, lull, answer, sends):
     def swallow_rows(send, body):
-        return json.dumps({"hash": "00", **answer}).encode() if b"/row/" in body else send()
+        if b"/row/" not in body:
+            return send()
+        copies.append(body)
+        return json.dumps({"hash": "00", **answer}).encode()
 
+    copies = []
     save((A, 1))
     alice, _ = hurried_wallet(lull, swallow_rows)
     assert [result.state for result in run_file(alice)] == ["parked"]
-    assert [payment.times_sent for payment in review.queued(outbox_of(alice))] == [sends]
+    assert (len(review.queued(journal_of(alice))), len(copies)) == (1, sends)
 
 
 def test_a_long_run_renews_its_lease(commands, lull):

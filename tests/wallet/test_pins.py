@@ -10,6 +10,7 @@ from tests.support.signing import stranger
 from tests.support.stand_ins import hurried_client
 from wallet import CheckFailed, Client, NotKnownYet, NotPaid, Order, Wallet, verify_receipt
 from wallet.errors import NodeChanged, NoReply
+from wallet.remote.blocking import drive
 
 SEND = f"send 1 --from treasury --to {stranger(1)}"
 
@@ -106,7 +107,7 @@ def test_wallets_that_share_a_home_never_accuse_an_honest_node(ledger):
     client = Client(ledger.url)
     assert client.balance(stranger(1)) == 30
     assert client.audit().size == client.status().final_height + 1
-    assert len(list(Path("home/pins").rglob("*.note"))) == 1
+    assert len(drive(client.chain().pins.read()).checkpoints) == 1
 
 
 def lie_about(answer, lie):
@@ -121,8 +122,11 @@ LIES = {
     "another outcome": lambda evidence: evidence["blocks"][0]["entries"][0].update(
         outcome="no_lease"
     ),
-    "not final": lambda evidence: evidence["blocks"][0]["headers"].pop(),
-    "unsigned": lambda evidence: evidence["blocks"][0]["headers"][1].__setitem__(1, "00" * 64),
+    "no header": lambda evidence: evidence["blocks"][0]["headers"].clear(),
+    "another header": lambda evidence: evidence["blocks"][0]["headers"].pop(0),
+    "unsigned": lambda evidence: evidence["head"].update(
+        checkpoint=evidence["head"]["checkpoint"][:-10] + "AAAAAAAA=\n"
+    ),
     "outside the log": lambda evidence: evidence["blocks"][0].update(log_path=["00" * 32]),
     "not hex": lambda evidence: evidence["blocks"][0].update(others=["?"]),
     "no checkpoint": lambda evidence: evidence["head"].update(checkpoint="a note\n\nof nothing\n"),
@@ -173,9 +177,7 @@ def test_a_payment_takes_two_requests_with_its_proofs(ledger):
     transport.requests.clear()
     paid = wallet.send(stranger(1), 1, key="k")
     assert len(transport.requests) == 2
-    assert [path.name.split("-")[0] for path in Path("home/pins").rglob("*.note")] == [
-        str(paid.height + 1)
-    ]
+    assert drive(client.chain().pins.read()).sizes == [paid.height + 1]
 
 
 def test_a_payment_is_never_signed_for_a_chain_that_takes_the_ledger_s_address(commands, ledger):

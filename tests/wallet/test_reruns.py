@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.stand_ins import hurried_wallet, outbox_of
+from tests.support.stand_ins import hurried_wallet, journal_of
 from tests.wallet.test_payout import PAY, TOO_MUCH, A, B, C, balances, run_file, save
 from wallet import NotKnownYet, Unreachable
 from wallet.payout.rewritten_ids import rewritings
@@ -131,26 +131,28 @@ def test_a_slow_link_pays_or_ends_at_its_timeout_and_buys_one_lease(
     assert [each.kind for each in lull.alice.history()].count("acquire") <= 1
 
 
-def test_a_parked_row_is_all_that_a_long_run_leaves_in_the_outbox(commands, lull):
+def test_a_parked_row_is_all_that_a_long_run_leaves_unsettled(commands, lull):
     save((B, TOO_MUCH), *[(A, 1)] * 4500)
     run_file(lull.alice)
-    (file,) = outbox_of(lull.alice).directory.iterdir()
-    assert file.stat().st_size < 2000
+    assert len(unsettled(lull.alice)) == 1
+    assert (journal_of(lull.alice).directory / "unsettled.index").stat().st_size < 2000
 
 
-@pytest.mark.parametrize("damage", [b'"parked"', b'"ids"'])
+@pytest.mark.parametrize("damage", [b"insufficient_funds", b"parked "])
 def test_a_damaged_record_unparks_no_row_and_stops_no_other_command(cli, lull, damage):
     save((A, TOO_MUCH))
     cli(PAY, code=1)
-    (file,) = Path("home/outbox").rglob("run-*")
+    (file,) = Path("home/journal").rglob("log")
     file.write_bytes(file.read_bytes().replace(damage, damage.upper()))
     lull.faucet("alice", TOO_MUCH)
     cli("send 1 --from alice --to bob")
     assert "is damaged" in cli("review list").err
     cli(PAY, code=1)
-    assert balances(lull.client) == [0, 0, 0] and "is damaged." not in cli("review list").err
+    assert balances(lull.client) == [0, 0, 0]
     cli("review replay --run wages")
     assert balances(lull.client) == [TOO_MUCH, 0, 0]
+    cli("audit --accept")
+    assert "is damaged" not in cli("review list").err
 
 
 def test_one_stall_does_not_buy_a_long_lease(commands, lull):

@@ -1,19 +1,26 @@
 """Paid, not paid and not known yet, through the library."""
 
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from functools import partial
-from itertools import product
 
 import pytest
 
 import wallet as library
 from chain import wire
 from tests.support.signing import transfer
-from tests.support.stand_ins import Still, hurried_client, hurried_wallet, outbox_of
+from tests.support.stand_ins import (
+    damage,
+    full_disk,
+    hurried_client,
+    hurried_wallet,
+    journal_of,
+    unsettled,
+)
 from wallet import (
     AsyncClient,
     BadInput,
@@ -26,24 +33,23 @@ from wallet import (
     NotKnownYet,
     NotPaid,
     Order,
-    Receipt,
     Refused,
     Unreachable,
     Wallet,
 )
-from wallet.delivery import review, states
-from wallet.delivery.payment import errand_for
-from wallet.delivery.sender import sender_of
-from wallet.delivery.states import LOST, RETRY_LIMIT, News, State
+from wallet.delivery import review
+from wallet.delivery.endings import parked_line
+from wallet.delivery.payment import RETRY_LIMIT, payment_for
 from wallet.errors import NoReply
+from wallet.journal.records import LOST
 from wallet.remote.blocking import drive
 
 AFTER_ONE_PAYMENT = Decimal("999998.9999")
 
 
 def queue_of(wallet):
-    payments = review.queued(outbox := outbox_of(wallet))
-    drive(review.settle(wallet.client.chain(), outbox, payments))
+    payments = review.queued(journal_of(wallet))
+    drive(review.settle(wallet.client.chain(), payments))
     return [payment.key for payment in payments if not payment.is_settled]
 
 
@@ -55,7 +61,7 @@ def test_two_equal_payments_are_both_made_and_one_key_pays_once(lull):
         lull.carol.send("bob", 2, key="order-7")
     assert conflict.value.code == "key_conflict"
     assert (lull.carol.balance(), lull.bob.balance()) == (AFTER_ONE_PAYMENT, 1_000_003)
-    assert list(lull.home.rglob("send-*")) == []
+    assert unsettled(lull.alice) == []
 
 
 @pytest.mark.parametrize(
@@ -107,15 +113,32 @@ def test_an_attempt_that_expires_is_signed_again(lull):
     assert (alice.send("bob", 1).outcome, transport.submissions) == ("ok", 2)
 
 
-def test_nonce_races_count_against_the_deadline_and_not_the_retry_limit(lull):
+def test_other_payments_of_the_account_never_cost_a_payment_its_attempt(lull):
+    def let_others_go_first(send, body):
+        lull.alice.send("carol", 1)
+        lull.alice.lease("job")
+        return send()
+
+    alice, transport = hurried_wallet(lull, let_others_go_first)
+    assert (alice.send("bob", 1).outcome, transport.submissions) == ("ok", 1)
+
+
+def test_a_lease_s_nonce_races_count_against_the_deadline_and_not_the_retry_limit(lull):
     def lose_the_race(send, body):
         if transport.submissions <= RETRY_LIMIT + 5:
-            lull.alice.send("carol", 1)
+            lull.alice.lease(f"other {transport.submissions}")
         return send()
 
     alice, transport = hurried_wallet(lull, lose_the_race)
-    assert alice.send("bob", 1).outcome == "ok"
-    assert lull.bob.balance() == 1_000_001
+    assert alice.lease("job").token == RETRY_LIMIT + 6
+
+
+@pytest.mark.parametrize("fault", ["lose_reply", "forget", "pool_full"])
+def test_after_any_silence_the_same_bytes_are_sent(lull, fault):
+    lull.faults(fault, 3)
+    copies = set()
+    alice, _ = hurried_wallet(lull, lambda send, body: copies.add(body) or send())
+    assert (alice.send("bob", 1).outcome, len(copies)) == ("ok", 1)
 
 
 def test_retries_stop_at_their_limit_and_a_full_pool_kills_no_attempt(lull):
@@ -169,16 +192,16 @@ def test_an_unknown_code_parks_instead_of_retrying(lull, is_refusal):
     with pytest.raises(NotKnownYet):
         alice.send("bob", 1, key="k")
     assert transport.submissions == 1
-    assert [each.reason for each in review.queued(outbox_of(alice))] == ["moon_phase"]
+    assert [each.reason for each in review.queued(journal_of(alice))] == ["moon_phase"]
 
 
 def test_it_is_on_record_before_it_is_sent(lull):
-    def check_the_outbox(send, body):
-        (recorded,) = review.queued(outbox_of(alice))
-        assert recorded.attempts[-1].raw == body
+    def check_the_journal(send, body):
+        (recorded,) = review.queued(journal_of(alice))
+        assert [each.raw for each in recorded.attempts.values()] == [body]
         return send()
 
-    alice, transport = hurried_wallet(lull, check_the_outbox)
+    alice, transport = hurried_wallet(lull, check_the_journal)
     alice.send("bob", 1)
     assert transport.submissions == 1
 
@@ -344,7 +367,7 @@ def test_nor_is_one_that_another_program_has_since_found_paid(lull, cli, line, c
         alice.send("bob", 1, key="k", timeout=0)
     lull.resume()
     cli(line, code=code)
-    assert outbox_of(alice).unsettled() == []
+    assert unsettled(alice) == []
     lull.kill()
     with pytest.raises(NotKnownYet, match="may have paid"):
         alice.send("bob", 1, key="k")
@@ -357,8 +380,7 @@ def test_nor_is_a_settle_whose_record_is_damaged(lull):
     lull.pause()
     bob, _ = hurried_wallet(lull, name="bob")
     bob.settle("alice", "k", 5, wait=False)
-    (path,) = outbox_of(bob).directory.iterdir()
-    path.write_bytes(path.read_bytes().replace(b"accepted", b"accented"))
+    damage(bob, b'"raw"')
     lull.kill()
     with pytest.raises(NotKnownYet):
         Wallet(hurried_client(lull.url)[0], bob.key).settle(lull.alice.address, "k", 5)
@@ -368,11 +390,10 @@ def test_nor_is_a_settle_whose_record_is_damaged(lull):
 @pytest.mark.parametrize("record", ["damaged", "lost in a restore"])
 def test_nor_is_a_key_whose_attempts_are_not_all_on_record(lull, record, is_new_process):
     alice, _ = hurried_wallet(lull)
-    outbox, chain_id = outbox_of(alice), alice.client.genesis.chain_id
-    drive(outbox.record([errand_for(chain_id, alice.key.public, transfer(key="k")).parked(LOST)]))
+    lost = payment_for(alice.client.genesis.chain_id, alice.key.public, transfer(key="k"))
+    journal_of(alice).append([parked_line(lost, LOST)])
     if record == "damaged":
-        (path,) = outbox.directory.iterdir()
-        path.write_bytes(path.read_bytes().replace(b"parked", b"porked"))
+        damage(alice, b"lost_in_restore")
     lull.kill()
     alice = Wallet(hurried_client(lull.url)[0], alice.key) if is_new_process else alice
     for ask in (lambda: alice.send("bob", 1, key="k"), lambda: alice.payment("k")):
@@ -397,154 +418,115 @@ def test_a_key_is_not_called_unpaid_while_a_signed_file_could_pay_it(cli, lull):
     cli("sign 2000000 --from alice --to bob --key k --nonce 1 --out k.tx")
     cli("send 2000000 --from alice --to bob --key k", code=3)
     lull.faucet("alice", 2_000_000)
-    cli("send 1 --from alice --to carol")
+    lull.alice.lease("job")
     cli("submit k.tx")
     assert "Paid" in cli("payment k --from alice").out
 
 
-def test_a_key_is_not_called_unpaid_while_its_sender_is_still_trying(lull):
-    def lose_the_race_and_look(send, body):
-        if transport.submissions == 1:
-            hurried_wallet(lull)[0].send("carol", 1)
-            with pytest.raises(NotKnownYet):
-                hurried_wallet(lull)[0].payment("k")
-        return send()
+def lost_on_its_way(lull, *order, **options):
+    """Leaves an attempt of alice's in doubt, and returns its bytes."""
 
-    alice, transport = hurried_wallet(lull, lose_the_race_and_look)
-    assert alice.send("bob", 1, key="k").outcome == "ok"
-
-
-def test_nor_by_a_second_call_that_runs_out_of_time(lull):
-    def lose_the_race(send, body):
-        lull.alice.send("carol", 1)
-        return send()
-
-    def meet_a_duplicate(send, body):
-        if transport.submissions == 1:
-            lull.alice.send("carol", 1)
-            hasty, _ = hurried_wallet(lull, lose_the_race)
-            for ask in (partial(hasty.send, "bob", 1, timeout=0.2), hasty.payment):
-                with pytest.raises(NotKnownYet, match="Another call"):
-                    ask(key="k")
-        return send()
-
-    alice, transport = hurried_wallet(lull, meet_a_duplicate)
-    assert alice.send("bob", 1, key="k", timeout=600).outcome == "ok"
-    assert (lull.bob.balance(), outbox_of(alice).unsettled()) == (1_000_001, [])
-
-
-def test_nor_by_one_whose_duplicate_waits_in_line_and_has_signed_nothing(lull, until):
-    def lose_the_race_as_the_duplicate_comes(send, body):
-        if transport.submissions == 1:
-            lull.alice.send("carol", 1)
-            patient.append(threads.submit(alice.send, "bob", 1, key="k", timeout=100))
-            until(lambda: len(sender_of(alice.client.chain(), alice.key)._line) == 2)
-        return send()
-
-    patient = []
-    alice, transport = hurried_wallet(lull, lose_the_race_as_the_duplicate_comes, runtime=Still())
-    with ThreadPoolExecutor() as threads, pytest.raises(NotKnownYet, match="Another call"):
-        alice.send("bob", 1, key="k", timeout=0)
-    assert patient[0].result().outcome == "ok"
-
-
-@pytest.mark.parametrize("other", [{"amount": 10**9}, {"amount": 1, "fence": Fence("job", 9)}])
-def test_nor_because_another_order_under_it_has_failed(lull, other):
-    def meet_another_order(send, body):
-        if transport.submissions == 1:
-            lull.alice.send("carol", 1)
-            with pytest.raises(NotPaid):
-                hurried_wallet(lull)[0].send("bob", key="k", **other)
-            with pytest.raises(NotKnownYet):
-                hurried_wallet(lull)[0].payment("k")
-        return send()
-
-    alice, transport = hurried_wallet(lull, meet_another_order)
-    assert alice.send("bob", 1, key="k").outcome == "ok"
-    assert outbox_of(alice).unsettled() == []
-
-
-def test_a_call_is_at_work_while_it_waits_for_its_node_and_for_a_minute_after_it_dies(lull):
-    def ask_at(seconds):
-        asker, later = hurried_wallet(lull)
-        later.runtime.skipped = seconds
-        with pytest.raises((NotKnownYet, NotPaid)) as verdict:
-            asker.payment("k")
-        return verdict.type
-
-    def lose_the_link(send, body):
-        lull.alice.send("carol", 1)
-        transport.on_answer = stay_down_and_then_die
+    def hold_it(send, body):
+        held.append(body)
         raise NoReply
 
-    def stay_down_and_then_die(path, answer):
-        if transport.runtime.skipped > 200:
-            raise KeyboardInterrupt
-        raise Unreachable("No answer.")
-
-    alice, transport = hurried_wallet(lull, lose_the_link)
-    with pytest.raises(KeyboardInterrupt):
-        alice.send("bob", 1, key="k", timeout=float("inf"))
-    died = transport.runtime.skipped
-    assert (ask_at(died), ask_at(died + 61)) == (NotKnownYet, NotPaid)
+    held = []
+    with pytest.raises(NotKnownYet):
+        hurried_wallet(lull, hold_it)[0].send(*order, timeout=0, **options)
+    return held[0]
 
 
-def test_an_order_that_signs_again_never_takes_another_s_attempt_for_its_own(lull):
-    def lose_the_race_and_the_key(send, body):
-        if transport.submissions > 1:
-            return send()
-        lull.alice.send("erin", 1)
+def test_a_refusal_is_sent_all_the_same_if_its_failure_kills_an_earlier_attempt(lull):
+    late = lost_on_its_way(lull, "bob", 900_000, key="k")
+    lull.alice.send("carol", 500_000)
+    with pytest.raises(NotPaid) as error:
+        hurried_wallet(lull)[0].send("bob", 900_000, key="k")
+    assert (error.value.code, error.value.receipt.permanent) == ("insufficient_funds", True)
+    lull.faucet("alice", 1_000_000)
+    assert lull.client.api.submit([late], wait=60)[0].outcome == "nonce_too_low"
+    assert lull.alice.send("bob", 900_000, key="k").outcome == "ok"
+
+
+def test_one_that_loses_the_race_for_the_last_coins_is_not_paid_at_once(lull):
+    def let_a_rival_empty_the_account(send, body):
+        lull.alice.send_all("carol")
+        return send()
+
+    with pytest.raises(NotPaid) as error:
+        hurried_wallet(lull, let_a_rival_empty_the_account)[0].send("bob", 1, key="k")
+    assert (error.value.code, error.value.receipt.outcome) == ("insufficient_funds", "fee_unpaid")
+    with pytest.raises(NotPaid, match="insufficient_funds"):
+        hurried_wallet(lull)[0].payment("k")
+
+
+def test_a_key_that_was_refused_unsent_leaves_no_record(lull):
+    lull.alice.send("bob", 1)
+    size = journal_of(lull.alice).log.size()
+    with pytest.raises(NotPaid):
+        lull.alice.send("bob", 10**9, key="k")
+    with pytest.raises(NotKnownYet, match="no record"):
+        lull.alice.payment("k")
+    assert journal_of(lull.alice).log.size() == size
+
+
+def test_another_attempt_s_failure_is_never_this_payment_s_verdict(lull):
+    def let_another_order_fail_first(send, body):
+        if transport.submissions == 1:
+            with pytest.raises(NotPaid, match="no_lease"):
+                hurried_wallet(lull)[0].send("bob", 1, key="k", fence=Fence("job", 9))
+        return send()
+
+    alice, transport = hurried_wallet(lull, let_another_order_fail_first)
+    assert (alice.send("bob", 1, key="k").outcome, transport.submissions) == ("ok", 2)
+    assert unsettled(alice) == []
+
+
+def test_a_failure_is_no_verdict_if_the_key_has_since_paid_this_order(lull):
+    def pay_it_from_elsewhere(send, body):
         answer = send()
-        lull.pause()
-        others.append(hurried_wallet(lull)[0].send("bob", 1, key="k", wait=False))
+        lull.alice.send("bob", 1, key="k")
         return answer
 
-    others = []
-    alice, transport = hurried_wallet(lull, lose_the_race_and_the_key)
-    mine = alice.send("carol", 500, key="k", wait=False)
-    lull.resume()
-    assert [lull.client.wait(each.hash).outcome for each in (*others, mine)] == [
-        "ok",
-        "key_conflict",
-    ]
+    alice, _ = hurried_wallet(lull, pay_it_from_elsewhere)
+    assert alice.send("bob", 1, key="k", fence=Fence("job", 9)).already_paid
 
 
-def test_one_that_lost_every_race_is_not_paid_and_worth_another_try(lull):
-    alice, _ = hurried_wallet(lull, lambda send, body: lull.alice.send("carol", 1) and send())
-    with pytest.raises(NotPaid) as raced:
+def test_between_calls_the_first_order_to_arrive_takes_the_key(lull):
+    late = lost_on_its_way(lull, "bob", 1, key="k")
+    assert lull.alice.send("carol", 2, key="k").amount == 2
+    assert lull.client.api.submit([late], wait=60)[0].outcome == "nonce_too_low"
+    with pytest.raises(NotPaid, match="key_conflict"):
+        lull.alice.send("bob", 1, key="k")
+
+
+@pytest.mark.parametrize("other", [{"to": "carol"}, {"amount": 2}, {"fence": Fence("job", 9)}])
+def test_an_order_never_takes_another_s_attempt_for_its_own(lull, other):
+    lull.pause()
+    order = {"to": "bob", "amount": 1, "key": "k", "wait": False}
+    assert lull.alice.send(**order | other).hash != lull.alice.send(**order).hash
+
+
+def test_one_whose_attempts_all_expired_is_not_paid_and_worth_another_try(lull):
+    def hold_it_for_an_hour(send, body):
+        lull.time(3600)
+        return send()
+
+    alice, _ = hurried_wallet(lull, hold_it_for_an_hour)
+    with pytest.raises(NotPaid) as late:
         alice.send("bob", 1, timeout=0.2)
     with pytest.raises(NotPaid) as short:
         alice.send("bob", 10**9)
-    assert (raced.value.code, raced.value.retryable, short.value.retryable) == (
-        "nonce_too_low",
+    assert (late.value.code, late.value.retryable, short.value.retryable) == (
+        "expired",
         True,
         False,
     )
 
 
-@pytest.mark.parametrize("wait", [False, True])
-def test_each_order_under_a_key_that_is_in_use_is_refused_by_itself(lull, wait):
-    lull.pause()
-    lull.alice.send_batch([Order("bob", 1, key=key) for key in "ab"], wait=False)
-    orders = [Order("carol", 500, key=key) for key in "abc"]
-    results = lull.alice.send_batch(orders, wait=wait, timeout=0)
-    kinds = [KeyInUse, KeyInUse, NotKnownYet if wait else Receipt]
-    assert [(type(each), each.key) for each in results] == [*zip(kinds, "abc", strict=True)]
-    lull.resume()
-    lull.client.wait(results[-1].hash)
-    assert (lull.bob.balance(), lull.carol.balance()) == (1_000_002, 1_000_500)
-
-
-def test_an_attempt_that_is_queued_but_dead_does_not_stand_for_a_new_order(lull):
-    old = lull.alice.lease("job", ttl=1)
-    lull.time(2)
-    new = lull.alice.lease("job")
-    lull.pause()
-    with pytest.raises(NotKnownYet) as doomed:
-        lull.alice.send("bob", 1, key="k", fence=old.fence, timeout=0)
-    fresh = lull.alice.send("carol", 2, key="k", fence=new.fence, wait=False)
-    lull.resume()
-    assert fresh.hash != doomed.value.hash and lull.client.wait(fresh.hash).outcome == "ok"
+def test_two_different_orders_under_one_key_stop_their_batch(lull):
+    with pytest.raises(KeyInUse):
+        lull.alice.send_batch([Order("bob", 1, key="k"), Order("carol", 1, key="k")])
+    assert lull.client.status().tip_height == 0
 
 
 def test_a_repeat_of_a_pending_key_has_the_memo_that_was_signed(lull):
@@ -558,16 +540,14 @@ def test_a_batch_may_be_any_iterable(lull):
     assert [each.amount for each in results] == [1, 2]
 
 
-def test_a_cancel_that_cannot_be_logged_is_still_reported(lull):
-    (outbox_of(lull.alice).directory / "decisions.jsonl").mkdir(parents=True)
+def test_a_cancel_that_cannot_be_logged_is_still_reported(lull, monkeypatch):
+    monkeypatch.setattr(os, "fsync", full_disk)
     assert lull.alice.cancel("k").state == "cancelled"
 
 
 def test_an_order_in_doubt_from_a_batch_is_known_to_a_later_send_of_its_key(lull):
     lull.pause()
     _, doubt = lull.alice.send_batch([Order("bob", 1), Order("bob", 2, key="k")], timeout=0)
-    with pytest.raises(BadInput, match="payment of 2"):
-        lull.alice.send("carol", 2, key="k")
     assert lull.alice.send("bob", 2, key="k", wait=False).hash == doubt.hash
     assert lull.client.status().pool.size == 2
 
@@ -601,7 +581,7 @@ def test_a_cancel_takes_its_payment_out_of_the_queue(lull):
     lull.faults("forget")
     lull.alice.send("bob", 1, key="k", wait=False)
     assert lull.alice.cancel("k").state == "cancelled"
-    assert outbox_of(lull.alice).unsettled() == []
+    assert unsettled(lull.alice) == []
 
 
 @pytest.mark.parametrize(
@@ -645,11 +625,3 @@ def test_the_blocking_client_and_the_command_import_no_event_loop(lull):
         "sys.exit(any(name in sys.modules for name in ('trio', 'anyio', 'asyncio')))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-
-
-def test_every_piece_of_news_is_heard_in_some_state_and_a_settled_state_hears_none():
-    heard = {news for state in State for news in states._TRANSITIONS.get(state, ())}
-    assert heard == set(News)
-    for state, news in product(states.SETTLED, News):
-        with pytest.raises(RuntimeError):
-            states.after(state, news)

@@ -8,7 +8,7 @@ from urllib.request import urlopen
 import pytest
 
 from tests.support.signing import stranger
-from tests.support.stand_ins import hurried_client, outbox_of
+from tests.support.stand_ins import hurried_client, unsettled
 from wallet import (
     AsyncClient,
     AsyncWallet,
@@ -148,7 +148,7 @@ async def test_the_async_wallet_has_them_too(lull):
         assert [each.key async for each in client.holds("bob")] == ["h"]
         await bob.settle(alice.address, "h", 4)
         assert [each.amount async for each in client.deposits("bob")] == [2, 4]
-    assert outbox_of(lull.alice).unsettled() == []
+    assert unsettled(lull.alice) == []
 
 
 def test_a_program_that_credits_from_history_credits_just_what_arrived(lull):

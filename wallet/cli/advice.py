@@ -7,7 +7,7 @@ from contextlib import suppress
 import click
 
 from chain.display import printable
-from wallet.delivery.states import FENCE_FAILURES
+from chain.outcome import FENCE_FAILURES
 from wallet.errors import LullError, NodeChanged, NotKnownYet, NotPaid
 from wallet.remote.urls import DEFAULT_URL, split_url
 

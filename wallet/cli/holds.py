@@ -12,7 +12,7 @@ from wallet.cli.output import columns
 from wallet.cli.paying import deliver_and_show, preparing, unlock_for
 from wallet.cli.receipts import holding_fields, state_in_words
 from wallet.cli.session import Session
-from wallet.delivery.payment import Errand
+from wallet.delivery.payment import Payment
 from wallet.orders.preparing import Order, check_keys, prepare_hold, prepare_settle
 from wallet.remote.blocking import drive
 from wallet.trust.bound_chain import BoundChain
@@ -90,13 +90,13 @@ def list_holds(session: Session, who: str) -> None:
 
 def _deliver(
     session: Session,
-    prepare: Callable[[BoundChain, bytes], Errand],
+    prepare: Callable[[BoundChain, bytes], Payment],
     sender: str,
     key: str,
     timeout: float,
     no_wait: bool,
 ) -> None:
     with preparing(session, sender, key, timeout) as (chain, public, deadline):
-        drive(check_keys(chain, [errand := prepare(chain, public)], deadline))
-    left, wallet = deadline.left, unlock_for(session, sender, errand)
-    deliver_and_show(session, wallet, errand, left, wait=not no_wait)
+        drive(check_keys(chain, [payment := prepare(chain, public)], deadline))
+    left, wallet = deadline.left, unlock_for(session, sender, payment)
+    deliver_and_show(session, wallet, payment, left, wait=not no_wait)

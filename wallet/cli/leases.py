@@ -10,7 +10,7 @@ from wallet.cli.options import Seconds, sender_option, timeout_option, with_sess
 from wallet.cli.output import facts
 from wallet.cli.session import Session
 from wallet.delivery.deliver import deliver
-from wallet.delivery.payment import errand_for
+from wallet.delivery.payment import payment_for
 from wallet.errors import OperationFailed, checking
 from wallet.orders.lease import describe, ttl_ms_of
 from wallet.remote.blocking import drive
@@ -112,8 +112,8 @@ def _change(
 ) -> None:
     left = session.connect(timeout)
     chain, key = session.chain, session.wallet(sender).key
-    errand = errand_for(chain.id, key.public, body)
-    receipt = drive(deliver(chain, key, errand, chain.deadline(left)))
+    payment = payment_for(chain.id, key.public, body)
+    receipt = drive(deliver(chain, key, payment, chain.deadline(left)))
     if receipt.outcome != Outcome.OK:
         raise OperationFailed(
             f"It failed ({receipt.outcome}). {in_plain_words(receipt.outcome or '')}",

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from functools import partial
 
 import click
-from msgspec.structs import replace
 
-from chain.address import format_address
+from chain.display import printable
+from chain.outcome import Outcome
 from chain.transaction import Hold, sign_transaction
 from wallet.cli.hashes import whole_hash
 from wallet.cli.items import describe
@@ -23,17 +23,18 @@ from wallet.cli.order_options import (
     parse_fence,
     with_order,
 )
-from wallet.cli.receipts import show_holding, show_receipt
+from wallet.cli.output import say
+from wallet.cli.receipts import expired_hold_lines, show_holding, show_receipt
 from wallet.cli.session import Session
 from wallet.cli.signing import submit_and_show
-from wallet.delivery.courier import ATTEMPT_LIFETIME_MS
 from wallet.delivery.deliver import deliver
-from wallet.delivery.payment import REFUND_PREFIX, Errand
+from wallet.delivery.payment import REFUND_PREFIX, Payment
 from wallet.delivery.report import not_known_yet
 from wallet.delivery.review import item_of
-from wallet.errors import BadInput
+from wallet.delivery.submit import ATTEMPT_LIFETIME_MS
+from wallet.errors import BadInput, NotPaid
 from wallet.orders import by_key
-from wallet.orders.preparing import Order, all_there_is, prepare_split, prepare_transfer
+from wallet.orders.preparing import Order, prepare_all, prepare_split, prepare_transfer
 from wallet.orders.refunds import prepare_refund
 from wallet.orders.repeat_guard import RepeatGuard
 from wallet.orders.results import answer, holding_of, receipt_of
@@ -67,13 +68,13 @@ def send(
     """Pay AMOUNT coins exactly once, and wait until that is final."""
     with preparing(session, sender, order.key, timeout) as (chain, public, deadline):
         if send_all:
-            most = partial(all_there_is, chain, format_address(public), order.to, order.key)
-            order = replace(order, amount=drive(deadline.retry(most)))
-        payment = prepare_transfer(chain, public, order)
-        guard = RepeatGuard(chain, payment, has_key=order.key is not None, is_all=send_all)
+            payment = drive(deadline.retry(partial(prepare_all, chain, public, order)))
+        else:
+            payment = prepare_transfer(chain, public, order)
+        guard = RepeatGuard(chain, payment)
         drive(guard.check(deadline, is_meant=again))
     left, wallet = deadline.left, unlock_for(session, sender, payment)
-    with guard.noting_doubt():
+    with guard.paying():
         if nonce is None:
             deliver_and_show(session, wallet, payment, left, wait=not no_wait)
         else:
@@ -109,10 +110,10 @@ def split(
     pairs = [leg.rpartition("=")[::2] for leg in legs]
     with preparing(session, sender, key, timeout) as (chain, public, deadline):
         payment = prepare_split(chain, public, pairs, memo, key, parse_fence(fence))
-        guard = RepeatGuard(chain, payment, has_key=key is not None)
+        guard = RepeatGuard(chain, payment)
         drive(guard.check(deadline, is_meant=again))
     left, wallet = deadline.left, unlock_for(session, sender, payment)
-    with guard.noting_doubt():
+    with guard.paying():
         deliver_and_show(session, wallet, payment, left, wait=not no_wait)
 
 
@@ -162,7 +163,7 @@ def preparing(
         yield session.chain, session.client.names.public(sender), session.chain.deadline(left)
 
 
-def unlock_for(session: Session, sender: str, payment: Errand) -> Wallet:
+def unlock_for(session: Session, sender: str, payment: Payment) -> Wallet:
     """The prompt for the password says what it is for."""
     item = item_of(payment)
     if item.to:
@@ -173,14 +174,20 @@ def unlock_for(session: Session, sender: str, payment: Errand) -> Wallet:
 
 
 def deliver_and_show(
-    session: Session, wallet: Wallet, payment: Errand, timeout: float, wait: bool = True
+    session: Session, wallet: Wallet, payment: Payment, timeout: float, wait: bool = True
 ) -> None:
     began, chain = time.perf_counter(), session.chain
     try:
         drive(deliver(chain, wallet.key, payment, chain.deadline(timeout), wait))
     except KeyboardInterrupt:
         raise not_known_yet(payment, why="The command was interrupted.") from None
+    except NotPaid as error:
+        if error.code in (Outcome.INSUFFICIENT_FUNDS, Outcome.FEE_UNAFFORDABLE):
+            error.lines += map(printable, expired_hold_lines(session, payment.sender))
+        raise
     if isinstance(payment.body, Hold):
-        show_holding(session, holding_of(chain, payment))
+        show_holding(session, holding_of(chain, payment), payment.body.ttl_ms)
+    for line in expired_hold_lines(session, payment.sender) if payment.is_all else ():
+        say(line, err=True)
     took = f"{(time.perf_counter() - began) * 1000:,.1f} ms"
     show_receipt(session, payment, receipt_of(chain, payment), took)

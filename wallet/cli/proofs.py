@@ -8,15 +8,15 @@ import click
 from chain import described, wire
 from chain.amounts import format_coins
 from chain.described import format_place
-from chain.display import counted
 from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
 from chain.proofs import MAX_PROOF_BYTES
 from wallet.cli.files import PATH, read_file, save_file
 from wallet.cli.hashes import whole_hash
-from wallet.cli.items import describe, in_words
+from wallet.cli.items import in_words
 from wallet.cli.options import timeout_option, with_session
 from wallet.cli.output import facts
+from wallet.cli.restores import loss_lines
 from wallet.cli.session import Session
 from wallet.delivery.review import item_of
 from wallet.errors import CheckFailed
@@ -134,30 +134,14 @@ def audit(session: Session, accept: bool) -> None:
             "size": pin.size,
             "checkpoint": pin.note,
             "lost": lost,
+            "may_have_paid": [*map(item_of, losses.may_have_paid)],
+            "may_be_incomplete": losses.predates_journal or bool(losses.damaged_lines),
             "overtaken": [each for _, each in losses.overtaken],
             "damaged_lines": losses.damaged_lines,
         },
         [
             verdict,
             *facts({"chain id": chain_id, "pinned to": f"final height {pin.size - 1}"}),
-            *_loss_lines(session, losses),
+            *loss_lines(session, losses),
         ],
     )
-
-
-def _loss_lines(session: Session, losses: Losses) -> list[str]:
-    lines = []
-    if items := [*map(item_of, losses.queued)]:
-        lines += [f"The ledger has lost {counted(len(items), 'thing')} that this wallet had done:"]
-        lines += [f"  {each.id}  {describe(session, each)}  (key {each.key})" for each in items]
-        lines += [
-            "They are in the review queue. `lull-wallet review replay --lost` makes them again. "
-            "Do that before any other machine pays, since it knows of no cancellation."
-        ]
-    for errand, effect in losses.overtaken:
-        was = describe(session, item_of(errand))
-        lines += [f"The key {effect.key} was {was}, and is now {effect.state} by {effect.hash}."]
-    if losses.damaged_lines:
-        damage = counted(losses.damaged_lines, "damaged line")
-        lines += [f"This wallet's record of what it paid has {damage}, so more may have been lost."]
-    return lines

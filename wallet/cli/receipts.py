@@ -1,19 +1,25 @@
 """Shows what was paid or held, and ends the command."""
 
+import shlex
+from contextlib import suppress
 from typing import NoReturn
 
 import msgspec
 
+from chain.display import cut_short
+from wallet.cli.advice import node_option
 from wallet.cli.output import facts
 from wallet.cli.session import Session
-from wallet.delivery.payment import Errand
+from wallet.delivery.payment import Payment
+from wallet.errors import LullError
 from wallet.trust.receipts import Holding, Receipt
 
 _ACCEPTED = "Accepted, and not final yet:"
+_MOST_HOLDS_NAMED = 5
 
 
 def show_receipt(
-    session: Session, payment: Errand, result: Receipt, took: str | None = None
+    session: Session, payment: Payment, result: Receipt, took: str | None = None
 ) -> NoReturn:
     """`took` is given by a command that set out to pay it."""
     is_paid, already_paid = result.outcome == "ok", bool(took) and result.already_paid
@@ -54,7 +60,8 @@ def show_receipt(
     session.conclude(fields, [f"{opening} {what}", *facts(details)])
 
 
-def show_holding(session: Session, hold: Holding) -> NoReturn:
+def show_holding(session: Session, hold: Holding, ttl_ms: int) -> NoReturn:
+    """`ttl_ms` is what this command asked for, which a hold that was already placed ignores."""
     what = f"{hold.held:f} of {session.name(hold.payer)}'s for {session.name(hold.payee)}"
     if hold.state == "pending":
         opening = f"{_ACCEPTED} a hold of {what}"
@@ -68,7 +75,30 @@ def show_holding(session: Session, hold: Holding) -> NoReturn:
         "key": hold.key,
         "block": hold.height,
     }
-    session.conclude(holding_fields(session, hold), [opening, *facts(details)])
+    lines = [opening, *facts(details)]
+    if hold.state == "live" and (placed_ms := (hold.end_ms or 0) - (hold.time_ms or 0)) != ttl_ms:
+        changed = "extended" if ttl_ms > placed_ms else "shortened"
+        lines.append(
+            f"The hold was not {changed}: it keeps the end that it was placed with. For another "
+            "end, have it settled, and place a new one under a new --key."
+        )
+    session.conclude(holding_fields(session, hold), lines)
+
+
+def expired_hold_lines(session: Session, payer: str) -> list[str]:
+    """Names the payer's expired holds, whose coins it cannot spend until it takes them back."""
+    expired, who, saved = [], shlex.quote(session.name(payer)), session.client.saved
+    with suppress(LullError):  # The verdict matters more than this advice.
+        expired = [each for each in session.client.api.holds(payer, "payer") if not each.live]
+    options = (
+        f"--payer {who} --from {who}{node_option(session.client.url, saved.url if saved else None)}"
+    )
+    lines = [
+        f"Another {session.coins(each.held)} is in the hold {each.key}, which has expired. Take it "
+        f"back with: lull-wallet hold settle {options} -- {shlex.quote(each.key)} 0"
+        for each in expired
+    ]
+    return [*cut_short(lines, _MOST_HOLDS_NAMED)]
 
 
 def state_in_words(session: Session, hold: Holding) -> str:

@@ -15,21 +15,25 @@ from wallet.cli.output import columns, error_fields, facts, say
 from wallet.cli.paying import deliver_and_show, unlock_for
 from wallet.cli.payout import pay_file, progress_timeout_option, yes_option
 from wallet.cli.payout_reading import advising_on_options
+from wallet.cli.restores import refilled_key_lines
 from wallet.cli.session import Session
 from wallet.delivery import review as queue
-from wallet.delivery.outbox import Outbox, all_outboxes, outbox_of
-from wallet.delivery.payment import Errand
+from wallet.delivery.endings import decision_lines
+from wallet.delivery.payment import Payment, State
+from wallet.delivery.recorded import damaged_ids
 from wallet.delivery.report import code_of
-from wallet.delivery.states import LOST, State
 from wallet.errors import BadInput, Unreachable
-from wallet.orders import restores
+from wallet.journal import Journal, all_journals
+from wallet.journal.records import AFTER_A_RESTORE, LOST
+from wallet.orders.replay import make_again
 from wallet.payout.rows import read_payout, run_name
 from wallet.remote.blocking import drive
 
 _DONE = {"cancel": "cancelled", "hold": "placed", "settle": "the hold is settled for that"}
 _DAMAGE = (
-    "Warning: {path} is damaged. The next run of a payout parks the rows that it may have held. "
-    "Any other payment in it stays not known yet, until its key is sent again or cancelled."
+    "Warning: {path} is damaged. The next run of a payout parks the rows that it may have lost. "
+    "Any other payment that it may have lost stays not known yet, until its key is sent again or "
+    "cancelled. If you have settled those, `lull-wallet audit --accept` ends this warning."
 )
 
 
@@ -45,14 +49,14 @@ def list_queue(session: Session) -> None:
     in_words: Callable[[queue.Item], str]
     try:
         session.client.audit()
-        payments = queue.queued(outbox := outbox_of(session.chain))
-        drive(queue.settle(session.chain, outbox, payments))
-        for path in sorted(set(outbox.lost().values())):
-            say(_DAMAGE.format(path=path), err=True)
+        journal = session.chain.journal
+        drive(queue.settle(session.chain, payments := queue.queued(journal)))
+        if damaged_ids(journal):
+            say(_DAMAGE.format(path=journal.log.path), err=True)
         in_words = partial(describe, session)
     except Unreachable as error:
-        outboxes = all_outboxes(session.client.home, session.client.core.runtime)
-        payments = [each for outbox in outboxes for each in queue.queued(outbox)]
+        journals = all_journals(session.client.home, session.client.core.runtime)
+        payments = [each for journal in journals for each in queue.queued(journal)]
         if not payments:
             raise
         say(f"{error} This is the wallet's own record, unchecked.", err=True)
@@ -61,7 +65,7 @@ def list_queue(session: Session) -> None:
         if payment.is_settled:
             verdict = _DONE.get(queue.item_of(payment).kind, "paid")
             if payment.state is not State.DONE:
-                verdict = f"not paid ({code_of(payment)})" if payment.is_payment else "paid"
+                verdict = f"not paid ({code_of(payment)})" if payment.moves_coins else "paid"
             say(f"{payment.id} is settled, and leaves the queue: {verdict}.", err=True)
     items = [queue.item_of(payment) for payment in payments if not payment.is_settled]
     lines = [f"{counted(len(items), 'payment')} to review."]
@@ -101,9 +105,9 @@ def cancel(
     if identity and key:
         raise BadInput("Give either an id or --key, and not both.")
     if identity:
-        payment = queue.find(outbox_of(session.chain), identity)
+        payment = queue.find(session.chain.journal, identity)
         if payment.hold_name:
-            drive(queue.give_up(session.chain, outbox_of(session.chain), payment))
+            drive(queue.give_up(session.chain, payment))
             session.conclude(
                 {"id": payment.id}, ["It has left the queue, and the hold is as it was."]
             )
@@ -143,35 +147,36 @@ def replay(
     if [bool(identity), bool(name), lost].count(True) != 1:
         raise BadInput("Give one of an id from `lull-wallet review list`, --run NAME and --lost.")
     session.connect(min(timeout, 10))
-    outbox = outbox_of(session.chain)
+    journal = session.chain.journal
     if lost:
         _replay_lost(
-            session, [each for each in queue.queued(outbox) if each.reason == LOST], timeout
+            session, [each for each in queue.queued(journal) if each.reason == LOST], timeout
         )
     payments = (
-        [queue.find(outbox, identity)] if identity else _parked_of_run(outbox, run_name(name or ""))
+        [queue.find(journal, identity)]
+        if identity
+        else _parked_of_run(journal, run_name(name or ""))
     )
     first, sender = payments[0], session.name(payments[0].sender)
-    if identity and first.reason == LOST:
+    if identity and first.reason in AFTER_A_RESTORE:
         _replay_lost(session, payments, timeout)
     elif source := first.origin:
         names, decimals = session.client.names, session.client.genesis.decimals
-        told = source.decimal_mark, source.encoding, source.to_column, source.amount_column
         with advising_on_options(is_replay=True):
-            file = read_payout(Path(source.path), source.run, names, decimals, *told)
+            file = read_payout(Path(source.path), source.run, names, decimals, **source.options)
         released = {payment.id for payment in payments}
         pay_file(session, sender, file, timeout, ask=not yes, again=True, released=released)
     else:
         wallet = unlock_for(session, sender, first)
-        drive(outbox.decisions.add(payments, "replayed"))
-        deliver_and_show(session, wallet, Errand(first.id, first.sender, first.body), timeout)
+        journal.append(decision_lines(journal, payments, "replayed"))
+        deliver_and_show(session, wallet, Payment(first.id, first.sender, first.body), timeout)
 
 
 @review.command()
 @with_session
 def log(session: Session) -> None:
     """Show the decisions that this wallet has recorded."""
-    decisions = list(outbox_of(session.chain).decisions)
+    decisions = list(queue.decisions(session.chain.journal))
     rows = [
         (session.time(each.time_ms), each.id, each.decision, each.reason, each.key)
         for each in decisions
@@ -179,24 +184,24 @@ def log(session: Session) -> None:
     session.show(decisions, columns(rows) or ["No decision has been recorded."])
 
 
-def _replay_lost(session: Session, lost: Sequence[Errand], timeout: float) -> NoReturn:
+def _replay_lost(session: Session, lost: Sequence[Payment], timeout: float) -> NoReturn:
     keys = {}
     for sender, own in queue.by_sender(lost).items():
         purpose = f", to do {counted(len(own), 'thing')} again"
         keys[sender] = session.wallet(session.name(sender), purpose).key
-    errors = drive(restores.make_again(session.chain, keys, lost, timeout))
+    errors = drive(make_again(session.chain, keys, lost, timeout))
     for error in errors:
         say(f"{error.key}: {error.lines[0]}", err=True)
     made = len(lost) - len(errors)
     session.conclude(
         {"lost": len(lost), "made_again": made, "errors": [*map(error_fields, errors)]},
-        [f"Made {made:,} of {len(lost):,} again."],
+        [f"Made {made:,} of {len(lost):,} again.", *refilled_key_lines(session, lost)],
         max((error.exit_code for error in errors), default=0),
     )
 
 
-def _parked_of_run(outbox: Outbox, run: str) -> Sequence[Errand]:
-    parked = [each for each in queue.queued(outbox) if each.origin and each.origin.run == run]
+def _parked_of_run(journal: Journal, run: str) -> Sequence[Payment]:
+    parked = [each for each in queue.queued(journal) if each.origin and each.origin.run == run]
     if not parked:
         raise BadInput(f"This wallet has no parked row of run {run}. Rerun `payout` to finish it.")
     if len({payment.sender for payment in parked}) > 1:

@@ -22,14 +22,14 @@ from chain.transaction import (
 )
 from wallet.books.preview import Preview
 from wallet.cli.advice import node_option
-from wallet.cli.files import PATH, check_is_new, read_file, save_file, writing
+from wallet.cli.files import PATH, check_is_new, read_file, save_file
 from wallet.cli.options import Seconds, timeout_option, with_session
 from wallet.cli.order_options import order_options, with_order
 from wallet.cli.output import facts
 from wallet.cli.session import Session
 from wallet.coins import to_coins, to_units
-from wallet.delivery.outbox import Outbox
 from wallet.errors import BadInput, NotKnownYet, checking
+from wallet.journal import Journal
 from wallet.keys.names import Names
 from wallet.orders.direct import put_on_record, submit_once
 from wallet.orders.preparing import Order, is_untidy, untidy_key
@@ -85,8 +85,7 @@ def sign(
         private = names.private_key(sender, partial(session.password, sender, purpose=purpose))
         signed = sign_transaction(private, chain, nonce, now_ms + round(expires_in * 1000), body)
     check_is_new(out)
-    with writing(client.home):
-        drive(put_on_record(Outbox(client.home, chain, runtime), [signed], "signed"))
+    drive(put_on_record(Journal(client.home, chain, runtime), [signed], in_file=True))
     save_file(out, signed.raw)
     details = {
         "hash": signed.hash.hex(),
@@ -145,8 +144,7 @@ def submit_and_show(
 ) -> None:
     chain = session.chain
     try:
-        with writing(chain.home):
-            attempts = drive(submit_once(chain, transactions, chain.deadline(timeout), wait))
+        attempts = drive(submit_once(chain, transactions, chain.deadline(timeout), wait))
     except KeyboardInterrupt:
         asks = [f"  lull-wallet tx {each.hash.hex()} --wait" for each in transactions]
         raise NotKnownYet(

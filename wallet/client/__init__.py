@@ -44,7 +44,7 @@ class AsyncClient(Housekeeping):
     """For Trio or asyncio, and safe to share between the tasks of one loop.
 
     `url` is by default `LULL_NODE`, else the node that `use` saved, else one on this machine.
-    `home` holds the keys, contacts, outbox and pins, and by default is the wallet command's.
+    `home` holds the keys, contacts, journal and pins, and by default is the wallet command's.
     """
 
     async def genesis(self) -> Genesis:

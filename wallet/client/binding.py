@@ -9,9 +9,7 @@ import platformdirs
 
 from chain.checkpoint import Checkpoint
 from chain.proofs import BadProof, check_genesis
-from wallet.client.saved import (
-    transport_for,
-)
+from wallet.client.saved import transport_for
 from wallet.dev import AsyncDevControls
 from wallet.errors import CheckFailed, NodeChanged
 from wallet.keys.keystore import Keystore
@@ -56,8 +54,12 @@ class Binding:
         await self.aclose()
 
     async def aclose(self) -> None:
-        """Ends every stream, and closes its connections. A later call opens a new one."""
-        await self.transport.close()
+        """Ends every stream, syncs the journal and closes the connections. It stays usable."""
+        try:
+            if self.known_chain:
+                await self.runtime.offload(self.known_chain.journal.close)
+        finally:
+            await self.transport.close()
 
     def close(self) -> None:
         """Ends every stream. Unlike `aclose`, it may be called from another thread."""
@@ -99,10 +101,9 @@ class Binding:
 
     async def accept(self) -> "Losses":
         """Trusts the node as it is now, and queues for review what it has lost of this home's."""
-        from wallet.orders.restores import queue_losses  # Reads start sooner without it.
+        from wallet.orders.restores import accept_node  # Reads start sooner without it.
 
-        losses = await queue_losses(chain := await self._ask_chain())
-        await chain.pins.accept()
+        losses = await accept_node(chain := await self._ask_chain())
         self.known_chain = chain
         return losses
 
@@ -119,6 +120,8 @@ class Binding:
             genesis = check_genesis(bytes.fromhex(answer.header), bytes.fromhex(answer.chain_id))
         except (BadProof, ValueError) as error:
             raise CheckFailed(f"The node's genesis is false: {error}.") from None
+        if (known := self.known_chain) and known.id == genesis.chain_id:
+            return known
         return BoundChain(self.api, self.home, genesis)
 
 

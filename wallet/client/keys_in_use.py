@@ -4,9 +4,10 @@ from contextlib import aclosing
 
 from chain.address import format_address
 from chain.display import counted
-from wallet.delivery.outbox import outbox_of
 from wallet.delivery.review import queued
 from wallet.errors import BadInput
+from wallet.journal import all_journals
+from wallet.journal.records import PIN
 from wallet.trust.bound_chain import BoundChain
 
 
@@ -22,14 +23,17 @@ async def check_is_unused(chain: BoundChain, name: str, address: str) -> None:
     async with aclosing(chain.api.holds(address, "payee", limit=1)) as holds:
         if await anext(holds, None):
             reasons.append("a hold for it is not settled")
-    if account.next_nonce != account.nonce:
+    if account.next_nonce != account.nonce or await _has_one_in_the_pool(chain, address):
         reasons.append("a transaction of its own is on its way")
     if fee_account and format_address(fee_account) == address:
         reasons.append("every fee is paid to it, for ever")
-    if waiting := [each for each in queued(outbox_of(chain)) if each.sender == address]:
+    if waiting := [each for each in queued(chain.journal) if each.sender == address]:
         reasons.append(f"it has {counted(len(waiting), 'payment')} to review")
-    pinned = (path for path in (chain.home / "pins").glob("*") if path.is_dir())
-    if others := [path for path in pinned if path.name != chain.id.hex()]:
+    journals = (
+        each for each in all_journals(chain.home, chain.runtime) if each.chain_id != chain.id
+    )
+    heads = ([line.kind for line, *_ in journal.head().values()] for journal in journals)
+    if others := [kinds for kinds in heads if PIN in kinds]:
         reasons.append(
             f"this home also knows {counted(len(others), 'other ledger')}, where it may have funds"
         )
@@ -39,3 +43,7 @@ async def check_is_unused(chain: BoundChain, name: str, address: str) -> None:
             "phrase can ever spend from that account.",
             code="key_in_use",
         )
+
+
+async def _has_one_in_the_pool(chain: BoundChain, address: str) -> bool:
+    return any([each.sender == address async for each in chain.api.pool()])

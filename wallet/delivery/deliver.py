@@ -1,48 +1,122 @@
-"""Gets errands of any kind through, and says how much is known of each."""
+"""The wallet's one loop. It gets payments of any kind through, and says what is known of each."""
 
 from collections.abc import Sequence
 
 from chain import wire
 from chain.keys import PrivateKey
-from wallet.delivery.call import Call, Guard
-from wallet.delivery.outbox import outbox_of
+from chain.outcome import Outcome
+from wallet.delivery.endings import record_endings
 from wallet.delivery.past import recall
-from wallet.delivery.payment import Errand
+from wallet.delivery.payment import NO_ROOM, Payment, State
+from wallet.delivery.recorded import lost_cancels
 from wallet.delivery.report import failure_of
-from wallet.delivery.sender import sender_of
-from wallet.errors import LullError
+from wallet.delivery.review import sweep
+from wallet.delivery.sender import submit_shared
+from wallet.delivery.submit import TRIP_PAYMENTS, CancelsFirst, submit
+from wallet.errors import BadInput, LullError, Unreachable, is_passing
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 
 
 async def deliver(
-    chain: BoundChain,
-    key: PrivateKey,
-    errand: Errand,
-    deadline: Deadline,
-    wait: bool = True,
-    guard: Guard | None = None,
+    chain: BoundChain, key: PrivateKey, payment: Payment, deadline: Deadline, wait: bool = True
 ) -> wire.Receipt:
     """Raises unless it is done or accepted. A lease operation is done whatever its outcome."""
-    (failure,) = await deliver_all(chain, key, [errand], deadline, wait, guard)
+    (failure,) = await deliver_all(chain, key, [payment], deadline, wait)
     if failure:
         raise failure
-    return errand.told
+    return payment.known_receipt
 
 
 async def deliver_all(
     chain: BoundChain,
     key: PrivateKey,
-    errands: Sequence[Errand],
+    payments: Sequence[Payment],
     deadline: Deadline,
     wait: bool = True,
-    guard: Guard | None = None,
 ) -> list[LullError | None]:
-    """For each errand, the error that says how much is known, unless it is done or accepted."""
-    if not errands:
-        return []
-    await sender_of(chain, key).serve(call := Call(chain, errands, deadline, wait, guard))
-    doubts = {}
-    if unheard := {each.key for each in errands if each.is_payment and each.is_unheard_of}:
-        doubts = recall(chain.home, [outbox_of(chain)], errands[0].sender, unheard, call.trouble)
-    return [doubts.get(each.key) or failure_of(chain, each, call.trouble, wait) for each in errands]
+    """Returns for each payment the error that says how much is known, or None if it is through."""
+    for payment in payments:
+        payment.is_awaited = wait
+    trouble = await submit_until_through(chain, key, payments, deadline)
+    if not trouble:
+        await sweep(chain, deadline, has_paid=any(each.state is State.DONE for each in payments))
+    unsent = (p for p in payments if not (_is_through(p) or p.attempts or p.is_key_new))
+    keys = {each.key for each in unsent if each.moves_coins}
+    doubts = recall([chain.journal], payments[0].sender, keys, trouble) if keys else {}
+    return [doubts.get(each.key) or failure_of(chain, each, trouble) for each in payments]
+
+
+async def submit_until_through(
+    chain: BoundChain, key: PrivateKey, payments: Sequence[Payment], deadline: Deadline
+) -> LullError | None:
+    """Makes trips until each payment is through. Returns the error that cut that short, if any.
+
+    If this is cancelled, whatever was signed stays in the journal, and nothing more is sent.
+    """
+    remaining = list(payments)
+    for payment in remaining:
+        payment.is_abandoned = False
+    try:
+        while batch := remaining[:TRIP_PAYMENTS]:
+            if len(payments) == 1:
+                await submit_shared(chain, key, batch[0], deadline)
+            else:
+                await submit(chain, key, batch, deadline)
+            remaining[: len(batch)] = unfinished = [p for p in batch if not _is_through(p)]
+            trouble = _take_error(unfinished)
+            if isinstance(trouble, CancelsFirst):
+                trouble = await _cancel_again(chain, key, batch[0].sender, deadline)
+            if trouble and (deadline.is_over or not _may_pass(trouble)):
+                return trouble
+            if remaining and len(unfinished) < len(batch):
+                deadline.renew()  # A long batch is getting on.
+            if deadline.is_over:  # Each gets one last look, but a row is left to a rerun.
+                remaining = [each for each in remaining if not each.origin]
+                for payment in remaining:
+                    payment.transition(State.STOPPING, payment.reason)
+            elif seconds := _pause(unfinished, trouble, deadline):
+                await chain.runtime.sleep(seconds)
+        return None
+    finally:
+        for payment in remaining:
+            payment.is_abandoned = True
+        record_endings(chain.journal, [each for each in payments if not each.is_over])
+
+
+def _is_through(payment: Payment) -> bool:
+    return payment.is_over or payment.is_accepted_for_good
+
+
+def _take_error(payments: Sequence[Payment]) -> LullError | None:
+    error = None
+    for payment in payments:
+        error, payment.error = error or payment.error, None
+    return error
+
+
+def _may_pass(error: LullError) -> bool:
+    return is_passing(error) or error.code == "reverted"
+
+
+def _pause(payments: Sequence[Payment], trouble: LullError | None, deadline: Deadline) -> float:
+    reasons = {each.reason for each in payments if each.state in (State.OPEN, State.ACCEPTED)}
+    if trouble or reasons & NO_ROOM or any(each.setbacks for each in payments):
+        return deadline.backoff(trouble)
+    return deadline.jittered() if reasons - {""} else 0
+
+
+async def _cancel_again(
+    chain: BoundChain, key: PrivateKey, sender: str, deadline: Deadline
+) -> LullError | None:
+    """Makes the cancels that a restore has undone. Until then, any machine could pay their keys."""
+    cancels = lost_cancels(chain.journal, sender)
+    if trouble := await submit_until_through(chain, key, cancels, deadline):
+        return trouble
+    if not (unmade := lost_cancels(chain.journal, sender)):
+        return None
+    reason = next((each.reason for each in cancels if each.id == unmade[0].id), "")
+    return (BadInput if reason == Outcome.FEE_UNAFFORDABLE else Unreachable)(
+        f"Nothing was sent. The cancellation of {unmade[0].key} was lost in a restore, and "
+        f"must be made again before anything else. That failed ({reason or 'timeout'})."
+    )

@@ -4,12 +4,16 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from chain.address import parse_address
 from chain.transaction import check_text
-from wallet.delivery.outbox import Outbox, all_outboxes, shelves_of_keys
-from wallet.delivery.outbox.paid_log import ALL, ONCE_IN_DOUBT, paid_among
-from wallet.delivery.payment import REFUND_PREFIX, Errand
-from wallet.delivery.report import not_known_yet, nothing_sent, trouble_in_words
+from wallet.delivery import recorded
+from wallet.delivery.payment import REFUND_PREFIX, Payment
+from wallet.delivery.report import not_known_yet
 from wallet.errors import BadInput, CheckFailed, LullError, NotKnownYet, NotPaid, checking
+from wallet.journal import Journal, all_journals
+from wallet.journal import records as kinds
+from wallet.journal.lines import UNREADABLE
+from wallet.journal.records import KEY_DIGITS, payment_id
 from wallet.remote.runtime import Runtime
 
 
@@ -17,56 +21,63 @@ from wallet.remote.runtime import Runtime
 def doubting(
     home: Path, runtime: Runtime, sender: str, keys: Sequence[str | None]
 ) -> Iterator[None]:
-    """For the time before the chain is known, so the records of every chain count."""
+    """Turns an error into `NotKnownYet` if one of the keys may have paid, on any chain."""
     try:
         yield
-    except (NotKnownYet, NotPaid, BadInput):
-        raise
-    except (LullError, OSError) as error:
+    except LullError as error:
+        if isinstance(error, NotKnownYet | NotPaid | BadInput) and not _is_lasting(error):
+            raise
         with checking("The key"):
             for key in (named := {key for key in keys if key}):
                 check_text("key", key)
-        if doubts := recall(home, all_outboxes(home, runtime), sender, named, error):
+        if named and (doubts := recall(all_journals(home, runtime), sender, named, error)):
             raise doubts[min(doubts)] from None
-        if isinstance(error, OSError):
-            raise nothing_sent(error) from None
         raise
 
 
 def recall(
-    home: Path,
-    outboxes: Iterable[Outbox],
-    sender: str,
-    keys: Collection[str],
-    trouble: Exception | None,
+    journals: Iterable[Journal], sender: str, keys: Collection[str], trouble: LullError | None
 ) -> dict[str, NotKnownYet]:
     """Those of the keys that may have paid, or may yet. `REFUND_PREFIX` stands for any refund's."""
-    if not keys:
-        return {}
-    recorded, unsure = list[Errand](), set[str]()
+    unsettled, unsure = list[Payment](), set[str]()
     try:
-        for outbox in outboxes:
-            recorded += outbox.unsettled(shelves_of_keys((sender, key) for key in keys))
-            unsure |= outbox.lost_keys(sender, keys)
-        for logs in (ALL, ONCE_IN_DOUBT) if _is_lasting(trouble) else (ONCE_IN_DOUBT,):
-            unsure |= paid_among(home / logs, sender, keys)
-    except OSError as error:
+        for journal in journals:
+            unsettled += recorded.unsettled(journal)
+            unsure |= _may_have_paid(journal, sender, keys, _is_lasting(trouble))
+    except BadInput as error:
         unsure, trouble = set(keys), error
     doubts = {key: _unsure(sender, key, trouble) for key in unsure}
-    for payment in recorded:
+    for payment in unsettled:
         is_refund = payment.key.startswith(REFUND_PREFIX) and REFUND_PREFIX in keys
-        if payment.sender == sender and (payment.key in keys or is_refund) and payment.may_arrive:
+        may_arrive = payment.moves_coins and (payment.attempts or payment.has_lost_attempts)
+        if payment.sender == sender and (payment.key in keys or is_refund) and may_arrive:
             doubts[payment.key] = not_known_yet(payment, trouble)
+    for doubt in doubts.values():
+        doubt.retryable = not (trouble and trouble.code == "file_error")
     return doubts
 
 
-def _is_lasting(trouble: Exception | None) -> bool:
-    return isinstance(trouble, CheckFailed | OSError)
+def _may_have_paid(
+    journal: Journal, sender: str, keys: Collection[str], is_lasting: bool
+) -> set[str]:
+    """The keys that are damaged or were once in doubt. Lasting trouble is worth the whole past."""
+    if UNREADABLE in (ids := set(recorded.damaged_ids(journal))):
+        return set(keys)
+    ids |= {line.id for (line,) in journal.verdicts().values() if line.kind != kinds.FAILED}
+    if is_lasting:
+        ids |= {line.id for line in journal.scan(kinds.PAID, kinds.FOUND)}
+    # A settle's id is longer, and only its start follows from the key.
+    settles = {each[:KEY_DIGITS] for each in ids if len(each) > kinds.ID_DIGITS}
+    named = {key: payment_id(journal.chain_id, parse_address(sender), key) for key in keys}
+    return {key for key, each in named.items() if each in ids or each[:KEY_DIGITS] in settles}
 
 
-def _unsure(sender: str, key: str, trouble: Exception | None) -> NotKnownYet:
+def _is_lasting(trouble: LullError | None) -> bool:
+    is_unusable = isinstance(trouble, BadInput) and trouble.code == "file_error"
+    return is_unusable or isinstance(trouble, CheckFailed)
+
+
+def _unsure(sender: str, key: str, trouble: LullError | None) -> NotKnownYet:
     words = f"Not known yet. Nothing was sent now, but the key {key} may have paid before."
-    code = getattr(trouble, "code", "file_error") if _is_lasting(trouble) else None
-    return NotKnownYet(
-        f"{words} {trouble_in_words(trouble)}".strip(), code=code, key=key, sender=sender
-    )
+    code = trouble.code if trouble and _is_lasting(trouble) else None
+    return NotKnownYet(f"{words} {trouble or ''}".strip(), code=code, key=key, sender=sender)

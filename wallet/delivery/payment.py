@@ -1,102 +1,93 @@
-"""One thing that a key must get done, and the attempts that were made at it."""
+"""A payment, where it stands, and what each answer about an attempt at it means.
 
-from collections.abc import Iterable
-from hashlib import sha256
-from typing import Literal
+An attempt is signed bytes. Once it has left it may arrive at any time, so silence settles nothing.
+Only the ledger does: it holds the payment's key, or lacks that key when every attempt is dead.
+
+    OPEN <--> ACCEPTED
+     |  \\         |                     any state --key taken--> DONE, CANCELLED or CONFLICT
+     v   v        v
+    REFUSED    STOPPING --look at the journal, then read--> FAILED, IN_DOUBT or PARKED
+
+To sign again is always safe, because the chain lets a key pay once. Every kind of transaction takes
+this way. For a settle, the hold that it names stands in for a key, since a hold is settled once.
+"""
+
+from collections.abc import Callable
+from enum import Enum, auto
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from chain import wire
 from chain.address import format_address
 from chain.described import body_of, format_place
-from chain.encoding import encode
+from chain.outcome import FENCE_FAILURES, KEY_TAKEN, Outcome
 from chain.state import HoldName
-from chain.transaction import (
-    Body,
-    Cancel,
-    Debit,
-    Fence,
-    Settle,
-    Transaction,
-    is_repeat,
-    parse_transaction,
-)
-from wallet.delivery.states import (
-    FENCE_FAILURES,
-    LOST,
-    RETRY_LIMIT,
-    SETTLED,
-    News,
-    State,
-    after,
-    news_of,
-)
-from wallet.errors import KeyInUse
+from chain.transaction import Body, Cancel, Debit, Fence, Settle, Transaction, is_repeat
+from wallet.errors import LullError
+from wallet.journal.records import Origin, id_of
 
 REFUND_PREFIX = "refund/"
-KEY_DIGITS = 8  # So many of an id follow from its key, whatever its kind.
+RETRY_LIMIT = 20
 
-# `signed` bytes are in a file, from which anyone may send them. The last two can never arrive.
-Fate = Literal["sent", "signed", "refused", "unsent"]
+# Any copy of the request would be refused alike. That is not so for lack of room: a proxy may have
+# repeated the request, and the other copy may yet get in.
+REFUSED_FOR_GOOD = frozenset(
+    {"too_large", "malformed", "wrong_chain", "bad_signature"}
+    | {"unauthorized", "foreign_host", "foreign_origin", "wrong_content_type"}
+)
+NO_ROOM = frozenset({"pool_full", "busy", "too_slow"})
+NO_ANSWER = frozenset({"reply_lost", "duplicate", "reverted", "storage_failed", "batch_too_large"})
+LOST_RACE = frozenset({Outcome.NONCE_TOO_LOW, Outcome.NONCE_TOO_HIGH})
+_WORTH_A_NEW_ATTEMPT = KEY_TAKEN | {Outcome.EXPIRED, Outcome.HOLD_SETTLED}
 
-
-class Attempt(Struct, frozen=True, gc=False):
-    """Signed bytes that were made for an errand, and how far they got."""
-
-    raw: bytes
-    hash: str
-    nonce: int
-    expires_ms: int
-    fate: Fate = "sent"
-    times: int = 1  # A row may be signed into the same bytes more than once.
-
-    @property
-    def may_arrive(self) -> bool:
-        return self.fate in ("sent", "signed")
-
-    @property
-    def body(self) -> Body:
-        """What was signed, which may be another call's order under the same key."""
-        return parse_transaction(self.raw).body
+Guard = Callable[[wire.Briefing], None]
 
 
-class Origin(Struct, frozen=True, omit_defaults=True, gc=False):
-    """Where a payout's row came from, and how its file was read."""
+class State(Enum):
+    OPEN = auto()  # It is to be sent, or sent again.
+    ACCEPTED = auto()  # The node has an attempt, which is not final.
+    REFUSED = auto()  # It is sure to fail. The journal may hold a reason to send it all the same.
+    STOPPING = auto()  # Nothing more is sent. The journal and the ledger give the verdict.
+    IN_DOUBT = auto()  # The ledger lacks its key, and an attempt may still arrive.
+    PARKED = auto()  # It waits in the review queue for a person.
+    DONE = auto()
+    CANCELLED = auto()
+    CONFLICT = auto()  # Its key has done something else.
+    FAILED = auto()  # Its key is free, and every attempt is dead.
 
-    run: str
-    path: str
-    line: int
-    decimal_mark: str | None = None
-    encoding: str | None = None
-    to_column: str | None = None
-    amount_column: str | None = None
+
+AWAITING_A_VERDICT = (State.REFUSED, State.STOPPING)
+_SETTLED = (State.DONE, State.CANCELLED, State.CONFLICT, State.FAILED)
+_OVER = (*_SETTLED, State.IN_DOUBT, State.PARKED)
 
 
-class Errand(Struct, eq=False, omit_defaults=True):
-    """A payment of any kind, a cancel or a lease operation. `take` and `hear` change its state."""
+class Payment(Struct, eq=False):
+    """One call's order: a payment of any kind, a cancel or a lease operation."""
 
     id: str  # Follows from its chain, sender and key. Empty if it has no key.
     sender: str
     body: Body
-    origin: Origin | None = None
-    state: State = State.READY
+    origin: Origin | None = None  # If it is a payout's row.
+    is_all: bool = False  # It is meant to empty the account.
+    is_key_new: bool = False  # Its key is known to be free, so the first read need not ask.
+    is_awaited: bool = True  # If not, its caller leaves once the node has accepted it.
+    guard: Guard | None = None  # Sees each read before anything is sent, and may raise.
+    state: State = State.OPEN
     reason: str = ""  # How its last attempt ended, as far as is known.
-    attempts: tuple[Attempt, ...] = ()
-    tended_until_ms: int = 0  # Until then, some other call may make another attempt.
-    is_unattended: bool = False  # Its caller took "accepted" for an answer, and will not ask again.
-    # What follows is not kept in the outbox.
-    is_key_new: bool = False  # Known to be free, until the first attempt.
-    has_lost_attempts: bool = False  # Its record is damaged, so it can never be called not paid.
-    own: dict[str, bytes] = field(default_factory=dict)  # This call's attempts, by hash.
-    own_until_ms: int = 0  # Until then, this call may.
-    spent: frozenset[str] = frozenset()  # The attempts of which there is no more to hear.
+    attempt: Transaction | None = None  # The bytes to send. They are synced in the journal.
+    own: dict[str, Transaction] = field(default_factory=dict)  # All that this call signed, by hash.
+    attempts: dict[str, Transaction] = field(default_factory=dict)  # Any call's that may have left.
+    has_lost_attempts: bool = False  # The journal cannot list them all, so it never fails.
+    is_abandoned: bool = False  # Its caller has left, so nothing more may be sent.
     setbacks: int = 0
-    clash: KeyInUse | None = None  # Why it is refused, if its key is another order's.
-    balance: int | None = None  # The sender's, if it was not sent because that is too little.
+    error: LullError | None = None  # What cut its last trip short.
+    balance: int | None = None  # The sender's, if it was refused unsent.
     receipt: wire.Receipt | None = None  # Of what settled it, else of its last attempt.
     effect: wire.Effect | None = None  # What its key holds, if the ledger was seen to hold it.
     briefing: wire.Briefing | None = None  # The last in which it was asked about.
+    # For one that was read from the journal:
+    times_sent: int = 0
+    was_made: tuple[int, int] = (0, 0)  # The height and time of the block that a restore has lost.
 
     @property
     def key(self) -> str:
@@ -104,7 +95,7 @@ class Errand(Struct, eq=False, omit_defaults=True):
 
     @property
     def fence(self) -> Fence | None:
-        return self.body.fence if isinstance(self.body, Debit) else None
+        return fence_of(self.body)
 
     @property
     def hold_name(self) -> str | None:
@@ -117,60 +108,39 @@ class Errand(Struct, eq=False, omit_defaults=True):
         return format_address(self.body.payer) if isinstance(self.body, Settle) else self.sender
 
     @property
-    def is_payment(self) -> bool:
+    def moves_coins(self) -> bool:
+        """False for a cancel or a lease operation, whose attempts need no record."""
         return bool(self.id) and not isinstance(self.body, Cancel)
 
     @property
     def is_settled(self) -> bool:
-        return self.state in SETTLED
+        return self.state in _SETTLED
 
     @property
-    def times_sent(self) -> int:
-        return sum(each.times for each in self.attempts if each.fate in ("sent", "refused"))
+    def is_over(self) -> bool:
+        return self.state in _OVER
 
     @property
-    def may_arrive(self) -> bool:
-        is_lost = self.has_lost_attempts or (self.reason == LOST and self.is_payment)
-        return is_lost or any(attempt.may_arrive for attempt in self.attempts)
+    def is_accepted_for_good(self) -> bool:
+        """Whether the node has accepted it, and its caller has asked for no more."""
+        return self.state is State.ACCEPTED and not self.is_awaited
 
     @property
-    def is_unheard_of(self) -> bool:
-        """Nothing is known of it, not even that its key is free."""
-        return not (self.is_settled or self.is_key_new or self.attempts or self.has_lost_attempts)
+    def last_hash(self) -> str | None:
+        return next(reversed(self.own or self.attempts), None)
 
     @property
-    def told(self) -> wire.Receipt:
+    def known_receipt(self) -> wire.Receipt:
         """The receipt of one that is done or accepted."""
         if not self.receipt:
-            raise RuntimeError(f"An errand that is {self.state} has no receipt.")
+            raise RuntimeError(f"A payment that is {self.state.name} has no receipt.")
         return self.receipt
 
     @property
     def memo(self) -> str:
-        """Of the attempt that its receipt is for, which another call may have signed."""
-        if self.effect:
-            return self.effect.memo or ""
-        other = None if self.told.hash in self.own else self.attempt_with(self.told.hash)
-        return getattr(other.body if other else self.body, "memo", "")
-
-    @property
-    def last_hash(self) -> str | None:
-        return self.attempts[-1].hash if self.attempts else None
-
-    def attempt_with(self, transaction_hash: str) -> Attempt | None:
-        return next((each for each in self.attempts if each.hash == transaction_hash), None)
-
-    def kept(self) -> "Errand":
-        """A copy of the part that the outbox keeps."""
-        what = self.id, self.sender, self.body, self.origin, self.state, self.reason
-        until_ms = max(self.tended_until_ms, self.own_until_ms)
-        return Errand(*what, self.attempts, until_ms, self.is_unattended)
-
-    def parked(self, reason: str) -> "Errand":
-        """The same order anew, held back for review."""
-        errand = Errand(self.id, self.sender, self.body, self.origin, attempts=self.attempts)
-        errand.take(News.HELD_BACK, reason)
-        return errand
+        """The memo of the attempt that its receipt is for, which another call may have signed."""
+        shown = self.effect or self.known_receipt.transaction or self.body
+        return getattr(shown, "memo", None) or ""
 
     def effect_in(self, briefing: wire.Briefing) -> wire.Effect | None:
         """What has decided it for good, one way or the other."""
@@ -178,69 +148,68 @@ class Errand(Struct, eq=False, omit_defaults=True):
             return hold if (hold := briefing.holds.get(name)) and hold.settlement else None
         return briefing.effects.get(self.key)
 
-    def take(self, news: News, reason: str | None = None) -> None:
-        self.state = after(self.state, news)
-        self.reason = self.reason if reason is None else str(reason)
+    def nonce_in(self, briefing: wire.Briefing) -> int:
+        """The nonce that a version-2 attempt at it must have now."""
+        return briefing.key_nonces.get(self.hold_name or self.key, 0)
 
-    def hear(self, reason: str, receipt: wire.Receipt | None = None) -> None:
-        """Takes in what became of its last attempt."""
-        news = news_of(reason)
-        if not self.id and receipt and receipt.permanent and receipt.is_settled:
-            news = News.SILENCE  # With no key to ask about, its earlier attempts are looked up.
-        elif self.origin and reason in FENCE_FAILURES:
-            news = News.SETBACK  # The run's lease is at fault, and not this row.
-        # A run waits as a whole for a node that is down or full, and parks no row for that.
-        if news is News.SETBACK or (news is News.NO_ROOM and not self.origin):
-            self.setbacks += 1
-            news = news if self.setbacks < RETRY_LIMIT else News.DEAD_END
-        self.receipt = receipt
-        self.take(news, reason)
+    def transition(self, state: State, reason: str) -> None:
+        if self.is_settled:
+            raise RuntimeError(f"A payment that is {self.state.name} cannot become {state.name}.")
+        self.state, self.reason = state, str(reason)
 
-    def add_attempt(self, signed: Transaction, fate: Fate = "sent") -> None:
-        attempt = Attempt(signed.raw, signed.hash.hex(), signed.nonce, signed.expires_ms, fate)
-        if same := self.attempt_with(attempt.hash):
-            attempt = replace(attempt, times=1 + same.times * same.may_arrive)
-        self.attempts = *(each for each in self.attempts if each is not same), attempt
-        self.own[attempt.hash] = signed.raw
-        self.is_key_new, self.receipt = False, None
-        self.take(News.SIGNED, "reply_lost" if fate == "sent" else "signed")
+    def on_receipt(self, receipt: wire.Receipt, is_proved: bool = False) -> None:
+        """Acts on the receipt of this call's own attempt."""
+        self.receipt, outcome = receipt, receipt.outcome or "poison"
+        if not receipt.is_settled:
+            self.transition(State.ACCEPTED, reason_of(receipt))
+        elif is_proved and (outcome == Outcome.OK or not self.id):
+            self.transition(State.DONE, outcome)  # A lease operation is done whatever its outcome.
+        elif outcome in LOST_RACE:  # That counts against the deadline alone.
+            self.attempt = None
+            self.transition(State.OPEN, outcome)
+        elif outcome in _WORTH_A_NEW_ATTEMPT or (self.origin and outcome in FENCE_FAILURES):
+            self.attempt = None  # The next read shows what took its key, or that its lease is gone.
+            self.on_setback(outcome)
+        elif receipt.state == "dropped" and receipt.outcome:
+            self.on_setback(outcome)
+        else:  # This includes any outcome that this version does not know. It never guesses.
+            self.transition(State.STOPPING, outcome)
 
-    def end_attempt(self, fate: Fate) -> None:
-        """Its last attempt was refused or never left. An earlier copy of it may still arrive."""
-        *earlier, last = self.attempts
-        left = replace(last, times=last.times - 1) if last.times > 1 else replace(last, fate=fate)
-        self.attempts = *earlier, left
+    def on_refusal(self, code: str) -> None:
+        if code in NO_ANSWER:
+            self.transition(State.OPEN, code)
+        elif code in NO_ROOM:
+            self.on_setback(code)
+        else:
+            self.transition(State.STOPPING, code)
 
-    def learn_attempts(self, others: tuple[Attempt, ...]) -> None:
-        known = {attempt.hash for attempt in self.attempts}
-        self.attempts = *(each for each in others if each.hash not in known), *self.attempts
-
-
-def errand_for(chain_id: bytes, sender: bytes, body: Body) -> Errand:
-    identity = payment_id(chain_id, sender, key) if (key := key_of(body)) else ""
-    if isinstance(body, Settle):  # Its key names another's hold, so the rest tells it apart.
-        identity = identity[:KEY_DIGITS] + sha256(identity.encode() + encode(body)).hexdigest()[:16]
-    return Errand(identity, format_address(sender), body)
+    def on_setback(self, reason: str) -> None:
+        """Tries again, up to a limit. A run waits for a full node, and parks no row for that."""
+        self.setbacks += not (self.origin and reason in NO_ROOM)
+        self.transition(State.OPEN if self.setbacks < RETRY_LIMIT else State.STOPPING, reason)
 
 
-def payment_id(chain_id: bytes, sender: bytes, key: str) -> str:
-    return sha256(chain_id + sender + key.encode()).hexdigest()[:16]
+def payment_for(chain_id: bytes, sender: bytes, body: Body) -> Payment:
+    return Payment(id_of(chain_id, sender, body), format_address(sender), body)
 
 
 def key_of(body: Body) -> str:
     return getattr(body, "key", "")
 
 
-def questions(errands: Iterable[Errand]) -> tuple[list[str], list[str]]:
-    """The keys and the holds on which these depend."""
-    keys, holds = dict[str, None](), dict[str, None]()
-    for errand in errands:
-        if errand.id and not errand.is_key_new:
-            (holds if (name := errand.hold_name) else keys)[name or errand.key] = None
-    return [*keys], [*holds]
+def fence_of(body: Body) -> Fence | None:
+    return body.fence if isinstance(body, Debit) else None
 
 
 def is_effect_of(body: Body, effect: wire.Effect) -> bool:
     if isinstance(body, Settle):
         return effect.amount == str(body.amount)
     return is_repeat(body, body_of(effect))
+
+
+def reason_of(answer: wire.Receipt | wire.Problem) -> str:
+    if isinstance(answer, wire.Problem):
+        return answer.code
+    if not answer.is_settled:
+        return "included" if answer.state == "included" else "pending"
+    return answer.outcome or "poison"

@@ -1,11 +1,10 @@
-"""Tells how an errand stands: unless it is done, by the error that says just how much is known."""
+"""Tells how a payment stands: unless it is done, by the error that says just how much is known."""
 
 from chain import wire
 from chain.display import format_time
 from chain.outcome import Outcome, in_plain_words
 from chain.transaction import KINDS, Debit
-from wallet.delivery.payment import REFUND_PREFIX, Errand
-from wallet.delivery.states import LOST, News, State, news_of
+from wallet.delivery.payment import LOST_RACE, NO_ANSWER, NO_ROOM, REFUND_PREFIX, Payment, State
 from wallet.errors import (
     BadInput,
     LullError,
@@ -15,7 +14,11 @@ from wallet.errors import (
     Unreachable,
     is_passing,
 )
+from wallet.journal.records import AFTER_A_RESTORE, LOST, MAY_HAVE_PAID, OWED
 from wallet.trust.bound_chain import BoundChain
+
+NO_END_HEARD = NO_ANSWER | {"pending", "included", "forgotten", "signed"}
+WORTH_A_RETRY = NO_END_HEARD | NO_ROOM | LOST_RACE | {"", "unreachable", Outcome.EXPIRED}
 
 _WORDS = {
     "": "Its time ran out before it was sent.",
@@ -28,6 +31,8 @@ _WORDS = {
     "included": "It is in a block that is not final.",
     "forgotten": "The node has no record of it, though it may yet arrive.",
     LOST: "It had paid, and a restore of the ledger undid that. It is in the review queue.",
+    MAY_HAVE_PAID: "It was in doubt when the ledger was restored. It is in the review queue.",
+    OWED: "It had paid, but its hold ended before it could be made again after a restore.",
     "poison": "The node dropped it, because executing it raised an error.",
     "too_large": "The node, or a proxy before it, answered 413: the request is too large.",
     Outcome.OK: "The node calls it paid, but has not proved that.",
@@ -35,26 +40,24 @@ _WORDS = {
 
 
 def failure_of(
-    chain: BoundChain, errand: Errand, trouble: Exception | None = None, wait: bool = True
+    chain: BoundChain, payment: Payment, trouble: LullError | None = None
 ) -> LullError | None:
     """The one place that tells failure from doubt, for every kind. None if it is through."""
-    is_accepted = not wait and errand.state is State.ACCEPTED
-    if errand.clash:
-        return errand.clash
-    if (errand.state is State.DONE or is_accepted) and errand.receipt:
+    if payment.state is State.DONE or payment.is_accepted_for_good:
         return None
     if isinstance(trouble, OperationFailed):  # Its guard has decided, from what the node showed.
         return trouble
-    if errand.is_settled and (errand.times_sent or errand.reason != "unreachable"):
-        return not_paid(chain, errand) if errand.is_payment else _not_made(chain, errand)
-    if errand.origin and errand.state is State.PARKED:
-        return not_known_yet(errand, why=f"It is parked for review. {_why(errand)}")
-    if errand.may_arrive or errand.effect:
-        return not_known_yet(errand, trouble) if errand.is_payment else _in_doubt(errand, trouble)
-    return nothing_sent(trouble or Unreachable(_why(errand)), errand.key or None)
+    has_never_left = payment.reason == "unreachable" and not payment.attempts
+    if payment.is_settled and not has_never_left:
+        return not_paid(chain, payment) if payment.moves_coins else _not_made(chain, payment)
+    if payment.origin and payment.state is State.PARKED:
+        return not_known_yet(payment, why=f"It is parked for review. {_why(payment)}")
+    if payment.attempts or payment.effect or payment.has_lost_attempts:
+        return (not_known_yet if payment.moves_coins else _in_doubt)(payment, trouble)
+    return nothing_sent(trouble or Unreachable(_why(payment)), payment.key or None)
 
 
-def not_paid(chain: BoundChain, payment: Errand) -> NotPaid:
+def not_paid(chain: BoundChain, payment: Payment) -> NotPaid:
     error = NotPaid(
         f"Not paid ({code_of(payment)}). {_why_not(chain, payment)}",
         code=code_of(payment),
@@ -63,13 +66,12 @@ def not_paid(chain: BoundChain, payment: Errand) -> NotPaid:
         transaction=payment.last_hash,
         receipt=payment.receipt if payment.receipt and payment.receipt.is_settled else None,
     )
-    ran_out_of_time = not payment.reason or news_of(payment.reason) is not News.DEAD_END
-    error.retryable = payment.state is State.FAILED and ran_out_of_time
+    error.retryable = payment.state is State.FAILED and payment.reason in WORTH_A_RETRY
     return error
 
 
-def not_known_yet(payment: Errand, trouble: Exception | None = None, why: str = "") -> NotKnownYet:
-    why = why or f"{_why(payment)} {trouble_in_words(trouble)}".strip()
+def not_known_yet(payment: Payment, trouble: LullError | None = None, why: str = "") -> NotKnownYet:
+    why = why or f"{_why(payment)} {trouble or ''}".strip()
     return NotKnownYet(
         f"Not known yet. {why} To send it again is safe only under the same key.",
         f"  hash  {payment.last_hash or 'none'}",
@@ -81,51 +83,49 @@ def not_known_yet(payment: Errand, trouble: Exception | None = None, why: str = 
     )
 
 
-def nothing_sent(trouble: Exception, key: str | None = None) -> LullError:
-    if isinstance(trouble, LullError) and not is_passing(trouble):
-        return trouble
-    words = f"Nothing was sent. {trouble_in_words(trouble)}"
-    if isinstance(trouble, OSError):
-        return BadInput(words, code="file_error", key=key)
-    return Unreachable(words, key=key)
+def nothing_sent(trouble: LullError, key: str | None = None) -> LullError:
+    if is_passing(trouble):
+        return Unreachable(f"Nothing was sent. {trouble}", key=key)
+    if trouble.code == "file_error":
+        return BadInput(f"Nothing was sent. {trouble}", code=trouble.code, key=key)
+    return trouble
 
 
-def _not_made(chain: BoundChain, operation: Errand) -> LullError:
+def _not_made(chain: BoundChain, operation: Payment) -> LullError:
     kind, reason = operation.body.kind, operation.reason
     if reason in ("", "unreachable"):
         return Unreachable(f"The {KINDS[kind]} was not sent before its time ran out.")
     why = f"the node answered {reason}"
-    if reason == Outcome.FEE_UNAFFORDABLE:
+    if reason in (Outcome.FEE_UNAFFORDABLE, Outcome.FEE_UNPAID):
+        reason = Outcome.FEE_UNAFFORDABLE
         why = f"the sender lacks its fee of {chain.coins(chain.genesis.fee(kind)):f}"
     return OperationFailed(f"The {KINDS[kind]} was not made: {why}.", code=reason)
 
 
-def _in_doubt(operation: Errand, trouble: Exception | None) -> NotKnownYet:
+def _in_doubt(operation: Payment, trouble: LullError | None) -> NotKnownYet:
     words = f"It is not known yet whether the {KINDS[operation.body.kind]} went through."
-    return NotKnownYet(
-        f"{words} {trouble_in_words(trouble)}".strip(), transaction=operation.last_hash
-    )
+    return NotKnownYet(f"{words} {trouble or ''}".strip(), transaction=operation.last_hash)
 
 
-def code_of(payment: Errand) -> str:
-    """Of one that is not paid. What was last heard of its attempts may be long out of date."""
-    was_open = news_of(payment.reason) in (News.ACCEPTED, News.SILENCE)
-    if payment.state is State.FAILED and (was_open or payment.reason in ("signed", "forgotten")):
+def code_of(payment: Payment) -> str:
+    """The code of one that is not paid. What was last heard of it may be long out of date."""
+    if payment.state is State.FAILED and payment.reason in NO_END_HEARD:
         return "attempts_dead"
+    if payment.reason == Outcome.FEE_UNPAID:
+        return Outcome.INSUFFICIENT_FUNDS.value
     return payment.reason or "timeout"
 
 
-def _why(payment: Errand) -> str:
-    if payment.has_lost_attempts and payment.reason != LOST:
+def _why(payment: Payment) -> str:
+    if payment.has_lost_attempts and payment.reason not in AFTER_A_RESTORE:
         lost = "Its record is damaged or predates a restore, so an earlier attempt may be alive."
         return f"{_cause(payment)} {lost}"
-    if payment.tended_until_ms and not payment.is_settled:
-        cause = "" if news_of(payment.reason) is News.RACE else _cause(payment)
-        return f"{cause} Another call with this key may still be at work.".strip()
+    if payment.state is State.IN_DOUBT and payment.balance is not None:
+        return f"{_cause(payment)} Nothing was sent now, but an earlier attempt may yet arrive."
     return _cause(payment)
 
 
-def _cause(payment: Errand) -> str:
+def _cause(payment: Payment) -> str:
     if payment.effect and not payment.is_settled:
         return _WORDS[Outcome.OK]
     if payment.attempts and not payment.reason:
@@ -135,11 +135,16 @@ def _cause(payment: Errand) -> str:
     return _WORDS.get(payment.reason, f"The node answered {payment.reason}.")
 
 
-def _why_not(chain: BoundChain, payment: Errand) -> str:
+def _why_not(chain: BoundChain, payment: Payment) -> str:
     body, reason = payment.body, payment.reason
     if code_of(payment) in ("attempts_dead", "pool_full"):
         return "Every attempt at it has expired or lost its nonce, and the ledger lacks its key."
-    is_short = reason in (Outcome.INSUFFICIENT_FUNDS, Outcome.FEE_UNAFFORDABLE)
+    is_short = code_of(payment) in (Outcome.INSUFFICIENT_FUNDS, Outcome.FEE_UNAFFORDABLE)
+    if is_short and payment.is_all and payment.balance in range(chain.genesis.fee(body.kind) + 1):
+        left = f"only {chain.coins(payment.balance or 0):f}, which the fee would take"
+        return (
+            f"There is nothing to send: the sender has {left if payment.balance else 'no coins'}."
+        )
     if is_short and isinstance(body, Debit):
         needed = chain.coins(body.amount + chain.genesis.fee(body.kind))
         return f"With its fee it takes {needed:f}. {_shortfall(chain, payment)}"
@@ -160,7 +165,7 @@ def _terms_of(chain: BoundChain, hold: wire.Effect) -> str:
     return f"It is of {held}, and its end is {format_time(hold.end_ms or 0)}."
 
 
-def _shortfall(chain: BoundChain, payment: Errand) -> str:
+def _shortfall(chain: BoundChain, payment: Payment) -> str:
     if payment.balance is None:
         return "The sender had less. Top it up, and send again."
     most = max(0, payment.balance - chain.genesis.fee(payment.body.kind))
@@ -168,9 +173,3 @@ def _shortfall(chain: BoundChain, payment: Errand) -> str:
         f"The sender has {chain.coins(payment.balance):f}, so the most that it can send is "
         f"{chain.coins(most):f}. Nothing was sent, and no fee was charged."
     )
-
-
-def trouble_in_words(trouble: Exception | None) -> str:
-    if isinstance(trouble, OSError):
-        return f"The wallet cannot use {trouble.filename or 'its home'}: {trouble.strerror}."
-    return str(trouble or "")

@@ -1,20 +1,26 @@
 """The review queue: parked rows, and single payments that are not known yet."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
+import msgspec
 from msgspec import Struct
 
 from chain import described, wire
 from chain.outcome import Outcome
 from chain.transaction import KINDS
-from wallet.delivery.outbox import Outbox
-from wallet.delivery.outbox.paid_log import PaidLog
-from wallet.delivery.payment import Errand
-from wallet.delivery.states import LOST, News, State, news_of
-from wallet.delivery.verdict import close_if_dead, consult, live_attempts
-from wallet.errors import BadInput
+from wallet.delivery import recorded
+from wallet.delivery.endings import closed_lines, decision_lines, is_owed, record_endings
+from wallet.delivery.payment import Payment, State
+from wallet.delivery.report import NO_END_HEARD, WORTH_A_RETRY
+from wallet.delivery.verdict import conclude, live_attempts, read
+from wallet.errors import BadInput, LullError
+from wallet.journal import Journal
+from wallet.journal import records as kinds
+from wallet.journal.lines import UNREADABLE, line_of
+from wallet.journal.records import AFTER_A_RESTORE, LOST, MAY_HAVE_PAID, OWED, Decision
+from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 
 _TERMS = ("to", "amount", "legs", "payee", "held", "payer", "taken")
@@ -23,11 +29,14 @@ _NEW_LEASE = "Its lease is gone. Do not retry under that token."
 _HELP: dict[str, str] = {
     Outcome.INSUFFICIENT_FUNDS: _TOP_UP,
     Outcome.FEE_UNAFFORDABLE: _TOP_UP,
+    Outcome.FEE_UNPAID: _TOP_UP,
     Outcome.STALE_TOKEN: _NEW_LEASE,
     Outcome.LEASE_ENDED: _NEW_LEASE,
     "signed": "It was signed into a file. Submit that, or cancel it so that it never pays.",
     "poison": "The node could not execute it. See `lull-node quarantine`, then fix or cancel it.",
     LOST: "A restore of the ledger undid it. Replay it, to make it again under its old key.",
+    MAY_HAVE_PAID: "It may have paid before the ledger was restored. Replay it, or cancel it.",
+    OWED: "Its hold has ended, so the payer owes this. Ask them to send it, then cancel this item.",
     "damaged_record": "Its record is damaged, and it may have been parked. Replay or cancel it.",
 }
 
@@ -57,80 +66,94 @@ class Item(Struct, frozen=True):
     taken: str | None
 
 
-def queued(outbox: Outbox) -> list[Errand]:
-    """A row that is merely on its way is its run's business, and is left out."""
-    return [each for each in outbox.unsettled() if each.state is State.PARKED or not each.origin]
+def queued(journal: Journal) -> list[Payment]:
+    """The payments in the queue. A row that is merely on its way is its run's business."""
+    return [p for p in recorded.unsettled(journal) if p.state is State.PARKED or not p.origin]
 
 
-async def settle(chain: BoundChain, outbox: Outbox, payments: Sequence[Errand]) -> None:
-    """Asks the chain about payments on record, and takes out those that it settles."""
-    for own in by_sender(payments).values():
-        briefing = await consult(chain, outbox, own)
-        # One whose caller is still at work may get another attempt, however dead its last is.
-        idle = [each for each in own if not (each.is_settled or each.tended_until_ms)]
-        close_if_dead(outbox, idle, briefing)
-    with suppress(OSError):  # The verdict stands, and a later look tidies up.
-        await put_away(chain, outbox, [payment for payment in payments if payment.is_settled])
+async def settle(chain: BoundChain, payments: Sequence[Payment]) -> None:
+    """Asks the chain about payments just read from the journal, and closes those it settles."""
+    may_be_hidden = UNREADABLE in chain.journal.unsettled()
+    for own in by_sender([each for each in payments if each.reason != OWED]).values():
+        lost = [each for each in own if each.reason == LOST]
+        briefing = await read(chain, own)
+        for payment in own:
+            payment.has_lost_attempts |= may_be_hidden
+            if payment.state is State.STOPPING and not payment.origin:
+                conclude(payment, briefing)
+        record_endings(chain.journal, [each for each in own if each.is_settled])
+        for payment in lost:
+            if payment.effect and is_owed(payment.body, payment.effect):
+                payment.state, payment.reason = State.PARKED, OWED
 
 
-async def put_away(chain: BoundChain, outbox: Outbox, errands: Sequence[Errand]) -> None:
-    """For errands whose callers have their answer. What has paid is logged before it leaves."""
-    revealed = [paid for each in errands if (paid := _paid_instead(outbox, each))]
-    await PaidLog(chain).add([*errands, *revealed])
-    await outbox.file_away(errands)
+async def sweep(chain: BoundChain, deadline: Deadline, has_paid: bool) -> None:
+    """Settles what earlier callers have left, so that little in the journal stays unsettled.
+
+    It asks once after each caller that left, when a later payment shows that the chain has moved
+    on. It also asks whenever the journal has grown a lot, which finds what a killed process left.
+    """
+    journal = chain.journal
+    with suppress(LullError), deadline.in_force():
+        if journal.has_grown or (has_paid and kinds.LEFT in journal.head()):
+            has_grown, journal.has_grown, now_ms = journal.has_grown, False, chain.runtime.wall_ms()
+            journal.append([line_of(kinds.SWEPT, "-")])
+            singles = (each for each in queued(journal) if each.state is not State.PARKED)
+            await settle(chain, [each for each in singles if _is_left(each, now_ms)])
+            if has_grown:
+                journal.save_indexes()
 
 
-def _paid_instead(outbox: Outbox, errand: Errand) -> Errand | None:
-    """The payment on record that holds the key which this errand found taken."""
-    if errand.state is not State.CONFLICT or not errand.effect:
-        return None
-    recorded = outbox.find(errand)
-    if not (recorded and (paid := recorded.attempt_with(errand.effect.hash))):
-        return None
-    recorded.body = paid.body
-    recorded.take(News.PROVED)
-    return recorded
+def _is_left(payment: Payment, now_ms: int) -> bool:
+    return payment.is_abandoned or all(a.expires_ms < now_ms for a in payment.attempts.values())
 
 
-async def give_up(chain: BoundChain, outbox: Outbox, entry: Errand) -> None:
+async def give_up(chain: BoundChain, entry: Payment) -> None:
     """Takes a settle out of the queue. It has no key to cancel, so its attempts must be dead."""
-    briefing = await consult(chain, outbox, [entry])
-    if entry.is_settled or live_attempts(entry.attempts, briefing):
+    is_owed, lines = entry.reason == OWED, decision_lines(chain.journal, [entry], "cancelled")
+    briefing = await read(chain, [entry])
+    if (entry.is_settled or live_attempts(entry, briefing)) and not is_owed:
         raise BadInput(
             "A settle has no key of its own to cancel. It leaves the queue once its hold is "
             "settled, or else when its attempts have expired."
         )
-    await outbox.decisions.add([entry], "cancelled")
-    await outbox.forget([entry])
+    chain.journal.append([*lines, *closed_lines([entry])])
 
 
-def by_sender(errands: Sequence[Errand]) -> dict[str, list[Errand]]:
+def decisions(journal: Journal) -> Iterator[Decision]:
+    """What was decided about payments that did not pay, oldest first."""
+    for line in journal.scan(kinds.DECIDED, kinds.FAILED):
+        if line.data:
+            yield msgspec.json.decode(line.data, type=Decision)
+
+
+def by_sender(payments: Sequence[Payment]) -> dict[str, list[Payment]]:
     groups = defaultdict(list)
-    for errand in errands:
-        groups[errand.sender].append(errand)
+    for payment in payments:
+        groups[payment.sender].append(payment)
     return groups
 
 
-def find(outbox: Outbox, identity: str) -> Errand:
+def find(journal: Journal, identity: str) -> Payment:
     """By its id, or by a start of it that no other has."""
     start = identity.strip().lower()
-    found = [payment for payment in queued(outbox) if start and payment.id.startswith(start)]
+    found = [payment for payment in queued(journal) if start and payment.id.startswith(start)]
     if len(found) == 1:
         return found[0]
     if found:
         raise BadInput(f"{len(found)} ids begin with {start}. Give more of it.")
-    last = outbox.decisions.last(start)
+    last = {each.id: each for each in decisions(journal) if each.id == start}.get(start)
     fate = f": it was {last.decision.replace('_', ' ')}" if last else ""
     raise BadInput(f"{identity:.40} is not in the queue{fate}.")
 
 
-def item_of(payment: Errand) -> Item:
+def item_of(payment: Payment) -> Item:
     origin, body = payment.origin, payment.body
     fields = described.body_fields(body)
     return Item(
         id=payment.id,
         kind=KINDS[body.kind],
-        state="parked" if origin or payment.reason == LOST else "not_known_yet",
+        state="parked" if origin or payment.reason in AFTER_A_RESTORE else "not_known_yet",
         key=payment.key,
         sender=payment.sender,
         memo=fields.get("memo", ""),
@@ -148,8 +171,8 @@ def item_of(payment: Errand) -> Item:
 def _what_would_help(reason: str) -> str:
     if reason in _HELP:
         return _HELP[reason]
-    if news_of(reason) in (News.ACCEPTED, News.SILENCE):
+    if reason in NO_END_HEARD or reason == Outcome.OK:
         return "Wait for the node, then look again. Cancel it to be sure that it never pays."
-    if news_of(reason) is News.DEAD_END:
+    if reason not in WORTH_A_RETRY:
         return "The wallet does not guess at this cause. Look into it, then decide."
     return "Replay it once the node is well, or cancel it."

@@ -2,52 +2,57 @@
 
 from contextlib import suppress
 
+import msgspec
+
 from chain import described, wire
 from chain.address import parse_address
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
-from chain.transaction import Cancel, parse_transaction
+from chain.transaction import Cancel
+from wallet.delivery import recorded
 from wallet.delivery.deliver import deliver_all
-from wallet.delivery.outbox import outbox_of
-from wallet.delivery.payment import Errand, errand_for
+from wallet.delivery.endings import decision_lines
+from wallet.delivery.payment import Payment, State, payment_for
 from wallet.delivery.report import not_known_yet, not_paid
 from wallet.delivery.review import settle
-from wallet.delivery.states import News, State
-from wallet.errors import CheckFailed, NotKnownYet, checking
+from wallet.delivery.verdict import read
+from wallet.errors import BadInput, CheckFailed, NotKnownYet, checking
+from wallet.journal.lines import UNREADABLE
+from wallet.journal.records import FAILED, Failure
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
-from wallet.trust.proving import claims_of, prove
+from wallet.trust.proving import claims_of
 
 
-async def look_up(chain: BoundChain, sender: str, key: str) -> Errand:
+async def look_up(chain: BoundChain, sender: str, key: str) -> Payment:
     """A payment that is on record or in the ledger. It pays nothing.
 
     Raises `NotPaid` for a key that is known to have none, and otherwise `NotKnownYet`.
     """
-    bare, outbox = known_by_key_alone(chain, sender, key), outbox_of(chain)
+    bare, journal = known_by_key_alone(chain, sender, key), chain.journal
     try:
-        if (recorded := outbox.find(bare)) and recorded.is_payment:
-            await settle(chain, outbox, [recorded])
-            if recorded.state is not State.CONFLICT:  # Then the ledger knows better what it means.
-                return recorded
-        bare.briefing = await chain.briefing(sender, keys=[key])
-        if effect := bare.briefing.effects.get(key):
-            await prove(chain, claims := claims_of(chain, sender, effect))
-        last, is_lost = outbox.decisions.last(bare.id), outbox.lost_keys(sender, [key])
-    except (CheckFailed, OSError) as error:
+        if (found := recorded.find(journal, bare.id)) and found.moves_coins:
+            await settle(chain, [found])
+            if found.state is not State.CONFLICT:  # Then the ledger knows better what it means.
+                return found
+        is_damaged = not {bare.id, UNREADABLE}.isdisjoint(recorded.damaged_ids(journal))
+        bare.state = State.STOPPING
+        await read(chain, [bare])
+    except CheckFailed as error:
         doubt = not_known_yet(bare, why=str(error))
-        doubt.code = getattr(error, "code", "file_error")
+        doubt.code = error.code
         raise doubt from None
-    if effect and effect.state != "cancelled":
-        bare.body, bare.effect, bare.receipt = described.body_of(effect), effect, claims[0].receipt
-        bare.take(News.PROVED, Outcome.OK)
+    if (effect := bare.effect) and effect.state != "cancelled":
+        bare.body, bare.state, bare.reason = described.body_of(effect), State.DONE, Outcome.OK
+        bare.receipt = claims_of(chain, sender, effect)[0].receipt
         return bare
     if effect:
-        bare.take(News.KEY_CANCELLED, Outcome.KEY_CANCELLED)
-    elif last and last.decision == "not_paid" and not is_lost:
-        bare.take(News.ALL_DEAD, last.reason)
-    if bare.is_settled:
+        bare.state, bare.reason, bare.receipt = State.CANCELLED, Outcome.KEY_CANCELLED.value, None
         raise not_paid(chain, bare)
+    for line in journal.verdicts().get(bare.id, ()):
+        if line.kind == FAILED and line.data and not is_damaged:
+            bare.transition(State.FAILED, msgspec.json.decode(line.data, type=Failure).reason)
+            raise not_paid(chain, bare)
     raise NotKnownYet(
         f"Not known yet. The ledger does not hold the key {key}, so it has not paid so far. This "
         "wallet has no record of it, and cannot rule out an attempt that is still on its way. To "
@@ -60,23 +65,22 @@ async def look_up(chain: BoundChain, sender: str, key: str) -> Errand:
 async def cancel(
     chain: BoundChain, key: PrivateKey, address: str, name: str, deadline: Deadline
 ) -> wire.Effect:
-    """What the key `name` holds afterwards. Its payment leaves the outbox."""
-    errand, outbox = known_by_key_alone(chain, address, name), outbox_of(chain)
-    recorded = outbox.find(errand)
-    (failure,) = await deliver_all(chain, key, [errand], deadline)
+    """Returns what the key `name` holds afterwards. Its payment leaves the review queue."""
+    order, journal = known_by_key_alone(chain, address, name), chain.journal
+    lines = decision_lines(journal, [recorded.find(journal, order.id) or order], "cancelled")
+    (failure,) = await deliver_all(chain, key, [order], deadline)
     if not failure:
-        with suppress(OSError):  # It is cancelled all the same, and the caller must hear that.
-            await outbox.decisions.add([recorded or errand], "cancelled")
-    if errand.is_settled and errand.effect:
-        return errand.effect
+        with suppress(BadInput):  # It is cancelled all the same, and the caller must hear that.
+            await journal.append_synced(lines)  # After a restore, only this record can redo it.
+    if order.is_settled and order.effect:
+        return order.effect
     if failure:
         raise failure
-    told = errand.told
-    signed = parse_transaction(errand.own[told.hash])
-    return described.effect_of(signed, told.height or 0, told.time_ms or 0)
+    receipt = order.known_receipt
+    return described.effect_of(order.own[receipt.hash], receipt.height or 0, receipt.time_ms or 0)
 
 
-def known_by_key_alone(chain: BoundChain, sender: str, key: str) -> Errand:
+def known_by_key_alone(chain: BoundChain, sender: str, key: str) -> Payment:
     """A cancel of the key, which has the id of any payment under it."""
     with checking("The key"):
-        return errand_for(chain.id, parse_address(sender), Cancel(key))
+        return payment_for(chain.id, parse_address(sender), Cancel(key))

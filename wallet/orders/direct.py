@@ -11,12 +11,14 @@ from chain.address import format_address
 from chain.display import format_time
 from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
-from chain.transaction import Transaction, has_good_signature
-from wallet.delivery.outbox import Outbox, outbox_of
-from wallet.delivery.payment import Errand, Fate, errand_for
+from chain.transaction import ACCOUNT_NONCE_VERSION, Transaction, has_good_signature
+from wallet.delivery import recorded
+from wallet.delivery.payment import NO_ROOM, REFUSED_FOR_GOOD, payment_for, reason_of
 from wallet.delivery.review import settle
-from wallet.delivery.states import REFUSED_FOR_GOOD, News, State, news_of, reason_of
 from wallet.errors import BadInput, LullError, NoReply
+from wallet.journal import Journal
+from wallet.journal.lines import line_of
+from wallet.journal.records import LEFT, PENDING
 from wallet.remote.api import Answer
 from wallet.remote.deadline import Deadline
 from wallet.remote.waiting import settled_receipt
@@ -24,7 +26,7 @@ from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import Claim, prove
 
 
-class Told(Struct, frozen=True):
+class SubmitResult(Struct, frozen=True):
     """How one attempt stands. `answer` is None if none came."""
 
     transaction: Transaction
@@ -34,34 +36,32 @@ class Told(Struct, frozen=True):
 
 
 async def put_on_record(
-    outbox: Outbox, transactions: Sequence[Transaction], fate: Fate
-) -> dict[bytes, Errand]:
-    """A payment with a key stays in the outbox for as long as its bytes could still pay."""
-    payments = {}
-    for signed in transactions:
-        if (payment := errand_for(signed.chain_id, signed.sender, signed.body)).is_payment:
-            payment.add_attempt(signed, fate)
-            payments[signed.hash] = payment
-    await outbox.record(list(payments.values()))
-    return payments
+    journal: Journal, transactions: Sequence[Transaction], in_file: bool
+) -> dict[bytes, str]:
+    """Records the payments that have a key, since their bytes could pay it. Returns ids by hash."""
+    payments = {each: payment_for(each.chain_id, each.sender, each.body) for each in transactions}
+    keyed = {signed: payment for signed, payment in payments.items() if payment.moves_coins}
+    await journal.append_synced(
+        [recorded.signed_line(payment, signed, in_file) for signed, payment in keyed.items()]
+    )
+    return {signed.hash: payment.id for signed, payment in keyed.items()}
 
 
 async def submit_once(
     chain: BoundChain, transactions: Sequence[Transaction], deadline: Deadline, wait: bool = True
-) -> list[Told]:
-    outbox = outbox_of(chain)
+) -> list[SubmitResult]:
     valid = [
         each for each in transactions if each.chain_id == chain.id and has_good_signature(each)
     ]
     for sender in {format_address(each.sender) for each in valid}:
-        if cancels := outbox.lost_cancels(sender):
+        if cancels := recorded.lost_cancels(chain.journal, sender):
             raise BadInput(
                 f"Nothing was sent. A restore has undone this sender's cancellation of "
                 f"{cancels[0].key}, which must be replayed from the review queue first."
             )
-    payments = await put_on_record(outbox, valid, "sent")
+    ids = await put_on_record(chain.journal, valid, in_file=False)
     answers: Sequence[Answer | None] = [None] * len(transactions)
-    doubt, heard = None, []
+    doubt = None
     with deadline.in_force():
         with suppress(NoReply):
             raws = [each.raw for each in transactions]
@@ -72,17 +72,27 @@ async def submit_once(
         try:
             receipts = [each for _, each in pairs if isinstance(each, wire.Receipt)]
             await prove(chain, [Claim(each) for each in receipts if _is_success(each)])
-        except (LullError, OSError) as error:
+        except LullError as error:
             doubt = str(error)
-        with suppress(LullError, OSError):  # They are on record, and a later review settles them.
-            for sent, answer in pairs:
-                if answer and (payment := payments.pop(sent.hash, None)):
-                    payment.hear(reason_of(answer))
-                    payment.is_unattended = payment.state is State.ACCEPTED and not wait
-                    heard.append(payment)
-            await settle(chain, outbox, heard)
-            await outbox.record([payment for payment in heard if not payment.is_settled])
-        return [await _tell(chain, sent, answer, wait, doubt) for sent, answer in pairs]
+        results = [await _result_of(chain, sent, answer, wait, doubt) for sent, answer in pairs]
+        with suppress(LullError):  # They are on record, and a later review settles them.
+            await _record_answers(chain, results, ids)
+        return results
+
+
+async def _record_answers(
+    chain: BoundChain, results: Sequence[SubmitResult], ids: dict[bytes, str]
+) -> None:
+    heard = {ids[each.transaction.hash]: each for each in results if each.transaction.hash in ids}
+    lines = []
+    for identity, each in heard.items():
+        kind = PENDING if each.verdict in ("ok", "accepted") else LEFT
+        lines.append(
+            line_of(kind, identity, reason_of(each.answer) if each.answer else "reply_lost")
+        )
+    chain.journal.append(lines)
+    found = (recorded.find(chain.journal, at) for at, each in heard.items() if each.answer)
+    await settle(chain, [payment for payment in found if payment])
 
 
 async def failure_in_words(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> str:
@@ -100,9 +110,10 @@ async def failure_in_words(chain: BoundChain, receipt: wire.Receipt, fields: wir
 
 async def _outlook(chain: BoundChain, fields: wire.Fields) -> str:
     """What may still become of bytes that have not used their nonce."""
-    briefing = await chain.api.briefing(fields.sender)
-    nonce, name = briefing.nonce, chain.names.name(fields.sender)
-    if fields.expires_ms < briefing.final_time_ms:
+    nonce, final_time_ms = await chain.api.expected_nonce(fields)
+    is_account_s = fields.version == ACCOUNT_NONCE_VERSION
+    name = chain.names.name(fields.sender) if is_account_s else f"its {fields.nonce_owner}"
+    if fields.expires_ms < final_time_ms:
         return f"These bytes expired at {format_time(fields.expires_ms)}, and can never succeed."
     nonces = f"Its nonce is {fields.nonce}, and {name}'s next is {nonce}."
     if fields.nonce < nonce:
@@ -126,29 +137,31 @@ async def _waited(
     return answer
 
 
-async def _tell(
+async def _result_of(
     chain: BoundChain, sent: Transaction, answer: Answer | None, wait: bool, doubt: str | None
-) -> Told:
-    if isinstance(answer, wire.Problem) and (
-        answer.code in {*REFUSED_FOR_GOOD, "duplicate"} or news_of(answer.code) is News.NO_ROOM
-    ):
+) -> SubmitResult:
+    if isinstance(answer, wire.Problem) and answer.code in {
+        *REFUSED_FOR_GOOD,
+        *NO_ROOM,
+        "duplicate",
+    }:
         words = f"Refused ({answer.code}). {answer.detail} {_after_refusal(sent, answer)}"
-        return Told(sent, answer, "failed", words.strip())
+        return SubmitResult(sent, answer, "failed", words.strip())
     if not isinstance(answer, wire.Receipt):
         why = answer.detail if answer else "No reply came."
-        return Told(sent, answer, "not_known_yet", f"Not known yet. {why}")
+        return SubmitResult(sent, answer, "not_known_yet", f"Not known yet. {why}")
     if not answer.is_settled and not wait:
-        return Told(sent, answer, "accepted", f"Accepted, and {answer.state}.")
+        return SubmitResult(sent, answer, "accepted", f"Accepted, and {answer.state}.")
     if answer.is_settled and not _is_success(answer):
         words = await failure_in_words(chain, answer, described.decoded(sent))
-        return Told(sent, answer, "failed", words)
+        return SubmitResult(sent, answer, "failed", words)
     if not answer.is_settled:
-        return Told(sent, answer, "not_known_yet", f"Not known yet. It is {answer.state}.")
+        return SubmitResult(sent, answer, "not_known_yet", f"Not known yet. It is {answer.state}.")
     if doubt:
         words = f"Not known yet. The node has not proved it: {doubt}"
-        return Told(sent, answer, "not_known_yet", words)
+        return SubmitResult(sent, answer, "not_known_yet", words)
     verb = "Paid" if payments_of(sent) else "Done"
-    return Told(sent, answer, "ok", f"{verb}, and final in block {answer.height}.")
+    return SubmitResult(sent, answer, "ok", f"{verb}, and final in block {answer.height}.")
 
 
 def _after_refusal(sent: Transaction, refusal: wire.Problem) -> str:

@@ -11,9 +11,8 @@ from chain.display import format_time
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from chain.transaction import MAX_TTL_MS, Acquire, Body, Fence, Release, Renew
-from wallet.delivery.call import Guard
 from wallet.delivery.deliver import deliver
-from wallet.delivery.payment import errand_for
+from wallet.delivery.payment import Guard, payment_for
 from wallet.errors import BadInput, FencedOut, LeaseHeld, LeaseLapsed, LullError, checking
 from wallet.remote.blocking import Blocking, blocking
 from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
@@ -117,8 +116,9 @@ class AsyncLease:
         return receipt.time_ms
 
     async def _perform(self, body: Body, deadline: Deadline, guard: Guard) -> wire.Receipt:
-        errand = errand_for(self._chain.id, self._key.public, body)
-        return await deliver(self._chain, self._key, errand, deadline, guard=guard)
+        operation = payment_for(self._chain.id, self._key.public, body)
+        operation.guard = guard
+        return await deliver(self._chain, self._key, operation, deadline)
 
     def _hold(self, lease_id: str, token: int, expires_ms: int) -> None:
         self.lease_id, self.token, self.expires_ms = lease_id, token, expires_ms

@@ -1,18 +1,27 @@
-"""Checks what a caller orders, and makes an errand of it. Nothing here signs or sends."""
+"""Checks what a caller orders, and makes a payment of it. Nothing here signs or sends."""
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from decimal import Decimal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from chain.encoding import Malformed
-from chain.transaction import Fence, Hold, Leg, Settle, Split, Transfer, check_fits, check_text
+from chain.transaction import (
+    Fence,
+    Hold,
+    Leg,
+    Settle,
+    Split,
+    Transfer,
+    check_fits,
+    check_text,
+    is_repeat,
+)
 from wallet.coins import Coins, to_units
-from wallet.delivery.outbox import outbox_of
-from wallet.delivery.payment import Errand, errand_for
-from wallet.errors import BadInput, checking
-from wallet.orders.by_key import known_by_key_alone
+from wallet.delivery import recorded
+from wallet.delivery.payment import Payment, payment_for
+from wallet.errors import BadInput, KeyInUse, checking
 from wallet.orders.lease import ttl_ms_of
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
@@ -46,13 +55,13 @@ def pairs_of(legs: Legs) -> list[tuple[str, Coins]]:
     return pairs
 
 
-def prepare_transfer(chain: BoundChain, sender: bytes, order: Order) -> Errand:
+def prepare_transfer(chain: BoundChain, sender: bytes, order: Order) -> Payment:
     """Checks an order. It needs no private key, so a mistake shows before any password is asked."""
     to, amount = chain.names.recipient(order.to), chain.units(order.amount)
     key = chain.runtime.unique_name() if order.key is None else order.key
     with checking("The payment"):
         _check_terms(key, order.fence)
-        payment = errand_for(chain.id, sender, Transfer(to, amount, order.memo, key, order.fence))
+        payment = payment_for(chain.id, sender, Transfer(to, amount, order.memo, key, order.fence))
     payment.is_key_new = order.key is None
     return payment
 
@@ -64,31 +73,33 @@ def prepare_split(
     memo: str,
     key: str | None,
     fence: Fence | None,
-) -> Errand:
+) -> Payment:
     name = chain.runtime.unique_name() if key is None else key
     with checking("The split"):
         shares = tuple(Leg(chain.names.recipient(to), chain.units(coins)) for to, coins in pairs)
         _check_terms(name, fence)
         check_fits(body := Split(shares, memo, name, fence))
-    payment = errand_for(chain.id, sender, body)
+    payment = payment_for(chain.id, sender, body)
     payment.is_key_new = key is None
     return payment
 
 
-def prepare_hold(chain: BoundChain, sender: bytes, order: Order, ttl: float) -> Errand:
+def prepare_hold(chain: BoundChain, sender: bytes, order: Order, ttl: float) -> Payment:
     to, amount = chain.names.recipient(order.to), chain.units(order.amount)
     with checking("The hold"):
         if order.key is None:
             raise Malformed("it needs a key, by which it is settled")
         _check_terms(order.key, order.fence)
         body = Hold(to, amount, order.memo, order.key, order.fence, ttl_ms_of(ttl, "hold"))
-    return errand_for(chain.id, sender, body)
+    return payment_for(chain.id, sender, body)
 
 
-def prepare_settle(chain: BoundChain, sender: bytes, payer: str, key: str, amount: Coins) -> Errand:
+def prepare_settle(
+    chain: BoundChain, sender: bytes, payer: str, key: str, amount: Coins
+) -> Payment:
     units = to_units(amount, chain.genesis.decimals, may_be_zero=True)
     with checking("The settle"):
-        return errand_for(chain.id, sender, Settle(chain.names.public(payer), key, units))
+        return payment_for(chain.id, sender, Settle(chain.names.public(payer), key, units))
 
 
 def _check_terms(key: str, fence: Fence | None) -> None:
@@ -97,18 +108,22 @@ def _check_terms(key: str, fence: Fence | None) -> None:
         raise Malformed("a fence is a Fence, such as a lease's `fence`")
 
 
-async def check_keys(chain: BoundChain, payments: Sequence[Errand], deadline: Deadline) -> None:
+async def check_keys(chain: BoundChain, payments: Sequence[Payment], deadline: Deadline) -> None:
     """Refuses a key that is in two orders, or that only looks like another and so would pay again.
 
     An untidy key that has been used already must go on working.
     """
-    if len({payment.id for payment in payments}) < len(payments):
-        raise BadInput("Two orders have the same key, so only one of them could pay.")
+    firsts: dict[str, Payment] = {}
+    for payment in payments:
+        if (first := firsts.setdefault(payment.id, payment)) is not payment:
+            raise (BadInput if is_repeat(first.body, payment.body) else KeyInUse)(
+                f"Two orders have the same key, {payment.key}, so only one of them could pay."
+            )
     if untidy := [each for each in payments if is_untidy(each.key) and not each.hold_name]:
         keys = [payment.key for payment in untidy]
         taken = await deadline.retry(lambda: chain.api.effects(untidy[0].sender, keys))
         for payment in untidy:
-            if payment.key not in taken and not outbox_of(chain).find(payment):
+            if payment.key not in taken and not recorded.find(chain.journal, payment.id):
                 raise untidy_key(payment.key)
 
 
@@ -126,14 +141,19 @@ def untidy_key(key: str) -> BadInput:
     )
 
 
-async def all_there_is(chain: BoundChain, sender: str, to: str, key: str | None) -> Decimal:
-    """What empties the account or, under a key that was used for `to` before, that amount."""
-    recipient, keys = chain.names.recipient(to), [] if key is None else [key]
-    recorded = outbox_of(chain).find(known_by_key_alone(chain, sender, key)) if key else None
-    briefing = await chain.briefing(sender, keys=keys)
-    if key and (effect := briefing.effects.get(key)) and effect.state == "paid" and effect.amount:
-        return chain.coins(effect.amount)
-    if recorded and isinstance(body := recorded.body, Transfer) and body.to == recipient:
-        return chain.coins(body.amount)
+async def prepare_all(chain: BoundChain, sender: bytes, order: Order) -> Payment:
+    """A transfer of all that the fee leaves, whatever the order's amount.
+
+    Under a key that was used for this recipient before, it has the amount that it had then.
+    """
+    payment = prepare_transfer(chain, sender, replace(order, amount=chain.coins(1)))
+    earlier = None if payment.is_key_new else recorded.find(chain.journal, payment.id)
+    briefing = await chain.briefing(payment.sender, keys=[payment.key])
     # With nothing to send, the least amount gets the answer that says so.
-    return chain.coins(max(1, int(briefing.balance) - chain.genesis.fee(Transfer.kind)))
+    units = max(1, int(briefing.balance) - chain.genesis.fee(Transfer.kind))
+    if (effect := payment.effect_in(briefing)) and effect.state == "paid" and effect.amount:
+        units = int(effect.amount)
+    elif earlier and isinstance(body := earlier.body, Transfer):
+        units = body.amount if body.to == chain.names.recipient(order.to) else units
+    payment.body, payment.is_all = replace(payment.body, amount=units), True
+    return payment

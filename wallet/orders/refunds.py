@@ -11,7 +11,7 @@ from chain.moves import Move, owner_of, payments_of
 from chain.outcome import Outcome
 from chain.transaction import Hold, Transaction, Transfer
 from wallet.coins import Coins
-from wallet.delivery.payment import REFUND_PREFIX, Errand, key_of
+from wallet.delivery.payment import REFUND_PREFIX, Payment, key_of
 from wallet.errors import BadInput, NotKnownYet
 from wallet.orders.preparing import Order, prepare_transfer
 from wallet.remote.deadline import Deadline
@@ -35,7 +35,7 @@ async def prepare_refund(
     amount: Coins | None,
     memo: str | None,
     deadline: Deadline,
-) -> Errand:
+) -> Payment:
     """`text` is the hash of the payment, or of a repeat of it. The payment is proved first."""
     told = await _final(chain, text, deadline)
     if told.outcome == Outcome.ALREADY_APPLIED and told.original:
@@ -57,14 +57,14 @@ async def prepare_refund(
     return prepare_transfer(chain, sender, Order(format_address(payer), coins, memo, key))
 
 
-async def lacking_their_originals(chain: BoundChain, errands: Sequence[Errand]) -> list[Errand]:
-    """Among one sender's errands, the refunds of more than the ledger shows that it received."""
-    refunds = {each.key: each for each in errands if _REFUND_KEY.fullmatch(each.key)}
+async def lacking_their_originals(chain: BoundChain, payments: Sequence[Payment]) -> list[Payment]:
+    """Among one sender's payments, the refunds of more than the ledger shows that it received."""
+    refunds = {each.key: each for each in payments if _REFUND_KEY.fullmatch(each.key)}
     owed = {
         key: each.body.amount for key, each in refunds.items() if isinstance(each.body, Transfer)
     }
     if owed:
-        async for entry in chain.api.history(address := errands[0].sender):
+        async for entry in chain.api.history(address := payments[0].sender):
             if entry.outcome == Outcome.OK and entry.to == address:
                 key = refund_key(
                     parse_address(entry.sender), entry.key or "", bytes.fromhex(entry.hash)

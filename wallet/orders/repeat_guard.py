@@ -1,61 +1,96 @@
-"""Keeps a payment that was made with no key, and ended in doubt, from being made again by habit."""
+"""Keeps a command that paid with no key, and ended in doubt, from being repeated by mistake.
 
+Each such command leaves an empty file, named for its order and the key that it made up, and removes
+it once it has a verdict. It holds a lock on that file while it runs. So a file that nobody has
+locked is from a command that ended in doubt or was killed, and one that is locked is from an equal
+command that is meant to run at the same time.
+"""
+
+import fcntl
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
+from pathlib import Path
 
 from msgspec.structs import replace
 
 from chain.encoding import encode
 from chain.transaction import Split, Transfer
-from wallet.delivery.payment import Errand
+from wallet.delivery.payment import Payment
+from wallet.delivery.report import nothing_sent
 from wallet.errors import BadInput, LullError, NotKnownYet, NotPaid
-from wallet.files import write_whole
-from wallet.orders.by_key import look_up
+from wallet.files import make_directory
+from wallet.journal import home_error
+from wallet.journal.lines import UNREADABLE
+from wallet.orders.by_key import known_by_key_alone, look_up
 from wallet.orders.preparing import check_keys
 from wallet.orders.results import result_of
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 
+GUARD_SECONDS = 24 * 60 * 60
+
 
 class RepeatGuard:
     """Stands for all payments of this home that differ from `payment` in nothing but their key."""
 
-    def __init__(
-        self, chain: BoundChain, payment: Errand, has_key: bool, is_all: bool = False
-    ) -> None:
+    def __init__(self, chain: BoundChain, payment: Payment) -> None:
         self._chain = chain
         self._payment = payment
-        self._has_key = has_key
         body = payment.body
         if isinstance(body, Transfer):
-            body = replace(body, key="", fence=None, amount=0 if is_all else body.amount)
+            body = replace(body, key="", fence=None, amount=0 if payment.is_all else body.amount)
         elif isinstance(body, Split):
             body = Split(tuple(sorted(body.legs, key=lambda leg: leg.to)), body.memo, "", None)
-        name = sha256(encode([payment.sender, body.kind, body])).hexdigest()[:32]
-        self._path = chain.home / "outbox" / chain.id.hex() / "doubts" / name
+        self._prefix = sha256(encode([payment.sender, body.kind, body])).hexdigest()[:32] + "-"
+        self._overruled: list[Path] = []
 
     async def check(self, deadline: Deadline, is_meant: bool) -> None:
-        """Raises `BadInput` for a bad key or, once, if an equal payment ended in doubt."""
-        await check_keys(self._chain, [self._payment], deadline)
-        await deadline.retry(lambda: self._check_is_no_repeat(is_meant))
+        """Raises `BadInput` for a bad key, or if an equal payment ended in doubt and may have paid.
 
-    async def _check_is_no_repeat(self, is_meant: bool) -> None:
-        if (key := self._doubted_key()) is None or key == self._payment.key:
+        With `is_meant`, or with that payment's own key, this one goes ahead.
+        """
+        await check_keys(self._chain, [self._payment], deadline)
+        doubts = {path.name.removeprefix(self._prefix): path for path in self._doubts()}
+        if is_meant or self._payment.key in doubts:
+            self._overruled = [*doubts.values()] if is_meant else [doubts[self._payment.key]]
             return
-        if is_meant:
-            self._path.unlink(missing_ok=True)
-            return
+        for key, path in doubts.items():
+            await self._check_is_not_paid(key, deadline)
+            _remove(path)
+
+    @contextmanager
+    def paying(self) -> Iterator[None]:
+        """Goes around the payment. Any end but an exit with a verdict leaves a record of doubt."""
+        with ExitStack() as held:
+            own = [held.enter_context(self._record())] if self._payment.is_key_new else []
+            try:
+                yield
+            except BaseException as end:
+                exit_code = getattr(end, "exit_code", NotKnownYet.exit_code)
+                if exit_code != NotKnownYet.exit_code:
+                    has_verdict = exit_code == 0 or isinstance(end, NotPaid)
+                    _remove(*own, *(self._overruled if has_verdict else ()))
+                raise
+
+    async def _check_is_not_paid(self, key: str, deadline: Deadline) -> None:
+        chain, sender = self._chain, self._payment.sender
+        ids = UNREADABLE, known_by_key_alone(chain, sender, key).id
+        is_on_record = any(each in chain.journal.unsettled() for each in ids)
         try:
-            result = result_of(self._chain, await look_up(self._chain, self._payment.sender, key))
-        except (NotKnownYet, NotPaid, BadInput) as error:
-            result = error
-        stands = "is not known yet, and may still pay"
+            result = result_of(chain, await deadline.retry(lambda: look_up(chain, sender, key)))
+        except NotPaid:
+            return
+        except NotKnownYet as doubt:
+            if not is_on_record and doubt.code == NotKnownYet.code:
+                return  # It was killed before it had signed.
+            result = doubt
         if isinstance(result, NotPaid):
-            stands = "was not paid, and never will be"
-        elif not isinstance(result, LullError):
+            return
+        stands = "is not known yet, and may still pay"
+        if not isinstance(result, LullError):
             stands = f"has paid, in block {result.height}"
-        self._path.unlink(missing_ok=True)
         raise BadInput(
             f"Nothing was sent. The same payment was left in doubt before, under the key {key}, "
             f"and that one {stands}.",
@@ -63,24 +98,33 @@ class RepeatGuard:
             key=key,
         )
 
+    def _doubts(self) -> Iterator[Path]:
+        journal, oldest = self._chain.journal, self._chain.runtime.wall_ms() / 1000 - GUARD_SECONDS
+        journal.head()  # This imports what an older Lull has left.
+        for path in sorted(journal.commands.glob("[0-9a-f]*")):
+            with suppress(FileNotFoundError, BlockingIOError), path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                if (status := os.fstat(file.fileno())).st_mtime < oldest:
+                    _remove(path)
+                elif status.st_nlink and path.name.startswith(self._prefix):
+                    yield path
+
     @contextmanager
-    def noting_doubt(self) -> Iterator[None]:
-        """Around the payment. Whatever leaves it with the exit code of `NotKnownYet` is a doubt."""
-        try:
-            yield
-        except BaseException as end:
-            with suppress(OSError):  # The caller must hear how it ended, whatever becomes of this.
-                self._note(getattr(end, "exit_code", None))
-            raise
+    def _record(self) -> Iterator[Path]:
+        """The file is locked before it gets its name, so it never looks like a dead command's."""
+        path = self._chain.journal.commands / f"{self._prefix}{self._payment.key}"
+        with ExitStack() as held:
+            try:
+                make_directory(path.parent)
+                file = held.enter_context((draft := path.with_name(f".{path.name}")).open("xb"))
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                draft.rename(path)
+            except OSError as error:
+                raise nothing_sent(home_error(self._chain.home, error)) from None
+            yield path
 
-    def _note(self, exit_code: int | None) -> None:
-        if exit_code == NotKnownYet.exit_code:
-            if not self._has_key:
-                write_whole(self._path, self._payment.key.encode(), overwrite=True)
-        elif exit_code in (0, NotPaid.exit_code) and self._doubted_key() == self._payment.key:
-            self._path.unlink(missing_ok=True)
 
-    def _doubted_key(self) -> str | None:
-        with suppress(FileNotFoundError, NotADirectoryError):
-            return self._path.read_bytes().decode(errors="replace")
-        return None
+def _remove(*paths: Path) -> None:
+    for path in paths:
+        with suppress(OSError):  # The caller must hear its verdict, whatever becomes of this.
+            path.unlink()

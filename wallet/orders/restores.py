@@ -1,26 +1,24 @@
-"""Finds what a restored ledger has lost of this home's payments, and makes it again."""
+"""Finds what a restored ledger has lost of this home's payments, and queues that for review."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 
-from msgspec import Struct
-from msgspec.structs import replace
+import msgspec
+from msgspec import Struct, field
 
 from chain import wire
-from chain.address import parse_address
-from chain.described import format_place
-from chain.keys import PrivateKey
-from chain.outcome import Outcome, in_plain_words
-from chain.state import HoldName
-from chain.transaction import Cancel, Hold, Settle
-from wallet.delivery.deliver import deliver_all
-from wallet.delivery.outbox import outbox_of
-from wallet.delivery.outbox.paid_log import PaidLog
-from wallet.delivery.payment import Errand, is_effect_of, questions
+from chain.checkpoint import check_checkpoint
+from chain.merkle import is_consistent
+from chain.proofs import BadProof
+from wallet.delivery import recorded
+from wallet.delivery.endings import is_owed, parked_line
+from wallet.delivery.payment import Payment, State, is_effect_of
 from wallet.delivery.review import by_sender
-from wallet.delivery.states import LOST, State
-from wallet.errors import LullError, NotKnownYet, NotPaid, OperationFailed
-from wallet.orders.refunds import lacking_their_originals
+from wallet.delivery.verdict import questions
+from wallet.journal import records as kinds
+from wallet.journal.lines import UNREADABLE
+from wallet.journal.records import LOST, MAY_HAVE_PAID, OWED, record_in
 from wallet.trust.bound_chain import BoundChain
 
 _KEYS_AT_A_TIME = 2000
@@ -29,109 +27,85 @@ _KEYS_AT_A_TIME = 2000
 class Losses(Struct):
     """What a home had done, and a restored ledger no longer holds."""
 
-    queued: list[Errand]  # Payments and cancels whose keys are free again.
-    overtaken: list[tuple[Errand, wire.Effect]]  # Their keys have since done something else.
+    queued: list[Payment]  # Payments and cancels to make again, in the order they were made.
+    overtaken: list[tuple[Payment, wire.Effect]]  # Their keys have since done something else.
     damaged_lines: int = 0  # Of the home's own record, so more may have been lost.
+    may_have_paid: list[Payment] = field(default_factory=list)  # They were in doubt.
+    predates_journal: bool = False  # It lost blocks from a time of which the record may be partial.
 
 
-async def queue_losses(chain: BoundChain) -> Losses:
-    """Call it before the pins accept the node, so that nothing is paid ahead of a lost cancel."""
-    losses, unasked = Losses([], []), defaultdict[str, list[Errand]](list)
-    lost: dict[str, tuple[Errand, wire.Effect | None]] = {}
+async def accept_node(chain: BoundChain) -> Losses:
+    """Trusts the node as it is now, and parks what it has lost.
 
-    async def ask(sender: str) -> None:
-        errands = unasked.pop(sender)
-        keys, holds = questions(errands)
-        briefing = await chain.api.briefing(sender, keys=keys, holds=holds)
-        chain.check_id(briefing.chain_id)
-        for errand in errands:  # The last word on a key is the one that counts.
-            lost.pop(errand.id, None)
-            if not ((effect := errand.effect_in(briefing)) and is_effect_of(errand.body, effect)):
-                lost[errand.id] = errand, effect
-
-    for errands in PaidLog(chain).read():
-        if not errands:
-            losses.damaged_lines += 1
-            continue
-        unasked[errands[0].sender] += errands
-        if len(unasked[errands[0].sender]) >= _KEYS_AT_A_TIME:
-            await ask(errands[0].sender)
-    for sender in list(unasked):
-        await ask(sender)
-
-    for errand, effect in lost.values():
-        if effect:
-            losses.overtaken.append((errand, effect))
-        else:
-            losses.queued.append(errand.parked(LOST))
-    await outbox_of(chain).record(losses.queued)
+    Both are one write to the journal, so that nothing is paid ahead of a lost cancel.
+    """
+    losses = Losses([], [])
+    if not chain.genesis.dev:  # To take blocks back is part of a dev chain's job.
+        await _find_lost(chain, losses)
+        in_doubt = [p for p in recorded.unsettled(chain.journal) if p.state is not State.PARKED]
+        is_listed = {each.id for each in losses.queued}.__contains__
+        for own in by_sender([each for each in in_doubt if not is_listed(each.id)]).values():
+            effects = await _effects_of(chain, own)
+            losses.may_have_paid += [payment for payment in own if not effects[payment]]
+    for payment in losses.may_have_paid:
+        payment.transition(State.PARKED, MAY_HAVE_PAID)
+    parked = [*losses.queued, *losses.may_have_paid]
+    await chain.pins.accept([parked_line(each, each.reason) for each in parked])
     return losses
 
 
-async def make_again(
-    chain: BoundChain, keys: Mapping[str, PrivateKey], lost: Sequence[Errand], timeout: float
-) -> list[LullError]:
-    """Returns why each that is not made is not. Those stay queued. `keys` are by address.
+async def _find_lost(chain: BoundChain, losses: Losses) -> None:
+    unasked = defaultdict[str, list[Payment]](list)
+    lost: dict[str, tuple[Payment, wire.Effect | None]] = {}
 
-    One may wait on another, as a settle does on its hold, so it goes round while any is made. A row
-    needs no lease for this, since its key and its amount are on record.
-    """
-    await outbox_of(chain).decisions.add(lost, "replayed")
-    returned = {
-        each.hold_name for each in lost if isinstance(each.body, Settle) and not each.body.amount
-    }
-    while True:
-        failures: dict[Errand, LullError] = {}
-        for sender, own in by_sender(lost).items():
-            errands = [_anew(each, returned) for each in own]
-            failures |= await _try(chain, keys[sender], errands, timeout)
-        if len(failures) in (0, len(lost)):
-            return list(failures.values())
-        lost = list(failures)
+    async def ask(sender: str) -> None:
+        for payment, effect in (await _effects_of(chain, unasked.pop(sender))).items():
+            lost.pop(payment.id, None)  # The last word on a key is the one that counts.
+            if not (effect and is_effect_of(payment.body, effect)):
+                lost[payment.id] = payment, effect
 
+    for line in chain.journal.scan():
+        if line.kind == kinds.IMPORTED:
+            notes = msgspec.json.decode(line.data or b'[""]', type=list[str])
+            losses.predates_journal = not await _still_holds(chain, notes)
+        elif line.kind in (kinds.PAID, kinds.FOUND, kinds.CANCELLED) or line.id == UNREADABLE:
+            if line.data in (None, b"null"):
+                losses.damaged_lines += 1
+                continue
+            record = record_in(line)
+            payment = Payment(line.id, record.sender, record.body, record.origin, record.is_all)
+            payment.was_made = record.height, record.time_ms
+            unasked[record.sender].append(payment)
+            if len(unasked[record.sender]) >= _KEYS_AT_A_TIME:
+                await ask(record.sender)
+    for sender in list(unasked):
+        await ask(sender)
 
-def _anew(lost: Errand, returned: Collection[str | None]) -> Errand:
-    body, payer = lost.body, parse_address(lost.sender)
-    if isinstance(body, Hold) and format_place(HoldName(payer, body.key)) in returned:
-        body = replace(body, ttl_ms=1)  # So that it can be returned again at once.
-    return Errand(lost.id, lost.sender, body)
-
-
-async def _try(
-    chain: BoundChain, key: PrivateKey, errands: Sequence[Errand], timeout: float
-) -> dict[Errand, LullError]:
-    early = await chain.deadline(timeout).retry(lambda: lacking_their_originals(chain, errands))
-    failures: dict[Errand, LullError] = {
-        each: _waiting(each, "The payment that it refunds has not been made again.")
-        for each in early
-    }
-    due = [each for each in errands if each not in failures]
-    ends = await deliver_all(chain, key, due, chain.deadline(timeout))
-    for errand, failure in zip(due, ends, strict=True):
-        if failure:
-            failures[errand] = _in_its_own_words(chain, errand) or failure
-            failures[errand].key = failures[errand].key or errand.key
-    return failures
+    for payment, effect in sorted(lost.values(), key=lambda each: each[0].was_made[0]):
+        if effect and not is_owed(payment.body, effect):
+            losses.overtaken.append((payment, effect))
+        else:
+            payment.transition(State.PARKED, OWED if effect else LOST)
+            losses.queued.append(payment)
 
 
-def _in_its_own_words(chain: BoundChain, errand: Errand) -> LullError | None:
-    body, name = errand.body, chain.names.name
-    if isinstance(body, Cancel) and errand.state is State.CONFLICT and errand.effect:
-        words = f"It had been cancelled, and has since been paid, by {errand.effect.hash}."
-        return OperationFailed(words, code=Outcome.ALREADY_APPLIED, key=errand.key)
-    if isinstance(body, Settle) and errand.reason == Outcome.HOLD_EXPIRED:
-        return NotPaid(
-            f"It had paid {chain.coins(body.amount):f}, but the hold has since run out. Ask "
-            f"{name(errand.payer)} to send that, and cancel this item.",
-            code=errand.reason,
-            key=errand.key,
-        )
-    if errand.state is State.PARKED and errand.reason in list(Outcome):
-        return _waiting(errand, in_plain_words(errand.reason))
-    return None
+async def _effects_of(
+    chain: BoundChain, payments: Sequence[Payment]
+) -> dict[Payment, wire.Effect | None]:
+    """Asks with no audit, which a restored node would fail."""
+    keys, holds = questions(payments)
+    briefing = await chain.api.briefing(payments[0].sender, keys=keys, holds=holds)
+    chain.check_id(briefing.chain_id)
+    return {payment: payment.effect_in(briefing) for payment in payments}
 
 
-def _waiting(errand: Errand, why: str) -> NotKnownYet:
-    """Its old signed bytes may still be valid, so it is never called not paid."""
-    words = f"It cannot be made yet, and stays in the queue. {why}"
-    return NotKnownYet(words, key=errand.key, sender=errand.payer)
+async def _still_holds(chain: BoundChain, notes: Sequence[str]) -> bool:
+    """Whether the node still has every block that these checkpoints cover."""
+    with suppress(BadProof):
+        now = check_checkpoint(await chain.api.checkpoint(), chain.genesis)
+        for old in (check_checkpoint(note, chain.genesis) for note in notes):
+            proof = await chain.api.consistency(old.size, now.size) if old.size < now.size else []
+            if not is_consistent(old.size, old.root, now.size, now.root, proof):
+                return False
+        return True
+    return False

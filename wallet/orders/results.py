@@ -1,4 +1,4 @@
-"""What a caller holds once an errand is done, or accepted."""
+"""What a caller holds once a payment is done, or accepted."""
 
 from typing import Literal
 
@@ -7,15 +7,14 @@ from chain.display import format_time
 from chain.outcome import Outcome
 from chain.transaction import KINDS, Hold, Settle, Split, Transfer
 from wallet.coins import Coins
-from wallet.delivery.payment import Errand
+from wallet.delivery.payment import Payment, State
 from wallet.delivery.report import failure_of
-from wallet.delivery.states import State
 from wallet.errors import LullError, NotKnownYet, NotPaid
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.receipts import Holding, Receipt, mismatch_of
 
 
-def answer(chain: BoundChain, payment: Errand, to: str | None, amount: Coins | None) -> Receipt:
+def answer(chain: BoundChain, payment: Payment, to: str | None, amount: Coins | None) -> Receipt:
     """Raises unless the key has paid, and has paid just `amount` to `to` where those are given."""
     expected = None if to is None else chain.names.address(to)
     if isinstance(result := result_of(chain, payment), LullError):
@@ -31,7 +30,7 @@ def answer(chain: BoundChain, payment: Errand, to: str | None, amount: Coins | N
     return result
 
 
-def result_of(chain: BoundChain, payment: Errand) -> Receipt | LullError:
+def result_of(chain: BoundChain, payment: Payment) -> Receipt | LullError:
     """For one who asks whether a key has paid. A hold has only once something is taken from it."""
     if failure := failure_of(chain, payment):
         return failure
@@ -47,8 +46,8 @@ def result_of(chain: BoundChain, payment: Errand) -> Receipt | LullError:
     return _unpaid(hold, chain.names.name(hold.payee), final_time_ms)
 
 
-def receipt_of(chain: BoundChain, payment: Errand) -> Receipt:
-    body, told, is_paid = payment.body, payment.told, payment.state is State.DONE
+def receipt_of(chain: BoundChain, payment: Payment) -> Receipt:
+    body, told, is_paid = payment.body, payment.known_receipt, payment.state is State.DONE
     memo = payment.memo
     if isinstance(body, Transfer):
         legs = {(to := format_address(body.to)): (amount := chain.coins(body.amount))}
@@ -79,28 +78,28 @@ def receipt_of(chain: BoundChain, payment: Errand) -> Receipt:
     )
 
 
-def holding_of(chain: BoundChain, errand: Errand) -> Holding:
-    if not isinstance(body := errand.body, Hold):
+def holding_of(chain: BoundChain, payment: Payment) -> Holding:
+    if not isinstance(body := payment.body, Hold):
         raise TypeError("Only a hold has a holding.")
-    told, effect, end_ms = errand.told, errand.effect, None
+    told, effect, end_ms = payment.known_receipt, payment.effect, None
     state: Literal["pending", "live", "expired", "settled"] = "pending"
-    if errand.state is State.DONE and told.time_ms is not None:
+    if payment.state is State.DONE and told.time_ms is not None:
         end_ms = (effect and effect.end_ms) or told.time_ms + body.ttl_ms
-        has_ended = bool(errand.briefing and errand.briefing.time_ms >= end_ms)
+        has_ended = bool(payment.briefing and payment.briefing.time_ms >= end_ms)
         state = "settled" if effect and effect.settlement else "expired" if has_ended else "live"
     return Holding(
         hash=told.hash,
         key=body.key,
-        payer=errand.sender,
+        payer=payment.sender,
         payee=format_address(body.to),
         held=chain.coins(body.amount),
-        memo=errand.memo,
+        memo=payment.memo,
         state=state,
         end_ms=end_ms,
         height=told.height,
         time_ms=told.time_ms,
         taken=chain.coins(effect.amount) if effect and effect.amount else None,
-        already_placed=state != "pending" and told.hash not in errand.own,
+        already_placed=state != "pending" and told.hash not in payment.own,
     )
 
 

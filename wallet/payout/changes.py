@@ -7,9 +7,9 @@ from chain import wire
 from chain.address import format_address
 from chain.display import counted, cut_short, format_time
 from chain.transaction import Transfer
-from wallet.delivery.payment import Errand
-from wallet.delivery.states import LOST
+from wallet.delivery.payment import Payment
 from wallet.errors import BadInput
+from wallet.journal.records import LOST
 from wallet.payout.rewritten_ids import rewritings
 from wallet.payout.rows import PayoutFile, Row, row_key
 from wallet.trust.bound_chain import BoundChain
@@ -54,7 +54,7 @@ def check_rows_are_as_paid(
 
 
 def check_lost_rows_are_as_paid(
-    chain: BoundChain, file: PayoutFile, corrected: Sequence[Errand]
+    chain: BoundChain, file: PayoutFile, corrected: Sequence[Payment]
 ) -> None:
     lost = [each.body for each in corrected if each.reason == LOST]
     if paid := [body for body in lost if isinstance(body, Transfer)]:
@@ -70,7 +70,7 @@ def check_lost_rows_are_as_paid(
 
 
 def check_no_row_inherits_a_cancellation(
-    rows: Mapping[str, Row], taken: Mapping[str, wire.Effect], corrected: Sequence[Errand]
+    rows: Mapping[str, Row], taken: Mapping[str, wire.Effect], corrected: Sequence[Payment]
 ) -> None:
     """Equal rows with no id differ only in order, so deleting one gives its key to the next."""
     bodies = (each.body for each in corrected if each.key not in rows)

@@ -1,4 +1,4 @@
-"""Compares a file with the ledger and the outbox, to see what is left to pay."""
+"""Compares a file with the ledger and the journal, to see what is left to pay."""
 
 from collections import defaultdict
 from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Mapping
@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from chain import wire
 from chain.address import parse_address
 from chain.transaction import Fence, Transfer
-from wallet.delivery.outbox import outbox_of, shelf_of_run
-from wallet.delivery.outbox.records import ANY_PAYMENT
-from wallet.delivery.payment import Errand, Origin, payment_id
-from wallet.delivery.states import LOST, State
+from wallet.delivery.payment import Payment, State
+from wallet.delivery.recorded import damaged_ids, lost_cancels, unsettled
+from wallet.journal.lines import UNREADABLE
+from wallet.journal.records import AFTER_A_RESTORE, Origin, payment_id
 from wallet.payout import changes
 from wallet.payout.rows import PayoutFile, Row, lease_resource
 from wallet.trust.bound_chain import BoundChain
@@ -24,11 +24,10 @@ class Plan(Struct):
 
     rows: list[Row]  # The file's, where each of several equal ones has the key that it had before.
     taken: dict[str, wire.Effect]
-    parked: dict[str, Errand]
+    parked: dict[str, Payment]
     due: list[Row]
-    recorded: dict[str, Errand]  # What the outbox holds of this run.
-    corrected: list[Errand]  # Of those, the ones that the file no longer holds as they were.
-    is_record_damaged: bool
+    recorded: dict[str, Payment]  # What the journal holds of this run, and is unsettled.
+    corrected: list[Payment]  # Of those, the ones that the file no longer holds as they were.
     cancelled_again: set[str]  # Keys whose cancellation a restore undid. It is made before any row.
 
 
@@ -49,8 +48,9 @@ async def compare(
         effects |= {effect.key: effect for effect in page}
         if between_pages:
             await between_pages()
-    outbox, shelves = outbox_of(chain), [shelf_of_run(sender, file.run)]
-    recorded, lost = {each.key: each for each in outbox.unsettled(shelves)}, outbox.lost(shelves)
+    of_runs = (each for each in unsettled(chain.journal) if each.sender == sender)
+    recorded = {each.key: each for each in of_runs if each.origin and each.origin.run == file.run}
+    lost = await _ids_that_may_be_lost(chain, sender, file.run, timeout)
     memos = {key: getattr(each.body, "memo", None) for key, each in recorded.items()}
     in_order = _with_keys_as_before(
         file.rows, memos | {key: each.memo for key, each in effects.items()}
@@ -59,26 +59,45 @@ async def compare(
     changes.check_rows_are_as_paid(chain, file, rows, effects)
 
     taken = {key: effect for key, effect in effects.items() if key in rows}
-    uncancelled = {each.key for each in outbox.lost_cancels(sender)} & rows.keys() - taken.keys()
-    plan = Plan(in_order, taken, {}, [], recorded, [], bool(lost), uncancelled)
+    uncancelled = {each.key for each in lost_cancels(chain.journal, sender)}
+    uncancelled &= rows.keys() - taken.keys()
+    plan = Plan(in_order, taken, {}, [], recorded, [], uncancelled)
     for key, payment in recorded.items():
         if key in effects:
             continue
-        is_held_back = payment.id not in released and payment.reason != LOST
+        is_held_back = payment.id not in released and payment.reason not in AFTER_A_RESTORE
         if not (row := rows.get(key)) or _transfer(row, payment.fence) != payment.body:
             plan.corrected.append(payment)
         elif payment.state is State.PARKED and is_held_back:
             plan.parked[key] = payment
     for row in in_order if lost else ():
         payment = payment_of(chain, sender, file, row, fence=None)
-        may_be_lost = payment.id in lost or ANY_PAYMENT in lost
+        may_be_lost = payment.id in lost or UNREADABLE in lost
         if may_be_lost and row.key not in taken and row.key not in plan.parked:
-            plan.parked[row.key] = payment.parked("damaged_record")
+            payment.transition(State.PARKED, "damaged_record")
+            plan.parked[row.key] = payment
     changes.check_lost_rows_are_as_paid(chain, file, plan.corrected)
     changes.check_no_row_inherits_a_cancellation(rows, taken, plan.corrected)
     spoken_for = taken.keys() | plan.parked.keys() | uncancelled
     plan.due = [row for row in in_order if row.key not in spoken_for]
     return plan
+
+
+async def _ids_that_may_be_lost(
+    chain: BoundChain, sender: str, run: str, timeout: float
+) -> Collection[str]:
+    """Damage of no known id concerns a run that has begun, until that run has parked its rows."""
+    lost = set(damaged_ids(chain.journal))
+    if UNREADABLE in lost:
+        checked = {line.id for line in chain.journal.unsettled().get(UNREADABLE, ())}
+        lease = partial(chain.api.lease, sender, lease_resource(run))
+        if run_id(chain, sender, run) in checked or not await chain.deadline(timeout).retry(lease):
+            lost.remove(UNREADABLE)
+    return lost
+
+
+def run_id(chain: BoundChain, sender: str, run: str) -> str:
+    return payment_id(chain.id, parse_address(sender), lease_resource(run))
 
 
 async def effects_of_run(
@@ -94,14 +113,15 @@ async def effects_of_run(
 
 def payment_of(
     chain: BoundChain, sender: str, file: PayoutFile, row: Row, fence: Fence | None
-) -> Errand:
+) -> Payment:
     identity = payment_id(chain.id, parse_address(sender), row.key)
-    return Errand(identity, sender, _transfer(row, fence), origin_of(file, row))
+    return Payment(identity, sender, _transfer(row, fence), origin_of(file, row))
 
 
 def origin_of(file: PayoutFile, row: Row) -> Origin:
-    told = file.decimal_mark, file.encoding, file.to_column, file.amount_column
-    return Origin(file.run, str(file.path), row.line, *told)
+    names = "decimal_mark", "encoding", "to_column", "amount_column"
+    options = {name: value for name in names if (value := getattr(file, name))}
+    return Origin(file.run, str(file.path), row.line, options)
 
 
 def _transfer(row: Row, fence: Fence | None) -> Transfer:

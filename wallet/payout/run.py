@@ -9,12 +9,11 @@ from chain import wire
 from chain.address import format_address
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
-from wallet.delivery.call import Call
-from wallet.delivery.outbox import outbox_of, shelf_of_run
-from wallet.delivery.outbox.paid_log import PaidLog
-from wallet.delivery.payment import Errand, is_effect_of
-from wallet.delivery.sender import TRIP_ERRANDS, sender_of
-from wallet.delivery.states import News, State
+from wallet.delivery.deliver import submit_until_through
+from wallet.delivery.endings import closed_lines, decision_lines, parked_line, record_endings
+from wallet.delivery.payment import Payment, State
+from wallet.delivery.submit import TRIP_PAYMENTS
+from wallet.delivery.verdict import decide
 from wallet.errors import (
     FencedOut,
     LeaseLapsed,
@@ -23,13 +22,15 @@ from wallet.errors import (
     OperationFailed,
     is_passing,
 )
+from wallet.journal.lines import UNREADABLE, line_of
+from wallet.journal.records import CHECKED
 from wallet.orders.lease import AsyncLease
-from wallet.payout.plan import Plan, compare, origin_of, payment_of
+from wallet.payout.plan import Plan, compare, origin_of, payment_of, run_id
 from wallet.payout.rows import PayoutFile, Row, lease_resource
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import claims_of, prove
 
-WINDOW = TRIP_ERRANDS
+WINDOW = TRIP_PAYMENTS
 SHORTEST_LEASE_MS = 8000  # The longest that a dead runner delays the next, on a quick link.
 LONGEST_LEASE_MS = 600_000
 REQUESTS_PER_LEASE = 16
@@ -56,7 +57,7 @@ def results_so_far(plan: Plan) -> dict[str, RowResult]:
     return results
 
 
-def _result_of(row: Errand) -> RowResult:
+def _result_of(row: Payment) -> RowResult:
     if row.state is State.DONE and (paid := row.receipt):
         return RowResult("paid", "", paid.hash, paid.height, paid.time_ms, is_new=True)
     if row.state is State.CANCELLED and (cancel := row.effect):
@@ -91,7 +92,7 @@ class Run:
         self._on_progress = on_progress
         self._on_held = on_held
         self._deadline = chain.deadline(timeout)
-        self._outbox = outbox_of(chain)
+        self._journal = chain.journal
         self._lease = AsyncLease(chain, key, lease_resource(file.run), SHORTEST_LEASE_MS)
         self._renewed_at = self._request_seconds = 0.0
         self._held_until_ms = 0
@@ -105,16 +106,17 @@ class Run:
         """`plan` is what the user was shown. It is made again once the lease is held."""
         await self._deadline.retry(self._timed_audit)
         await self._take_stock(plan)
-        await self._outbox.decisions.add(
-            [each for each in plan.recorded.values() if each.id in self._released], "replayed"
-        )
+        released = [each for each in plan.recorded.values() if each.id in self._released]
+        self._journal.append(decision_lines(self._journal, released, "replayed"))
         try:
             if plan.due or plan.corrected or plan.cancelled_again:
                 await self._pay_under_lease()
         except OperationFailed as error:
             if error.code != Outcome.FEE_UNAFFORDABLE:
                 raise
-            await self._park_the_rest(plan)
+            self._park_the_rest(plan)
+        finally:
+            self._journal.save_indexes()
 
     async def _timed_audit(self) -> None:
         """One stall is no slow link, and must not buy a lease that outlasts a dead runner."""
@@ -154,22 +156,21 @@ class Run:
             self._has_compared = True
             self._deadline.renew()
         await self._take_stock(plan)
-        await self._drop_corrected(plan)
+        self._drop_corrected(plan)
         for at in range(0, len(plan.due), WINDOW):
-            rows = [self._payment(row) for row in plan.due[at : at + WINDOW]]
+            rows = [self._payment(row, plan) for row in plan.due[at : at + WINDOW]]
             try:
                 await self._deliver(rows)
             finally:
                 self._count(rows)
-            if conflicts := [row for row in rows if row.state is State.CONFLICT]:
-                await self._outbox.record([row.parked(row.reason) for row in conflicts])
+            conflicts = [row for row in rows if row.state is State.CONFLICT]
+            self._journal.append([parked_line(row, row.reason) for row in conflicts])
             self._deadline.renew()
 
-    async def _deliver(self, rows: Sequence[Errand]) -> None:
+    async def _deliver(self, rows: Sequence[Payment]) -> None:
         while rows:
-            call = Call(self._chain, rows, self._deadline, guard=self._guard)
-            await sender_of(self._chain, self._key).serve(call)
-            rows, trouble = call.open, call.trouble
+            trouble = await submit_until_through(self._chain, self._key, rows, self._deadline)
+            rows = [row for row in rows if not row.is_over]
             if isinstance(trouble, _RenewalDue):
                 await self._renew()
             elif trouble and not is_passing(trouble):
@@ -202,50 +203,47 @@ class Run:
             key: paid_now.get(key, result) for key, result in results_so_far(plan).items()
         }
         self._on_progress(len(self.results))
-        ended = [row for key, row in plan.recorded.items() if key in plan.taken]
-        paid_unseen = [row.kept() for row in ended if is_effect_of(row.body, plan.taken[row.key])]
-        for row in paid_unseen:
-            row.take(News.PROVED)
-        await PaidLog(self._chain).add(paid_unseen)
-        await self._outbox.forget(ended)
-        if plan.is_record_damaged:
-            shelf = shelf_of_run(self._sender, self._file.run)
-            await self._outbox.park_in_place_of_damage(shelf, list(plan.parked.values()))
-        # A replay reads the file that a parked row names, so that must be today's.
-        origins = (
-            (plan.parked[row.key], origin_of(self._file, row))
-            for row in plan.rows
-            if row.key in plan.parked
-        )
-        await self._outbox.record(
-            [replace(row, origin=now) for row, now in origins if row.origin != now]
-        )
+        ended = [replace(row) for key, row in plan.recorded.items() if key in plan.taken]
+        for row in ended:
+            decide(row, plan.taken[row.key])
+        record_endings(self._journal, ended)
+        lines = []
+        for each in (each for each in plan.rows if each.key in plan.parked):
+            # A replay reads the file that a parked row names, so that must be today's.
+            row, origin = plan.parked[each.key], origin_of(self._file, each)
+            is_new = row is not plan.recorded.get(row.key)
+            if is_new or row.has_lost_attempts or row.origin != origin:
+                lines.append(parked_line(replace(row, origin=origin), row.reason))
+        if UNREADABLE in self._journal.unsettled():  # Any rows that this hid are now parked.
+            lines.append(line_of(CHECKED, run_id(self._chain, self._sender, self._file.run)))
+        self._journal.append(lines)
 
-    async def _drop_corrected(self, plan: Plan) -> None:
+    def _drop_corrected(self, plan: Plan) -> None:
         parked = [row for row in plan.corrected if row.state is State.PARKED]
-        await self._outbox.decisions.add(parked, "corrected")
-        await self._outbox.forget(plan.corrected)
+        decisions = decision_lines(self._journal, parked, "corrected")
+        self._journal.append([*decisions, *closed_lines(plan.corrected)])
 
-    def _payment(self, row: Row) -> Errand:
+    def _payment(self, row: Row, plan: Plan) -> Payment:
         fence = self._lease.fence if self._lease.token else None
         payment = payment_of(self._chain, self._sender, self._file, row, fence)
-        payment.is_key_new = True  # It has just been compared with the ledger.
+        # It has just been compared with the ledger, but an earlier failure may have used a nonce.
+        payment.is_key_new, payment.guard = row.key not in plan.recorded, self._guard
         return payment
 
-    def _count(self, rows: Sequence[Errand]) -> None:
+    def _count(self, rows: Sequence[Payment]) -> None:
         ended = [row for row in rows if row.is_settled or row.state is State.PARKED]
         self.results |= {row.key: _result_of(row) for row in ended}
         self._released -= {row.id for row in ended}
         self.has_rows_in_doubt = any(row.own for row in rows if row.key not in self.results)
         self._on_progress(len(self.results))
 
-    async def _park_the_rest(self, plan: Plan) -> None:
+    def _park_the_rest(self, plan: Plan) -> None:
         """The sender cannot even pay for the lease."""
-        await self._drop_corrected(plan)
-        unpaid = (self._payment(row) for row in self.rows if row.key not in self.results)
-        rest = [row.parked(Outcome.FEE_UNAFFORDABLE) for row in unpaid]
-        self._outbox.teach(rest)
-        await self._outbox.record(rest)
+        self._drop_corrected(plan)
+        rest = [self._payment(row, plan) for row in self.rows if row.key not in self.results]
+        for row in rest:
+            row.transition(State.PARKED, Outcome.FEE_UNAFFORDABLE)
+        record_endings(self._journal, rest)
         self._count(rest)
 
     def _wait_for(self, lease: wire.Lease) -> None:

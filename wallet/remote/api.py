@@ -19,6 +19,7 @@ from wallet.remote.transport import Transport
 
 PAGE_SECONDS = 10
 BUSY_SECONDS = 5
+BATCH_BYTES = 900_000  # nginx takes a body of 1 MB.
 QUERY_CHARACTERS = 6000  # nginx takes a request line of 8 KB.
 
 Answer = wire.Receipt | wire.Problem
@@ -37,6 +38,7 @@ class AsyncApi:
 
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
+        self.batch_bytes = BATCH_BYTES  # The largest batch that is worth trying.
 
     async def status(self) -> wire.Status:
         return await self._get(wire.Status, "/v1/status")

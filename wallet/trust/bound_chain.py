@@ -9,6 +9,7 @@ from chain.checkpoint import Checkpoint
 from chain.genesis import Genesis
 from wallet.coins import Coins, to_coins, to_units
 from wallet.errors import NodeChanged
+from wallet.journal import Journal
 from wallet.keys.keystore import Keystore
 from wallet.keys.names import Names
 from wallet.remote.api import AsyncApi
@@ -32,7 +33,8 @@ class BoundChain:
         self.home = home
         self.genesis = genesis
         self.id = genesis.chain_id
-        self.pins = Pins(home, api, genesis)
+        self.journal = Journal(home, self.id, self.runtime)
+        self.pins = Pins(self.journal, api, genesis)
         self.names = Names(Keystore(home / "keys"), lambda: bool(genesis.dev))
 
     def coins(self, units: int | str) -> Decimal:
@@ -50,10 +52,12 @@ class BoundChain:
 
     async def audit(self) -> Checkpoint | None:
         """Checks the node against the pins, and moves them forward. None on a dev chain."""
-        pinned = await self.pins.read()
+        pinned = await self.pins.read(afresh=True)
         evidence = await self.api.evidence([], pinned.sizes)
         self.check_id(evidence.chain_id)
-        return None if self.genesis.dev else await self.pins.advance(pinned, evidence.head)
+        if self.genesis.dev:
+            return None
+        return await self.pins.advance(pinned, evidence.head, must_store=True)
 
     async def briefing(
         self,
@@ -64,8 +68,12 @@ class BoundChain:
         resources: Iterable[str] = (),
         holds: Iterable[str] = (),
         wait: float = 0,
+        moves_pins: bool = True,
     ) -> wire.Briefing:
-        """From a node that has passed an audit in the same answer."""
+        """An account's state, from a node that has passed an audit in the same answer.
+
+        A caller that is about to get a newer checkpoint need not move the pins to this one.
+        """
         pinned = await self.pins.read()
         briefing = await self.api.briefing(
             address,
@@ -77,6 +85,10 @@ class BoundChain:
             wait=wait,
         )
         self.check_id(briefing.chain_id)
-        if not self.genesis.dev:
+        if self.genesis.dev:
+            return briefing
+        if moves_pins or not pinned.checkpoints:
             await self.pins.advance(pinned, briefing.head)
+        else:
+            self.pins.check(pinned, briefing.head)
         return briefing

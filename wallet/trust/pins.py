@@ -1,31 +1,33 @@
 """Holds a node to what it has shown before: its chain id, and its last checkpoint.
 
-No lock is taken, so a frozen process holds up no other. Pins are read before the node is asked,
-and so an honest node is never behind one. Each is deleted only by a process that has stored a
-checkpoint which provably extends it.
+Checkpoints are lines of the journal, so no lock is taken. Pins are read before the node is asked,
+and so an honest node is never behind one. A pin is dropped only when a checkpoint that provably
+extends it is stored. Processes that pay at once may leave several, and each of those is checked.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from hashlib import sha256
-from pathlib import Path
 from typing import NoReturn
 
 import msgspec
 
 from chain import wire
-from chain.checkpoint import Checkpoint, check_checkpoint
+from chain.checkpoint import Checkpoint, check_checkpoint, parse_checkpoint
 from chain.genesis import Genesis
 from chain.merkle import is_consistent
 from chain.proofs import BadProof
 from wallet.errors import BadInput, CheckFailed, NodeChanged
 from wallet.files import decode_versioned, write_whole
+from wallet.journal import Journal, home_error
+from wallet.journal.lines import line_of
+from wallet.journal.records import ACCEPT, PIN, Pin
 from wallet.remote.api import AsyncApi
 
 FORMAT_VERSION = 1
 
-_opened = lru_cache(maxsize=16)(check_checkpoint)  # Each is seen as offered, and then as pinned.
+_opened = lru_cache(maxsize=16)(check_checkpoint)
 
 
 class _NodePin(msgspec.Struct):
@@ -37,120 +39,171 @@ class _NodePin(msgspec.Struct):
 class Pinned(msgspec.Struct, frozen=True):
     """What the home held before a request. `sizes` is what that must ask the node to extend."""
 
-    checkpoints: Mapping[Path, Checkpoint]
+    checkpoints: Mapping[str, Checkpoint]  # By their ids in the journal.
     sizes: list[int]
-    has_address: bool
 
 
 class Pins:
-    """A home's pins of one chain, and of the address at which it is reached."""
+    """A home's pins of one chain, and of the URL at which it is reached."""
 
-    def __init__(self, home: Path, api: AsyncApi, genesis: Genesis) -> None:
-        self._home = home
+    def __init__(self, journal: Journal, api: AsyncApi, genesis: Genesis) -> None:
+        self._journal = journal
+        self._home = home = journal.home
         self._api = api
         self._genesis = genesis
         self._chain_id = genesis.chain_id.hex()
         self._url = api.transport.url
-        self._offload = api.transport.runtime.offload
-        self._directory = home / "pins" / self._chain_id
         self._node_file = home / "pins" / f"node-{sha256(self._url.encode()).hexdigest()[:16]}.json"
+        self._is_url_pinned = False
 
-    async def read(self) -> Pinned:
-        """Raises `NodeChanged` if the address is pinned to another chain. A dev chain has none."""
-        if (expected := self.pinned_chain()) not in (None, self._chain_id):
-            notes = _notes_in(self._directory.parent / str(expected))
-            if not notes:  # Those are written first, and never all deleted.
-                raise BadInput(f"The pin {self._node_file} is damaged.", code="damaged_pin")
-            what = f"has become another chain: it was {expected}, and is now {self._chain_id}"
-            self._accuse("other_chain", what, max(notes.values()), await self._api.checkpoint())
+    async def read(self, afresh: bool = False) -> Pinned:
+        """Raises `NodeChanged` if the URL is pinned to another chain. A dev chain has no pins."""
+        if afresh or not self._is_url_pinned:
+            await self._check_url()
         if self._genesis.dev:
-            return Pinned({}, [], has_address=False)
-        checkpoints = {}
-        for path, note in _notes_in(self._directory).items():
-            try:
-                checkpoints[path] = _opened(note, self._genesis)
-            except BadProof as error:
-                raise BadInput(f"The pin {path} is damaged: {error}.", code="damaged_pin") from None
-        sizes = sorted({each.size for each in checkpoints.values()})
-        return Pinned(checkpoints, sizes or [0], has_address=expected is not None)
+            return Pinned({}, [])
+        checkpoints = _checkpoints_in(self._journal)
+        return Pinned(checkpoints, sorted({each.size for each in checkpoints.values()}) or [0])
 
-    async def advance(self, pinned: Pinned, head: wire.LogHead | None) -> Checkpoint:
-        """Checks that the node's checkpoint extends every pin, and pins that instead."""
+    def check(self, pinned: Pinned, head: wire.LogHead | None) -> Checkpoint:
+        """Returns the node's checkpoint if that extends every pin. Its signature is not checked."""
         if not head:
             raise CheckFailed("The node's answer lacks its checkpoint.")
-        offered = self._offered(head.checkpoint)
+        offered = self._offered(head.checkpoint, check_signature=False)
         for each in pinned.checkpoints.values():
             self._check_extends(each, offered, head.consistency.get(str(each.size), []))
-        if list(pinned.checkpoints.values()) != [offered] or not pinned.has_address:
-            await self._offload(lambda: self._move(offered, pinned.checkpoints, pinned.has_address))
         return offered
 
-    async def accept(self) -> Checkpoint | None:
-        """Trust the node as it is now, whatever it showed before."""
-        if self._genesis.dev:
-            self._node_file.unlink(missing_ok=True)
-            return None
-        old = _notes_in(self._directory)
-        offered = self._offered(await self._api.checkpoint())
-        await self._offload(lambda: self._move(offered, old, has_address=False))
+    async def advance(
+        self, pinned: Pinned, head: wire.LogHead | None, must_store: bool = False
+    ) -> Checkpoint:
+        """Checks that the node has signed a checkpoint that extends every pin, and pins that.
+
+        A home that cannot be written keeps its older pins. That is an error only with `must_store`.
+        """
+        offered = self._offered(self.check(pinned, head).note)
+        try:
+            stored, identity = self._journal.head(), _id_of(offered)
+            older = [each for each in pinned.checkpoints if each != identity and each in stored]
+            if older or identity not in stored:
+                self._journal.append([line_of(PIN, identity, Pin(offered.note, older))])
+            if not self._is_url_pinned:
+                await self._pin_url()
+        except BadInput as error:
+            if must_store or error.code != "file_error":
+                raise
         return offered
+
+    async def accept(self, losses: Sequence[bytes]) -> None:
+        """Trusts the node as it is now. What it has lost is recorded in the same write."""
+        lines = [*losses, line_of(ACCEPT, "-")]
+        if not self._genesis.dev:
+            offered = self._offered(await self._api.checkpoint())
+            lines.append(line_of(PIN, _id_of(offered), Pin(offered.note)))
+        await self._journal.append_synced(lines)
+        await self._pin_url()
 
     def pinned_chain(self) -> str | None:
+        """The id of the chain that this home has seen at the node's URL, if any."""
         try:
             data = self._node_file.read_bytes()
         except FileNotFoundError:
             return None
+        except OSError as error:
+            raise home_error(self._home, error) from None
         try:
             return decode_versioned(data, _NodePin, FORMAT_VERSION, self._node_file).chain_id
         except BadInput as error:
             error.code = "damaged_pin" if error.code == "damaged_file" else error.code
             raise
 
+    async def _check_url(self) -> None:
+        self._is_url_pinned = (expected := self.pinned_chain()) == self._chain_id
+        if expected is None or self._is_url_pinned:
+            return
+        notes = []
+        with suppress(ValueError):
+            other = Journal(self._home, bytes.fromhex(expected), self._journal.runtime)
+            notes = [each.note for each in _checkpoints_in(other).values()]
+        if not notes:  # Those are written first, and never all dropped.
+            raise BadInput(f"The pin {self._node_file} is damaged.", code="damaged_pin")
+        what = f"has become another chain: it was {expected}, and is now {self._chain_id}"
+        self._accuse("other_chain", what, notes[-1], await self._api.checkpoint())
+
+    async def _pin_url(self) -> None:
+        def write() -> None:
+            if self._genesis.dev:
+                self._node_file.unlink(missing_ok=True)
+                return
+            self._journal.log.flush()
+            pin = msgspec.json.encode(_NodePin(FORMAT_VERSION, self._url, self._chain_id))
+            write_whole(self._node_file, pin, overwrite=True)
+
+        try:
+            await self._journal.runtime.offload(write)
+        except OSError as error:
+            raise home_error(self._home, error) from None
+        self._is_url_pinned = not self._genesis.dev
+
     def _check_extends(self, pinned: Checkpoint, offered: Checkpoint, proof: list[str]) -> None:
+        height = pinned.size - 1
         if offered.size < pinned.size:
-            what = (
-                f"went back: it showed final height {pinned.size - 1}, and now {offered.size - 1}"
-            )
-            self._accuse("went_back", what, pinned.note, offered.note)
-        if not is_consistent(pinned.size, pinned.root, offered.size, offered.root, unhex(proof)):
-            what = f"has forked: its blocks up to height {pinned.size - 1} are not those it showed"
-            self._accuse("forked", what, pinned.note, offered.note)
+            code = "went_back"
+            what = f"went back: it showed final height {height}, and now {offered.size - 1}"
+        elif not is_consistent(pinned.size, pinned.root, offered.size, offered.root, unhex(proof)):
+            code = "forked"
+            what = f"has forked: its blocks up to height {height} are not those it showed"
+        else:
+            return
+        self._offered(offered.note)  # Only two signed checkpoints are evidence against a node.
+        try:
+            _opened(pinned.note, self._genesis)
+        except BadProof:
+            raise _damaged_pin(self._journal) from None
+        self._accuse(code, what, pinned.note, offered.note)
 
     def _accuse(self, code: str, what: str, pinned: str, offered: str) -> NoReturn:
         digest = sha256((pinned + offered).encode()).hexdigest()
         case = self._home / "evidence" / f"{code}-{digest[:12]}"
-        write_whole(case / "pinned.note", pinned.encode(), overwrite=True)
-        write_whole(case / "offered.note", offered.encode(), overwrite=True)
-        raise NodeChanged(
-            f"The node at {self._url} {what}. The two signed checkpoints are kept in {case}.",
-            code=code,
-        )
-
-    def _offered(self, note: str) -> Checkpoint:
         try:
-            return _opened(note, self._genesis)
+            write_whole(case / "pinned.note", pinned.encode(), overwrite=True)
+            write_whole(case / "offered.note", offered.encode(), overwrite=True)
+            kept = f"The two signed checkpoints are kept in {case}."
+        except OSError as error:
+            kept = f"The two signed checkpoints could not be kept in {case}: {error.strerror}."
+        raise NodeChanged(f"The node at {self._url} {what}. {kept}", code=code)
+
+    def _offered(self, note: str, check_signature: bool = True) -> Checkpoint:
+        try:
+            return _opened(note, self._genesis) if check_signature else _parsed(note)
         except BadProof as error:
             raise CheckFailed(f"The node's checkpoint is false: {error}.") from None
 
-    def _move(self, offered: Checkpoint, superseded: Iterable[Path], has_address: bool) -> None:
-        path = self._directory / f"{offered.size}-{offered.root.hex()[:16]}.note"
-        write_whole(path, offered.note.encode(), overwrite=True)
-        for old in superseded:
-            if old != path:
-                old.unlink(missing_ok=True)
-        if not has_address:
-            pin = msgspec.json.encode(_NodePin(FORMAT_VERSION, self._url, self._chain_id))
-            write_whole(self._node_file, pin, overwrite=True)
+
+def _checkpoints_in(journal: Journal) -> dict[str, Checkpoint]:
+    pins = (line for line, *_ in journal.head().values() if line.kind == PIN)
+    try:
+        return {line.id: _pinned_in(line.data or b"") for line in pins}
+    except (BadProof, msgspec.DecodeError):
+        raise _damaged_pin(journal) from None
 
 
-def _notes_in(directory: Path) -> dict[Path, str]:
-    while True:
-        try:
-            paths = sorted(path for path in directory.iterdir() if path.suffix == ".note")
-        except (FileNotFoundError, NotADirectoryError):
-            return {}
-        with suppress(FileNotFoundError):  # Superseded meanwhile, so its successor is there.
-            return {path: path.read_bytes().decode(errors="replace") for path in paths}
+@lru_cache(maxsize=64)
+def _pinned_in(data: bytes) -> Checkpoint:
+    return _parsed(msgspec.json.decode(data, type=Pin).note)
+
+
+def _parsed(note: str) -> Checkpoint:
+    _, size, root = parse_checkpoint(note.rpartition("\n\n")[0] + "\n")
+    return Checkpoint(size, root, note)
+
+
+def _id_of(checkpoint: Checkpoint) -> str:
+    return f"{checkpoint.size}-{checkpoint.root[:8].hex()}"
+
+
+def _damaged_pin(journal: Journal) -> BadInput:
+    return BadInput(f"A pin in {journal.log.path} is damaged.", code="damaged_pin")
 
 
 def unhex(texts: Iterable[str]) -> list[bytes]:

@@ -7,11 +7,12 @@ from msgspec.structs import replace
 
 from chain import described, wire
 from chain.address import format_address, parse_address
-from chain.block import Header, entry_leaf
+from chain.block import Header, SignedHeader, entry_leaf, parse_header
 from chain.checkpoint import Checkpoint
+from chain.encoding import Malformed
 from chain.merkle import are_included, is_included, leaf_hash
 from chain.outcome import Outcome
-from chain.proofs import BadProof, ProvedTransaction, check_final, check_transaction, permanent
+from chain.proofs import BadProof, ProvedTransaction, check_transaction, permanent
 from chain.transaction import Body, Settle
 from wallet.errors import CheckFailed
 from wallet.trust.bound_chain import BoundChain
@@ -101,8 +102,7 @@ async def _check(
     by_hash, blocks, shown = {each.receipt.hash: each for each in claims}, [], set[str]()
     try:
         for block in evidence.blocks:
-            headers = [(raw, signature) for raw, signature in map(unhex, block.headers)]
-            final = check_final(headers, chain.genesis)
+            final = _header_of(block)
             header = final.header
             if not all(entry.hash in by_hash for entry in block.entries):
                 raise BadProof("it is that of another transaction")
@@ -123,6 +123,14 @@ async def _check(
     pin = await chain.pins.advance(pinned, evidence.head)
     for held in blocks:
         check_pinned(pin, *held)
+
+
+def _header_of(block: wire.BlockEvidence) -> SignedHeader:
+    """The block's header. The checkpoint covers only final blocks, so no signature is checked."""
+    try:
+        return parse_header(*unhex(block.headers[0]))
+    except (Malformed, IndexError) as error:
+        raise BadProof(f"its block's header is malformed: {error}") from None
 
 
 def _leaf(chain: BoundChain, claim: Claim, entry: wire.Inclusion, header: Header) -> bytes:

@@ -1,0 +1,69 @@
+"""What a restore has lost, in words."""
+
+import shlex
+from collections.abc import Sequence
+from contextlib import suppress
+
+from chain.display import counted
+from wallet.cli.items import describe
+from wallet.cli.session import Session
+from wallet.delivery.payment import Payment
+from wallet.delivery.review import item_of
+from wallet.errors import LullError
+from wallet.journal.records import OWED
+from wallet.orders.restores import Losses
+
+
+def loss_lines(session: Session, losses: Losses) -> list[str]:
+    lines = []
+    if lost := [each for each in losses.queued if each.reason != OWED]:
+        lines += [
+            f"The ledger has lost {counted(len(lost), 'thing')} that this wallet had done:",
+            *_listed(session, lost),
+            "They are in the review queue, and `lull-wallet review replay --lost` makes them "
+            "again. Run that before you pay from any other machine. The restore undid your "
+            "cancellations, so those payments could go through.",
+        ]
+    if owed := [each for each in losses.queued if each.reason == OWED]:
+        lines += [
+            "These holds have ended since, so their payers owe what had been taken from them:",
+            *_listed(session, owed),
+        ]
+    if doubts := losses.may_have_paid:
+        lines += [
+            f"{counted(len(doubts), 'payment')} may have paid before the restore:",
+            *_listed(session, doubts),
+            "This wallet never heard how they ended. Use `review replay ID` or `review cancel ID`.",
+        ]
+    for payment, effect in losses.overtaken:
+        was = describe(session, item_of(payment))
+        lines += [f"The key {effect.key} was {was}, and is now {effect.state} by {effect.hash}."]
+    if losses.damaged_lines:
+        damage = counted(losses.damaged_lines, "damaged line")
+        lines += [f"This wallet's record of what it paid has {damage}, so more may have been lost."]
+    if losses.predates_journal:
+        lines += [
+            "This list may be incomplete. The ledger has lost blocks from before this home was "
+            "upgraded, and Lull 0.1.0 kept no record of what it paid. Check your own records."
+        ]
+    return lines + refilled_key_lines(session, [*losses.queued, *losses.may_have_paid])
+
+
+def refilled_key_lines(session: Session, lost: Sequence[Payment]) -> list[str]:
+    """Warns of each signing key that a lost `send --all` had emptied, perhaps after a leak."""
+    lines = []
+    for sender, item in {each.sender: item_of(each) for each in lost if each.is_all}.items():
+        with suppress(LullError):
+            if balance := session.client.balance(sender):
+                name, to = session.name(sender), shlex.quote(session.name(item.to))
+                lines.append(
+                    f"{name} had been emptied with `send --all`, and holds coins again: "
+                    f"{balance:f}. If a replay does not move them all, or the key has leaked, run: "
+                    f"lull-wallet send --all --from {shlex.quote(name)} --to {to}"
+                )
+    return lines
+
+
+def _listed(session: Session, payments: Sequence[Payment]) -> list[str]:
+    items = map(item_of, payments)
+    return [f"  {each.id}  {describe(session, each)}  (key {each.key})" for each in items]

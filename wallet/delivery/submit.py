@@ -1,0 +1,132 @@
+"""One trip to the node for a list of payments: read, sign, submit, and act on the answers."""
+
+from collections.abc import Sequence
+from itertools import count
+
+from chain import wire
+from chain.keys import PrivateKey
+from chain.transaction import (
+    ACCOUNT_NONCE_VERSION,
+    KEY_NONCE_VERSION,
+    Cancel,
+    Transaction,
+    sign_transaction,
+)
+from wallet.delivery.endings import record_endings
+from wallet.delivery.payment import AWAITING_A_VERDICT, REFUSED_FOR_GOOD, Payment, State, reason_of
+from wallet.delivery.preflight import preflight
+from wallet.delivery.recorded import load_attempts, lost_cancels, signed_line
+from wallet.delivery.verdict import act_on_receipts, conclude, read
+from wallet.errors import LullError, NoReply
+from wallet.remote.deadline import Deadline
+from wallet.trust.bound_chain import BoundChain
+
+ATTEMPT_LIFETIME_MS = 10 * 60 * 1000
+TRIP_PAYMENTS = wire.MAX_BATCH_TRANSACTIONS
+WAIT_SECONDS = 0.25  # Then whoever has come meanwhile gets a trip, even on a paused chain.
+
+_EXPIRY_SPREAD_MS = 30_000
+
+
+class CancelsFirst(LullError):
+    """A restore has undone a cancel of this sender, which must be made again before it pays."""
+
+
+async def submit(
+    chain: BoundChain, key: PrivateKey, payments: Sequence[Payment], deadline: Deadline
+) -> None:
+    """Moves each payment on as far as one trip can. If that fails, each gets the `error`.
+
+    It may be cancelled at any moment, since each attempt is in the journal before it leaves.
+    """
+    try:
+        with deadline.in_force():
+            await _make_trip(chain, key, payments, min(WAIT_SECONDS, deadline.left))
+    except LullError as error:
+        for payment in payments:
+            payment.error = error
+    finally:
+        record_endings(chain.journal, [each for each in payments if each.is_over])
+
+
+async def _make_trip(
+    chain: BoundChain, key: PrivateKey, payments: Sequence[Payment], wait: float
+) -> None:
+    # "Not paid" takes a look at the journal, and then a read, in that order.
+    load_attempts(chain.journal, ending := [p for p in payments if p.state in AWAITING_A_VERDICT])
+    is_all_waiting = all(each.state is State.ACCEPTED for each in payments)
+    briefing = await read(chain, payments, wait if is_all_waiting else 0)
+    for payment in ending:
+        if payment.state is State.STOPPING:
+            conclude(payment, briefing)
+
+    ready = [each for each in payments if each.state in (State.OPEN, State.REFUSED)]
+    if ready and lost_cancels(chain.journal, ready[0].sender):
+        for payment in ready:
+            payment.error = None if isinstance(payment.body, Cancel) else CancelsFirst()
+    if signed := await _sign(chain, key, preflight(chain, ready, briefing), briefing):
+        is_awaited = any(each.is_awaited for each in signed) or not briefing.paused
+        await _send(chain, signed, wait if is_awaited else 0)
+
+
+async def _sign(
+    chain: BoundChain, key: PrivateKey, payments: Sequence[Payment], briefing: wire.Briefing
+) -> dict[Payment, Transaction]:
+    """Returns an attempt for as many as fit in a batch. The new ones are synced in the journal."""
+    # At random, so that no two processes sign the same bytes and each take them for its own.
+    spread_ms = round(chain.runtime.between(0, _EXPIRY_SPREAD_MS))
+    usual_ms = briefing.time_ms + ATTEMPT_LIFETIME_MS - spread_ms
+    account_nonces = count(briefing.next_nonce)
+
+    def sign(payment: Payment) -> Transaction:
+        # A row expires with its lease, so that one which comes too late fails for free.
+        fence = payment.fence if payment.origin else None
+        lease = briefing.leases.get(fence.resource) if fence else None
+        expires_ms = lease.expires_ms - 1 if lease else usual_ms
+        nonce = payment.nonce_in(briefing) if payment.id else next(account_nonces)
+        version = KEY_NONCE_VERSION if payment.id else ACCOUNT_NONCE_VERSION
+        return sign_transaction(key, chain.id, nonce, expires_ms, payment.body, version)
+
+    signed, room = dict[Payment, Transaction](), chain.api.batch_bytes
+    for payment in payments:
+        attempt = payment.attempt or sign(payment)
+        if (room := room - len(attempt.raw) - 3) < 0 and signed:
+            break
+        signed[payment] = attempt
+    new = {each: attempt for each, attempt in signed.items() if not each.attempt}
+    await chain.journal.append_synced(
+        [signed_line(each, attempt) for each, attempt in new.items() if each.moves_coins]
+    )
+    for payment, attempt in new.items():
+        payment.attempt = payment.own[attempt.hash.hex()] = attempt
+    return signed
+
+
+async def _send(chain: BoundChain, signed: dict[Payment, Transaction], wait: float) -> None:
+    pinned, hashes = await chain.pins.read(), {p: each.hash.hex() for p, each in signed.items()}
+    first_copies = {each for each in signed if hashes[each] not in each.attempts}
+    for payment, attempt in signed.items():
+        payment.attempts[hashes[payment]], payment.receipt = attempt, None
+        payment.transition(State.OPEN, "reply_lost")
+    # A caller in another thread sets this flag and then reads `attempts`, so one sees the other.
+    if not (sent := [each for each in signed if not each.is_abandoned]):
+        return
+    raws = [signed[each].raw for each in sent]
+    try:
+        answers, evidence = await chain.api.submit_for_evidence(raws, wait, pinned.sizes)
+    except LullError as error:
+        for payment in () if isinstance(error, NoReply) else first_copies:
+            del payment.attempts[hashes[payment]]
+            payment.reason = "unreachable"
+        raise
+    if is_too_large := len(raws) > 1 and reason_of(answers[0]) == "too_large":
+        chain.api.batch_bytes = sum(map(len, raws)) // 2  # For a proxy on the way.
+    receipts = {}
+    for payment, answer in zip(sent, answers, strict=True):
+        if isinstance(answer, wire.Receipt):
+            answer.hash, receipts[payment] = hashes[payment], answer
+            continue
+        if answer.code in REFUSED_FOR_GOOD and payment in first_copies:
+            del payment.attempts[hashes[payment]]
+        payment.on_refusal("batch_too_large" if is_too_large else answer.code)
+    await act_on_receipts(chain, receipts, (pinned, evidence) if evidence else None)

@@ -1,0 +1,158 @@
+"""A home's journal of one chain: all that it has signed, how each ended, and its pins.
+
+The chain is the truth, and the journal only a record. It takes no lock, because a process that
+froze while holding one would block the process that takes over.
+"""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from wallet.errors import BadInput
+from wallet.files import newer_format, write_whole
+from wallet.journal import rules
+from wallet.journal.index import SAVE_BYTES, Index
+from wallet.journal.lines import UNREADABLE, Line, joined, line_of, parse_lines, pattern_of
+from wallet.journal.log import Log, Position
+from wallet.journal.records import DAMAGED, FORMAT, FORMAT_VERSION
+from wallet.remote.runtime import Runtime
+
+Lines = Mapping[str, tuple[Line, ...]]
+
+_CHAIN_ID = "[0-9a-f]" * 64
+
+
+class Journal:
+    """Any trouble with the home's files raises `BadInput`, with the code `file_error`."""
+
+    def __init__(self, home: Path, chain_id: bytes, runtime: Runtime) -> None:
+        self.home, self.chain_id, self.runtime = home, chain_id, runtime
+        self.directory = directory = home / "journal" / chain_id.hex()
+        self.commands = directory / "commands"  # Those that pay with no key of the user's own.
+        self.log = log = Log(directory)
+        self.has_grown = False  # This object's last append made the indexes due to be saved.
+        self._head = Index(log, directory / "head.index", rules.HEAD_LINES, rules.keep_head)
+        self._unsettled = Index(
+            log, directory / "unsettled.index", rules.UNSETTLED_LINES, rules.keep_unsettled
+        )
+        self._verdicts = Index(
+            log, directory / "verdicts.index", rules.VERDICT_LINES, rules.keep_verdicts
+        )
+        self._is_imported = self._is_checked = False
+
+    def head(self) -> Lines:
+        """The pins, the cancels that a restore has undone, and whether a payment was left."""
+        head = self._read(self._head)
+        for line in head.get(FORMAT, ()):
+            if line.data and (version := int(line.data)) > FORMAT_VERSION:
+                raise newer_format(Path(self.log.path), version, FORMAT_VERSION)
+        return head
+
+    def unsettled(self) -> Lines:
+        """The lines of each payment with no verdict. Damage of no known id is `UNREADABLE`."""
+        self.head()
+        lines = self._read(self._unsettled)
+        if self.log.is_cut_short():
+            return {UNREADABLE: (Line(DAMAGED, UNREADABLE, None, b""),), **lines}
+        return lines
+
+    def verdicts(self) -> Lines:
+        """The last line of each payment that has failed, or was once in doubt."""
+        return self._read(self._verdicts)
+
+    def scan(self, *kinds: str) -> Iterator[Line]:
+        """Every line of these kinds, or of any kind, oldest first. This reads the whole past."""
+        self.head()
+        try:
+            for piece, _ in self.log.read(Position(), self.log.size()):
+                yield from parse_lines(piece, pattern_of(*kinds))
+        except OSError as error:
+            raise home_error(self.home, error) from None
+
+    def append(self, lines: Sequence[bytes]) -> None:
+        """Appends with no sync. Other processes see the lines at once."""
+        self._append(lines, is_synced=False)
+
+    async def append_synced(self, lines: Sequence[bytes]) -> None:
+        if lines:
+            await self.runtime.offload(lambda: self._append(lines, is_synced=True))
+
+    def save_indexes(self) -> None:
+        self.has_grown = False
+        with suppress(OSError):
+            for index in (self._head, self._unsettled, self._verdicts):
+                index.save_if_due()
+
+    def close(self) -> None:
+        """Syncs what is not synced yet, and frees the indexes. It may be used again."""
+        with suppress(OSError):  # A line that is lost leaves a payment in doubt, and no worse.
+            self.log.flush()
+        if self.has_grown:
+            self.save_indexes()
+        for index in (self._head, self._unsettled, self._verdicts):
+            index.forget()
+
+    def _read(self, index: Index) -> Lines:
+        try:
+            if not self._is_imported:
+                self._create(even_if_empty=False)
+            return index.read()
+        except OSError as error:
+            raise home_error(self.home, error) from None
+
+    def _append(self, lines: Sequence[bytes], is_synced: bool) -> None:
+        if not lines:
+            return
+        try:
+            if not self._is_checked:
+                self._check()
+            try:
+                end = self.log.append(data := joined(lines), is_synced)
+            except FileNotFoundError:  # It was deleted meanwhile.
+                self._check()
+                end = self.log.append(data, is_synced)
+        except OSError as error:
+            raise home_error(self.home, error) from None
+        # Of all the processes that append, just one crosses each of these boundaries.
+        self.has_grown |= end // SAVE_BYTES > (end - len(data)) // SAVE_BYTES
+
+    def _check(self) -> None:
+        """Makes sure of a log to append to. One that was cut short says so, before it regrows."""
+        self._create(even_if_empty=True)
+        self.head()
+        if self.log.is_cut_short():
+            self.log.append(joined([line_of(DAMAGED, UNREADABLE)]), is_synced=True)
+        self._is_checked = True
+
+    def _create(self, even_if_empty: bool) -> None:
+        """Begins the log with what an older Lull has left. Only one process can succeed in that."""
+        if not (path := Path(self.log.path)).exists():
+            from wallet.journal import upgrade  # Needed once in a home's life.
+
+            has_files = upgrade.has_older_files(self.home, self.chain_id)
+            if has_files or even_if_empty:
+                older = upgrade.older_lines(self.home, self.chain_id) if has_files else ()
+                pieces = (b"%b\n" % line for line in older)
+                with suppress(FileExistsError):
+                    write_whole(path, itertools.chain([_first_line()], pieces))
+            if has_files:
+                upgrade.move_doubts(self.home, self.chain_id, self.commands)
+                upgrade.shut_out_older_versions(self.home, self.chain_id)
+        self._is_imported = True
+
+
+def _first_line() -> bytes:
+    return joined([line_of(FORMAT, "-", FORMAT_VERSION)])
+
+
+def all_journals(home: Path, runtime: Runtime) -> list[Journal]:
+    """The journal of each chain that this home has used, also under an older Lull."""
+    folders = (home / name for name in ("journal", "outbox", "pins"))
+    chains = {path.name for folder in folders for path in folder.glob(_CHAIN_ID)}
+    return [Journal(home, bytes.fromhex(name), runtime) for name in sorted(chains)]
+
+
+def home_error(home: Path, error: OSError) -> BadInput:
+    words = f"The wallet cannot use its home, {home}: {error.strerror}."
+    return BadInput(words, code="file_error")

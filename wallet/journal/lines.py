@@ -1,0 +1,64 @@
+"""The journal's lines, and how a line that a crash cut short is told from a damaged one.
+
+    KIND ID LENGTH DATA_CRC HEAD_CRC JSON
+
+The head has a checksum of its own, so damage to the JSON is known to concern that one id.
+"""
+
+import re
+from collections.abc import Iterable, Iterator
+from zlib import crc32
+
+import msgspec
+from msgspec import Struct
+
+UNREADABLE = "unreadable"  # The kind and the id of a line whose head is damaged.
+
+_START_OF_A_HEAD = re.compile(rb"[a-z]*( [0-9a-f-]*){0,4}")
+_encode = msgspec.json.Encoder().encode
+
+
+class Line(Struct, frozen=True, gc=False):
+    """One line of the journal. `data` is its JSON, or None if that is damaged."""
+
+    kind: str
+    id: str
+    data: bytes | None
+    raw: bytes
+
+
+def line_of(kind: str, identity: str, value: object = None) -> bytes:
+    data = _encode(value)
+    head = f"{kind} {identity} {len(data)} {crc32(data):08x}".encode()
+    return b"%b %08x %b" % (head, crc32(head), data)
+
+
+def joined(lines: Iterable[bytes]) -> bytes:
+    """The bytes of one write. They begin with a line end, so they never join a torn line."""
+    return b"\n%b\n" % b"\n".join(lines)
+
+
+def pattern_of(*kinds: str) -> re.Pattern[bytes]:
+    """A pattern that finds the lines of these kinds, or with no kinds every line."""
+    start = b"(?:%b) " % "|".join(kinds).encode() if kinds else rb"[^\n]"
+    return re.compile(rb"\n(%b.*)" % start)
+
+
+def parse_lines(data: bytes, pattern: re.Pattern[bytes]) -> Iterator[Line]:
+    """The lines that match. A torn one is left out: it was never synced, and never relied on."""
+    for raw in pattern.findall(data):
+        if line := _parse(raw.rstrip(b"\0")):  # A power cut may leave zeros for unsynced bytes.
+            yield line
+
+
+def _parse(raw: bytes) -> Line | None:
+    fields = raw.split(b" ", 5)
+    if len(fields) == 6:
+        kind, identity, length, data_crc, head_crc, data = fields
+        if head_crc == b"%08x" % crc32(b" ".join(fields[:4])):
+            if len(data) < int(length):
+                return None
+            if len(data) == int(length):
+                is_sound = data_crc == b"%08x" % crc32(data)
+                return Line(kind.decode(), identity.decode(), data if is_sound else None, raw)
+    return None if _START_OF_A_HEAD.fullmatch(raw) else Line(UNREADABLE, UNREADABLE, None, raw)

@@ -1,0 +1,124 @@
+"""What each kind of line in the journal holds. A payment's lines share its id."""
+
+from collections.abc import Sequence
+from hashlib import sha256
+from typing import Any, Final
+
+import msgspec
+from msgspec import Struct, field
+
+from chain.transaction import BODIES, Body, Settle
+from wallet.journal.lines import Line, line_of
+
+FORMAT_VERSION = 3
+ID_DIGITS = 16
+KEY_DIGITS = 8  # So many digits of an id follow from its key, whatever its kind.
+
+FORMAT: Final = "format"  # The journal's version. It is the first line.
+IMPORTED: Final = "imported"  # The lines above came from an older Lull, which had these pins.
+PIN: Final = "pin"  # A `Pin`.
+ACCEPT: Final = "accept"  # The user has accepted the node as it is, and any damage so far.
+SIGNED: Final = "signed"  # An `Attempt`. This is synced before its bytes leave.
+LEFT: Final = "left"  # The caller went away with no verdict. It holds the last reason heard.
+PENDING: Final = "pending"  # As `LEFT`, but the node had accepted it, which is all that was asked.
+SWEPT: Final = "swept"  # The ledger is being asked about all that was left so far.
+PARKED: Final = "parked"  # A `Record` that waits for a person.
+UNCANCELLED: Final = "uncancelled"  # The `Record` of a cancel that a restore has undone.
+PAID: Final = "paid"  # A `Record` that its own call saw paid.
+FOUND: Final = "found"  # A `Record` that a later look found paid.
+CANCELLED: Final = "cancelled"  # The `Record` of a cancel that was made.
+FAILED: Final = "failed"  # A `Failure`.
+CLOSED: Final = "closed"  # Its key has done something else, or its row was corrected.
+DECIDED: Final = "decided"  # A `Decision` that a person made.
+DAMAGED: Final = "damaged"  # Lines were lost. The id is the payment's, or `UNREADABLE`.
+CHECKED: Final = "checked"  # This run has parked the rows that unreadable lines may have held.
+
+# Why a payment is parked, beside the outcomes and refusals that the node gives.
+LOST = "lost_in_restore"
+MAY_HAVE_PAID = "may_have_paid"
+OWED = "owed_by_payer"
+AFTER_A_RESTORE = frozenset({LOST, MAY_HAVE_PAID, OWED})
+
+
+class Origin(Struct, frozen=True, omit_defaults=True, gc=False):
+    """Where a payout's row came from, and the options with which its file was read."""
+
+    run: str
+    path: str
+    line: int
+    options: dict[str, Any] = field(default_factory=dict)
+
+
+class Record(Struct, eq=False, omit_defaults=True):
+    """What was ordered. Once that is done, `height` and `time_ms` are those of its block."""
+
+    sender: str
+    body: Body
+    origin: Origin | None = None
+    is_all: bool = False  # It was meant to empty the account.
+    reason: str = ""
+    height: int = 0
+    time_ms: int = 0
+
+
+class Attempt(Struct, omit_defaults=True, gc=False):
+    """Signed bytes. If they are `in_file`, anyone who has the file may send them."""
+
+    raw: bytes
+    origin: Origin | None = None
+    is_all: bool = False
+    in_file: bool = False
+
+
+class Decision(Struct, frozen=True):
+    """What became of the payment `id`, and the `reason` for which it had not paid."""
+
+    id: str
+    key: str
+    decision: str
+    reason: str
+    time_ms: int
+
+
+class Failure(Decision, frozen=True):
+    """A payment that was not paid. `dead` holds the hashes of the attempts that it rules out."""
+
+    dead: Sequence[str] = ()
+
+
+class Pin(Struct, gc=False):
+    """A signed checkpoint, and the ids of the pins that it was proved to extend."""
+
+    note: str
+    extends: Sequence[str] = ()
+
+
+# For each kind of transaction, a record whose body is known to be of that kind.
+_RECORDS: list[msgspec.json.Decoder[Any]] = [
+    msgspec.json.Decoder(msgspec.defstruct("Record", [("body", body)], bases=(Record,)))
+    for body in BODIES
+]
+
+
+def record_line(kind: str, identity: str, record: Record) -> bytes:
+    return line_of(kind, identity, (record.body.kind, record))
+
+
+def record_in(line: Line) -> Record:
+    kind, data = msgspec.json.decode(line.data or b"", type=tuple[int, msgspec.Raw])
+    record: Record = _RECORDS[kind].decode(data)
+    return record
+
+
+def payment_id(chain_id: bytes, sender: bytes, key: str) -> str:
+    return sha256(chain_id + sender + key.encode()).hexdigest()[:ID_DIGITS]
+
+
+def id_of(chain_id: bytes, sender: bytes, body: Body) -> str:
+    """The id that all attempts with one nonce share. It is empty if the body has no key."""
+    if not (key := getattr(body, "key", "")):
+        return ""
+    identity = payment_id(chain_id, sender, key)
+    if isinstance(body, Settle):  # Its key names another's hold, so the payer tells it apart.
+        return identity[:KEY_DIGITS] + sha256(identity.encode() + body.payer).hexdigest()[:16]
+    return identity

@@ -1,0 +1,78 @@
+"""The rules of the journal's three indexes: which lines still matter, and what ends each."""
+
+import msgspec
+
+from chain.transaction import parse_transaction
+from wallet.journal import records as kinds
+from wallet.journal.index import LinesById
+from wallet.journal.lines import UNREADABLE, Line, pattern_of
+from wallet.journal.records import Attempt, Failure, Pin
+
+HEAD_LINES = pattern_of(
+    *(kinds.FORMAT, kinds.PIN, kinds.ACCEPT),
+    *(kinds.UNCANCELLED, kinds.CANCELLED, kinds.CLOSED),
+    *(kinds.LEFT, kinds.PENDING, kinds.SWEPT),
+)
+UNSETTLED_LINES = pattern_of()
+VERDICT_LINES = pattern_of(kinds.LEFT, kinds.FOUND, kinds.FAILED)
+
+_NOTES = (kinds.LEFT, kinds.PENDING)  # They only say how an attempt last stood.
+_decode_pin = msgspec.json.Decoder(Pin).decode
+
+
+def keep_head(lines: LinesById, line: Line) -> None:
+    """Keeps the little that every payment reads: pins, lost cancels, and whether any was left."""
+    match line.kind:
+        case kinds.PIN:
+            for identity in _decode_pin(line.data).extends if line.data else ():
+                lines.pop(identity, None)
+            lines[line.id] = (line,)
+        case kinds.ACCEPT:
+            for identity in [key for key, (held,) in lines.items() if held.kind == kinds.PIN]:
+                del lines[identity]
+        case kinds.UNCANCELLED:
+            lines[line.id] = (line,)
+        case kinds.CANCELLED | kinds.CLOSED:
+            lines.pop(line.id, None)
+        case kinds.FORMAT:
+            lines[kinds.FORMAT] = (line,)
+        case kinds.LEFT | kinds.PENDING:
+            lines[kinds.LEFT] = (line,)
+        case kinds.SWEPT:
+            lines.pop(kinds.LEFT, None)
+
+
+def keep_unsettled(lines: LinesById, line: Line) -> None:
+    """Keeps the payments that have no verdict yet, and any damage that may hide one."""
+    held = lines.get(line.id, ())
+    match line.kind:
+        case kinds.PAID | kinds.FOUND | kinds.CANCELLED | kinds.CLOSED:
+            lines.pop(line.id, None)
+        case kinds.DAMAGED if line.id == UNREADABLE:
+            lines[UNREADABLE] = (line,)
+        case kinds.SIGNED | kinds.PARKED | kinds.UNCANCELLED | kinds.DAMAGED:
+            lines[line.id] = (*held, line)
+        case kinds.LEFT | kinds.PENDING if held and line.data:
+            lines[line.id] = (*(each for each in held if each.kind not in _NOTES), line)
+        case kinds.FAILED if held and line.data:
+            dead = msgspec.json.decode(line.data, type=Failure).dead
+            lines[line.id] = rest = tuple(each for each in held if _hash_in(each) not in dead)
+            if all(each.kind in _NOTES for each in rest):
+                del lines[line.id]
+        case kinds.CHECKED if UNREADABLE in lines:
+            lines[UNREADABLE] += (line,)
+        case kinds.ACCEPT:
+            lines.pop(UNREADABLE, None)
+        case _ if line.id == UNREADABLE:
+            lines[UNREADABLE] = (line,)
+
+
+def keep_verdicts(lines: LinesById, line: Line) -> None:
+    """Keeps the last word on each payment that has failed, or was once in doubt."""
+    lines[line.id] = (line,)
+
+
+def _hash_in(line: Line) -> str | None:
+    if line.kind != kinds.SIGNED or not line.data:
+        return None
+    return parse_transaction(msgspec.json.decode(line.data, type=Attempt).raw).hash.hex()

@@ -1,0 +1,137 @@
+"""Makes again what a restore has undone, in the order in which it was first made."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import accumulate, takewhile
+
+from msgspec.structs import replace
+
+from chain.address import parse_address
+from chain.described import format_place
+from chain.keys import PrivateKey
+from chain.outcome import Outcome, in_plain_words
+from chain.state import HoldName
+from chain.transaction import Cancel, Debit, Hold, Settle, Split, Transfer
+from wallet.delivery.deliver import deliver_all
+from wallet.delivery.endings import decision_lines, is_owed, parked_line
+from wallet.delivery.payment import Payment, State, payment_for
+from wallet.delivery.review import by_sender
+from wallet.errors import LullError, NotKnownYet, NotPaid, OperationFailed
+from wallet.journal.records import LOST, OWED
+from wallet.orders.refunds import lacking_their_originals
+from wallet.trust.bound_chain import BoundChain
+
+_SHORTEST_TTL_MS = 1
+
+
+async def make_again(
+    chain: BoundChain, keys: Mapping[str, PrivateKey], lost: Sequence[Payment], timeout: float
+) -> list[LullError]:
+    """Returns why each that is not made is not. Those stay queued. `keys` are by address.
+
+    A sender stops at its first payment that must wait, as a settle does for its hold. A later one
+    could otherwise take the coins that it needs. The senders take turns while any gets further.
+    """
+    chain.journal.append(decision_lines(chain.journal, lost, "replayed"))
+    in_order = sorted(lost, key=lambda each: (not isinstance(each.body, Cancel), each.was_made[0]))
+    settles = (each for each in lost if isinstance(each.body, Settle) and not each.body.amount)
+    replay = _Replay(chain, timeout, returned={each.hold_name for each in settles})
+    queues = by_sender(in_order)
+    while True:
+        before = sum(map(len, queues.values()))
+        queues = {at: await replay.advance(keys[at], own) for at, own in queues.items()}
+        if sum(map(len, queues.values())) in (0, before):
+            break
+    behind = "An earlier payment of its sender must be made first."
+    waiting = (each for own in queues.values() for each in own)
+    return [*replay.ended, *(replay.waits.get(each) or _waiting(each, behind) for each in waiting)]
+
+
+class _Replay:
+    """One run of `make_again`. `returned` names the holds that this home had given back."""
+
+    def __init__(self, chain: BoundChain, timeout: float, returned: Collection[str | None]) -> None:
+        self._chain = chain
+        self._timeout = timeout
+        self._returned = returned
+        self.ended: list[LullError] = []  # Of those that can never be made.
+        self.waits: dict[Payment, LullError] = {}
+
+    async def advance(self, key: PrivateKey, queue: list[Payment]) -> list[Payment]:
+        """Makes one sender's payments up to the first that must wait, and returns the rest."""
+        while queue:
+            made = await self._make_next(key, queue)
+            if waiting := [each for each in made if each in self.waits]:
+                return waiting + queue[len(made) :]
+            queue = queue[len(made) :]
+        return queue
+
+    async def _make_next(self, key: PrivateKey, queue: Sequence[Payment]) -> Sequence[Payment]:
+        chain, deadline = self._chain, self._chain.deadline(self._timeout)
+        briefing = await deadline.retry(lambda: chain.briefing(queue[0].sender))
+        lost = queue[: max(1, _count_covered(chain, queue, int(briefing.balance)))]
+        early = set(await deadline.retry(lambda: lacking_their_originals(chain, lost)))
+        if not (lost := list(takewhile(lambda each: each not in early, lost))):
+            why = "The payment that it refunds has not been made again."
+            self.waits[queue[0]] = _waiting(queue[0], why)
+            return queue[:1]
+        payments = [self._anew(each, briefing.time_ms) for each in lost]
+        failures = await deliver_all(chain, key, payments, deadline)
+        for original, payment, failure in zip(lost, payments, failures, strict=True):
+            self.waits.pop(original, None)
+            if failure:
+                self._note_failure(original, payment, failure)
+            elif isinstance(hold := payment.body, Hold) and hold.ttl_ms == _SHORTEST_TTL_MS:
+                await chain.runtime.sleep(0.005)  # Until it has run out.
+                settle = payment_for(chain.id, key.public, Settle(key.public, hold.key, 0))
+                await deliver_all(chain, key, [settle], deadline)
+        return lost
+
+    def _anew(self, lost: Payment, now_ms: int) -> Payment:
+        """The same order. A row needs no lease for this, since its key and amount are on record."""
+        body, (_, placed_ms) = lost.body, lost.was_made
+        if isinstance(body, Debit):
+            body = replace(body, fence=None)
+        if isinstance(body, Hold) and lost.reason == LOST:
+            # It keeps its end. If that has passed, it only takes its key, and is returned at once.
+            left_ms = (
+                min(body.ttl_ms, placed_ms + body.ttl_ms - now_ms) if placed_ms else body.ttl_ms
+            )
+            name = format_place(HoldName(parse_address(lost.sender), body.key))
+            is_over = left_ms < _SHORTEST_TTL_MS or name in self._returned
+            body = replace(body, ttl_ms=_SHORTEST_TTL_MS if is_over else left_ms)
+        return Payment(lost.id, lost.sender, body, is_all=lost.is_all)
+
+    def _note_failure(self, lost: Payment, payment: Payment, failure: LullError) -> None:
+        chain, body, effect = self._chain, payment.body, payment.effect
+        failure.key = failure.key or payment.key
+        has_ended = payment.reason == Outcome.HOLD_EXPIRED or (effect and is_owed(body, effect))
+        if isinstance(body, Settle) and has_ended:
+            chain.journal.append([parked_line(lost, OWED)])
+            words = (
+                f"It had paid {chain.coins(body.amount):f}, but the hold has since ended, so "
+                f"{chain.names.name(payment.payer)} owes that. Ask them to send it, and then "
+                "cancel this item."
+            )
+            self.ended.append(NotPaid(words, code=Outcome.HOLD_EXPIRED, key=payment.key))
+        elif isinstance(body, Cancel) and effect and payment.state is State.CONFLICT:
+            words = f"It had been cancelled, and has since been paid, by {effect.hash}."
+            self.ended.append(OperationFailed(words, code=Outcome.ALREADY_APPLIED, key=payment.key))
+        elif effect and payment.is_settled:
+            self.ended.append(failure)
+        elif payment.state is State.IN_DOUBT and payment.reason in list(Outcome):
+            self.waits[lost] = _waiting(payment, in_plain_words(payment.reason))
+        else:
+            self.waits[lost] = failure
+
+
+def _count_covered(chain: BoundChain, queue: Sequence[Payment], balance: int) -> int:
+    """How many at the queue's front can go in one batch: they need only coins that are there."""
+    plain = takewhile(lambda each: isinstance(each.body, Transfer | Split | Cancel), queue)
+    costs = (getattr(each.body, "amount", 0) + chain.genesis.fee(each.body.kind) for each in plain)
+    return sum(1 for _ in takewhile(balance.__ge__, accumulate(costs)))
+
+
+def _waiting(payment: Payment, why: str) -> NotKnownYet:
+    """Its old signed bytes may still be valid, so it is never called not paid."""
+    words = f"It cannot be made yet, and stays in the queue. {why}"
+    return NotKnownYet(words, key=payment.key, sender=payment.payer)
