@@ -43,8 +43,7 @@ class Connection:
         self._socket = PromptStream(accepted)
         self._stream: trio.abc.Stream = self._socket
         if tls:
-            plain = self._socket
-            self._stream = trio.SSLStream(plain, tls, server_side=True, https_compatible=True)
+            self._stream = trio.SSLStream(self._socket, tls, server_side=True)
         self._parser = RequestParser()
         self._unparsed = bytearray()
         self._watcher, self._answerer = trio.lowlevel.ParkingLot(), trio.lowlevel.ParkingLot()
@@ -65,7 +64,7 @@ class Connection:
                     self._life.cancel()
         finally:
             self._idle.pop(self, None)
-            await self._socket.aclose()
+            await self._close()
 
     @property
     def is_silent(self) -> bool:
@@ -81,6 +80,14 @@ class Connection:
         """Judges the request in progress by its headers. A later one meets the guard anyway."""
         if self._headers is not None and not may_go_on(self._headers):
             self._life.cancel()
+
+    async def _close(self) -> None:
+        """Closes the socket. Over TLS it first sends `close_notify`, and waits for no reply."""
+        with (
+            trio.move_on_after(LAST_ANSWER_SECONDS, shield=True),
+            suppress(trio.BrokenResourceError),
+        ):
+            await self._stream.aclose()
 
     async def _watch(self) -> None:
         """Reads beside a request that takes long, so as to see its client leave."""

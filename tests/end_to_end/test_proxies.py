@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import socket
-import socketserver
 import subprocess
 import threading
 from contextlib import suppress
@@ -85,23 +84,6 @@ def test_a_proxy_that_bars_only_submissions_leaves_a_payment_in_doubt(nginx):
         alice.send("bob", 1)
 
 
-@pytest.fixture
-def serve(commands):
-    """Starts a server that calls `handle(connection)` for each client, and gives its address."""
-
-    def start(handle):
-        server = socketserver.ThreadingTCPServer(
-            ("127.0.0.1", 0), lambda client, *_: handle(client)
-        )
-        server.daemon_threads = True
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        commands.callback(server.server_close)
-        commands.callback(server.shutdown)
-        return f"http://127.0.0.1:{server.server_address[1]}"
-
-    return start
-
-
 def answer(body, status=200, headers=""):
     head = f"HTTP/1.1 {status} -\r\n{headers}content-length: {len(body)}\r\n\r\n"
     return head.encode() + body
@@ -113,7 +95,7 @@ def problem(code):
 
 
 @pytest.fixture
-def always(serve):
+def always(serve, commands):
     """Starts a server with one answer. Gives a client that skips its pauses, and the requests."""
 
     def start(reply):
@@ -123,7 +105,8 @@ def always(serve):
                 connection.sendall(reply)
 
         requests = []
-        return Client(transport=Transport(Hurried(), serve(handle))), requests
+        client = Client(transport=Transport(Hurried(), serve(handle)))
+        return commands.enter_context(client), requests
 
     return start
 

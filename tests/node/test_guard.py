@@ -1,16 +1,12 @@
-import datetime
-import ipaddress
 import socket
 from base64 import b64encode
 from pathlib import Path
 
 import pytest
 import urllib3
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
 from node.config import parse_listen
+from tests.support.tls import write_certificate
 from wallet import Client, Refused, Wallet
 
 TOKEN = "a-long-and-secret-token"
@@ -111,16 +107,7 @@ def test_a_token_guards_every_route_and_reaches_no_log_or_error(commands, monkey
 
 
 def test_the_token_can_travel_over_tls(commands):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    loopback = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(loopback, critical=False).sign(key, hashes.SHA256())
-    pem = serialization.Encoding.PEM
-    Path("cert.pem").write_bytes(certificate.public_bytes(pem))
-    Path("key.pem").write_bytes(
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    )
+    write_certificate()
     dev_chain_with(
         commands, 'token_file = "token"\ntls_certificate = "cert.pem"\ntls_key = "key.pem"'
     )

@@ -1,14 +1,15 @@
 """Runs the wallet's logic in the caller's thread. Nothing here suspends, so it needs no loop."""
 
 import os
+import queue
 import socket
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from contextlib import suppress
 from functools import wraps
-from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
 
+from wallet.remote.resolver import Address, resolve
 from wallet.remote.runtime import Link, Runtime, Signal
 
 if TYPE_CHECKING:
@@ -79,7 +80,9 @@ class BlockingRuntime(Runtime):
         return self._shared.setdefault(os.getpid(), {})
 
     async def connect(self, host: str, port: int, tls: "SSLContext | None", seconds: float) -> Link:
-        connected = socket.create_connection((host, port), seconds)
+        end = time.monotonic() + seconds
+        connected = _connect_to_any(resolve(host, port, seconds, self.shared()), end)
+        connected.settimeout(_seconds_until(end))  # For the whole handshake.
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         return _Link(tls.wrap_socket(connected, server_hostname=host) if tls else connected)
 
@@ -94,6 +97,31 @@ class BlockingRuntime(Runtime):
 
 
 BLOCKING = BlockingRuntime()
+
+
+def _connect_to_any(addresses: list[Address], end: float) -> socket.socket:
+    """Returns a connection to the first that answers. Each gets a share of the time left."""
+    for tried, address in enumerate(addresses[:-1]):
+        share = _seconds_until(end) / (len(addresses) - tried)
+        with suppress(OSError):
+            return _connect_to(address, share)
+    return _connect_to(addresses[-1], _seconds_until(end))
+
+
+def _connect_to(address: Address, seconds: float) -> socket.socket:
+    family, target = address
+    connected = socket.socket(family)
+    try:
+        connected.settimeout(seconds)
+        connected.connect(target)
+    except BaseException:
+        connected.close()
+        raise
+    return connected
+
+
+def _seconds_until(end: float) -> float:
+    return max(0.001, end - time.monotonic())  # A socket takes 0 to mean that it never waits.
 
 
 class _Link:
@@ -114,12 +142,13 @@ class _Link:
 
 class _Signal:
     def __init__(self) -> None:
-        self._queue: SimpleQueue[None] = SimpleQueue()
+        # Looked up now and not on import, since gevent may have replaced the class in between.
+        self._queue: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     def set(self) -> None:
         if self._queue.empty():
             self._queue.put(None)
 
     async def wait(self, seconds: float) -> None:
-        with suppress(Empty):
+        with suppress(queue.Empty):
             self._queue.get(timeout=min(seconds, _LONGEST_WAIT_SECONDS))

@@ -103,5 +103,5 @@ def _within(seconds: float) -> Iterator[None]:
     try:
         with anyio.fail_after(seconds):
             yield
-    except (anyio.BrokenResourceError, anyio.ClosedResourceError) as error:
+    except (anyio.BrokenResourceError, anyio.ClosedResourceError, anyio.EndOfStream) as error:
         raise ConnectionError from error

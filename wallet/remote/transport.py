@@ -1,10 +1,10 @@
 """HTTP to one node. It never repeats a POST, and tells one that never left from one in doubt."""
 
 import math
+import os
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from contextvars import ContextVar
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -58,6 +58,7 @@ class Transport:
         self.identity = self.url, token, ca_file  # Equal for two that would be answered alike.
         self.closings = 0
         self._ca_file = ca_file
+        self._tls_by_process: dict[int, SSLContext] = {}
         self._headers = f"host: {self.address.authority}\r\naccept-encoding: identity\r\n"
         self._headers += f"authorization: Bearer {token.strip()}\r\n" if token else ""
         self._owner: dict[object, Any] | None = None
@@ -183,7 +184,7 @@ class Transport:
     async def _connect(self) -> Connection:
         address, runtime = self.address, self.runtime
         seconds = max(0.001, min(SILENCE_SECONDS, self._cutoff(0) - runtime.now()))
-        tls = self._tls if address.is_tls else None
+        tls = self._tls() if address.is_tls else None
         try:
             return Connection(
                 runtime, await runtime.connect(address.host, address.port, tls, seconds)
@@ -191,14 +192,18 @@ class Transport:
         except OSError as error:
             raise self._unreachable(error) from None
 
-    @cached_property
     def _tls(self) -> "SSLContext":
+        """Returns this process's context. One from before a fork fails once gevent has patched."""
         import ssl  # A command that needs none starts sooner without it.
 
+        if context := self._tls_by_process.get(os.getpid()):
+            return context
         try:
-            return ssl.create_default_context(cafile=self._ca_file)
+            context = ssl.create_default_context(cafile=self._ca_file)
         except OSError as error:
             raise BadInput(f"Cannot load a certificate from {self._ca_file}: {error}.") from None
+        self._tls_by_process = {os.getpid(): context}
+        return context
 
     def _unreachable(self, error: BaseException) -> LullError:
         while isinstance(error.__cause__, OSError):
