@@ -23,6 +23,7 @@ from node.consensus.clock import DAY_MS, Clock
 from node.console import progress_shown
 from node.dev.snapshots import Snapshots
 from node.errors import BadInput, NodeError
+from node.hangups import deliver_hangups, has_lost_terminal, ignore_hangups
 from node.http.app import Application
 from node.http.endpoint import Endpoint, open_endpoint
 from node.http.limits import MAX_CONNECTIONS
@@ -146,17 +147,17 @@ async def run_until_signalled(
 
     async def reload_on_hangup() -> None:
         async for _ in hangups:
-            if had_terminal and not os.isatty(sys.stderr.fileno()):  # Its window was closed.
+            if has_lost_terminal():
                 stop.set()
             else:
                 await reload_tokens(opened.endpoint.guard, opened.settings.token_file)
 
     _tune_process()
-    had_terminal = bool(sys.stderr) and sys.stderr.isatty()
     with (
         trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals,
         trio.open_signal_receiver(signal.SIGHUP) as hangups,
     ):
+        deliver_hangups()
         async with trio.open_nursery() as nursery:
             nursery.start_soon(stop_on_signal)
             nursery.start_soon(reload_on_hangup)
@@ -164,6 +165,7 @@ async def run_until_signalled(
                 nursery.start_soon(stop_at_end_of_input)
             await run_node(opened, Clock(), stop, on_ready)
             nursery.cancel_scope.cancel()
+    ignore_hangups()
 
 
 def _check_may_start(directory: DataDirectory, genesis: Genesis, dev: bool, promote: bool) -> None:

@@ -2,14 +2,15 @@
 
 import os
 import re
+import shlex
 import shutil
+import sys
 from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import apsw
-import apsw.sqlite_extra
 
 from node.errors import NodeError
 from node.store.checked_files import CheckedFiles
@@ -233,8 +234,18 @@ def _checked_files() -> CheckedFiles:
 @cache
 def _install_checksums() -> None:
     apsw.config(apsw.SQLITE_CONFIG_LOG, _hear)
-    with closing(apsw.Connection(":memory:")) as db:
-        apsw.sqlite_extra.load(db, "cksumvfs")  # For the whole process, from here on.
+    try:
+        from apsw import sqlite_extra
+
+        with closing(apsw.Connection(":memory:")) as db:
+            sqlite_extra.load(db, "cksumvfs")  # For the whole process, from here on.
+    except Exception as error:  # A build may lack the module, its index, the file or the loader.
+        wheel = ["--force-reinstall", "--only-binary=apsw", "apsw>=3.54,<4"]
+        command = shlex.join([sys.executable, "-m", "pip", "install", *wheel])
+        raise NodeError(
+            "This build of APSW cannot load cksumvfs, the extension that checksums the store "
+            f"({error}). Install APSW's own wheel, which includes it: {command}"
+        ) from None
 
 
 def _hear(code: int, message: str) -> None:
