@@ -286,7 +286,7 @@ class AsyncWallet:
             except ChainReplaced:
                 if began.genesis.dev and not (await deadline.retry(client.status)).dev:
                     raise  # What was meant as a test must not move real coins.
-                await deadline.retry(client.audit)
+                await deadline.retry(client.connect)
             return await work(await client.chain(), deadline)
 
 

@@ -45,9 +45,9 @@ async def follow_deposits(
         try:
             with ending_on_close(closings):
                 if not is_audited:
-                    await chain.audit()
+                    await chain.audit(must_store=True)
                 page = await chain.api.deposits(address, after, WAIT_SECONDS)
-                await chain.audit()
+                await chain.audit(must_store=True)
         except LullError as error:
             if not is_passing(error):
                 raise

@@ -48,7 +48,7 @@ def list_queue(session: Session) -> None:
     """Show each one, and what would help. Those that the chain has settled leave the queue."""
     in_words: Callable[[queue.Item], str]
     try:
-        session.client.audit()
+        drive(session.client.core.connect())
         journal = session.chain.journal
         drive(queue.settle(session.chain, payments := queue.queued(journal)))
         if damaged_ids(journal):

@@ -57,7 +57,7 @@ class Session:
     def connect(self, timeout: float, audit: bool = True) -> float:
         """Waits for a node that is restarting or busy. Returns what is left of the timeout."""
         core = self.client.core
-        reach: Callable[[], Coroutine[Any, Any, object]] = core.audit if audit else core.chain
+        reach: Callable[[], Coroutine[Any, Any, object]] = core.connect if audit else core.chain
         deadline = Deadline(core.runtime, timeout)
         try:
             with deadline.in_force():

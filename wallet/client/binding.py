@@ -89,13 +89,17 @@ class Binding:
         """
         if accept:
             await self.accept()
+        return await self.connect(must_store=True)
+
+    async def connect(self, must_store: bool = False) -> Checkpoint | None:
+        """Audits the node before a payment, which a home that cannot be written must not stop."""
         known, chain = self.known_chain, await self._ask_chain()
         is_strange = chain.pins.pinned_chain() is None
         if known and known.id != chain.id and not known.genesis.dev and is_strange:
             raise NodeChanged(
                 f"The node at {self.url} has become another chain.", code="other_chain"
             )
-        pin = await chain.audit()
+        pin = await chain.audit(must_store)
         self.known_chain = chain
         return pin
 

@@ -64,7 +64,8 @@ def _may_have_paid(
     if UNREADABLE in (ids := set(recorded.damaged_ids(journal))):
         return set(keys)
     ids |= {line.id for (line,) in journal.verdicts().values() if line.kind != kinds.FAILED}
-    if is_lasting:
+    is_real = any(line.kind == kinds.PIN for line, *_ in journal.head().values())
+    if is_lasting and is_real:  # A dev chain has no pins, and what it paid is gone with it.
         ids |= {line.id for line in journal.scan(kinds.PAID, kinds.FOUND)}
     # A settle's id is longer, and only its start follows from the key.
     settles = {each[:KEY_DIGITS] for each in ids if len(each) > kinds.ID_DIGITS}

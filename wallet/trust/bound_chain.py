@@ -50,14 +50,17 @@ class BoundChain:
         if chain_id != self.id.hex():
             raise ChainReplaced(f"The node at {self.url} has become another chain.")
 
-    async def audit(self) -> Checkpoint | None:
-        """Checks the node against the pins, and moves them forward. None on a dev chain."""
+    async def audit(self, must_store: bool = False) -> Checkpoint | None:
+        """Checks the node against the pins, and moves them forward. None on a dev chain.
+
+        A home that cannot be written keeps its older pins. That is an error only with `must_store`.
+        """
         pinned = await self.pins.read(afresh=True)
         evidence = await self.api.evidence([], pinned.sizes)
         self.check_id(evidence.chain_id)
         if self.genesis.dev:
             return None
-        return await self.pins.advance(pinned, evidence.head, must_store=True)
+        return await self.pins.advance(pinned, evidence.head, must_store)
 
     async def briefing(
         self,
