@@ -2,6 +2,7 @@
 
 import random
 import signal
+from decimal import Decimal
 from pathlib import Path
 from urllib.request import urlopen
 
@@ -12,6 +13,7 @@ from tests.support.signing import ALICE, BOB, address, signed, stranger
 from wallet import Client
 
 ROWS = 8000
+FEE = Decimal("0.0001")
 PAYOUT = "lull-wallet payout rows.csv --from alice --run wages --yes"
 
 
@@ -25,12 +27,14 @@ class Scene:
             "to,amount\n" + "".join(f"{to},{coins}\n" for to, coins in self.rows)
         )
 
-    def nonce(self):
-        return self.client.api.account(address(ALICE)).nonce
+    def transactions(self):
+        """How many alice has made, by their fees. All rows are of whole coins."""
+        spent = 1_000_000 - self.client.balance("alice")
+        return int(spent % 1 / FEE)
 
     def runner_past(self, transactions, options=""):
-        wanted, runner = self.nonce() + transactions, self.commands.spawn(f"{PAYOUT} {options}")
-        self.until(lambda: self.nonce() >= wanted or runner.poll() is not None)
+        wanted, runner = self.transactions() + transactions, self.commands.spawn(f"{PAYOUT} {options}")
+        self.until(lambda: self.transactions() >= wanted or runner.poll() is not None)
         return runner
 
     def end_lease(self):
@@ -52,12 +56,12 @@ def scene(commands, until):
     return Scene(commands, until)
 
 
-def test_killed_at_random_points_and_rerun_with_or_without_its_outbox(scene):
+def test_killed_at_random_points_and_rerun_with_or_without_its_journal(scene):
     chance = random.Random(1)
     for home in ("home", "elsewhere", "home"):
         runner = scene.runner_past(chance.choice([1, 2, 2000]), f"--home {home}")
         for _ in range(chance.randrange(40)):
-            scene.nonce()
+            scene.transactions()
         runner.kill()
         scene.end_lease()
     assert finish(scene.commands.spawn(PAYOUT)).code == 0

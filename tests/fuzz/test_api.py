@@ -1,5 +1,6 @@
 """The OpenAPI description, held to the real routes and answers, and used to fuzz them."""
 
+import json
 from contextlib import suppress
 
 import jsonschema
@@ -45,6 +46,9 @@ async def test_every_route_is_described_and_answers_as_described(node):
     bodies = {
         "/v1/transactions": node.sign(6).raw,
         "/v1/batches": encode([paid.raw, node.sign(7).raw, b""]),
+        "/v1/dev/time": b'{"seconds": 1}',
+        "/v1/dev/faucet": json.dumps({"to": address(ALICE), "amount": "1"}).encode(),
+        "/v1/dev/faults": b'{"kind": "forget", "count": 0}',
     }
     last = ["/v1/dev/resume", "/v1/dev/reset"]
     for method, path in sorted(

@@ -42,8 +42,22 @@ def test_not_known_yet_is_exit_3_with_the_hash_the_key_and_a_command_that_finds_
     assert cli("review list --json").json == []
 
 
-def test_not_paid_is_exit_1_and_payment_remembers_it(cli):
+def fail_on_the_chain(cli):
+    """Sends a payment under the key k that loses the race for alice's coins."""
+    cli("dev faults forget")
+    cli("send 600000 --from alice --to bob --key k --no-wait")
+    cli("send 600000 --from alice --to carol --home rival")
+    return cli("send 600000 --from alice --to bob --key k --json", code=1).json
+
+
+def test_a_payment_that_is_refused_unsent_is_exit_1_and_leaves_no_record(cli):
     failed = cli("send 2000000 --from alice --to bob --key k --json", code=1).json
+    assert (failed["payment"], failed["outcome"]) == ("not_paid", "insufficient_funds")
+    assert "no record" in cli("payment k --from alice", code=3).err
+
+
+def test_not_paid_is_exit_1_and_payment_remembers_it(cli):
+    failed = fail_on_the_chain(cli)
     assert (failed["payment"], failed["outcome"]) == ("not_paid", "insufficient_funds")
     assert "insufficient_funds" in cli("payment k --from alice", code=1).err
     cli("payment never-used --from alice", code=3)
@@ -54,7 +68,7 @@ def test_not_paid_is_exit_1_and_payment_remembers_it(cli):
 
 @pytest.mark.parametrize("home", ["home", "elsewhere"])
 def test_new_bytes_under_a_key_void_an_earlier_not_paid(cli, home):
-    cli("send 2000000 --from alice --to bob --key k", code=1)
+    fail_on_the_chain(cli)
     cli(f"sign 1 --from alice --to bob --key k --out k.tx --home {home}")
     cli("payment k --from alice", code=3 if home == "home" else 1)
     cli("dev pause")
@@ -62,10 +76,10 @@ def test_new_bytes_under_a_key_void_an_earlier_not_paid(cli, home):
     cli("payment k --from alice", code=3)
 
 
-def test_a_key_in_doubt_cannot_be_given_to_another_payment(cli):
+def test_of_two_orders_under_one_key_the_first_to_arrive_wins(cli):
     cli("dev pause")
     cli("send 5 --from alice --to bob --key k --no-wait")
-    assert "payment of 5" in cli("send 6 --from alice --to bob --key k", code=2).err
+    cli("send 6 --from alice --to bob --key k --timeout 0.1", code=3)
     cli("dev resume")
     assert cli("send 6 --from alice --to bob --key k --json", code=1).json["code"] == "key_conflict"
     assert "Paid 5" in cli("payment k --from alice").out
@@ -207,7 +221,7 @@ def test_a_statement_runs_from_the_opening_balance_to_the_balance(cli):
     cli("send 10 --from alice --to bob --memo '=cmd|calc'")
     cli("send 3 --from bob --to alice --memo ' @SUM(1), \"x\"'")
     cli("send 5 --from alice --to alice")
-    cli("send 9999999 --from alice --to bob --nonce 2", code=1)
+    cli("send 9999999 --from alice --to bob --nonce 0", code=1)
     cli("lease acquire job --from alice")
     cli("dev faucet 2 --to alice")
     rows = statement(cli, "alice")
@@ -248,7 +262,7 @@ def test_verify_needs_no_node_or_home_and_a_failure_never_passes_for_a_payment(c
     cli("receipt --out paid", cli("send 1.5 --from alice --to bob --json").json["hash"])
     cli(
         "receipt --out failed",
-        cli("send 9999999 --from alice --to bob --nonce 1 --json", code=1).json["hash"],
+        cli("send 9999999 --from alice --to bob --nonce 0 --json", code=1).json["hash"],
     )
     lull.kill()
     out = cli(f"verify paid --chain-id {chain_id} --home nowhere").out

@@ -37,7 +37,7 @@ def test_a_stale_generation_names_who_took_over_and_when(cli, leases):
 
 def test_a_duplicate_names_its_original(cli):
     original = cli("send 1 --from alice --to bob --key k --json").json["hash"]
-    told = explained(cli, "send 1 --to bob --key k --nonce 1")
+    told = explained(cli, "send 1 --to bob --key k --nonce 0")
     assert (told["case"], told["original"]) == ("duplicate", original)
 
 

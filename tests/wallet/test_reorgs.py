@@ -65,7 +65,8 @@ def test_forgotten_bytes_that_come_back_do_not_pay_beside_their_successor(lull, 
     cli("submit first.tx --no-wait")
     lull.resume()
     cli("send 5 --from alice --to bob --key k")
-    assert (lull.alice.balance(), lull.bob.balance()) == (999_995 - FEE, 1_000_005)
+    # The file and the send use different nonces, so the later of them pays a fee as a repeat.
+    assert (lull.alice.balance(), lull.bob.balance()) == (999_995 - 2 * FEE, 1_000_005)
 
 
 def test_a_payment_that_was_queued_behind_a_forgotten_one_still_pays_once(lull):
@@ -97,11 +98,11 @@ async def test_to_wait_for_a_forgotten_attempt_ends_in_doubt_and_not_in_failure(
 
 
 def test_the_command_steps_reorgs_and_shows_nonces(lull, cli):
-    lull.alice.send("bob", 1)
+    cli("send 1 --from alice --to bob --nonce 0")
     cli("dev pause")
-    sent = cli("send 1 --from alice --to bob --no-wait --json").json
+    sent = cli("send 1 --from alice --to bob --nonce 1 --no-wait --json").json
     cli("dev step")
-    assert f"{sent['hash']}  nonce 1  ok" in cli("block latest").out
+    assert f"{sent['hash']}  account nonce 1  ok" in cli("block latest").out
     shown = cli("status alice --json").json
     assert (shown["nonce"], shown["next_nonce"], shown["tip_height"]) == (1, 2, 4)
     assert "next nonce  2" in cli("status alice").out and "nonce" not in cli("status").out

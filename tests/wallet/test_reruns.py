@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.stand_ins import hurried_wallet, journal_of
+from tests.support.stand_ins import hurried_wallet, journal_of, unsettled
 from tests.wallet.test_payout import PAY, TOO_MUCH, A, B, C, balances, run_file, save
 from wallet import NotKnownYet, Unreachable
 from wallet.payout.rewritten_ids import rewritings
