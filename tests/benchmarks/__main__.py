@@ -8,7 +8,8 @@ import click
 import psutil
 
 from node.admission.signatures import usable_cores
-from tests.benchmarks.measures import PEER_HARNESS, Measures
+from tests.benchmarks.measures import Measures
+from tests.benchmarks.peers import HARNESS, Peers
 from tests.benchmarks.quiet import stolen_since
 from tests.support.commands import SCRIPTS
 from tests.support.vectors import ROOT
@@ -22,22 +23,22 @@ NAMES = [name for name in vars(Measures) if not name.startswith("_")]
     "--peers",
     type=click.Path(exists=True, path_type=Path),
     envvar="PEERS",
-    help="Where anvil and Hardhat are installed.",
+    help="Where the peers are installed.",
 )
 @click.option("--repeat", default=5, help="Runs behind each median.")
 @click.option("--editable", is_flag=True, help="Time this environment, instead of a fresh install.")
 def main(names, peers, repeat, editable):
     """Run the named measures, or all of them."""
-    if not (peers and PEER_HARNESS.exists()):
+    if not (peers and HARNESS.exists()):
         peers = None
-        print("anvil and Hardhat are not measured: see docs/performance.md for --peers.")
+        print("The peers are not measured: see docs/performance.md for --peers.")
     print(f"{platform.machine()}, {usable_cores()} cores, Python {platform.python_version()}")
     # Beside the checkout, since the system's temporary directory may be in memory.
     (ROOT / "build").mkdir(exist_ok=True)
     with TemporaryDirectory(dir=ROOT / "build") as directory:
         scratch = Path(directory)
         scripts = SCRIPTS if editable else install(scratch / "venv")
-        measures = Measures(scratch, scripts, peers and peers.resolve(), repeat)
+        measures = Measures(scratch, scripts, Peers(peers and peers.resolve()), repeat)
         for name in names or NAMES:
             before = psutil.cpu_times()
             for label, figure in getattr(measures, name)():

@@ -1,11 +1,15 @@
-"""What a program gets through `send`: signing, the outbox's sync and every proof included."""
+"""What a program gets through `send`: signing, the journal's sync and every proof included."""
 
-import asyncio
 import itertools
 import multiprocessing
+import os
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
+from unittest import mock
+
+import anyio
 
 from chain.address import format_address
 from tests.benchmarks.rig import recipient, sender
@@ -24,20 +28,35 @@ def one_at_a_time_ms(url, home, key, count=200):
     return median(samples[WARM_UP:])
 
 
-def tasks_per_s(url, home, tasks=200, count=2000):
-    async def run():
-        async with AsyncClient(url, home=home) as client:
-            wallet, numbers = AsyncWallet(client, sender(0)), itertools.count()
+def syncs_per_send(url, home, count=100):
+    wallet = Wallet(Client(url, home=home), sender(0))
+    wallet.send(PAYEE, 1)
+    with mock.patch.object(os, "fsync", wraps=os.fsync) as fsync:
+        for number in range(count):
+            wallet.send(PAYEE, 1, key=f"order/{number}")
+    return fsync.call_count / count
 
-            async def pay():
-                while (number := next(numbers)) < count:
-                    await wallet.send(PAYEE, 1, key=f"task/{number}")
 
-            began = time.perf_counter()
-            await asyncio.gather(*(pay() for _ in range(tasks)))
-            return count / (time.perf_counter() - began)
+def trio_tasks_per_s(url, home):
+    return anyio.run(_tasks_per_s, url, home, backend="trio")
 
-    return asyncio.run(run())
+
+def asyncio_tasks_per_s(url, home):
+    return anyio.run(_tasks_per_s, url, home, backend="asyncio")
+
+
+async def _tasks_per_s(url, home, tasks=200, count=2000):
+    async def pay():
+        while (number := next(numbers)) < count:
+            await wallet.send(PAYEE, 1, key=f"task/{number}")
+
+    async with AsyncClient(url, home=home) as client:
+        wallet, numbers = AsyncWallet(client, sender(0)), itertools.count()
+        began = time.perf_counter()
+        async with anyio.create_task_group() as group:
+            for _ in range(tasks):
+                group.start_soon(pay)
+        return count / (time.perf_counter() - began)
 
 
 def threads_per_s(url, home, name="thread", threads=50, count=2000):
@@ -57,6 +76,32 @@ def processes_per_s(url, home, processes=4, threads=50, count=2000):
         return count / (time.perf_counter() - began)
 
 
+def workers_per_s(url, home, workers=32, each=100):
+    """As on PostgreSQL's side, the clock runs from when all have connected until all have ended."""
+    context = multiprocessing.get_context("fork")
+    ready = context.Barrier(workers + 1, timeout=60)
+
+    def work(worker):
+        with Client(url, home=home) as client:
+            wallet = Wallet(client, sender(0))
+            client.chain()
+            ready.wait()
+            for number in range(each):
+                wallet.send(PAYEE, 1, key=f"worker {worker}/{number}")
+
+    processes = [context.Process(target=work, args=(worker,)) for worker in range(workers)]
+    for process in processes:
+        process.start()
+    ready.wait()
+    began = time.perf_counter()
+    for process in processes:
+        process.join()
+    seconds = time.perf_counter() - began
+    if (paid := Client(url, home=home).balance(PAYEE)) != workers * each:
+        raise AssertionError(f"{paid} were paid")
+    return workers * each / seconds
+
+
 def empty_look_ms(url, home, address):
     client, samples = Client(url, home=home), []
     for _ in range(100):
@@ -65,3 +110,7 @@ def empty_look_ms(url, home, address):
             raise AssertionError("the account has deposits")
         samples.append(1000 * (time.perf_counter() - began))
     return median(samples)
+
+
+if __name__ == "__main__":
+    print(workers_per_s(*sys.argv[1:]))

@@ -1,7 +1,6 @@
 """Each measure yields named figures. Those that are quick to repeat give medians."""
 
 import itertools
-import json
 import math
 import multiprocessing
 import os
@@ -17,9 +16,10 @@ from hashlib import sha256
 from statistics import median
 
 from chain.address import format_address
-from chain.transaction import has_good_signature
+from chain.transaction import ACCOUNT_NONCE_VERSION, has_good_signature
 from node.admission.signatures import IDLE_SECONDS, usable_cores
 from tests.benchmarks import library
+from tests.benchmarks.peers import SLOW_SYNC_MS
 from tests.benchmarks.quiet import quiet_rounds
 from tests.benchmarks.rig import SENDERS, create_ledger, recipient, running, sender
 from tests.benchmarks.survey import Survey
@@ -28,7 +28,6 @@ from tests.support.vectors import ROOT
 from wallet import Client, Order, Wallet
 from wallet.keys.keystore import Keystore
 
-PEER_HARNESS = ROOT.parent / "shared" / "peers" / "bench_peers.py"
 WARM_UP = 20
 QUIET_SECONDS = IDLE_SECONDS + 12  # Workers, connections and Trio's spare thread have all ended.
 
@@ -68,7 +67,7 @@ class Measures:
             "transfers a second",
             10_000,
             lambda node, raws: node.load(raws)[0],
-            lambda: self._peer("anvil", "throughput", "tx_per_s"),
+            lambda: self._peers.node("anvil", "throughput", "tx_per_s"),
         )
 
     def singles(self):
@@ -76,7 +75,7 @@ class Measures:
             "100 connections, one to a request, a second",
             5000,
             lambda node, raws: node.singles(raws),
-            lambda: self._peer_client("singles_per_s"),
+            lambda: self._peers.web3("singles_per_s"),
         )
 
     def latency(self):
@@ -84,7 +83,7 @@ class Measures:
             "one transfer, median ms",
             WARM_UP + 300,
             _lone_ms,
-            lambda: self._peer("anvil", "latency", "p50_ms"),
+            lambda: self._peers.node("anvil", "latency", "p50_ms"),
         )
 
     def verify(self):
@@ -119,26 +118,48 @@ class Measures:
 
         def crowds():
             return {
-                "send, 200 tasks on one key, a second": crowd(library.tasks_per_s),
+                "send, 200 Trio tasks on one key, a second": crowd(library.trio_tasks_per_s),
+                "send, 200 asyncio tasks on one key, a second": crowd(library.asyncio_tasks_per_s),
                 "send, 50 threads on one key, a second": crowd(library.threads_per_s),
                 "send, 4 processes of 50 threads, a second": crowd(library.processes_per_s),
-                "send, 32 processes of one thread, a second": crowd(
-                    partial(library.processes_per_s, processes=32, threads=1, count=640)
-                ),
-                "peer": self._peer_client("tasks_per_s"),
+                "peer": self._peers.web3("tasks_per_s"),
             }
 
         def lone_sends():
             return {
                 "one send, dev chain, ms": alone(ALICE, "--dev"),
                 "one send, real ledger, ms": alone(sender(0)),
-                "peer": self._peer_client("usual_ms"),
+                "peer": self._peers.web3("usual_ms"),
             }
 
         for run_round in (crowds, lone_sends):
             theirs = (figures := quiet_rounds(self._repeat, run_round)).pop("peer")
             for label, ours in figures.items():
                 yield from _compared(label, ours, "web3.py on anvil", theirs)
+
+    def workers(self):
+        """32 processes of one thread pay from one account, as under gunicorn or Celery."""
+
+        def run_round(environment):
+            create_ledger(path := next(self._paths))
+            with running(self._scripts, path, environment=environment) as node:
+                # In a process of its own, since a slow disk is set up when a process starts.
+                command = [sys.executable, "-m", library.__name__, node.url, f"{path}.home"]
+                ours = float(subprocess.check_output(command, cwd=ROOT, env=environment))
+            return {"ours": [ours], "theirs": self._peers.postgres("workers_per_s", environment)}
+
+        disks = {"this disk": None}
+        if slow_disk := self._peers.slow_disk():
+            disks[f"{SLOW_SYNC_MS} ms more a sync"] = slow_disk
+        for disk, environment in disks.items():
+            figures = quiet_rounds(self._repeat, partial(run_round, environment))
+            label = f"send, 32 processes, {disk}, a second"
+            yield from _compared(label, figures["ours"], "PostgreSQL", figures["theirs"])
+
+    def syncs(self):
+        create_ledger(path := next(self._paths))
+        with running(self._scripts, path) as node:
+            yield "syncs for one send", library.syncs_per_send(node.url, path.with_suffix(".home"))
 
     def deposits(self):
         create_ledger(path := next(self._paths))
@@ -153,10 +174,11 @@ class Measures:
         )
 
     def kinds(self):
-        plain, splits, holds = [], [], []
+        plain, by_account, splits, holds = [], [], [], []
         for _ in range(self._repeat):
             for rates, take, payments in (
                 (plain, lambda work: work.take(20_000), 1),
+                (by_account, lambda work: work.take(20_000, version=ACCOUNT_NONCE_VERSION), 1),
                 (splits, lambda work: work.take(20_000, _sixteen), 16),
                 (holds, lambda work: work.take_holds(10_000), 1 / 2),
             ):
@@ -164,6 +186,7 @@ class Measures:
                 with running(self._scripts, path) as node:
                     rates.append(payments * node.load(raws)[0])
                     workload.check_balances(node)
+        yield from _compared("transfers of version 2, a second", plain, "version 1", by_account)
         yield from _compared("splits of 16 legs, payments a second", splits, "transfers", plain)
         yield from _compared("holds with their settles, pairs a second", holds, "transfers", plain)
 
@@ -298,7 +321,7 @@ class Measures:
         for _ in range(self._repeat):
             with running(self._scripts, next(self._paths), "--dev") as node:
                 ours.append(1000 * node.start_seconds)
-            theirs += self._peer("hardhat", "start", "ms")
+            theirs += self._peers.node("hardhat", "start", "ms")
         yield from _compared("a new dev node, start to ready, ms", ours, "Hardhat", theirs)
 
     def wallet(self):
@@ -405,24 +428,6 @@ class Measures:
                 self._scratch / "home",
             ]
         )
-
-    def _peer(self, name, measure, figure):
-        if not self._peers:
-            return []
-        command = [self._peers / "venv/bin/python", PEER_HARNESS, "--peers-dir", self._peers]
-        report = subprocess.check_output([*command, "--peer", name, "--measure", measure])
-        return [json.loads(report)[name][measure][figure]]
-
-    def _peer_client(self, measure):
-        if not self._peers:
-            return []
-        command = [self._peers / "venv/bin/python", PEER_HARNESS.with_name("bench_client.py")]
-        command += ["--peers-dir", self._peers, "--measure", measure]
-        ran = subprocess.run(command, stdout=subprocess.PIPE, check=False)
-        if ran.returncode:
-            print(f"A run of the peer's {measure} failed, and is left out.", flush=True)
-            return []
-        return [json.loads(ran.stdout)[measure]]
 
 
 def _lone_ms(node, raws):

@@ -21,11 +21,19 @@ from chain.address import format_address
 from chain.encoding import encode
 from chain.genesis import create_genesis
 from chain.keys import PrivateKey
-from chain.transaction import Hold, Leg, Settle, Split, Transfer
+from chain.transaction import (
+    KEY_NONCE_VERSION,
+    Hold,
+    Leg,
+    Settle,
+    Split,
+    Transfer,
+    sign_transaction,
+)
 from node.config import Settings
 from node.store.chain_store import Store
 from node.store.directory import DataDirectory
-from tests.support.signing import COIN, FEE, key_of, signed
+from tests.support.signing import COIN, FEE, key_of
 from wallet.remote.blocking import BLOCKING
 
 SENDERS = 200
@@ -84,12 +92,12 @@ class Workload:
         self._count = 0
         self._received = Counter()
 
-    def take(self, count, pick=lambda number: number % SENDERS):
+    def take(self, count, pick=lambda number: number % SENDERS, version=KEY_NONCE_VERSION):
         """`pick` gives the recipient, or for a split a list of them."""
         plan = [(at, pick(at)) for at in self._next(count)]
         for _, to in plan:
             self._received.update(to if isinstance(to, list) else [to])
-        return self._signed(_payment, plan)
+        return self._signed(_payment, plan, version)
 
     def take_holds(self, count):
         """Each sender in turn places a hold, and in its next turn settles one that is for it."""
@@ -99,9 +107,9 @@ class Workload:
         self._count += count
         return range(self._count - count, self._count)
 
-    def _signed(self, make, plan):
+    def _signed(self, make, plan, version=KEY_NONCE_VERSION):
         with multiprocessing.Pool() as pool:
-            return pool.starmap(partial(_sign, self.chain_id, make), plan, chunksize=2000)
+            return pool.starmap(partial(_sign, self.chain_id, make, version), plan, chunksize=2000)
 
     def check_balances(self, node):
         with closing(node.connect()) as link:
@@ -111,13 +119,14 @@ class Workload:
                     raise AssertionError(f"recipient {number} has {account['balance']}")
 
 
-def _sign(chain_id, make, number, to):
-    nonce, who = divmod(number, SENDERS)
+def _sign(chain_id, make, version, number, to):
+    turn, who = divmod(number, SENDERS)
     expires_ms = time.time_ns() // 10**6 + 86_400_000
-    return signed(chain_id, nonce, make(nonce, who, to), sender(who), expires_ms).raw
+    nonce, body = 0 if version == KEY_NONCE_VERSION else turn, make(turn, who, to)
+    return sign_transaction(sender(who), chain_id, nonce, expires_ms, body, version).raw
 
 
-def _payment(nonce, who, to):
+def _payment(turn, who, to):
     if isinstance(to, list):
         return Split(
             tuple(Leg(recipient(each), 1) for each in to), "", BLOCKING.unique_name(), None
@@ -125,10 +134,10 @@ def _payment(nonce, who, to):
     return Transfer(recipient(to), 1, "", BLOCKING.unique_name(), None)
 
 
-def _hold_or_settle(nonce, who, to):
+def _hold_or_settle(turn, who, to):
     """The payee is eight senders on, and so on the same connection, which keeps them in order."""
-    key = f"hold/{nonce // 2:027}"
-    if nonce % 2:
+    key = f"hold/{turn // 2:027}"
+    if turn % 2:
         return Settle(sender((who - 8) % SENDERS).public, key, 1)
     return Hold(sender((who + 8) % SENDERS).public, 2, "", key, None, 3_600_000)
 
@@ -217,12 +226,14 @@ class Node:
 
 
 @contextmanager
-def running(scripts, path, *options):
+def running(scripts, path, *options, environment=None):
     command = [scripts / "lull-node", "start", "--data", path, "--listen", "127.0.0.1:0", *options]
     began = time.perf_counter()
     with (
         path.with_suffix(".log").open("w") as log,
-        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True) as process,
+        subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment
+        ) as process,
     ):
         try:
             port = int(re.search(r"listening on \S+:(\d+)", process.stdout.readline())[1])

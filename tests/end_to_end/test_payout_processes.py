@@ -33,7 +33,10 @@ class Scene:
         return int(spent % 1 / FEE)
 
     def runner_past(self, transactions, options=""):
-        wanted, runner = self.transactions() + transactions, self.commands.spawn(f"{PAYOUT} {options}")
+        wanted, runner = (
+            self.transactions() + transactions,
+            self.commands.spawn(f"{PAYOUT} {options}"),
+        )
         self.until(lambda: self.transactions() >= wanted or runner.poll() is not None)
         return runner
 

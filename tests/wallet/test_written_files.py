@@ -45,7 +45,8 @@ def test_a_full_disk_leaves_no_file_and_is_named(cli, monkeypatch, line):
     Path("out").mkdir()
     monkeypatch.setattr(os, "fsync", failing(errno.ENOSPC))
     assert re.search(
-        "(Cannot write .*out/file|cannot use its home, .*home): No space", cli(f"{line} --out out/file", code=2).err
+        "(Cannot write .*out/file|cannot use its home, .*home): No space",
+        cli(f"{line} --out out/file", code=2).err,
     )
     assert list(Path("out").iterdir()) == []
 
