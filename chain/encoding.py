@@ -25,7 +25,7 @@ class Record(msgspec.Struct, array_like=True, forbid_unknown_fields=True, frozen
 
 def encode(value: object) -> bytes:
     """The CBOR of integers, bytes, text, None, lists and records."""
-    return cbor2.dumps(value, default=_encode_record)
+    return cbor2.dumps(msgspec.to_builtins(value, builtin_types=(bytes,)))
 
 
 def decode(data: bytes, shape: type[T], max_depth: int = MAX_DEPTH) -> T:
@@ -59,10 +59,6 @@ def array_length(data: bytes) -> int:
         raise Malformed("not a CBOR array of definite length")
     short = data[0] - 0x80
     return short if short < 24 else int.from_bytes(data[1 : 1 + 2 ** (short - 24)])
-
-
-def _encode_record(encoder: cbor2.CBOREncoder, record: Record) -> None:
-    encoder.encode(msgspec.structs.astuple(record))
 
 
 class _NoTags(dict[int, Any]):

@@ -1,6 +1,7 @@
 """Builds the proofs that `chain.proofs` and `chain.checkpoint` check."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import starmap
 
 from chain import wire
@@ -10,6 +11,7 @@ from chain.encoding import encode
 from chain.finality import ROUNDS_TO_FINALITY
 from chain.keys import PrivateKey
 from chain.merkle import (
+    Subtrees,
     Tree,
     consistency_proof,
     inclusion_proof,
@@ -27,6 +29,7 @@ from node.store.ledger import Ledger
 from node.tracking.submission import Submission
 
 TREES_KEPT = 8
+PATHS_KEPT = 32
 SMALL_BLOCK_TRANSACTIONS = 64
 
 # A block's transactions tree, and the index in it of each pair of a transaction and its outcome.
@@ -42,6 +45,8 @@ class Prover:
         self._key = key
         self._trees: dict[bytes, _IndexedTree] = {}  # By their roots.
         self._checkpoint = b"", ""  # The hash of a final block, and the note that ends at it.
+        # A crowd of wallets asks for the same paths. A final block's hash fixes the whole log.
+        self._path = lru_cache(maxsize=PATHS_KEPT)(self._path_to)
 
     @property
     def log_size(self) -> int:
@@ -123,14 +128,15 @@ class Prover:
     ) -> wire.Evidence:
         """Binds the `entries` of blocks, by height, to the newest checkpoint."""
         for height, block in blocks.items():
-            block.log_path = _hex(self.block_in_log(height, self.log_size))
+            block.log_path = self._path(self._ledger.final.hash, inclusion_proof, height)
         chain_id, head = self._ledger.chain_id.hex(), self.head(pinned)
         return wire.Evidence(chain_id=chain_id, head=head, blocks=list(blocks.values()))
 
     def head(self, pinned: Sequence[int]) -> wire.LogHead:
         """The newest checkpoint, and its consistency with each pinned size that the log has had."""
         reached = {size for size in pinned if 0 < size <= self.log_size}
-        proofs = {str(size): _hex(self.consistency(size, self.log_size)) for size in reached}
+        final = self._ledger.final.hash
+        proofs = {str(size): self._path(final, consistency_proof, size) for size in reached}
         return wire.LogHead(checkpoint=self.checkpoint(), consistency=proofs)
 
     def checkpoint(self) -> str:
@@ -147,6 +153,12 @@ class Prover:
     def block_in_log(self, height: int, size: int) -> list[bytes]:
         self._check_sizes(height + 1, size)
         return inclusion_proof(self._store.log_subtree, height, size)
+
+    def _path_to(
+        self, final: bytes, proof: Callable[[Subtrees, int, int], list[bytes]], place: int
+    ) -> list[str]:
+        """A proof within the log that ends at the block `final`, which is the newest."""
+        return _hex(proof(self._store.log_subtree, place, self.log_size))
 
     def _transactions_tree(self, header: Header) -> _IndexedTree:
         """Builds a block's tree. The newest are kept, since a crowd that shared a block asks."""

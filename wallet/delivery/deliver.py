@@ -110,10 +110,10 @@ async def _cancel_again(
     chain: BoundChain, key: PrivateKey, sender: str, deadline: Deadline
 ) -> LullError | None:
     """Makes the cancels that a restore has undone. Until then, any machine could pay their keys."""
-    cancels = lost_cancels(chain.journal, sender)
+    cancels = lost_cancels(chain.journal.head(), sender)
     if trouble := await submit_until_through(chain, key, cancels, deadline):
         return trouble
-    if not (unmade := lost_cancels(chain.journal, sender)):
+    if not (unmade := lost_cancels(chain.journal.head(), sender)):
         return None
     reason = next((each.reason for each in cancels if each.id == unmade[0].id), "")
     return (BadInput if reason == Outcome.FEE_UNAFFORDABLE else Unreachable)(

@@ -7,7 +7,7 @@ import msgspec
 from chain.address import format_address
 from chain.transaction import Transaction, parse_transaction
 from wallet.delivery.payment import Payment, State, fence_of
-from wallet.journal import Journal
+from wallet.journal import Journal, Lines
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE, Line, line_of
 from wallet.journal.records import AFTER_A_RESTORE, Attempt, Record, record_in
@@ -49,9 +49,9 @@ def damaged_ids(journal: Journal) -> Collection[str]:
     return {each for each, lines in held.items() if each == UNREADABLE or _is_damaged(lines)}
 
 
-def lost_cancels(journal: Journal, sender: str) -> list[Payment]:
+def lost_cancels(head: Lines, sender: str) -> list[Payment]:
     """The cancels of a sender that a restore has undone, ready to be made again."""
-    lines = (line for line, *_ in journal.head().values() if line.kind == kinds.UNCANCELLED)
+    lines = (line for line, *_ in head.values() if line.kind == kinds.UNCANCELLED)
     records = {line.id: record_in(line) for line in lines if line.data}
     return [Payment(at, sender, each.body) for at, each in records.items() if each.sender == sender]
 

@@ -94,14 +94,15 @@ async def sweep(chain: BoundChain, deadline: Deadline, has_paid: bool) -> None:
     on. It also asks whenever the journal has grown a lot, which finds what a killed process left.
     """
     journal = chain.journal
+    if not (journal.has_grown or (has_paid and journal.has_left_payments)):
+        return
+    has_grown, journal.has_grown, now_ms = journal.has_grown, False, chain.runtime.wall_ms()
     with suppress(LullError), deadline.in_force():
-        if journal.has_grown or (has_paid and kinds.LEFT in journal.head()):
-            has_grown, journal.has_grown, now_ms = journal.has_grown, False, chain.runtime.wall_ms()
-            journal.append([line_of(kinds.SWEPT, "-")])
-            singles = (each for each in queued(journal) if each.state is not State.PARKED)
-            await settle(chain, [each for each in singles if _is_left(each, now_ms)])
-            if has_grown:
-                journal.save_indexes()
+        journal.append([line_of(kinds.SWEPT, "-")])
+        singles = (each for each in queued(journal) if each.state is not State.PARKED)
+        await settle(chain, [each for each in singles if _is_left(each, now_ms)])
+        if has_grown:
+            journal.save_indexes()
 
 
 def _is_left(payment: Payment, now_ms: int) -> bool:

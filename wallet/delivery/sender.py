@@ -45,8 +45,8 @@ class Sender:
             await self.callers[payment].wait(seconds)
         load = [payment]
         try:
-            if len(self.callers) > 1:  # Those whom the last trip answered may be on their way back.
-                await chain.runtime.sleep(0)
+            for _ in range(2 if len(self.callers) > 1 else 0):
+                await chain.runtime.sleep(0)  # Those whom the last trip answered are coming back.
             load += self._take_along(payment)
             await submit(chain, key, load, deadline)
         finally:

@@ -20,6 +20,7 @@ from wallet.delivery.verdict import act_on_receipts, conclude, read
 from wallet.errors import LullError, NoReply
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
+from wallet.trust.pins import Pinned
 
 ATTEMPT_LIFETIME_MS = 10 * 60 * 1000
 TRIP_PAYMENTS = wire.MAX_BATCH_TRANSACTIONS
@@ -60,13 +61,14 @@ async def _make_trip(
         if payment.state is State.STOPPING:
             conclude(payment, briefing)
 
-    ready = [each for each in payments if each.state in (State.OPEN, State.REFUSED)]
-    if ready and lost_cancels(chain.journal, ready[0].sender):
+    if not (ready := [each for each in payments if each.state in (State.OPEN, State.REFUSED)]):
+        return
+    if lost_cancels(head := chain.journal.head(), ready[0].sender):
         for payment in ready:
             payment.error = None if isinstance(payment.body, Cancel) else CancelsFirst()
     if signed := await _sign(chain, key, preflight(chain, ready, briefing), briefing):
         is_awaited = any(each.is_awaited for each in signed) or not briefing.paused
-        await _send(chain, signed, wait if is_awaited else 0)
+        await _send(chain, signed, chain.pins.within(head), wait if is_awaited else 0)
 
 
 async def _sign(
@@ -102,8 +104,10 @@ async def _sign(
     return signed
 
 
-async def _send(chain: BoundChain, signed: dict[Payment, Transaction], wait: float) -> None:
-    pinned, hashes = await chain.pins.read(), {p: each.hash.hex() for p, each in signed.items()}
+async def _send(
+    chain: BoundChain, signed: dict[Payment, Transaction], pinned: Pinned, wait: float
+) -> None:
+    hashes = {payment: attempt.hash.hex() for payment, attempt in signed.items()}
     first_copies = {each for each in signed if hashes[each] not in each.attempts}
     for payment, attempt in signed.items():
         payment.attempts[hashes[payment]], payment.receipt = attempt, None

@@ -15,7 +15,7 @@ from wallet.journal import rules
 from wallet.journal.index import SAVE_BYTES, Index
 from wallet.journal.lines import UNREADABLE, Line, joined, line_of, parse_lines, pattern_of
 from wallet.journal.log import Log, Position
-from wallet.journal.records import DAMAGED, FORMAT, FORMAT_VERSION
+from wallet.journal.records import DAMAGED, FORMAT, FORMAT_VERSION, LEFT
 from wallet.remote.runtime import Runtime
 
 Lines = Mapping[str, tuple[Line, ...]]
@@ -48,6 +48,11 @@ class Journal:
             if line.data and (version := int(line.data)) > FORMAT_VERSION:
                 raise newer_format(Path(self.log.path), version, FORMAT_VERSION)
         return head
+
+    @property
+    def has_left_payments(self) -> bool:
+        """Whether, at the last read of the head, a caller had left a payment with no verdict."""
+        return LEFT in self._head.last_read
 
     def unsettled(self) -> Lines:
         """The lines of each payment with no verdict. Damage of no known id is `UNREADABLE`."""

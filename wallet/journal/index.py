@@ -17,7 +17,7 @@ from wallet.files import write_whole
 from wallet.journal.lines import Line, joined, line_of, parse_lines, pattern_of
 from wallet.journal.log import Log, Position, Replaced
 
-SAVE_BYTES = 2**18  # How far the log grows between two saves of a small index.
+SAVE_BYTES = 2**19  # How far the log grows between two saves of a small index.
 
 LinesById = dict[str, tuple[Line, ...]]
 Rule = Callable[[LinesById, Line], None]
@@ -46,6 +46,10 @@ class Index:
 
     def forget(self) -> None:
         self._known: tuple[Position, LinesById] = Position(), {}
+
+    @property
+    def last_read(self) -> Mapping[str, tuple[Line, ...]]:
+        return self._known[1]
 
     def read(self) -> Mapping[str, tuple[Line, ...]]:
         """The lines that matter as the log stands now, oldest first, by id."""

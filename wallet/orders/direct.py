@@ -54,7 +54,7 @@ async def submit_once(
         each for each in transactions if each.chain_id == chain.id and has_good_signature(each)
     ]
     for sender in {format_address(each.sender) for each in valid}:
-        if cancels := recorded.lost_cancels(chain.journal, sender):
+        if cancels := recorded.lost_cancels(chain.journal.head(), sender):
             raise BadInput(
                 f"Nothing was sent. A restore has undone this sender's cancellation of "
                 f"{cancels[0].key}, which must be replayed from the review queue first."

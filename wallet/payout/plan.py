@@ -59,7 +59,7 @@ async def compare(
     changes.check_rows_are_as_paid(chain, file, rows, effects)
 
     taken = {key: effect for key, effect in effects.items() if key in rows}
-    uncancelled = {each.key for each in lost_cancels(chain.journal, sender)}
+    uncancelled = {each.key for each in lost_cancels(chain.journal.head(), sender)}
     uncancelled &= rows.keys() - taken.keys()
     plan = Plan(in_order, taken, {}, [], recorded, [], uncancelled)
     for key, payment in recorded.items():

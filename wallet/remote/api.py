@@ -4,7 +4,7 @@ from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from contextlib import aclosing
 from functools import partial
 from typing import Any, Literal, TypeVar
-from urllib.parse import quote, urlencode
+from urllib.parse import quote
 
 import msgspec
 
@@ -355,7 +355,14 @@ def _answer(data: msgspec.Raw) -> Answer:
 
 
 def _query(**values: object) -> str:
-    return urlencode({name: value for name, value in values.items() if value is not None}, True)
+    """A query string. A list gives one term for each item, and None gives none."""
+    terms = (
+        f"{name}={each if isinstance(each, int) else quote(str(each))}"
+        for name, value in values.items()
+        for each in (value if isinstance(value, list | tuple) else [value])
+        if each is not None
+    )
+    return "&".join(terms)
 
 
 def _in_parts(**named: Iterable[str]) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from ssl import SSLContext
@@ -38,7 +39,7 @@ class EventedRuntime(Runtime):
     def signal(self) -> Signal:
         if sniffio.current_async_library() == "asyncio":
             return _AsyncioSignal(asyncio.get_running_loop())
-        return _Signal()
+        return _TrioSignal()
 
     async def sleep(self, seconds: float) -> None:
         await anyio.sleep(seconds)
@@ -65,21 +66,24 @@ class _Link:
         await anyio.aclose_forcefully(self._stream)
 
 
-class _Signal:
+class _TrioSignal:
+    """Every caller waits on a signal, which through AnyIO would be a fifth of a payment's cost."""
+
     def __init__(self) -> None:
-        self._event = anyio.Event()
+        self._trio = trio = sys.modules["trio"]  # It is running, so it is loaded.
+        self._woken = trio.Event()
 
     def set(self) -> None:
-        self._event.set()
+        self._woken.set()
 
     async def wait(self, seconds: float) -> None:
-        with anyio.move_on_after(seconds):
-            await self._event.wait()
-            self._event = anyio.Event()
+        with self._trio.CancelScope(relative_deadline=seconds):
+            await self._woken.wait()
+            self._woken = self._trio.Event()
 
 
 class _AsyncioSignal:
-    """Every caller waits on one, and through AnyIO that would be a fifth of a payment's cost."""
+    """The same, for asyncio."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop

@@ -20,7 +20,7 @@ from chain.merkle import is_consistent
 from chain.proofs import BadProof
 from wallet.errors import BadInput, CheckFailed, NodeChanged
 from wallet.files import decode_versioned, write_whole
-from wallet.journal import Journal, home_error
+from wallet.journal import Journal, Lines, home_error
 from wallet.journal.lines import line_of
 from wallet.journal.records import ACCEPT, PIN, Pin
 from wallet.remote.api import AsyncApi
@@ -60,9 +60,13 @@ class Pins:
         """Raises `NodeChanged` if the URL is pinned to another chain. A dev chain has no pins."""
         if afresh or not self._is_url_pinned:
             await self._check_url()
+        return self.within(self._journal.head())
+
+    def within(self, head: Lines) -> Pinned:
+        """The pins in a head of the journal that the caller has just read."""
         if self._genesis.dev:
             return Pinned({}, [])
-        checkpoints = _checkpoints_in(self._journal)
+        checkpoints = _checkpoints_in(self._journal, head)
         return Pinned(checkpoints, sorted({each.size for each in checkpoints.values()}) or [0])
 
     def check(self, pinned: Pinned, head: wire.LogHead | None) -> Checkpoint:
@@ -81,9 +85,10 @@ class Pins:
 
         A home that cannot be written keeps its older pins. That is an error only with `must_store`.
         """
-        offered = self._offered(self.check(pinned, head).note)
+        offered, stored = self.check(pinned, head), self.within(self._journal.head()).checkpoints
+        if stored.get(identity := _id_of(offered)) != offered:
+            self._offered(offered.note)  # Otherwise whoever pinned it has checked its signature.
         try:
-            stored, identity = self._journal.head(), _id_of(offered)
             older = [each for each in pinned.checkpoints if each != identity and each in stored]
             if older or identity not in stored:
                 self._journal.append([line_of(PIN, identity, Pin(offered.note, older))])
@@ -124,7 +129,7 @@ class Pins:
         notes = []
         with suppress(ValueError):
             other = Journal(self._home, bytes.fromhex(expected), self._journal.runtime)
-            notes = [each.note for each in _checkpoints_in(other).values()]
+            notes = [each.note for each in _checkpoints_in(other, other.head()).values()]
         if not notes:  # Those are written first, and never all dropped.
             raise BadInput(f"The pin {self._node_file} is damaged.", code="damaged_pin")
         what = f"has become another chain: it was {expected}, and is now {self._chain_id}"
@@ -180,8 +185,8 @@ class Pins:
             raise CheckFailed(f"The node's checkpoint is false: {error}.") from None
 
 
-def _checkpoints_in(journal: Journal) -> dict[str, Checkpoint]:
-    pins = (line for line, *_ in journal.head().values() if line.kind == PIN)
+def _checkpoints_in(journal: Journal, head: Lines) -> dict[str, Checkpoint]:
+    pins = (line for line, *_ in head.values() if line.kind == PIN)
     try:
         return {line.id: _pinned_in(line.data or b"") for line in pins}
     except (BadProof, msgspec.DecodeError):
@@ -193,6 +198,7 @@ def _pinned_in(data: bytes) -> Checkpoint:
     return _parsed(msgspec.json.decode(data, type=Pin).note)
 
 
+@lru_cache(maxsize=64)
 def _parsed(note: str) -> Checkpoint:
     _, size, root = parse_checkpoint(note.rpartition("\n\n")[0] + "\n")
     return Checkpoint(size, root, note)
