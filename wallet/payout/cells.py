@@ -5,9 +5,9 @@ from itertools import compress, count
 
 from msgspec import Struct
 
+from wallet.payout.ambiguous_commas import AmbiguousComma, CommaCheck
 from wallet.payout.columns import Columns
 from wallet.payout.currencies import Currencies
-from wallet.payout.splits import Split, Splits
 from wallet.tables.records import Record
 from wallet.tables.table import Table
 
@@ -30,20 +30,20 @@ class Gathered(Struct, frozen=True):
     rows: list[Cells]
     asides: list[Record]  # Repeated headers and footnotes.
     filled: set[int]  # The places of the columns that hold anything, if only a title.
-    splits: list[Split]
+    commas: list[AmbiguousComma]
     notes: list[str]
 
 
 def gather(table: Table, columns: Columns, decimal_mark: str | None) -> Gathered:
     """Raises `BadInput` if the table cannot be read to its end, or mixes currencies."""
-    splits, currencies = Splits(table, columns, decimal_mark), Currencies(table, columns.unused)
+    commas, currencies = CommaCheck(table, columns, decimal_mark), Currencies(table, columns.unused)
     asides: list[Record] = []
     rows, filled = [], {at for at, title in enumerate(table.titles) if title}
     width, titled = table.width, [*table.titles, ""].index("")
     for record in table.rows(asides.append):
         is_odd = record.inner_rows or len(record.cells) > width
-        if not (fault := _slip(record, table, columns, splits) if is_odd else None):
-            splits.observe(record)
+        if not (fault := _slip(record, table, columns, commas) if is_odd else None):
+            commas.observe(record)
             currencies.check(record)
         if len(record.cells) > titled:
             filled.update(compress(count(), record.cells))
@@ -51,10 +51,10 @@ def gather(table: Table, columns: Columns, decimal_mark: str | None) -> Gathered
         name = " ".join(map(cell, columns.names)) if columns.names else ""
         paid = cell(columns.to), cell(columns.amount), cell(columns.memo), cell(columns.id)
         rows.append(Cells(record.line, *paid, name, fault))
-    return Gathered(rows, asides, filled, list(splits.in_doubt()), currencies.notes())
+    return Gathered(rows, asides, filled, list(commas.in_doubt()), currencies.notes())
 
 
-def _slip(record: Record, table: Table, columns: Columns, splits: Splits) -> str | None:
+def _slip(record: Record, table: Table, columns: Columns, commas: CommaCheck) -> str | None:
     for cells in record.inner_rows:
         if len(cells) > max(columns.to, columns.amount):
             to, amount = cells[columns.to], cells[columns.amount]
@@ -62,8 +62,8 @@ def _slip(record: Record, table: Table, columns: Columns, splits: Splits) -> str
                 return "a quoted cell runs on over what looks like further rows; close its quote"
     if len(record.cells) <= table.width:
         return None
-    split = splits.of_overlong(record)
+    comma = commas.of_overlong(record)
     return (
         f"it has more cells than the {'header' if table.header else 'first rows'}"
-        f"{f': {split}' if split else ''}; quote any cell that holds {table.separator!r}"
+        f"{f': {comma}' if comma else ''}; quote any cell that holds {table.separator!r}"
     )

@@ -110,11 +110,11 @@ def read_payout(
     has_ids = any(cells.id for cells in gathered.rows)
     checker = _RowChecker(run, names, recipient, amounts, has_ids)
     checker.faults += _payments_above(table, columns, finder)
-    if amount_column is None and gathered.splits:
+    if amount_column is None and gathered.commas:
         checker.code = "split_amount"
         checker.faults += [
-            (split.line, f"a comma may have split a cell: {split}; put quotes around its amount")
-            for split in gathered.splits
+            (comma.line, f"a comma may have split a cell: {comma}; put quotes around its amount")
+            for comma in gathered.commas
         ]
     checked = [checker.check(cells) for cells in gathered.rows]
     checker.refuse_if_faulty(path)
@@ -242,7 +242,7 @@ def _strangers(names: Names, rows: list[Cells]) -> list[str]:
 
 def _notes(gathered: Gathered) -> list[str]:
     return gathered.notes + [
-        f"The amounts are paid as they stand. Line {split.line} pays {split.amount}, "
-        f"and {split.whole!r} is taken as two cells."
-        for split in gathered.splits[:1]
+        f"The amounts are paid as they stand. Line {comma.line} pays {comma.amount}, "
+        f"and {comma.whole!r} is taken as two cells."
+        for comma in gathered.commas[:1]
     ]

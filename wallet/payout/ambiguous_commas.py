@@ -27,7 +27,7 @@ _LAST_NUMBER = re.compile(r"(?<![^\s#])[0-9][0-9.]*$")
 _MOST_PIECES = 9  # Of the largest amount, in groups of two.
 
 
-class Split(Struct, frozen=True, gc=False):
+class AmbiguousComma(Struct, frozen=True, gc=False):
     """A row's other reading."""
 
     line: int
@@ -41,7 +41,7 @@ class Split(Struct, frozen=True, gc=False):
         )
 
 
-class Splits:
+class CommaCheck:
     """Is shown every row of a table, and then tells which are in doubt."""
 
     def __init__(self, table: Table, columns: Columns, mark: str | None) -> None:
@@ -58,9 +58,9 @@ class Splits:
             record.width != narrowest for record in table.first_rows
         )
         self._is_loose = is_uneven or not table.title(self._at + 1)
-        self._overlong: list[Split] = []
-        self._after: list[Split] = []
-        self._before: list[Split] = []
+        self._overlong: list[AmbiguousComma] = []
+        self._after: list[AmbiguousComma] = []
+        self._before: list[AmbiguousComma] = []
         self._own_numbers_after: set[int] = set()  # Lines. Two vouch for every row.
         self._has_own_number_before = self._has_words_before = False
 
@@ -68,14 +68,14 @@ class Splits:
         """Takes note of one row."""
         if not self._is_comma_separated:
             return
-        if record.width > self._width and (split := self.of_overlong(record)):
-            self._overlong.append(split)
+        if record.width > self._width and (comma := self.of_overlong(record)):
+            self._overlong.append(comma)
         elif not self._id_follows and len(self._own_numbers_after) < 2:
             self._look_after(record)
         if self._looks_before and not self._has_own_number_before:
             self._look_before(record)
 
-    def of_overlong(self, record: Record) -> Split | None:
+    def of_overlong(self, record: Record) -> AmbiguousComma | None:
         """The other reading of a row with more cells than it should have, if there is one."""
         if not self._is_comma_separated:
             return None
@@ -84,7 +84,7 @@ class Splits:
             return shifted
         return self._joined(record, self._at) or shifted
 
-    def in_doubt(self) -> Iterator[Split]:
+    def in_doubt(self) -> Iterator[AmbiguousComma]:
         """The readings that nothing in the file rules out."""
         yield from self._overlong
         yield from (each for each in self._after if not self._own_numbers_after - {each.line})
@@ -111,10 +111,10 @@ class Splits:
             self._has_words_before |= bool(before)
         elif not _may_end(record, before, amount):
             self._has_own_number_before = True
-        elif split := self._joined(record, self._at - 1):
-            self._before.append(split)
+        elif comma := self._joined(record, self._at - 1):
+            self._before.append(comma)
 
-    def _joined(self, record: Record, start: int) -> Split | None:
+    def _joined(self, record: Record, start: int) -> AmbiguousComma | None:
         """The reading in which the longest number that begins at this cell is the amount."""
         amount, pieces = record.cell(self._at), record.cells[start : start + _MOST_PIECES]
         while len(pieces) > 1:
@@ -124,18 +124,18 @@ class Splits:
                 found.pop(",", None)
             as_it_stands = readings(amount).values()
             if otherwise := tuple(each for each in found.values() if each not in as_it_stands):
-                return Split(record.line, amount, whole, otherwise)
+                return AmbiguousComma(record.line, amount, whole, otherwise)
             pieces.pop()
         return None
 
-    def _shifted(self, record: Record) -> Split | None:
+    def _shifted(self, record: Record) -> AmbiguousComma | None:
         """The reading in which the amount's cell ends the one before, and the next is paid."""
         before, amount, after = map(record.cell, range(self._at - 1, self._at + 2))
         last = _LAST_NUMBER.search(before) if self._may_shift else None
         if not last or not readings(after) or after == amount:
             return None
         if _may_end(record, last[0], amount) or self._is_end_of_a_list(record):
-            return Split(record.line, amount, f"{before[-40:]},{amount}", (after,))
+            return AmbiguousComma(record.line, amount, f"{before[-40:]},{amount}", (after,))
         return None
 
     def _is_end_of_a_list(self, record: Record) -> bool:
