@@ -216,3 +216,30 @@ def test_a_contact_s_new_address_does_not_revive_a_cancelled_row(cli, client):
     client.add_contact("Ann", B, replace=True)
     assert "was cancelled" in cli(PAY, code=2).err
     assert client.balance(B) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "typed"),
+    [
+        ("علی\u200cرضا", "علیرضا"),
+        ("ශ්\u200dරී", "ශ්රී"),
+        ("\u200fשרה", "שרה"),
+        ("Ann \U0001f469\u200d\U0001f4bb", "ann \U0001f469\U0001f4bb"),
+        ("Mum \u2764\ufe0f", "Mum \u2764"),
+        ("Jo \U0001f3f4\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f", "Jo 🏴"),
+        ("Li \U0001fa77\u200d", "Li \U0001fa77"),
+    ],
+    ids=range(7),
+)
+def test_a_name_keeps_its_joiners_and_is_the_same_name_without_them(commands, name, typed):
+    commands.wallet("contact import", table(f"name,address / {name},{{A}}"))
+    client = Client(NO_NODE)
+    assert client.contacts() == [Contact(name, A)]
+    assert (client.names.address(name), client.names.address(typed)) == (A, A)
+    assert "already means" in commands.wallet("contact add", typed, B, code=2).err
+
+
+def test_a_joiner_hides_neither_a_key_s_name_nor_an_address(commands):
+    Client(NO_NODE).keystore.add("till", seed(2), "password")
+    assert "one of your keys" in commands.wallet("contact add", "ti\u200cll", A, code=2).err
+    assert "cannot hold" in commands.wallet("contact add", f"lu\u200d{B[2:]}", A, code=2).err

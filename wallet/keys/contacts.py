@@ -23,7 +23,11 @@ FORMAT_VERSION = 1
 MAX_NAME_CHARACTERS = 100
 
 _SEARCHES_BEFORE_INDEX = 30  # About as many as cost what the index does.
-_INVISIBLE = "[\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\ufe00-\ufe0f\uffa0]"  # Yet "printable".
+_INVISIBLE = "[\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0]"  # Yet "printable".
+# Joiners, direction marks, variation selectors and the tags of flags. Persian, Indic scripts and
+# emoji need them, but they cannot be seen, so they never tell two names apart.
+_SHAPING = re.compile("[\u061c\u180e\u200c-\u200f\ufe00-\ufe0f\U000e0020-\U000e007f]")
+_EMOJI = re.compile("[\U0001f300-\U0001faff]")  # Python calls those newer than itself unprintable.
 
 
 class Contact(Struct, frozen=True, gc=False):
@@ -138,8 +142,9 @@ _NO_LINES = _Lines(b"\n")
 
 
 def folded(name: str) -> str:
-    """The same for a name in any case or Unicode form. A stored format."""
+    """Returns the name without its case, Unicode form and joiners. This is a stored format."""
     if not name.isascii():
+        name = _SHAPING.sub("", name)
         name = unicodedata.normalize("NFKD", unicodedata.normalize("NFD", name).casefold())
     return " ".join(unicodedata.normalize("NFKC", name.casefold()).split())
 
@@ -151,7 +156,8 @@ def tidy_name(text: str) -> str:
     name = " ".join(unicodedata.normalize("NFC", text).split())
     if len(name) > MAX_NAME_CHARACTERS:
         raise Malformed(f"a name has at most {MAX_NAME_CHARACTERS} characters")
-    if not name.isprintable() or re.search(r"[\x00-\x1f\x85]", text) or re.search(_INVISIBLE, name):
+    is_printable = name.isprintable() or _EMOJI.sub("", _SHAPING.sub("", name)).isprintable()
+    if not is_printable or re.search(r"[\x00-\x1f\x85]", text) or re.search(_INVISIBLE, name):
         raise Malformed("a name is one line, with no control or invisible character")
     if "\ufffd" in name:
         raise Malformed("a letter of the name was lost when it was saved; type it again")

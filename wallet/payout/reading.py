@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from chain.address import format_address, looks_like_address
+from wallet.keys.contacts import folded
 from wallet.payout.cells import Cells, Gathered
 from wallet.payout.columns import Columns
 from wallet.tables.records import Record
@@ -88,8 +89,7 @@ def _shared_addresses(paying: Iterable[tuple[Cells, bytes]]) -> list[SharedAddre
         first = first_of.setdefault(to, cells)
         for each in (first, cells) if (first.name, first.to) != (cells.name, cells.to) else ():
             if name := each.name.strip() or ("" if looks_like_address(each.to) else each.to):
-                spelling = " ".join(name.casefold().split())
-                names_of.setdefault(to, {}).setdefault(spelling, (name, each.line))
+                names_of.setdefault(to, {}).setdefault(folded(name), (name, each.line))
     return [
         SharedAddress(
             format_address(to),
