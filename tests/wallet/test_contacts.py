@@ -221,7 +221,7 @@ def test_a_contact_s_new_address_does_not_revive_a_cancelled_row(cli, client):
 @pytest.mark.parametrize(
     ("name", "typed"),
     [
-        ("علی\u200cرضا", "علیرضا"),
+        ("نیک\u200cبخت", "نیکبخت"),
         ("ශ්\u200dරී", "ශ්රී"),
         ("\u200fשרה", "שרה"),
         ("Ann \U0001f469\u200d\U0001f4bb", "ann \U0001f469\U0001f4bb"),
@@ -243,3 +243,17 @@ def test_a_joiner_hides_neither_a_key_s_name_nor_an_address(commands):
     Client(NO_NODE).keystore.add("till", seed(2), "password")
     assert "one of your keys" in commands.wallet("contact add", "ti\u200cll", A, code=2).err
     assert "cannot hold" in commands.wallet("contact add", f"lu\u200d{B[2:]}", A, code=2).err
+
+
+def test_the_list_as_csv_moves_every_contact_to_another_home(commands):
+    names = ["Zoë", "=cmd()", "'=cmd()", "a;=b|-c", 'Li, "Jo"', "'t Hart", "name", "نیک\u200cبخت"]
+    for name in names:
+        commands.wallet("contact add", name, A)
+    commands.wallet("contact add Ann", B)
+    listed = commands.wallet("contact list --csv").out
+    assert listed.splitlines()[:4] == ["name,address", f"Ann,{B}", f"Zoë,{A}", f"'=cmd(),{A}"]
+    Path("contacts.csv").write_text(listed, "utf-8")
+    commands.wallet("contact import contacts.csv --home other")
+    other = Client(NO_NODE, home="other")
+    assert (other.contacts(), other.names.label(A)) == (Client(NO_NODE).contacts(), "Zoë")
+    assert "either" in commands.wallet("contact list --csv --json", code=2).err

@@ -1,5 +1,6 @@
 """`contact`: names for other people's accounts."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -10,7 +11,10 @@ from wallet.cli.options import with_session
 from wallet.cli.output import columns
 from wallet.cli.payout_reading import advising_on_options
 from wallet.cli.session import Session
+from wallet.errors import BadInput
+from wallet.keys.contact_tables import contact_rows
 from wallet.keys.naming import ContactChanges
+from wallet.tables.spreadsheet import write_rows
 
 _FIRST_SHOWN = 3
 _MOST_LISTED = 10
@@ -39,9 +43,16 @@ def add(session: Session, name: str, address: str, replace: bool) -> None:
 
 
 @contact.command(name="list")
+@click.option("--csv", "as_csv", is_flag=True, help="As CSV, which `contact import` reads.")
 @with_session
-def list_contacts(session: Session) -> None:
+def list_contacts(session: Session, as_csv: bool) -> None:
     """List the contacts and their addresses."""
+    if as_csv:
+        if session.as_json:
+            raise BadInput("Give either --json or --csv.")
+        contacts_by_name = session.client.keystore.contacts.by_folded_name()
+        write_rows(sys.stdout, contact_rows(contacts_by_name.values()))
+        return
     contacts = session.client.contacts()
     lines = [] if session.as_json else columns((each.name, each.address) for each in contacts)
     none = "There are no contacts yet. Add one with `lull-wallet contact add NAME ADDRESS`."

@@ -1,12 +1,15 @@
-"""Reads a table of names and addresses. Where two columns could be meant, it never guesses."""
+"""Reads and writes tables of names and addresses. It never guesses between two columns."""
 
 import re
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from chain.address import looks_like_address
 from wallet.errors import BadInput
+from wallet.keys.contacts import Contact, folded
 from wallet.keys.naming import Proposed
 from wallet.tables.records import Record
+from wallet.tables.spreadsheet import original_text, text_cell
 from wallet.tables.table import Table, has_address, open_table
 from wallet.tables.titles import title_key
 
@@ -52,6 +55,17 @@ def read_contacts(
     return rows, [each.line for each in asides]
 
 
+def contact_rows(oldest_first: Collection[Contact]) -> Iterator[tuple[str, str]]:
+    """Returns a table that `read_contacts` reads back, in the order of the names.
+
+    The names of one address stay together and in their order, since output shows the first.
+    """
+    first_name = {each.address: folded(each.name) for each in reversed(list(oldest_first))}
+    yield "name", "address"
+    for each in sorted(oldest_first, key=lambda each: first_name[each.address]):
+        yield text_cell(each.name), each.address
+
+
 def _is_header(cells: list[str]) -> bool:
     keys = [title_key(cell) for cell in set(cells)]
     has_name = any(_NAME.fullmatch(key) or _VAGUE_NAME.fullmatch(key) for key in keys)
@@ -69,7 +83,7 @@ def _proposed(table: Table, record: Record, names: list[int], address: int) -> P
         fault = f"it has more cells than the table; quote any that holds {table.separator!r}"
     elif any(has_address(cell) for cells in record.inner_rows for cell in cells):
         fault = "a quoted cell runs on over what looks like further rows; close its quote"
-    name = " ".join(map(record.cell, names))
+    name = original_text(" ".join(map(record.cell, names)))
     return Proposed(name, record.cell(address), record.line, fault)
 
 
