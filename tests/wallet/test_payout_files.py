@@ -134,7 +134,7 @@ def test_a_chain_with_no_decimals_does_not_take_thousands_for_a_fraction(read):
         (f"{A},x\n", "no header, and no column of amounts"),
         (f"{A},1.2E+11\n", "no currency sign or exponent"),
         (
-            f"name,to,amount\nAnn,{A},1\nTotal,,1\n",
+            f"name,to,amount\nAnn,{A},1\nBen,,1\n",
             "line 3: no recipient; if it is a row of totals",
         ),
         ("", "no table"),
@@ -166,7 +166,7 @@ def test_a_chain_with_no_decimals_does_not_take_thousands_for_a_fraction(read):
         (f'to,amount,memo\n{A},1,"\ndave,30,"\n{B},4,x\n', "line 2: a quoted cell runs on"),
         (f'to,amount,note\n{A},1,"5 inch\n{B},2,x\n', "line 2 opens a quote"),
         (f'to,amount,note\n{A},1,"5 inch\n{B},2,x\n{B},3,6"\n', "line 2: a quoted cell runs on"),
-        (f"to,amount\n{A},1\nTotal,1\n", "line 3: recipient 'Total'"),
+        (f"to,amount\n{A},1\nTotal,1\n{B},1\n", "only the last row may be a total"),
         (f"to,amount\n{A},1\n{B} 2\n", "line 3"),
         (f"to,amount\n{A},1\n{B};2\n", "line 3"),
     ],

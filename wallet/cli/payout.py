@@ -4,6 +4,7 @@ import sys
 from collections.abc import Collection
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -49,7 +50,17 @@ _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 )
 @click.option("--to-column", metavar="COLUMN", help="The recipients: a title, or a number from 1.")
 @click.option(
-    "--amount-column", metavar="COLUMN", help="The amounts, each of which is whole as it stands."
+    "--amount-column",
+    metavar="COLUMN",
+    help="The amounts, likewise. Its cells are never joined to their neighbours.",
+)
+@click.option("--memo-column", metavar="COLUMN", help="The memos, if their title is not `memo`.")
+@click.option(
+    "--ignore-column",
+    "ignore_columns",
+    metavar="COLUMN",
+    multiple=True,
+    help="Take no notice of a column, such as a status. May be repeated.",
 )
 @click.option("--encoding", metavar="NAME", help="For a code page other than Windows-1252.")
 @progress_timeout_option
@@ -64,10 +75,8 @@ def payout(
     again: bool,
     results: Path | None,
     decimal_mark: str | None,
-    to_column: str | None,
-    amount_column: str | None,
-    encoding: str | None,
     timeout: float,
+    **reading: Any,
 ) -> None:
     """Pay every row of a CSV file exactly once. To run it again is always safe."""
     run = run_name(name)
@@ -75,9 +84,10 @@ def payout(
         _check_may_write(results)
     session.connect(min(timeout, 10))
     names, decimals = session.client.names, session.client.genesis.decimals
-    told = _MARKS.get(decimal_mark or ""), encoding, to_column or None, amount_column or None
+    reading["decimal_mark"] = _MARKS.get(decimal_mark or "")
+    options = {option: value for option, value in reading.items() if value}
     with advising_on_options():
-        file = read_payout(path, run, names, decimals, *told, keep_other_columns=bool(results))
+        file = read_payout(path, run, names, decimals, **options, keep_other_columns=bool(results))
     pay_file(
         session, sender, file, timeout, dry_run=dry_run, ask=not yes, again=again, results=results
     )
@@ -96,7 +106,8 @@ def pay_file(
     released: Collection[str] = (),
 ) -> None:
     chain, address = session.chain, session.client.names.address(sender)
-    plan = drive(compare(chain, address, file, timeout, released))
+    with advising_on_options(is_replay=bool(released)):
+        plan = drive(compare(chain, address, file, timeout, released))
     if not again:
         drive(check_is_no_duplicate_run(chain, address, file, plan, timeout))
     figures, lines = preview(session, address, file, plan)

@@ -26,6 +26,7 @@ _ADVICE = {
         f"If no cell is split, say so with --amount-column, {_BY_TITLE}. "
         "--decimal-mark point rules out only a decimal comma, as in 12,50."
     ),
+    "marked_rows": f"To pay them all the same, add --ignore-column, {_BY_TITLE}.",
     "not_text": "Or name its encoding with --encoding, such as cp1251.",
 }
 _PASSED_OVER = {
@@ -33,6 +34,7 @@ _PASSED_OVER = {
     "title": "as a title",
     "repeated_header": "as a repeated header",
     "footnote": "as a note",
+    "total": "as the total, which agrees with the rows",
 }
 
 
@@ -107,7 +109,7 @@ def reading_lines(session: Session, file: PayoutFile) -> list[str]:
 
 def reading_notes(file: PayoutFile) -> list[str]:
     """What else deserves a look before paying."""
-    if file.reading.encoding == "Windows-1252" and not file.encoding:
+    if file.reading.encoding == "Windows-1252" and "encoding" not in file.options:
         texts = ((row.line, text) for row in file.rows for text in (row.memo, row.id or ""))
         if odd := next(((line, text) for line, text in texts if not text.isascii()), None):
             return [

@@ -17,10 +17,10 @@ from collections.abc import Iterator
 from msgspec import Struct
 
 from wallet.payout.amounts import is_number, readings
-from wallet.payout.columns import Columns
+from wallet.payout.columns import Columns, is_free_text
 from wallet.payout.currencies import without_currency
 from wallet.tables.records import Record
-from wallet.tables.table import Table
+from wallet.tables.table import CellsTest, Table
 
 _TAIL = re.compile(r"[0-9]{2}|[0-9]{3}(\.[0-9]+)?")
 _LAST_NUMBER = re.compile(r"(?<![^\s#])[0-9][0-9.]*$")
@@ -44,20 +44,25 @@ class AmbiguousComma(Struct, frozen=True, gc=False):
 class CommaCheck:
     """Is shown every row of a table, and then tells which are in doubt."""
 
-    def __init__(self, table: Table, columns: Columns, mark: str | None) -> None:
+    def __init__(
+        self, table: Table, columns: Columns, mark: str | None, is_total: CellsTest
+    ) -> None:
         """`mark` is the decimal mark, if the user has given it."""
         self._at, self._mark = columns.amount, mark
         self._is_comma_separated = table.separator == ","
-        narrowest = min((record.width for record in table.first_rows), default=0)
-        self._width = max(table.width, narrowest)
+        widths = {record.width for record in table.first_rows if not is_total(record.cells)}
+        self._width = max(table.width, min(widths, default=0))
         self._id_follows = columns.id == self._at + 1
         self._looks_before = self._at - 1 not in (-1, columns.to, columns.id)
         self._may_shift = self._looks_before and columns.to < self._at
-        # Where a cell may simply be one too many, even a single digit may be a tail.
-        is_uneven = narrowest != table.width or any(
-            record.width != narrowest for record in table.first_rows
+        # Even a single digit may be a tail where a cell may simply be one too many, and where
+        # words belong.
+        is_uneven = widths != {table.width}
+        after = self._at + 1
+        self._words_follow = after in (columns.memo, *columns.names) or is_free_text(
+            table.title(after)
         )
-        self._is_loose = is_uneven or not table.title(self._at + 1)
+        self._is_loose = is_uneven or not table.title(after) or self._words_follow
         self._overlong: list[AmbiguousComma] = []
         self._after: list[AmbiguousComma] = []
         self._before: list[AmbiguousComma] = []
@@ -99,7 +104,8 @@ class CommaCheck:
         if not is_number(after):
             return
         is_tail = _TAIL.fullmatch(after) or (self._is_loose and len(after) == 1)
-        if is_tail and _is_one_number(record, amount, after):
+        is_fraction = self._words_follow and amount == "0"  # Else 0,0025 is passed over as zero.
+        if (is_tail or is_fraction) and _is_one_number(record, amount, after):
             self._after += filter(None, [self._joined(record, self._at)])
         elif not self._is_end_of_a_list(record):
             self._own_numbers_after.add(record.line)

@@ -6,10 +6,13 @@ from itertools import compress, count
 from msgspec import Struct
 
 from wallet.payout.ambiguous_commas import AmbiguousComma, CommaCheck
+from wallet.payout.amounts import is_number
 from wallet.payout.columns import Columns
 from wallet.payout.currencies import Currencies
+from wallet.payout.statuses import Statuses
+from wallet.payout.totals import is_total_label
 from wallet.tables.records import Record
-from wallet.tables.table import Table
+from wallet.tables.table import CellsTest, Table
 
 
 class Cells(Struct, frozen=True, gc=False):
@@ -22,27 +25,37 @@ class Cells(Struct, frozen=True, gc=False):
     id: str
     name: str
     fault: str | None
+    mark: str  # What in the row says that it is not to be paid.
 
 
 class Gathered(Struct, frozen=True):
     """What a table holds of a payout, before any of it is checked."""
 
     rows: list[Cells]
+    total: Cells | None  # A last row of totals, which is not among `rows`.
     asides: list[Record]  # Repeated headers and footnotes.
     filled: set[int]  # The places of the columns that hold anything, if only a title.
     commas: list[AmbiguousComma]
     notes: list[str]
 
 
-def gather(table: Table, columns: Columns, decimal_mark: str | None) -> Gathered:
+def gather(
+    table: Table, columns: Columns, decimal_mark: str | None, is_total: CellsTest
+) -> Gathered:
     """Raises `BadInput` if the table cannot be read to its end, or mixes currencies."""
-    commas, currencies = CommaCheck(table, columns, decimal_mark), Currencies(table, columns.unused)
+    commas = CommaCheck(table, columns, decimal_mark, is_total)
+    currencies = Currencies(table, columns.unused)
+    statuses, ends_in_total = Statuses(table, columns.unused), False
     asides: list[Record] = []
     rows, filled = [], {at for at, title in enumerate(table.titles) if title}
     width, titled = table.width, [*table.titles, ""].index("")
     for record in table.rows(asides.append):
         is_odd = record.inner_rows or len(record.cells) > width
-        if not (fault := _slip(record, table, columns, commas) if is_odd else None):
+        fault = _slip(record, table, columns, commas) if is_odd else None
+        ends_in_total = (
+            not fault and _names_nobody(record.cell(columns.to)) and is_total(record.cells)
+        )
+        if not (fault or ends_in_total):
             commas.observe(record)
             currencies.check(record)
         if len(record.cells) > titled:
@@ -50,8 +63,14 @@ def gather(table: Table, columns: Columns, decimal_mark: str | None) -> Gathered
         cell = record.cell
         name = " ".join(map(cell, columns.names)) if columns.names else ""
         paid = cell(columns.to), cell(columns.amount), cell(columns.memo), cell(columns.id)
-        rows.append(Cells(record.line, *paid, name, fault))
-    return Gathered(rows, asides, filled, list(commas.in_doubt()), currencies.notes())
+        rows.append(Cells(record.line, *paid, name, fault, statuses.mark(record)))
+    total = rows.pop() if ends_in_total else None
+    return Gathered(rows, total, asides, filled, list(commas.in_doubt()), currencies.notes())
+
+
+def _names_nobody(to: str) -> bool:
+    """A row of totals has its label where the recipient belongs, or a count, or nothing."""
+    return not to or is_number(to) or is_total_label(to)
 
 
 def _slip(record: Record, table: Table, columns: Columns, commas: CommaCheck) -> str | None:

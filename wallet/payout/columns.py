@@ -1,9 +1,9 @@
 """Which column of a payout's table is which. Two that could pay differently are never guessed."""
 
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import compress, count
 
 from msgspec import Struct
@@ -14,8 +14,9 @@ from wallet.errors import BadInput
 from wallet.keys.names import quoted
 from wallet.payout.amounts import is_number, readings
 from wallet.payout.currencies import without_currency
+from wallet.payout.totals import is_total_label
 from wallet.tables.table import Table
-from wallet.tables.titles import title_key
+from wallet.tables.titles import title_key, title_words
 
 # Titles are matched as `title_key` spells them. The vague ones often mean something else, such as
 # a number in the books, so they give way to `to`, `address`, `recipient` and `amount`.
@@ -34,13 +35,28 @@ _VAGUE_AMOUNT = re.compile(
     r"(quantity|qty|balance|coins|tokens|lull|(net|to)?pay|net|gross|due|rewards?|salary|wages?"
     rf"|allocation){_IN_COINS}"
 )
+# A column of what is left to pay never gives way, since `amount` beside it may be the gross. These
+# two match a title as `title_words` spells it.
+_LEFT_TO_PAY = re.compile(
+    r"\b(net(to\w*|t|pay|amount|salary|wages?|total)?|take ?home|in hand|after \w+|less \w+"
+    r"|due|payable|owed|owing|outstanding|to (pay|send|transfer|be paid)|final (pay|amount))\b"
+)
+_NOT_THIS_PAYMENT = re.compile(
+    r"\b(ytd|year to date|date|days?|hours?|terms?|weight|rate|(tax|vat) (due|payable|owed))\b"
+)
+_FREE_TEXT = re.compile(
+    r"(payment|transfer)?(memo|note|comment|remark|description|detail|message|purpose|reason)s?"
+)
 _NAME = re.compile(
     rf"({_WHO}|full|first|last|given|family|sur|user|display|employee|contractor|vendor|supplier"
     rf"|customer|member|account|contact)?name|{_WHO}|employee|contractor|vendor|supplier|customer"
     r"|member|person|contact|user|who"
 )
 _WHOLE_NAME = re.compile(rf"(full|contact|member|{_WHO})?name|contact|member|person|employee|who")
-_NO_RECIPIENT = re.compile(r"from.*|.*(sender|source|payer|refund|token|contract).*|memo|id")
+_NO_RECIPIENT = re.compile(
+    r"(from|origin(?!al)).*|.*(from|paidby|sentby)(address|wallet|account)?|memo|id"
+    r"|.*(sender|source|payer|payor|funder|funding|debit|refund|token|asset|mint|contract(?!or)).*"
+)
 _ADDRESS = re.compile(rf"{PREFIX}1[a-z0-9]+", re.IGNORECASE)
 _COLUMNS_LISTED = 12
 
@@ -53,7 +69,7 @@ class Columns(Struct, frozen=True):
     memo: int | None
     id: int | None
     names: list[int]  # These say who a recipient is, and decide nothing.
-    unused: list[int]  # Those with a title, or with a cell in the first rows.
+    unused: list[int]  # Those with a title or a cell in the first rows, unless told to ignore.
 
 
 @dataclass(frozen=True)
@@ -83,10 +99,17 @@ class ColumnFinder:
     """Knows a payout's header and rows by sight, and then chooses its columns."""
 
     def __init__(
-        self, recipient: Callable[[str], bytes], to_column: str | None, amount_column: str | None
+        self,
+        recipient: Callable[[str], bytes],
+        to_column: str | None,
+        amount_column: str | None,
+        memo_column: str | None,
+        ignore_columns: Sequence[str],
     ) -> None:
         """`recipient` reads a name or an address. A column is named by its title or its number."""
         self._recipient = recipient
+        self._memo_column = memo_column
+        self._ignore_columns = ignore_columns
         self._to = _Role(
             "recipient",
             f"addresses, which begin with {PREFIX}1",
@@ -123,34 +146,83 @@ class ColumnFinder:
         """Whether it is a known name or has the shape of an address, even a mistyped one."""
         return bool(_ADDRESS.fullmatch(cell)) or isinstance(self._account(cell), bytes)
 
+    def is_total(self, cells: list[str]) -> bool:
+        """Whether these cells hold a word such as `Total`, and no recipient, not even that word."""
+        filled = list(filter(None, set(cells)))
+        return any(map(is_total_label, filled)) and not any(map(self.is_recipient, filled))
+
     def choose(self, table: Table) -> Columns:
         """Raises `BadInput` where a column is missing, or two could be meant."""
         shown = [table.titles, *(record.cells for record in table.first_rows)]
-        places = sorted({at for cells in shown for at in compress(count(), cells)})
-        roles = self._role_of_recipients(table, places), self._amount
-        to, amount = (_place_of(role, table, places) for role in roles)
-        memo, identity = (_optional_place(table, title) for title in ("memo", "id"))
+        filled = sorted({at for cells in shown for at in compress(count(), cells)})
+        ignored = {at for name in self._ignore_columns for at in _named(table, name, filled)}
+        places = [at for at in filled if at not in ignored]
+        to = self._place_of(self._to, table, self._recipient_groups(table, places), places)
+        amount = self._place_of(self._amount, table, _groups(self._amount, table, places), places)
+        memo, identity = self._memo_place(table, filled, places), _titled_only(table, "id", places)
+        if ignored & {to, amount, memo}:
+            raise BadInput("a column is named both to be used and to be ignored")
         unused = [at for at in places if at not in (to, amount, memo, identity)]
         if self._to.named is None:
             self._check_no_address_is_overlooked(table, to, unused)
+        if self._amount.named is None:
+            rivals = [at for at in unused if _says_left_to_pay(table.title(at))]
+            self._check_agree(self._amount, table, [amount, *_fitting(self._amount, table, rivals)])
         names = [at for at in unused if _NAME.fullmatch(_key(table, at))]
         return Columns(to, amount, memo, identity, names, unused)
 
-    def _role_of_recipients(self, table: Table, places: list[int]) -> _Role:
-        """A column such as `name` says whom to pay only where nothing else could."""
-        if any(self._to.is_title(table.title(at)) or _holds_addresses(table, at) for at in places):
-            return self._to
-        return replace(self._to, vague_titles=_WHOLE_NAME)
+    def _recipient_groups(self, table: Table, places: list[int]) -> list[list[int]]:
+        """Where no title is known, the addresses say whom to pay, or else a column of names."""
+        if any(groups := _groups(self._to, table, places)) or self._to.named is not None:
+            return groups
+        names = [at for at in places if _WHOLE_NAME.fullmatch(_key(table, at))]
+        if not any(_holds_addresses(table, at) for at in places):
+            return [names]
+        addresses = _recipients_addresses(table, places)
+        return [addresses + names] if addresses else []
+
+    def _place_of(
+        self, role: _Role, table: Table, groups: list[list[int]], places: list[int]
+    ) -> int:
+        """Returns the place of the first group that fits, all of whose columns must agree."""
+        candidates = [at for group in groups for at in group]
+        if not candidates:
+            raise role.refusal(_lack_of(role, table, places))
+        for group in groups if len(candidates) > 1 else ():
+            if fitting := _fitting(role, table, group):
+                self._check_agree(role, table, fitting)
+                return fitting[0]
+        return candidates[0]
+
+    def _memo_place(self, table: Table, filled: list[int], places: list[int]) -> int | None:
+        if self._memo_column is None:
+            return _titled_only(table, "memo", places)
+        first, *others = _named(table, self._memo_column, filled)
+        if others:
+            raise BadInput(f"it has several columns {table.label(first)}. Name one by its number")
+        return first
 
     def _check_no_address_is_overlooked(self, table: Table, to: int, unused: list[int]) -> None:
         """A name beside an address is likely its owner's, and not that of a key in this wallet."""
         cells = (record.cell(to) for record in table.first_rows)
         has_names = any(self.is_recipient(cell) and not looks_like_address(cell) for cell in cells)
-        if _holds_addresses(table, to) and not has_names:
-            return
-        for at in unused:
-            if _holds_addresses(table, at) and not _NO_RECIPIENT.fullmatch(_key(table, at)):
-                _check_they_agree(self._to, table, [to, at])
+        if has_names or not _holds_addresses(table, to):
+            self._check_agree(self._to, table, [to, *_recipients_addresses(table, unused)])
+
+    def _check_agree(self, role: _Role, table: Table, places: list[int]) -> None:
+        first, *others = places
+        for record in table.rows() if others else ():
+            for other in others:
+                one, two = record.cell(first), record.cell(other)
+                differ = one != two and role.meaning(one) != role.meaning(two)
+                if differ and not self.is_total(record.cells):
+                    labels = table.label(first), table.label(other)
+                    if labels[0] == labels[1]:
+                        labels = f"column {first + 1}", f"column {other + 1}"
+                    raise role.refusal(
+                        f"the {role.noun} on line {record.line} could be {quoted(one)}, from "
+                        f"{labels[0]}, or {quoted(two)}, from {labels[1]}"
+                    )
 
     def _account(self, cell: str) -> bytes | str:
         with suppress(Malformed):
@@ -158,25 +230,17 @@ class ColumnFinder:
         return cell
 
 
-def _place_of(role: _Role, table: Table, places: list[int]) -> int:
+def is_free_text(title: str) -> bool:
+    """Returns whether a column with this title is for words, as `memo` and `notes` are."""
+    return bool(_FREE_TEXT.fullmatch(title_key(title)))
+
+
+def _groups(role: _Role, table: Table, places: list[int]) -> list[list[int]]:
+    """Returns the candidates. A later group counts only if nothing in an earlier one fits."""
     if role.named is not None:
-        groups = [table.places_named(role.named)]
-    elif table.header:
-        groups = _titled(role, table, places)
-    else:
-        groups = [[at for at in places if _fits(role, table, at)]]
-    candidates = [at for group in groups for at in group]
-    if not candidates:
-        raise role.refusal(_lack_of(role, table, places))
-    for group in groups if len(candidates) > 1 else ():
-        if fitting := _fitting(role, table, group):
-            _check_they_agree(role, table, fitting)
-            return fitting[0]
-    return candidates[0]
-
-
-def _titled(role: _Role, table: Table, places: list[int]) -> list[list[int]]:
-    """The candidates. A later group counts only if nothing in an earlier one fits."""
+        return [table.places_named(role.named)]
+    if not table.header:
+        return [[at for at in places if _fits(role, table, at)]]
     plain = [at for at in places if role.plain_titles.fullmatch(_key(table, at))]
     vague = [at for at in places if role.vague_titles.fullmatch(_key(table, at))]
     if any(_key(table, at) in role.usual_titles for at in plain):
@@ -194,21 +258,6 @@ def _fits(role: _Role, table: Table, place: int) -> bool:
     return any(role.fits(record.cell(place)) for record in table.first_rows)
 
 
-def _check_they_agree(role: _Role, table: Table, places: list[int]) -> None:
-    first, *others = places
-    for record in table.rows() if others else ():
-        for other in others:
-            one, two = record.cell(first), record.cell(other)
-            if one != two and role.meaning(one) != role.meaning(two):
-                labels = table.label(first), table.label(other)
-                if labels[0] == labels[1]:
-                    labels = f"column {first + 1}", f"column {other + 1}"
-                raise role.refusal(
-                    f"the {role.noun} on line {record.line} could be {quoted(one)}, from "
-                    f"{labels[0]}, or {quoted(two)}, from {labels[1]}"
-                )
-
-
 def _lack_of(role: _Role, table: Table, places: list[int]) -> str:
     if not table.header:
         lack = (
@@ -217,21 +266,43 @@ def _lack_of(role: _Role, table: Table, places: list[int]) -> str:
             else f"column of {role.noun}s ({role.contents})"
         )
         return f"it has no header, and no {lack}"
+    title = role.usual_titles[0] if role.named is None else role.named
+    return f"it has no column `{title}` for the {role.noun}s{_listing(table, places)}"
+
+
+def _listing(table: Table, places: list[int]) -> str:
+    if not table.header:
+        return ""
     listed = ", ".join(map(table.label, places[:_COLUMNS_LISTED]))
     more = ", ..." if len(places) > _COLUMNS_LISTED else ""
-    title = role.usual_titles[0] if role.named is None else role.named
-    return (
-        f"it has no column `{title}` for the {role.noun}s. "
-        f"Its header, on line {table.header.line}, has {listed}{more}"
+    return f". Its header, on line {table.header.line}, has {listed}{more}"
+
+
+def _named(table: Table, name: str, filled: list[int]) -> list[int]:
+    if places := table.places_named(name):
+        return places
+    raise BadInput(f"it has no column {quoted(name)}{_listing(table, filled)}")
+
+
+def _titled_only(table: Table, title: str, places: list[int]) -> int | None:
+    """By this title alone: to take another for `id` would change the keys of a run under way."""
+    found = [at for at in places if table.title(at).lower() == title]
+    if len(found) > 1:
+        raise BadInput(f"it has {len(found)} columns `{title}`. Rename all but one")
+    return found[0] if found else None
+
+
+def _says_left_to_pay(title: str) -> bool:
+    words = title_words(title)
+    return bool(_LEFT_TO_PAY.search(words)) and not (
+        "%" in title or _NOT_THIS_PAYMENT.search(words)
     )
 
 
-def _optional_place(table: Table, title: str) -> int | None:
-    """By this title alone: to take another for `id` would change the keys of a run under way."""
-    places = [at for at, each in enumerate(table.titles) if each.lower() == title]
-    if len(places) > 1:
-        raise BadInput(f"it has {len(places)} columns `{title}`. Rename all but one")
-    return places[0] if places else None
+def _recipients_addresses(table: Table, places: list[int]) -> list[int]:
+    """Returns the columns of addresses, except those whose title marks somebody else's."""
+    others = (at for at in places if not _NO_RECIPIENT.fullmatch(_key(table, at)))
+    return [at for at in others if _holds_addresses(table, at)]
 
 
 def _key(table: Table, place: int) -> str:

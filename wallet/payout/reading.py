@@ -23,7 +23,7 @@ class PassedOver(Struct, frozen=True, gc=False):
     """A line that is not empty, and pays nothing."""
 
     line: int
-    reason: str  # zero_amount, title, repeated_header or footnote
+    reason: str  # zero_amount, title, repeated_header, footnote or total
     text: str
 
 
@@ -66,6 +66,7 @@ def reading_of(
             for record in gathered.asides
         ),
         *(PassedOver(cells.line, "zero_amount", cells.to[:80]) for cells in zeros),
+        *(PassedOver(cells.line, "total", cells.amount) for cells in [gathered.total] if cells),
     ]
     return Reading(
         table.encoding,

@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 
@@ -21,6 +22,7 @@ from wallet.payout.cells import Cells, Gathered, gather
 from wallet.payout.columns import ColumnFinder, Columns
 from wallet.payout.other_columns import OtherColumns
 from wallet.payout.reading import Reading, reading_of
+from wallet.payout.totals import check_total, is_total_label
 from wallet.tables.table import Table, has_address, open_table
 
 MAX_ID_BYTES = 64
@@ -39,6 +41,7 @@ class Row(Struct, frozen=True, gc=False):
     id: str | None
     key: str
     contact: str = ""  # The name of the contact that gave `to`, if one did.
+    mark: str = ""  # What in the row says that it is not to be paid, such as its status.
 
 
 class PayoutFile(Struct, frozen=True):
@@ -50,6 +53,7 @@ class PayoutFile(Struct, frozen=True):
     encoding: str | None
     to_column: str | None
     amount_column: str | None
+    options: dict[str, Any]  # Those that `read_payout` was given, as JSON can hold them.
     rows: list[Row]
     reading: Reading
     notes: list[str]
@@ -82,6 +86,8 @@ def read_payout(
     encoding: str | None = None,
     to_column: str | None = None,
     amount_column: str | None = None,
+    memo_column: str | None = None,
+    ignore_columns: Sequence[str] = (),
     keep_other_columns: bool = False,
 ) -> PayoutFile:
     """Checks the whole file. Raises `BadInput`, which names every bad line.
@@ -94,13 +100,24 @@ def read_payout(
     - `unsettled_amount_column`: `amount_column`.
     - `split_amount`: `amount_column`, which also says that each of its cells is a whole amount.
     - `not_text`: `encoding`.
+
+    A row whose status says that it is not to be paid is returned with a `mark`, since only the
+    ledger shows whether this run paid it. `check_no_marked_row_is_due` refuses the others.
     """
+    options = {
+        "decimal_mark": decimal_mark,
+        "encoding": encoding,
+        "to_column": to_column,
+        "amount_column": amount_column,
+        "memo_column": memo_column,
+        "ignore_columns": list(ignore_columns) or None,
+    }
     recipient = cache(names.parse_recipient)
-    finder = ColumnFinder(recipient, to_column, amount_column)
+    finder = ColumnFinder(recipient, to_column, amount_column, memo_column, ignore_columns)
     try:
         table = open_table(path, finder.is_header, finder.is_row, encoding)
         columns = finder.choose(table)
-        gathered = gather(table, columns, decimal_mark)
+        gathered = gather(table, columns, decimal_mark, finder.is_total)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
     except BadInput as error:
@@ -117,8 +134,15 @@ def read_payout(
             for comma in gathered.commas
         ]
     checked = [checker.check(cells) for cells in gathered.rows]
+    rows = [row for row in checked if row]
+    if gathered.total and not checker.faults:
+        try:
+            check_total(gathered.total.amount, sum(row.amount for row in rows), amounts, decimals)
+        except Malformed as error:
+            fault = f"total {quoted(gathered.total.amount)}: {error}"
+            checker.faults.append((gathered.total.line, fault))
     checker.refuse_if_faulty(path)
-    if not (rows := [row for row in checked if row]):
+    if not rows:
         lack = "only amounts of zero" if checked else "a header, and no rows under it"
         raise BadInput(f"{path} has {lack}.")
     pairs = zip(gathered.rows, checked, strict=True)
@@ -131,6 +155,7 @@ def read_payout(
         encoding,
         to_column,
         amount_column,
+        {name: value for name, value in options.items() if value is not None},
         rows,
         reading,
         _notes(gathered) + _strangers(names, gathered.rows),
@@ -178,6 +203,7 @@ class _RowChecker:
         except Malformed as error:
             lack = "no recipient; if it is a row of totals, delete it"
             hint = self._suggestion(cells.to) if isinstance(error, UnknownName) else ""
+            hint += "; only the last row may be a total" if is_total_label(cells.to) else ""
             faults.append(f"recipient {quoted(cells.to)}: {error}{hint}" if cells.to else lack)
         try:
             check_memo(cells.memo)
@@ -191,7 +217,7 @@ class _RowChecker:
         self._repeats[to, amount] += 1
         contact = self._names.contact(cells.to)
         name = contact.name if contact else ""
-        return Row(cells.line, to, amount, cells.memo, identity, key, name)
+        return Row(cells.line, to, amount, cells.memo, identity, key, name, cells.mark)
 
     def refuse_if_faulty(self, path: Path) -> None:
         if self.faults:

@@ -1,0 +1,39 @@
+"""A last row of totals, which pays nothing and must agree with the rows above it."""
+
+import re
+from contextlib import suppress
+
+from chain.amounts import format_coins, parse_coins
+from chain.encoding import Malformed
+from wallet.payout.amounts import AmountReader, UnsettledMark, readings
+from wallet.tables.titles import title_words
+
+_TOTAL = "(sub|grand)?totals?|sum|summe|gesamt(summe|betrag)?|totale|totaal"
+# Not any words after it, since "Total Energies" may be a mistyped contact.
+_LABEL = re.compile(
+    rf"(\w+ ){{0,2}}({_TOTAL})"
+    r"( (amount|net|gross|pay|payout|payroll|payments?|due|payable|wages|lull|coins))*"
+    r"( (for|of|to|\d+)( .*)?)?"
+)
+_LONGEST_LABEL = 60
+
+
+def is_total_label(cell: str) -> bool:
+    """Returns whether the cell says something like `Total`, `Grand total:` or `Sum for May`."""
+    return len(cell) <= _LONGEST_LABEL and bool(_LABEL.fullmatch(title_words(cell)))
+
+
+def check_total(text: str, rows_sum: int, amounts: AmountReader, decimals: int) -> None:
+    """Raises `Malformed` unless the text is an amount that equals `rows_sum` base units."""
+    stated = []
+    try:
+        stated.append(amounts.units(text))
+    except UnsettledMark:  # A total pays nothing, so either of its readings may agree.
+        for reading in readings(text).values():
+            with suppress(Malformed):
+                stated.append(parse_coins(reading, decimals))
+    if rows_sum not in stated:
+        raise Malformed(
+            f"the rows above it add up to {format_coins(rows_sum, decimals)}; "
+            "correct the total or the rows"
+        )
