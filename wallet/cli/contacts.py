@@ -9,7 +9,7 @@ from chain.display import counted, cut_short
 from wallet.cli.files import PATH
 from wallet.cli.options import with_session
 from wallet.cli.output import columns
-from wallet.cli.payout_reading import advising_on_options
+from wallet.cli.payout_reading import advising_on_options, sheet_option
 from wallet.cli.session import Session
 from wallet.errors import BadInput
 from wallet.keys.contact_tables import contact_rows
@@ -74,9 +74,10 @@ def remove(session: Session, name: str) -> None:
 @click.option("--name-column", metavar="COLUMN", help="The names: a title, or a number from 1.")
 @click.option("--address-column", metavar="COLUMN", help="The addresses, likewise.")
 @click.option("--encoding", metavar="NAME", help="For a code page other than Windows-1252.")
+@sheet_option
 @with_session
 def import_contacts(session: Session, path: Path, replace: bool, **told: str | None) -> None:
-    """Add every row of a CSV file of names and addresses, or else none."""
+    """Add every row of a CSV or .xlsx file of names and addresses, or else none."""
     with advising_on_options():
         changes = session.client.import_contacts(path, replace=replace, **told)
     summary = (

@@ -13,7 +13,7 @@ from wallet.cli.advice import advise
 from wallet.cli.files import PATH, read_file, writing
 from wallet.cli.options import sender_option, timeout_option, with_session
 from wallet.cli.output import say
-from wallet.cli.payout_reading import advising_on_options
+from wallet.cli.payout_reading import advising_on_options, sheet_option
 from wallet.cli.payout_reports import RESULTS_HEADER, preview, result_rows, summary
 from wallet.cli.progress import progress_bar
 from wallet.cli.prompts import confirm
@@ -63,6 +63,7 @@ _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
     help="Take no notice of a column, such as a status. May be repeated.",
 )
 @click.option("--encoding", metavar="NAME", help="For a code page other than Windows-1252.")
+@sheet_option
 @progress_timeout_option
 @with_session
 def payout(
@@ -78,7 +79,7 @@ def payout(
     timeout: float,
     **reading: Any,
 ) -> None:
-    """Pay every row of a CSV file exactly once. To run it again is always safe."""
+    """Pay every row of a CSV or .xlsx file exactly once. To run it again is always safe."""
     run = run_name(name)
     if results:
         _check_may_write(results)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from operator import attrgetter
 
+import click
 import msgspec
 
 from chain.address import format_address
@@ -27,6 +28,7 @@ _ADVICE = {
         "--decimal-mark point rules out only a decimal comma, as in 12,50."
     ),
     "marked_rows": f"To pay them all the same, add --ignore-column, {_BY_TITLE}.",
+    "unsettled_sheet": "Say which with --sheet, followed by the sheet's name or number.",
     "not_text": "Or name its encoding with --encoding, such as cp1251.",
 }
 _PASSED_OVER = {
@@ -36,6 +38,10 @@ _PASSED_OVER = {
     "footnote": "as a note",
     "total": "as the total, which agrees with the rows",
 }
+
+sheet_option = click.option(
+    "--sheet", metavar="SHEET", help="Of a workbook with several: a name, or a number from 1."
+)
 
 
 @contextmanager
@@ -70,6 +76,7 @@ def reading_lines(session: Session, file: PayoutFile) -> list[str]:
     """For a person. Long lists are cut short."""
     reading = file.reading
     header = f"its header on line {reading.header_line}" if reading.header_line else "no header"
+    layout = SEPARATORS[reading.separator] if reading.separator else f"the sheet {reading.sheet!r}"
     details = {
         "used": ", ".join(f"{role} from {_label(each)}" for role, each in reading.used.items()),
         "ignored": ", ".join(_cut_short([_label(each) for each in reading.ignored])),
@@ -97,7 +104,7 @@ def reading_lines(session: Session, file: PayoutFile) -> list[str]:
         for each in reading.shared_addresses
     ]
     return [
-        f"Read {file.path.name}, with {SEPARATORS[reading.separator]} and {header}",
+        f"Read {file.path.name}, with {layout} and {header}",
         *facts(details),
         "Its first rows",
         *columns(first_rows),

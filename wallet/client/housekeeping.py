@@ -89,12 +89,13 @@ class Housekeeping(Binding):
         name_column: str | None = None,
         address_column: str | None = None,
         encoding: str | None = None,
+        sheet: str | None = None,
     ) -> "ContactChanges":
         """Adds every row of a table of names and addresses, or raises `BadInput` and adds none."""
         from wallet.keys.contact_tables import read_contacts
 
         rows, passed_over = await self.runtime.offload(
-            lambda: read_contacts(Path(path), name_column, address_column, encoding)
+            lambda: read_contacts(Path(path), name_column, address_column, encoding, sheet)
         )
         return structs.replace(await self._add_contacts(rows, replace), passed_over=passed_over)
 

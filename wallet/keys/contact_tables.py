@@ -26,14 +26,15 @@ def read_contacts(
     name_column: str | None = None,
     address_column: str | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
 ) -> tuple[list[Proposed], list[int]]:
     """The rows, and the lines that were passed over as titles or notes.
 
-    Raises `BadInput`. The codes `unsettled_name_column`, `unsettled_address_column` and `not_text`
-    say which argument would settle the file.
+    Raises `BadInput`. The codes `unsettled_name_column`, `unsettled_address_column`,
+    `unsettled_sheet` and `not_text` say which argument would settle the file.
     """
     try:
-        table = open_table(path, _is_header, _is_row, encoding)
+        table = open_table(path, _is_header, _is_row, encoding, sheet)
         if not table.first_rows:
             raise BadInput("it has a header, and no rows under it")
         address = _address_place(table, address_column)
@@ -78,7 +79,7 @@ def _is_row(cells: list[str]) -> bool:
 
 
 def _proposed(table: Table, record: Record, names: list[int], address: int) -> Proposed:
-    fault = None
+    fault = record.fault([*names, address])
     if len(record.cells) > table.width:
         fault = f"it has more cells than the table; quote any that holds {table.separator!r}"
     elif any(has_address(cell) for cells in record.inner_rows for cell in cells):

@@ -36,16 +36,18 @@ class AmountReader:
     """Reads the amounts of one file, each in the light of the others."""
 
     def __init__(
-        self, texts: Iterable[str], separator: str, mark: str | None, decimals: int
+        self, texts: Iterable[str], separator: str | None, mark: str | None, decimals: int
     ) -> None:
-        """`texts` are all of them. Without `mark`, they may show which is the decimal one."""
+        """`texts` are all that are text. Without `mark`, they may show which is the decimal one."""
         self._decimals = decimals
         self._told = mark
         self._separator = separator
         self._texts = texts
 
-    def units(self, text: str) -> int:
-        """It may be zero. Raises `UnsettledMark`, or `Malformed` for what is no amount."""
+    def units(self, text: str, is_number_cell: bool = False) -> int:
+        """Returns base units, perhaps 0. Raises `UnsettledMark`, or `Malformed` for no amount."""
+        if is_number_cell:  # A workbook stores a number in one way, whatever mark it shows.
+            return parse_coins(text, self._decimals)
         found = readings(text)
         if not found:
             raise Malformed("an amount is a positive number, with no currency sign or exponent")

@@ -16,7 +16,7 @@ from wallet.tables.table import CellsTest, Table
 
 
 class Cells(Struct, frozen=True, gc=False):
-    """A row as text. `fault` says how its cells have slipped, if they plainly have."""
+    """A row as text. `fault` says why its cells cannot be trusted, if so."""
 
     line: int
     to: str
@@ -25,6 +25,7 @@ class Cells(Struct, frozen=True, gc=False):
     id: str
     name: str
     fault: str | None
+    is_number_cell: bool  # Whether a workbook holds the amount as a number.
     mark: str  # What in the row says that it is not to be paid.
 
 
@@ -44,8 +45,9 @@ def gather(
 ) -> Gathered:
     """Raises `BadInput` if the table cannot be read to its end, or mixes currencies."""
     commas = CommaCheck(table, columns, decimal_mark, is_total)
-    currencies = Currencies(table, columns.unused)
+    currencies = Currencies(table, columns.unused, columns.amount)
     statuses, ends_in_total = Statuses(table, columns.unused), False
+    needed = {columns.to, columns.memo, columns.id, *statuses.places, *currencies.places}
     asides: list[Record] = []
     rows, filled = [], {at for at, title in enumerate(table.titles) if title}
     width, titled = table.width, [*table.titles, ""].index("")
@@ -63,7 +65,10 @@ def gather(
         cell = record.cell
         name = " ".join(map(cell, columns.names)) if columns.names else ""
         paid = cell(columns.to), cell(columns.amount), cell(columns.memo), cell(columns.id)
-        rows.append(Cells(record.line, *paid, name, fault, statuses.mark(record)))
+        if record.types:
+            fault = record.fault(() if ends_in_total else needed, columns.amount)
+        is_number_cell = record.type(columns.amount).is_number
+        rows.append(Cells(record.line, *paid, name, fault, is_number_cell, statuses.mark(record)))
     total = rows.pop() if ends_in_total else None
     return Gathered(rows, total, asides, filled, list(commas.in_doubt()), currencies.notes())
 

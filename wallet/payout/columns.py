@@ -216,6 +216,8 @@ class ColumnFinder:
                 one, two = record.cell(first), record.cell(other)
                 differ = one != two and role.meaning(one) != role.meaning(two)
                 if differ and not self.is_total(record.cells):
+                    if fault := record.fault(places):
+                        raise role.refusal(fault)
                     labels = table.label(first), table.label(other)
                     if labels[0] == labels[1]:
                         labels = f"column {first + 1}", f"column {other + 1}"
@@ -254,8 +256,12 @@ def _fitting(role: _Role, table: Table, places: list[int]) -> list[int]:
 
 
 def _fits(role: _Role, table: Table, place: int) -> bool:
-    """A column is ruled out only if no first row fits, so a typing error never moves the choice."""
-    return any(role.fits(record.cell(place)) for record in table.first_rows)
+    """A column is ruled out only if no first row fits, so a typing error never moves the choice.
+
+    A workbook's cell that has no value could hold anything, so it fits.
+    """
+    rows = table.first_rows
+    return any(role.fits(each.cell(place)) or each.type(place).is_unknown for each in rows)
 
 
 def _lack_of(role: _Role, table: Table, places: list[int]) -> str:

@@ -22,23 +22,29 @@ _CURRENCY_AT_END = re.compile(rf"\s*({_WELL_KNOWN})$", re.IGNORECASE)
 
 
 class Currencies:
-    """Watches the unused columns of a table that name a currency or a unit."""
+    """Watches the unused columns of a table that name a currency or a unit.
 
-    def __init__(self, table: Table, unused: list[int]) -> None:
+    In a workbook, the format of an amount may name one too.
+    """
+
+    def __init__(self, table: Table, unused: list[int], amount: int) -> None:
         self._table = table
         self._first: dict[int, tuple[int, str]] = {}  # By place: a line, and what it says.
-        self._places = [at for at in unused if _names_currencies(table, at)]
+        self._amount = amount
+        self.places = [at for at in unused if _names_currencies(table, at)]
 
     def check(self, record: Record) -> None:
         """Raises `BadInput` if the row is in another currency than an earlier one."""
-        for at in self._places:
-            if (said := record.cell(at)) and not is_number(said):
+        for at in (*self.places, self._amount) if record.types else self.places:
+            said = record.type(at).unit if at == self._amount else record.cell(at)
+            if said and not is_number(said):
                 line, first = self._first.setdefault(at, (record.line, said))
                 if said.casefold() != first.casefold():
+                    edit = "give them one format" if at == self._amount else "delete that column"
                     raise BadInput(
                         f"{self._table.label(at)} says {first!r:.70} on line {line} and "
                         f"{said!r:.70} on line {record.line}, but both amounts would be paid as "
-                        "this chain's coins. Write every amount in coins, and delete that column",
+                        f"this chain's coins. Write every amount in coins, and {edit}",
                         code="mixed_currencies",
                     )
 

@@ -38,8 +38,9 @@ class SharedAddress(Struct, frozen=True):
 class Reading(Struct, frozen=True):
     """What was made of a file, apart from its rows."""
 
-    encoding: str
-    separator: str
+    encoding: str | None  # A text file has these two, and a workbook has the next.
+    separator: str | None
+    sheet: str | None
     header_line: int | None
     used: dict[str, Column]  # By role: to, amount, and perhaps memo and id.
     ignored: list[Column]
@@ -71,6 +72,7 @@ def reading_of(
     return Reading(
         table.encoding,
         table.separator,
+        table.sheet,
         table.header.line if table.header else None,
         {role: Column(at + 1, table.title(at)) for role, at in used.items()},
         [Column(at + 1, table.title(at)) for at in sorted(gathered.filled - set(used.values()))],

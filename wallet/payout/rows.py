@@ -86,6 +86,7 @@ def read_payout(
     encoding: str | None = None,
     to_column: str | None = None,
     amount_column: str | None = None,
+    sheet: str | None = None,
     memo_column: str | None = None,
     ignore_columns: Sequence[str] = (),
     keep_other_columns: bool = False,
@@ -100,6 +101,7 @@ def read_payout(
     - `unsettled_amount_column`: `amount_column`.
     - `split_amount`: `amount_column`, which also says that each of its cells is a whole amount.
     - `not_text`: `encoding`.
+    - `unsettled_sheet`: `sheet`, which is a name or a number from 1.
 
     A row whose status says that it is not to be paid is returned with a `mark`, since only the
     ledger shows whether this run paid it. `check_no_marked_row_is_due` refuses the others.
@@ -109,20 +111,21 @@ def read_payout(
         "encoding": encoding,
         "to_column": to_column,
         "amount_column": amount_column,
+        "sheet": sheet,
         "memo_column": memo_column,
         "ignore_columns": list(ignore_columns) or None,
     }
     recipient = cache(names.parse_recipient)
     finder = ColumnFinder(recipient, to_column, amount_column, memo_column, ignore_columns)
     try:
-        table = open_table(path, finder.is_header, finder.is_row, encoding)
+        table = open_table(path, finder.is_header, finder.is_row, encoding, sheet)
         columns = finder.choose(table)
         gathered = gather(table, columns, decimal_mark, finder.is_total)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
     except BadInput as error:
         raise BadInput(f"{path} cannot be paid: {error}.", code=error.code) from None
-    texts = (cells.amount for cells in gathered.rows)
+    texts = (cells.amount for cells in gathered.rows if not cells.is_number_cell)
     amounts = AmountReader(texts, table.separator, decimal_mark, decimals)
     has_ids = any(cells.id for cells in gathered.rows)
     checker = _RowChecker(run, names, recipient, amounts, has_ids)
@@ -136,11 +139,7 @@ def read_payout(
     checked = [checker.check(cells) for cells in gathered.rows]
     rows = [row for row in checked if row]
     if gathered.total and not checker.faults:
-        try:
-            check_total(gathered.total.amount, sum(row.amount for row in rows), amounts, decimals)
-        except Malformed as error:
-            fault = f"total {quoted(gathered.total.amount)}: {error}"
-            checker.faults.append((gathered.total.line, fault))
+        checker.faults += _faults_of_total(gathered.total, rows, amounts, decimals)
     checker.refuse_if_faulty(path)
     if not rows:
         lack = "only amounts of zero" if checked else "a header, and no rows under it"
@@ -185,10 +184,13 @@ class _RowChecker:
         self.code: str | None = None
 
     def check(self, cells: Cells) -> Row | None:
-        faults = [cells.fault] if cells.fault else []
+        if cells.fault:
+            self.faults.append((cells.line, cells.fault))
+            return None
+        faults = []
         to, amount = b"", 0
         try:
-            amount = self._units(cells.amount)
+            amount = self._units(cells.amount, cells.is_number_cell)
         except Malformed as error:
             if isinstance(error, UnsettledMark):
                 self.code = self.code or "unsettled_decimal_mark"
@@ -238,6 +240,19 @@ class _RowChecker:
         if (first := self._id_lines.setdefault(cells.id, cells.line)) != cells.line:
             raise Malformed(f"the id {cells.id!r} is repeated from line {first}")
         return cells.id
+
+
+def _faults_of_total(
+    total: Cells, rows: list[Row], amounts: AmountReader, decimals: int
+) -> list[tuple[int, str]]:
+    if total.fault:
+        return [(total.line, total.fault)]
+    rows_sum = sum(row.amount for row in rows)
+    try:
+        check_total(total.amount, total.is_number_cell, rows_sum, amounts, decimals)
+    except Malformed as error:
+        return [(total.line, f"total {quoted(total.amount)}: {error}")]
+    return []
 
 
 def _payments_above(

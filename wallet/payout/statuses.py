@@ -49,6 +49,9 @@ class Statuses:
     def __init__(self, table: Table, unused: list[int]) -> None:
         self._table = table
         self._tests = {at: lru_cache(test) for at in unused if (test := _test_for(table.title(at)))}
+        self.places = [
+            at for at in self._tests if table.title(at) and not is_free_text(table.title(at))
+        ]
 
     def mark(self, record: Record) -> str:
         """Returns what marks the row as not to be paid, or "" if nothing does."""

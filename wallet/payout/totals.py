@@ -23,11 +23,13 @@ def is_total_label(cell: str) -> bool:
     return len(cell) <= _LONGEST_LABEL and bool(_LABEL.fullmatch(title_words(cell)))
 
 
-def check_total(text: str, rows_sum: int, amounts: AmountReader, decimals: int) -> None:
+def check_total(
+    text: str, is_number_cell: bool, rows_sum: int, amounts: AmountReader, decimals: int
+) -> None:
     """Raises `Malformed` unless the text is an amount that equals `rows_sum` base units."""
     stated = []
     try:
-        stated.append(amounts.units(text))
+        stated.append(amounts.units(text, is_number_cell))
     except UnsettledMark:  # A total pays nothing, so either of its readings may agree.
         for reading in readings(text).values():
             with suppress(Malformed):

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 
 import chardet
 from msgspec import Struct
@@ -15,6 +15,18 @@ MAX_COLUMNS = 2**20
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
+class CellType(Struct, frozen=True):
+    """What a workbook tells of a cell that does not hold text."""
+
+    is_number: bool = False  # Its text then has a decimal point, and no thousands separator.
+    unit: str = ""  # What its format shows beside the number, such as a currency sign.
+    fault: str = ""  # Why it cannot be paid as an amount, worded to follow "cell B2".
+    is_unknown: bool = False  # It has no value, so the fault stands whatever the cell is used for.
+
+
+_TEXT = CellType()
+
+
 class Record(Struct, frozen=True, gc=False):
     """A row of the file that is not empty."""
 
@@ -24,6 +36,7 @@ class Record(Struct, frozen=True, gc=False):
     text: str  # As it was written, with its quotes.
     # Each later line of a quoted cell, split as a row would be: a stray quote swallows rows.
     inner_rows: tuple[list[str], ...] = ()
+    types: dict[int, CellType] | None = None  # By place. Only a workbook has them.
 
     @property
     def next_line(self) -> int:
@@ -33,6 +46,17 @@ class Record(Struct, frozen=True, gc=False):
     def cell(self, place: int | None) -> str:
         """The cell at this place, counted from 0. Where there is none, it is empty."""
         return self.cells[place] if place is not None and 0 <= place < len(self.cells) else ""
+
+    def type(self, place: int | None) -> CellType:
+        """The type of the cell at this place."""
+        return self.types.get(place, _TEXT) if self.types and place is not None else _TEXT
+
+    def fault(self, needed: Container[int | None], amount: int | None = None) -> str | None:
+        """Names a workbook's cell that is needed and has no value, or that is a bad amount."""
+        for at, kind in (self.types or {}).items():
+            if kind.fault and (at == amount or (kind.is_unknown and at in needed)):
+                return f"cell {_letters(at)}{self.line}, {self.cells[at][:40]!r}, {kind.fault}"
+        return None
 
 
 class NotARecord(BadInput):
@@ -65,6 +89,11 @@ def records(data: bytes, encoding: str, separator: str) -> Iterator[Record]:
         if record.cells:
             yield record
         number = record.next_line
+
+
+def _letters(place: int) -> str:
+    """Returns a column's name in a spreadsheet: A for 0, and AA for 26."""
+    return "" if place < 0 else _letters(place // 26 - 1) + chr(ord("A") + place % 26)
 
 
 def _lines(data: bytes, encoding: str) -> Iterator[str]:

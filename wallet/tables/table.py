@@ -1,11 +1,13 @@
-"""Finds the table in a file: its separator, its header if it has one, and its rows."""
+"""Finds the table in a file: its separator or sheet, its header if it has one, and its rows."""
 
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import dropwhile, islice, takewhile
 from pathlib import Path
+
+from msgspec import Struct
 
 from chain.address import PREFIX
 from wallet.errors import BadInput
@@ -17,9 +19,19 @@ MAX_ROWS = 500_000
 FIRST_ROWS = 50  # The table must begin within so many, and so many show what its columns hold.
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
-_WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_XLSX_START = b"PK\x03\x04"
+_XLS_START = b"\xd0\xcf\x11\xe0"  # An .xlsx with a password begins so too.
 
 CellsTest = Callable[[list[str]], bool]
+
+
+class Source(Struct, frozen=True):
+    """One way to read a file as records: as text with a separator, or as a workbook's sheet."""
+
+    records: Callable[[], Iterator[Record]]
+    encoding: str | None = None
+    separator: str | None = None
+    sheet: str | None = None
 
 
 class Table:
@@ -28,24 +40,16 @@ class Table:
     Its errors are `BadInput`, worded to follow the file's name: "it has over 500,000 rows".
     """
 
-    def __init__(
-        self,
-        data: bytes,
-        encoding: str,
-        separator: str,
-        above: list[Record],
-        header: Record | None,
-    ) -> None:
-        self._data = data
-        self.encoding = encoding
-        self.separator = separator
+    def __init__(self, source: Source, above: list[Record], header: Record | None) -> None:
+        self._records = source.records
+        self.encoding, self.separator, self.sheet = source.encoding, source.separator, source.sheet
         self.above = above  # A title, unless the sheet was sorted together with its header.
         self.header = header
         self.titles = header.cells if header else []
 
     def rows(self, on_aside: Callable[[Record], object] = lambda record: None) -> Iterator[Record]:
         """Every row, from the first. A repeated header or a footnote goes to `on_aside` instead."""
-        found = records(self._data, self.encoding, self.separator)
+        found = self._records()
         notes: list[Record] = []  # Prose after an empty row. It is a footnote if no row follows.
         count = next_line = 0
         for at, record in enumerate(found, -len(self.above) - bool(self.header)):
@@ -97,38 +101,38 @@ class Table:
 
 
 def open_table(
-    path: Path, is_header: CellsTest, is_row: CellsTest, encoding: str | None = None
+    path: Path,
+    is_header: CellsTest,
+    is_row: CellsTest,
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> Table:
     """Finds the table by the first record that `is_header` knows, or else that `is_row` knows.
 
     In the second case, words in the record above it are a header with unknown titles. Raises
     `OSError`, or `BadInput` as `Table` does.
     """
-    with path.open("rb") as file:
-        data = file.read(MAX_FILE_BYTES + 1)
-    if data.startswith(_WORKBOOK_STARTS):
-        raise BadInput("it is a workbook, not a text file. Save the sheet as CSV")
-    if len(data) > MAX_FILE_BYTES:
-        raise BadInput(f"it has over {MAX_FILE_BYTES // 2**20} MB. Split it into several files")
-    encoding = encoding or encoding_of(data)
-    if found := _earliest(data, encoding, is_header):
-        separator, top = found
+    sources = _sources(path, encoding, sheet)
+    if found := _earliest(sources, is_header):
+        source, top = found
         # A summary over the table may have such titles too, but it has no row under them.
         with suppress(NotARecord):
-            start = islice(records(data, encoding, separator), FIRST_ROWS)
+            start = islice(source.records(), FIRST_ROWS)
             before_rows = list(takewhile(lambda each: not is_row(each.cells), start))
             for at, record in enumerate(before_rows[len(top) :], len(top)):
                 if is_header(record.cells) and record.cells != top[-1].cells:
                     top = before_rows[: at + 1]
-        return Table(data, encoding, separator, top[:-1], top[-1])
+        return Table(source, top[:-1], top[-1])
     # Failing both, any table will do: the caller can then say which column it lacks.
-    if found := _earliest(data, encoding, is_row) or _earliest(data, encoding, _has_columns):
-        separator, top = found
+    if found := _earliest(sources, is_row) or _earliest(sources, _has_columns):
+        source, top = found
         # A mistyped first row must be refused as a row, and not be passed over as a title.
         over = list(dropwhile(lambda each: _has_values(each.cells), reversed(top)))[::-1]
         if over and _has_columns(over[-1].cells):
-            return Table(data, encoding, separator, over[:-1], over[-1])
-        return Table(data, encoding, separator, over, None)
+            return Table(source, over[:-1], over[-1])
+        return Table(source, over, None)
+    if name := sources[0].sheet:
+        raise BadInput(f"its sheet {name!r} holds no table of two or more columns")
     raise BadInput("it holds no table. Its columns need commas, semicolons or tabs between them")
 
 
@@ -142,16 +146,37 @@ def has_address(text: str) -> bool:
     return f"{PREFIX}1" in text.lower()
 
 
-def _earliest(data: bytes, encoding: str, test: CellsTest) -> tuple[str, list[Record]] | None:
-    """The separator under which a record passes soonest, and the records up to that one."""
+def _sources(path: Path, encoding: str | None, sheet: str | None) -> list[Source]:
+    with path.open("rb") as file:
+        data = file.read(MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise BadInput(f"it has over {MAX_FILE_BYTES // 2**20} MB. Split it into several files")
+    if data.startswith(_XLS_START):
+        raise BadInput(
+            "it is an .xls workbook, or one with a password. Save it as .xlsx with no password"
+        )
+    if data.startswith(_XLSX_START):
+        from wallet.tables.workbook import read_sheet  # Slow, and only a workbook needs it.
+
+        # One record more than any table may have, so that `Table` refuses a longer sheet.
+        name, found = read_sheet(data, sheet, MAX_FILE_BYTES, FIRST_ROWS + MAX_ROWS + 1)
+        return [Source(partial(iter, found), sheet=name)]
+    if sheet is not None:
+        raise BadInput("it is a text file, which has no sheets. Name none")
+    encoding = encoding or encoding_of(data)
+    return [Source(partial(records, data, encoding, each), encoding, each) for each in SEPARATORS]
+
+
+def _earliest(sources: list[Source], test: CellsTest) -> tuple[Source, list[Record]] | None:
+    """The source in which a record passes soonest, and the records up to that one."""
     found = []
-    for separator in SEPARATORS:
+    for source in sources:
         top = []
         with suppress(NotARecord):
-            for record in islice(records(data, encoding, separator), FIRST_ROWS):
+            for record in islice(source.records(), FIRST_ROWS):
                 top.append(record)
                 if test(record.cells):
-                    found.append((separator, top))
+                    found.append((source, top))
                     break
     return min(found, key=lambda each: each[1][-1].line, default=None)
 

@@ -1,0 +1,227 @@
+"""Payouts and contacts from .xlsx workbooks."""
+
+import io
+import subprocess
+import sys
+import zipfile
+from datetime import date, time
+from pathlib import Path
+
+import openpyxl
+import pytest
+
+from tests.wallet.test_payout_files import A, B, paid, payments, read
+from wallet import BadInput, Client, Contact
+from wallet.tables import table, workbook
+
+__all__ = ["read"]
+
+HEADER = ["to", "amount"]
+SHEET = "xl/worksheets/sheet1.xml"
+PAY = "payout rows.xlsx --from alice --run wages --yes"
+
+
+def book(*rows, **other_sheets):
+    """A cell is a value, or a value and its format."""
+    made = openpyxl.Workbook()
+    made.active.title, made.calculation.fullCalcOnLoad = "Wages", None
+    for name, content in {"Wages": rows, **other_sheets}.items():
+        sheet = made[name] if name in made else made.create_sheet(name)
+        for line, row in enumerate(content, 1):
+            for column, cell in enumerate(row, 1):
+                if isinstance(cell, tuple):
+                    sheet.cell(line, column, cell[0]).number_format = cell[1]
+                else:
+                    sheet.cell(line, column, cell)
+    return made
+
+
+def saved(made, *edits, part=SHEET):
+    """Each edit is an old and a new piece of XML, for what openpyxl cannot write."""
+    made.save(file := io.BytesIO())
+    with zipfile.ZipFile(file) as old:
+        parts = {name: old.read(name).decode() for name in old.namelist()}
+    for before, after in edits:
+        assert before in parts[part]
+        parts[part] = parts[part].replace(before, after)
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as new:
+        for name, text in parts.items():
+            new.writestr(name, text)
+    return file.getvalue()
+
+
+def stored(formula, value):
+    return f"<f>{formula}</f><v />", f"<f>{formula}</f><v>{value}</v>"
+
+
+@pytest.mark.parametrize("ids", [(None, None), ((7, "000"), 8)])
+def test_a_workbook_pays_what_its_csv_pays_under_the_same_keys(read, ids):
+    made = book(
+        ["Wages for March"],
+        [],
+        [None, "to", "amount", "memo", "id"],
+        [None, f" {A} ", (1234.5, "#,##0.00"), date(2027, 3, 1), ids[0]],
+        [None, B, "2,5", 2041, ids[1], None, "a note at the side"],
+        [None, "Total", "=SUM(C4:C5)"],
+        Empty=[],
+    )
+    first, second = ("007", "8") if ids[0] else ("", "")
+    text = f"to,amount,memo,id\n{A},1234.5,2027-03-01,{first}\n{B},2.5,2041,{second}\n"
+    file = read(saved(made, stored("SUM(C4:C5)", 1237)))
+    assert payments(file) == payments(read(text))
+    assert ([row.line for row in file.rows], file.reading.sheet) == ([4, 5], "Wages")
+
+
+@pytest.mark.parametrize(
+    ("value", "code", "units"),
+    [
+        ("0.30000000000000004", "0.00", 30_000_000),
+        ("1199.9999999999998", "#,##0", 120_000_000_000),
+        ("1.125", "General", 112_500_000),
+        ("1234567.12345678", "General", 123_456_712_345_678),
+        ("1E-8", "General", 1),
+        ("1.5", '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)', 150_000_000),
+        ("1.25", "[Red]#,##0.0#\\ [$€-407]", 125_000_000),
+        ("3", '0 "coins; monthly"', 300_000_000),
+    ],
+)
+@pytest.mark.parametrize("mark", [None, ","])
+def test_a_number_is_read_to_15_digits_whatever_the_decimal_mark(read, value, code, units, mark):
+    data = saved(book(HEADER, [A, (777, code)]), ("<v>777</v>", f"<v>{value}</v>"))
+    assert read(data, decimals=8, decimal_mark=mark).rows[0].amount == units
+
+
+@pytest.mark.parametrize(
+    ("cell", "words"),
+    [
+        ((1200.456, "0.00"), "cell B3, '1200.456', has more decimals than it shows"),
+        ((0.4, "#,##0"), "cell B3, '0.4', has more decimals"),
+        ((0.5, "0%"), "cell B3, '0.5', does not show this number"),
+        ((12_000, '#,##0,"k"'), "cell B3, '12000', does not show"),
+        ((5, ";;;"), "cell B3, '5', does not show"),
+        ("=B2*2", "cell B3, '=B2*2', holds a formula with no stored value"),
+        ("#REF!", "cell B3, '#REF!', holds an error"),
+        (date(2027, 5, 12), "cell B3, '2027-05-12', holds a date"),
+        (time(12, 50), "cell B3, '12:50:00', holds a date"),
+        ((10**9, "d-mmm"), "cell B3, '####', holds a date"),
+        (1 / 3, "this chain has 3 decimal places, and this needs 15"),
+        (-5, "positive"),
+        (True, "amount 'TRUE'"),
+        ("1,500", "could mean 1500 or 1.5"),
+    ],
+)
+def test_a_cell_that_is_no_sure_amount_is_refused(read, cell, words):
+    with pytest.raises(BadInput) as error:
+        read(saved(book(HEADER, [A, 2.5], [B, cell])))
+    assert words in str(error.value)
+
+
+def test_a_date_in_a_built_in_japanese_format_is_no_amount(read):
+    edit = 'numFmtId="1"', 'numFmtId="31"'
+    with pytest.raises(BadInput, match="cell B2, '2027-01-05', holds a date"):
+        read(saved(book(HEADER, [A, (46392, "0")]), edit, part="xl/styles.xml"))
+
+
+@pytest.mark.parametrize("cell", ["=X1", "#N/A"])
+def test_a_cell_with_no_value_is_refused_only_where_it_could_change_the_payment(read, cell):
+    for title in ("memo", "id", "status", "currency", "Net pay", "address"):
+        with pytest.raises(BadInput, match="cell C2"):
+            read(saved(book([*HEADER, title], [A, 5, cell])))
+    assert paid(read(saved(book([*HEADER, "team", "notes"], [A, 5, cell, cell])))) == "A=5"
+
+
+def test_a_formula_s_stored_zero_counts_only_if_it_was_calculated(read):
+    made = book(HEADER, [A, 5], [B, "=B2*X1"])
+    assert paid(read(saved(made, stored("B2*X1", 0)))) == "A=5"
+    made.calculation.fullCalcOnLoad = True
+    with pytest.raises(BadInput, match=r"cell B3, .* no stored value"):
+        read(saved(made, stored("B2*X1", 0)))
+
+
+def test_a_formula_that_gives_empty_text_is_an_empty_cell(read):
+    assert paid(read(saved(book(HEADER, [A, 5], ['=""']), ('r="A3"', 'r="A3" t="str"')))) == "A=5"
+
+
+def test_currencies_in_the_amounts_formats_must_agree(read):
+    dollars, euros = (5, '"$"0.00'), (5, "0.00 [$€-407]")
+    assert "says: '$'" in read(saved(book(HEADER, [A, dollars], [B, dollars]))).notes[0]
+    with pytest.raises(BadInput, match=r"'\$' on line 2 and '€' on line 3"):
+        read(saved(book(HEADER, [A, dollars], [B, euros])))
+
+
+@pytest.mark.parametrize("hidden", ['hidden="1"', 'hidden="true"', 'ht="0"'])
+def test_a_hidden_row_is_refused_unless_it_is_empty(read, hidden):
+    made = book(HEADER, [A, 1], [(None, "0.00")], [B, 2])
+    assert paid(read(saved(made, ('<row r="3"', f'<row r="3" {hidden}')))) == "A=1 B=2"
+    with pytest.raises(BadInput, match="row 4 of the sheet 'Wages' is hidden"):
+        read(saved(made, ('<row r="4"', f'<row r="4" {hidden}')))
+
+
+def test_a_hidden_column_is_refused_if_it_holds_the_amounts(read):
+    made = book([*HEADER, "age"], [A, 1, 40])
+    made.active.column_dimensions["C"].hidden = True
+    assert paid(read(saved(made))) == "A=1"
+    with pytest.raises(BadInput, match="cell C2, '40', is in a hidden column"):
+        read(saved(made), amount_column="age")
+
+
+def test_rows_beyond_the_size_that_a_sheet_declares_are_read(read):
+    assert paid(read(saved(book(HEADER, [A, 1], [B, 2]), ("A1:B3", "A1:B2")))) == "A=1 B=2"
+
+
+def test_one_of_several_sheets_must_be_named(cli, lull):
+    made = book(HEADER, [A, 1], Bonus=[HEADER, [B, 2]], Empty=[])
+    made["Bonus"].sheet_state = "hidden"
+    made.save("rows.xlsx")
+    error = cli(PAY, code=2).err
+    assert "rows in 'Wages', 'Bonus' (hidden)." in error and "--sheet" in error
+    assert "no sheet 'May'" in cli(f"{PAY} --sheet May", code=2).err
+    assert "holds no table" in cli(f"{PAY} --sheet Empty", code=2).err
+    assert "with the sheet 'Wages'" in cli(f"{PAY} --sheet 1 --dry-run").out
+    cli(f"{PAY} --sheet bonus --results results.csv")
+    assert (lull.client.balance(A), lull.client.balance(B)) == (0, 2)
+    Path("rows.xlsx").write_text(f"to,amount\n{B},2\n")
+    assert "has no sheets" in cli(f"{PAY} --sheet bonus", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("module", "limit", "most", "words"),
+    [
+        (table, "MAX_FILE_BYTES", 2**20, "unpacks to over 1 MB"),
+        (table, "MAX_ROWS", 10, "over 10 rows"),
+        (workbook, "MAX_CELLS", 100, "over 100 cells"),
+    ],
+)
+def test_a_workbook_past_a_limit_is_refused(read, monkeypatch, module, limit, most, words):
+    data = saved(book(HEADER, *[[A, 1]] * 99), ("<sheetData>", "<sheetData>" + " " * 2**20))
+    assert len(data) < 2**14
+    monkeypatch.setattr(module, limit, most)
+    with pytest.raises(BadInput, match=words):
+        read(data)
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("</sheetData>", ""),
+        ("<v>2</v>", "<v>two</v>"),
+        ('<row r="3"', '<row r="2"'),
+        ("<worksheet", '<!DOCTYPE worksheet [<!ENTITY a "b">]><worksheet'),
+    ],
+)
+def test_a_damaged_workbook_is_refused(read, edit):
+    with pytest.raises(BadInput, match="or it is damaged"):
+        read(saved(book(HEADER, [A, 1], [B, 2]), edit))
+
+
+def test_contacts_are_imported_from_a_workbook(commands):
+    book(["name", "address"], ["#N/A", A], People=[["Ann", A], ["Ben", B]]).save("people.xlsx")
+    assert "--sheet" in commands.wallet("contact import people.xlsx", code=2).err
+    assert "cell A2" in commands.wallet("contact import people.xlsx --sheet Wages", code=2).err
+    commands.wallet("contact import people.xlsx --sheet People")
+    assert Client("http://127.0.0.1:1").contacts() == [Contact("Ann", A), Contact("Ben", B)]
+
+
+def test_only_a_workbook_loads_openpyxl():
+    code = "import sys, wallet.cli.payout, wallet.cli.contacts; sys.exit('openpyxl' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
