@@ -121,9 +121,7 @@ def payment_of(
 
 
 def origin_of(file: PayoutFile, row: Row) -> Origin:
-    names = "decimal_mark", "encoding", "to_column", "amount_column"
-    options = {name: value for name in names if (value := getattr(file, name))}
-    return Origin(file.run, str(file.path), row.line, options)
+    return Origin(file.run, str(file.path), row.line, file.options)
 
 
 def _transfer(row: Row, fence: Fence | None) -> Transfer:
