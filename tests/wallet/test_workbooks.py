@@ -225,3 +225,12 @@ def test_contacts_are_imported_from_a_workbook(commands):
 def test_only_a_workbook_loads_openpyxl():
     code = "import sys, wallet.cli.payout, wallet.cli.contacts; sys.exit('openpyxl' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_replay_reads_the_workbook_with_the_run_s_options(cli, lull):
+    rows = [[*HEADER, "Description", "status"], [B, 2_000_000, "bonus", "Paid"]]
+    book(HEADER, [A, 1], Bonus=rows).save("rows.xlsx")
+    cli(f"{PAY} --sheet Bonus --memo-column Description --ignore-column status", code=1)
+    lull.faucet("alice", 2_000_000)
+    cli("review replay --run wages")
+    assert [each.memo for each in lull.client.deposits(B)] == ["bonus"]

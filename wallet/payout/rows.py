@@ -49,11 +49,7 @@ class PayoutFile(Struct, frozen=True):
 
     run: str
     path: Path
-    decimal_mark: str | None  # These four are as the user gave them, for a replay.
-    encoding: str | None
-    to_column: str | None
-    amount_column: str | None
-    options: dict[str, Any]  # Those that `read_payout` was given, as JSON can hold them.
+    options: dict[str, Any]  # Those that `read_payout` was given, for a replay. JSON can hold them.
     rows: list[Row]
     reading: Reading
     notes: list[str]
@@ -150,10 +146,6 @@ def read_payout(
     return PayoutFile(
         run,
         path.absolute(),
-        decimal_mark,
-        encoding,
-        to_column,
-        amount_column,
         {name: value for name, value in options.items() if value is not None},
         rows,
         reading,
