@@ -20,6 +20,7 @@ from wallet.cli.prompts import confirm
 from wallet.cli.session import Session
 from wallet.errors import BadInput, LullError, NotKnownYet
 from wallet.payout.duplicate_runs import check_is_no_duplicate_run
+from wallet.payout.other_senders import check_no_other_sender_paid, remember_sender
 from wallet.payout.plan import compare
 from wallet.payout.rows import PayoutFile, read_payout, run_name
 from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, Run, results_so_far
@@ -40,7 +41,7 @@ _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
 @click.option("--run", "name", metavar="NAME", required=True, help="Use it again for a rerun.")
 @click.option("--dry-run", is_flag=True, help="Show the plan, and pay nothing.")
 @yes_option
-@click.option("--again", is_flag=True, help="Pay, although another run has just paid the same.")
+@click.option("--again", is_flag=True, help="Pay, although another run or key has paid the same.")
 @click.option("--results", type=PATH, metavar="FILE", help="Write each row's result as CSV.")
 @click.option(
     "--decimal-mark",
@@ -111,6 +112,7 @@ def pay_file(
         plan = drive(compare(chain, address, file, timeout, released))
     if not again:
         drive(check_is_no_duplicate_run(chain, address, file, plan, timeout))
+        drive(check_no_other_sender_paid(chain, address, file, plan, timeout))
     figures, lines = preview(session, address, file, plan)
     if dry_run:
         if results:
@@ -126,6 +128,9 @@ def pay_file(
         confirm(f"Pay {counted(len(plan.due), 'row')}?", "nothing was paid")
     total = session.coins(sum(row.amount for row in plan.due))
     wallet = session.wallet(sender, f", to pay {counted(len(plan.due), 'row')}, {total} in all")
+    if plan.due:
+        with writing(chain.home):
+            remember_sender(chain, address, file.run)
 
     stopped: LullError | None = None
     with progress_bar("Paying", len(file.rows)) as advance:
