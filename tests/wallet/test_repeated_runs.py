@@ -1,5 +1,6 @@
 """A run's name that is used again, from another key or for another month."""
 
+import csv
 import shutil
 from pathlib import Path
 
@@ -48,3 +49,15 @@ def test_another_key_may_pay_the_rest_of_a_run_but_not_then_all_of_it(cli, lull)
     save((A, 1), (B, 2))
     assert "from alice" in cli(f"{PAY} bob", code=2).err
     assert (lull.client.balance(A), lull.client.balance(B)) == (1, 2)
+
+
+def test_a_run_with_nothing_left_says_first_that_nothing_was_paid_and_when_its_rows_were(cli, lull):
+    save((A, 1))
+    assert "Nothing was paid" not in cli(f"{PAY} alice --results results.csv").out
+    (row,) = csv.DictReader(Path("results.csv").read_text("utf-8-sig").splitlines())
+    lull.time(31 * 86_400)
+    first, *rest = cli(f"{PAY} alice").out.splitlines()
+    assert first.startswith("Nothing was paid now") and row["time"] in first
+    assert "If this is a new payout, give it a new run name." in rest
+    (deposit,) = lull.client.deposits(A)
+    assert cli(f"{PAY} alice --json").json["last_paid_ms"] == deposit.time_ms

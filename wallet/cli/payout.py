@@ -120,7 +120,9 @@ def pay_file(
             with writing(results):
                 save_rows(results, rows, overwrite=True)
         session.conclude(figures, [*lines, "This is a dry run. Nothing was paid."])
-    for line in lines:
+    # With nothing to agree to, the outcome comes first, where it cannot be missed.
+    plan_first, plan_last = (lines, []) if plan.due or plan.corrected else ([], lines)
+    for line in plan_first:
         say(line, err=session.as_json)
     # A replay is itself the decision about its rows, so a script is asked only about further ones.
     is_decided = bool(released) and len(plan.due) <= len(released) and not sys.stdin.isatty()
@@ -148,8 +150,8 @@ def pay_file(
             save_rows(results, rows, overwrite=True)
     except OSError as error:
         say(f"Cannot write {results}: {error.strerror}. A rerun writes it again.", err=True)
-    value, lines, exit_code = summary(file, run, stopped)
-    session.conclude(value | {"reading": figures["reading"]}, lines, exit_code)
+    value, lines, exit_code = summary(session, file, run, stopped)
+    session.conclude(value | {"reading": figures["reading"]}, lines + plan_last, exit_code)
 
 
 def _check_may_write(results: Path) -> None:

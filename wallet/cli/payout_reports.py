@@ -61,7 +61,7 @@ def preview(
 
 
 def summary(
-    file: PayoutFile, run: Run, stopped: LullError | None
+    session: Session, file: PayoutFile, run: Run, stopped: LullError | None
 ) -> tuple[dict[str, object], list[str], int]:
     """As JSON, as lines, and as an exit code."""
     states = Counter(result.state for result in run.results.values())
@@ -78,6 +78,13 @@ def summary(
         **rest,
         "paid_now": new,
     }
+    times = [each.time_ms or 0 for each in run.results.values() if each.state == "paid"]
+    if times and not new and not stopped:
+        earlier = f"{counted(len(times), 'row')} of this file at {_when(session, times)}"
+        lines.insert(0, f"Nothing was paid now: run {file.run} had already paid {earlier}.")
+        if not states["parked"]:
+            lines.append("If this is a new payout, give it a new run name.")
+        value["last_paid_ms"] = max(times)
     if states["parked"]:
         lines.append("See why with `lull-wallet review list`. A rerun does not retry a parked row.")
     if cause := stopped or run.takeover:
@@ -124,10 +131,13 @@ def _distinct(titles: Sequence[str]) -> Iterator[str]:
 def _paid_before(session: Session, plan: Plan) -> str:
     if not (paid := [effect for effect in plan.taken.values() if effect.state == "paid"]):
         return "nothing" if plan.taken or plan.recorded else "nothing: this run is new"
-    times = [effect.time_ms for effect in paid]
-    when = " to ".join(dict.fromkeys(map(session.time, (min(times), max(times)))))
+    when = _when(session, [effect.time_ms for effect in paid])
     spent = session.coins(sum(int(effect.amount or 0) for effect in paid))
     return f"{counted(len(paid), 'row')}, {spent} in all, at {when}"
+
+
+def _when(session: Session, times_ms: Sequence[int]) -> str:
+    return " to ".join(dict.fromkeys(map(session.time, (min(times_ms), max(times_ms)))))
 
 
 def _lines_of(rows: Sequence[Row], keys: Container[str]) -> str | None:
