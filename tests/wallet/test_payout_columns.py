@@ -25,6 +25,7 @@ def save(text):
     [
         *("Net pay", "NET", "netSalary", "NETPAY", "Net pay (USD)", "Net pay for May", "Netto"),
         *("Take-home pay", "After tax", "To pay", "Balance due", "Total payable"),
+        *("Net (after 20% tax)", "Auszahlungsbetrag", "Valor líquido", "к выплате", "实发工资"),
     ],
 )
 def test_a_gross_amount_is_not_paid_beside_a_net_one(read, gross, net):
@@ -34,6 +35,20 @@ def test_a_gross_amount_is_not_paid_beside_a_net_one(read, gross, net):
     assert error.value.code == "unsettled_amount_column"
     assert paid(read(text, amount_column=net)) == "A=1200"
     assert paid(read(text, ignore_columns=[net])) == "A=1500"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "to;Amount;Tax;Pension;Cheque / A;1500;200;100;1200 / B;70;;;70",
+        "to;Bank;Amount;Abzüge / A;1.200,00;1.500,00;-300,00",
+        "to;Amount;Net / A;1500;1200 kr",
+        "to;Amount;Net / A;1500;EUR 1200",
+    ],
+)
+def test_net_pay_is_known_by_its_sum_under_any_title_and_with_any_currency(read, text):
+    with pytest.raises(BadInput, match="the amount on line 2 could be"):
+        read(written(text))
 
 
 @pytest.mark.parametrize(
@@ -65,6 +80,10 @@ def test_digits_where_words_belong_may_be_the_amount_s_decimals(read, text, opti
     ("text", "payments"),
     [
         ("to,amount,Net pay / A,15,15.00", "A=15"),
+        ("to;amount;base;bonus / A;15;12;3", "A=15"),
+        ("to;amount;Subtotal;Tax / A;15;12;3", "A=15"),
+        ("to;Gross;Tax;amount / A;15;3;12", "A=12"),
+        ("TokenHolderAddress,Balance / A,40", "A=40"),
         ("to,amount,Due / A,15,2027-01-31", "A=15"),
         ("to,amount,days / A,12,5 / B,7,25", "A=12 B=7"),
         ("to,amount,days / A,12,5 / B,7,25 / Total,19", "A=12 B=7"),
@@ -83,7 +102,7 @@ def test_a_file_with_one_reading_pays(read, text, payments):
     [
         *(
             f"{title},Balance / A,40"
-            for title in ("From", "SenderAddress", "Token address", "ContractAddress", "Paid by")
+            for title in ("From", "SenderAddress", "Token address", "Contract", "Paid by", "Von")
         ),
         "Old,New,amount / A,B,40",
         "Name,Approver,amount / bob,A,40",
@@ -101,6 +120,8 @@ def test_addresses_that_may_be_somebody_else_s_are_not_paid(read, text):
     [
         "to,amount / A,1000 / B,250 / Total,1250",
         'to,amount / A,1000 / B,250 /  / GRAND TOTAL:,"1,250" /  / Made by the office',
+        "to;amount / A;1000 / B;250 / Total général;1250",
+        "to;amount / A;1000 / B;250 / Итого;1250",
         "A;1000 / B;250 / Summe;1.250,00",
         "name,to,amount / Ann,A,1000 / Ben,B,250 / Total for May,,1250",
         "name,to,amount / Ann,A,1000 / Ben,B,250 / Totals,2,1250",
@@ -141,6 +162,13 @@ def test_the_plan_says_that_the_total_agrees(cli):
             ["Pending", "unpaid", "Not yet paid", "to be paid", "approved", "active", ""],
         ),
         ("PaymentStatus", ["Completed", "cancelled", "do not pay"], ["incomplete", "not sent"]),
+        ("Status", ["Betalað", "Draft", "✓"], ["Open", "Ready", "Un-paid", "hasn't been paid"]),
+        ("Status", ["Pago", "Оплачено"], ["Full time", "Pas encore payé", "Pendiente de pago"]),
+        ("Employee payment status", ["Done"], ["Pending"]),
+        ("Task status", ["Paid", "Rejected"], ["Done", "Completed", "Pending", "Doing"]),
+        ("Durum", ["Paid"], ["Pending"]),
+        ("Leave type", [], ["Paid", "Unpaid"]),
+        ("Pay?", ["no"], ["yes"]),
         ("State", ["void", "bezahlt"], ["PA", "nicht bezahlt"]),
         ("Paid?", ["yes", "TRUE", "x", "✓", "1"], ["no", "FALSE", "0", "-", "unpaid", ""]),
         ("Date paid", ["2027-01-05"], ["n/a", ""]),

@@ -14,9 +14,10 @@ from wallet.errors import BadInput
 from wallet.keys.names import quoted
 from wallet.payout.amounts import is_number, readings
 from wallet.payout.currencies import without_currency
+from wallet.payout.net_pay import net_columns
 from wallet.payout.totals import is_total_label
 from wallet.tables.table import Table
-from wallet.tables.titles import title_key, title_words
+from wallet.tables.titles import title_key
 
 # Titles are matched as `title_key` spells them. The vague ones often mean something else, such as
 # a number in the books, so they give way to `to`, `address`, `recipient` and `amount`.
@@ -35,17 +36,10 @@ _VAGUE_AMOUNT = re.compile(
     r"(quantity|qty|balance|coins|tokens|lull|(net|to)?pay|net|gross|due|rewards?|salary|wages?"
     rf"|allocation){_IN_COINS}"
 )
-# A column of what is left to pay never gives way, since `amount` beside it may be the gross. These
-# two match a title as `title_words` spells it.
-_LEFT_TO_PAY = re.compile(
-    r"\b(net(to\w*|t|pay|amount|salary|wages?|total)?|take ?home|in hand|after \w+|less \w+"
-    r"|due|payable|owed|owing|outstanding|to (pay|send|transfer|be paid)|final (pay|amount))\b"
-)
-_NOT_THIS_PAYMENT = re.compile(
-    r"\b(ytd|year to date|date|days?|hours?|terms?|weight|rate|(tax|vat) (due|payable|owed))\b"
-)
 _FREE_TEXT = re.compile(
     r"(payment|transfer)?(memo|note|comment|remark|description|detail|message|purpose|reason)s?"
+    "|verwendungszweck|betreff|bemerkung|notiz|kommentar|libellé|commentaire|concepto|nota|causale"
+    "|omschrijving"
 )
 _NAME = re.compile(
     rf"({_WHO}|full|first|last|given|family|sur|user|display|employee|contractor|vendor|supplier"
@@ -54,9 +48,12 @@ _NAME = re.compile(
 )
 _WHOLE_NAME = re.compile(rf"(full|contact|member|{_WHO})?name|contact|member|person|employee|who")
 _NO_RECIPIENT = re.compile(
-    r"(from|origin(?!al)).*|.*(from|paidby|sentby)(address|wallet|account)?|memo|id"
-    r"|.*(sender|source|payer|payor|funder|funding|debit|refund|token|asset|mint|contract(?!or)).*"
+    r"(from|origin(?!al)|src).*|(.*(from|(paid|sent|created|signed)by)|von)(address|wallet|account)?"
+    r"|.*(sender|source|payer|payor|funder|funding|debit|refund|spender|signer|issuer|remitter"
+    r"|treasury|employer|expéditeur|remitente|remetente|mittente|afzender|отправител"
+    r"|token|asset|mint|contract).*|memo|id"
 )
+_RECIPIENT_AFTER_ALL = re.compile("contractor|tokenholder")
 _ADDRESS = re.compile(rf"{PREFIX}1[a-z0-9]+", re.IGNORECASE)
 _COLUMNS_LISTED = 12
 
@@ -166,8 +163,7 @@ class ColumnFinder:
         if self._to.named is None:
             self._check_no_address_is_overlooked(table, to, unused)
         if self._amount.named is None:
-            rivals = [at for at in unused if _says_left_to_pay(table.title(at))]
-            self._check_agree(self._amount, table, [amount, *_fitting(self._amount, table, rivals)])
+            self._check_agree(self._amount, table, [amount, *net_columns(table, amount, unused)])
         names = [at for at in unused if _NAME.fullmatch(_key(table, at))]
         return Columns(to, amount, memo, identity, names, unused)
 
@@ -178,7 +174,11 @@ class ColumnFinder:
         names = [at for at in places if _WHOLE_NAME.fullmatch(_key(table, at))]
         if not any(_holds_addresses(table, at) for at in places):
             return [names]
-        addresses = _recipients_addresses(table, places)
+        addresses = _recipients_addresses(table, places) + [
+            at
+            for at in places
+            if _RECIPIENT_AFTER_ALL.match(_key(table, at)) and _holds_addresses(table, at)
+        ]
         return [addresses + names] if addresses else []
 
     def _place_of(
@@ -296,13 +296,6 @@ def _titled_only(table: Table, title: str, places: list[int]) -> int | None:
     if len(found) > 1:
         raise BadInput(f"it has {len(found)} columns `{title}`. Rename all but one")
     return found[0] if found else None
-
-
-def _says_left_to_pay(title: str) -> bool:
-    words = title_words(title)
-    return bool(_LEFT_TO_PAY.search(words)) and not (
-        "%" in title or _NOT_THIS_PAYMENT.search(words)
-    )
 
 
 def _recipients_addresses(table: Table, places: list[int]) -> list[int]:

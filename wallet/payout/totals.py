@@ -8,11 +8,16 @@ from chain.encoding import Malformed
 from wallet.payout.amounts import AmountReader, UnsettledMark, readings
 from wallet.tables.titles import title_words
 
-_TOTAL = "(sub|grand)?totals?|sum|summe|gesamt(summe|betrag)?|totale|totaal"
+_TOTAL = (
+    "(sub|grand)?totals?|sum|summe|(ins)?gesamt(summe|betrag)?|total[et]|totaal|totaux|somme"
+    "|summ?a|soma|razem|celkem|yhteensä|toplam|итого|всего|合计|总计|合計|합계"
+)
+_MONTH = "(jan|febr)uary|march|april|may|june|july|august|(septem|octo|novem|decem)ber"
 # Not any words after it, since "Total Energies" may be a mistyped contact.
 _LABEL = re.compile(
     rf"(\w+ ){{0,2}}({_TOTAL})"
-    r"( (amount|net|gross|pay|payout|payroll|payments?|due|payable|wages|lull|coins))*"
+    r"( (amount|net|gross|paid|payout|payroll|payments?|payable|wages|salar(y|ies)|lull|coins"
+    rf"|g[eé]n[eé]rale?|geral|{_MONTH}|pay|due|usd|eur|gbp|chf))*"
     r"( (for|of|to|\d+)( .*)?)?"
 )
 _LONGEST_LABEL = 60

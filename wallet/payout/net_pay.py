@@ -1,0 +1,71 @@
+"""Finds the columns that say what is left to pay, beside which `amount` may be the gross."""
+
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+
+from wallet.payout.amounts import readings
+from wallet.tables.records import Record
+from wallet.tables.table import Table
+from wallet.tables.titles import title_words
+
+# These four match a title as `title_words` spells it.
+_NET = re.compile(
+    r"\b(net(to\w*|t|o|pay|amount|amt|salary|wages?|earnings|total)?|take ?home|in hand"
+    r"|(after|less) \w+|post tax|due|payable|owed|owing|outstanding|final (pay|payment|amount)"
+    r"|to (pay|send|transfer|be paid)|auszahlung(sbetrag)?|zahlbetrag|l[ií]quido"
+    r"|[aà] (pagar|payer)|da pagare|te betalen|do wypłaty|к выплате)\b|实发|差引支給"
+)
+_NOT_THIS_PAYMENT = re.compile(
+    r"\b(ytd|year to date|date|days?|hours?|terms?|weight|rate|(tax|vat) (due|payable|owed))\b"
+)
+_DEDUCTION = re.compile(
+    r"\b(dedu[ck]\w+|withh\w+|tax(es)?|paye|pension|insurance|advances?|garnish\w+|abz[uü]ge?"
+    r"|\w*steuern?|retenues?|retenci\w+|descontos?|descuentos?|trattenute|inhouding\w*)\b"
+)
+_BEFORE_TAX = re.compile(r"sub ?total|price|base|excl|before|pre ?tax")
+_REMARK = re.compile(r"\([^)]*\d[^)]*\)")  # As in `Net (after 20% tax)`.
+_CURRENCY = r"(?:[^\w\s]|[A-Z]{3}|[A-Z]{1,2}\$|kr|zł|Kč|Ft|Rs|Fr|\s)*"
+_MONEY = re.compile(rf"{_CURRENCY}(\d(?:.*\d)?){_CURRENCY}")
+_LONGEST_MONEY = 40
+
+
+def net_columns(table: Table, amount: int, others: Sequence[int]) -> list[int]:
+    """Returns those of `others` whose title says "net", or that are the amount less deductions."""
+    rows = table.first_rows
+    words = {at: title_words(table.title(at)) for at in others if table.title(at)}
+    numeric = [
+        at for at in words if any(_values(row, at) or row.type(at).is_unknown for row in rows)
+    ]
+    deductions = [at for at in numeric if _DEDUCTION.search(words[at])]
+    # Without such a title the sum shows nothing, since an amount is also its base plus a bonus.
+    remainders = [(row, left) for row in rows if (left := _remainder(row, amount, deductions))]
+
+    def is_remainder(at: int) -> bool:
+        may_be = remainders and at not in deductions and not _BEFORE_TAX.search(words[at])
+        return bool(may_be) and all(_values(row, at) & left for row, left in remainders)
+
+    return [at for at in numeric if _says_net(table.title(at)) or is_remainder(at)]
+
+
+def _says_net(title: str) -> bool:
+    title = _REMARK.sub("", title[:200])
+    words = title_words(title)
+    return bool(_NET.search(words)) and not ("%" in title or _NOT_THIS_PAYMENT.search(words))
+
+
+def _remainder(row: Record, amount: int, deductions: list[int]) -> set[tuple[str, Decimal]]:
+    """Returns what the deductions leave under each decimal mark, unless they take nothing."""
+    taken = [pair for at in deductions for pair in _values(row, at)]
+    return {
+        (mark, gross - total)
+        for mark, gross in _values(row, amount)
+        if (total := sum(value for its_mark, value in taken if its_mark == mark))
+    }
+
+
+def _values(row: Record, place: int) -> set[tuple[str, Decimal]]:
+    """Returns each decimal mark that fits the cell, with its number, less any sign or currency."""
+    match = _MONEY.fullmatch(row.cell(place)[:_LONGEST_MONEY])
+    found = readings(match[1]) if match else {}
+    return {(mark, Decimal(text)) for mark, text in found.items()}
