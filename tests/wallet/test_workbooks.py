@@ -98,6 +98,7 @@ def test_a_number_is_read_to_15_digits_whatever_the_decimal_mark(read, value, co
         ((0.4, "#,##0"), "cell B3, '0.4', has more decimals"),
         ((0.5, "0%"), "cell B3, '0.5', does not show this number"),
         ((12_000, '#,##0,"k"'), "cell B3, '12000', does not show"),
+        ((1500.5, "[<1000]0.00;0"), "cell B3, '1500.5', has more decimals"),
         ((5, ";;;"), "cell B3, '5', does not show"),
         ("=B2*2", "cell B3, '=B2*2', holds a formula with no stored value"),
         ("#REF!", "cell B3, '#REF!', holds an error"),
@@ -157,8 +158,18 @@ def test_a_hidden_row_is_refused_unless_it_is_empty(read, hidden):
         read(saved(made, ('<row r="4"', f'<row r="4" {hidden}')))
 
 
-def test_a_hidden_column_is_refused_if_it_holds_the_amounts(read):
-    made = book([*HEADER, "age"], [A, 1, 40])
+@pytest.mark.parametrize("covering", ["A2:A3", "A3:B3"])
+def test_merged_cells_are_refused_only_if_they_hide_a_value(read, covering):
+    made = book([*HEADER, "team"], [A, 1, "Sales"], [B, 2])
+    made.active.merge_cells("C2:D3")
+    assert paid(read(saved(made))) == "A=1 B=2"
+    with pytest.raises(BadInput, match=f"merged cells {covering} hide a value"):
+        read(saved(made, ('ref="C2:D3"', f'ref="{covering}"')))
+
+
+@pytest.mark.parametrize("age", [40, "40"])
+def test_a_hidden_column_is_refused_if_it_holds_the_amounts(read, age):
+    made = book([*HEADER, "age"], [A, 1, age])
     made.active.column_dimensions["C"].hidden = True
     assert paid(read(saved(made))) == "A=1"
     with pytest.raises(BadInput, match="cell C2, '40', is in a hidden column"):

@@ -25,10 +25,16 @@ class NumberFormat(Struct, frozen=True):
 @lru_cache(maxsize=1024)
 def number_format(code: str) -> NumberFormat:
     """Returns the meaning of a format's code, such as `#,##0.00 "EUR"`."""
-    for_positives = re.split(r';(?=(?:[^"]*"[^"]*")*[^"]*$)', code[:255], maxsplit=1)[0]
-    unit = "".join(map("".join, _LITERAL.findall(for_positives))).strip(" \u00a0()+,")
-    digits = _LITERAL.sub("", for_positives).lower().strip()
-    if not code or digits in ("general", "@"):
+    sections = re.split(r';(?=(?:[^"]*"[^"]*")*[^"]*$)', code[:255] or "General")
+    # The first section is for positive numbers. With conditions, any may be, so the worst counts.
+    shown = map(_section, sections[: 3 if re.search(r"\[[<>=]", code) else 1])
+    return min(shown, key=lambda each: (each.is_plain, each.decimals is None, each.decimals))
+
+
+def _section(code: str) -> NumberFormat:
+    unit = "".join(map("".join, _LITERAL.findall(code))).strip(" \u00a0()+,")
+    digits = _LITERAL.sub("", code).lower().strip()
+    if digits in ("general", "@"):
         return NumberFormat(unit=unit)
     if _DATE_OR_TIME.search(digits):
         return NumberFormat(is_date=True)

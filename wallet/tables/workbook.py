@@ -4,15 +4,18 @@ import io
 import re
 import warnings
 import zipfile
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any
 from xml.etree.ElementTree import Element, iterparse
 
 from openpyxl import load_workbook
 from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.utils import range_boundaries
 from openpyxl.utils.datetime import from_excel
 
 # openpyxl's public streaming reader shows neither hidden rows nor a formula beside its value, and
@@ -28,9 +31,11 @@ SHEET_COLUMNS = 16_384
 MAX_CELLS = 20_000_000  # With the empty ones between those of a row, which take memory too.
 
 _MOST_LISTED = 10
+_MERGE_TAG = ROW_TAG.replace("}row", "}mergeCell")
 # Built-in formats, by number, that openpyxl reports as General.
 _ASIAN_DATE_FORMATS = {*range(27, 37), *range(50, 59), *range(71, 82)}
 _DATE = CellType(fault="holds a date or a time; type the amount there as a number")
+_HIDDEN = CellType(fault="is in a hidden column; show that column")
 _ERROR = CellType(fault="holds an error; correct it", is_unknown=True)
 _NO_VALUE = CellType(
     fault="holds a formula with no stored value; recalculate the workbook in a spreadsheet, "
@@ -50,8 +55,8 @@ def read_sheet(
     try:
         book = _Book(_unpacked(data, max_bytes))
         sheet = book.only_sheet() if wanted is None else book.sheet_named(wanted)
-        found, cells = list[Record](), 0
-        for record, is_hidden in book.rows(sheet):
+        found, merged, cells = list[Record](), list[str](), 0
+        for record, is_hidden in book.rows(sheet, merged):
             if is_hidden:
                 raise BadInput(
                     f"row {record.line} of the sheet {sheet.title!r} is hidden or filtered out. "
@@ -63,6 +68,7 @@ def read_sheet(
             found.append(record)
             if len(found) >= max_rows:
                 break
+        _check_nothing_is_covered(found, merged)
         return sheet.title, found
     except BadInput:
         raise
@@ -89,6 +95,20 @@ def _unpacked(data: bytes, max_bytes: int) -> io.BytesIO:
     return copy
 
 
+def _check_nothing_is_covered(rows: list[Record], merged: list[str]) -> None:
+    """Raises `BadInput` if a merged range, such as `A2:A3`, has kept values that it hides."""
+    visited = 0
+    for cells in merged:
+        left, top, right, bottom = (edge or 0 for edge in range_boundaries(cells))
+        start, end = (bisect_left(rows, at, key=attrgetter("line")) for at in (top, bottom + 1))
+        if (visited := visited + end - start) > MAX_CELLS:
+            raise ValueError("too many merged cells")
+        if any(any(row.cells[left - (row.line > top) : right]) for row in rows[start:end]):
+            raise BadInput(
+                f"its merged cells {cells} hide a value. Unmerge them", code="hidden_rows"
+            )
+
+
 class _Book:
     """An open workbook."""
 
@@ -104,7 +124,7 @@ class _Book:
         self._formats: dict[int, NumberFormat] = {}
 
     def only_sheet(self) -> Any:
-        sheets = [sheet for sheet in self._book.worksheets if next(self.rows(sheet), None)]
+        sheets = [sheet for sheet in self._book.worksheets if next(self.rows(sheet, []), None)]
         if not sheets:
             raise BadInput("no sheet of it has any rows")
         if len(sheets) > 1 or sheets[0].sheet_state != "visible":
@@ -120,8 +140,8 @@ class _Book:
             raise BadInput(lack, code="unsettled_sheet")
         return sheet
 
-    def rows(self, sheet: Any) -> Iterator[tuple[Record, bool]]:
-        """Yields each row that is not empty, and whether it is hidden."""
+    def rows(self, sheet: Any, merged: list[str]) -> Iterator[tuple[Record, bool]]:
+        """Yields each row that is not empty, and whether it is hidden. It then fills `merged`."""
         parser: Any = WorkSheetParser(
             xml := sheet._get_source(), sheet._shared_strings, data_only=True
         )
@@ -132,7 +152,11 @@ class _Book:
             if element.tag == COL_TAG and _is_hidden(element, "width"):
                 first, last = int(element.attrib["min"]), int(element.attrib["max"])
                 hidden_columns.update(range(first - 1, min(last, SHEET_COLUMNS)))
+            elif element.tag == _MERGE_TAG:
+                merged.append(element.attrib["ref"])
             elif element.tag == ROW_TAG:
+                if len(element) > SHEET_COLUMNS:
+                    raise ValueError("too many cells in a row")
                 line, parsed = parser.parse_row(element)
                 parser.row_dimensions.clear()
                 if line <= last_line:  # A spreadsheet would show only one of two such rows.
@@ -165,7 +189,7 @@ class _Book:
         if cell["data_type"] == "e":
             return value or "#N/A", _ERROR
         if value is None or isinstance(value, str):
-            return (value or "").replace("_x000D_", "").strip(), None
+            return (value or "").replace("_x000D_", "").strip(), _HIDDEN if is_hidden else None
         if isinstance(value, bool):
             return str(value).upper(), None
         if cell["data_type"] == "d":
@@ -188,7 +212,7 @@ class _Book:
 def _number_type(shown: NumberFormat, decimals: int, is_hidden: bool) -> CellType:
     fault = ""
     if is_hidden:
-        fault = "is in a hidden column; show that column"
+        fault = _HIDDEN.fault
     elif not shown.is_plain:
         fault = "does not show this number, but a percentage or the like; format it as a number"
     elif shown.decimals is not None and decimals > shown.decimals:
