@@ -1,4 +1,6 @@
 import csv
+import subprocess
+import sys
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -257,3 +259,10 @@ def test_the_list_as_csv_moves_every_contact_to_another_home(commands):
     other = Client(NO_NODE, home="other")
     assert (other.contacts(), other.names.label(A)) == (Client(NO_NODE).contacts(), "Zoë")
     assert "either" in commands.wallet("contact list --csv --json", code=2).err
+
+
+def test_the_list_as_csv_is_utf_8_whatever_the_terminal_s_encoding(commands, monkeypatch):
+    commands.wallet("contact add", "نیک", A)
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    command = [Path(sys.executable).with_name("lull-wallet"), "contact", "list", "--csv"]
+    assert subprocess.check_output(command).decode() == f"name,address\nنیک,{A}\n"

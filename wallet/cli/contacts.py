@@ -1,6 +1,6 @@
 """`contact`: names for other people's accounts."""
 
-import sys
+import io
 from pathlib import Path
 
 import click
@@ -51,7 +51,9 @@ def list_contacts(session: Session, as_csv: bool) -> None:
         if session.as_json:
             raise BadInput("Give either --json or --csv.")
         contacts_by_name = session.client.keystore.contacts.by_folded_name()
-        write_rows(sys.stdout, contact_rows(contacts_by_name.values()))
+        write_rows(text := io.StringIO(), contact_rows(contacts_by_name.values()))
+        # The terminal's own encoding may lack some letters, which would change the names.
+        click.echo(text.getvalue().encode(), nl=False)
         return
     contacts = session.client.contacts()
     lines = [] if session.as_json else columns((each.name, each.address) for each in contacts)
