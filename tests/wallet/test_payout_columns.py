@@ -169,7 +169,7 @@ def test_the_plan_says_that_the_total_agrees(cli):
         ("Durum", ["Paid"], ["Pending"]),
         ("Leave type", [], ["Paid", "Unpaid"]),
         ("Pay?", ["no"], ["yes"]),
-        ("State", ["void", "bezahlt"], ["PA", "nicht bezahlt"]),
+        ("State", ["void", "bezahlt", "\uff30aid"], ["PA", "nicht bezahlt"]),
         ("Paid?", ["yes", "TRUE", "x", "✓", "1"], ["no", "FALSE", "0", "-", "unpaid", ""]),
         ("Date paid", ["2027-01-05"], ["n/a", ""]),
         ("Approved", ["No", "rejected"], ["yes", "Ann"]),

@@ -1,6 +1,7 @@
 """Column titles, which people spell in many ways."""
 
 import re
+import unicodedata
 
 # `%` and currency signs are not among these: they change what a title means.
 _DECORATION = re.compile(r"[\s_\-.:*()\[\]]+")
@@ -15,4 +16,5 @@ def title_key(title: str) -> str:
 
 def title_words(title: str) -> str:
     """Returns the words in lower case: `net pay` for `Net Pay:`, `net_pay` and `netPay`."""
-    return " ".join(_WORD.findall(_CAMEL_CASE.sub(" ", title).casefold()))
+    spaced = _CAMEL_CASE.sub(" ", unicodedata.normalize("NFKC", title))
+    return " ".join(_WORD.findall(spaced.casefold()))
