@@ -84,6 +84,7 @@ def test_digits_where_words_belong_may_be_the_amount_s_decimals(read, text, opti
         ("to;amount;Subtotal;Tax / A;15;12;3", "A=15"),
         ("to;Gross;Tax;amount / A;15;3;12", "A=12"),
         ("TokenHolderAddress,Balance / A,40", "A=40"),
+        ("to,amount,Due / A,15,NET 30 / B,7,31 JAN", "A=15 B=7"),
         ("to,amount,Due / A,15,2027-01-31", "A=15"),
         ("to,amount,days / A,12,5 / B,7,25", "A=12 B=7"),
         ("to,amount,days / A,12,5 / B,7,25 / Total,19", "A=12 B=7"),

@@ -13,12 +13,12 @@ _TITLE = re.compile(
     r"|(token|asset|coin)(type|symbol|name|address|code)?"
 )
 # These tell such a column where its title does not.
-_WELL_KNOWN = (
+WELL_KNOWN = (
     "[$€£¥₹₿]|usd|eur|gbp|jpy|chf|cad|aud|cny|inr|brl|mxn|sek|nok|dkk|pln"
     "|btc|sats?|eth|wei|gwei|usdc|usdt|dai|lull|coins?|cents?"
 )
-_CURRENCY = re.compile(_WELL_KNOWN, re.IGNORECASE)
-_CURRENCY_AT_END = re.compile(rf"\s*({_WELL_KNOWN})$", re.IGNORECASE)
+_CURRENCY = re.compile(WELL_KNOWN, re.IGNORECASE)
+_CURRENCY_AT_END = re.compile(rf"\s*({WELL_KNOWN})$", re.IGNORECASE)
 
 
 class Currencies:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 from wallet.payout.amounts import readings
+from wallet.payout.currencies import WELL_KNOWN
 from wallet.tables.records import Record
 from wallet.tables.table import Table
 from wallet.tables.titles import title_words
@@ -25,8 +26,8 @@ _DEDUCTION = re.compile(
 )
 _BEFORE_TAX = re.compile(r"sub ?total|price|base|excl|before|pre ?tax")
 _REMARK = re.compile(r"\([^)]*\d[^)]*\)")  # As in `Net (after 20% tax)`.
-_CURRENCY = r"(?:[^\w\s]|[A-Z]{3}|[A-Z]{1,2}\$|kr|zł|Kč|Ft|Rs|Fr|\s)*"
-_MONEY = re.compile(rf"{_CURRENCY}(\d(?:.*\d)?){_CURRENCY}")
+_CURRENCY = rf"(?:{WELL_KNOWN}|[a-z]{{1,2}}\$|kr|zł|kč|ft|rs|fr|[-.()\s]){{0,4}}"
+_MONEY = re.compile(rf"{_CURRENCY}(\d(?:.*\d)?){_CURRENCY}", re.IGNORECASE)
 _LONGEST_MONEY = 40
 
 
@@ -37,7 +38,7 @@ def net_columns(table: Table, amount: int, others: Sequence[int]) -> list[int]:
     numeric = [
         at for at in words if any(_values(row, at) or row.type(at).is_unknown for row in rows)
     ]
-    deductions = [at for at in numeric if _DEDUCTION.search(words[at])]
+    deductions = {at for at in numeric if _DEDUCTION.search(words[at])}
     # Without such a title the sum shows nothing, since an amount is also its base plus a bonus.
     remainders = [(row, left) for row in rows if (left := _remainder(row, amount, deductions))]
 
@@ -54,7 +55,7 @@ def _says_net(title: str) -> bool:
     return bool(_NET.search(words)) and not ("%" in title or _NOT_THIS_PAYMENT.search(words))
 
 
-def _remainder(row: Record, amount: int, deductions: list[int]) -> set[tuple[str, Decimal]]:
+def _remainder(row: Record, amount: int, deductions: set[int]) -> set[tuple[str, Decimal]]:
     """Returns what the deductions leave under each decimal mark, unless they take nothing."""
     taken = [pair for at in deductions for pair in _values(row, at)]
     return {
