@@ -201,6 +201,7 @@ def test_one_of_several_sheets_must_be_named(cli, lull):
         (table, "MAX_FILE_BYTES", 2**20, "unpacks to over 1 MB"),
         (table, "MAX_ROWS", 10, "over 10 rows"),
         (workbook, "MAX_CELLS", 100, "over 100 cells"),
+        (workbook, "_MOST_HELD", 3, "or it is damaged"),
     ],
 )
 def test_a_workbook_past_a_limit_is_refused(read, monkeypatch, module, limit, most, words):

@@ -31,6 +31,7 @@ SHEET_COLUMNS = 16_384
 MAX_CELLS = 20_000_000  # With the empty ones between those of a row, which take memory too.
 
 _MOST_LISTED = 10
+_MOST_HELD = 2**20  # XML elements, which stay in memory until their row ends.
 _MERGE_TAG = ROW_TAG.replace("}row", "}mergeCell")
 # Built-in formats, by number, that openpyxl reports as General.
 _ASIAN_DATE_FORMATS = {*range(27, 37), *range(50, 59), *range(71, 82)}
@@ -146,17 +147,18 @@ class _Book:
             xml := sheet._get_source(), sheet._shared_strings, data_only=True
         )
         hidden_columns: set[int] = set()
-        last_line = 0
+        last_line = held = 0
         # On opening the sheet, openpyxl has had defusedxml refuse any entity that it declares.
         for _, element in iterparse(xml):
+            if (held := held + 1) > _MOST_HELD:
+                raise ValueError("too much XML for one row")
             if element.tag == COL_TAG and _is_hidden(element, "width"):
                 first, last = int(element.attrib["min"]), int(element.attrib["max"])
                 hidden_columns.update(range(first - 1, min(last, SHEET_COLUMNS)))
             elif element.tag == _MERGE_TAG:
                 merged.append(element.attrib["ref"])
             elif element.tag == ROW_TAG:
-                if len(element) > SHEET_COLUMNS:
-                    raise ValueError("too many cells in a row")
+                held = 0
                 line, parsed = parser.parse_row(element)
                 parser.row_dimensions.clear()
                 if line <= last_line:  # A spreadsheet would show only one of two such rows.
