@@ -17,7 +17,7 @@ _PAID = (
 )
 _STOPPED = (
     "reject(ed)?|declined|denied|refused|cancel(l?ed)?|void(ed)?|(on )?hold|blocked|skip(ped)?"
-    "|excluded?|ignored?|omit(ted)?|failed|suspended|frozen|revoked|withdrawn|ineligible|duplicate"
+    "|excluded?|omit(ted)?|failed|suspended|frozen|revoked|withdrawn|ineligible|duplicate"
     "|(do not|don t|no|stop) (pay(ment)?|send)|(not |un|dis)(approved|authori[sz]ed)"
     "|abgelehnt|storniert|rejetée?|refusée?|annulée?|(rechaz|cancel|anul|rejeit)ad[oa]"
     "|(rifiut|annull)at[oa]|afgewezen|geannuleerd|(отклон|отмен)[её]н.?"
@@ -26,7 +26,7 @@ _STOPPED = (
 _OVER = (
     "done|completed?|finished|processed|success(ful)?|succeeded|executed|cleared|closed|reconciled"
     "|returned|reversed|bounced|disputed|(with)?held|stopped|expired|deleted|removed|erledigt"
-    "|pago|(awaiting|pending|needs) (approval|review)"
+    "|ignored?|pago|(awaiting|pending|needs) (approval|review)"
 )
 _WAITING = (
     "pending|unpaid|outstanding|open|(over)?due|to (pay|send|do)|offen|ausstehend|unbezahlt"
