@@ -25,6 +25,7 @@ def save(text):
     [
         *("Net pay", "NET", "netSalary", "NETPAY", "Net pay (USD)", "Net pay for May", "Netto"),
         *("Take-home pay", "After tax", "To pay", "Balance due", "Total payable"),
+        *("NETINCOME", "Net pay for 30 days", "Outstanding amount", "Due to employee"),
         *("Net (after 20% tax)", "Auszahlungsbetrag", "Valor líquido", "к выплате", "实发工资"),
     ],
 )
@@ -53,7 +54,10 @@ def test_net_pay_is_known_by_its_sum_under_any_title_and_with_any_currency(read,
 
 @pytest.mark.parametrize(
     "other",
-    ["Network fee", "Net pay YTD", "Net terms", "Tax due", "Days due", "Gross pay", "Net %"],
+    [
+        *("Network fee", "Net pay YTD", "Net terms", "Net pay rate", "Gross pay", "Net %"),
+        *("Tax due", "Days due", "Due on", "Leave outstanding", "Accounts payable"),
+    ],
 )
 def test_a_number_that_is_not_what_is_left_to_pay_raises_no_doubt(read, other):
     assert paid(read(written(f"to;amount;{other} / A;15;30"))) == "A=15"
@@ -105,6 +109,7 @@ def test_a_file_with_one_reading_pays(read, text, payments):
             f"{title},Balance / A,40"
             for title in ("From", "SenderAddress", "Token address", "Contract", "Paid by", "Von")
         ),
+        *(f"{title},amount / A,40" for title in ("Sending address", "Currency", "Contrato")),
         "Old,New,amount / A,B,40",
         "Name,Approver,amount / bob,A,40",
         "to,Manager,amount / bbo,A,40",
@@ -125,6 +130,7 @@ def test_addresses_that_may_be_somebody_else_s_are_not_paid(read, text):
         "to;amount / A;1000 / B;250 / Итого;1250",
         "A;1000 / B;250 / Summe;1.250,00",
         "name,to,amount / Ann,A,1000 / Ben,B,250 / Total for May,,1250",
+        "to,amount / A,1000 / B,250 / Total Jan 2027,1250",
         "name,to,amount / Ann,A,1000 / Ben,B,250 / Totals,2,1250",
         "to,address,amount / A,A,1000 / B,B,250 / Total (2 rows),,1250",
         "id,to,amount / a,A,1000 / b,B,250 / ,Total,1250",
@@ -168,6 +174,9 @@ def test_the_plan_says_that_the_total_agrees(cli):
         ("Employee payment status", ["Done"], ["Pending"]),
         ("Task status", ["Paid", "Rejected"], ["Done", "Completed", "Pending", "Doing"]),
         ("Durum", ["Paid"], ["Pending"]),
+        ("Review", ["rejected"], ["approved", "OK"]),
+        ("Estado", ["Pagado"], ["Pendiente", "Aprobado"]),
+        ("Status", ["Prepaid"], ["Active", "Paid leave"]),
         ("Leave type", [], ["Paid", "Unpaid"]),
         ("Pay?", ["no"], ["yes"]),
         ("State", ["void", "bezahlt", "\uff30aid"], ["PA", "nicht bezahlt"]),

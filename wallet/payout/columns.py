@@ -49,9 +49,10 @@ _NAME = re.compile(
 _WHOLE_NAME = re.compile(rf"(full|contact|member|{_WHO})?name|contact|member|person|employee|who")
 _NO_RECIPIENT = re.compile(
     r"(from|origin(?!al)|src).*|(.*(from|(paid|sent|created|signed)by)|von)(address|wallet|account)?"
-    r"|.*(sender|source|payer|payor|funder|funding|debit|refund|spender|signer|issuer|remitter"
-    r"|treasury|employer|expéditeur|remitente|remetente|mittente|afzender|отправител"
-    r"|token|asset|mint|contract).*|memo|id"
+    r"|.*(sender|sending|source|payer|payor|funder|funding|debit|debtor|refund|spender|signer"
+    r"|issuer|remitter|treasury|employer|expéditeur|remitente|remetente|mittente|afzender"
+    r"|отправител|token|asset|mint|contract|vertrag|контракт|токен).*"
+    r"|(coin|currency|erc\d+|contrat+o?)(address)?|memo|id"
 )
 _RECIPIENT_AFTER_ALL = re.compile("contractor|tokenholder")
 _ADDRESS = re.compile(rf"{PREFIX}1[a-z0-9]+", re.IGNORECASE)

@@ -10,15 +10,21 @@ from wallet.tables.records import Record
 from wallet.tables.table import Table
 from wallet.tables.titles import title_words
 
-# These four match a title as `title_words` spells it.
+# The patterns down to `_BEFORE_TAX` match a title as `title_words` spells it.
+_PAY = "pay(ment|out)?|amount|amt|salary|wages?|earnings|income|total|sum|balance|che(ck|que)"
 _NET = re.compile(
-    r"\b(net(to\w*|t|o|pay|amount|amt|salary|wages?|earnings|total)?|take ?home|in hand"
-    r"|(after|less) \w+|post tax|due|payable|owed|owing|outstanding|final (pay|payment|amount)"
+    rf"\b(net(to\w*|t|o|{_PAY})?|take ?home|in hand|(after|less) \w+|post tax|final ({_PAY})"
     r"|to (pay|send|transfer|be paid)|auszahlung(sbetrag)?|zahlbetrag|l[ií]quido"
     r"|[aà] (pagar|payer)|da pagare|te betalen|do wypłaty|к выплате)\b|实发|差引支給"
 )
+# Anything can be due, such as tax or leave, so the title must say that it is the pay.
+_DUE = re.compile(
+    rf"(({_PAY}|now) )*(due|payable|owed|owing|outstanding)"
+    rf"( ({_PAY}|now|{WELL_KNOWN}))*( (to|for|this) .*)?"
+)
 _NOT_THIS_PAYMENT = re.compile(
-    r"\b(ytd|year to date|date|days?|hours?|terms?|weight|rate|(tax|vat) (due|payable|owed))\b"
+    rf"\b(ytd|year to date)\b|^(?!net ?({_PAY}) (?!rate|date))"
+    r".*\b(date|days?|hours?|terms?|weight|rate|worth|score)\b"
 )
 _DEDUCTION = re.compile(
     r"\b(dedu[ck]\w+|withh\w+|tax(es)?|paye|pension|insurance|advances?|garnish\w+|abz[uü]ge?"
@@ -52,7 +58,8 @@ def net_columns(table: Table, amount: int, others: Sequence[int]) -> list[int]:
 def _says_net(title: str) -> bool:
     title = _REMARK.sub("", title[:200])
     words = title_words(title)
-    return bool(_NET.search(words)) and not ("%" in title or _NOT_THIS_PAYMENT.search(words))
+    says_net = bool(_NET.search(words) or _DUE.fullmatch(words))
+    return says_net and not ("%" in title or _NOT_THIS_PAYMENT.search(words))
 
 
 def _remainder(row: Record, amount: int, deductions: set[int]) -> set[tuple[str, Decimal]]:

@@ -11,7 +11,7 @@ from wallet.tables.titles import title_words
 
 # All of these patterns match text as `title_words` spells it.
 _PAID = (
-    "paid|sent|settled|transferred|disbursed|refunded|reimbursed|remitted|wired"
+    "(pre)?paid|sent|settled|transferred|disbursed|refunded|reimbursed|remitted|wired"
     "|(aus)?(bezahlt|gezahlt)|überwiesen|payée?|réglée?|pagad[oa]|pagat[oa]|betaald|betal[dt]"
     "|zapłacon[eoa]|ödendi|(оплачен|выплачен).?|已支付|已付款?|支払済み?"
 )
@@ -34,13 +34,15 @@ _WAITING = (
 )
 _MAY_BE_PAID = re.compile(
     rf"\b({_WAITING}|approved|authori[sz]ed|accepted|verified|valid|eligible|ready|active|new|ok"
-    r"|pay|payable|send|scheduled|queued|planned|waiting|awaiting|owed|todo|n a|incomplete)\b"
+    r"|pay|payable|send|scheduled|queued|planned|waiting|awaiting|owed|todo|n a|incomplete"
+    r"|not started|genehmigt|freigegeben|approuvée?|apro[bv]ad[oa]|approvat[oa]|goedgekeurd)\b"
 )
 _NEGATED = re.compile(
     r"\b(not|\w+n t|never|un|be|getting|nicht|pas|non|no|niet|não|nie|не|ej|ikke|de|aguardando)"
     rf"( yet| been| encore)* ({_PAID}|pago|done|completed?|processed|rejected|cancell?ed|on hold)\b"
 )
-_SAYS_NOT_DUE = re.compile(rf"\b({_PAID}|{_STOPPED})\b")
+_TERMS_OF_WORK = "leave|time off|holiday|vacation|intern|hourly|weekly|monthly"
+_SAYS_NOT_DUE = re.compile(rf"\b({_PAID}|{_STOPPED})\b(?! ({_TERMS_OF_WORK})\b)")
 _SAYS_OVER = re.compile(rf"\b({_OVER})\b")
 _ONLY_SAYS_NOT_DUE = re.compile(rf"(already )?({_PAID}|{_STOPPED})( (already|out|in full|on|\d+))*")
 _ONLY_SAYS_WAITING = re.compile(rf"{_WAITING}|not (yet )?paid")
@@ -95,16 +97,20 @@ def _test_for(table: Table, place: int) -> Callable[[str], bool] | None:
     if _ABOUT_A_PERSON.search(title) and not is_own:
         return None
     said = {title_words(cell) for row in table.first_rows if (cell := row.cell(place))}
-    waiting = set(filter(_ONLY_SAYS_WAITING.fullmatch, said))
     if _ANY_STATUS_TITLE.search(title):
         if not is_own:
             return _says_not_due
         # No list has every word for "paid". Beside `Pending`, an unknown word may be one.
-        return _is_not_waiting if waiting else _says_over
+        return _is_not_waiting if any(map(_ONLY_SAYS_WAITING.fullmatch, said)) else _says_over
     # Under any other title, the cells must be statuses themselves: "paid leave" is none.
-    if not title or is_free_text(title) or all(map(_ONLY_SAYS_NOT_DUE.fullmatch, said - waiting)):
+    if not title or is_free_text(title) or all(map(_is_status, said)):
         return lambda cell: bool(_ONLY_SAYS_NOT_DUE.fullmatch(title_words(cell)))
     return None
+
+
+def _is_status(words: str) -> bool:
+    kinds = _ONLY_SAYS_NOT_DUE, _ONLY_SAYS_WAITING, _MAY_BE_PAID
+    return any(kind.fullmatch(words) for kind in kinds)
 
 
 def _says_not_due(cell: str) -> bool:

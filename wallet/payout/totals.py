@@ -12,7 +12,10 @@ _TOTAL = (
     "(sub|grand)?totals?|sum|summe|(ins)?gesamt(summe|betrag)?|total[et]|totaal|totaux|somme"
     "|summ?a|soma|razem|celkem|yhteensä|toplam|итого|всего|合计|总计|合計|합계"
 )
-_MONTH = "(jan|febr)uary|march|april|may|june|july|august|(septem|octo|novem|decem)ber"
+_MONTH = (
+    "(jan|febr)uary|march|april|may|june|july|august|(septem|octo|novem|decem)ber"
+    "|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec|q[1-4]"
+)
 # Not any words after it, since "Total Energies" may be a mistyped contact.
 _LABEL = re.compile(
     rf"(\w+ ){{0,2}}({_TOTAL})"
