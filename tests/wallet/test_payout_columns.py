@@ -175,7 +175,7 @@ def test_the_plan_says_that_the_total_agrees(cli):
         ("Task status", ["Paid", "Rejected"], ["Done", "Completed", "Pending", "Doing"]),
         ("Durum", ["Paid"], ["Pending"]),
         ("Review", ["rejected"], ["approved", "OK"]),
-        ("Estado", ["Pagado"], ["Pendiente", "Aprobado"]),
+        ("Estado", ["Pagado"], ["Pendiente", "Aprobado", "n/a"]),
         ("Status", ["Prepaid"], ["Active", "Paid leave"]),
         ("Leave type", [], ["Paid", "Unpaid"]),
         ("Pay?", ["no"], ["yes"]),

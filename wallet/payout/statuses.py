@@ -34,7 +34,7 @@ _WAITING = (
 )
 _MAY_BE_PAID = re.compile(
     rf"\b({_WAITING}|approved|authori[sz]ed|accepted|verified|valid|eligible|ready|active|new|ok"
-    r"|pay|payable|send|scheduled|queued|planned|waiting|awaiting|owed|todo|n a|incomplete"
+    r"|pay|payable|send|scheduled|queued|planned|waiting|awaiting|owed|todo|incomplete"
     r"|not started|genehmigt|freigegeben|approuvée?|apro[bv]ad[oa]|approvat[oa]|goedgekeurd)\b"
 )
 _NEGATED = re.compile(
@@ -123,7 +123,7 @@ def _says_over(cell: str) -> bool:
 
 def _is_not_waiting(cell: str) -> bool:
     words = _words_of(cell)
-    return _says_over(cell) or bool(words and not _MAY_BE_PAID.search(words))
+    return _says_over(cell) or not (words in ("", "n a") or _MAY_BE_PAID.search(words))
 
 
 def _words_of(cell: str) -> str:
