@@ -12,15 +12,14 @@ from pathlib import Path
 import pytest
 
 from node.store import database
+from tests.support.vectors import SAMPLES
 from wallet import BadInput, Client, Losses
 from wallet.journal import Journal
 from wallet.journal.records import CANCELLED, PAID, record_in
 from wallet.remote.blocking import BLOCKING
 
-SAMPLES = Path(__file__).parents[1] / "samples"
 
-
-@pytest.fixture(params=sorted(path.name for path in SAMPLES.iterdir()))
+@pytest.fixture(params=sorted(path.name for path in SAMPLES.glob("?")))
 def chain_id(request, commands):
     shutil.copytree(SAMPLES / request.param, ".", dirs_exist_ok=True)
     return Path("chain-id").read_text().strip()

@@ -82,3 +82,9 @@ def test_an_acquire_shows_the_highest_token_before_and_after(cli, leases):
 )
 def test_the_plainer_cases(cli, leases, line, case):
     assert explained(cli, line)["case"] == case
+
+
+def test_a_plain_payment_is_told_with_no_word_of_leases(cli):
+    told = explained(cli, "send 2.5 --to bob --key rent")
+    assert "alice paid 2.5 to bob" in told["story"] and "rent" in told["story"]
+    assert not {"lease", "fence"} & set(f"{told['story']} {told['next_check']}".split())

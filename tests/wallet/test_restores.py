@@ -1,11 +1,17 @@
 """The runbook, followed on a real ledger."""
 
+import shutil
+import time
 from pathlib import Path
 
 import pytest
 
 from tests.support.signing import stranger
-from wallet import Client, Wallet
+from tests.support.stand_ins import full_disk, hurried_client
+from tests.support.vectors import SAMPLES
+from wallet import Client, NotKnownYet, Unreachable, Wallet
+from wallet.errors import NoReply
+from wallet.journal.log import Log
 
 PASSWORD = "correct horse"
 
@@ -29,8 +35,7 @@ class Ledger:
     def restore(self, *homes):
         self._node.kill()
         self._commands.start("--data copy --promote", self._node.listen)
-        for home in ("home", *homes):
-            self._commands.wallet(f"audit --accept --home {home}")
+        return [self._commands.wallet(f"audit --accept --home {at}") for at in ("home", *homes)][-1]
 
     def replay(self, home="home", code=0):
         ran = self._commands.wallet(f"review replay --lost --home {home}", code=code)
@@ -93,3 +98,99 @@ def test_a_lost_row_is_paid_as_it_was_and_a_cancelled_one_never(commands, ledger
     Path("rows.csv").write_text(rows)
     commands.wallet(payout)
     assert [ledger.client.balance(stranger(number)) for number in (1, 2)] == [5, 0]
+
+
+def test_a_sender_s_payments_are_made_again_in_their_order(ledger):
+    maria, shop = ledger.member("maria"), ledger.member("shop")
+    ledger.treasury.send(maria.address, 52)
+    ledger.back_up()
+    maria.send(stranger(1), 1)
+    ledger.treasury.send(maria.address, 60)
+    maria.hold(shop.address, 100, ttl=3600, key="deposit")
+    shop.settle(maria.address, "deposit", 10)
+    maria.send(stranger(2), 40)
+    before = maria.balance(), shop.balance()
+
+    ledger.restore("maria", "shop")
+    ledger.replay("maria", code=3)
+    assert ledger.client.balance(stranger(2)) == 0
+    for home, code in (("home", 0), ("maria", 3), ("shop", 0), ("maria", 0)):
+        ledger.replay(home, code)
+    assert (maria.balance(), shop.balance()) == before
+
+
+def test_a_hold_that_is_made_again_keeps_its_end(ledger):
+    ledger.back_up()
+    placed = ledger.treasury.hold(stranger(1), 100, ttl=3600, key="deposit")
+    ledger.restore()
+    ledger.replay()
+    (again,) = ledger.client.holds("treasury")
+    assert again.time_ms > placed.time_ms
+    assert abs(again.end_ms - placed.end_ms) < again.time_ms - placed.time_ms
+
+
+def test_one_that_has_ended_is_returned_and_what_was_taken_is_owed(commands, ledger, until):
+    shop = ledger.member("shop")
+    ledger.treasury.send(shop.address, 5)
+    ledger.back_up()
+    hold = ledger.treasury.hold(shop.address, 100, ttl=1, key="deposit")
+    shop.settle(ledger.treasury.address, "deposit", 30)
+    ledger.restore("shop")
+    until(lambda: time.time() * 1000 > hold.end_ms)
+    ledger.replay()
+    assert list(ledger.client.holds("treasury")) == []
+    (owed,) = commands.wallet("review list --json --home shop").json
+    assert owed["reason"] == "owed_by_payer" and ledger.client.coins(owed["taken"]) == 30
+    assert shop.balance() == 5
+
+
+def test_a_payment_that_was_in_doubt_is_listed_for_a_person_to_decide(commands, ledger):
+    def lose_the_reply(send, body):
+        send()
+        transport.on_answer = unreachable
+        raise NoReply
+
+    def unreachable(path, answer):
+        raise Unreachable
+
+    ledger.back_up()
+    client, transport = hurried_client(ledger.client.url, lose_the_reply)
+    with pytest.raises(NotKnownYet):
+        Wallet(client, ledger.treasury.key).send(stranger(1), 7, key="doubt")
+    assert "1 payment may have paid" in ledger.restore().out
+    ledger.replay()
+    assert ledger.client.balance(stranger(1)) == 0
+    (item,) = commands.wallet("review list --json").json
+    commands.wallet(f"review replay {item['id']}")
+    assert ledger.client.balance(stranger(1)) == 7
+
+
+def test_what_paid_while_the_disk_was_nearly_full_is_listed(ledger, monkeypatch):
+    def only_synced(log, data, is_synced):
+        return append(log, data, is_synced) if is_synced else full_disk()
+
+    ledger.back_up()
+    ledger.treasury.send(stranger(1), 1, key="recorded")
+    with monkeypatch.context() as patch:
+        append = Log.append
+        patch.setattr(Log, "append", only_synced)
+        ledger.treasury.send(stranger(1), 2, key="unrecorded")
+    listed = ledger.restore().out
+    assert "(key recorded)" in listed and "(key unrecorded)" in listed
+
+
+def test_a_key_that_was_emptied_is_said_to_hold_coins_again(ledger):
+    leaked = ledger.member("leaked")
+    ledger.treasury.send(leaked.address, 50)
+    ledger.back_up()
+    ledger.treasury.send(leaked.address, 60)
+    leaked.send_all(stranger(1))
+    assert "holds coins again: 50" in ledger.restore("leaked").out
+    assert f"send --all --from leaked --to {stranger(1)}" in ledger.replay("leaked", code=3).out
+
+
+def test_the_list_may_be_incomplete_for_a_home_that_kept_no_record(commands):
+    shutil.copytree(SAMPLES / "1-in-doubt" / "home", "home")
+    shutil.copytree(SAMPLES / "1" / "chain", "older")
+    commands.start("--data older --promote --accept-clock")
+    assert "may be incomplete" in commands.wallet("audit --accept").out

@@ -1,6 +1,7 @@
 """What the wallet writes is whole or absent."""
 
 import errno
+import fcntl
 import os
 import re
 import stat
@@ -9,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from wallet.errors import Unreachable
-from wallet.files import write_whole
+from wallet.files import sync, write_whole
 from wallet.remote.api import AsyncApi
 
 
@@ -83,3 +84,20 @@ def test_a_pipe_is_written_to_and_not_replaced(tmp_path):
     with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         write_whole(pipe, b"rows", overwrite=True, private=False)
         assert (reader.read(), stat.S_ISFIFO(pipe.stat().st_mode)) == (b"rows", True)
+
+
+@pytest.mark.parametrize(
+    ("answer", "calls"), [(None, ["full"]), (errno.ENOTSUP, ["full", "fsync"])]
+)
+def test_on_macos_a_sync_reaches_the_disk_and_not_only_its_cache(monkeypatch, answer, calls):
+    def full_sync(descriptor, command):
+        seen.append("full" if command == 51 else command)
+        if answer:
+            raise OSError(answer, os.strerror(answer))
+
+    seen = []
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr(fcntl, "fcntl", full_sync)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: seen.append("fsync"))
+    sync(0)
+    assert seen == calls

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -135,9 +136,9 @@ def _unsettled(path: Path, chain_id: bytes) -> Iterator[bytes]:
             entries[entry.id].append(entry)
         for closed in line.closed:
             entries.pop(closed, None)
-    for held in entries.values():
-        for entry in held:
-            yield from _lines_of(entry, chain_id, is_last=entry is held[-1])
+    for held in entries.values():  # Each version of an entry repeats the attempts before it.
+        lines = (_lines_of(entry, chain_id, is_last=entry is held[-1]) for entry in held)
+        yield from dict.fromkeys(chain.from_iterable(lines))
     lost = set(listed or ()) - entries.keys()
     is_unlisted = listed is None and (is_damaged or _RECORD_SUFFIX in path.name)
     for identity in sorted(lost | ({"any"} if is_unlisted else set())):
