@@ -12,7 +12,7 @@ from chain.merkle import EMPTY_ROOT, Tree
 from chain.outcome import Outcome
 from chain.state import Changes
 from chain.tip import Tip
-from chain.transaction import KINDS, Acquire, Cancel, Fence, Release, Renew
+from chain.transaction import KINDS, Acquire, Cancel, Fence, Release, Renew, sign_transaction
 from tests.support.memory_chain import NoState
 from tests.support.signing import ALICE, BOB, CAROL, hold, settle, signed, split, transfer
 from tests.support.vectors import ROOT
@@ -21,8 +21,7 @@ PAGE = (ROOT / "docs" / "protocol.md").read_text(encoding="utf-8")
 VALIDATOR = dev_key("judy")
 
 
-def worked_example():
-    balances = {ALICE.public: 1000}
+def opening(balances):
     genesis = create_genesis(
         name="example",
         validator=VALIDATOR.public,
@@ -35,7 +34,12 @@ def worked_example():
     )
     (account,), state = opening_accounts(balances), Changes(NoState(), 1)
     state.accounts[ALICE.public] = account
-    tip = Tip(genesis, [genesis_block(genesis)], state, Tree(account.leaf()))
+    return genesis, state
+
+
+def worked_example():
+    genesis, state = opening({ALICE.public: 1000})
+    tip = Tip(genesis, [genesis_block(genesis)], state, Tree(state.account(ALICE.public).leaf()))
 
     def sign(nonce, body, sender=ALICE):
         return signed(genesis.chain_id, nonce, body, sender, expires_ms=2000)
@@ -50,11 +54,12 @@ def worked_example():
         sign(5, split({BOB: 95, CAROL: 5}, key="s")),
         sign(6, hold(BOB, 50, "h", ttl_ms=60_000)),
         sign(0, settle(35), BOB),
+        sign_transaction(ALICE, genesis.chain_id, 0, 2000, transfer(BOB, 7, key="v"), 2),
     ]
     changes = tip.open_round()
     results = [execute(each, changes, genesis, 1000) for each in transactions]
     assert {each.outcome for each in results} == {Outcome.OK}
-    assert sorted(each.body.kind for each in transactions) == list(range(len(KINDS)))
+    assert {each.body.kind for each in transactions} == set(range(len(KINDS)))
     entries = [Entry(each, Outcome.OK) for each in transactions]
     block = tip.seal(VALIDATOR, 1000, changes, entries, results).block
     balances = [changes.account(key.public).balance for key in (ALICE, BOB, CAROL, VALIDATOR)]
@@ -82,3 +87,13 @@ def test_the_worked_example_is_true():
 
 def test_the_page_names_every_outcome_and_the_empty_root():
     assert all(f"`{outcome}`" in PAGE for outcome in Outcome) and EMPTY_ROOT.hex() in PAGE
+
+
+def test_the_example_of_nonces_is_true():
+    rows = re.findall(r"(?m)^\| ([12]) \| `(\w)` \| (\d) \| (\d+) \| `(\w+)` \|", PAGE)
+    genesis, state = opening({ALICE.public: 10})
+    for version, key, nonce, amount, outcome in rows:
+        body = transfer(BOB, int(amount), key=key)
+        attempt = sign_transaction(ALICE, genesis.chain_id, int(nonce), 2000, body, int(version))
+        assert execute(attempt, state, genesis, 1000).outcome == outcome
+    assert len(rows) == 6
