@@ -324,7 +324,7 @@ class Briefing(Answer):
     pending_holds: list[str] = field(default_factory=list)
     head: LogHead | None = None
     has_account: bool = True
-    key_nonces: dict[str, int] = field(default_factory=lambda: {})  # Sent even when empty.
+    key_nonces: dict[str, int] = field(default_factory=lambda: {})  # noqa: PIE807  Sent if empty.
     attempts: dict[str, Receipt] = field(default_factory=dict)
 
 
