@@ -15,13 +15,14 @@ from typing import Any, Self, TypeVar
 from chain import wire
 from chain.address import format_address
 from chain.keys import PrivateKey
+from chain.refunds import REFUND_PREFIX
 from chain.transaction import Fence
 from wallet.books.history import HistoryItem
 from wallet.client import AsyncClient, Client
 from wallet.coins import Coins
 from wallet.delivery.deliver import deliver, deliver_all
 from wallet.delivery.past import doubting
-from wallet.delivery.payment import REFUND_PREFIX, Payment
+from wallet.delivery.payment import Payment
 from wallet.errors import LullError
 from wallet.orders import by_key
 from wallet.orders.lease import AsyncLease, Lease, ttl_ms_of

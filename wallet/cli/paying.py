@@ -9,6 +9,7 @@ import click
 
 from chain.display import printable
 from chain.outcome import Outcome
+from chain.refunds import REFUND_PREFIX
 from chain.transaction import Hold, sign_transaction
 from wallet.cli.hashes import whole_hash
 from wallet.cli.items import describe
@@ -28,7 +29,7 @@ from wallet.cli.receipts import expired_hold_lines, show_holding, show_receipt
 from wallet.cli.session import Session
 from wallet.cli.signing import submit_and_show
 from wallet.delivery.deliver import deliver
-from wallet.delivery.payment import REFUND_PREFIX, Payment
+from wallet.delivery.payment import Payment
 from wallet.delivery.report import not_known_yet
 from wallet.delivery.review import item_of
 from wallet.delivery.submit import ATTEMPT_LIFETIME_MS

@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from chain.address import parse_address
+from chain.refunds import REFUND_PREFIX
 from chain.transaction import check_text
 from wallet.delivery import recorded
-from wallet.delivery.payment import REFUND_PREFIX, Payment
+from wallet.delivery.payment import Payment
 from wallet.delivery.report import not_known_yet
 from wallet.errors import BadInput, CheckFailed, LullError, NotKnownYet, NotPaid, checking
 from wallet.journal import Journal, all_journals

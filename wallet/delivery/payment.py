@@ -26,7 +26,6 @@ from chain.transaction import Body, Cancel, Debit, Fence, Settle, Transaction, i
 from wallet.errors import LullError
 from wallet.journal.records import Origin, id_of
 
-REFUND_PREFIX = "refund/"
 RETRY_LIMIT = 20
 
 # Any copy of the request would be refused alike. That is not so for lack of room: a proxy may have

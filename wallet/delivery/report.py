@@ -3,8 +3,9 @@
 from chain import wire
 from chain.display import format_time
 from chain.outcome import Outcome, in_plain_words
+from chain.refunds import REFUND_PREFIX
 from chain.transaction import KINDS, Debit
-from wallet.delivery.payment import LOST_RACE, NO_ANSWER, NO_ROOM, REFUND_PREFIX, Payment, State
+from wallet.delivery.payment import LOST_RACE, NO_ANSWER, NO_ROOM, Payment, State
 from wallet.errors import (
     BadInput,
     LullError,

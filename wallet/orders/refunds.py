@@ -1,31 +1,21 @@
 """Pays back what an account received: at most that much, and once."""
 
-import re
 from collections.abc import Sequence
-from hashlib import sha256
 
 from chain import wire
 from chain.address import format_address, parse_address
-from chain.encoding import encode
 from chain.moves import Move, owner_of, payments_of
 from chain.outcome import Outcome
+from chain.refunds import is_refund_key, refund_key
 from chain.transaction import Hold, Transaction, Transfer
 from wallet.coins import Coins
-from wallet.delivery.payment import REFUND_PREFIX, Payment, key_of
+from wallet.delivery.payment import Payment, key_of
 from wallet.errors import BadInput, NotKnownYet
 from wallet.orders.preparing import Order, prepare_transfer
 from wallet.remote.deadline import Deadline
 from wallet.remote.waiting import settled_receipt
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import proved_receipt_file
-
-_REFUND_KEY = re.compile(REFUND_PREFIX + "[0-9a-f]{32}")
-
-
-def refund_key(payer: bytes, key: str, transaction_hash: bytes) -> str:
-    """It outlives a restore, after which a payment is made again under its key with a new hash."""
-    named = encode([payer, key or transaction_hash])
-    return REFUND_PREFIX + sha256(named).hexdigest()[:32]
 
 
 async def prepare_refund(
@@ -59,7 +49,7 @@ async def prepare_refund(
 
 async def lacking_their_originals(chain: BoundChain, payments: Sequence[Payment]) -> list[Payment]:
     """Among one sender's payments, the refunds of more than the ledger shows that it received."""
-    refunds = {each.key: each for each in payments if _REFUND_KEY.fullmatch(each.key)}
+    refunds = {each.key: each for each in payments if is_refund_key(each.key)}
     owed = {
         key: each.body.amount for key, each in refunds.items() if isinstance(each.body, Transfer)
     }
