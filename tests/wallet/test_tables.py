@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from chain.cells import original_text, text_cell
 from tests.support.signing import stranger
 from wallet import BadInput
 from wallet.tables import records
-from wallet.tables.spreadsheet import original_text, text_cell, write_rows
+from wallet.tables.spreadsheet import write_rows
 from wallet.tables.table import has_address, open_table
 
 A, B = stranger(1), stranger(2)

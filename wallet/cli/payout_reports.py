@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 
 from chain.address import format_address
+from chain.cells import text_cell
 from chain.display import counted, cut_short, local_time
 from chain.transaction import Acquire, Release, Transfer
 from wallet.cli.output import facts, say
@@ -13,7 +14,6 @@ from wallet.errors import BadInput, CheckFailed, FencedOut, LeaseHeld, LullError
 from wallet.payout.plan import Plan
 from wallet.payout.rows import PayoutFile, Row, lease_resource
 from wallet.payout.run import RowResult, Run
-from wallet.tables.spreadsheet import text_cell
 
 RESULTS_HEADER = ("line", "id", "to", "amount", "memo", "result", "reason", "hash", "height", "key")
 

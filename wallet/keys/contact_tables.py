@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from chain.address import looks_like_address
+from chain.cells import original_text, text_cell
+from chain.names import folded
 from wallet.errors import BadInput
-from wallet.keys.contacts import Contact, folded
+from wallet.keys.contacts import Contact
 from wallet.keys.naming import Proposed
 from wallet.tables.records import Record
-from wallet.tables.spreadsheet import original_text, text_cell
 from wallet.tables.table import Table, has_address, open_table
 from wallet.tables.titles import title_key
 

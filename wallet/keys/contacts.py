@@ -4,8 +4,6 @@ Its first line is JSON, with the format's version and a checksum of the rest. Ea
 an address, a name as `folded` gives it, and that name as it was written, with tabs between them.
 """
 
-import re
-import unicodedata
 import zlib
 from collections.abc import Iterable
 from functools import cached_property
@@ -14,20 +12,14 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from chain.address import LENGTH, PREFIX
-from chain.encoding import Malformed
+from chain.address import LENGTH
+from chain.names import folded
 from wallet.errors import BadInput
 from wallet.files import decode_versioned, write_whole
 
 FORMAT_VERSION = 1
-MAX_NAME_CHARACTERS = 100
 
 _SEARCHES_BEFORE_INDEX = 30  # About as many as cost what the index does.
-_INVISIBLE = "[\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0]"  # Yet "printable".
-# Joiners, direction marks, variation selectors and the tags of flags. Persian, Indic scripts and
-# emoji need them, but they cannot be seen, so they never tell two names apart.
-_SHAPING = re.compile("[\u061c\u180e\u200c-\u200f\ufe00-\ufe0f\U000e0020-\U000e007f]")
-_EMOJI = re.compile("[\U0001f300-\U0001faff]")  # Python calls those newer than itself unprintable.
 
 
 class Contact(Struct, frozen=True, gc=False):
@@ -139,30 +131,3 @@ class _Lines:
 
 
 _NO_LINES = _Lines(b"\n")
-
-
-def folded(name: str) -> str:
-    """Returns the name without its case, Unicode form and joiners. This is a stored format."""
-    if not name.isascii():
-        name = _SHAPING.sub("", name)
-        name = unicodedata.normalize("NFKD", unicodedata.normalize("NFD", name).casefold())
-    return " ".join(unicodedata.normalize("NFKC", name.casefold()).split())
-
-
-def tidy_name(text: str) -> str:
-    """A new contact's name as it is kept. Raises `Malformed` if it could mislead."""
-    if len(text := text.strip()) > 4 * MAX_NAME_CHARACTERS:
-        raise Malformed(f"a name has at most {MAX_NAME_CHARACTERS} characters")
-    name = " ".join(unicodedata.normalize("NFC", text).split())
-    if len(name) > MAX_NAME_CHARACTERS:
-        raise Malformed(f"a name has at most {MAX_NAME_CHARACTERS} characters")
-    is_printable = name.isprintable() or _EMOJI.sub("", _SHAPING.sub("", name)).isprintable()
-    if not is_printable or re.search(r"[\x00-\x1f\x85]", text) or re.search(_INVISIBLE, name):
-        raise Malformed("a name is one line, with no control or invisible character")
-    if "\ufffd" in name:
-        raise Malformed("a letter of the name was lost when it was saved; type it again")
-    if not any(map(str.isalpha, name)):
-        raise Malformed("a name needs a letter, so that it is never taken for an amount")
-    if f"{PREFIX}1" in folded(name):
-        raise Malformed(f"a name cannot hold {PREFIX}1, which begins an address")
-    return name

@@ -8,8 +8,9 @@ from chain import dev_accounts
 from chain.address import format_address, looks_like_address, parse_address
 from chain.encoding import Malformed
 from chain.keys import PrivateKey, is_weak_point
+from chain.names import folded
 from wallet.errors import BadInput, LullError
-from wallet.keys.contacts import Contact, folded
+from wallet.keys.contacts import Contact
 from wallet.keys.keystore import Keystore
 
 

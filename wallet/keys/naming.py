@@ -10,8 +10,9 @@ from chain.address import format_address, parse_address
 from chain.display import counted, cut_short
 from chain.encoding import Malformed
 from chain.keys import is_weak_point
+from chain.names import folded, tidy_name
 from wallet.errors import BadInput
-from wallet.keys.contacts import Contact, folded, tidy_name
+from wallet.keys.contacts import Contact
 from wallet.keys.keystore import Keystore
 from wallet.keys.names import Names, quoted
 

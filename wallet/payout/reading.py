@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec import Struct
 
 from chain.address import format_address, looks_like_address
-from wallet.keys.contacts import folded
+from chain.names import folded
 from wallet.payout.cells import Cells, Gathered
 from wallet.payout.columns import Columns
 from wallet.tables.records import Record
