@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.commands import Commands
 from tests.support.live import live_node
 
-pytest_plugins = ["wallet.testing", "pytester"]
+pytest_plugins = ["wallet.testing", "pytester", "tests.support.browser"]
 
 settings.register_profile(
     "quick", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

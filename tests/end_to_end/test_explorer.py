@@ -1,18 +1,16 @@
 """The explorer, in real Chromium."""
 
 import re
-import shutil
 import signal
 from decimal import Decimal
 from itertools import accumulate
 from pathlib import Path
-from urllib.parse import urlsplit
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from chain.display import format_time
 from chain.transaction import Acquire, Cancel, Fence
+from tests.support.browser import amounts, notices, search, turn
 from tests.support.signing import (
     ALICE,
     BOB,
@@ -20,80 +18,15 @@ from tests.support.signing import (
     COIN,
     hold,
     settle,
-    signed,
     split,
     stranger,
     transfer,
 )
 from wallet import Client, verify_receipt
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 MARKUP = '<img src=x onerror="document.title=1"><script>document.title=1</script>{{7*7}}'
 ORDINARY = "山田\u3000太郎 1\u202f200\xa0€ می\u200cروم 👩\u200d💻 \U0001fae9"
 HOUR_MS = 3_600_000
-
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="the explorer's tests need `chromium` on PATH")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    expect.set_options(timeout=30_000)
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        yield browser
-        browser.close()
-
-
-@pytest.fixture
-def page(browser):
-    """Fails the test on any script error, policy violation or request to another host."""
-    page, complaints = browser.new_page(), []
-    page.on("pageerror", complaints.append)
-    page.on("console", lambda message: "Policy" in message.text and complaints.append(message.text))
-    page.on(
-        "request",
-        lambda request: (
-            urlsplit(request.url).hostname == "127.0.0.1" or complaints.append(request.url)
-        ),
-    )
-    yield page
-    page.close()
-    assert complaints == []
-
-
-@pytest.fixture
-def sign(lull):
-    return lambda *fields, **more: signed(lull.client.genesis.chain_id, *fields, **more)
-
-
-@pytest.fixture
-def submit(lull):
-    def submit(*transactions, wait=60):
-        return lull.client.api.submit([each.raw for each in transactions], wait)
-
-    return submit
-
-
-def search(page, text):
-    page.get_by_role("searchbox").fill(text)
-    with page.expect_navigation():
-        page.get_by_role("searchbox").press("Enter")
-    return page.locator("h1")
-
-
-def notices(page):
-    return page.locator("#notices p:visible")
-
-
-def turn(page, label):
-    with page.expect_navigation():
-        page.locator(".pager").first.get_by_role("link", name=label, exact=True).click()
-    return page.locator(".position").first.inner_text()
-
-
-def amounts(page, selector):
-    texts = page.locator(selector).all_inner_texts()
-    return [Decimal(text.replace(",", "").replace("\N{MINUS SIGN}", "-")) for text in texts]
 
 
 def test_a_payment_is_seen_to_go_from_the_pool_into_a_block_and_become_final(
