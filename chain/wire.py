@@ -175,8 +175,54 @@ class Evidence(Answer):
     blocks: list[BlockEvidence]
 
 
+class HoldStatus(Answer):
+    """A hold as it stands now. `hash` is that of the transaction which placed it.
+
+    It is `settling` while its settle, `settled_by`, is in a block that is not final.
+    """
+
+    hash: str
+    state: Literal["live", "expired", "settling", "settled"]
+    payer: str
+    key: str
+    payee: str
+    held: Units
+    memo: str
+    end_ms: int
+    taken: Units | None = None
+    settled_by: str | None = None
+
+
+class Outlook(Answer):
+    """What would become of bytes that have not used their nonce, if they were submitted again.
+
+    `obstacle` is a failure that they can no longer avoid. `original` is the transaction that took
+    their effect key, or settled their hold.
+    """
+
+    next_nonce: int
+    obstacle: str | None = None
+    original: str | None = None
+
+
+class Context(Answer):
+    """What else the chain knows of a transaction.
+
+    `hold` is the one that it placed, or names. `refund_of` is the payment that it pays back. After
+    a failure, `succeeded_as` is the final attempt that did the same thing.
+    """
+
+    hold: HoldStatus | None = None
+    refund_of: str | None = None
+    succeeded_as: str | None = None
+    outlook: Outlook | None = None
+
+
 class Receipt(Answer):
-    """`state` is pending, included, final or dropped. `reason` says why it was dropped."""
+    """`state` is pending, included, final or dropped. `reason` says why it was dropped.
+
+    Only a look-up by hash gives `context`, and only if there is something in it.
+    """
 
     hash: str
     state: str
@@ -190,6 +236,7 @@ class Receipt(Answer):
     token: int | None = None
     reason: str | None = None
     transaction: Fields | None = None
+    context: Context | None = None
     evidence: Evidence | None = None
 
     @property

@@ -28,6 +28,8 @@ from node.store.chain_store import Store
 from node.store.damage import Damaged
 from node.store.indexing import positioned
 from node.store.ledger import Ledger
+from node.tracking.context import context_of
+from node.tracking.refunded import refunded_payment
 from node.tracking.submission import Submission
 from node.wiring import Parts
 
@@ -109,6 +111,14 @@ def receipt(submission: Submission) -> wire.Receipt:
     """A submission's receipt, with its transaction's fields."""
     shown = submission.receipt()
     shown.transaction = described.decoded(submission.transaction)
+    return shown
+
+
+def receipt_in_context(node: Parts, submission: Submission) -> wire.Receipt:
+    """Returns a submission's receipt, with its transaction's fields and its context."""
+    shown, context = receipt(submission), context_of(node.ledger, submission, node.clock.now_ms())
+    context.refund_of = refunded_payment(node.ledger.store, submission)
+    shown.context = None if context == wire.Context() else context
     return shown
 
 

@@ -8,7 +8,7 @@ import trio
 from chain.block import Block, SignedHeader, claims_of
 from chain.finality import final_height
 from chain.keys import is_signed_by
-from chain.state import HoldName, HoldRecord
+from chain.state import HoldName, HoldRecord, State
 from chain.tip import BadBlock, Round, Tip
 from chain.transaction import Transaction
 from node.store.chain_store import Store
@@ -74,13 +74,18 @@ class Ledger:
     def newest(self) -> SignedHeader:
         return self.unfinal[-1].block if self.unfinal else self.final
 
+    @property
+    def newest_state(self) -> State:
+        """The state after the newest synced block, which may not be final."""
+        return self.unfinal[-1].changes if self.unfinal else self.store
+
     def block(self, height: int) -> Block | None:
         """A synced block, final or not, or None above the newest."""
         return self.store.block(height) if height <= self.newest.header.height else None
 
     def hold(self, name: HoldName) -> HoldRecord | None:
         """A hold as it stands after the newest synced block, which may not be final."""
-        return (self.unfinal[-1].changes if self.unfinal else self.store).hold(name)
+        return self.newest_state.hold(name)
 
     @contextmanager
     def committing(self) -> Iterator[list[tuple[Transaction, str]]]:

@@ -27,6 +27,21 @@ def count_permanent(store: Store, span: Span) -> int:
     return _count(store, rows, *bounds)
 
 
+def payments_between(store: Store, payer: int, payee: int, span: Span) -> list[int]:
+    """Returns the positions at which one slot paid another, newest first.
+
+    It searches the span in the rows of each, so one of the two may have any number of rows.
+    """
+    clause, bounds = span.clause("position")
+    both = (
+        f"SELECT position FROM (SELECT position FROM {{}} WHERE account = ? AND {clause}) AS found "
+        "WHERE EXISTS (SELECT 1 FROM {} WHERE account = ? AND position = found.position)"
+    )
+    query = f"{both.format('sent', 'deposits')} UNION {both.format('deposits', 'sent')}"
+    terms = payer, *bounds, payee, payee, *bounds, payer
+    return [position for (position,) in store.db.execute(f"{query} ORDER BY 1 DESC", terms)]
+
+
 def count_openings(store: Store) -> int:
     return _count(store, "openings")
 

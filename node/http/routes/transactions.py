@@ -70,7 +70,7 @@ async def get_transaction(call: Call, query: TransactionQuery) -> wire.Receipt:
     if not submission.is_settled:
         call.count_as_waiter(query.wait)
         await call.node.waiters.until_settled([submission], query.wait)
-    return views.receipt(submission)
+    return views.receipt_in_context(call.node, submission)
 
 
 @routes.get("/v1/pool", is_bulky=True)
