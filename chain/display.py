@@ -8,6 +8,7 @@ from functools import lru_cache
 
 LAST_DATE_MS = 253_402_300_799_999
 
+_LARGE_UNITS = (("day", 86_400_000), ("hour", 3_600_000), ("minute", 60_000))
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # Controls, line and paragraph separators, overrides and isolates of direction, and lone surrogates.
 # Listed by number, so that a character newer than this Python's tables is still shown.
@@ -40,10 +41,19 @@ def _local_second(second: int, zone: tzinfo) -> tuple[str, str]:
 
 def format_duration(milliseconds: int) -> str:
     """In its largest unit, rounded."""
-    for unit, size in (("day", 86_400_000), ("hour", 3_600_000), ("minute", 60_000)):
+    for unit, size in _LARGE_UNITS:
         if milliseconds >= 2 * size:
             return counted(round(milliseconds / size), unit)
     return counted(round(milliseconds / 1000), "second")
+
+
+def exact_duration(milliseconds: int) -> str:
+    """Returns a length of time in words and with nothing rounded, such as "1 hour 30 minutes"."""
+    words = []
+    for unit, size in (*_LARGE_UNITS, ("second", 1000), ("millisecond", 1)):
+        count, milliseconds = divmod(milliseconds, size)
+        words += [counted(count, unit)] if count else []
+    return " ".join(words) or "0 seconds"
 
 
 def counted(count: int, noun: str) -> str:

@@ -3,10 +3,11 @@
 from msgspec import Struct
 
 from chain import wire
-from chain.display import format_time
 from chain.outcome import KEY_TAKEN, Outcome, in_plain_words
+from chain.sentences import notes
 from wallet.remote.api import Api
 from wallet.trust.bound_chain import BoundChain
+from wallet.wording import as_text
 
 _TOP_UP = "Top up the sender, then send it again."
 _NEXT_CHECK: dict[str, str] = {
@@ -52,7 +53,7 @@ def explain(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> Ex
     if receipt.state != "final" or not receipt.outcome:
         told = _unsettled(receipt)
     elif not receipt.permanent:
-        told = _free_failure(api, receipt.outcome, fields)
+        told = _free_failure(chain, receipt, fields)
     else:
         leases = _LeaseHistory(api, fields)
         explanation.lease = leases.evidence(receipt)
@@ -73,15 +74,21 @@ def _unsettled(receipt: wire.Receipt) -> Told:
     return receipt.state, story, "Wait until it is final, and ask again."
 
 
-def _free_failure(api: Api, outcome: str, fields: wire.Fields) -> Told:
-    story, (nonce, _) = in_plain_words(outcome), api.expected_nonce(fields)
-    if outcome == Outcome.EXPIRED:
-        story += f" It expired at {format_time(fields.expires_ms)}."
-    else:
-        story += f" Its nonce is {fields.nonce}, and its {fields.nonce_owner}'s next is {nonce}."
-    if outcome == Outcome.EXPIRED or fields.nonce < nonce:
+def _free_failure(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> Told:
+    outcome = receipt.outcome or ""
+    story = " ".join(as_text(chain, note) for note in notes(fields, receipt))
+    context = receipt.context or wire.Context()
+    if context.succeeded_as:
+        return outcome, story, f"Treat {context.succeeded_as} as the result. Do not send it again."
+    if not (outlook := context.outlook):
+        return outcome, story, "Read the receipt."
+    if outlook.obstacle in (Outcome.EXPIRED, Outcome.NONCE_TOO_LOW):
         return outcome, story, "These bytes can never succeed. Sign anew, under the same key."
-    first = "Send the nonces before it" if fields.nonce > nonce else "Once it can pay its fee"
+    if outlook.obstacle:
+        advice = _NEXT_CHECK.get(outlook.obstacle, "Do not send them again.")
+        return outcome, story, f"These bytes can never succeed. {advice}"
+    is_early = fields.nonce > outlook.next_nonce
+    first = "Send the nonces before it" if is_early else "Once it can pay its fee"
     return outcome, story, f"These bytes can still succeed. {first}, submit them again."
 
 

@@ -2,15 +2,18 @@
 
 import click
 
-from chain import wire
+from chain import sentences, wire
+from chain.display import exact_duration
 from wallet.books import explain as explaining
+from wallet.cli.advice import node_option
 from wallet.cli.hashes import whole_hash
 from wallet.cli.options import timeout_option, with_session
 from wallet.cli.output import facts
 from wallet.cli.session import Session
-from wallet.errors import CheckFailed, NotKnownYet
-from wallet.orders.direct import failure_in_words
-from wallet.remote.blocking import drive
+from wallet.errors import BadInput, CheckFailed, NotKnownYet
+from wallet.wording import as_text
+
+_EXIT_CODES: dict[sentences.Verdict, int] = {"succeeded": 0, "failed": 1, "not_known_yet": 3}
 
 
 @click.command()
@@ -19,18 +22,30 @@ from wallet.remote.blocking import drive
 @timeout_option()
 @with_session
 def tx(session: Session, transaction_hash: str, wait: bool, timeout: float) -> None:
-    """Show one attempt. Exit 0 if it succeeded, 1 if it failed, and 3 if that is not known yet."""
+    """Say what one attempt did with the money.
+
+    Exit 0 if it succeeded, 1 if it failed, and 3 if that is not known yet.
+    """
     receipt, fields = _look_up(session, transaction_hash, timeout if wait else 0)
-    if not receipt.is_settled:
-        words, exit_code = f"Not known yet: it is {receipt.state}.", 3
-    elif receipt.outcome == "ok":
-        words, exit_code = "Final, with the outcome ok.", 0
-    else:
-        words, exit_code = drive(failure_in_words(session.chain, receipt, fields)), 1
+    said = [sentences.headline(fields, receipt), *sentences.notes(fields, receipt)]
+    lines = [as_text(session.chain, each, session.zone) for each in said]
+    hold = receipt.context.hold if receipt.context else None
+    if hold and hold.state == "expired":
+        payer, saved = session.name(hold.payer), session.client.saved
+        node = node_option(session.client.url, saved.url if saved else None)
+        signer = payer if _can_sign(session, payer) else "KEY"
+        lines.append(f"To return the hold: {sentences.return_command(hold, payer, signer, node)}")
+    if receipt.state == "final":
+        lines.append(f"Final, with the outcome {receipt.outcome}.")
     details = {
-        "what": session.summary(fields),
+        "kind": sentences.kind_of(fields),
+        "memo": fields.memo or (hold and hold.memo),
         "hash": receipt.hash,
         "key": fields.key,
+        "duration": fields.ttl_ms and exact_duration(fields.ttl_ms),
+        "its hold": hold.hash if hold and fields.payer else None,
+        "its settle": hold.settled_by if hold and fields.payee else None,
+        "original": receipt.original,
         "nonce": f"{fields.nonce}, of its {fields.nonce_owner}",
         "fence": fields.fence and f"{fields.fence.resource}:{fields.fence.token}",
         "token": receipt.token,
@@ -38,7 +53,8 @@ def tx(session: Session, transaction_hash: str, wait: bool, timeout: float) -> N
         "block": receipt.time_ms and f"{receipt.height}, at {session.time(receipt.time_ms)}",
         "fee": session.coins(receipt.fee),
     }
-    session.conclude(receipt, [words, *facts(details)], exit_code)
+    exit_code = _EXIT_CODES[sentences.verdict_of(receipt)]
+    session.conclude(receipt, [*lines, *facts(details)], exit_code)
 
 
 @click.command()
@@ -59,6 +75,13 @@ def explain(session: Session, transaction_hash: str) -> None:
         details["highest token"] = f"{before} before, {after} after"
     details["case"] = told.case.replace("_", " ")
     session.show(told, [told.story, *facts(details), f"Next: {told.next_check}"])
+
+
+def _can_sign(session: Session, who: str) -> bool:
+    try:
+        return bool(session.client.names.signer(who))
+    except BadInput:
+        return False
 
 
 def _look_up(session: Session, text: str, timeout: float) -> tuple[wire.Receipt, wire.Fields]:

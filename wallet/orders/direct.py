@@ -11,7 +11,8 @@ from chain.address import format_address
 from chain.display import format_time
 from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
-from chain.transaction import ACCOUNT_NONCE_VERSION, Transaction, has_good_signature
+from chain.sentences import outlook_in_words
+from chain.transaction import Transaction, has_good_signature
 from wallet.delivery import recorded
 from wallet.delivery.payment import NO_ROOM, REFUSED_FOR_GOOD, payment_for, reason_of
 from wallet.delivery.review import settle
@@ -24,6 +25,7 @@ from wallet.remote.deadline import Deadline
 from wallet.remote.waiting import settled_receipt
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import Claim, prove
+from wallet.wording import as_text
 
 
 class SubmitResult(Struct, frozen=True):
@@ -95,7 +97,7 @@ async def _record_answers(
     await settle(chain, [payment for payment in found if payment])
 
 
-async def failure_in_words(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> str:
+async def _failure_in_words(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> str:
     if receipt.outcome:
         words = f"Failed ({receipt.outcome}). {in_plain_words(receipt.outcome)}"
     else:
@@ -104,25 +106,10 @@ async def failure_in_words(chain: BoundChain, receipt: wire.Receipt, fields: wir
         original = f" The original is {receipt.original}." if receipt.original else ""
         return f"{words}{original} These bytes have used their nonce, and can never succeed."
     with suppress(LullError):
-        return f"{words} {await _outlook(chain, fields)}"
-    return f"{words} These bytes may still succeed."
-
-
-async def _outlook(chain: BoundChain, fields: wire.Fields) -> str:
-    """What may still become of bytes that have not used their nonce."""
-    nonce, final_time_ms = await chain.api.expected_nonce(fields)
-    is_account_s = fields.version == ACCOUNT_NONCE_VERSION
-    name = chain.names.name(fields.sender) if is_account_s else f"its {fields.nonce_owner}"
-    if fields.expires_ms < final_time_ms:
-        return f"These bytes expired at {format_time(fields.expires_ms)}, and can never succeed."
-    nonces = f"Its nonce is {fields.nonce}, and {name}'s next is {nonce}."
-    if fields.nonce < nonce:
-        return f"{nonces} These bytes can never succeed."
-    still = f"These bytes could still succeed until {format_time(fields.expires_ms)}"
-    if fields.nonce > nonce:
-        gap = str(nonce) if fields.nonce == nonce + 1 else f"{nonce} to {fields.nonce - 1}"
-        return f"{nonces} {still}: send {gap}, then submit them again."
-    return f"{still}, if they are submitted again."
+        found = await chain.api.transaction(receipt.hash)
+        if found and found.context and (outlook := found.context.outlook):
+            return f"{words} {as_text(chain, outlook_in_words(fields, outlook))}"
+    return f"{words} These bytes may still succeed until {format_time(fields.expires_ms)}."
 
 
 async def _waited(
@@ -153,7 +140,7 @@ async def _result_of(
     if not answer.is_settled and not wait:
         return SubmitResult(sent, answer, "accepted", f"Accepted, and {answer.state}.")
     if answer.is_settled and not _is_success(answer):
-        words = await failure_in_words(chain, answer, described.decoded(sent))
+        words = await _failure_in_words(chain, answer, described.decoded(sent))
         return SubmitResult(sent, answer, "failed", words)
     if not answer.is_settled:
         return SubmitResult(sent, answer, "not_known_yet", f"Not known yet. It is {answer.state}.")

@@ -9,9 +9,7 @@ from urllib.parse import quote
 import msgspec
 
 from chain import wire
-from chain.described import HOLD_PREFIX
 from chain.encoding import encode
-from chain.transaction import ACCOUNT_NONCE_VERSION
 from wallet.errors import BadInput, NoReply, Refused, Unreachable
 from wallet.remote.blocking import Blocking, blocking, blocking_each
 from wallet.remote.deadline import Deadline, cutoff_in_force
@@ -164,18 +162,6 @@ class AsyncApi:
         path = f"/v1/accounts/{address}/grants"
         page = await self._get(wire.Page[wire.Grant], path, ahead_of=ahead_of, limit=1, **query)
         return page.items[0] if page.items else None
-
-    async def expected_nonce(self, fields: wire.Fields) -> tuple[int, int]:
-        """The nonce that a transaction must have in final state, and the final block's time."""
-        if fields.version == ACCOUNT_NONCE_VERSION:
-            briefing = await self.briefing(fields.sender)
-            return briefing.nonce, briefing.final_time_ms
-        if fields.payer:
-            name = f"{HOLD_PREFIX}{fields.payer}:{fields.key}"
-            briefing = await self.briefing(fields.sender, holds=[name])
-        else:
-            briefing = await self.briefing(fields.sender, keys=[name := fields.key or ""])
-        return briefing.key_nonces.get(name, 0), briefing.final_time_ms
 
     async def transaction(self, transaction_hash: str, wait: float = 0) -> wire.Receipt | None:
         """None if the node has no record of it."""
@@ -335,7 +321,6 @@ class Api(Blocking[AsyncApi]):
     lease = blocking(AsyncApi.lease)
     grant = blocking(AsyncApi.grant)
     transaction = blocking(AsyncApi.transaction)
-    expected_nonce = blocking(AsyncApi.expected_nonce)
     hashes = blocking(AsyncApi.hashes)
     submit = blocking(AsyncApi.submit)
     evidence = blocking(AsyncApi.evidence)
