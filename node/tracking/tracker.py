@@ -14,6 +14,8 @@ from node.store.ledger import Ledger
 from node.tracking.proposal import Proposal
 from node.tracking.submission import Submission
 
+REMOVED_REMEMBERED = 10_000
+
 
 class Tracker:
     """Keeps the submissions that are not settled yet, and looks the others up in the store."""
@@ -22,6 +24,8 @@ class Tracker:
         self._ledger = ledger
         self._open: dict[bytes, Submission] = {}  # Admitted and not yet settled, oldest first.
         self._unfinal: deque[tuple[int, Sequence[Submission]]] = deque()
+        self.removed_count = 0  # Of the transactions that reorgs have taken out of their blocks.
+        self._removed: deque[bytes] = deque(maxlen=REMOVED_REMEMBERED)
         self.reload()
 
     def reload(self) -> None:
@@ -30,6 +34,7 @@ class Tracker:
             submission.forget()
         self._open.clear()
         self._unfinal.clear()
+        self._removed.clear()
         for stored in self._ledger.unfinal:
             submissions = [Submission(entry.transaction) for entry in stored.block.entries]
             for submission in submissions:
@@ -39,6 +44,10 @@ class Tracker:
     def find(self, transaction_hash: bytes) -> Submission | None:
         """A hash's newest submission. A permanent one is the newest: the door admits no more."""
         return self._open.get(transaction_hash) or self._find_stored(transaction_hash)
+
+    def was_removed_by_reorg(self, transaction_hash: bytes) -> bool:
+        """Returns whether a recent reorg took this transaction out of its block."""
+        return transaction_hash in self._removed
 
     def unsettled(self, hashes: Sequence[bytes]) -> list[Submission]:
         """Of these hashes, the submissions that are pending or included."""
@@ -119,6 +128,8 @@ class Tracker:
         """Forgets and returns all that a reorg has taken out of its block. What is queued stays."""
         forgotten = [each for _, submissions in self._unfinal for each in submissions]
         self._unfinal.clear()
+        self.removed_count += len(forgotten)
+        self._removed.extend(each.transaction.hash for each in forgotten)
         for each in forgotten:
             each.forget()
             if self._open.get(each.transaction.hash) is each:

@@ -2,6 +2,7 @@
 
 import re
 
+from chain.sentences import WHY_UNKNOWN
 from chain.wire import MIN_PREFIX_DIGITS
 from wallet.cli.session import Session
 from wallet.errors import BadInput, NotKnownYet
@@ -25,8 +26,7 @@ def whole_hash(session: Session, text: str) -> str:
         )
     if not found:
         raise NotKnownYet(
-            f"The node has no record of a transaction that begins with {digits}. A restart "
-            "forgets what was only queued.",
+            f"The node has no record of a transaction that begins with {digits}. {WHY_UNKNOWN}",
             code="unknown",
         )
     return found[0]

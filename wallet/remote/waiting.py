@@ -4,6 +4,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from chain import wire
+from chain.sentences import WHY_UNKNOWN
 from wallet.errors import LullError, NotKnownYet, Refused, is_passing
 from wallet.remote.api import AsyncApi
 from wallet.remote.deadline import Deadline
@@ -27,8 +28,8 @@ async def settled_receipt(api: AsyncApi, transaction_hash: str, deadline: Deadli
             ) from None
         if receipt is None:
             raise NotKnownYet(
-                f"The node has no record of {transaction_hash}. It never arrived, or a restart "
-                "or a reorg forgot it. Until it expires it could still arrive.",
+                f"The node has no record of {transaction_hash}. {WHY_UNKNOWN} "
+                "Until it expires it could still arrive.",
                 code="unknown",
                 transaction=transaction_hash,
             )

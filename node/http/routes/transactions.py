@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from chain import described, wire
 from chain.encoding import Uint
+from chain.sentences import WHY_UNKNOWN
 from chain.transaction import MAX_TRANSACTION_BYTES
 from node.admission.door import parse_batch
 from node.audit.prover import provable_by_block
@@ -86,8 +87,10 @@ async def get_pool(call: Call, query: PoolQuery) -> wire.Page[wire.Fields]:
 def find_or_refuse(node: Parts, transaction_hash: str) -> Submission:
     if submission := node.tracker.find(bytes.fromhex(transaction_hash)):
         return submission
-    detail = "The node has no record of this transaction. A restart forgets what was only queued."
-    raise Refusal("unknown", detail)
+    why = WHY_UNKNOWN
+    if node.tracker.was_removed_by_reorg(bytes.fromhex(transaction_hash)):
+        why = "A reorg removed its block before that was final. It may be submitted again."
+    raise Refusal("unknown", f"The node has no record of this transaction. {why}")
 
 
 async def _receipts(call: Call, admitted: Sequence[Submission], wait: float) -> list[wire.Receipt]:
