@@ -17,7 +17,7 @@ from chain.tip import Round
 from chain.transaction import NonceKey, Transaction, parse_transaction
 from node.store.damage import Damaged
 from node.store.database import UNREADABLE, copy_pages, fold_wal, open_scratch, version_of
-from node.store.indexing import index_round, insert_rows, positioned
+from node.store.indexing import index_fee_payments, index_round, insert_rows, positioned
 from node.store.schema import (
     ACCOUNT_COLUMNS,
     BLOCK_INDEX,
@@ -265,6 +265,8 @@ class Store:
                 height = final.block.header.height
                 self._put_accounts(list(final.changes.accounts.values()), height)
                 index_round(self.db, final, self.account)
+                if any(self.genesis.fees) and not all(self.genesis.fees):
+                    index_fee_payments(self.db, final)
 
     def quarantine(self, poison: Sequence[tuple[Transaction, str]], height: int) -> None:
         for transaction, reason in poison:

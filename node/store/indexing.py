@@ -43,6 +43,12 @@ def index_round(db: apsw.Connection, final: Round, stored: FindAccount) -> None:
         _add_up_holds(db, final, account)
 
 
+def index_fee_payments(db: apsw.Connection, final: Round) -> None:
+    """Writes which entries of one final round paid a fee."""
+    pairs = zip(positioned(final.block), final.results, strict=True)
+    insert_rows(db, "fee_payments", [(position,) for (position, _), result in pairs if result.fee])
+
+
 def positioned(block: Block) -> Iterator[tuple[int, Entry]]:
     """A block's entries, each after its position in the whole chain."""
     return enumerate(block.entries, block.header.height * POSITIONS_PER_BLOCK)

@@ -25,6 +25,7 @@ _TABLES = {
     "effects": ("account, key", _HEIGHT_OF_POSITION),
     "deposits": ("account, position", _HEIGHT_OF_POSITION),
     "sent": ("account, position", _HEIGHT_OF_POSITION),
+    "fee_payments": ("position", _HEIGHT_OF_POSITION),
     "history": ("account, position", _HEIGHT_OF_POSITION),
     "hashes": ("prefix, position", _HEIGHT_OF_POSITION),
     "log": ("height", "height"),
@@ -34,7 +35,8 @@ _FORMER_TABLES = {
     1: "CREATE TEMP VIEW history AS "
     "SELECT account, position FROM sent UNION ALL SELECT account, position FROM deposits",
 }
-_FIRST_FORMAT_WITH = dict.fromkeys(["deposits", "sent", "holds", "held"], 2) | {"key_nonces": 3}
+_FIRST_FORMAT_WITH = dict.fromkeys(["deposits", "sent", "holds", "held"], 2)
+_FIRST_FORMAT_WITH |= dict.fromkeys(["key_nonces", "fee_payments"], 3)
 _FORMER_COLUMNS = {(1, "log"): "height, subtrees"}
 _LAST_FORMAT_WITH = {"history": 1}
 

@@ -29,6 +29,7 @@ CREATE TABLE leases (
     sender BLOB, resource TEXT, slot INTEGER, holder TEXT, lease_id BLOB, token INTEGER,
     expires_ms INTEGER, height INTEGER, PRIMARY KEY (sender, resource)
 ) WITHOUT ROWID;
+CREATE INDEX leases_by_end ON leases (sender, expires_ms, slot);
 CREATE TABLE grants (
     account INTEGER, token INTEGER, resource TEXT, position INTEGER, PRIMARY KEY (account, token)
 ) WITHOUT ROWID;
@@ -56,6 +57,9 @@ CREATE TABLE deposits (
 CREATE TABLE sent (
     account INTEGER, position INTEGER, balance INTEGER, PRIMARY KEY (account, position)
 ) WITHOUT ROWID;
+-- The entries that paid a fee, but only on a chain where some kinds are free and others are not.
+-- On any other chain, an entry's outcome tells that.
+CREATE TABLE fee_payments (position INTEGER PRIMARY KEY);
 -- The sum of an account's open holds, after each block that changed it.
 CREATE TABLE held (
     account INTEGER, height INTEGER, amount INTEGER, PRIMARY KEY (account, height)
