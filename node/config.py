@@ -26,6 +26,7 @@ DEFAULT_FEES_PER_COIN = 10_000
 TREASURY = "treasury"
 DEFAULT_SUPPLY_COINS = 10_000_000_000
 
+_PATH_SETTINGS = ("token_file", "tls_certificate", "tls_key", "names_file")
 _SETTINGS_PREAMBLE = b"# This node's settings. Edit them, then restart the node.\n"
 _PLAINER_WORDS = {"`$.": "`", "Object missing": "it lacks the", "Object contains": "it has the"}
 
@@ -49,6 +50,7 @@ class Settings(Struct, forbid_unknown_fields=True, frozen=True):
     token_file: str = ""
     tls_certificate: str = ""
     tls_key: str = ""
+    names_file: str = ""
 
     def __post_init__(self) -> None:
         parse_listen(self.listen)
@@ -57,7 +59,7 @@ class Settings(Struct, forbid_unknown_fields=True, frozen=True):
 
     def relative_to(self, directory: Path) -> "Settings":
         """The same settings, with each path made absolute from `directory`."""
-        paths = {name: getattr(self, name) for name in ("token_file", "tls_certificate", "tls_key")}
+        paths = {name: getattr(self, name) for name in _PATH_SETTINGS}
         found = {name: directory / os.path.expanduser(path) for name, path in paths.items() if path}
         return replace(self, **{name: str(path.absolute()) for name, path in found.items()})
 

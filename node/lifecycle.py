@@ -29,6 +29,7 @@ from node.http.endpoint import Endpoint, open_endpoint
 from node.http.limits import MAX_CONNECTIONS
 from node.http.reloading import reload_tokens
 from node.http.server import Server
+from node.names import PublishedNames
 from node.store.chain_store import Store
 from node.store.directory import DataDirectory
 from node.store.ledger import Ledger
@@ -49,6 +50,7 @@ class Opened:
     key: PrivateKey
     settings: Settings
     endpoint: Endpoint
+    names: PublishedNames
 
 
 def create_chain(directory: DataDirectory, config: Config, treasury: str | None = None) -> Genesis:
@@ -107,7 +109,7 @@ def open_node(
         if promote:
             Ledger(store)  # A backup that cannot run stays a backup.
             directory.promote()
-        yield Opened(directory, store, key, settings, endpoint)
+        yield Opened(directory, store, key, settings, endpoint, PublishedNames(settings.names_file))
 
 
 async def run_node(
@@ -116,7 +118,9 @@ async def run_node(
     """Serves until `stop` is set. To cancel it is like a kill, and loses no synced block."""
     seconds, snapshots = opened.settings.heartbeat_seconds, opened.directory.snapshots
     async with trio.open_nursery() as nursery:
-        node = start_parts(nursery, opened.store, opened.key, clock, seconds, snapshots)
+        node = start_parts(
+            nursery, opened.store, opened.key, clock, seconds, snapshots, opened.names
+        )
         guard = opened.endpoint.guard
         server = Server(Application(node, guard), opened.endpoint.tls)
         guard.on_tokens_replaced = lambda: server.cut_off_unless(guard.has_token)
@@ -131,7 +135,7 @@ async def run_node(
 async def run_until_signalled(
     opened: Opened, on_ready: Callable[[Parts], None], stop_with_stdin: bool
 ) -> None:
-    """Runs the node until SIGINT or SIGTERM. SIGHUP reads the tokens again."""
+    """Runs the node until SIGINT or SIGTERM. SIGHUP reads the tokens and names again."""
     stop = trio.Event()
 
     async def stop_at_end_of_input() -> None:
@@ -150,7 +154,7 @@ async def run_until_signalled(
             if has_lost_terminal():
                 stop.set()
             else:
-                await reload_tokens(opened.endpoint.guard, opened.settings.token_file)
+                await _reload_files(opened)
 
     _tune_process()
     with (
@@ -166,6 +170,14 @@ async def run_until_signalled(
             await run_node(opened, Clock(), stop, on_ready)
             nursery.cancel_scope.cancel()
     ignore_hangups()
+
+
+async def _reload_files(opened: Opened) -> None:
+    settings = opened.settings
+    if settings.token_file or not settings.names_file:
+        await reload_tokens(opened.endpoint.guard, settings.token_file)
+    if settings.names_file:
+        await opened.names.reload()
 
 
 def _check_may_start(directory: DataDirectory, genesis: Genesis, dev: bool, promote: bool) -> None:

@@ -18,6 +18,7 @@ from node.dev.controls import DevChain
 from node.dev.faults import FaultyDoor
 from node.dev.snapshots import Snapshots
 from node.metrics import Reporter
+from node.names import PublishedNames
 from node.store.chain_store import Store
 from node.store.ledger import Ledger
 from node.tracking.tracker import Tracker
@@ -38,6 +39,7 @@ class Parts:
     waiters: Waiters
     reporter: Reporter
     dev: DevChain | None
+    names: PublishedNames
 
 
 def start_parts(
@@ -47,6 +49,7 @@ def start_parts(
     clock: Clock,
     heartbeat_seconds: float,
     snapshots: Path,
+    names: PublishedNames | None = None,
 ) -> Parts:
     """Starts the parts in `nursery`, to run until it is cancelled or the store fails."""
     ledger = Ledger(store)
@@ -76,4 +79,5 @@ def start_parts(
         waiters=waiters,
         reporter=reporter,
         dev=dev,
+        names=names or PublishedNames(),
     )
