@@ -5,7 +5,7 @@ from functools import partial
 from chain.address import format_address
 from node.errors import Refusal
 from node.explorer.paging import numbered
-from node.explorer.rows import Row, row_of
+from node.explorer.rows import Row, block_row
 from node.store import listings, queries
 from node.store.schema import POSITIONS_PER_BLOCK
 from node.wiring import Parts
@@ -33,4 +33,4 @@ def _openings(node: Parts, start: int, limit: int) -> list[tuple[str, int]]:
 
 def _rows(node: Parts, height: int, start: int, limit: int) -> list[Row]:
     span = queries.Span(height * POSITIONS_PER_BLOCK + start - 1, None, limit)
-    return [row_of(node, placed) for placed in queries.entries(node.ledger.store, span)]
+    return [block_row(node, placed) for placed in queries.entries(node.ledger.store, span)]

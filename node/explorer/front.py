@@ -1,12 +1,12 @@
 """What the front page and the pool's page show."""
 
+import shlex
 from collections.abc import Iterator
 from itertools import islice
 
-from chain import described, wire
 from chain.transaction import Debit, Settle
 from node.explorer.paging import PAGE_ROWS, Listing, numbered
-from node.explorer.rows import row_of
+from node.explorer.rows import Row, block_row, pool_row
 from node.store import listings, queries
 from node.store.chain_store import Store
 from node.wiring import Parts
@@ -18,7 +18,8 @@ OTHERS_SHOWN = 5
 MOST_SEARCHED = 1000  # No index tells kinds apart, and a chain may hold little but leases.
 
 
-def front_values(node: Parts) -> dict[str, object]:
+def front_values(node: Parts, url: str) -> dict[str, object]:
+    """Returns the values for the template. `url` is the node's, for a command that is shown."""
     store, newest = node.ledger.store, node.ledger.newest.header.height
     heights = range(max(0, newest - BLOCKS_DRAWN + 1), newest + 1)
     payments: list[queries.Placed] = []
@@ -31,20 +32,27 @@ def front_values(node: Parts) -> dict[str, object]:
     return {
         "blocks": [(store.header(each), listings.count_failures(store, each)) for each in heights],
         "queued": queued(node, 0, QUEUED_SHOWN),
-        "payments": [row_of(node, placed) for placed in payments],
-        "others": [row_of(node, placed) for placed in others[:OTHERS_SHOWN]],
+        "payments": [block_row(node, placed) for placed in payments],
+        "others": [block_row(node, placed) for placed in others[:OTHERS_SHOWN]],
         "searched_in_vain": MOST_SEARCHED if len(others) == MOST_SEARCHED else 0,
+        "first_command": _first_command(node, url),
     }
 
 
-def queued(node: Parts, start: int, size: int = PAGE_ROWS) -> Listing[tuple[int, wire.Fields]]:
-    """Each with its place in line."""
+def queued(node: Parts, start: int, size: int = PAGE_ROWS) -> Listing[Row]:
+    """Returns a page of the pool, in the order in which it will run."""
 
-    def read(start: int, limit: int) -> list[tuple[int, wire.Fields]]:
+    def read(start: int, limit: int) -> list[Row]:
         line = islice(enumerate(node.pool, 1), start, start + limit)
-        return [(place, described.decoded(each.transaction)) for place, each in line]
+        return [pool_row(node, place, each) for place, each in line]
 
     return numbered(len(node.pool), start, read, size)
+
+
+def _first_command(node: Parts, url: str) -> str:
+    amount = "1.5" if node.ledger.genesis.decimals else "1"
+    parties = "--from alice --to bob" if node.dev else "--from KEY --to ADDRESS"
+    return f"lull-wallet send {amount} {parties} --node {shlex.quote(url)}"
 
 
 def _newest_first(store: Store) -> Iterator[queries.Placed]:

@@ -1,51 +1,67 @@
 """What an open page has seen, and what has become of that since.
 
-A page asks for itself again and again, with the `lull-seen` header that it was last given. It names
-blocks by their hashes, since a revert, a reorg or a restore puts other blocks at the same heights.
+A page asks for itself again and again, with the `lull-seen` header that it was last given. That
+names blocks by their hashes, since a revert, a reorg or a restore puts other blocks at the same
+heights. A page of a list also sends `lull-window`, so that it keeps the rows which it has shown.
 """
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Literal
 
 from chain.finality import final_height
-from node.errors import Refusal
-from node.http.routing import Call
-from node.store.ledger import Ledger
+from node.explorer.paging import Window
+from node.wiring import Parts
 
 SEEN_HEADER = "lull-seen"
-REFRESH_SECONDS = 1
+WINDOW_HEADER = "lull-window"
+IF_NEW_BLOCK_HEADER = "lull-if-new-block"
 
-Upset = Literal["other-chain", "reverted", "replaced"]
+Rewrite = Literal["other-chain", "reverted", "replaced", "replaced-with-loss"]
 
-_SEEN = re.compile(r"(?P<chain>\w{64}) (?P<height>[0-9]{1,18}) (?P<tip>\w{64}) (?P<final>\w{64})")
-
-
-def seen_now(ledger: Ledger) -> str:
-    tip = ledger.newest
-    return f"{ledger.chain_id.hex()} {tip.header.height} {tip.hash.hex()} {ledger.final.hash.hex()}"
-
-
-async def until_news(call: Call) -> None:
-    """Holds an open page until the next block, or for a second: the pool and clock move too."""
-    if seen := call.headers.get(SEEN_HEADER):
-        call.count_as_waiter(REFRESH_SECONDS)
-        ledger = call.node.ledger
-        with suppress(Refusal):  # A revert is news like any other.
-            await call.node.waiters.until(lambda: seen_now(ledger) != seen, REFRESH_SECONDS)
+_SEEN = re.compile(
+    r"(?P<chain>\w{64}) (?P<height>[0-9]{1,18}) (?P<tip>\w{64}) (?P<final>\w{64}) "
+    r"(?P<removed>[0-9]{1,18})"
+)
+_WINDOW = re.compile(r"([0-9]{0,30}):([0-9]{0,30})")
 
 
-def upset_since(ledger: Ledger, headers: Mapping[str, str]) -> Upset | None:
-    """None if the chain has only grown since the page was drawn."""
+def seen_now(node: Parts) -> str:
+    ledger, tip = node.ledger, node.ledger.newest
+    blocks = f"{tip.header.height} {tip.hash.hex()} {ledger.final.hash.hex()}"
+    return f"{ledger.chain_id.hex()} {blocks} {node.tracker.removed_count}"
+
+
+def needs_no_refresh(node: Parts, headers: Mapping[str, str]) -> bool:
+    """Returns whether a page asks only to hear of a new block, and there is none."""
+    return IF_NEW_BLOCK_HEADER in headers and headers.get(SEEN_HEADER) == seen_now(node)
+
+
+def rewrite_since(node: Parts, headers: Mapping[str, str]) -> Rewrite | None:
+    """Returns how the chain was rewritten since the page was drawn, or None if it only grew."""
     if not (seen := _SEEN.fullmatch(headers.get(SEEN_HEADER, ""))):
         return None
-    if seen["chain"] != ledger.chain_id.hex():
+    if seen["chain"] != node.ledger.chain_id.hex():
         return "other-chain"
-    height, header = int(seen["height"]), ledger.store.header
+    height, header = int(seen["height"]), node.ledger.store.header
     if (
-        height > ledger.newest.header.height
+        height > node.ledger.newest.header.height
         or header(final_height(height)).hash.hex() != seen["final"]
     ):
         return "reverted"
-    return None if header(height).hash.hex() == seen["tip"] else "replaced"
+    if header(height).hash.hex() == seen["tip"]:
+        return None
+    return "replaced-with-loss" if node.tracker.removed_count > int(seen["removed"]) else "replaced"
+
+
+def format_window(window: Window) -> str:
+    return ":".join("" if end is None else str(end) for end in window)
+
+
+def window_of(node: Parts, headers: Mapping[str, str]) -> Window | None:
+    """Returns the rows that an open page has shown, unless final blocks have gone since."""
+    found = _WINDOW.fullmatch(headers.get(WINDOW_HEADER, ""))
+    if not found or rewrite_since(node, headers) in ("other-chain", "reverted"):
+        return None
+    low, high = (int(end) if end else None for end in found.groups())
+    return low, high

@@ -1,24 +1,27 @@
 """The explorer's routes."""
 
+import datetime
+import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib.resources import files
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from chain.address import format_address, parse_address
-from chain.encoding import Malformed, Uint
+from chain.encoding import MAX_UINT, Malformed, Uint
 from node.errors import Refusal
-from node.explorer.account import ListName, account_list, account_values
+from node.explorer.account import ListName, account_list, account_values, position_after_day
 from node.explorer.block import block_values
 from node.explorer.front import front_values, queued
-from node.explorer.live import until_news
-from node.explorer.render import PAGE_HEADERS, render
-from node.explorer.search import paths_for
+from node.explorer.live import needs_no_refresh, window_of
+from node.explorer.paging import Wanted
+from node.explorer.render import LIVE_HEADERS, PAGE_HEADERS, render
+from node.explorer.search import MOST_FOUND, paths_for
 from node.explorer.transaction import transaction_values
 from node.http.cursors import Cursor, position_of
 from node.http.messages import CBOR, TEXT, Response
-from node.http.routes.hashes import Prefix
 from node.http.routes.proofs import HashQuery, receipt_file
 from node.http.routing import Address, Call, Routes
 
@@ -27,6 +30,10 @@ _STATIC_TYPES = {
     "js": "text/javascript; charset=utf-8",
     "svg": "image/svg+xml",
 }
+
+_MOST_SEARCHED_CHARACTERS = 1000
+
+EndKey = Annotated[str, Meta(pattern="^[0-9]{1,30}$")]
 
 routes = Routes()
 
@@ -40,18 +47,22 @@ class BlockPageQuery(StartQuery):
 
 
 class TransactionPageQuery(Struct):
-    hash: Prefix
+    hash: str
 
 
 class AccountPageQuery(Struct):
     address: Address
     after: Cursor | None = None
     before: Cursor | None = None
+    date: datetime.date | None = None
+    utc_offset: Annotated[int, Meta(ge=-1440, le=1440)] = 0  # In minutes, at the end of `date`.
 
 
 class AccountListQuery(StartQuery):
     address: Address
     name: ListName
+    after: EndKey | None = None
+    before: EndKey | None = None
 
 
 class SearchQuery(Struct):
@@ -59,12 +70,12 @@ class SearchQuery(Struct):
 
 
 class StaticQuery(Struct):
-    name: Literal["explorer.css", "live.js", "morph.js", "icon.svg"]
+    name: Literal["explorer.css", "live.js", "morph.js", "times.js", "icon.svg"]
 
 
 @routes.get("/")
 async def front_page(call: Call) -> Response:
-    return await _page("front.html", call, lambda: {**front_values(call.node), "url": call.url})
+    return await _page("front.html", call, lambda: front_values(call.node, call.url))
 
 
 @routes.get("/pool")
@@ -83,9 +94,10 @@ async def block_page(call: Call, query: BlockPageQuery) -> Response:
 @routes.get("/tx/{hash}")
 @routes.get("/tx/{hash}/")
 async def transaction_page(call: Call, query: TransactionPageQuery) -> Response:
-    if len(digits := query.hash.strip()) < 64:
-        return _redirect(f"/search?q={digits}")
-    return await _page("transaction.html", call, lambda: transaction_values(call.node, digits))
+    if not re.fullmatch("[0-9a-fA-F]{64}", query.hash):  # Cut short, or with a full stop after it.
+        return await _search(call, f"/tx/{query.hash}")
+    values = partial(transaction_values, call.node, query.hash, call.url)
+    return await _page("transaction.html", call, values)
 
 
 @routes.get("/tx/{hash}/receipt")
@@ -99,8 +111,14 @@ async def receipt_download(call: Call, query: HashQuery) -> Response:
 @routes.get("/account/{address}/")
 async def account_page(call: Call, query: AccountPageQuery) -> Response:
     def values() -> dict[str, object]:
-        after, before = (position_of(call.node.ledger, end) for end in (query.after, query.before))
-        return account_values(call.node, parse_address(query.address), after, before)
+        node, window = call.node, window_of(call.node, call.headers)
+        after, before = (position_of(node.ledger, end) for end in (query.after, query.before))
+        if query.date:
+            after, before = None, position_after_day(node.ledger, query.date, query.utc_offset)
+        if window and max(end or 0 for end in window) > MAX_UINT:
+            raise Malformed("this page's window is not one of positions")
+        found = account_values(node, parse_address(query.address), Wanted(after, before, window))
+        return {**found, "date": query.date}
 
     return await _page("account.html", call, values)
 
@@ -110,7 +128,9 @@ async def account_page(call: Call, query: AccountPageQuery) -> Response:
 async def account_list_page(call: Call, query: AccountListQuery) -> Response:
     def values() -> dict[str, object]:
         public = parse_address(query.address)
-        listing = account_list(call.node, public, query.name, query.start)
+        after, before = (int(end) if end else None for end in (query.after, query.before))
+        wanted = Wanted(after, before, window_of(call.node, call.headers))
+        listing = account_list(call.node, public, query.name, wanted, query.start)
         return {"address": format_address(public), "name": query.name, "listing": listing}
 
     return await _page("account_list.html", call, values)
@@ -118,16 +138,7 @@ async def account_list_page(call: Call, query: AccountListQuery) -> Response:
 
 @routes.get("/search")
 async def search_page(call: Call, query: SearchQuery) -> Response:
-    searched = query.q[:200]
-    await until_news(call)
-    async with call.quotas.bulk_turn("search"):
-        try:
-            paths = paths_for(call.node, searched)
-        except (Refusal, Malformed) as error:
-            return _not_found(call, error, searched)
-        if len(paths) == 1:
-            return _redirect(paths[0])
-        return render("ambiguous.html", call.node, call.headers, paths=paths, searched=searched)
+    return await _search(call, query.q)
 
 
 @routes.get("/static/{name}")
@@ -137,8 +148,8 @@ async def static_file(call: Call, query: StaticQuery) -> Response:
 
 
 async def _page(template: str, call: Call, values: Callable[[], Mapping[str, object]]) -> Response:
-    """It takes its turn among long reads only once it has done waiting."""
-    await until_news(call)
+    if needs_no_refresh(call.node, call.headers):
+        return _nothing_new()
     async with call.quotas.bulk_turn(template):
         try:
             return render(template, call.node, call.headers, 200, **values())
@@ -146,11 +157,30 @@ async def _page(template: str, call: Call, values: Callable[[], Mapping[str, obj
             return _not_found(call, error)
 
 
+async def _search(call: Call, text: str) -> Response:
+    if needs_no_refresh(call.node, call.headers):
+        return _nothing_new()
+    searched = text[:_MOST_SEARCHED_CHARACTERS]
+    async with call.quotas.bulk_turn("search"):
+        try:
+            paths = paths_for(call.node, searched)
+        except (Refusal, Malformed) as error:
+            return _not_found(call, error, searched)
+        if len(paths) == 1:
+            return _redirect(paths[0])
+        values = {"paths": paths[:MOST_FOUND], "has_more": len(paths) > MOST_FOUND}
+        return render("ambiguous.html", call.node, call.headers, 200, searched=searched, **values)
+
+
 def _not_found(call: Call, error: Exception, searched: str = "") -> Response:
     why = str(error)
     if isinstance(error, Refusal) and error.code == "unknown_cursor":
         why = "This page of the history is from blocks that the chain no longer has."
     return render("not_found.html", call.node, call.headers, 404, why=why, searched=searched)
+
+
+def _nothing_new() -> Response:
+    return Response(b"", TEXT, 200, LIVE_HEADERS)
 
 
 def _redirect(location: str) -> Response:

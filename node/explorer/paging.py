@@ -1,31 +1,107 @@
-"""Where a page stands in a long list, and the ways to its neighbours and its ends."""
+"""Splits a long list into pages, and links each page to its neighbours and to the list's ends."""
 
 from collections.abc import Callable, Sequence
-from typing import Generic, TypeVar
+from dataclasses import dataclass
+from typing import Generic, TypeVar, cast
 
 from msgspec import Struct
+from msgspec.structs import replace
+
+from node.store.listings import LAST_END_KEY
+from node.store.queries import Span
 
 PAGE_ROWS = 50
+MOST_COUNTED = 5000  # On either side of a page, so that its cost has a bound.
 
 T = TypeVar("T")
+U = TypeVar("U")
+
+# The keys between which an open page's rows lie. None stands for that end of the list.
+Window = tuple[int | None, int | None]
 
 
 class Listing(Struct, Generic[T]):
-    """Each link is a query string, or None where there is nowhere to go."""
+    """One page of a list. Each link is a query string, or None where there is nowhere to go."""
 
     items: Sequence[T]
-    total: int
-    position: str
-    first: str | None
-    previous: str | None
-    next: str | None
-    last: str | None
+    total: int = 0
+    is_counted: bool = True  # If not, there are at least `total` rows.
+    position: str = ""
+    first: str | None = None
+    previous: str | None = None
+    next: str | None = None
+    last: str | None = None
+    window: Window | None = None
+
+    def with_items(self, items: Sequence[U]) -> "Listing[U]":
+        """Returns the same page, with its rows in another form."""
+        return cast("Listing[U]", replace(self, items=items))
+
+
+class Wanted(Struct, frozen=True):
+    """The page that a request asks for. Only an open page that refreshes itself has a `window`."""
+
+    after: int | None = None
+    before: int | None = None
+    window: Window | None = None
+
+
+@dataclass(frozen=True)
+class KeyedList(Generic[T]):
+    """A list that may change while it is read. Its pages go by the rows' keys, not their numbers.
+
+    So a reader who turns pages in one direction sees each row once, whatever arrives meanwhile.
+    """
+
+    read: Callable[[Span], list[T]]
+    count: Callable[[Span], int]
+    key: Callable[[T], int]
+    cursor: Callable[[T], object]  # A key as it stands in a link.
+    is_descending: bool
+
+    def page(self, wanted: Wanted, size: int = PAGE_ROWS) -> Listing[T]:
+        spans = self._spans(wanted, size)
+        if not (items := next(filter(None, map(self.read, spans)), None)):
+            return Listing([])
+        items.sort(key=self.key)
+        lowest, highest = self.key(items[0]), self.key(items[-1])
+        below = self.count(Span(None, lowest, MOST_COUNTED))
+        above = self.count(Span(highest, None, MOST_COUNTED))
+        down = f"?before={self.cursor(items[0])}" if below else None
+        up = f"?after={self.cursor(items[-1])}" if above else None
+        listing = Listing(items, below + len(items) + above, max(below, above) < MOST_COUNTED)
+        listing.window = lowest - 1 if below else None, highest + 1 if above else None
+        if self.is_descending:
+            items.reverse()
+            listing.position = _position(above, len(items), below)
+            listing.first, listing.previous = up and "?", up
+            listing.next, listing.last = down, down and "?after=0"
+        else:
+            listing.position = _position(below, len(items), above)
+            listing.first, listing.previous = down and "?", down
+            listing.next, listing.last = up, up and f"?before={LAST_END_KEY}"
+        return listing
+
+    def _spans(self, wanted: Wanted, size: int) -> list[Span]:
+        """Returns where to look for the page's rows. The first span that has any is used."""
+        bottom, top = Span(-1, None, size), Span(None, None, size)
+        if wanted.after is not None:
+            spans = [Span(wanted.after, None, size), top]
+        elif wanted.before is not None:
+            spans = [Span(None, wanted.before, size), bottom]
+        else:
+            spans = [top if self.is_descending else bottom]
+        if not wanted.window:
+            return spans
+        # An open page keeps its rows, and grows. A row that it pushed on would be read twice.
+        low, high = wanted.window
+        return [Span(-1 if low is None and high is None else low, high, 2 * size), *spans]
 
 
 def numbered(
     total: int, start: int, read: Callable[[int, int], Sequence[T]], size: int = PAGE_ROWS
 ) -> Listing[T]:
-    """`read` takes a start and a limit. A start past the end gives the last page."""
+    """Returns the page from row `start`, or the last page. `read` takes a start and a limit."""
     last = max(0, total - 1) // size * size
     start = start if start < total else last
     end = min(start + size, total)
@@ -38,3 +114,13 @@ def numbered(
         next=f"?start={end}" if end < total else None,
         last=f"?start={last}" if end < total else None,
     )
+
+
+def _position(earlier: int, shown: int, later: int) -> str:
+    total = earlier + shown + later
+    if earlier < MOST_COUNTED:
+        over = "at least " if later == MOST_COUNTED else ""
+        return f"{earlier + 1:,} to {earlier + shown:,} of {over}{total:,}"
+    if later < MOST_COUNTED:
+        return f"{later + shown:,} to {later + 1:,} from the end, of at least {total:,}"
+    return f"{shown:,} of at least {total:,}"

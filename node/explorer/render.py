@@ -1,17 +1,17 @@
 """Turns a template into a page. Whatever comes from the chain is escaped."""
 
+from base64 import b64encode
 from collections.abc import Mapping
 from functools import cache
+from hashlib import sha256
 from typing import TYPE_CHECKING
 
-from chain import wire
-from chain.address import parse_address
-from chain.amounts import format_coins
-from chain.dev_accounts import dev_name
-from chain.display import LAST_DATE_MS, counted, format_time, printable
+from chain import sentences
+from chain.display import LAST_DATE_MS, counted, exact_duration, printable
 from chain.finality import ROUNDS_TO_FINALITY
 from chain.outcome import in_plain_words
-from node.explorer.live import seen_now, upset_since
+from node.explorer import markup
+from node.explorer.live import format_window, rewrite_since, seen_now
 from node.http import views
 from node.http.messages import Response
 from node.wiring import Parts
@@ -26,6 +26,19 @@ PAGE_HEADERS = {
     ),
     "referrer-policy": "no-referrer",
 }
+# Or the Back button would bring up an old page as if it were new.
+LIVE_HEADERS = {**PAGE_HEADERS, "cache-control": "no-store"}
+
+_HTML = "text/html; charset=utf-8"
+# A browser that is refused cannot load the style sheet either, so its page brings its own.
+_BARE_STYLE = (
+    ":root { color-scheme: light dark } body { max-width: 36rem; margin: 3rem auto; "
+    "padding: 0 1rem; font: 16px/1.5 system-ui, sans-serif; overflow-wrap: anywhere }"
+)
+_BARE_POLICY = (
+    "default-src 'none'; frame-ancestors 'none'; "
+    f"style-src 'sha256-{b64encode(sha256(_BARE_STYLE.encode()).digest()).decode()}'"
+)
 
 
 def render(
@@ -35,43 +48,25 @@ def render(
     http_status: int = 200,
     **values: object,
 ) -> Response:
-    status = views.status(node)
-
-    def coins(units: str | int) -> str:
-        whole, point, fraction = format_coins(int(units), status.decimals).partition(".")
-        return f"{int(whole):,}{point}{fraction}"
-
-    def signed(units: int) -> str:
-        return ("+" if units > 0 else "\N{MINUS SIGN}" if units < 0 else "") + coins(abs(units))
-
-    @cache
-    def name_of(address: str) -> str | None:
-        return dev_name(parse_address(address)) if status.dev else None
-
     page = _templates().get_template(template)
     html = page.render(
         values,
-        status=status,
-        seen=seen_now(node.ledger),
-        upset=upset_since(node.ledger, request_headers),
-        coins=coins,
-        signed=signed,
-        name_of=name_of,
+        status=views.status(node),
+        seen=seen_now(node),
+        rewrite=rewrite_since(node, request_headers),
+        show=markup.Writer(node),
     )
-    # Or the Back button would bring up an old page as if it were new.
-    headers = {**PAGE_HEADERS, "cache-control": "no-store"}
-    return Response(html.encode(), "text/html; charset=utf-8", http_status, headers)
+    return Response(html.encode(), _HTML, http_status, LIVE_HEADERS)
 
 
-def _asked(fields: wire.Fields) -> int | None:
-    """The amount that a transaction names, whatever came of it."""
-    if fields.legs:
-        return sum(int(leg.amount) for leg in fields.legs)
-    units = fields.taken or fields.held or fields.amount
-    return int(units) if units else None
+def render_bare(http_status: int, headers: Mapping[str, str], **values: object) -> Response:
+    """Returns a page that tells nothing of the chain, not even its name."""
+    html = _templates().get_template("refused.html").render(values, style=_BARE_STYLE)
+    headers = {**headers, **LIVE_HEADERS, "content-security-policy": _BARE_POLICY}
+    return Response(html.encode(), _HTML, http_status, headers)
 
 
-def _duration(milliseconds: int) -> str:
+def _countdown(milliseconds: int) -> str:
     minutes, seconds = divmod(max(0, milliseconds) // 1000, 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours}h {minutes}m" if hours else f"{minutes}m {seconds:02}s"
@@ -84,18 +79,25 @@ def _templates() -> "jinja2.Environment":
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("node.explorer"),
         autoescape=True,
+        auto_reload=False,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters.update(
-        asked=_asked,
+        amount=sentences.amount_of,
+        countdown=_countdown,
         counted=counted,
-        duration=_duration,
+        duration=exact_duration,
+        hold_in_short=sentences.hold_in_short,
         in_plain_words=in_plain_words,
+        kind=sentences.kind_of,
+        link=markup.link,
         number="{:,}".format,
         printable=printable,
-        time=format_time,
+        text=markup.text,
+        time=markup.time,
+        window=format_window,
     )
     environment.globals.update(
         LAST_DATE_MS=LAST_DATE_MS,

@@ -1,42 +1,64 @@
-"""A transaction as one row of a list, and what may still come of one that failed for free."""
-
-from typing import Literal
+"""A transaction as one row of a list."""
 
 from msgspec import Struct
 
-from chain import wire
-from chain.execution import expected_nonce
-from chain.outcome import FREE_FAILURES
-from chain.transaction import Transaction
-from node.http import views
+from chain import described, sentences, wire
+from chain.execution import Result, fee_charged
+from chain.outcome import FREE_FAILURES, Outcome
+from chain.phrases import Phrase
 from node.store.queries import Placed
+from node.tracking.context import context_of
+from node.tracking.submission import Submission
 from node.wiring import Parts
-
-Prospect = Literal["open", "expired", "nonce_used"]
 
 
 class Row(Struct):
-    """A free failure has `sequel` if the same bytes came again, and else a `prospect`."""
+    """What a list shows of a transaction at one place: in a block, or in the pool.
 
-    entry: wire.Entry
-    sequel: wire.Receipt | None = None
-    prospect: Prospect | None = None
+    After a free failure, `resubmission` is how the same bytes stand if they came again.
+    """
+
+    place: int
+    tx: wire.Fields
+    receipt: wire.Receipt
+    words: Phrase
+    resubmission: wire.Receipt | None = None
+
+    @property
+    def verdict(self) -> sentences.Verdict:
+        return sentences.verdict_of(self.receipt)
+
+    @property
+    def memo(self) -> str:
+        """The transaction's memo. A settle has none, so it shows that of its hold."""
+        hold = self.receipt.context and self.receipt.context.hold
+        return self.tx.memo or (hold.memo if hold else "")
 
 
-def row_of(node: Parts, placed: Placed) -> Row:
-    row = Row(views.entry(placed, node.ledger))
-    if placed.entry.outcome in FREE_FAILURES:
-        latest = node.tracker.find(placed.entry.transaction.hash)
-        if latest and latest.bars_another:
-            row.sequel = latest.receipt()
-        else:
-            row.prospect = prospect_of(node, placed.entry.transaction)
-    return row
+def block_row(node: Parts, placed: Placed, reader: str | None = None) -> Row:
+    """Returns the row of an entry in a block, as the account at `reader` should read it."""
+    signed, outcome = placed.entry.transaction, placed.entry.outcome
+    result = Result(outcome, fee_charged(signed, outcome, node.ledger.genesis))
+    is_final = placed.header.height <= node.ledger.final.header.height
+    submission = Submission(signed, "final" if is_final else "included", placed.header, result)
+    receipt, resubmission = _receipt(node, submission), None
+    latest = node.tracker.find(signed.hash) if outcome in FREE_FAILURES else None
+    if latest and latest.bars_another and receipt.context:
+        resubmission, receipt.context.outlook = latest.receipt(), None
+        if latest.is_settled:
+            receipt.permanent = True
+            if resubmission.outcome == Outcome.OK:
+                receipt.context.succeeded_as = resubmission.hash
+    tx = described.decoded(signed)
+    return Row(placed.position, tx, receipt, sentences.in_short(tx, receipt, reader), resubmission)
 
 
-def prospect_of(node: Parts, transaction: Transaction) -> Prospect:
-    """Of bytes that have not used their nonce. Only a final use of it by others shuts them out."""
-    if node.clock.now_ms() > transaction.expires_ms:
-        return "expired"
-    is_used = transaction.nonce < expected_nonce(transaction, node.ledger.store)
-    return "nonce_used" if is_used else "open"
+def pool_row(node: Parts, place_in_line: int, submission: Submission) -> Row:
+    tx, receipt = described.decoded(submission.transaction), _receipt(node, submission)
+    return Row(place_in_line, tx, receipt, sentences.in_short(tx, receipt))
+
+
+def _receipt(node: Parts, submission: Submission) -> wire.Receipt:
+    receipt = submission.receipt()
+    receipt.context = context_of(node.ledger, submission, node.clock.now_ms())
+    return receipt

@@ -1,34 +1,63 @@
 """Finds the pages that a visitor's text could mean."""
 
 import re
+from urllib.parse import unquote
 
-from chain.address import format_address, looks_like_address, parse_address
+from chain.address import PREFIX, format_address, parse_address
 from chain.dev_accounts import ALL_NAMES, dev_key
+from chain.sentences import WHY_UNKNOWN
 from chain.wire import MIN_PREFIX_DIGITS
 from node.errors import Refusal
 from node.http.routes.hashes import hashes_beginning
 from node.store import prefixes
 from node.wiring import Parts
 
+MOST_FOUND = 50
+
+# Each is looked for anywhere in the text, since people paste quotes, full stops and whole links.
+_HASH = rf"(?<![0-9a-z])(?:0x)?([0-9a-f]{{{MIN_PREFIX_DIGITS},64}})(?![0-9a-z])"
+_ADDRESS = re.compile(rf"(?<![0-9a-z]){PREFIX}1[0-9a-z]*")
+_LINKED_HASH = re.compile(f"/(?:tx|transactions)/{_HASH}")
+_LINKED_HEIGHT = re.compile(r"/blocks?/([0-9]{1,18})(?![0-9a-z])")
+_HEIGHT = re.compile(r"[^\w-]*(?:block\s*)?#?([0-9][0-9,]{0,14})[^\w/]*")
+_SURROUNDINGS = re.compile(r"^\W+|\W+$")
+
 
 def paths_for(node: Parts, searched: str) -> list[str]:
-    """At least one, and more if a short hash is ambiguous. Raises `Refusal` or `Malformed`."""
-    text = searched.strip().lower()
-    if match := re.fullmatch(rf"(?:0x)?([0-9a-f]{{{MIN_PREFIX_DIGITS},64}})(?:…|\.\.\.)?", text):
-        if not (paths := _paths_of_hash(node, match[1])):
-            raise Refusal("unknown", "No transaction or block has a hash that begins like this.")
+    """Returns the paths of one page or more. Raises `Refusal` or `Malformed` if there is none."""
+    text = unquote(searched).strip().lower()
+    # A whole name comes first, since a name may have digits in it.
+    if paths := _paths_of_name(node, searched) or _paths_of_name(node, _bare(searched)):
         return paths
-    if match := re.fullmatch(r"(?:block |#)?([0-9]{1,18})", text.replace(",", "")):
-        return [f"/block/{int(match[1])}"]
-    if looks_like_address(text):
-        return [f"/account/{format_address(parse_address(text))}"]
-    if node.dev and text in ALL_NAMES:
-        return [f"/account/{format_address(dev_key(text).public)}"]
+    if found := _LINKED_HASH.search(text):
+        return _paths_of_hash(node, found[1])
+    if found := _LINKED_HEIGHT.search(text):
+        return [f"/block/{int(found[1])}"]
+    if found := _ADDRESS.search(text):
+        return [f"/account/{format_address(parse_address(found[0]))}"]
+    if hashes := re.findall(_HASH, text):
+        return _paths_of_hash(node, max(hashes, key=len))
+    if found := _HEIGHT.fullmatch(text):
+        return [f"/block/{int(found[1].replace(',', ''))}"]
+    if addresses := node.names.containing(_bare(searched), MOST_FOUND + 1):
+        return [f"/account/{address}" for address in addresses]
     raise Refusal(
         "unknown",
-        f"Search for a block's height, an address, or {MIN_PREFIX_DIGITS} or more of a hash's "
-        "first digits.",
+        f"Nothing matches. Search for a name, an address, a block's height, or {MIN_PREFIX_DIGITS} "
+        "or more of a hash's first digits.",
     )
+
+
+def _bare(text: str) -> str:
+    """Returns the text without the quotes and punctuation around it."""
+    return _SURROUNDINGS.sub("", text)
+
+
+def _paths_of_name(node: Parts, name: str) -> list[str]:
+    addresses = [node.names.address_of(name)]
+    if node.dev and name.lower() in ALL_NAMES:
+        addresses.append(format_address(dev_key(name.lower()).public))
+    return [f"/account/{address}" for address in dict.fromkeys(addresses) if address]
 
 
 def _paths_of_hash(node: Parts, prefix: str) -> list[str]:
@@ -36,4 +65,7 @@ def _paths_of_hash(node: Parts, prefix: str) -> list[str]:
     heights = prefixes.block_heights(node.ledger.store, prefix)
     heights += [block.header.height for block in unfinal if block.hash.hex().startswith(prefix)]
     transactions = [f"/tx/{each}" for each in hashes_beginning(node, prefix)]
+    if not (transactions or heights):
+        detail = "No block has a hash that begins like this, and the node has no such transaction."
+        raise Refusal("unknown", f"{detail} {WHY_UNKNOWN}")
     return transactions + [f"/block/{height}" for height in heights]

@@ -4,77 +4,67 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from chain import wire
+from chain import sentences
+from chain.address import format_address
 from chain.block import MAX_BLOCK_TRANSACTIONS, Entry
 from chain.execution import fee_charged
-from chain.moves import moves_of
+from chain.moves import Move, moves_of, owner_of
 from chain.outcome import Outcome
 from chain.state import HoldName
 from chain.transaction import Settle
-from node.explorer.paging import PAGE_ROWS, Listing
-from node.http import views
+from node.explorer.paging import KeyedList, Listing, Wanted
+from node.explorer.rows import Row, block_row
+from node.http.cursors import cursor_of
 from node.store import listings, queries
 from node.store.balances import balance_at
-from node.store.ledger import Ledger
 from node.store.queries import Placed, Span
 from node.store.schema import POSITIONS_PER_BLOCK
+from node.wiring import Parts
 
-MOST_COUNTED = 20_000  # On either side of a page, so that its cost has a bound.
 BALANCES_REMEMBERED = 256
 
 
 class Line(Struct):
-    """`moved` and `fee` are signed, and `balance` is what they leave."""
+    """One row of a history. `moved` and `fee` are signed, and `balance` is what they leave."""
 
-    entry: wire.Entry
+    row: Row
     moved: int
     fee: int
     balance: int
+    is_only_a_fee: bool  # The account had no part in it, but received its fee.
 
 
 class Statement:
-    """Final state only. That of the fee account also has every transaction that paid it a fee."""
+    """An account's final history. The fee account's also has a row for each fee that it got."""
 
-    # An open page asks for the same one every second, and it may take reading a whole block.
+    # An open page asks for the same balance every second, and that may take a whole block to read.
     _balances: ClassVar[dict[tuple[bytes, bytes, int], int]] = {}
 
-    def __init__(self, ledger: Ledger, public: bytes) -> None:
-        self._ledger = ledger
+    def __init__(self, node: Parts, public: bytes) -> None:
+        self._node = node
+        self._ledger = ledger = node.ledger
         self._store = ledger.store
         self._public = public
         self._slot = account.slot if (account := ledger.store.account(public)) else -1
         self.collects_fees = public == ledger.genesis.fee_account and any(ledger.genesis.fees)
 
-    def page(self, after: int | None, before: int | None) -> Listing[Line]:
-        """Newest first. It goes by positions, so new rows do not shift what is being read."""
-        places = self._read(Span(after, before if after is None else None, PAGE_ROWS))
-        if after is not None:
-            places.reverse()
-        if not places or (after is not None and len(places) < PAGE_ROWS):
-            places = self._read(Span(None, None, PAGE_ROWS))
-        if not places:
-            return Listing([], 0, "", None, None, None, None)
-        lines = self._lines(places)
-        end = (self._ledger.final.header.height + 1) * POSITIONS_PER_BLOCK
-        newer = self._count(Span(places[0].position, end, MOST_COUNTED))
-        older = self._count(Span(None, places[-1].position, MOST_COUNTED))
-        return Listing(
-            items=lines,
-            total=newer + len(lines) + older,
-            position=_position(lines, newer, older),
-            first="?" if newer else None,
-            previous=f"?after={lines[0].entry.cursor}" if newer else None,
-            next=f"?before={lines[-1].entry.cursor}" if older else None,
-            last="?after=0" if older else None,
-        )
+    def page(self, wanted: Wanted) -> Listing[Line]:
+        """Returns one page, newest first."""
+        history = KeyedList(self._read, self._count, _position_of, cursor_of, is_descending=True)
+        page = history.page(wanted)
+        lines, balance = [], self._balance_after(page.items[0]) if page.items else 0
+        for placed in page.items:
+            lines.append(line := self._line(placed, balance))
+            balance -= line.moved + line.fee
+        return page.with_items(lines)
 
-    def _lines(self, places: list[Placed]) -> list[Line]:
-        lines, balance = [], self._balance_after(places[0])
-        for placed in places:
-            moved, fee = self._changes(placed.entry)
-            lines.append(Line(views.entry(placed, self._ledger, self._public), moved, fee, balance))
-            balance -= moved + fee
-        return lines
+    def _line(self, placed: Placed, balance: int) -> Line:
+        row = block_row(self._node, placed, format_address(self._public))
+        moves, sender = self._moves(placed.entry), placed.entry.transaction.sender
+        parties = {sender, *(owner_of(end) for move in moves for end in (move.source, move.target))}
+        if is_only_a_fee := self._public not in parties:
+            row.words = sentences.fee_in_short(row.tx)
+        return Line(row, self._net(moves), self._fee(placed.entry), balance, is_only_a_fee)
 
     def _balance_after(self, placed: Placed) -> int:
         if (key := (self._public, placed.block_hash, placed.position)) not in self._balances:
@@ -84,40 +74,42 @@ class Statement:
         return self._balances[key]
 
     def _work_out_balance_after(self, placed: Placed) -> int:
-        """The store knows balances between blocks, so the rest of this block is taken back."""
+        # The store knows balances between blocks, so the rest of this block is taken back.
         height = placed.header.height
         balance = balance_at(self._store, self._public, placed.header).balance
         rest = Span(placed.position, (height + 1) * POSITIONS_PER_BLOCK, MAX_BLOCK_TRANSACTIONS)
-        return balance - sum(sum(self._changes(later.entry)) for later in self._read(rest))
+        later = (each.entry for each in self._read(rest))
+        return balance - sum(self._net(self._moves(entry)) + self._fee(entry) for entry in later)
 
-    def _changes(self, entry: Entry) -> tuple[int, int]:
-        """What its moves did to the balance, and what its fee did."""
-        signed, public = entry.transaction, self._public
-        body, moved = signed.body, 0
-        if entry.outcome is Outcome.OK:
-            name = HoldName(body.payer, body.key) if isinstance(body, Settle) else None
-            for move in moves_of(signed, self._ledger.hold(name) if name else None):
-                moved += move.amount * ((move.target == public) - (move.source == public))
-        fee = fee_charged(signed, entry.outcome, self._ledger.genesis)
-        return moved, fee * (self.collects_fees - (signed.sender == public))
+    def _moves(self, entry: Entry) -> tuple[Move, ...]:
+        if entry.outcome is not Outcome.OK:
+            return ()
+        body = entry.transaction.body
+        name = HoldName(body.payer, body.key) if isinstance(body, Settle) else None
+        return moves_of(entry.transaction, self._ledger.hold(name) if name else None)
+
+    def _net(self, moves: tuple[Move, ...]) -> int:
+        public = self._public
+        return sum(
+            each.amount * ((each.target == public) - (each.source == public)) for each in moves
+        )
+
+    def _fee(self, entry: Entry) -> int:
+        fee = fee_charged(entry.transaction, entry.outcome, self._ledger.genesis)
+        return fee * (self.collects_fees - (entry.transaction.sender == self._public))
 
     def _read(self, span: Span) -> list[Placed]:
         if self.collects_fees:
-            return queries.permanent_entries(self._store, self._ledger.final.header.height, span)
+            final_height = self._ledger.final.header.height
+            return listings.fee_history(self._store, self._slot, final_height, span)
         return queries.history(self._store, self._public, span)
 
     def _count(self, span: Span) -> int:
         if self.collects_fees:
-            return listings.count_permanent(self._store, span)
+            final_height = self._ledger.final.header.height
+            return listings.count_fee_history(self._store, self._slot, final_height, span)
         return listings.count_history(self._store, self._slot, span)
 
 
-def _position(lines: list[Line], newer: int, older: int) -> str:
-    shown = len(lines)
-    total = newer + shown + older
-    if newer < MOST_COUNTED:
-        over = "at least " if older == MOST_COUNTED else ""
-        return f"{newer + 1:,} to {newer + shown:,} of {over}{total:,}"
-    if older < MOST_COUNTED:
-        return f"{older + shown:,} to {older + 1:,} from the oldest, of at least {total:,}"
-    return f"Blocks {lines[0].entry.height:,} to {lines[-1].entry.height:,}"
+def _position_of(placed: Placed) -> int:
+    return placed.position

@@ -25,7 +25,7 @@ from node.store.schema import (
 
 Side = Literal["payer", "payee"]
 
-IS_PERMANENT = "outcome NOT IN ('{}')".format("', '".join(sorted(FREE_FAILURES)))
+_IS_PERMANENT = "outcome NOT IN ('{}')".format("', '".join(sorted(FREE_FAILURES)))
 
 
 class Placed(Struct, frozen=True):
@@ -44,11 +44,14 @@ class Span(Struct, frozen=True):
     before: int | None
     limit: int
 
+    @property
+    def order(self) -> str:
+        return "DESC" if self.after is None else "ASC"
+
     def clause(self, column: str) -> tuple[str, tuple[int, int, int]]:
-        order = "DESC" if self.after is None else "ASC"
         low = -1 if self.after is None else self.after
         high = MAX_UINT if self.before is None else self.before
-        sql = f"{column} > ? AND {column} < ? ORDER BY {column} {order} LIMIT ?"
+        sql = f"{column} > ? AND {column} < ? ORDER BY {column} {self.order} LIMIT ?"
         return sql, (low, high, self.limit)
 
 
@@ -92,7 +95,7 @@ def places_of(store: Store, transaction_hash: bytes) -> Iterator[Placed]:
     """Each of its places in a final block, newest first."""
     for position in _positions(store, transaction_hash):
         if position % POSITIONS_PER_BLOCK != BLOCK_INDEX:
-            placed = _place(store, [position])[0]
+            placed = place(store, [position])[0]
             if placed.entry.transaction.hash == transaction_hash:
                 yield placed
 
@@ -129,7 +132,7 @@ def entries(store: Store, span: Span) -> list[Placed]:
 
 def permanent_entries(store: Store, final_height: int, span: Span) -> list[Placed]:
     clause, (low, high, limit) = span.clause("position")
-    query = f"SELECT position FROM entries WHERE {IS_PERMANENT} AND {clause}"
+    query = f"SELECT position FROM entries WHERE {_IS_PERMANENT} AND {clause}"
     return _select(store, query, low, min(high, (final_height + 1) * POSITIONS_PER_BLOCK), limit)
 
 
@@ -147,7 +150,7 @@ def effects(store: Store, sender: bytes, prefix: str, after: str, limit: int) ->
         "ORDER BY key LIMIT ?",
         (_slot(store, sender), max(prefix, after), after, limit),
     )
-    return _place(store, [row[1] for row in takewhile(lambda row: row[0].startswith(prefix), rows)])
+    return place(store, [row[1] for row in takewhile(lambda row: row[0].startswith(prefix), rows)])
 
 
 def leases(store: Store, sender: bytes, prefix: str, after: str, limit: int) -> list[LeaseRecord]:
@@ -221,10 +224,11 @@ def _slot(store: Store, public: bytes) -> int | None:
 
 
 def _select(store: Store, query: str, *arguments: object) -> list[Placed]:
-    return _place(store, [position for (position,) in store.db.execute(query, arguments)])
+    return place(store, [position for (position,) in store.db.execute(query, arguments)])
 
 
-def _place(store: Store, positions: Sequence[int]) -> list[Placed]:
+def place(store: Store, positions: Sequence[int]) -> list[Placed]:
+    """Returns the entries at these positions, each with its block."""
     entries = store.entries(positions) if positions else []
     heights = {position // POSITIONS_PER_BLOCK for position in positions}
     headers = {height: store.header(height) for height in heights}

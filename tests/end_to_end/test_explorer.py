@@ -38,16 +38,17 @@ def test_a_payment_is_seen_to_go_from_the_pool_into_a_block_and_become_final(
     lull.pause()
     bodies = transfer(amount=COIN), Acquire("job", "me", HOUR_MS), transfer(amount=10**7 * COIN)
     submit(*(sign(nonce, body) for nonce, body in enumerate(bodies)), wait=0)
-    expect(page.locator("#pool li")).to_contain_text(["no. 1 in", "acquires the lease", "no. 3 in"])
+    expect(page.locator("#pool li")).to_contain_text(["no. 1 in", "for the lease", "no. 3 in"])
     expect(page.locator("#paused")).to_contain_text("The node is paused.")
     expect(page.locator("main")).not_to_contain_text("Nobody has paid")
     lull.step()
-    expect(page.locator(".chain .unfinal")).to_contain_text(["3 inside, 1 failed"])
+    expect(page.locator(".chain .unfinal")).to_contain_text(["3 inside, 1 would fail"])
     expect(page.locator("#latest .tag")).to_have_text(["insufficient_funds", "ok"])
     expect(page.locator("#latest .state")).to_have_text(["final in 2 rounds"] * 2)
-    expect(page.locator("#others .what")).to_have_text(["alice acquires the lease job"])
+    expect(page.locator("#others .what")).to_contain_text(["not known yet"])
     expect(page.locator("#pool")).to_have_count(0)
     lull.resume()
+    expect(page.locator("#others .what")).to_have_text(["alice acquired the lease job for 1 hour"])
     expect(page.locator("#latest .state")).to_have_text(["final", "✓ final"])
     expect(page.locator("#paused")).to_have_count(0)
     expect(page.locator(".chain .reason")).to_have_text(
@@ -65,11 +66,11 @@ def test_a_free_failure_says_whether_it_can_still_pay_and_then_where_it_stood(
     late = sign(0, expires_ms=1)
     submit(early, rival, late, sign(0))
     page.goto(f"{lull.url}/tx/{early.hash.hex()}")
-    expect(page.locator("h1 .tag")).to_have_text(["nonce_too_high", "can still pay"])
-    expect(page.locator(".lead")).to_contain_text(f"again until {format_time(expires_ms)}.")
+    expect(page.locator("#tags .tag")).to_have_text(["nonce_too_high", "can still pay"])
+    expect(page.locator(".lead")).to_contain_text(f"again, until {format_time(expires_ms)}.")
     assert not re.search(r"\.[A-Z]", page.locator(".lead").inner_text())
     submit(early)
-    expect(page.locator("h1 .tag")).to_have_text(["ok", "final"])
+    expect(page.locator("#tags .tag")).to_have_text(["ok", "final"])
     expect(page.locator("#places .what")).to_have_text(["Block 4", "Block 1"])
     expect(page.locator("#places .tag")).to_have_text(["ok", "nonce_too_high"])
     for dead in (rival, late):
@@ -88,9 +89,9 @@ def test_an_open_page_follows_its_transaction_or_block_through_finality_and_a_re
     snapshot = lull.snapshot()
     (queued,) = submit(sign(0), wait=0)
     page.goto(f"{lull.url}/tx/{queued.hash}")
-    expect(page.locator("h1 .tag")).to_have_text(["pending"])
+    expect(page.locator("#tags .tag")).to_have_text(["pending"])
     lull.resume()
-    expect(page.locator("h1 .tag")).to_have_text(["ok", "final"])
+    expect(page.locator("#tags .tag")).to_have_text(["ok", "final"])
     lull.revert(snapshot)
     expect(page.locator("h1")).to_have_text("Not found")
     expect(notices(page)).to_contain_text(["was reverted", "has gone"])
@@ -215,9 +216,9 @@ def test_every_account_s_rows_add_up_from_its_opening_balance(page, lull, sign, 
         assert sum(changes) == balances[0] == amounts(page, "#balance")[0] == true_balance
         assert set(balances) <= set(accumulate(reversed(changes)))
     expect(page.locator("#held")).to_have_text("2")
-    expect(page.locator("#holds .what")).to_have_text(["open for bob"])
+    expect(page.locator("#holds .what")).to_have_text([re.compile(r"^\s*for bob,\s+until")])
     page.goto(f"{lull.url}/account/{lull.bob.address}/incoming-holds")
-    expect(page.locator(".what")).to_have_text(["open from alice"])
+    expect(page.locator(".what")).to_have_text([re.compile(r"^\s*from alice,\s+until")])
 
 
 def test_ended_leases_hide_neither_the_live_one_nor_the_history(page, lull, sign, submit):
@@ -248,15 +249,15 @@ def test_one_box_finds_a_height_an_address_or_the_start_of_a_hash(page, lull):
         (f" {lull.bob.address.upper()} ", "bob"),
         ("99", "Not found"),
         (lull.bob.address[:-1], "Not found"),
-        (paid.hash[:12], "Transfer of 1.5"),
+        (paid.hash[:12], "alice paid bob 1.5."),
     ]:
         expect(search(page, text)).to_contain_text(title)
     with page.expect_download() as download:
         page.get_by_text("Download the receipt").click()
     assert verify_receipt(download.value.path().read_bytes(), lull.client.genesis.chain_id) == paid
     for path, title in [
-        (f"/tx/{paid.hash}/", "Transfer of 1.5"),
-        (f"/tx/{paid.hash[:12]}", "Transfer of 1.5"),
+        (f"/tx/{paid.hash}/", "alice paid bob 1.5."),
+        (f"/tx/{paid.hash[:12]}", "alice paid bob 1.5."),
         ("/block/abc", "Not found"),
         ("/nowhere", "Not found"),
     ]:

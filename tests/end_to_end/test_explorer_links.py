@@ -1,11 +1,12 @@
 """Short hashes and bad links, which need no browser."""
 
 from functools import partial
+from urllib.parse import quote
 
 import trio
 
 from chain.transaction import Cancel
-from node.explorer import front, statement
+from node.explorer import front, paging
 from tests.support.signing import ALICE, address
 
 
@@ -53,14 +54,36 @@ async def test_a_bad_link_gets_a_page_and_the_api_keeps_its_json(node):
 
 
 async def test_a_page_that_stops_counting_or_searching_says_so(node, monkeypatch):
-    monkeypatch.setattr(statement, "MOST_COUNTED", 10)
+    monkeypatch.setattr(paging, "MOST_COUNTED", 10)
     monkeypatch.setattr(front, "MOST_SEARCHED", 60)
     await node.batch([node.sign(0), *(node.sign(n, Cancel(str(n))) for n in range(1, 100))])
     account = f"/account/{address(ALICE)}"
     for path, words in [
         ("/", "None of the latest 60 transactions is a payment."),
         (account, "1 to 50 of at least 60"),
-        (f"{account}?after=0", "50 to 1 from the oldest, of at least 60"),
-        (f"{account}?before=10075", "Blocks 1 to 1"),
+        (f"{account}?after=0", "50 to 1 from the end, of at least 60"),
+        (f"{account}?before=10075", "50 of at least 70"),
     ]:
         assert words in (await node.get(path)).body.decode()
+
+
+async def test_search_takes_what_people_paste(node):
+    await node.submit(paid := node.sign(0))
+    digits, site = paid.hash.hex(), "https://0123456789abcdef.example:7711"
+    tx, account = f"/tx/{digits}", f"/account/{address(ALICE)}"
+    for text, path in [
+        *((form.format(digits), tx) for form in ('"{}"', "“{}”.", "`0x{}`,", "hash  {}", "({})")),
+        (f"{digits[:12].upper()}…", tx),
+        (f"<{site}{tx[:16]}>.", tx),
+        (f"[receipt]({site}{tx}/receipt)", tx),
+        (f"{site}/v1/transactions/{digits}?wait=1", tx),
+        (f"{site}{account}?before=10000-0123456789abcdef#rows", account),
+        (f"'{address(ALICE)}'.", account),
+        (f"{site}/block/2.", "/block/2"),
+        ('"block 1,002".', "/block/1002"),
+        ('"Alice"', account),
+    ]:
+        assert (await node.get(f"/search?q={quote(text)}")).headers.get("location") == path, text
+    assert (await node.get(f"{tx}.")).headers["location"] == tx
+    for text in (f"{digits}0", "-1", "1.5", "..."):
+        assert (await node.get(f"/search?q={text}")).status == 404, text

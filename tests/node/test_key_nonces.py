@@ -94,6 +94,6 @@ async def test_the_explorer_judges_a_free_failure_by_its_key_s_nonce(node):
     await node.batch([node.sign(nonce) for nonce in range(3)])
     await node.submit(early := keyed(node, 1, transfer(key="k")))
     page = (await node.get(f"/tx/{early.hash.hex()}")).body.decode()
-    assert "Its nonce is 1, and the key&#39;s next is 0." in page
+    assert "Its nonce is 1, and the key&#39;s next is 0: send 0 first." in page
     await node.batch([keyed(node, nonce, transfer(amount=2**62, key="k")) for nonce in (0, 1)])
     assert b"Nonce 1 of its key has gone" in (await node.get(f"/tx/{early.hash.hex()}")).body

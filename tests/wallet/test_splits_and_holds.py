@@ -203,7 +203,7 @@ def test_the_commands_and_pages_show_holds(lull, cli):
         assert item.kind in cli(f"explain {item.hash}").out
         for page in (f"tx/{item.hash}", f"block/{item.height}", f"account/{item.sender}"):
             assert urlopen(f"{lull.url}/{page}").status == 200
-    assert "+15" in urlopen(f"{lull.url}/account/{lull.alice.address}").read().decode()
+    assert b"</span> returned" in urlopen(f"{lull.url}/account/{lull.alice.address}").read()
     assert "Returned all" in cli(ran.err.partition("with: lull-wallet ")[2]).out
     assert cli("balance alice").err == ""
 

@@ -1,15 +1,18 @@
-// Keeps a page current by asking for it again. The node renders and escapes it, and holds the
-// request until there is a new block or a second has passed.
+// Keeps a page current by asking for it again, at each new block and otherwise once a second. The
+// node renders and escapes it. No request is left waiting at the node, because a browser gives all
+// of its windows six connections to share.
 import { morph } from "./morph.js";
+import { localizeTimes } from "./times.js";
 
 const ANSWER_MS = 4000;
-const REST_MS = 200;
-const RETRY_MS = 1000;
+const POLL_MS = 250;
+const REFRESH_MS = 1000;
 const STILL_AFTER_TAB_MS = 2000;
 
 const page = document.getElementById("page");
 const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
 let tabbedAt = -Infinity;
+let drawnAt = performance.now();
 
 // Shows one of a group's notices, or none.
 function tell(group, name) {
@@ -18,7 +21,22 @@ function tell(group, name) {
   }
 }
 
+// Asks for the page's own path, the only one to which the browser is sure to send its token unasked.
+// It starts from the origin, since fetch refuses a URL that carries a password. It bypasses the
+// cache, which would make all windows at one URL take turns.
+function ask() {
+  const headers = {
+    "lull-seen": page.dataset.seen,
+    "lull-window": document.getElementById("rows")?.dataset.window ?? "",
+  };
+  if (performance.now() - drawnAt < REFRESH_MS) headers["lull-if-new-block"] = "1";
+  const signal = AbortSignal.timeout(ANSWER_MS);
+  return fetch(location.origin + location.pathname + location.search, { headers, signal, cache: "no-store" });
+}
+
 function draw(fresh) {
+  drawnAt = performance.now();
+  localizeTimes(fresh);
   const focused = document.activeElement;
   const list = focused.closest("ol");
   const place = list ? [...list.querySelectorAll("a")].indexOf(focused) : 0;
@@ -35,21 +53,18 @@ function draw(fresh) {
 async function refresh() {
   let response, html;
   try {
-    // From the origin, since fetch refuses a page address that carries a password.
-    response = await fetch(location.origin + location.pathname + location.search, {
-      headers: { "lull-seen": page.dataset.seen },
-      signal: AbortSignal.timeout(ANSWER_MS),
-    });
+    response = await ask();
     html = await response.text();
   } catch {
     return "silent";
   }
+  if (response.ok && !html) return; // There is no new block.
   const answer = new DOMParser().parseFromString(html, "text/html");
   const fresh = answer.getElementById("page");
   if (!fresh) return { 401: "token", 403: "forbidden", 503: "busy" }[response.status] ?? "silent";
   const hasGone = "missing" in fresh.dataset && !("missing" in page.dataset);
   const hasReturned = "missing" in page.dataset && !("missing" in fresh.dataset);
-  if (fresh.dataset.upset) tell("upsets", fresh.dataset.upset);
+  if (fresh.dataset.rewrite) tell("rewrites", fresh.dataset.rewrite);
   if (hasGone || hasReturned) tell("losses", hasGone ? "gone" : null);
   document.title = answer.title;
   draw(fresh);
@@ -58,16 +73,25 @@ async function refresh() {
 document.addEventListener("keydown", (event) => {
   if (event.key === "Tab") tabbedAt = performance.now();
 });
+// A link to the URL that is already open would only scroll, though "Newest" must show new rows.
+document.addEventListener("click", ({ target, ctrlKey, metaKey, shiftKey }) => {
+  const isSameUrl = target.closest(".pager a")?.href.split("#")[0] === location.href.split("#")[0];
+  if (isSameUrl && !(ctrlKey || metaKey || shiftKey)) {
+    history.scrollRestoration = "manual";
+    setTimeout(() => location.reload());
+  }
+});
 for (const button of document.querySelectorAll("#notices button")) {
   button.addEventListener("click", () => (button.parentElement.hidden = true));
 }
 
-for (;;) {
+localizeTimes(page);
+for (let trouble; ; ) {
+  await pause(trouble ? REFRESH_MS : POLL_MS);
   if (document.hidden) {
     await new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
   }
-  const trouble = await refresh();
+  trouble = await refresh();
   tell("troubles", trouble);
   document.body.classList.toggle("stale", Boolean(trouble));
-  await pause(trouble ? RETRY_MS : REST_MS);
 }
