@@ -3,13 +3,16 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 DEV_INSTALLED := .venv/dev-installed
 
-.PHONY: run test lint bench simulate crashes damage fuzz
+.PHONY: run test browser lint bench simulate crashes damage fuzz
 
 run: $(INSTALLED)
 	@exec $(BIN)/lull-node start --dev $(ARGS)
 
 test: $(DEV_INSTALLED)
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 --ignore tests/browser $(ARGS)
+
+browser: $(DEV_INSTALLED)
+	$(BIN)/pytest tests/browser $(ARGS)
 
 lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .
