@@ -227,7 +227,7 @@ def test_a_statement_runs_from_the_opening_balance_to_the_balance(cli):
     rows = statement(cli, "alice")
     assert [row["amount"] for row in rows] == ["0", "-10", "3", "0", "0", "0", "2"]
     assert [row["fee"] == "0.0001" for row in rows] == [False, True, False, True, True, True, False]
-    assert [row["memo"] for row in rows[1:3]] == ["'=cmd|calc", '\' @SUM(1), "x"']
+    assert [row["memo"] for row in rows[1:3]] == ["'=cmd|calc", "' '@SUM(1), \"x\""]
     for who in ("alice", "bob", "carol", "faucet"):  # The faucet also collects the fees.
         assert statement(cli, who)[-1]["balance"] == cli(f"balance {who}").out.strip()
 
