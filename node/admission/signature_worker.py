@@ -11,7 +11,6 @@ READY = b"\n"
 
 def main() -> None:
     """Reads lists of claims, and answers each with one byte for each claim."""
-    os.nice(5)  # The node's one thread has work that no other core can do.
     requests, answer = sys.stdin.buffer, READY
     try:
         while os.write(sys.stdout.fileno(), answer):

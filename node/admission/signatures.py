@@ -19,10 +19,11 @@ import trio
 from chain.keys import Claim, is_signed_by
 from node.admission import signature_worker
 
-INLINE_LIMIT = 16
+INLINE_LIMIT = 32
 CHECK_LIMIT = 25
 CHUNK_LIMIT = 250  # For a worker at a time.
 START_UP_CLAIMS = 256  # These are checked inline sooner than a worker starts.
+NICENESS = 5
 IDLE_SECONDS = 5
 STALL_SECONDS = 0.4
 WRITE_AHEAD_BYTES = 2**20
@@ -112,6 +113,9 @@ class _Worker:
             # In a process group of its own, where the terminal's Ctrl-C does not reach.
             command, end = [sys.executable, "-P", "-m", signature_worker.__name__], theirs.fileno()
             self._process = subprocess.Popen(command, stdin=end, stdout=end, process_group=0)
+        with suppress(OSError):  # The node's one thread has work that no other core can do.
+            niceness = os.getpriority(os.PRIO_PROCESS, 0) + NICENESS
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)
 
     def give(self, checks: Sequence[Check]) -> None:
         self.load += sum(len(check.claims) for check in checks)

@@ -142,7 +142,7 @@ def _arguments(
     arguments: dict[str, Any] = {}
     try:
         if route.query:
-            is_common = len(query_string) < 32 and not path_values
+            is_common = len(query_string) < 128 and not path_values
             parse = _parse_common_query if is_common else _parse_query
             arguments["query"] = parse(route.query, query_string, **path_values)
         if route.body is bytes:
@@ -164,7 +164,7 @@ def _parse_query(shape: type[msgspec.Struct], query_string: bytes, **path_values
     return msgspec.convert(values | path_values, shape, strict=False)
 
 
-_parse_common_query = lru_cache(maxsize=64)(_parse_query)  # A crowd all says the same `?wait=`.
+_parse_common_query = lru_cache(maxsize=64)(_parse_query)  # Most clients send the same query.
 
 
 @cache

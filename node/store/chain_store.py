@@ -147,6 +147,9 @@ class Store:
         position, _ = self._key_row(sender.slot, key)
         return None if position is None else self.entries([position])[0].transaction
 
+    def is_key_taken(self, sender: Account, key: str) -> bool:
+        return self._key_row(sender.slot, key)[0] is not None
+
     def key_nonce(self, name: NonceKey) -> int:
         sender, payer, key = name
         if not (account := self.account(sender)):

@@ -40,7 +40,8 @@ async def get_briefing(call: Call, query: BriefingQuery) -> wire.Briefing:
 
     store, time_ms = node.ledger.store, node.clock.now_ms()
     account = store.account(public)
-    effects = views.effects(store, queries.effects_by_key(store, public, query.key))
+    taken = [key for key in query.key if account and store.is_key_taken(account, key)]
+    effects = views.effects(store, queries.effects_by_key(store, public, taken)) if taken else []
     receipts = (found.receipt() for each in hashes if (found := node.tracker.find(each)))
     leases = (lease for each in query.resource if (lease := store.lease(public, each)))
     holds, pending_holds = _holds(node, query.hold)
