@@ -25,7 +25,12 @@ class Record(msgspec.Struct, array_like=True, forbid_unknown_fields=True, frozen
 
 def encode(value: object) -> bytes:
     """The CBOR of integers, bytes, text, None, lists and records."""
-    return cbor2.dumps(msgspec.to_builtins(value, builtin_types=(bytes,)))
+    return cbor2.dumps(plain(value))
+
+
+def plain(value: object) -> Any:
+    """Returns the value with each record in it turned into the list of its fields."""
+    return msgspec.to_builtins(value, builtin_types=(bytes,))
 
 
 def decode(data: bytes, shape: type[T], max_depth: int = MAX_DEPTH) -> T:

@@ -15,6 +15,7 @@ from chain.encoding import (
     conform,
     decode,
     encode,
+    plain,
 )
 from chain.keys import Claim, PrivateKey, is_signed_by
 
@@ -26,6 +27,8 @@ MAX_MEMO_BYTES = 256
 MAX_NAME_BYTES = 128
 MAX_LEGS = 16
 MAX_TTL_MS = 30 * 24 * 60 * 60 * 1000
+
+_TOO_LARGE = f"a transaction has at most {MAX_TRANSACTION_BYTES:,} bytes"
 
 KINDS = ("transfer", "cancel", "acquire", "renew", "release", "split", "hold", "settle")
 
@@ -209,9 +212,14 @@ def parse_transaction(raw: bytes) -> Transaction:
     The signature is left to `has_good_signature`, which costs twenty times more.
     """
     if len(raw) > MAX_TRANSACTION_BYTES:
-        raise Malformed(f"a transaction has at most {MAX_TRANSACTION_BYTES:,} bytes")
+        raise Malformed(_TOO_LARGE)
     payload, signature = _open_envelope(raw)
-    fields = decode(payload, _Payload)
+    return _transaction_of(raw, payload, signature, decode(payload, _Payload))
+
+
+def _transaction_of(raw: bytes, payload: bytes, signature: bytes, fields: _Payload) -> Transaction:
+    if len(raw) > MAX_TRANSACTION_BYTES:
+        raise Malformed(_TOO_LARGE)
     body = conform(fields.body, BODIES[fields.kind])
     return Transaction(
         raw,
@@ -280,9 +288,10 @@ def sign_transaction(
     version: int = ACCOUNT_NONCE_VERSION,
 ) -> Transaction:
     """Raises `Malformed` if the body, nonce or expiry is outside the format."""
-    payload = encode([version, chain_id, key.public, nonce, expires_ms, body.kind, body])
-    # Read back, so that nothing leaves a signer that the door would call malformed.
-    return parse_transaction(encode([payload, key.sign(SIGNING_PREFIX + payload)]))
+    values = plain([version, chain_id, key.public, nonce, expires_ms, body.kind, body])
+    fields, payload = conform(values, _Payload), encode(values)
+    signature = key.sign(SIGNING_PREFIX + payload)
+    return _transaction_of(encode([payload, signature]), payload, signature, fields)
 
 
 def check_memo(memo: str) -> None:

@@ -3,7 +3,8 @@
 from decimal import Context, Decimal
 
 from chain.amounts import format_coins, parse_coins, parse_payable
-from wallet.errors import BadInput, checking
+from chain.encoding import Malformed
+from wallet.errors import BadInput
 from wallet.keys.names import quoted
 
 Coins = Decimal | int | str
@@ -21,8 +22,10 @@ def to_units(amount: Coins, decimals: int, may_be_zero: bool = False) -> int:
     if not isinstance(amount, str):
         exact = Decimal(amount)
         amount = f"{exact:f}" if abs(exact.adjusted()) < _LARGEST_EXPONENT else f"{exact:.0e}"
-    with checking(f"The amount {quoted(amount)}"):
+    try:
         return (parse_coins if may_be_zero else parse_payable)(amount.strip(), decimals)
+    except Malformed as error:
+        raise BadInput(f"The amount {quoted(amount)} cannot be used: {error}.") from None
 
 
 def exact_sum(one: Decimal, other: Decimal) -> Decimal:

@@ -1,8 +1,5 @@
 """Everything that the wallet raises. Each class has its command's exit code."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from chain import wire
 from chain.display import printable
 from chain.encoding import Malformed
@@ -142,12 +139,18 @@ def is_passing(error: Exception) -> bool:
     return isinstance(error, Unreachable | NoReply | Refused) and error.retryable
 
 
-@contextmanager
-def checking(what: str) -> Iterator[None]:
-    try:
-        yield
-    except Malformed as error:
-        raise BadInput(f"{what} cannot be used: {error}.") from None
+class checking:
+    """A context that raises `BadInput` about `what` in place of `Malformed`."""
+
+    def __init__(self, what: str) -> None:
+        self._what = what
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, Malformed):
+            raise BadInput(f"{self._what} cannot be used: {error}.") from None
 
 
 def _blank(kind: type[LullError]) -> LullError:

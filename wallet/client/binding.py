@@ -80,6 +80,8 @@ class Binding:
         finally:
             for each in shared.pop(self) if crowd is mine else ():
                 each.set()
+        for _ in range(2 if len(mine) > 1 else 0):
+            await self.runtime.sleep(0)  # So that the first does not pay alone, ahead of the rest.
         return self.known_chain
 
     async def audit(self, accept: bool = False) -> Checkpoint | None:

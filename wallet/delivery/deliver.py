@@ -39,8 +39,10 @@ async def deliver_all(
     for payment in payments:
         payment.is_awaited = wait
     trouble = await submit_until_through(chain, key, payments, deadline)
-    if not trouble:
+    if not trouble and (chain.journal.has_grown or chain.journal.has_left_payments):
         await sweep(chain, deadline, has_paid=any(each.state is State.DONE for each in payments))
+    if len(payments) == 1 and payments[0].state is State.DONE:
+        return [None]
     unsent = (p for p in payments if not (_is_through(p) or p.attempts or p.is_key_new))
     keys = {each.key for each in unsent if each.moves_coins}
     doubts = recall([chain.journal], payments[0].sender, keys, trouble) if keys else {}
@@ -64,6 +66,8 @@ async def submit_until_through(
             else:
                 await submit(chain, key, batch, deadline)
             remaining[: len(batch)] = unfinished = [p for p in batch if not _is_through(p)]
+            if not remaining:
+                break
             trouble = _take_error(unfinished)
             if isinstance(trouble, CancelsFirst):
                 trouble = await _cancel_again(chain, key, batch[0].sender, deadline)
@@ -81,7 +85,8 @@ async def submit_until_through(
     finally:
         for payment in remaining:
             payment.is_abandoned = True
-        record_endings(chain.journal, [each for each in payments if not each.is_over])
+        if unended := [each for each in payments if not each.is_over]:
+            record_endings(chain.journal, unended)
 
 
 def _is_through(payment: Payment) -> bool:

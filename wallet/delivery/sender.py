@@ -6,6 +6,7 @@ along those who wait. If it is cancelled, they only find their payments unfinish
 
 import threading
 from dataclasses import dataclass, field
+from functools import partial
 
 from chain.keys import PrivateKey
 from wallet.delivery.payment import Payment
@@ -25,18 +26,24 @@ class Sender:
     lock: threading.Lock
     most_trips: int
     trips: int = 0
+    signing: Payment | None = None  # The leader of the trip that has not sent its bytes yet.
     callers: dict[Payment, Signal] = field(default_factory=dict)
     waiting: dict[Payment, None] = field(default_factory=dict)
     travelling: set[Payment] = field(default_factory=set)
+
+    @property
+    def has_room(self) -> bool:
+        """Trips sign one after another, so that the node works on one while the next is signed."""
+        return self.trips < self.most_trips and not self.signing
 
     async def submit(
         self, chain: BoundChain, key: PrivateKey, payment: Payment, deadline: Deadline
     ) -> None:
         while True:
             with self.lock:
-                if payment in self.waiting and self.trips < self.most_trips:
+                if payment in self.waiting and self.has_room:
                     del self.waiting[payment]
-                    self.trips += 1
+                    self.trips, self.signing = self.trips + 1, payment
                     break
                 if not (payment in self.waiting or payment in self.travelling):
                     return
@@ -48,13 +55,14 @@ class Sender:
             for _ in range(2 if len(self.callers) > 1 else 0):
                 await chain.runtime.sleep(0)  # Those whom the last trip answered are coming back.
             load += self._take_along(payment)
-            await submit(chain, key, load, deadline)
+            await submit(chain, key, load, deadline, partial(self._let_next_sign, payment))
         finally:
             with self.lock:
                 self.trips -= 1
                 self.travelling.difference_update(load)
                 for each in load[1:]:
                     self.wake(each)
+            self._let_next_sign(payment)
 
     def wake(self, payment: Payment | None) -> None:
         if payment and (signal := self.callers.get(payment)):
@@ -73,9 +81,16 @@ class Sender:
             for payment in others:
                 del self.waiting[payment]
             self.travelling.update(others)
-            if self.trips < self.most_trips:
-                self.wake(next(iter(self.waiting), None))
             return others
+
+    def _let_next_sign(self, leader: Payment) -> None:
+        with self.lock:
+            self.signing = None if self.signing is leader else self.signing
+            self.wake_next()
+
+    def wake_next(self) -> None:
+        if self.has_room:
+            self.wake(next(iter(self.waiting), None))
 
 
 async def submit_shared(
@@ -100,8 +115,7 @@ async def submit_shared(
             sender.waiting.pop(payment, None)
             if not sender.callers:
                 del shared[name]
-            elif sender.trips < sender.most_trips:
-                sender.wake(next(iter(sender.waiting), None))
+            sender.wake_next()
 
 
 def _name_of(payment: Payment) -> object:

@@ -1,6 +1,6 @@
 """One trip to the node for a list of payments: read, sign, submit, and act on the answers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import count
 
 from chain import wire
@@ -34,15 +34,20 @@ class CancelsFirst(LullError):
 
 
 async def submit(
-    chain: BoundChain, key: PrivateKey, payments: Sequence[Payment], deadline: Deadline
+    chain: BoundChain,
+    key: PrivateKey,
+    payments: Sequence[Payment],
+    deadline: Deadline,
+    on_signed: Callable[[], None] = lambda: None,
 ) -> None:
     """Moves each payment on as far as one trip can. If that fails, each gets the `error`.
 
-    It may be cancelled at any moment, since each attempt is in the journal before it leaves.
+    It calls `on_signed` just before it sends. It may be cancelled at any moment, since each
+    attempt is in the journal before it leaves.
     """
     try:
         with deadline.in_force():
-            await _make_trip(chain, key, payments, min(WAIT_SECONDS, deadline.left))
+            await _make_trip(chain, key, payments, min(WAIT_SECONDS, deadline.left), on_signed)
     except LullError as error:
         for payment in payments:
             payment.error = error
@@ -51,7 +56,11 @@ async def submit(
 
 
 async def _make_trip(
-    chain: BoundChain, key: PrivateKey, payments: Sequence[Payment], wait: float
+    chain: BoundChain,
+    key: PrivateKey,
+    payments: Sequence[Payment],
+    wait: float,
+    on_signed: Callable[[], None],
 ) -> None:
     # "Not paid" takes a look at the journal, and then a read, in that order.
     load_attempts(chain.journal, ending := [p for p in payments if p.state in AWAITING_A_VERDICT])
@@ -67,6 +76,7 @@ async def _make_trip(
         for payment in ready:
             payment.error = None if isinstance(payment.body, Cancel) else CancelsFirst()
     if signed := await _sign(chain, key, preflight(chain, ready, briefing), briefing):
+        on_signed()
         is_awaited = any(each.is_awaited for each in signed) or not briefing.paused
         await _send(chain, signed, chain.pins.within(head), wait if is_awaited else 0)
 

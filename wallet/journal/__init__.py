@@ -20,6 +20,7 @@ from wallet.remote.runtime import Runtime
 
 Lines = Mapping[str, tuple[Line, ...]]
 
+_BATCH_LINES = 16  # To sign so many has already held up the event loop for a millisecond.
 _CHAIN_ID = "[0-9a-f]" * 64
 
 
@@ -81,7 +82,9 @@ class Journal:
 
     async def append_synced(self, lines: Sequence[bytes]) -> None:
         if lines:
-            await self.runtime.offload(lambda: self._append(lines, is_synced=True))
+            is_batch = len(lines) >= _BATCH_LINES
+            offload = self.runtime.offload_urgent if is_batch else self.runtime.offload
+            await offload(lambda: self._append(lines, is_synced=True))
 
     def save_indexes(self) -> None:
         self.has_grown = False

@@ -4,29 +4,31 @@ import asyncio
 import socket
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from ssl import SSLContext
 from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import anyio
 import sniffio
 from anyio.abc import ByteStream, SocketAttribute
-from anyio.lowlevel import RunVar
 
 from wallet.remote.runtime import Link, Runtime, Signal
 
 T = TypeVar("T")
 
-_of_this_loop = RunVar[dict[object, Any]]("lull")
+_URGENT_SECONDS = 0.001
+
+_shared_by_loop = WeakKeyDictionary[object, dict[object, Any]]()
 
 
 class EventedRuntime(Runtime):
     """It serves whichever loop is running, and waits for the disk in a worker thread."""
 
     def shared(self) -> dict[object, Any]:
-        if (found := _of_this_loop.get(None)) is None:
-            _of_this_loop.set(found := {})
-        return found
+        loop = _asyncio_loop() or sys.modules["trio"].lowlevel.current_trio_token()
+        return _shared_by_loop.setdefault(loop, {})
 
     async def connect(self, host: str, port: int, tls: SSLContext | None, seconds: float) -> Link:
         with _within(seconds):
@@ -37,15 +39,30 @@ class EventedRuntime(Runtime):
             )
 
     def signal(self) -> Signal:
-        if sniffio.current_async_library() == "asyncio":
-            return _AsyncioSignal(asyncio.get_running_loop())
-        return _TrioSignal()
+        return _AsyncioSignal(loop) if (loop := _asyncio_loop()) else _TrioSignal()
 
     async def sleep(self, seconds: float) -> None:
         await anyio.sleep(seconds)
 
     async def offload(self, work: Callable[[], T]) -> T:
         return await anyio.to_thread.run_sync(work)
+
+    async def offload_urgent(self, work: Callable[[], T]) -> T:
+        """Waits a millisecond for the thread before it lets other tasks run.
+
+        Once they run, the thread competes with them for the GIL, and its caller queues behind them.
+        """
+        future = (pool := ThreadPoolExecutor(1)).submit(work)
+        pool.shutdown(wait=False)
+        if not wait([future], _URGENT_SECONDS).done:
+            with anyio.CancelScope(shield=True):
+                await self.offload(future.exception)
+        return future.result()
+
+
+def _asyncio_loop() -> asyncio.AbstractEventLoop | None:
+    """Returns the running loop, or None under Trio."""
+    return asyncio.get_running_loop() if sniffio.current_async_library() == "asyncio" else None
 
 
 class _Link:

@@ -62,6 +62,10 @@ class Runtime(ABC):
     async def offload(self, work: Callable[[], T]) -> T:
         """Runs what waits for the disk or derives a key. It runs to its end, even if cancelled."""
 
+    async def offload_urgent(self, work: Callable[[], T]) -> T:
+        """Runs like `offload`, for quick work that a whole batch of payments is waiting for."""
+        return await self.offload(work)
+
     def now(self) -> float:
         return time.monotonic()
 
