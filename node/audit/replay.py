@@ -1,19 +1,24 @@
 """Runs a chain again from genesis, into a scratch store. `verify` and `rebuild` rest on this."""
 
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from collections import deque
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, closing
 
+import trio
 from msgspec import Struct
 
-from chain.block import Block, genesis_block
+from chain.block import Block, claims_of, genesis_block
 from chain.genesis import Genesis
 from chain.tip import BadBlock, Round, Tip
-from node.audit.read_ahead import for_each_checked
+from node.admission.signatures import Check, SignatureChecker, checks_of, verdicts_of
 from node.store import inspection
 from node.store.chain_store import Store
 from node.store.damage import RESTORE, Damaged
 
 Progress = Callable[[int, int], None]
+CLAIMS_AHEAD = 6000
+
+Visit = Callable[[Block, bytes], None]
 
 
 class Transcript(Struct, frozen=True):
@@ -55,7 +60,7 @@ async def _replayed(transcript: Transcript, progress: Progress) -> AsyncIterator
     with closing(Store.at_genesis(genesis, openings)) as scratch:
         tip = Tip(genesis, [genesis_block(genesis)], scratch, scratch.state_tree(len(openings)))
         with scratch.writing():
-            await for_each_checked(transcript.blocks, genesis, replay)
+            await _for_each_checked(transcript.blocks, genesis, replay)
         yield scratch
 
 
@@ -83,3 +88,62 @@ def _check_supply(made: Round) -> None:
         gained += hold.still_held - (earlier.still_held if earlier else 0)
     if gained:
         raise BadBlock(made.block.header.height, f"it changes the supply by {gained} units")
+
+
+async def _for_each_checked(blocks: Iterable[Block], genesis: Genesis, visit: Visit) -> None:
+    """Calls `visit` with each block and the verdicts on its claims, in order.
+
+    An error in reading a block is raised only after all before it were visited, so the first
+    fault is the one that is heard of.
+    """
+    line = _Line(iter(blocks), genesis)
+    try:
+        async with trio.open_nursery() as workers:
+            progress = trio.lowlevel.ParkingLot()
+            signatures = SignatureChecker(workers, on_progress=progress.unpark)
+            while line.fill(signatures):
+                await trio.lowlevel.checkpoint()  # The workers are fed.
+                while not line.visit_checked(visit):
+                    await progress.park()
+            workers.cancel_scope.cancel()
+    except BaseExceptionGroup as group:
+        raise group.exceptions[0] from None
+    if line.fault:
+        raise line.fault
+
+
+class _Line:
+    def __init__(self, blocks: Iterator[Block], genesis: Genesis) -> None:
+        self.fault: Exception | None = None
+        self._blocks = blocks
+        self._genesis = genesis
+        self._waiting: deque[tuple[Block, list[Check]]] = deque()
+        self._claims = 0
+
+    def fill(self, signatures: SignatureChecker) -> bool:
+        """False once there is nothing left to visit."""
+        started: list[Check] = []
+        while self._claims < CLAIMS_AHEAD and (block := self._read()):
+            claims = claims_of(block, self._genesis)
+            self._waiting.append((block, checks := checks_of(claims)))
+            self._claims += len(claims)
+            started += checks
+        signatures.start(started)
+        return bool(self._waiting)
+
+    def visit_checked(self, visit: Visit) -> bool:
+        """Goes a part of the way only, so that the workers never run dry. False if it cannot."""
+        before = self._claims
+        while self._waiting and before - self._claims < CLAIMS_AHEAD // 8:
+            if (verdicts := verdicts_of(self._waiting[0][1])) is None:
+                break
+            self._claims -= len(verdicts)
+            visit(self._waiting.popleft()[0], verdicts)
+        return self._claims < before
+
+    def _read(self) -> Block | None:
+        try:
+            return None if self.fault else next(self._blocks, None)
+        except Exception as error:
+            self.fault = error
+            return None

@@ -8,8 +8,8 @@ from chain.dev_accounts import ALL_NAMES, dev_key
 from chain.sentences import WHY_UNKNOWN
 from chain.wire import MIN_PREFIX_DIGITS
 from node.errors import Refusal
-from node.http.routes.hashes import hashes_beginning
-from node.store import prefixes
+from node.http.routes.transactions import hashes_beginning
+from node.store import queries
 from node.wiring import Parts
 
 MOST_FOUND = 50
@@ -62,7 +62,7 @@ def _paths_of_name(node: Parts, name: str) -> list[str]:
 
 def _paths_of_hash(node: Parts, prefix: str) -> list[str]:
     unfinal = (made.block for made in node.ledger.unfinal)
-    heights = prefixes.block_heights(node.ledger.store, prefix)
+    heights = queries.heights_with_prefix(node.ledger.store, prefix)
     heights += [block.header.height for block in unfinal if block.hash.hex().startswith(prefix)]
     transactions = [f"/tx/{each}" for each in hashes_beginning(node, prefix)]
     if not (transactions or heights):

@@ -24,7 +24,6 @@ from node.http.routes import (
     briefings,
     dev,
     events,
-    hashes,
     proofs,
     transactions,
 )
@@ -43,7 +42,7 @@ class Application:
     def __init__(self, node: Parts, guard: Guard) -> None:
         self._node = node
         self._guard = guard
-        modules = (transactions, hashes, briefings, accounts, blocks, books, events, proofs)
+        modules = (transactions, briefings, accounts, blocks, books, events, proofs)
         api: list[Route] = [route for module in modules for route in module.routes]
         if node.dev:
             api += dev.routes

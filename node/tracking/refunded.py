@@ -12,7 +12,7 @@ from chain.outcome import Outcome
 from chain.refunds import is_refund_key, refund_key
 from chain.transaction import Settle, Split, Transaction, Transfer
 from chain.wire import MIN_PREFIX_DIGITS
-from node.store import listings, prefixes, queries
+from node.store import listings, queries
 from node.store.chain_store import Store
 from node.store.schema import BLOCK_INDEX, POSITIONS_PER_BLOCK
 from node.tracking.submission import Submission
@@ -38,7 +38,7 @@ def _candidates(
     store: Store, refunder: bytes, body: Transfer, height: int
 ) -> Iterator[Transaction]:
     if hint := _HASH_START.search(body.memo):
-        for named in prefixes.transaction_hashes(store, hint[0]):
+        for named in queries.hashes_with_prefix(store, hint[0]):
             placed = queries.find_entry(store, named)
             if placed and placed.entry.outcome is Outcome.OK:
                 yield placed.entry.transaction

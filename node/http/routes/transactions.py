@@ -1,9 +1,10 @@
 """Routes that submit transactions and look them up."""
 
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
+from typing import Annotated
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from chain import described, wire
 from chain.encoding import Uint
@@ -15,8 +16,11 @@ from node.errors import Refusal
 from node.http import views
 from node.http.limits import MAX_BATCH_BYTES
 from node.http.routing import Call, Hash, Limit, Pinned, Routes, Wait
+from node.store import queries
 from node.tracking.submission import Submission
 from node.wiring import Parts
+
+Prefix = Annotated[str, Meta(pattern=f"^[0-9a-fA-F]{{{wire.MIN_PREFIX_DIGITS},64}}$")]
 
 routes = Routes()
 
@@ -29,6 +33,10 @@ class SubmitQuery(Struct):
 class TransactionQuery(Struct):
     hash: Hash
     wait: Wait = 0
+
+
+class PrefixQuery(Struct):
+    prefix: Prefix
 
 
 class PoolQuery(Struct):
@@ -82,6 +90,24 @@ async def get_pool(call: Call, query: PoolQuery) -> wire.Page[wire.Fields]:
     submissions = islice(pool, skipped, skipped + query.limit + 1)
     items = [described.decoded(submission.transaction) for submission in submissions]
     return views.page(items, query.limit, lambda _: pool.drained + skipped + query.limit)
+
+
+@routes.get("/v1/hashes/{prefix}", is_bulky=True)
+async def get_hashes(call: Call, query: PrefixQuery) -> wire.Page[str]:
+    """The hash of every known transaction that begins with these 12 or more hex digits."""
+    return wire.Page(hashes_beginning(call.node, query.prefix.strip().lower()), None)
+
+
+def hashes_beginning(node: Parts, prefix: str) -> list[str]:
+    """Every known transaction's hash that has this lower-case prefix, sorted."""
+    included = (made.block.entries for made in node.ledger.unfinal)
+    start = bytes.fromhex(prefix[: wire.MIN_PREFIX_DIGITS])
+    found = queries.hashes_with_prefix(node.ledger.store, prefix) | {
+        each.transaction.hash
+        for each in (*node.pool, *chain.from_iterable(included))
+        if each.transaction.hash.startswith(start)
+    }
+    return sorted(each.hex() for each in found if each.hex().startswith(prefix))
 
 
 def find_or_refuse(node: Parts, transaction_hash: str) -> Submission:
