@@ -28,7 +28,7 @@ class PrivateKey:
 
 def is_signed_by(public: bytes, signature: bytes, message: bytes) -> bool:
     """Whether the signature holds. It never does if the key or its own point is weak."""
-    if not (key := _sound_key(public)) or is_weak_point(signature[:32]):
+    if not (key := _load_key(public)) or is_weak_point(signature[:32]):
         return False
     try:
         key.verify(signature, message)
@@ -44,5 +44,5 @@ def is_weak_point(point: bytes) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _sound_key(public: bytes) -> Ed25519PublicKey | None:
+def _load_key(public: bytes) -> Ed25519PublicKey | None:
     return None if is_weak_point(public) else Ed25519PublicKey.from_public_bytes(public)

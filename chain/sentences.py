@@ -180,13 +180,13 @@ def _success(tx: wire.Fields, context: wire.Context) -> Phrase:
     if tx.legs:
         return phrase("{} paid {} in a split: {}", sender, amount, _legs(tx.legs))
     if hold:
-        return _fate_of(hold)
+        return _hold_sentence(hold)
     if tx.payee or tx.payer:  # Only a look-up gives a receipt with the hold.
         return phrase("{} succeeded", _request(tx, context))
     return phrase("{} {}, and nobody was paid", sender, _act(tx))
 
 
-def _fate_of(hold: wire.HoldStatus) -> Phrase:
+def _hold_sentence(hold: wire.HoldStatus) -> Phrase:
     payer, payee, held = Account(hold.payer), Account(hold.payee), Coins(int(hold.held))
     taken = Coins(int(hold.taken or 0))
     match hold.state:
@@ -223,7 +223,7 @@ def _short_success(tx: wire.Fields, context: wire.Context) -> Phrase:
             return phrase("{} held {} for {}, {}", payer, held, payee, hold_in_short(hold))
         if taken := amount_of(tx):
             return phrase("{} paid {} {}, of {} held", payer, payee, Coins(taken), held)
-        return _fate_of(hold)
+        return _hold_sentence(hold)
     return _success(tx, context) if tx.payee or tx.payer else phrase("{} {}", sender, _act(tx))
 
 

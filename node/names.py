@@ -21,7 +21,7 @@ MAX_FILE_BYTES = 16 * 2**20
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]  # What spreadsheets save.
 _SEPARATORS = ",;\t|"
-_MOST_ROWS_ABOVE_TITLES = 20
+_MAX_ROWS_ABOVE_TITLES = 20
 
 log = logging.getLogger(__name__)
 
@@ -92,7 +92,7 @@ def _rows(path: Path) -> Iterator[tuple[int, str, str]]:
     text = _text_of(path)
     for separator in _SEPARATORS:
         records = _records(path, text, separator)
-        for _, cells in islice(records, _MOST_ROWS_ABOVE_TITLES + 1):
+        for _, cells in islice(records, _MAX_ROWS_ABOVE_TITLES + 1):
             titles = [cell.lower() for cell in cells]
             if titles.count("name") == titles.count("address") == 1:
                 for line, cells in records:

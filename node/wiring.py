@@ -6,7 +6,7 @@ from pathlib import Path
 import trio
 
 from chain.keys import PrivateKey
-from node.admission.door import Door
+from node.admission.admitter import Admitter
 from node.admission.mempool import Mempool
 from node.audit.prover import Prover
 from node.consensus.clock import Clock
@@ -15,7 +15,7 @@ from node.consensus.loop import Consensus
 from node.consensus.proposer import Proposer
 from node.consensus.wakeup import Wakeup
 from node.dev.controls import DevChain
-from node.dev.faults import FaultyDoor
+from node.dev.faults import FaultyAdmitter
 from node.dev.snapshots import Snapshots
 from node.metrics import Reporter
 from node.names import PublishedNames
@@ -29,7 +29,7 @@ from node.tracking.waiters import Waiters
 class Parts:
     """What the routes may reach."""
 
-    door: Door | FaultyDoor
+    admitter: Admitter | FaultyAdmitter
     pool: Mempool
     tracker: Tracker
     ledger: Ledger
@@ -58,18 +58,18 @@ def start_parts(
     tracker = Tracker(ledger)
     heartbeat = Heartbeat(heartbeat_seconds, ledger, clock, wakeup)
     reporter = Reporter(ledger, pool, wakeup, clock, data_directory=snapshots.parent)
-    door = Door(nursery, ledger.chain_id, pool, tracker, lambda: wakeup.signal("submit"))
+    admitter = Admitter(nursery, ledger.chain_id, pool, tracker, lambda: wakeup.signal("submit"))
     proposer, report = Proposer(key, clock), reporter.committed
     consensus = Consensus(pool, ledger, proposer, tracker, heartbeat, wakeup, waiters, report)
-    dev = DevChain(consensus, door, clock, Snapshots(snapshots)) if store.genesis.dev else None
+    dev = DevChain(consensus, admitter, clock, Snapshots(snapshots)) if store.genesis.dev else None
 
     nursery.start_soon(ledger.run)
-    nursery.start_soon(door.run)
+    nursery.start_soon(admitter.run)
     nursery.start_soon(reporter.run)
     nursery.start_soon(heartbeat.run)
     nursery.start_soon(dev.run if dev else consensus.run)
     return Parts(
-        door=dev.door if dev else door,
+        admitter=dev.admitter if dev else admitter,
         pool=pool,
         tracker=tracker,
         ledger=ledger,

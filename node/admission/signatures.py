@@ -70,8 +70,8 @@ class SignatureChecker:
         count = sum(len(check.claims) for check in checks)
         shares = list(_shares(checks, min(CHUNK_LIMIT, max(CHECK_LIMIT, count // self._cores))))
         # Behind others who wait for a worker, a few would gain nothing by being checked at once.
-        is_crowded = count > INLINE_LIMIT or (count and any(each.load for each in self._workers))
-        workers = self._hire(len(shares)) if is_crowded else []
+        needs_workers = count > INLINE_LIMIT or (count and any(each.load for each in self._workers))
+        workers = self._start_workers(len(shares)) if needs_workers else []
         if count <= START_UP_CLAIMS:
             workers = [worker for worker in workers if worker.is_ready]
         for share in shares:
@@ -81,7 +81,7 @@ class SignatureChecker:
                 for check in share:
                     check.finish_inline()
 
-    def _hire(self, shares: int) -> list["_Worker"]:
+    def _start_workers(self, shares: int) -> list["_Worker"]:
         """Until one is free for each share, or there is one for each core."""
         self._workers = [worker for worker in self._workers if not worker.has_stopped]
         busy = sum(bool(worker.load) for worker in self._workers)

@@ -28,8 +28,8 @@ from node.store.damage import Damaged
 from node.store.ledger import Ledger
 from node.tracking.submission import Submission
 
-TREES_KEPT = 8
-PATHS_KEPT = 32
+MAX_CACHED_TREES = 8
+MAX_CACHED_PATHS = 32
 SMALL_BLOCK_TRANSACTIONS = 64
 
 # A block's transactions tree, and the index in it of each pair of a transaction and its outcome.
@@ -46,13 +46,13 @@ class Prover:
         self._trees: dict[bytes, _IndexedTree] = {}  # By their roots.
         self._checkpoint = b"", ""  # The hash of a final block, and the note that ends at it.
         # A crowd of wallets asks for the same paths. A final block's hash fixes the whole log.
-        self._path = lru_cache(maxsize=PATHS_KEPT)(self._path_to)
+        self._path = lru_cache(maxsize=MAX_CACHED_PATHS)(self._path_to)
 
     @property
     def log_size(self) -> int:
         return self._ledger.final.header.height + 1
 
-    def is_at_hand(self, header: Header) -> bool:
+    def is_cheap_to_prove(self, header: Header) -> bool:
         """Whether a proof of a transaction in this block takes next to no work."""
         is_small = header.transaction_count <= SMALL_BLOCK_TRANSACTIONS
         return is_small or header.transactions_root in self._trees
@@ -167,7 +167,7 @@ class Prover:
             tree = tree_of(starmap(entry_leaf, entries))
             if tree.root != root:
                 raise Damaged(f"at height {header.height}: the block differs from its header")
-            if len(self._trees) >= TREES_KEPT:
+            if len(self._trees) >= MAX_CACHED_TREES:
                 del self._trees[next(iter(self._trees))]
             self._trees[root] = tree, {entry: index for index, entry in enumerate(entries)}
         return self._trees[root]
@@ -201,7 +201,7 @@ def provable_by_block(submissions: Iterable[Submission]) -> dict[Header, list[Su
     """The submissions that are final and permanent, each once, under their blocks' headers."""
     blocks: dict[int, tuple[Header, dict[bytes, Submission]]] = {}
     for each in submissions:
-        if each.state == "final" and each.header and each.bars_another:
+        if each.state == "final" and each.header and each.prevents_resubmission:
             _, by_hash = blocks.setdefault(each.header.height, (each.header, {}))
             by_hash[each.transaction.hash] = each
     return {header: list(by_hash.values()) for header, by_hash in blocks.values()}

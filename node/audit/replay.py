@@ -96,23 +96,23 @@ async def _for_each_checked(blocks: Iterable[Block], genesis: Genesis, visit: Vi
     An error in reading a block is raised only after all before it were visited, so the first
     fault is the one that is heard of.
     """
-    line = _Line(iter(blocks), genesis)
+    ahead = _ReadAhead(iter(blocks), genesis)
     try:
         async with trio.open_nursery() as workers:
             progress = trio.lowlevel.ParkingLot()
             signatures = SignatureChecker(workers, on_progress=progress.unpark)
-            while line.fill(signatures):
+            while ahead.fill(signatures):
                 await trio.lowlevel.checkpoint()  # The workers are fed.
-                while not line.visit_checked(visit):
+                while not ahead.visit_checked(visit):
                     await progress.park()
             workers.cancel_scope.cancel()
     except BaseExceptionGroup as group:
         raise group.exceptions[0] from None
-    if line.fault:
-        raise line.fault
+    if ahead.fault:
+        raise ahead.fault
 
 
-class _Line:
+class _ReadAhead:
     def __init__(self, blocks: Iterator[Block], genesis: Genesis) -> None:
         self.fault: Exception | None = None
         self._blocks = blocks

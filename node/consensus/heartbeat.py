@@ -32,7 +32,7 @@ class Heartbeat:
                 self.rearm()
                 await trio.sleep_forever()
 
-    def put_off(self) -> None:
+    def postpone(self) -> None:
         """Call after a block. A timer that is set stays: if it rings early, it is set again."""
         if self._timer.deadline == math.inf:
             self.rearm()

@@ -51,18 +51,18 @@ class Consensus:
     def is_round_due(self) -> bool:
         return has_work(self.pool, self.ledger.tip.unfinal) or self.heartbeat.is_due()
 
-    def run_pass(self, most_rounds: int = ROUNDS_PER_COMMIT) -> None:
+    def run_pass(self, max_rounds: int = ROUNDS_PER_COMMIT) -> None:
         """Makes at least one round, and commits. If it raises, the node must stop.
 
         Not async: no other task can see a block between its signing and its sync.
         """
         with self.ledger.committing() as poison:
             proposals = [self._round()]
-            while len(proposals) < most_rounds and has_work(self.pool, self.ledger.tip.unfinal):
+            while len(proposals) < max_rounds and has_work(self.pool, self.ledger.tip.unfinal):
                 proposals.append(self._round())
             poison += [each for proposal in proposals for each in proposal.poison()]
         self.report(proposals, self.tracker.committed(proposals))
-        self.heartbeat.put_off()
+        self.heartbeat.postpone()
         self.waiters.notify()
 
     def _round(self) -> Proposal:
@@ -70,5 +70,5 @@ class Consensus:
         submissions = self.pool.drain(MAX_BLOCK_TRANSACTIONS)
         # A round whose transactions are all dropped makes no block, so a flood of them is not
         # stored as empty blocks. Finality and the heartbeat still get theirs.
-        is_owed = any(block.entries for block in tip.unfinal) or self.heartbeat.is_due()
-        return self.proposer.propose(tip, submissions, even_if_empty=is_owed or not submissions)
+        needs_block = any(block.entries for block in tip.unfinal) or self.heartbeat.is_due()
+        return self.proposer.propose(tip, submissions, even_if_empty=needs_block or not submissions)

@@ -12,11 +12,11 @@ from chain.encoding import MAX_UINT
 from chain.outcome import Outcome, in_plain_words
 from chain.transaction import Transfer, parse_transaction, sign_transaction
 from chain.wire import MAX_WAIT_SECONDS
-from node.admission.door import Door
+from node.admission.admitter import Admitter
 from node.consensus.clock import Clock
 from node.consensus.loop import Consensus
-from node.dev.faults import Faults, FaultyDoor
-from node.dev.snapshots import Snapshots, Unstored
+from node.dev.faults import Faults, FaultyAdmitter
+from node.dev.snapshots import MemoryState, Snapshots
 from node.errors import HangUp, Refusal
 from node.tracking.submission import Submission
 
@@ -31,14 +31,14 @@ class DevChain:
     """
 
     def __init__(
-        self, consensus: Consensus, door: Door, clock: Clock, snapshots: Snapshots
+        self, consensus: Consensus, admitter: Admitter, clock: Clock, snapshots: Snapshots
     ) -> None:
         self.faults = Faults()
-        self.door = FaultyDoor(door, self.faults)
+        self.admitter = FaultyAdmitter(admitter, self.faults)
         self.is_paused = False
         self._consensus = consensus
         self._ledger = consensus.ledger
-        self._sound_door = door
+        self._real_admitter = admitter
         self._clock = clock
         self._snapshots = snapshots
         self._loop = trio.CancelScope()
@@ -71,7 +71,7 @@ class DevChain:
             raise Refusal("not_paused", "Only a paused chain can be stepped. Pause it first.")
         with self._fatal_if_it_fails():
             for _ in range(rounds):
-                self._consensus.run_pass(most_rounds=1)
+                self._consensus.run_pass(max_rounds=1)
 
     def reorg(self) -> list[Submission]:
         """Replaces the blocks that are not final with empty ones, and returns what stood in them.
@@ -110,7 +110,7 @@ class DevChain:
         async with self._faucet_turn:
             nonce = self._consensus.tracker.next_nonce(key.public)
             signed = sign_transaction(key, self._ledger.chain_id, nonce, MAX_UINT, body)
-            (submission,) = await self._sound_door.submit([signed.raw])
+            (submission,) = await self._real_admitter.submit([signed.raw])
         if isinstance(submission, Refusal):
             raise submission
         waiters = self._consensus.waiters
@@ -125,11 +125,11 @@ class DevChain:
     def snapshot(self) -> int:
         """Saves the store, the pool and the time, and returns the number for `revert`."""
         pool = [submission.transaction.raw for submission in self._consensus.pool]
-        return self._snapshots.take(self._ledger.store, Unstored(self._clock.now_ms(), pool))
+        return self._snapshots.take(self._ledger.store, MemoryState(self._clock.now_ms(), pool))
 
     def revert(self, number: int) -> None:
-        unstored = self._snapshots.restore(number, self._ledger.store)
-        self._start_over(unstored.time_ms - self._clock.wall_ms(), unstored.pool)
+        memory = self._snapshots.restore(number, self._ledger.store)
+        self._start_over(memory.time_ms - self._clock.wall_ms(), memory.pool)
 
     def reset(self) -> None:
         """Back to genesis, with no pause, fault or snapshot left over."""
@@ -149,7 +149,7 @@ class DevChain:
         consensus.proposer.budget.refill()
         consensus.pool.drain(len(consensus.pool))
         for raw in pool:
-            self._sound_door.enter(Submission(parse_transaction(raw)))
+            self._real_admitter.enter(Submission(parse_transaction(raw)))
         consensus.heartbeat.rearm()
         consensus.waiters.notify_reverted()
         consensus.wakeup.signal("dev")

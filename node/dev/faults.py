@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import trio
 
 from chain.wire import FaultKind
-from node.admission.door import Door, Offer
+from node.admission.admitter import Admitter, Offer
 from node.errors import HangUp, Refusal
 from node.tracking.submission import Submission
 
@@ -57,17 +57,17 @@ class Faults:
                 stream.cancel()
 
 
-class FaultyDoor:
+class FaultyAdmitter:
     """The door of a dev chain, at which each request may meet one fault."""
 
-    def __init__(self, door: Door, faults: Faults) -> None:
-        self._door = door
+    def __init__(self, admitter: Admitter, faults: Faults) -> None:
+        self._admitter = admitter
         self._faults = faults
 
     async def submit(self, raws: Sequence[bytes]) -> list[Submission | Refusal]:
-        """As `Door.submit`, but raises `HangUp` in place of a reply that is to be lost."""
+        """As `Admitter.submit`, but raises `HangUp` in place of a reply that is to be lost."""
         fault = self._faults.take("pool_full", "forget", "lose_reply")
-        answers = await self._door.submit(raws, offer=_OFFERS[fault] if fault else None)
+        answers = await self._admitter.submit(raws, offer=_OFFERS[fault] if fault else None)
         if fault == "lose_reply":
             raise HangUp
         return answers

@@ -13,7 +13,7 @@ from node.store.database import open_for_reading, save_copy
 MAX_SNAPSHOTS = 1000
 
 
-class Unstored(Record, frozen=True):
+class MemoryState(Record, frozen=True):
     """What a snapshot holds beside the store."""
 
     time_ms: int
@@ -26,7 +26,7 @@ class Snapshots:
     def __init__(self, directory: Path) -> None:
         self._directory = directory
 
-    def take(self, store: Store, unstored: Unstored) -> int:
+    def take(self, store: Store, memory: MemoryState) -> int:
         self._directory.mkdir(exist_ok=True)
         number = len(list(self._directory.glob("*.moment"))) + 1
         if number > MAX_SNAPSHOTS:
@@ -36,20 +36,20 @@ class Snapshots:
         path.unlink(missing_ok=True)
         save_copy(store.db, path)
         partial = path.with_suffix(".partial")
-        partial.write_bytes(encode(unstored))
+        partial.write_bytes(encode(memory))
         # The snapshot exists from this rename on, so a kill leaves no half of one.
         partial.rename(path.with_suffix(".moment"))
         return number
 
-    def restore(self, number: int, store: Store) -> Unstored:
+    def restore(self, number: int, store: Store) -> MemoryState:
         """Writes a snapshot over `store`. Raises `Refusal` if there is none of that number."""
         path = self._directory / f"{number}.db"
         if not path.with_suffix(".moment").exists():
             raise Refusal("unknown", f"There is no snapshot {number}.")
-        unstored = decode(path.with_suffix(".moment").read_bytes(), Unstored)
+        memory = decode(path.with_suffix(".moment").read_bytes(), MemoryState)
         with closing(open_for_reading(path)) as snapshot:
             store.replace_with(snapshot)
-        return unstored
+        return memory
 
     def clear(self) -> None:
         if self._directory.exists():

@@ -7,7 +7,7 @@ from typing import Literal, assert_never, get_args
 from chain import wire
 from chain.state import HoldRecord, LeaseRecord
 from node.consensus.clock import DAY_MS
-from node.explorer.paging import MOST_COUNTED, PAGE_ROWS, KeyedList, Listing, Wanted, numbered
+from node.explorer.paging import MAX_COUNTED, PAGE_ROWS, KeyedList, Listing, PageRequest, numbered
 from node.explorer.statement import Statement
 from node.http import views
 from node.store import listings, queries
@@ -22,14 +22,14 @@ PREVIEW_ROWS = 3  # Of each list that stands above the history.
 ListName = Literal["holds", "incoming-holds", "leases", "ended-leases"]
 
 
-def account_values(node: Parts, public: bytes, wanted: Wanted) -> dict[str, object]:
+def account_values(node: Parts, public: bytes, wanted: PageRequest) -> dict[str, object]:
     statement, store = Statement(node, public), node.ledger.store
-    held_for, hold_count = listings.held_for(store, public, node.clock.now_ms(), MOST_COUNTED + 1)
-    preview = partial(account_list, node, public, wanted=Wanted(), start=0, size=PREVIEW_ROWS)
+    held_for, hold_count = listings.held_for(store, public, node.clock.now_ms(), MAX_COUNTED + 1)
+    preview = partial(account_list, node, public, wanted=PageRequest(), start=0, size=PREVIEW_ROWS)
     return {
         "account": views.account(node, public),
         "held_for": held_for,
-        "is_held_for_whole": hold_count <= MOST_COUNTED,
+        "is_held_for_whole": hold_count <= MAX_COUNTED,
         "listing": statement.page(wanted),
         "collects_fees": statement.collects_fees,
         "lists": {name: preview(name) for name in get_args(ListName)},
@@ -44,9 +44,14 @@ def position_after_day(ledger: Ledger, day: date, utc_offset_minutes: int) -> in
 
 
 def account_list(
-    node: Parts, public: bytes, name: ListName, wanted: Wanted, start: int, size: int = PAGE_ROWS
+    node: Parts,
+    public: bytes,
+    name: ListName,
+    wanted: PageRequest,
+    start: int,
+    size: int = PAGE_ROWS,
 ) -> Listing[wire.HoldStatus] | Listing[wire.Lease]:
-    """Returns a page of holds or leases. Live leases go by `start`, and the others by `wanted`."""
+    """Returns a page of holds or leases. Live leases use `start`, and the others `wanted`."""
     match name:
         case "holds" | "incoming-holds":
             return _holds(node, public, "payer" if name == "holds" else "payee", wanted, size)
@@ -59,7 +64,7 @@ def account_list(
 
 
 def _holds(
-    node: Parts, public: bytes, side: Side, wanted: Wanted, size: int
+    node: Parts, public: bytes, side: Side, wanted: PageRequest, size: int
 ) -> Listing[wire.HoldStatus]:
     store, now_ms = node.ledger.store, node.clock.now_ms()
     read = partial(listings.open_holds, store, public, side)
@@ -78,7 +83,9 @@ def _live_leases(node: Parts, public: bytes, start: int, size: int) -> Listing[w
     return numbered(listings.count_live_leases(store, public, now_ms), start, read, size)
 
 
-def _ended_leases(node: Parts, public: bytes, wanted: Wanted, size: int) -> Listing[wire.Lease]:
+def _ended_leases(
+    node: Parts, public: bytes, wanted: PageRequest, size: int
+) -> Listing[wire.Lease]:
     store, now_ms = node.ledger.store, node.clock.now_ms()
     read = partial(listings.ended_leases, store, public, now_ms)
     count = partial(listings.count_ended_leases, store, public, now_ms)

@@ -15,7 +15,7 @@ BLOCKS_DRAWN = 6
 QUEUED_SHOWN = 5
 PAYMENTS_SHOWN = 10
 OTHERS_SHOWN = 5
-MOST_SEARCHED = 1000  # No index tells kinds apart, and a chain may hold little but leases.
+MAX_SEARCHED = 1000  # No index tells kinds apart, and a chain may hold little but leases.
 
 
 def front_values(node: Parts, url: str) -> dict[str, object]:
@@ -24,7 +24,7 @@ def front_values(node: Parts, url: str) -> dict[str, object]:
     heights = range(max(0, newest - BLOCKS_DRAWN + 1), newest + 1)
     payments: list[queries.Placed] = []
     others: list[queries.Placed] = []
-    for placed in islice(_newest_first(store), MOST_SEARCHED):
+    for placed in islice(_newest_first(store), MAX_SEARCHED):
         is_payment = isinstance(placed.entry.transaction.body, Debit | Settle)
         (payments if is_payment else others).append(placed)
         if len(payments) == PAYMENTS_SHOWN:
@@ -34,7 +34,7 @@ def front_values(node: Parts, url: str) -> dict[str, object]:
         "queued": queued(node, 0, QUEUED_SHOWN),
         "payments": [block_row(node, placed) for placed in payments],
         "others": [block_row(node, placed) for placed in others[:OTHERS_SHOWN]],
-        "searched_in_vain": MOST_SEARCHED if len(others) == MOST_SEARCHED else 0,
+        "searched_in_vain": MAX_SEARCHED if len(others) == MAX_SEARCHED else 0,
         "first_command": _first_command(node, url),
     }
 

@@ -16,9 +16,9 @@ from node.explorer.account import ListName, account_list, account_values, positi
 from node.explorer.block import block_values
 from node.explorer.front import front_values, queued
 from node.explorer.live import needs_no_refresh, window_of
-from node.explorer.paging import Wanted
+from node.explorer.paging import PageRequest
 from node.explorer.render import LIVE_HEADERS, PAGE_HEADERS, render
-from node.explorer.search import MOST_FOUND, paths_for
+from node.explorer.search import MAX_FOUND, paths_for
 from node.explorer.transaction import transaction_values
 from node.http.cursors import Cursor, position_of
 from node.http.messages import CBOR, TEXT, Response
@@ -31,7 +31,7 @@ _STATIC_TYPES = {
     "svg": "image/svg+xml",
 }
 
-_MOST_SEARCHED_CHARACTERS = 1000
+_MAX_SEARCHED_CHARACTERS = 1000
 
 EndKey = Annotated[str, Meta(pattern="^[0-9]{1,30}$")]
 
@@ -117,7 +117,9 @@ async def account_page(call: Call, query: AccountPageQuery) -> Response:
             after, before = None, position_after_day(node.ledger, query.date, query.utc_offset)
         if window and max(end or 0 for end in window) > MAX_UINT:
             raise Malformed("this page's window is not one of positions")
-        found = account_values(node, parse_address(query.address), Wanted(after, before, window))
+        found = account_values(
+            node, parse_address(query.address), PageRequest(after, before, window)
+        )
         return {**found, "date": query.date}
 
     return await _page("account.html", call, values)
@@ -129,7 +131,7 @@ async def account_list_page(call: Call, query: AccountListQuery) -> Response:
     def values() -> dict[str, object]:
         public = parse_address(query.address)
         after, before = (int(end) if end else None for end in (query.after, query.before))
-        wanted = Wanted(after, before, window_of(call.node, call.headers))
+        wanted = PageRequest(after, before, window_of(call.node, call.headers))
         listing = account_list(call.node, public, query.name, wanted, query.start)
         return {"address": format_address(public), "name": query.name, "listing": listing}
 
@@ -160,7 +162,7 @@ async def _page(template: str, call: Call, values: Callable[[], Mapping[str, obj
 async def _search(call: Call, text: str) -> Response:
     if needs_no_refresh(call.node, call.headers):
         return _nothing_new()
-    searched = text[:_MOST_SEARCHED_CHARACTERS]
+    searched = text[:_MAX_SEARCHED_CHARACTERS]
     async with call.quotas.bulk_turn("search"):
         try:
             paths = paths_for(call.node, searched)
@@ -168,7 +170,7 @@ async def _search(call: Call, text: str) -> Response:
             return _not_found(call, error, searched)
         if len(paths) == 1:
             return _redirect(paths[0])
-        values = {"paths": paths[:MOST_FOUND], "has_more": len(paths) > MOST_FOUND}
+        values = {"paths": paths[:MAX_FOUND], "has_more": len(paths) > MAX_FOUND}
         return render("ambiguous.html", call.node, call.headers, 200, searched=searched, **values)
 
 

@@ -11,7 +11,7 @@ from node.store.listings import LAST_END_KEY
 from node.store.queries import Span
 
 PAGE_ROWS = 50
-MOST_COUNTED = 5000  # On either side of a page, so that its cost has a bound.
+MAX_COUNTED = 5000  # On either side of a page, so that its cost has a bound.
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -38,7 +38,7 @@ class Listing(Struct, Generic[T]):
         return cast("Listing[U]", replace(self, items=items))
 
 
-class Wanted(Struct, frozen=True):
+class PageRequest(Struct, frozen=True):
     """The page that a request asks for. Only an open page that refreshes itself has a `window`."""
 
     after: int | None = None
@@ -59,17 +59,17 @@ class KeyedList(Generic[T]):
     cursor: Callable[[T], object]  # A key as it stands in a link.
     is_descending: bool
 
-    def page(self, wanted: Wanted, size: int = PAGE_ROWS) -> Listing[T]:
+    def page(self, wanted: PageRequest, size: int = PAGE_ROWS) -> Listing[T]:
         spans = self._spans(wanted, size)
         if not (items := next(filter(None, map(self.read, spans)), None)):
             return Listing([])
         items.sort(key=self.key)
         lowest, highest = self.key(items[0]), self.key(items[-1])
-        below = self.count(Span(None, lowest, MOST_COUNTED))
-        above = self.count(Span(highest, None, MOST_COUNTED))
+        below = self.count(Span(None, lowest, MAX_COUNTED))
+        above = self.count(Span(highest, None, MAX_COUNTED))
         down = f"?before={self.cursor(items[0])}" if below else None
         up = f"?after={self.cursor(items[-1])}" if above else None
-        listing = Listing(items, below + len(items) + above, max(below, above) < MOST_COUNTED)
+        listing = Listing(items, below + len(items) + above, max(below, above) < MAX_COUNTED)
         listing.window = lowest - 1 if below else None, highest + 1 if above else None
         if self.is_descending:
             items.reverse()
@@ -82,7 +82,7 @@ class KeyedList(Generic[T]):
             listing.next, listing.last = up, up and f"?before={LAST_END_KEY}"
         return listing
 
-    def _spans(self, wanted: Wanted, size: int) -> list[Span]:
+    def _spans(self, wanted: PageRequest, size: int) -> list[Span]:
         """Returns where to look for the page's rows. The first span that has any is used."""
         bottom, top = Span(-1, None, size), Span(None, None, size)
         if wanted.after is not None:
@@ -118,9 +118,9 @@ def numbered(
 
 def _position(earlier: int, shown: int, later: int) -> str:
     total = earlier + shown + later
-    if earlier < MOST_COUNTED:
-        over = "at least " if later == MOST_COUNTED else ""
+    if earlier < MAX_COUNTED:
+        over = "at least " if later == MAX_COUNTED else ""
         return f"{earlier + 1:,} to {earlier + shown:,} of {over}{total:,}"
-    if later < MOST_COUNTED:
+    if later < MAX_COUNTED:
         return f"{later + shown:,} to {later + 1:,} from the end, of at least {total:,}"
     return f"{shown:,} of at least {total:,}"

@@ -43,7 +43,7 @@ def block_row(node: Parts, placed: Placed, reader: str | None = None) -> Row:
     submission = Submission(signed, "final" if is_final else "included", placed.header, result)
     receipt, resubmission = _receipt(node, submission), None
     latest = node.tracker.find(signed.hash) if outcome in FREE_FAILURES else None
-    if latest and latest.bars_another and receipt.context:
+    if latest and latest.prevents_resubmission and receipt.context:
         resubmission, receipt.context.outlook = latest.receipt(), None
         if latest.is_settled:
             receipt.permanent = True

@@ -12,7 +12,7 @@ from node.http.routes.transactions import hashes_beginning
 from node.store import queries
 from node.wiring import Parts
 
-MOST_FOUND = 50
+MAX_FOUND = 50
 
 # Each is looked for anywhere in the text, since people paste quotes, full stops and whole links.
 _HASH = rf"(?<![0-9a-z])(?:0x)?([0-9a-f]{{{MIN_PREFIX_DIGITS},64}})(?![0-9a-z])"
@@ -39,7 +39,7 @@ def paths_for(node: Parts, searched: str) -> list[str]:
         return _paths_of_hash(node, max(hashes, key=len))
     if found := _HEIGHT.fullmatch(text):
         return [f"/block/{int(found[1].replace(',', ''))}"]
-    if addresses := node.names.containing(_bare(searched), MOST_FOUND + 1):
+    if addresses := node.names.containing(_bare(searched), MAX_FOUND + 1):
         return [f"/account/{address}" for address in addresses]
     raise Refusal(
         "unknown",

@@ -12,7 +12,7 @@ from chain.moves import Move, moves_of, owner_of
 from chain.outcome import Outcome
 from chain.state import HoldName
 from chain.transaction import Settle
-from node.explorer.paging import KeyedList, Listing, Wanted
+from node.explorer.paging import KeyedList, Listing, PageRequest
 from node.explorer.rows import Row, block_row
 from node.http.cursors import cursor_of
 from node.store import listings, queries
@@ -21,7 +21,7 @@ from node.store.queries import Placed, Span
 from node.store.schema import POSITIONS_PER_BLOCK
 from node.wiring import Parts
 
-BALANCES_REMEMBERED = 256
+MAX_CACHED_BALANCES = 256
 
 
 class Line(Struct):
@@ -48,7 +48,7 @@ class Statement:
         self._slot = account.slot if (account := ledger.store.account(public)) else -1
         self.collects_fees = public == ledger.genesis.fee_account and any(ledger.genesis.fees)
 
-    def page(self, wanted: Wanted) -> Listing[Line]:
+    def page(self, wanted: PageRequest) -> Listing[Line]:
         """Returns one page, newest first."""
         history = KeyedList(self._read, self._count, _position_of, cursor_of, is_descending=True)
         page = history.page(wanted)
@@ -68,12 +68,12 @@ class Statement:
 
     def _balance_after(self, placed: Placed) -> int:
         if (key := (self._public, placed.block_hash, placed.position)) not in self._balances:
-            if len(self._balances) >= BALANCES_REMEMBERED:
+            if len(self._balances) >= MAX_CACHED_BALANCES:
                 self._balances.clear()
-            self._balances[key] = self._work_out_balance_after(placed)
+            self._balances[key] = self._compute_balance_after(placed)
         return self._balances[key]
 
-    def _work_out_balance_after(self, placed: Placed) -> int:
+    def _compute_balance_after(self, placed: Placed) -> int:
         # The store knows balances between blocks, so the rest of this block is taken back.
         height = placed.header.height
         balance = balance_at(self._store, self._public, placed.header).balance

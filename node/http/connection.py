@@ -47,7 +47,7 @@ class Connection:
         self._parser = RequestParser()
         self._unparsed = bytearray()
         self._watcher, self._answerer = trio.lowlevel.ParkingLot(), trio.lowlevel.ParkingLot()
-        self._life = trio.CancelScope()
+        self._cancel_scope = trio.CancelScope()
         self._is_receiving = self._has_left = self._is_closing = self._owes_continue = False
         self._answering_since: float | None = None
         self._headers: Mapping[str, str] | None = None  # Of the request that is being answered.
@@ -56,30 +56,30 @@ class Connection:
     async def run(self) -> None:
         """Serves until the client leaves or stalls, which cancels its request. Then closes."""
         try:
-            with self._life:
+            with self._cancel_scope:
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(self._watch)
                     with suppress(HangUp, trio.BrokenResourceError):
                         await self._answer_all()
-                    self._life.cancel()
+                    self._cancel_scope.cancel()
         finally:
             self._idle.pop(self, None)
             await self._close()
 
     @property
     def is_silent(self) -> bool:
-        return not (self._unparsed or self._socket.has_news())
+        return not (self._unparsed or self._socket.has_unread_bytes())
 
     def close_when_idle(self) -> None:
         self._is_closing = True
         if self in self._idle:
             del self._idle[self]
-            self._life.cancel()
+            self._cancel_scope.cancel()
 
     def cut_off_unless(self, may_go_on: Callable[[Mapping[str, str]], bool]) -> None:
         """Judges the request in progress by its headers. A later one meets the guard anyway."""
         if self._headers is not None and not may_go_on(self._headers):
-            self._life.cancel()
+            self._cancel_scope.cancel()
 
     async def _close(self) -> None:
         """Closes the socket. Over TLS it first sends `close_notify`, and waits for no reply."""
@@ -99,7 +99,7 @@ class Connection:
                 await self._receive()
         # A client that closed only its sending half may still want a quick answer.
         since = trio.current_time() if self._answering_since is None else self._answering_since
-        self._life.deadline = since + LAST_ANSWER_SECONDS
+        self._cancel_scope.deadline = since + LAST_ANSWER_SECONDS
 
     def _may_receive(self) -> bool:
         return not (self._is_receiving or self._has_left) and len(self._unparsed) < RECEIVE_BYTES
@@ -134,15 +134,15 @@ class Connection:
         parser = self._parser
         if not (parser.requests or parser.is_in_head or parser.fault or self._unparsed):
             self._idle[self] = None
-            self._allow(limits.IDLE_SECONDS)
+            self._set_deadline(limits.IDLE_SECONDS)
             await self._wait_for_bytes()
         self._idle.pop(self, None)
         self._parse()
         if not parser.requests:
-            self._allow(limits.HEADERS_SECONDS)
+            self._set_deadline(limits.HEADERS_SECONDS)
         while not parser.requests:
             await self._parse_more()
-        self._allow(math.inf)
+        self._set_deadline(math.inf)
         return parser.requests.popleft()
 
     async def _answer(self, request: Request) -> bool:
@@ -189,7 +189,7 @@ class Connection:
 
     async def _linger(self) -> None:
         """Discards what is still coming for a while: to close on it would lose the answer."""
-        self._allow(_LINGER_SECONDS)
+        self._set_deadline(_LINGER_SECONDS)
         while True:
             self._unparsed.clear()
             await self._wait_for_bytes()
@@ -211,6 +211,6 @@ class Connection:
                 raise HangUp
             await (self._answerer.park() if self._is_receiving else self._receive())
 
-    def _allow(self, seconds: float) -> None:
+    def _set_deadline(self, seconds: float) -> None:
         if not self._has_left:
-            self._life.deadline = trio.current_time() + seconds
+            self._cancel_scope.deadline = trio.current_time() + seconds

@@ -25,13 +25,15 @@ def with_faults(route: Route, faults: Faults) -> Route:
     def handler(call: Call, **arguments: Any) -> Awaitable[object]:
         if is_plain and not faults.left:
             return route.handler(call, **arguments)
-        return _struck(route, faults, call, arguments)
+        return _call_with_fault(route, faults, call, arguments)
 
     # `_read` takes the bulky route's turn, so that a delayed answer holds up no other.
     return replace(route, handler=handler, is_bulky=False)
 
 
-async def _struck(route: Route, faults: Faults, call: Call, arguments: dict[str, Any]) -> Response:
+async def _call_with_fault(
+    route: Route, faults: Faults, call: Call, arguments: dict[str, Any]
+) -> Response:
     fault, seconds = faults.take("fail_read", "delay"), faults.delay_seconds
     if fault == "fail_read":
         raise Refusal("storage_failed", "This read met the fault fail_read. Ask again.")

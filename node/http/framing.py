@@ -76,7 +76,7 @@ class RequestParser:
         if parser.should_upgrade():
             return
         headers = _headers(self._fields, version)
-        path, query = _locate(self._target, headers)
+        path, query = _split_target(self._target, headers)
         request = Request(method, path, query, headers, is_http_1_0=version == "1.0")
         request.is_last = request.is_http_1_0 or not parser.should_keep_alive()
         self.requests.append(request)
@@ -94,7 +94,7 @@ class RequestParser:
 
 def head_of(response: Response, is_chunked: bool, is_last: bool) -> bytes:
     """The status line and the headers. A stream that is not chunked ends with its connection."""
-    head = _opening(response.status, response.content_type, int(time.time()))
+    head = _common_head(response.status, response.content_type, int(time.time()))
     if is_chunked:
         head += "transfer-encoding: chunked\r\n"
     elif not response.more:
@@ -110,7 +110,7 @@ def chunk_of(data: bytes) -> bytes:
 
 
 @lru_cache(maxsize=16)
-def _opening(status: int, content_type: str, second: int) -> str:
+def _common_head(status: int, content_type: str, second: int) -> str:
     return (
         f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n"
         f"date: {format_date_time(second)}\r\n"
@@ -137,7 +137,7 @@ def _headers(fields: list[tuple[bytes, bytes]], version: str) -> dict[str, str]:
     return headers
 
 
-def _locate(target: bytes, headers: dict[str, str]) -> tuple[str, bytes]:
+def _split_target(target: bytes, headers: dict[str, str]) -> tuple[str, bytes]:
     """The path and the query. A target in absolute form overrides `Host`, as RFC 9112 asks."""
     path, _, query = target.partition(b"?")
     if not path.startswith((b"/", b"*")):

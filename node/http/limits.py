@@ -47,9 +47,9 @@ class Quotas:
         self.batch_items = Quota(MAX_BATCH_ITEMS, "items in open batches")
         self.request_bytes = Quota(MAX_REQUEST_BYTES, "bytes in large requests")
         self.answer_bytes = Quota(MAX_ANSWER_BYTES, "bytes in large answers")
-        self._bulk_line = trio.StrictFIFOLock()
+        self._bulk_lock = trio.StrictFIFOLock()
         self._kinds: defaultdict[str, trio.StrictFIFOLock] = defaultdict(trio.StrictFIFOLock)
-        self._rested_at = trio.current_time()
+        self._next_turn_at = trio.current_time()
 
     @asynccontextmanager
     async def bulk_turn(self, kind: str) -> AsyncIterator[None]:
@@ -57,12 +57,12 @@ class Quotas:
 
         Each kind has one place in the line, so a crowd of one kind holds up no other kind either.
         """
-        async with self._kinds[kind], self._bulk_line:
-            await trio.sleep_until(self._rested_at)
+        async with self._kinds[kind], self._bulk_lock:
+            await trio.sleep_until(self._next_turn_at)
             began = trio.current_time()
             yield
             now = trio.current_time()
-            self._rested_at = now + (now - began) / 2
+            self._next_turn_at = now + (now - began) / 2
 
 
 class Holdings:

@@ -10,7 +10,7 @@ from node.errors import BadInput
 from node.http.guard import Guard
 from node.http.tokens import Tokens, read_tokens
 
-_MOST_NAMED = 20
+_MAX_NAMED = 20
 
 log = logging.getLogger(__name__)
 
@@ -32,5 +32,5 @@ async def reload_tokens(guard: Guard, token_file: str) -> None:
 
 def _only_in(these: Tokens, those: Tokens) -> str:
     names = [f"{name or 'one with no name':.60}" for key, name in these.items() if key not in those]
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more if names else "none"
+    more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + more if names else "none"

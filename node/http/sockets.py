@@ -44,7 +44,7 @@ class PromptStream(trio.abc.Stream):
         trio.lowlevel.notify_closing(self._socket)
         self._socket.close()
 
-    def has_news(self) -> bool:
+    def has_unread_bytes(self) -> bool:
         """Whether bytes have arrived that nobody has read yet."""
         try:
             return bool(self._socket.recv(1, socket.MSG_PEEK))

@@ -164,7 +164,7 @@ def entry(placed: queries.Placed, ledger: Ledger, reader: bytes | None = None) -
             shown.to, shown.amount = format_place(paid.target), str(paid.amount)
             if hold:
                 shown.sender, shown.signer = format_place(paid.source), shown.sender
-                shown.memo = effect(queries.taker_of(ledger.store, hold.payer, hold.key)).memo
+                shown.memo = effect(queries.entry_of_key(ledger.store, hold.payer, hold.key)).memo
     return shown
 
 
@@ -181,7 +181,7 @@ def effects(store: Store, places: Iterable[queries.Placed]) -> list[wire.Effect]
 
 
 def open_hold(store: Store, hold: HoldRecord, time_ms: int) -> wire.OpenHold:
-    placed = effect(queries.taker_of(store, hold.payer, hold.key))
+    placed = effect(queries.entry_of_key(store, hold.payer, hold.key))
     return wire.OpenHold(
         payer=format_address(hold.payer),
         key=hold.key,

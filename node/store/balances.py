@@ -18,17 +18,17 @@ class Balance(Struct, frozen=True, gc=False):
 
 def balance_at(store: Store, public: bytes, header: Header) -> Balance:
     row = store.db.execute(f"{_ACCOUNTS} WHERE public = ?", (public,)).fetchone()
-    return _as_it_was(store, header.height, *row) if row else Balance(public, 0, 0)
+    return _balance_at_height(store, header.height, *row) if row else Balance(public, 0, 0)
 
 
 def balances_at(store: Store, header: Header, after: bytes, limit: int) -> list[Balance]:
     """Of the accounts that existed then, in the order of their keys."""
     query = f"{_ACCOUNTS} WHERE public > ? AND slot < ? ORDER BY public LIMIT ?"
     rows = store.db.execute(query, (after, header.state_size, limit))
-    return [_as_it_was(store, header.height, *row) for row in rows]
+    return [_balance_at_height(store, header.height, *row) for row in rows]
 
 
-def _as_it_was(
+def _balance_at_height(
     store: Store, height: int, public: bytes, slot: int, balance: int, changed_at: int
 ) -> Balance:
     if changed_at > height:

@@ -16,7 +16,7 @@ from chain.state import Account, HoldName, HoldRecord, LeaseRecord, State
 from chain.tip import Round
 from chain.transaction import NonceKey, Transaction, parse_transaction
 from node.store.damage import Damaged
-from node.store.database import UNREADABLE, copy_pages, fold_wal, open_scratch, version_of
+from node.store.database import UNREADABLE, checkpoint_wal, copy_pages, open_scratch, version_of
 from node.store.indexing import index_fee_payments, index_round, insert_rows, positioned
 from node.store.schema import (
     ACCOUNT_COLUMNS,
@@ -28,10 +28,10 @@ from node.store.schema import (
 )
 
 QUARANTINE_LIMIT = 10_000
-ACCOUNTS_REMEMBERED = 10_000
-KEYS_REMEMBERED = 10_000
+MAX_CACHED_ACCOUNTS = 10_000
+MAX_CACHED_KEYS = 10_000
 # Once it is folded, the write-ahead log is written over, which syncs faster than growing it.
-COMMITS_PER_FOLD = 32
+COMMITS_PER_WAL_CHECKPOINT = 32
 
 _KEY_ROW = """SELECT
     (SELECT position FROM effects WHERE account = ?1 AND key = ?2),
@@ -73,7 +73,7 @@ class Store:
 
     def replace_with(self, source: apsw.Connection) -> None:
         """Becomes a copy of `source`, all at once or not at all, without reading its old pages."""
-        self._forget_what_was_written()
+        self._clear_caches()
         copy_pages(source, self.db)
 
     def start_over(self) -> None:
@@ -130,7 +130,7 @@ class Store:
         if not row:
             return None
         account = Account(row[0], public, row[1], row[2])
-        self._remember([account])
+        self._cache_accounts([account])
         return account
 
     def lease(self, sender: bytes, resource: str) -> LeaseRecord | None:
@@ -157,11 +157,11 @@ class Store:
         if payer:
             query = "SELECT nonce FROM key_nonces WHERE account = ? AND payer = ? AND key = ?"
             stored = self.db.execute(query, (account.slot, payer, key)).get
-            taker = None if stored else self._settle_of(HoldName(payer, key))
+            original = None if stored else self._settle_of(HoldName(payer, key))
         else:
             position, stored = self._key_row(account.slot, key)
-            taker = None if stored or position is None else self.effect(account, key)
-        return int(stored or (taker is not None and taker.nonce_key == name))
+            original = None if stored or position is None else self.effect(account, key)
+        return int(stored or (original is not None and original.nonce_key == name))
 
     def openings(self) -> dict[bytes, int]:
         return dict(self.db.execute("SELECT public, balance FROM openings"))
@@ -219,16 +219,16 @@ class Store:
             yield
             self.db.execute("COMMIT")
         except BaseException:
-            self._forget_what_was_written()
+            self._clear_caches()
             if self.db.in_transaction:
                 self.db.execute("ROLLBACK")
             raise
         self._commits += 1
-        if self._commits % COMMITS_PER_FOLD == 0:
+        if self._commits % COMMITS_PER_WAL_CHECKPOINT == 0:
             self.db.wal_checkpoint()
 
-    def fold_wal(self) -> bool:
-        return fold_wal(self.db)
+    def checkpoint_wal(self) -> bool:
+        return checkpoint_wal(self.db)
 
     def copy_notes_from(self, other: "Store") -> None:
         """Copies what is readable of the notes and the quarantine, which no replay brings back."""
@@ -287,7 +287,7 @@ class Store:
         The door and the round ask three times in all, so the answer is kept until a block is final.
         """
         if not (row := self._keys.get((slot, key))):
-            if len(self._keys) >= KEYS_REMEMBERED:
+            if len(self._keys) >= MAX_CACHED_KEYS:
                 self._keys.clear()
             row = self._keys[slot, key] = self.db.execute(_KEY_ROW, (slot, key)).get
         return row
@@ -302,18 +302,18 @@ class Store:
                 return entry.transaction
         raise Damaged("in its hashes table, which lacks a settle")
 
-    def _forget_what_was_written(self) -> None:
+    def _clear_caches(self) -> None:
         self._keys.clear()
         self._peaks.clear()
         self._accounts.clear()
 
-    def _remember(self, accounts: Sequence[Account]) -> None:
-        if len(self._accounts) + len(accounts) > ACCOUNTS_REMEMBERED:
+    def _cache_accounts(self, accounts: Sequence[Account]) -> None:
+        if len(self._accounts) + len(accounts) > MAX_CACHED_ACCOUNTS:
             self._accounts.clear()
-        self._accounts.update({each.public: each for each in accounts[:ACCOUNTS_REMEMBERED]})
+        self._accounts.update({each.public: each for each in accounts[:MAX_CACHED_ACCOUNTS]})
 
     def _put_accounts(self, accounts: Sequence[Account], height: int) -> None:
-        self._remember(accounts)
+        self._cache_accounts(accounts)
         self.db.executemany(
             "INSERT INTO accounts VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE "
             "SET balance = excluded.balance, nonce = excluded.nonce, height = excluded.height",

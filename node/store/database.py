@@ -46,7 +46,7 @@ def open_for_writing(path: Path) -> apsw.Connection:
         with suppress(FileNotFoundError):
             sync(_wal_of(path))
             sync(path.parent)
-        fold_wal(db)  # `CheckedFiles` knows only the frames that this process has written.
+        checkpoint_wal(db)  # `CheckedFiles` knows only the frames that this process has written.
     except BaseException:
         db.close()
         raise
@@ -107,7 +107,7 @@ def copy_pages(source: apsw.Connection, target: apsw.Connection) -> None:
         copying.step()
 
 
-def fold_wal(db: apsw.Connection) -> bool:
+def checkpoint_wal(db: apsw.Connection) -> bool:
     """Moves the write-ahead log into the database and empties it. False if a reader bars that."""
     db.set_busy_timeout(0)
     try:
@@ -206,7 +206,7 @@ def _stop_checking(db: apsw.Connection) -> None:
     try:
         db.execute("SELECT count(*) FROM sqlite_master").fetchall()
     finally:
-        apsw.config(apsw.SQLITE_CONFIG_LOG, _hear)
+        apsw.config(apsw.SQLITE_CONFIG_LOG, _on_sqlite_log)
 
 
 def _connect_new(name: str) -> apsw.Connection:
@@ -233,7 +233,7 @@ def _checked_files() -> CheckedFiles:
 
 @cache
 def _install_checksums() -> None:
-    apsw.config(apsw.SQLITE_CONFIG_LOG, _hear)
+    apsw.config(apsw.SQLITE_CONFIG_LOG, _on_sqlite_log)
     try:
         from apsw import sqlite_extra
 
@@ -248,7 +248,7 @@ def _install_checksums() -> None:
         ) from None
 
 
-def _hear(code: int, message: str) -> None:
+def _on_sqlite_log(code: int, message: str) -> None:
     if found := re.match(r'checksum fault offset (\d+) of "(.*)"', message):
         note_bad_page(Path(found[2]), int(found[1]) // _PAGE_BYTES + 1)
 

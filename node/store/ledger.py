@@ -14,7 +14,7 @@ from chain.transaction import Transaction
 from node.store.chain_store import Store
 from node.store.damage import Damaged
 
-FOLD_AFTER_SECONDS = 3  # At the latest.
+WAL_CHECKPOINT_SECONDS = 3  # At the latest.
 
 
 class Ledger:
@@ -27,17 +27,19 @@ class Ledger:
         self.store = store
         self.genesis = store.genesis
         self.chain_id = store.genesis.chain_id
-        self._unfolded = trio.Event()
+        self._wal_has_commits = trio.Event()
         self.reload()
 
     async def run(self) -> None:
         """Folds the write-ahead log, which has no page checksums, once the chain comes to rest."""
         while True:
-            await self._unfolded.wait()
-            self._unfolded = trio.Event()
-            await trio.sleep(FOLD_AFTER_SECONDS / 2)  # Cheaper than a timer that each commit moves.
-            if not self._unfolded.is_set() and not self.store.fold_wal():
-                self._unfolded.set()  # Until the reader has gone.
+            await self._wal_has_commits.wait()
+            self._wal_has_commits = trio.Event()
+            await trio.sleep(
+                WAL_CHECKPOINT_SECONDS / 2
+            )  # Cheaper than a timer that each commit moves.
+            if not self._wal_has_commits.is_set() and not self.store.checkpoint_wal():
+                self._wal_has_commits.set()  # Until the reader has gone.
 
     def reload(self) -> None:
         """Reads final state, and runs the two blocks above it again. Raises `Damaged`."""
@@ -108,4 +110,4 @@ class Ledger:
 
     def _note_synced(self) -> None:
         self.store.on_synced(self.newest)
-        self._unfolded.set()
+        self._wal_has_commits.set()

@@ -66,13 +66,13 @@ class Poison(Struct, frozen=True):
 def result_of(store: Store, entry: Entry) -> Result:
     transaction, outcome, original = entry.transaction, entry.outcome, None
     if outcome in KEY_TAKEN and isinstance(body := transaction.body, Debit | Cancel):
-        original = taker_of(store, transaction.sender, body.key).entry.transaction.hash
+        original = entry_of_key(store, transaction.sender, body.key).entry.transaction.hash
     elif outcome is Outcome.HOLD_SETTLED and isinstance(body := transaction.body, Settle):
         original = hold_named(store, body.payer, body.key).settled_by
     return Result(outcome, fee_charged(transaction, outcome, store.genesis), original)
 
 
-def taker_of(store: Store, sender: bytes, key: str) -> Placed:
+def entry_of_key(store: Store, sender: bytes, key: str) -> Placed:
     """Of a key that the blocks show to be taken."""
     if not (taken := effects_by_key(store, sender, [key])):
         raise Damaged("in its effects table, which lacks a key")

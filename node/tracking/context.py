@@ -76,8 +76,8 @@ def _successful_attempt(ledger: Ledger, signed: Transaction) -> str | None:
         hold = ledger.store.hold(HoldName(body.payer, body.key))
         is_same = hold and hold.taken == body.amount
         return hold.settled_by.hex() if is_same and hold and hold.settled_by else None
-    taker = _key_taker(ledger.store, signed) if isinstance(body, Debit | Cancel) else None
-    return taker.hash.hex() if taker and is_repeat(body, taker.body) else None
+    original = _original_of(ledger.store, signed) if isinstance(body, Debit | Cancel) else None
+    return original.hash.hex() if original and is_repeat(body, original.body) else None
 
 
 def _outlook_of(ledger: Ledger, signed: Transaction, now_ms: int) -> wire.Outlook:
@@ -96,7 +96,7 @@ def _outlook_of(ledger: Ledger, signed: Transaction, now_ms: int) -> wire.Outloo
     return outlook
 
 
-def _key_taker(state: State, signed: Transaction) -> Transaction | None:
+def _original_of(state: State, signed: Transaction) -> Transaction | None:
     """Returns the transaction that has taken this one's effect key, if it has such a key."""
     body, sender = signed.body, state.account(signed.sender)
     if sender and isinstance(body, Debit | Cancel) and body.key:
@@ -105,12 +105,12 @@ def _key_taker(state: State, signed: Transaction) -> Transaction | None:
 
 
 def _key_obstacle(state: State, signed: Transaction) -> Ruling | None:
-    if not (taker := _key_taker(state, signed)):
+    if not (original := _original_of(state, signed)):
         return None
-    if isinstance(taker.body, Cancel):
-        return Outcome.KEY_CANCELLED, taker.hash
-    is_same = is_repeat(signed.body, taker.body)
-    return Outcome.ALREADY_APPLIED if is_same else Outcome.KEY_CONFLICT, taker.hash
+    if isinstance(original.body, Cancel):
+        return Outcome.KEY_CANCELLED, original.hash
+    is_same = is_repeat(signed.body, original.body)
+    return Outcome.ALREADY_APPLIED if is_same else Outcome.KEY_CONFLICT, original.hash
 
 
 def _hold_obstacle(ledger: Ledger, signed: Transaction, now_ms: int) -> Ruling | None:

@@ -17,7 +17,7 @@ from node.store.chain_store import Store
 from node.store.schema import BLOCK_INDEX, POSITIONS_PER_BLOCK
 from node.tracking.submission import Submission
 
-MOST_SEARCHED = 1000  # Of the payer's rows before the refund, and of the refunder's deposits.
+MAX_SEARCHED = 1000  # Of the payer's rows before the refund, and of the refunder's deposits.
 
 _HASH_START = re.compile(f"[0-9a-f]{{{MIN_PREFIX_DIGITS}}}")
 
@@ -44,7 +44,7 @@ def _candidates(
                 yield placed.entry.transaction
     payer, payee = store.account(body.to), store.account(refunder)
     if payer and payee:
-        span = queries.Span(None, height * POSITIONS_PER_BLOCK + BLOCK_INDEX, MOST_SEARCHED)
+        span = queries.Span(None, height * POSITIONS_PER_BLOCK + BLOCK_INDEX, MAX_SEARCHED)
         for position in listings.payments_between(store, payer.slot, payee.slot, span):
             yield store.entries([position])[0].transaction
 

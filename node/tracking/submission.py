@@ -27,7 +27,7 @@ class Submission(Struct, gc=False):
         return self.state in ("final", "dropped") or self.is_forgotten
 
     @property
-    def bars_another(self) -> bool:
+    def prevents_resubmission(self) -> bool:
         """Whether the same hash is a duplicate: it is on its way, or has used up its nonce."""
         return self.state == "pending" or self.has_used_nonce
 

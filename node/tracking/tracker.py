@@ -14,7 +14,7 @@ from node.store.ledger import Ledger
 from node.tracking.proposal import Proposal
 from node.tracking.submission import Submission
 
-REMOVED_REMEMBERED = 10_000
+MAX_REMOVED_HASHES = 10_000
 
 
 class Tracker:
@@ -25,7 +25,7 @@ class Tracker:
         self._open: dict[bytes, Submission] = {}  # Admitted and not yet settled, oldest first.
         self._unfinal: deque[tuple[int, Sequence[Submission]]] = deque()
         self.removed_count = 0  # Of the transactions that reorgs have taken out of their blocks.
-        self._removed: deque[bytes] = deque(maxlen=REMOVED_REMEMBERED)
+        self._removed: deque[bytes] = deque(maxlen=MAX_REMOVED_HASHES)
         self.reload()
 
     def reload(self) -> None:
@@ -53,13 +53,13 @@ class Tracker:
         """Of these hashes, the submissions that are pending or included."""
         return [self._open[each] for each in hashes if each in self._open]
 
-    def barring(self, transaction: Transaction) -> Submission | None:
+    def find_duplicate(self, transaction: Transaction) -> Submission | None:
         """An earlier submission of the same bytes that is on its way, or has used their nonce."""
         if not (first := self._open.get(transaction.hash)):
             # Bytes whose nonce is still unused have no permanent outcome, so most need no search.
             is_used = transaction.nonce < expected_nonce(transaction, self._ledger.store)
             first = self._find_stored(transaction.hash) if is_used else None
-        return first if first and first.bars_another else None
+        return first if first and first.prevents_resubmission else None
 
     def next_nonce(self, sender: bytes) -> int:
         """The account's nonce at the tip, stepped over each queued use of it. Only a hint."""
@@ -76,7 +76,7 @@ class Tracker:
         found: dict[NonceKey, Submission] = {}
         for each in self._open.values():
             name = each.transaction.nonce_key
-            if name and nonces.get(name) == each.transaction.nonce and each.bars_another:
+            if name and nonces.get(name) == each.transaction.nonce and each.prevents_resubmission:
                 found.setdefault(name, each)
         return found
 

@@ -12,7 +12,7 @@ from node.audit import maintenance
 from node.errors import NodeError
 from node.store.damage import REBUILD, explained
 from node.store.directory import DataDirectory
-from node.store.ledger import FOLD_AFTER_SECONDS
+from node.store.ledger import WAL_CHECKPOINT_SECONDS
 from node.store.queries import quarantined
 from tests.damage import rig
 from tests.damage.harm import harm
@@ -89,7 +89,7 @@ class NodeTrial:
                 self._damage()
                 node.store.db.release_memory()  # As in a store that is larger than its cache.
                 await self._ask_all(link, answers)
-                await trio.sleep(FOLD_AFTER_SECONDS + 1)
+                await trio.sleep(WAL_CHECKPOINT_SECONDS + 1)
             require(not quarantined(node.store), "Damage was taken for poison.")
 
     async def _ask_all(self, link, answers):

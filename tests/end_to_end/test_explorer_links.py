@@ -54,8 +54,8 @@ async def test_a_bad_link_gets_a_page_and_the_api_keeps_its_json(node):
 
 
 async def test_a_page_that_stops_counting_or_searching_says_so(node, monkeypatch):
-    monkeypatch.setattr(paging, "MOST_COUNTED", 10)
-    monkeypatch.setattr(front, "MOST_SEARCHED", 60)
+    monkeypatch.setattr(paging, "MAX_COUNTED", 10)
+    monkeypatch.setattr(front, "MAX_SEARCHED", 60)
     await node.batch([node.sign(0), *(node.sign(n, Cancel(str(n))) for n in range(1, 100))])
     account = f"/account/{address(ALICE)}"
     for path, words in [

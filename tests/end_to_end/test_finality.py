@@ -4,7 +4,7 @@ import pytest
 import trio
 import trio.testing
 
-from node.admission.door import _Arrival
+from node.admission.admitter import _Request
 from node.consensus.loop import Consensus
 from node.store.chain_store import Store
 from tests.support.live import live_node, settle, watch_statements
@@ -87,9 +87,9 @@ async def test_the_heartbeat_counts_from_the_last_block(node, mock_clock):
         assert await node.reasons() == reasons
 
 
-def admit_at_once(door, transaction):
+def admit_at_once(admitter, transaction):
     """Through the door with no checkpoint, as no client could."""
-    return door._admit(_Arrival([transaction], door.enter), b"\x01")
+    return admitter._admit(_Request([transaction], admitter.enter), b"\x01")
 
 
 class Interrupter(trio.abc.Instrument):
@@ -100,9 +100,9 @@ class Interrupter(trio.abc.Instrument):
 
     def reach_stop(self):
         if self.stops_left == 0:
-            door = self.node.parts.dev._sound_door
+            admitter = self.node.parts.dev._real_admitter
             late = self.node.sign(sender=CAROL)
-            (self.attempt,) = admit_at_once(door, late)
+            (self.attempt,) = admit_at_once(admitter, late)
         self.stops_left -= 1
 
     def before_task_step(self, task):
@@ -158,8 +158,8 @@ async def test_the_same_transaction_is_a_duplicate_at_every_stage(node, mock_clo
 
     def finalize_and_resubmit(*arguments):
         finalize(*arguments)
-        door = node.parts.dev._sound_door
-        during_commit.extend(admit_at_once(door, transaction))
+        admitter = node.parts.dev._real_admitter
+        during_commit.extend(admit_at_once(admitter, transaction))
 
     monkeypatch.setattr(Store, "finalize", finalize_and_resubmit)
     await node.dev("pause")

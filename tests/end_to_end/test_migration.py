@@ -15,7 +15,7 @@ import trio
 
 from chain.encoding import encode
 from node import lifecycle
-from node.dev.snapshots import Unstored
+from node.dev.snapshots import MemoryState
 from node.store.directory import DataDirectory, reading
 from node.store.mark import read_mark
 from node.store.queries import quarantined
@@ -192,7 +192,7 @@ def dev_chain(commands):
     (CHAIN / "snapshots").mkdir(parents=True)
     now_ms = trio.run(build)
     for number in (1, 2):
-        (CHAIN / "snapshots" / f"{number}.moment").write_bytes(encode(Unstored(now_ms, [])))
+        (CHAIN / "snapshots" / f"{number}.moment").write_bytes(encode(MemoryState(now_ms, [])))
     for name in ("validator.key", "node.toml"):
         shutil.copy(Path("today", name), CHAIN)
     return commands.node

@@ -15,7 +15,7 @@ from chain.encoding import Malformed, encode
 from chain.proofs import BadProof, check_balance, check_receipt
 from chain.tip import BadBlock
 from chain.transaction import Acquire, Fence, has_good_signature, parse_transaction
-from node.admission.door import parse_batch
+from node.admission.admitter import parse_batch
 from node.audit.export import read_export
 from node.audit.replay import verify_transcript
 from node.errors import NodeError, Refusal

@@ -42,7 +42,7 @@ async def test_a_group_enters_in_the_order_of_its_arrival_and_shares_one_commit(
 
     async def submit(transaction):
         called.append(transaction.hash.hex())
-        await node.parts.door.submit([transaction.raw])
+        await node.parts.admitter.submit([transaction.raw])
 
     async with trio.open_nursery() as nursery:
         for nonce in range(signatures.INLINE_LIMIT // 2):

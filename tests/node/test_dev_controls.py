@@ -133,7 +133,7 @@ async def test_a_real_chain_has_no_dev_route(tmp_path, mock_clock):
 @pytest.mark.parametrize("control", ["reset", "reorg"])
 async def test_a_wait_that_begins_just_after_its_transaction_is_undone_ends_at_once(node, control):
     await node.dev("pause")
-    admitted = await node.parts.door.submit([node.sign().raw])
+    admitted = await node.parts.admitter.submit([node.sign().raw])
     await node.dev("step")
     await node.dev(control)
     with trio.testing.assert_no_checkpoints():

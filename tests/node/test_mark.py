@@ -12,7 +12,7 @@ import trio.testing
 from node.lifecycle import open_node
 from node.store.chain_store import Store
 from node.store.directory import DataDirectory
-from node.store.ledger import FOLD_AFTER_SECONDS
+from node.store.ledger import WAL_CHECKPOINT_SECONDS
 from node.store.mark import read_mark
 from tests.damage.harm import flip
 from tests.support.ledgers import (
@@ -37,7 +37,7 @@ def killed(tmp_path_factory):
     async def build():
         async with live_node(create_ledger(root / "running"), dev=False) as node:
             await pay(node, range(2))
-            node.parts.ledger.store.fold_wal()
+            node.parts.ledger.store.checkpoint_wal()
             await pay(node, range(2, 6))
             return as_a_kill_leaves(root / "running", root / "chain")
 
@@ -185,15 +185,15 @@ async def test_the_log_is_folded_once_when_the_chain_has_come_to_rest(run, mock_
         mock_clock.jump(seconds)
         await trio.testing.wait_all_tasks_blocked()
 
-    folds, fold = [], Store.fold_wal
-    monkeypatch.setattr(Store, "fold_wal", lambda store: folds.append(store) or fold(store))
+    folds, fold = [], Store.checkpoint_wal
+    monkeypatch.setattr(Store, "checkpoint_wal", lambda store: folds.append(store) or fold(store))
     async with live_node(Path("chain"), dev=False) as node:
         for number in range(6, 9):
             await pay(node, [number])
-            await idle(FOLD_AFTER_SECONDS - 1)
+            await idle(WAL_CHECKPOINT_SECONDS - 1)
         assert not folds and log_bytes()
         for _ in range(10):
-            await idle(FOLD_AFTER_SECONDS)
+            await idle(WAL_CHECKPOINT_SECONDS)
         assert len(folds) == 1 and not log_bytes()
 
 

@@ -138,7 +138,7 @@ async def test_a_bit_that_flips_in_a_running_node_s_log_is_neither_served_nor_fo
         assert (await node.get(DEPOSITS)).status == 503
         assert str(log) in caplog.text
         with pytest.raises(Damaged, match="not as it was written"):
-            store.fold_wal()
+            store.checkpoint_wal()
         assert SHOP.public + bytes([0x18, 101]) not in (chain / "chain.db").read_bytes()
         flip(log, at)
         assert {each["amount"] for each in (await node.get(DEPOSITS))["items"]} == {"100"}

@@ -71,7 +71,7 @@ async def test_a_storage_error_stops_the_node_and_is_never_taken_for_poison(
     with monkeypatch.context() as patch, pytest.RaisesGroup(type(fault), flatten_subgroups=True):
         patch.setattr(chain_store.Store, "effect", fail)
         async with live_node(tmp_path / "chain") as node:
-            await node.parts.door.submit([(transaction := node.sign(0, transfer(key="k"))).raw])
+            await node.parts.admitter.submit([(transaction := node.sign(0, transfer(key="k"))).raw])
             await trio.sleep_forever()
     async with live_node(tmp_path / "chain") as node:
         assert (await node.look_up(transaction))["code"] == "unknown"

@@ -123,7 +123,7 @@ async def test_snapshots_restore_either_side_of_a_reorg(node):
 
 async def test_a_faucet_payment_that_a_reorg_forgets_is_told_so(node, monkeypatch):
     def include_and_reorg(consensus):
-        run_pass(consensus, most_rounds=1)
+        run_pass(consensus, max_rounds=1)
         node.parts.dev.reorg()
 
     run_pass = Consensus.run_pass

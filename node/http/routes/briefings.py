@@ -80,7 +80,7 @@ def _holds(node: Parts, texts: list[str]) -> tuple[dict[str, wire.Effect], list[
     """The effects of the named holds that are final, and the names of those on their way."""
     store, names = node.ledger.store, {text: parse_hold_name(text) for text in texts}
     final = {text: name for text, name in names.items() if store.hold(name)}
-    places = [queries.taker_of(store, name.payer, name.key) for name in final.values()]
+    places = [queries.entry_of_key(store, name.payer, name.key) for name in final.values()]
     effects = dict(zip(final, views.effects(store, places), strict=True))
     others = [text for text in names if text not in final]
     pending = node.tracker.pending_holds() if others else set()

@@ -109,5 +109,5 @@ async def receipt_file(call: Call, transaction_hash: str) -> tuple[int, bytes]:
 
 def _turn_for(call: Call, header: Header | None) -> AbstractAsyncContextManager[None]:
     """A payment waits for its proof, so that takes a turn only if it must read a large block."""
-    is_costly = header and not call.node.prover.is_at_hand(header)
+    is_costly = header and not call.node.prover.is_cheap_to_prove(header)
     return call.quotas.bulk_turn("proofs") if is_costly else nullcontext()

@@ -10,7 +10,7 @@ from chain import described, wire
 from chain.encoding import Uint
 from chain.sentences import WHY_UNKNOWN
 from chain.transaction import MAX_TRANSACTION_BYTES
-from node.admission.door import parse_batch
+from node.admission.admitter import parse_batch
 from node.audit.prover import provable_by_block
 from node.errors import Refusal
 from node.http import views
@@ -48,7 +48,7 @@ class PoolQuery(Struct):
 async def submit_transaction(call: Call, query: SubmitQuery, body: bytes) -> wire.Receipt:
     """Submit one transaction. The status is 200 if it is final or dropped, else 202."""
     call.count_as_waiter(query.wait)
-    (submission,) = await call.node.door.submit([body])
+    (submission,) = await call.node.admitter.submit([body])
     if isinstance(submission, Refusal):
         raise submission
     (receipt,) = await _receipts(call, [submission], query.wait)
@@ -62,7 +62,7 @@ async def submit_batch(call: Call, query: SubmitQuery, body: bytes) -> wire.Batc
     """Submit a CBOR array of transactions. They enter in order, with nothing in between."""
     call.count_as_waiter(query.wait)
     call.holdings.take(call.quotas.batch_items, len(raws := parse_batch(body)))
-    answers = await call.node.door.submit(raws)
+    answers = await call.node.admitter.submit(raws)
     call.node.reporter.refusals.update(each.code for each in answers if isinstance(each, Refusal))
     admitted = [each for each in answers if isinstance(each, Submission)]
     receipts = iter(await _receipts(call, admitted, query.wait))

@@ -138,7 +138,7 @@ async def test_the_checks_of_a_cancelled_request_are_dropped(node, monkeypatch):
     )
     with trio.CancelScope() as request:
         request.cancel()
-        await node.parts.door.submit(raws)
+        await node.parts.admitter.submit(raws)
     assert [each["outcome"] for each in await node.batch(raws[:300])] == ["ok"] * 300
     begun = signatures.usable_cores() * signatures.CHUNK_LIMIT
     assert sum(len(check.claims) for check in written if check.verdicts) <= 300 + begun

@@ -18,7 +18,7 @@ from node.tracking.tracker import Tracker
 Offer = Callable[[Submission], bool]
 
 
-class _Arrival:
+class _Request:
     """One request's transactions, from when its body is received until it is answered."""
 
     def __init__(self, transactions: Sequence[Transaction], offer: Offer) -> None:
@@ -29,7 +29,7 @@ class _Arrival:
         self.answered = trio.Event()
 
 
-class Door:
+class Admitter:
     """Whatever has arrived is checked together and enters together, so that it shares a pass.
 
     Nothing waits for company: a group is what arrived while the node was busy with the last one.
@@ -47,17 +47,17 @@ class Door:
         self._pool = pool
         self._tracker = tracker
         self._on_entry = on_entry
-        self._line: OrderedDict[_Arrival, None] = OrderedDict()  # Anyone can step out of it.
+        self._queue: OrderedDict[_Request, None] = OrderedDict()  # Anyone can step out of it.
         self._unstarted: list[Check] = []
         self._signatures = SignatureChecker(nursery, on_progress=self._admit_checked)
-        self._keeper = trio.lowlevel.ParkingLot()
+        self._idle_task = trio.lowlevel.ParkingLot()
 
     async def run(self) -> None:
         """Checks and admits whatever has arrived. Without this task, `submit` may wait for ever."""
         while True:
             self._start_checks()
             self._admit_checked()
-            await self._keeper.park()
+            await self._idle_task.park()
 
     async def submit(
         self, raws: Sequence[bytes], offer: Offer | None = None
@@ -70,24 +70,24 @@ class Door:
         """
         items = [self._parse(raw) for raw in raws]
         transactions = [item for item in items if isinstance(item, Transaction)]
-        arrival = _Arrival(transactions, offer or self.enter)
-        self._line[arrival] = None
-        self._unstarted += arrival.checks
+        request = _Request(transactions, offer or self.enter)
+        self._queue[request] = None
+        self._unstarted += request.checks
         if len(self._unstarted) > INLINE_LIMIT or len(transactions) > INLINE_LIMIT:
             self._start_checks()  # The workers begin while the rest of a crowd is being read.
-        if self._keeper:
-            self._keeper.unpark()
+        if self._idle_task:
+            self._idle_task.unpark()
         try:
-            await arrival.answered.wait()
+            await request.answered.wait()
         except trio.Cancelled:
-            for check in arrival.checks:
+            for check in request.checks:
                 check.is_wanted = False
-            self._line.pop(arrival, None)
-            self._keeper.unpark()
+            self._queue.pop(request, None)
+            self._idle_task.unpark()
             raise
-        if isinstance(arrival.answers, Refusal):
-            raise arrival.answers
-        answers = iter(arrival.answers)
+        if isinstance(request.answers, Refusal):
+            raise request.answers
+        answers = iter(request.answers)
         return [item if isinstance(item, Refusal) else next(answers) for item in items]
 
     def enter(self, submission: Submission) -> bool:
@@ -114,27 +114,27 @@ class Door:
         self._signatures.start(checks)
 
     def _admit_checked(self) -> None:
-        while arrival := next(iter(self._line), None):
-            if (verdicts := verdicts_of(arrival.checks)) is None:
+        while request := next(iter(self._queue), None):
+            if (verdicts := verdicts_of(request.checks)) is None:
                 return
-            del self._line[arrival]
+            del self._queue[request]
             try:
-                arrival.answers = self._admit(arrival, verdicts)
+                request.answers = self._admit(request, verdicts)
             except STORE_FAILURES as error:
-                arrival.answers = store_failed(error)
-            arrival.answered.set()
+                request.answers = store_failed(error)
+            request.answered.set()
 
-    def _admit(self, arrival: _Arrival, verdicts: bytes) -> list[Submission | Refusal]:
+    def _admit(self, request: _Request, verdicts: bytes) -> list[Submission | Refusal]:
         """Not async, so nothing enters inside a batch and a full pool stays full to its end."""
         now, size_before = trio.current_time(), len(self._pool)
         answers: list[Submission | Refusal] = []
-        for transaction, is_signed in zip(arrival.transactions, verdicts, strict=True):
+        for transaction, is_signed in zip(request.transactions, verdicts, strict=True):
             if not is_signed:
                 answers.append(Refusal("bad_signature", "The sender's key did not sign this."))
-            elif first := self._tracker.barring(transaction):
+            elif first := self._tracker.find_duplicate(transaction):
                 detail = f"This transaction is already {first.state}, and its first receipt stands."
                 answers.append(Refusal("duplicate", detail, first.receipt()))
-            elif arrival.offer(submission := Submission(transaction, admitted_at=now)):
+            elif request.offer(submission := Submission(transaction, admitted_at=now)):
                 if len(self._pool) == size_before + 1:  # Once, at the first to enter.
                     self._on_entry()
                 answers.append(submission)
