@@ -14,6 +14,7 @@ import click
 import trio
 
 from chain import described
+from chain.amounts import MAX_DECIMALS
 from chain.display import counted, printable
 from chain.finality import final_height
 from chain.tip import BadBlock
@@ -76,19 +77,44 @@ def cli() -> None:
     "--treasury", metavar="ADDRESS", help="The account that gets the supply and the fees."
 )
 @click.option(
-    "--config", "config_file", type=_PATH, metavar="FILE", help="In place of --name, to set more."
+    "--fee",
+    metavar="AMOUNT",
+    help="The fee for each transaction, in coins. It may be 0.  "
+    "[default: 0.0001, or the smallest amount if that is more]",
+)
+@click.option(
+    "--decimals",
+    type=click.IntRange(0, MAX_DECIMALS),
+    metavar="N",
+    help="How many decimal places an amount has, such as 2 for cents. "
+    "Each one above 8 makes the supply ten times smaller.  [default: 8]",
+)
+@click.option(
+    "--config",
+    "config_file",
+    type=_PATH,
+    metavar="FILE",
+    help="Read the chain's name, fees and opening balances from a TOML file, "
+    "in place of --name, --fee and --decimals.",
 )
 @_data_option
 def init(
-    name: str | None, treasury: str | None, config_file: Path | None, data: Path | None
+    name: str | None,
+    treasury: str | None,
+    fee: str | None,
+    decimals: int | None,
+    config_file: Path | None,
+    data: Path | None,
 ) -> None:
     """Create a chain. It never overwrites one."""
     if config_file and name is not None:
         raise BadInput("Give --name or --config, not both: a config names its own chain.")
+    if config_file and (fee, decimals) != (None, None):
+        raise BadInput("With --config, set the fees and decimals in that file, under [chain].")
     if config_file:
         config = read_config(config_file)
     elif name is not None and treasury:
-        config = usual_config(name, treasury)
+        config = usual_config(name, treasury, fee, decimals)
     else:
         raise BadInput(
             "Give --name NAME and --treasury ADDRESS, or else --config FILE. "

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, field
-from msgspec.structs import replace
+from msgspec.structs import asdict, fields, replace
 
 from chain import dev_accounts
 from chain.address import parse_address
@@ -22,11 +22,13 @@ from node.errors import BadInput
 
 DEV_BALANCE_COINS = 1_000_000
 FAUCET_RESERVE_COINS = 1_000_000_000
+DEFAULT_DECIMALS = 8
 DEFAULT_FEES_PER_COIN = 10_000
 TREASURY = "treasury"
 DEFAULT_SUPPLY_COINS = 10_000_000_000
 
 _PATH_SETTINGS = ("token_file", "tls_certificate", "tls_key", "names_file")
+_VARIABLES = {"token_file": "LULL_NODE_TOKEN_FILE"}  # LULL_TOKEN_FILE belongs to the wallet.
 _SETTINGS_PREAMBLE = b"# This node's settings. Edit them, then restart the node.\n"
 _PLAINER_WORDS = {"`$.": "`", "Object missing": "it lacks the", "Object contains": "it has the"}
 
@@ -72,7 +74,7 @@ class ChainConfig(Struct, forbid_unknown_fields=True, frozen=True):
 
     name: str
     dev: bool = False
-    decimals: Annotated[int, Meta(ge=0, le=MAX_DECIMALS)] = 8
+    decimals: Annotated[int, Meta(ge=0, le=MAX_DECIMALS)] = DEFAULT_DECIMALS
     fee_account: str | None = None
     fees: dict[str, Any] = field(default_factory=dict)
     balances: dict[str, Any] = field(default_factory=dict)
@@ -90,9 +92,23 @@ class _SettingsFile(Struct, forbid_unknown_fields=True):
 DEV_CONFIG = Config(ChainConfig(name="lull-dev", dev=True))
 
 
-def usual_config(name: str, treasury: str) -> Config:
-    """For a ledger with no config file: the treasury has the whole supply, and takes the fees."""
-    chain = ChainConfig(name, fee_account=TREASURY, balances={TREASURY: DEFAULT_SUPPLY_COINS})
+def usual_config(name: str, treasury: str, fee: str | None, decimals: int | None) -> Config:
+    """Returns the config that `init` uses when it is given options in place of a file.
+
+    The treasury gets the whole supply, and receives the fees. Raises `BadInput`.
+    """
+    decimals = DEFAULT_DECIMALS if decimals is None else decimals
+    # A supply must stay below 2^63 base units, so many decimals leave room for fewer coins.
+    supply = min(DEFAULT_SUPPLY_COINS, 10 ** (MAX_DECIMALS - decimals))
+    fees = {} if fee is None else dict.fromkeys(KINDS_WITH_FEES, fee)
+    chain = ChainConfig(
+        name, decimals=decimals, fee_account=TREASURY, fees=fees, balances={TREASURY: supply}
+    )
+    try:
+        if fee is not None and _units(fee, decimals) >= supply * 10**decimals:
+            raise Malformed(f"it must be less than the whole supply, which is {supply:,}")
+    except Malformed as error:
+        raise BadInput(f"--fee cannot be used: {error}.") from None
     try:
         _account(TREASURY, chain, treasury)
     except Malformed as error:
@@ -111,6 +127,31 @@ def read_config(path: Path) -> Config:
 def read_settings(path: Path) -> Settings:
     """Reads a data directory's `node.toml`. Raises `BadInput`."""
     return _read(path, _SettingsFile).node.relative_to(path.parent)
+
+
+def with_environment(settings: Settings) -> Settings:
+    """Returns the settings with each one replaced by its `LULL_` variable, if that is set.
+
+    An empty variable counts as not set. A list is separated by commas, and a path is relative to
+    the working directory. Raises `BadInput`, naming the variable.
+    """
+    values, variables = asdict(settings), []
+    for setting in fields(Settings):
+        variable = _VARIABLES.get(setting.name, f"LULL_{setting.name.upper()}")
+        if not (text := os.environ.get(variable, "").strip()):
+            continue
+        variables.append(variable)
+        is_list = isinstance(setting.default, tuple)
+        value = text.replace(",", " ").split() if is_list else text
+        try:
+            values[setting.name] = msgspec.convert(value, setting.type, strict=False)
+        except msgspec.ValidationError as error:
+            fault = str(error).replace("`float`", "a number").replace("`str`", "text").lower()
+            raise BadInput(f"{variable} cannot be used: {fault}.") from None
+    try:
+        return Settings(**values).relative_to(Path())
+    except Malformed as error:
+        raise BadInput(f"The settings from {', '.join(variables)} are wrong: {error}.") from None
 
 
 def plan_genesis(

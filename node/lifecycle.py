@@ -18,7 +18,7 @@ from chain.display import format_duration, format_time
 from chain.genesis import Genesis
 from chain.keys import PrivateKey
 from node.audit.maintenance import rebuild
-from node.config import DEV_CONFIG, Config, Settings, plan_genesis, read_settings
+from node.config import DEV_CONFIG, Config, Settings, plan_genesis, read_settings, with_environment
 from node.consensus.clock import DAY_MS, Clock
 from node.console import progress_shown
 from node.dev.snapshots import Snapshots
@@ -79,7 +79,7 @@ def open_node(
     with ExitStack() as stack:
         endpoint = None
         if dev and not directory.has_chain:
-            endpoint = open_endpoint(DEV_CONFIG.node, listen)
+            endpoint = open_endpoint(with_environment(DEV_CONFIG.node), listen)
             stack.enter_context(endpoint.socket)
             create_chain(directory, DEV_CONFIG)
         stack.enter_context(directory.locked())
@@ -90,7 +90,7 @@ def open_node(
             if not (store.genesis.dev or accept_clock):
                 _check_clock(store.header(store.tip_height()).header.time_ms)
             key, is_old = directory.validator_key(store.genesis), store.version < FORMAT_VERSION
-        settings = read_settings(directory.settings_file)
+        settings = with_environment(read_settings(directory.settings_file))
         if not endpoint:
             endpoint = open_endpoint(settings, listen)
             stack.enter_context(endpoint.socket)

@@ -1,5 +1,6 @@
 """A real node in a process of its own, for tests."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -47,7 +48,12 @@ class NodeProcess:
         command += ["--data", str(self._data), "--listen", self._listen]
         with self._log.open("ab") as log:
             self._process = process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+                env=_environment(),
             )
         ready = re.search(
             r"listening on (http://(\S+))", process.stdout.readline() if process.stdout else ""
@@ -81,8 +87,15 @@ class NodeProcess:
 
     def _run(self, *arguments: str) -> None:
         command = [*_LULL_NODE, *arguments, "--data", str(self._data)]
-        ran = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        ran = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, env=_environment()
+        )
         if ran.returncode == BadInput.exit_code:
             raise BadInput(ran.stderr.strip().removeprefix("Error: "))
         if ran.returncode:
             raise RuntimeError(f"`lull-node {arguments[0]}` failed:\n{ran.stderr}")
+
+
+def _environment() -> dict[str, str]:
+    """Returns this process's variables without Lull's, which may be meant for a real node."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("LULL_")}

@@ -15,6 +15,7 @@ from node.explorer import pages, refusals
 from node.http import limits, openapi
 from node.http.faulty_reads import with_faults
 from node.http.guard import Guard
+from node.http.health import health, is_health_check
 from node.http.limits import Holdings, Quotas
 from node.http.messages import Request, Response
 from node.http.routes import (
@@ -65,6 +66,8 @@ class Application:
         Raises `HangUp` when the connection is to be cut. The caller gives `holdings` back, once the
         response is sent or this is cancelled.
         """
+        if is_health_check(request):
+            return health(is_serving=not self._node.waiters.is_closing)
         try:
             self._guard.check(request.headers, own_address)
             call = Call(self._node, scheme, request.headers, self._quotas, holdings)

@@ -45,7 +45,8 @@ def open_endpoint(settings: Settings, listen: str | None = None) -> Endpoint:
     if not tokens and not ipaddress.ip_address(address[0]).is_loopback:
         raise BadInput(
             f"Others could reach {listen}, so it needs an access token. Put a long random one "
-            "in a file, and name that as `token_file` in the data directory's node.toml."
+            "in a file. Name that file as `token_file` in the data directory's node.toml, or in "
+            "LULL_NODE_TOKEN_FILE."
         )
     tls = _tls_context(settings) if settings.tls_certificate else None
     try:

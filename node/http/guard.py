@@ -8,7 +8,7 @@ from node.errors import Refusal
 from node.http.tokens import Tokens, digest
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
-_HOW_TO_ALLOW = "add the name to `allowed_hosts` under [node] in the data directory's node.toml"
+_HOW_TO_ALLOW = "add the name to `allowed_hosts` in the node's node.toml, or to LULL_ALLOWED_HOSTS"
 
 
 class Guard:
