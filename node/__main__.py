@@ -1,4 +1,4 @@
-"""The entry point of `lull-node`."""
+"""This is where `lull-node` and `python -m node` begin."""
 
 import sys
 
@@ -8,7 +8,7 @@ from node.hangups import defer_hangups
 def main() -> None:
     if sys.argv[1:2] == ["start"]:  # Any other command should end when its terminal is closed.
         defer_hangups()
-    from node import cli  # Only now, since the imports are most of a usual start.
+    from node import cli  # Importing takes most of a start, so SIGHUP is deferred before it.
 
     cli.main()
 

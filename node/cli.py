@@ -1,4 +1,4 @@
-"""The `lull-node` command."""
+"""This is the `lull-node` command. Each subcommand parses options, makes one call, and prints."""
 
 import shlex
 import signal
@@ -18,6 +18,7 @@ from chain.amounts import MAX_DECIMALS
 from chain.display import counted, printable
 from chain.finality import final_height
 from chain.tip import BadBlock
+from chain.wire import DEFAULT_ADDRESS
 from node.audit import maintenance
 from node.audit.export import read_export, save_export, write_export
 from node.audit.replay import transcript_of, verify_transcript
@@ -32,12 +33,15 @@ from node.store.queries import quarantined
 
 _PATH = click.Path(path_type=Path)
 _data_option = click.option(
-    "--data", type=_PATH, metavar="DIR", help="The data directory.  [default: the platform's]"
+    "--data",
+    type=_PATH,
+    metavar="DIR",
+    help="The directory that holds the chain.  [default: lull/ledger in your user's data folder]",
 )
 
 
 def main() -> None:
-    """Runs the command. A failure that an operator can act on ends in one line, not a traceback."""
+    """Runs the command. An error that the operator can fix is one line, not a traceback."""
     try:
         cli(prog_name="lull-node")
     except Exception as error:
@@ -45,8 +49,8 @@ def main() -> None:
             error = error.exceptions[0]
         if isinstance(error := explained(error), apsw.Error):
             error = NodeError(
-                f"Stopped, because the store failed: {error}. Nothing was acknowledged that is "
-                "not stored. Make room on the disk or mend it, then try again."
+                f"Stopped, because the store failed: {error}. Everything that the node confirmed "
+                "is stored. Make room on the disk or repair it, then try again."
             )
         if not isinstance(error, NodeError | BadBlock | OSError):
             raise
@@ -57,7 +61,7 @@ def main() -> None:
 
 def _with_directory(command: Callable[..., None]) -> Callable[..., None]:
     @_data_option
-    @click.option("--dev", is_flag=True, help="Use the dev chain's directory by default.")
+    @click.option("--dev", is_flag=True, help="Use the dev chain's directory in place of --data.")
     @wraps(command)
     def run(data: Path | None, dev: bool, **options: Any) -> None:
         command(DataDirectory(data or default_path(dev)), **options)
@@ -68,13 +72,20 @@ def _with_directory(command: Callable[..., None]) -> Callable[..., None]:
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="lullchain")
 def cli() -> None:
-    """Run a Lull chain. To try one at once: lull-node start --dev"""
+    """Create, run and look after a Lull chain.
+
+    To try one at once, with accounts that already have coins: lull-node start --dev
+    """
 
 
 @cli.command()
-@click.option("--name", metavar="NAME", help="The ledger's name.")
 @click.option(
-    "--treasury", metavar="ADDRESS", help="The account that gets the supply and the fees."
+    "--name", metavar="NAME", help="The chain's name, which wallets and the explorer show."
+)
+@click.option(
+    "--treasury",
+    metavar="ADDRESS",
+    help="The account that starts with all the coins, and receives the fees.",
 )
 @click.option(
     "--fee",
@@ -106,7 +117,11 @@ def init(
     config_file: Path | None,
     data: Path | None,
 ) -> None:
-    """Create a chain. It never overwrites one."""
+    """Create a new chain in a new directory.
+
+    The name, fees, decimals and supply can never be changed afterwards. An existing chain is never
+    overwritten. `lull-wallet key new treasury` makes a key, and prints its address for --treasury.
+    """
     if config_file and name is not None:
         raise BadInput("Give --name or --config, not both: a config names its own chain.")
     if config_file and (fee, decimals) != (None, None):
@@ -132,14 +147,35 @@ def init(
 
 @cli.command()
 @_data_option
-@click.option("--dev", is_flag=True, help="Run a dev chain, made on first use and then kept.")
-@click.option("--reset", is_flag=True, help="With --dev: begin again from nothing.")
-@click.option("--listen", metavar="HOST:PORT", help="Port 0 picks a free one.")
-@click.option("--promote", is_flag=True, help="Run a backup, or a store that lost blocks.")
 @click.option(
-    "--accept-clock", is_flag=True, help="Sign, although the last block is over 30 days old."
+    "--dev",
+    is_flag=True,
+    help="Run a chain for development, whose accounts such as alice and bob have public keys. "
+    "It is created on first use, and kept between runs.",
 )
-@click.option("--stop-with-stdin", is_flag=True, help="Stop when standard input is closed.")
+@click.option("--reset", is_flag=True, help="With --dev: delete the dev chain's blocks first.")
+@click.option(
+    "--listen",
+    metavar="HOST:PORT",
+    help="Where to accept requests. Port 0 picks a free port.  "
+    f"[default: `listen` in node.toml, which starts as {DEFAULT_ADDRESS}]",
+)
+@click.option(
+    "--promote",
+    is_flag=True,
+    help="Run a backup, or a chain that has lost its newest blocks, as the real chain. "
+    "Payments that it lacks are lost, so use this only when the original is gone.",
+)
+@click.option(
+    "--accept-clock",
+    is_flag=True,
+    help="Confirm that this machine's date is right, when the last block is over 30 days old.",
+)
+@click.option(
+    "--stop-with-stdin",
+    is_flag=True,
+    help="Stop when standard input is closed, so that the node ends with the program that ran it.",
+)
 def start(
     data: Path | None,
     dev: bool,
@@ -149,7 +185,12 @@ def start(
     accept_clock: bool,
     stop_with_stdin: bool,
 ) -> None:
-    """Run the node until Ctrl-C or SIGTERM."""
+    """Run the node until Ctrl-C or SIGTERM.
+
+    The node reads its settings from node.toml in the data directory. An environment variable
+    overrides each one: LULL_LISTEN for `listen`, LULL_ALLOWED_HOSTS for `allowed_hosts`, and so
+    on. The variable for `token_file` is LULL_NODE_TOKEN_FILE.
+    """
     if reset and not dev:
         raise BadInput("--reset goes with --dev: a real chain is never reset.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -165,10 +206,14 @@ def start(
 
 @cli.command()
 @click.argument("path", type=_PATH, required=False)
-@click.option("--chain-id", metavar="HEX", help="Also check that it is this chain.")
+@click.option("--chain-id", metavar="HEX", help="Fail unless the chain has this id.")
 @_with_directory
 def verify(directory: DataDirectory, path: Path | None, chain_id: str | None) -> None:
-    """Replay a chain from genesis. PATH is a data directory, a backup or an export."""
+    """Check a whole chain, by running every block again.
+
+    PATH is a data directory, a backup, or a file from `export`. This checks every signature and
+    every balance, changes nothing, and may be used while the node runs.
+    """
     path = path or directory.path
     with progress_shown("Verifying") as progress:
         if path.is_file():
@@ -193,7 +238,10 @@ def verify(directory: DataDirectory, path: Path | None, chain_id: str | None) ->
 @click.argument("destination", metavar="DEST", type=_PATH)
 @_with_directory
 def backup(directory: DataDirectory, destination: Path) -> None:
-    """Copy the chain, even while it runs, into a new directory."""
+    """Copy the chain into the new directory DEST.
+
+    The node may keep running. The copy includes the validator's signing key, so keep it private.
+    """
     directory.back_up_to(copy := DataDirectory(destination))
     with copy.reading() as store:
         height = final_height(store.tip_height())
@@ -202,10 +250,15 @@ def backup(directory: DataDirectory, destination: Path) -> None:
 
 
 @cli.command()
-@click.option("--out", type=_PATH, metavar="FILE", help="A new file.  [default: standard output]")
+@click.option(
+    "--out", type=_PATH, metavar="FILE", help="The file to create.  [default: standard output]"
+)
 @_with_directory
 def export(directory: DataDirectory, out: Path | None) -> None:
-    """Write the blocks for an auditor, with no private key."""
+    """Write all blocks to one file, for an auditor.
+
+    The file holds no signing key. Anyone can check it with `lull-node verify FILE`.
+    """
     if out.exists() if out else sys.stdout.isatty():
         raise BadInput("An export is binary and never overwrites. Name a new file with --out.")
     with directory.reading_all_that_was_synced() as store:
@@ -213,7 +266,7 @@ def export(directory: DataDirectory, out: Path | None) -> None:
         if out:
             save_export(transcript, out)
         else:
-            # Its own buffer, so that a write which fails does so here, and not at exit.
+            # With a buffer of our own, a failed write raises here, and not when Python exits.
             with open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
                 write_export(transcript, stdout)
     click.echo(f"Exported the blocks to height {transcript.tip_height}.", err=True)
@@ -222,7 +275,10 @@ def export(directory: DataDirectory, out: Path | None) -> None:
 @cli.command()
 @_with_directory
 def rebuild(directory: DataDirectory) -> None:
-    """Make every derived table again from the blocks. Stop the node first."""
+    """Repair the balances and indexes, from the blocks.
+
+    Use this when `verify` tells you to. Stop the node first. No block is changed.
+    """
     with directory.locked(), progress_shown("Rebuilding") as progress:
         trio.run(maintenance.rebuild, directory, progress)
     with directory.reading() as store:
@@ -233,7 +289,11 @@ def rebuild(directory: DataDirectory) -> None:
 @cli.command()
 @_with_directory
 def quarantine(directory: DataDirectory) -> None:
-    """List the transactions that were dropped because executing them raised an error."""
+    """List the transactions that hit a bug in the node.
+
+    When running a transaction raises an error, the node leaves it out of the block and records it
+    here. Such a transaction has changed nothing.
+    """
     with directory.reading() as store:
         rows = quarantined(store)
     click.echo(f"{counted(len(rows), 'transaction')} in quarantine.")

@@ -1,4 +1,8 @@
-"""A chain's config file, and the settings that are copied from it into the data directory."""
+"""This module reads the config that a chain is created from, and the settings of a node.
+
+A config has two tables. `[chain]` is fixed at genesis. `[node]` is copied to `node.toml` in the
+data directory, where the operator may edit it.
+"""
 
 import os
 import tomllib
@@ -36,7 +40,7 @@ T = TypeVar("T")
 
 
 def parse_listen(address: str) -> tuple[str, int]:
-    """The host and port of `HOST:PORT`. Raises `Malformed`."""
+    """Returns the host and port of `HOST:PORT`. Raises `Malformed`."""
     host, _, port = address.rpartition(":")
     if not (host and port.isdecimal() and len(port) <= 5 and int(port) <= 65_535):
         raise Malformed(f"listen is HOST:PORT, such as {DEFAULT_ADDRESS}, and not {address!r}")
@@ -44,7 +48,7 @@ def parse_listen(address: str) -> tuple[str, int]:
 
 
 class Settings(Struct, forbid_unknown_fields=True, frozen=True):
-    """The `[node]` table, which may change between starts. An empty path means no file."""
+    """This is the `[node]` table, which may change between starts. An empty path means no file."""
 
     listen: str = DEFAULT_ADDRESS
     heartbeat_seconds: Annotated[float, Meta(ge=0.01, le=366 * 86_400)] = 600
@@ -60,7 +64,7 @@ class Settings(Struct, forbid_unknown_fields=True, frozen=True):
             raise Malformed("tls_certificate and tls_key go together")
 
     def relative_to(self, directory: Path) -> "Settings":
-        """The same settings, with each path made absolute from `directory`."""
+        """Returns the same settings, with each path made absolute from `directory`."""
         paths = {name: getattr(self, name) for name in _PATH_SETTINGS}
         found = {name: directory / os.path.expanduser(path) for name, path in paths.items() if path}
         return replace(self, **{name: str(path.absolute()) for name, path in found.items()})
@@ -70,7 +74,7 @@ class Settings(Struct, forbid_unknown_fields=True, frozen=True):
 
 
 class ChainConfig(Struct, forbid_unknown_fields=True, frozen=True):
-    """The `[chain]` table as it was written, in coins and addresses. `plan_genesis` checks it."""
+    """This is the `[chain]` table as the operator wrote it. `plan_genesis` checks its values."""
 
     name: str
     dev: bool = False
@@ -157,7 +161,7 @@ def with_environment(settings: Settings) -> Settings:
 def plan_genesis(
     chain: ChainConfig, validator: bytes, time_ms: int, treasury: str | None = None
 ) -> tuple[Genesis, dict[bytes, int]]:
-    """The genesis header and the opening balances. Raises `BadInput`, naming the bad setting."""
+    """Returns the genesis header and the opening balances. Raises `BadInput` at a bad setting."""
     named = {who.lower() for who in (chain.fee_account or "", *chain.balances)}
     if treasury and TREASURY not in named:
         raise BadInput(f"--treasury was given, but the config has no account named {TREASURY}.")
@@ -165,7 +169,7 @@ def plan_genesis(
     for who, coins in chain.balances.items():
         with _blaming(f"chain.balances.{who}"):
             if (public := _account(who, chain, treasury)) in balances:
-                raise Malformed("this account stands twice")
+                raise Malformed("this account is listed twice")
             balances[public] = _units(coins, chain.decimals)
     with _blaming("chain.fee_account"):
         fee_account = _account(chain.fee_account, chain, treasury) if chain.fee_account else None
@@ -247,6 +251,7 @@ def _read(path: Path, shape: type[T]) -> T:
 
 @contextmanager
 def _blaming(name: str) -> Iterator[None]:
+    """Turns `Malformed` into a `BadInput` that names the setting at fault."""
     try:
         yield
     except Malformed as error:

@@ -1,6 +1,6 @@
-"""Keeps SIGHUP from killing a node that is starting or stopping.
+"""This module keeps SIGHUP, the signal to reload files, from killing a starting or stopping node.
 
-This is imported before the rest of the node, so it must stay quick to import.
+It is imported before the rest of the node, so it must stay quick to import.
 """
 
 import os
@@ -11,7 +11,7 @@ _HAD_TERMINAL = os.isatty(_STANDARD_ERROR)
 
 
 def defer_hangups() -> None:
-    """Leaves SIGHUP pending until `deliver_hangups`, so that a reload is late and not lost."""
+    """Holds SIGHUP back until `deliver_hangups`, so that an early reload is delayed, not lost."""
     signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})
     # Trio puts this handler back when the node stops. SIG_IGN here could discard a pending signal.
     signal.signal(signal.SIGHUP, lambda number, frame: None)

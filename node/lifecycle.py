@@ -1,4 +1,4 @@
-"""Creates a chain, and runs a node on it until it is told to stop."""
+"""This module creates a chain, and runs a node on it until the node is told to stop."""
 
 import gc
 import logging
@@ -43,7 +43,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Opened:
-    """A node that is ready to run."""
+    """This holds all that a node needs to run: its open store, signing key, settings and socket."""
 
     directory: DataDirectory
     store: Store
@@ -54,7 +54,7 @@ class Opened:
 
 
 def create_chain(directory: DataDirectory, config: Config, treasury: str | None = None) -> Genesis:
-    """Makes a validator's key and a new data directory. Raises `BadInput` if the place is taken."""
+    """Creates a data directory with a new validator's key. Raises `BadInput` if it is in use."""
     seed = os.urandom(32)
     genesis, balances = plan_genesis(config.chain, PrivateKey(seed).public, _now_ms(), treasury)
     with closing(Store.at_genesis(genesis, balances)) as store:
@@ -74,7 +74,7 @@ def open_node(
 ) -> Iterator[Opened]:
     """Locks the directory, binds the port, and resets, migrates or promotes the store as needed.
 
-    Every refusal is a `NodeError`, and comes before the first change.
+    If the node may not start, this raises `NodeError` before it has changed anything.
     """
     with ExitStack() as stack:
         endpoint = None
@@ -101,7 +101,7 @@ def open_node(
                 trio.run(rebuild, directory, progress, promote)
         elif loss:
             log.warning("Promoting a store that is behind its mark: %s.", loss)
-            # Part of a lost log may have been folded, which leaves pages of different ages.
+            # Part of the lost log may be in the database already, so its tables may disagree.
             with progress_shown("Rebuilding what is left") as progress:
                 trio.run(rebuild, directory, progress, promote)
         directory.replace_snapshots()
@@ -115,7 +115,7 @@ def open_node(
 async def run_node(
     opened: Opened, clock: Clock, stop: trio.Event, on_ready: Callable[[Parts], None]
 ) -> None:
-    """Serves until `stop` is set. To cancel it is like a kill, and loses no synced block."""
+    """Serves requests until `stop` is set. Cancelling it acts like a kill: synced blocks stay."""
     seconds, snapshots = opened.settings.heartbeat_seconds, opened.directory.snapshots
     async with trio.open_nursery() as nursery:
         node = start_parts(
@@ -206,7 +206,7 @@ def _check_clock(last_block_ms: int) -> None:
 
 
 def _start_afresh(directory: DataDirectory) -> None:
-    """The same settings and balances, under a new chain id."""
+    """Resets a dev chain to its opening balances, under a new chain id. The settings stay."""
     Snapshots(directory.snapshots).clear()
     with directory.reading() as store:
         genesis, openings = replace(store.genesis, time_ms=_now_ms()), store.openings()
@@ -220,7 +220,7 @@ def _tune_process() -> None:
     wanted = max(soft, min(2 * MAX_CONNECTIONS, hard))
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
-    # A batch makes thousands of short-lived objects, which the default would scan again and again.
+    # A batch makes thousands of short-lived objects. The collector need not keep scanning them.
     gc.freeze()
     gc.set_threshold(20_000)
 

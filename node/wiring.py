@@ -1,4 +1,4 @@
-"""Wires the node's parts together."""
+"""This module creates the parts of a running node, connects them, and starts their tasks."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -27,7 +27,7 @@ from node.tracking.waiters import Waiters
 
 @dataclass(frozen=True)
 class Parts:
-    """What the routes may reach."""
+    """These are the parts of a running node that the HTTP routes may use."""
 
     admitter: Admitter | FaultyAdmitter
     pool: Mempool

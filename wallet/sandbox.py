@@ -1,4 +1,4 @@
-"""A real node in a process of its own, for tests."""
+"""This module runs a real node in a child process, for the pytest fixtures."""
 
 import os
 import re
@@ -17,9 +17,9 @@ _LULL_NODE = (sys.executable, "-P", "-m", "node")
 
 
 class NodeProcess:
-    """It stops when its standard input closes, so it cannot outlive a test run that is killed.
+    """This is a node in a child process. It runs a dev chain, unless `create` is called first.
 
-    Unless `create` is called first, it runs the usual dev chain.
+    The node stops when its standard input closes, so it cannot outlive a test run that is killed.
     """
 
     def __init__(self, directory: Path) -> None:
@@ -36,13 +36,13 @@ class NodeProcess:
         return self._process is not None and self._process.poll() is None
 
     def create(self, config: Mapping[str, object]) -> None:
-        """Makes its chain from a config's tables. Raises `BadInput` if the node refuses them."""
+        """Creates the chain from a config. Raises `BadInput` if the node refuses the config."""
         (path := self._directory / "config.toml").write_bytes(msgspec.toml.encode(config))
         self._run("init", "--config", str(path))
         self._options = []
 
     def start(self, *options: str) -> None:
-        """Returns once it is ready. After the first time, it keeps its port."""
+        """Starts the node, and returns once it is ready. A restart uses the same port."""
         self.kill()
         command = [*_LULL_NODE, "start", *self._options, *options, "--stop-with-stdin"]
         command += ["--data", str(self._data), "--listen", self._listen]
@@ -73,7 +73,7 @@ class NodeProcess:
         self._run("backup", str(destination))
 
     def restore(self, backup: Path) -> None:
-        """Runs a copy of the backup in place of its chain, at the same address."""
+        """Replaces the chain with a copy of the backup, and starts the node at the same URL."""
         self.kill()
         shutil.rmtree(self._data)
         shutil.copytree(backup, self._data)

@@ -1,4 +1,7 @@
-"""A chain as a CBOR sequence: a preface, then one item for each block. It holds no secret."""
+"""This module writes and reads an export, which is a whole chain in one file with no secret in it.
+
+The file is a sequence of CBOR items: a preface, and then one item for each block.
+"""
 
 import os
 from collections.abc import Iterator
@@ -24,7 +27,7 @@ class _Preface(Record, frozen=True):
     label: str
     version: Uint
     genesis: bytes
-    tip_height: Uint  # So that a file cut between two blocks does not pass for whole.
+    tip_height: Uint  # This reveals a file that was cut short between two blocks.
     openings: list[tuple[Bytes32, Uint]]
 
 
@@ -56,7 +59,7 @@ def write_export(transcript: Transcript, file: IO[bytes]) -> None:
 
 
 def read_export(file: IO[bytes]) -> Transcript:
-    """Reads the preface, or raises `NodeError`. Nothing is verified yet.
+    """Returns the chain in an export, not yet verified. Raises `NodeError` if it is no export.
 
     The blocks are read as they are asked for, so `file` must stay open. A bad one raises
     `BadBlock`.

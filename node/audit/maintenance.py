@@ -1,4 +1,4 @@
-"""Verifies, rebuilds and migrates a data directory. All three rest on a replay of its blocks."""
+"""This module verifies, rebuilds and migrates a data directory, each by replaying its blocks."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -26,16 +26,17 @@ _FAILURES = (*STORE_FAILURES, UnicodeDecodeError)
 
 
 async def verify_store(store: Store, progress: Progress) -> None:
-    """Raises `Damaged` at the first block or derived row that is wrong."""
+    """Compares a store with a replay of its blocks. Raises `Damaged` at the first difference."""
     async with replayed_store(store, progress) as scratch:
         with _mended_by(REBUILD):
             inspection.check_same(store, scratch)
 
 
 async def verify_directory(directory: DataDirectory, progress: Progress) -> tuple[Genesis, int]:
-    """Returns the genesis header and the tip's height.
+    """Verifies a data directory, and returns its genesis header and the newest block's height.
 
-    The blocks come first, past any bad checksum, since they decide what will mend the rest.
+    The blocks are checked first, with page checksums ignored, because they decide the advice: if
+    they are sound, `rebuild` repairs any other damage, and otherwise only a backup does.
     """
     with _mended_by(RESTORE), directory.reading_all_that_was_synced(past_checksums=True) as store:
         await verify_store(store, progress)
@@ -47,12 +48,13 @@ async def verify_directory(directory: DataDirectory, progress: Progress) -> tupl
 
 
 async def rebuild(directory: DataDirectory, progress: Progress, accept_loss: bool = False) -> None:
-    """Makes the store again from its blocks, in today's format. Only under `locked`.
+    """Makes a new store from the old one's blocks. The caller must hold the directory's lock.
 
-    That is also the migration from any older format, so no old damage gets a good checksum. The
-    store is replaced in one step at the very end, so a failure leaves it as it was.
+    This is also how an older format is migrated. Copying the old tables instead would give any
+    damage in them a good checksum. The store is replaced in one step at the very end, so a failure
+    leaves it as it was.
     """
-    if not accept_loss:  # Or the damaged log, in which the lost blocks still are, would be gone.
+    if not accept_loss:  # A rebuild deletes the log, which may still hold the missing blocks.
         with _mended_by(RESTORE), directory.reading_all_that_was_synced(past_checksums=True):
             pass
     for snapshot in directory.snapshot_stores():
@@ -75,7 +77,7 @@ async def rebuild(directory: DataDirectory, progress: Progress, accept_loss: boo
 async def _prepare(directory: DataDirectory, path: Path, progress: Progress) -> None:
     with reading(path, past_checksums=True) as store:
         async with replayed_store(store, progress) as scratch:
-            # Nothing signs the notes, so they are kept only as far as their checksums hold.
+            # No signature covers the node's notes, so they are kept only if their checksums match.
             with suppress(*_FAILURES), reading(path) as checked:
                 scratch.copy_notes_from(checked)
             inspection.drop_damaged_poison(scratch)
@@ -84,7 +86,7 @@ async def _prepare(directory: DataDirectory, path: Path, progress: Progress) -> 
 
 @contextmanager
 def _mended_by(remedy: str, in_any_case: bool = False) -> Iterator[None]:
-    """Gives damage its remedy, where it would otherwise say to ask `verify`."""
+    """Makes a `Damaged` error advise `remedy`, where it would otherwise advise running `verify`."""
     try:
         yield
     except _FAILURES as error:

@@ -1,4 +1,4 @@
-"""What a request goes through: guard, route, read, call, answer."""
+"""This module answers a request: it checks access, finds the route, and calls its handler."""
 
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping
@@ -38,7 +38,7 @@ ReadMore = Callable[[], Awaitable[None]]
 
 
 class Application:
-    """The API and the explorer, with the dev routes if the chain is a dev chain."""
+    """This serves the API and the explorer, and on a dev chain also the dev routes."""
 
     def __init__(self, node: Parts, guard: Guard) -> None:
         self._node = node
@@ -61,10 +61,10 @@ class Application:
         scheme: str,
         own_address: str,
     ) -> Response:
-        """The response to a request, which for a refusal may leave the body unread.
+        """Returns the response to a request. If it is a refusal, the body may be left unread.
 
-        Raises `HangUp` when the connection is to be cut. The caller gives `holdings` back, once the
-        response is sent or this is cancelled.
+        Raises `HangUp` when the connection must be closed. The caller releases the quotas in
+        `holdings`, once the response is sent or this is cancelled.
         """
         if is_health_check(request):
             return health(is_serving=not self._node.waiters.is_closing)

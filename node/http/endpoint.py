@@ -1,4 +1,4 @@
-"""Where and how the node listens. Everything here is checked before anything is changed."""
+"""This module opens the node's listening socket, and loads its access tokens and TLS files."""
 
 import errno
 import ipaddress
@@ -17,7 +17,7 @@ from node.http.tokens import read_tokens
 
 @dataclass(frozen=True)
 class Endpoint:
-    """A socket that is bound and listening, with what guards it."""
+    """This is a listening socket, with the guard and TLS settings for its connections."""
 
     socket: socket.socket
     guard: Guard
@@ -31,7 +31,7 @@ class Endpoint:
 
 
 def open_endpoint(settings: Settings, listen: str | None = None) -> Endpoint:
-    """Binds `listen`, or else the settings' address. The caller closes the socket.
+    """Returns a socket that listens on `listen`, or where the settings say. The caller closes it.
 
     Raises `NodeError` if it cannot, or if others could reach the node with no token.
     """

@@ -1,4 +1,7 @@
-"""Keeps out strangers, and web pages that would drive the node through a visitor's browser."""
+"""This module refuses requests that lack an access token, or that come from another website.
+
+Without the second check, any web page could call a node on loopback through its visitor's browser.
+"""
 
 from base64 import b64decode
 from collections.abc import Callable, Iterable, Mapping
@@ -12,7 +15,7 @@ _HOW_TO_ALLOW = "add the name to `allowed_hosts` in the node's node.toml, or to 
 
 
 class Guard:
-    """Judges a request by its `Host`, its `Origin` and its token, before any route sees it."""
+    """This checks a request's `Host`, `Origin` and access token, before any route sees it."""
 
     def __init__(
         self,
@@ -22,7 +25,7 @@ class Guard:
     ) -> None:
         self._allowed = {_host_name(host) for host in allowed_hosts}
         self._names = {*_LOOPBACK_NAMES, own_name.lower(), *self._allowed}
-        self._tokens = tokens  # With none at all, as opposed to an empty table, nobody needs one.
+        self._tokens = tokens  # None lets everybody in. An empty table lets nobody in.
         self.on_tokens_replaced: Callable[[], None] = lambda: None
 
     def replace_tokens(self, tokens: Tokens) -> Tokens:
@@ -32,11 +35,11 @@ class Guard:
         return old
 
     def has_token(self, headers: Mapping[str, str]) -> bool:
-        """Whether the request has a token that is good now, or needs none."""
+        """Returns whether the request has a valid access token, or needs none."""
         return self._tokens is None or digest(_offered_token(headers)) in self._tokens
 
     def check(self, headers: Mapping[str, str], own_address: str) -> None:
-        """Raises `Refusal` unless the request may go on. It came in at `own_address`."""
+        """Raises `Refusal` unless the request is allowed. `own_address` is the IP it reached."""
         host = headers.get("host", "").lower()
         name = _host_name(host)
         if name not in self._names and name != own_address:

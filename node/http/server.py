@@ -1,4 +1,4 @@
-"""Accepts connections, up to a limit, until the node stops."""
+"""This module accepts connections, up to a limit, until the node stops."""
 
 import errno
 import logging
@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 
 class Server:
-    """Gives each connection a task. At the limit, the one that has been idle longest gives way."""
+    """This runs a task for each connection. At the limit, it closes the one idle for longest."""
 
     def __init__(self, app: Application, tls: ssl.SSLContext | None = None) -> None:
         self._app = app
@@ -37,7 +37,7 @@ class Server:
         self._being_turned_away = 0
 
     async def serve(self, listener: socket.socket, stop: trio.Event) -> None:
-        """After `stop`, requests in progress get a moment to finish, and then are cut off."""
+        """Serves until `stop` is set. Requests in progress then get a moment to finish."""
         async with trio.open_nursery() as handlers:
             async with trio.open_nursery() as accepting:
                 accepting.start_soon(self._accept, listener, handlers)
@@ -54,7 +54,10 @@ class Server:
             connection.cut_off_unless(may_go_on)
 
     async def _accept(self, listener: socket.socket, handlers: trio.Nursery) -> None:
-        """Takes all who wait. Trio's listener takes one a turn, which would give each a commit."""
+        """Accepts every waiting connection at once, so that their payments can share a commit.
+
+        Trio's own listener accepts only one in each turn of the event loop.
+        """
         listener.setblocking(False)
         while True:
             await trio.lowlevel.wait_readable(listener)
@@ -81,7 +84,7 @@ class Server:
             handlers.start_soon(self._turn_away, PromptStream(accepted))
 
     def _make_room(self) -> bool:
-        """The connection that has been idle longest gives way. False if none is idle."""
+        """Closes the connection that has been idle longest. Returns False if none is idle."""
         if longest := next((each for each in self._idle if each.is_silent), None):
             longest.close_when_idle()
             self._connections.remove(longest)
@@ -90,7 +93,7 @@ class Server:
     async def _run(self, connection: Connection) -> None:
         try:
             await connection.run()
-        except Exception as error:  # Whatever one client provokes, the others are still served.
+        except Exception as error:  # An error on one connection must not end the others.
             log.warning("Dropped a connection: %s", printable(repr(error)))
         finally:
             self._connections.discard(connection)
@@ -102,6 +105,6 @@ class Server:
             with trio.move_on_after(LAST_ANSWER_SECONDS), suppress(trio.BrokenResourceError):
                 head = head_of(response, is_chunked=False, is_last=True)
                 await stream.send_all(head + response.body)
-                while await stream.receive_some():  # To close on unread bytes would lose it.
+                while await stream.receive_some():  # Closing early could lose the answer.
                     pass
         self._being_turned_away -= 1

@@ -1,4 +1,7 @@
-"""The data directory: whole or absent, private, and locked to one node."""
+"""This module manages the data directory, which holds a chain's store, signing key and settings.
+
+A directory is created whole or not at all. Only its owner can read it, and one node can run it.
+"""
 
 import fcntl
 import logging
@@ -28,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class DataDirectory:
-    """The files of one chain. Making this object touches nothing, and `path` need not exist."""
+    """This names the files of one chain. Making it touches no file, and `path` need not exist."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -51,13 +54,13 @@ class DataDirectory:
             )
 
     def reading(self, past_checksums: bool = False) -> AbstractContextManager[Store]:
-        """The store as it is now, even beside a running node. The mark is not looked at."""
+        """Opens the store for reading, even while a node runs, with no check for lost blocks."""
         self.require_chain()
         return reading(self.database, past_checksums)
 
     @contextmanager
     def reading_all_that_was_synced(self, past_checksums: bool = False) -> Iterator[Store]:
-        """As `reading`, but raises `NodeError` if the store is behind its mark."""
+        """Opens the store for reading. Raises `NodeError` if its mark shows that it lost blocks."""
         self.require_chain()
         mark = read_mark(self.mark_file)
         with self.reading(past_checksums) as store:
@@ -74,7 +77,7 @@ class DataDirectory:
             yield store
 
     def loss(self) -> str | None:
-        """How the store is behind its mark, if it is."""
+        """Returns a description of the synced blocks that the store has lost, or None."""
         mark = read_mark(self.mark_file)
         with self.reading(past_checksums=True) as store:
             if not (mark and (lost := shortfall(store, mark))):
@@ -84,7 +87,7 @@ class DataDirectory:
 
     @contextmanager
     def writing(self) -> Iterator[Store]:
-        """The store to write to, under `locked`. On a real chain, each commit moves the mark."""
+        """Opens the store for writing, under `locked`. A real chain's commits update its mark."""
         with closing(open_for_writing(self.database)) as db, ExitStack() as stack:
             store = Store(db)
             if not store.genesis.dev:
@@ -92,7 +95,7 @@ class DataDirectory:
             yield store
 
     def prepare_replacement(self, store: Store, path: Path) -> None:
-        """Writes `store` beside `path`, where it counts for nothing until `replace_store`."""
+        """Saves a copy of `store` beside `path`. Nothing uses the copy until `replace_store`."""
         partial = path.with_name(f"{path.name}.partial")
         for leftover in (_replacement_of(path), partial, Path(f"{partial}-journal")):
             leftover.unlink(missing_ok=True)
@@ -104,7 +107,7 @@ class DataDirectory:
         sync(path.parent)
 
     def replace_store(self) -> None:
-        """Renames the prepared store into place, under `locked`. A kill leaves one, whole."""
+        """Swaps in the prepared store, under `locked`. A kill leaves the old one or the new."""
         shed_wal(self.database)
         _replacement_of(self.database).replace(self.database)
         sync(self.path)
@@ -120,14 +123,14 @@ class DataDirectory:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Keeps out every other writer. Raises `NodeError` at once if one is there."""
+        """Locks the directory for writing. Raises `NodeError` at once if it is locked already."""
         self.require_chain()
         busy = f"{self.path} is locked by a running node. Stop it, or choose another --data."
         with _lock(self.path, busy):
             yield
 
     def validator_key(self, genesis: Genesis) -> PrivateKey:
-        """Raises `NodeError` if the key file is missing, or is not this chain's."""
+        """Returns the key that signs blocks. Raises `NodeError` if it is missing or wrong."""
         try:
             key = PrivateKey(bytes.fromhex(self.key_file.read_text()))
         except FileNotFoundError:
@@ -142,7 +145,7 @@ class DataDirectory:
         return key
 
     def create(self, store: Store, seed: bytes, settings: bytes) -> None:
-        """Makes the directory, whole or not at all. Raises `BadInput` if its place is taken."""
+        """Creates the directory, whole or not at all. Raises `BadInput` if the path is in use."""
         with self._building() as new:
             _write_private(new.key_file, seed.hex().encode() + b"\n")
             _write_private(new.settings_file, settings)
@@ -177,13 +180,16 @@ class DataDirectory:
 
     @contextmanager
     def _building(self) -> Iterator["DataDirectory"]:
-        """Built beside its place and renamed into it. The next try clears what a kill left."""
+        """Gives a temporary directory to fill, and renames it to `path` at the end.
+
+        If a kill interrupts this, the next attempt clears what was left.
+        """
         place = self.path.resolve()
         if self.has_chain:
             raise BadInput(f"{self.path} already holds a chain, which is never overwritten.")
         if place.exists() and (not place.is_dir() or any(place.iterdir()) or place.is_mount()):
             raise BadInput(f"{self.path} is in use. Name a new directory, such as one inside it.")
-        if place.exists() and place.samefile(os.curdir):  # The rename would strand its shell.
+        if place.exists() and place.samefile(os.curdir):  # A shell there would be cut off.
             raise BadInput(f"{place} is the working directory. Name a new one inside it.")
         partial = place.with_name(f".{place.name}.partial")
         partial.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -202,7 +208,7 @@ class DataDirectory:
 
 @contextmanager
 def reading(path: Path, past_checksums: bool = False) -> Iterator[Store]:
-    """Opens a store's file, and closes it even if genesis is bad, or it would block a rebuild."""
+    """Opens a store's file for reading. It always closes it, as an open file blocks a rebuild."""
     with closing(open_for_reading(path, past_checksums)) as db:
         yield Store(db)
 
@@ -217,7 +223,7 @@ def _replacement_of(path: Path) -> Path:
 
 @contextmanager
 def _lock(directory: Path, busy: str) -> Iterator[None]:
-    """The system drops the lock when its process dies, so none is ever left stale."""
+    """Locks a directory. The system unlocks it when the process dies, so no lock goes stale."""
     descriptor = os.open(directory, os.O_RDONLY)
     try:
         try:

@@ -1,6 +1,7 @@
-"""The newest synced block, kept outside the database so that a store which lost it can tell.
+"""The mark is a small file beside the database that names the newest block that was synced.
 
-SQLite takes a damaged or missing write-ahead log for one that was never written.
+SQLite treats a damaged or missing write-ahead log as one that was never written, so it can lose
+the newest blocks with no error. Comparing the store with the mark reveals that loss.
 """
 
 import os
@@ -24,7 +25,7 @@ class Mark(Struct, frozen=True):
 
 
 class MarkWriter:
-    """Writes over the one line in place. It needs no sync: a mark that is behind is still true."""
+    """This overwrites the mark after each commit. It never syncs, as an old mark is still true."""
 
     def __init__(self, path: Path) -> None:
         self._descriptor = os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
@@ -42,9 +43,10 @@ def mark_line(synced: SignedHeader) -> bytes:
 
 
 def read_mark(path: Path) -> Mark | None:
-    """The mark, or None if it is missing or torn.
+    """Returns the mark, or None if the file is missing or half written.
 
-    Read it before the store, which a running node keeps ahead of it.
+    Read the mark before opening the store. In the other order, a running node could commit in
+    between, and a sound store would seem to be behind.
     """
     try:
         found = _LINE.match(path.read_bytes())
@@ -66,7 +68,7 @@ def check_not_behind(store: Store, mark: Mark) -> None:
 
 
 def shortfall(store: Store, mark: Mark) -> str | None:
-    """Words for how the store is behind its mark, or None if it has the marked block."""
+    """Returns words for what the store has lost, or None if it has the block in the mark."""
     if (tip_height := store.tip_height()) < mark.height:
         lost = f"{counted(mark.height - tip_height, 'block')} that it had synced"
         return f"it ends at height {tip_height:,} of {mark.height:,}, so it has lost {lost}"
