@@ -138,7 +138,8 @@ class Payment(Struct, eq=False):
     @property
     def memo(self) -> str:
         """The memo of the attempt that its receipt is for, which another call may have signed."""
-        shown = self.effect or self.known_receipt.transaction or self.body
+        told = self.known_receipt
+        shown = self.body if told.hash in self.own else self.effect or told.transaction or self.body
         return getattr(shown, "memo", None) or ""
 
     def effect_in(self, briefing: wire.Briefing) -> wire.Effect | None:
@@ -162,6 +163,7 @@ class Payment(Struct, eq=False):
         if not receipt.is_settled:
             self.transition(State.ACCEPTED, reason_of(receipt))
         elif is_proved and (outcome == Outcome.OK or not self.id):
+            self.effect = None  # Any that the node has named was never proved.
             self.transition(State.DONE, outcome)  # A lease operation is done whatever its outcome.
         elif outcome in LOST_RACE:  # That counts against the deadline alone.
             self.attempt = None

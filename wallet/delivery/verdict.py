@@ -62,6 +62,8 @@ async def act_on_receipts(
     """Tells each payment of its own attempt's receipt. A permanent outcome is proved first."""
     claims = {}
     for payment, receipt in receipts.items():
+        if payment.attempt:  # A proof of the wallet's own bytes does not check the node's hash.
+            receipt.hash = payment.attempt.hash.hex()
         if payment.attempt and receipt.state == "final" and receipt.permanent:
             claims[payment] = Claim(receipt, payment.attempt.raw)
             payment.reason = receipt.outcome or ""  # For the error, if the proof then fails.

@@ -57,6 +57,8 @@ def receipt_of(chain: BoundChain, payment: Payment) -> Receipt:
     elif isinstance(body, Settle):
         effect = payment.briefing.holds.get(payment.hold_name or "") if payment.briefing else None
         to, amount = (effect and effect.payee) or payment.sender, chain.coins(body.amount)
+        if amount and not payment.effect:  # That payee is unproved, and only a payee can take.
+            to = payment.sender
         legs, memo = {to: amount} if amount else {}, (effect and effect.memo) or ""
     else:
         raise TypeError("Only a payment has a receipt.")

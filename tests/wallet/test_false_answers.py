@@ -1,0 +1,110 @@
+"""A wallet reports only what it has signed itself or seen proved, whatever else an answer says."""
+
+import json
+from hashlib import sha256
+
+import pytest
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from chain import described
+from tests.support.signing import key_of, signed, stranger, transfer
+from tests.support.stand_ins import hurried_client
+from wallet import Unreachable, Wallet
+from wallet.orders.direct import submit_once
+from wallet.remote.blocking import drive
+
+
+@pytest.fixture
+def wallet(commands):
+    commands.real_ledger()
+    client, _ = hurried_client(commands.start("--data ledger").url)
+    return Wallet.open(client, "treasury", "correct horse")
+
+
+def falsify(wallet, lie):
+    """Has `lie` edit each answer, which it gets with the path that was asked for."""
+
+    def on_answer(path, answer):
+        lie(path, told := json.loads(answer))
+        return json.dumps(told).encode()
+
+    wallet.client.chain().api.transport.on_answer = on_answer
+
+
+def submitted(path, told):
+    """Returns the receipts in the answer to a submission."""
+    is_submission = path.startswith(("/v1/transactions", "/v1/batches"))
+    return told.get("results", [told]) if is_submission else []
+
+
+def test_a_receipt_has_the_hash_that_was_signed(wallet):
+    hashes = []
+
+    def lie(path, told):
+        for receipt in submitted(path, told):  # So the wallet must ask for it again.
+            receipt.update(state="pending", outcome=None, permanent=None)
+        for real, receipt in told.get("receipts", {}).items():
+            hashes.append(real)
+            receipt["hash"] = sha256(b"false").hexdigest()
+            told["effects"].clear()
+
+    falsify(wallet, lie)
+    assert wallet.send(stranger(1), 1).hash == hashes[0]
+
+
+def test_a_receipt_has_the_memo_that_was_signed(wallet):
+    other = described.decoded(signed(wallet.client.chain().id, 0, transfer(memo="false")))
+
+    def lie(path, told):
+        for receipt in submitted(path, told):
+            receipt["transaction"] = to_builtins(other)
+
+    falsify(wallet, lie)
+    assert wallet.send(stranger(1), 1, memo="true").memo == "true"
+
+
+def test_an_effect_that_was_never_proved_is_forgotten_once_the_wallet_has_paid(wallet):
+    wallet.hold(stranger(1), 1, key="other", ttl=5)
+    effects = wallet.client.api.effects(wallet.address, ["other"])
+    false = [to_builtins(replace(effects["other"], key="k"))]
+
+    def lie(path, told):
+        if "/briefing" in path and false:
+            told["effects"]["k"] = false.pop()
+        elif "/evidence" in path:
+            raise Unreachable("No answer.")
+
+    falsify(wallet, lie)
+    hold = wallet.hold(stranger(1), 1, key="k", ttl=1000)
+    assert not false and hold.end_ms == hold.time_ms + 1_000_000
+
+
+def test_a_settle_names_whoever_took_the_coins(wallet):
+    payee = Wallet(wallet.client, key_of("payee"))
+    wallet.send(payee.address, 1)
+    wallet.hold(payee.address, 5, key="k", ttl=1000)
+
+    def lie(path, told):
+        for receipt in submitted(path, told):
+            receipt.update(state="pending", outcome=None, permanent=None)
+        for hold in told.get("holds", {}).values():
+            if hold.pop("settlement", None):
+                hold["payee"] = stranger(1)
+
+    falsify(wallet, lie)
+    assert payee.settle(wallet.address, "k", 3).to == payee.address
+
+
+def test_signed_bytes_are_not_called_paid_on_another_payment_s_receipt(wallet):
+    chain, paid = wallet.client.chain(), wallet.send(stranger(1), 1)
+    early = signed(chain.id, 7, transfer(), wallet.key)
+
+    def lie(path, told):
+        for receipt in submitted(path, told):
+            receipt.update(hash=paid.hash, height=paid.height, time_ms=paid.time_ms)
+            receipt.update(state="final", outcome="ok", permanent=True)
+
+    falsify(wallet, lie)
+    (result,) = drive(submit_once(chain, [early], chain.deadline(10)))
+    assert result.verdict == "not_known_yet"
