@@ -63,16 +63,20 @@ class Index:
         except Replaced:
             self._known = self._catch_up(position := Position(), {}, end)
             self._save()
-        if end - position.offset > 2 * SAVE_BYTES:  # Whoever was to save it has not.
-            self.save_if_due()
+        if end - position.offset > 2 * SAVE_BYTES and self._is_due():
+            self._save()  # Whoever was to save it has not.
         return self._known[1]
 
     def save_if_due(self) -> None:
         """Saves it once the log has grown by more than its size, so saving costs O(1) a line."""
-        header, end = self._saved(with_lines=False), self._log.size()
-        if not header or end - header[0].position.offset > max(SAVE_BYTES / 2, header[0].length):
+        if self._is_due():
             self.read()
             self._save()
+
+    def _is_due(self) -> bool:
+        if not (saved := self._saved(with_lines=False)):
+            return True
+        return self._log.size() - saved[0].position.offset > max(SAVE_BYTES / 2, saved[0].length)
 
     def _catch_up(
         self, position: Position, lines: LinesById, end: int
