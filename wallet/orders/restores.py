@@ -64,6 +64,7 @@ async def _find_lost(chain: BoundChain, losses: Losses) -> None:
             if not (effect and is_effect_of(payment.body, effect)):
                 lost[payment.id] = payment, effect
 
+    losses.damaged_lines += chain.journal.log.is_cut_short()  # No line says so until an append.
     for line in chain.journal.scan():
         if line.kind == kinds.IMPORTED:
             notes = msgspec.json.decode(line.data or b'[""]', type=list[str])
