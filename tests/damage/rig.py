@@ -17,8 +17,9 @@ from node.http.messages import Request
 from node.lifecycle import open_node
 from node.store.directory import DataDirectory
 from node.wiring import start_parts
-from wallet import AsyncClient
+from wallet import AsyncClient, journal
 from wallet.errors import NoReply, Unreachable
+from wallet.journal import index
 from wallet.remote.evented import EventedRuntime
 from wallet.remote.transport import Transport
 
@@ -30,7 +31,9 @@ without_workers = patch.object(signatures, "INLINE_LIMIT", 10**6)
 
 
 def run(work, *arguments):
-    return trio.run(work, *arguments, clock=trio.testing.MockClock(autojump_threshold=0))
+    # A journal this short would otherwise never save its indexes, or read them back.
+    with patch.object(journal, "SAVE_BYTES", 4096), patch.object(index, "SAVE_BYTES", 4096):
+        return trio.run(work, *arguments, clock=trio.testing.MockClock(autojump_threshold=0))
 
 
 def opened(path, promote=False):

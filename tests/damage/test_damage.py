@@ -4,7 +4,8 @@ from node.store import database, directory
 from tests.damage.oracle import Wrong
 from tests.damage.scene import build
 from tests.damage.trials import try_damage
-from wallet.delivery.outbox import Outbox
+from wallet.journal import lines
+from wallet.journal.log import Log
 
 
 @pytest.fixture(scope="module")
@@ -31,11 +32,21 @@ def ignore_the_mark(monkeypatch):
     monkeypatch.setattr(directory, "check_not_behind", lambda *arguments: None)
 
 
-def forget_lost_lines(monkeypatch):
-    monkeypatch.setattr(Outbox, "lost", lambda *arguments: {})
+def skip_damaged_lines(monkeypatch):
+    def parse(raw):
+        return line if (line := real(raw)) and line.data else None
+
+    real = lines._parse
+    monkeypatch.setattr(lines, "_parse", parse)
 
 
-@pytest.mark.parametrize("plant", [skip_page_checksums, ignore_the_mark, forget_lost_lines])
+def ignore_the_journal_s_mark(monkeypatch):
+    monkeypatch.setattr(Log, "is_cut_short", lambda log: False)
+
+
+@pytest.mark.parametrize(
+    "plant", [skip_page_checksums, ignore_the_mark, skip_damaged_lines, ignore_the_journal_s_mark]
+)
 def test_a_planted_bug_is_caught_and_its_seed_is_printed(scene, tmp_path, monkeypatch, plant):
     plant(monkeypatch)
     with pytest.raises((Wrong, ExceptionGroup), match=r"make damage ARGS='--seed \d+'") as caught:

@@ -20,8 +20,9 @@ from tests.damage.scene import (
 from tests.support.signing import address
 from wallet import AsyncWallet, BadInput, LullError, NotKnownYet, NotPaid
 from wallet.delivery import review
-from wallet.delivery.outbox import outbox_of
-from wallet.delivery.outbox.paid_log import PaidLog
+from wallet.delivery.recorded import damaged_ids
+from wallet.journal.records import FOUND, record_in
+from wallet.journal.records import PAID as PAID_LINE
 
 
 class WalletTrial:
@@ -31,9 +32,13 @@ class WalletTrial:
         self._scene, self._chance = scene, chance
         self._chain = shutil.copytree(scene.root / "stopped", place / "chain")
         self._home = shutil.copytree(scene.root / "home", place / "home")
-        path = chance.choice(sorted(path for path in self._home.rglob("*") if path.is_file()))
-        self.file = path.relative_to(self._home).parts[0]
+        files = sorted(path for path in self._home.rglob("*") if path.is_file())
+        # The journal's log holds nearly all that the home knows, so it gets most of the trials.
+        path = chance.choices(files, [len(files) if at.name == "log" else 1 for at in files])[0]
+        folder = path.relative_to(self._home).parts[0]
+        self.file = f"journal {path.name.rpartition('.')[2]}" if folder == "journal" else folder
         self.harm = f"{path.name}: {harm(chance, path)}"
+        self._copy = shutil.copytree(self._home, place / "copy")
 
     def run(self):
         """Returns the kind of ending."""
@@ -44,11 +49,13 @@ class WalletTrial:
 
     async def _use(self, node):
         async with rig.serving(node, began_seconds=70) as link:
+            await self._check_record_of_payments(link.client(self._copy))
             try:
                 return await self._go_on(link.client(self._home))
             except BadInput as refusal:
                 check_names_the_damage(refusal)
-                require(self.file in ("keys", "pins"), f"One line stops the home: {refusal}")
+                may_stop = self.file in ("keys", "pins") or refusal.code == "damaged_pin"
+                require(may_stop, f"One line stops the home: {refusal}")
             if self.file == "keys":
                 return "refused: the key"
             await link.client(self._home).accept()
@@ -61,7 +68,7 @@ class WalletTrial:
         require(client.keystore.address("shop") == address(SHOP), "A name has another address.")
         await client.audit()
         chain = await client.chain()
-        is_named = self._check_queue(outbox_of(chain)) | self._check_paid_log(chain)
+        is_named = self._check_queue(chain.journal)
 
         # The request that was lost may still arrive, so it must not be called not paid.
         right = {"cut-after": {"ok"}, "cut-before": {NotKnownYet}, "failed": {NotPaid, NotKnownYet}}
@@ -78,22 +85,23 @@ class WalletTrial:
         require(states == ["paid"] * len(PAID_ROWS) + ["parked"] * len(PARKED_ROWS), f"{states}")
         return "damage named; only its payments held back" if is_named else "right answers"
 
-    def _check_queue(self, outbox):
-        queued = sorted(each.body.amount for each in review.queued(outbox))
-        right = sorted([REPLY_LOST, REQUEST_LOST, *PARKED_ROWS])
-        require(set(queued) <= set(right), f"The queue holds {queued}")
-        require(queued == right or outbox.lost(), f"The queue has silently become {queued}")
-        return bool(outbox.lost())
+    def _check_queue(self, journal):
+        """Returns whether the journal says that it is damaged."""
+        queued = {each.body.amount for each in review.queued(journal)}
+        right, is_named = {REPLY_LOST, REQUEST_LOST, *PARKED_ROWS}, bool(damaged_ids(journal))
+        require(queued == right or is_named, f"The queue has silently become {queued}")
+        # A payment whose outcome is lost is in doubt again. The settle's amount is 0.
+        require(queued <= {*right, *PAID.values(), 0}, f"The queue holds {queued}")
+        return is_named
 
-    def _check_paid_log(self, chain):
-        groups = list(PaidLog(chain).read())
-        kept = {getattr(each.body, "amount", 0) for group in groups for each in group or ()}
-        right = {*PAID.values(), *PAID_ROWS, 0}
-        require(kept <= right, f"The paid log holds {kept - right}")
-        # A log that is cut short is just what a kill leaves, so that alone cannot be told.
-        is_cut = self.file == "paid" and "cut at" in self.harm
-        require(kept == right or None in groups or is_cut, "The paid log has silently shrunk.")
-        return None in groups
+    async def _check_record_of_payments(self, client):
+        """After a restore, `audit --accept` must know each payment, or say that it may not."""
+        journal = (await client.chain()).journal
+        lines = [line for line in journal.scan(PAID_LINE, FOUND) if line.data]
+        kept, right = {record_in(line).body.amount for line in lines}, {*PAID.values(), *PAID_ROWS}
+        require(kept <= {*right, 0}, f"The journal says that {kept - right} were paid.")
+        losses = await client.accept()
+        require(kept >= right or losses.damaged_lines, "Payments have silently left the record.")
 
 
 async def _end_of(asking):
