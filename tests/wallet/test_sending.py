@@ -414,6 +414,25 @@ def test_a_key_that_never_left_is_not_paid_and_the_node_is_not_blamed(lull):
         alice.payment("k")
 
 
+def test_a_key_stays_not_paid_when_its_caller_leaves_after_another_has_found_that(lull):
+    def no_answer(path, answer):
+        raise Unreachable("No answer.")
+
+    def let_it_expire(send, body):
+        lull.time(3600)
+        lull.carol.send("dave", 1)
+        with pytest.raises(NotPaid):
+            hurried_wallet(lull)[0].payment("k")
+        transport.on_answer = no_answer
+        raise NoReply("No reply.")
+
+    alice, transport = hurried_wallet(lull, let_it_expire)
+    with pytest.raises(NotKnownYet):
+        alice.send("bob", 1, key="k")
+    with pytest.raises(NotPaid):
+        hurried_wallet(lull)[0].payment("k")
+
+
 def test_a_key_is_not_called_unpaid_while_a_signed_file_could_pay_it(cli, lull):
     cli("sign 2000000 --from alice --to bob --key k --nonce 1 --out k.tx")
     cli("send 2000000 --from alice --to bob --key k", code=3)

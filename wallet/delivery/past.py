@@ -64,7 +64,7 @@ def _may_have_paid(
     """The keys that are damaged or were once in doubt. Lasting trouble is worth the whole past."""
     if UNREADABLE in (ids := set(recorded.damaged_ids(journal))):
         return set(keys)
-    ids |= {line.id for (line,) in journal.verdicts().values() if line.kind != kinds.FAILED}
+    ids |= {line.id for *_, line in journal.verdicts().values() if line.kind != kinds.FAILED}
     is_real = any(line.kind == kinds.PIN for line, *_ in journal.head().values())
     if is_lasting and is_real:  # A dev chain has no pins, and what it paid is gone with it.
         ids |= {line.id for line in journal.scan(kinds.PAID, kinds.FOUND)}

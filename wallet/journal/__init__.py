@@ -64,7 +64,7 @@ class Journal:
         return lines
 
     def verdicts(self) -> Lines:
-        """The last line of each payment that has failed, or was once in doubt."""
+        """The last word on each payment that has failed, or was once in doubt."""
         return self._read(self._verdicts)
 
     def scan(self, *kinds: str) -> Iterator[Line]:

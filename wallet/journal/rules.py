@@ -68,8 +68,12 @@ def keep_unsettled(lines: LinesById, line: Line) -> None:
 
 
 def keep_verdicts(lines: LinesById, line: Line) -> None:
-    """Keeps the last word on each payment that has failed, or was once in doubt."""
-    lines[line.id] = (line,)
+    """Keeps the last word on each payment that has failed, or was once in doubt.
+
+    A caller may leave after another has ruled out its attempts, so that failure is kept too.
+    """
+    failures = (each for each in lines.get(line.id, ()) if each.kind == kinds.FAILED)
+    lines[line.id] = (*failures, line) if line.kind == kinds.LEFT else (line,)
 
 
 def _hash_in(line: Line) -> str | None:
