@@ -1,125 +1,232 @@
-"""What must hold throughout. It keeps books of its own, from the blocks and the answers."""
+"""Checks the history of calls against the blocks. It knows the wallet's promises, not its code."""
 
-import json
-from collections import Counter
+from itertools import pairwise
 
-from chain.finality import final_height
-from chain.outcome import FREE_FAILURES
-from chain.transaction import Acquire, Cancel, Hold, Release, Renew, Settle, Split, Transfer
+from chain.address import format_address
+from chain.transaction import Cancel, Debit, Hold, Settle, Split
+from tests.simulation.books import FEE, is_same_order, legs_of, slot_of
+from wallet import Holding, LullError, NotKnownYet, NotPaid
+
+_SHORT = ("insufficient_funds", "fee_unaffordable")
+_SIGN_ANEW = ("nonce_too_low", "nonce_too_high", "expired")
+_FENCE_FAILURES = ("no_lease", "stale_token", "unknown_token", "lease_ended")
+_SETTLE_FAILURES = ("no_hold", "hold_expired", "not_payee", "over_hold")
 
 
-class Oracle:
-    def __init__(self, genesis, balances):
-        self._genesis = genesis
-        self._balances = Counter(balances)
-        self._block_hashes = {}
-        self._permanent = {}
-        self._leases = {}
-        self._checked_height = 0
-        self._time_ms = 0
-        self._told_not_paid = set()
-        self.paid = {}
-        self.cancelled = set()
-        self.holds = {}
-        self.taken = {}
-        self.outcomes = Counter()
+def check_history(history):
+    """Raises `AssertionError` at the first broken promise. Every call must have ended."""
+    oracle = _Oracle(history)
+    for call in history.calls:
+        try:
+            oracle.check(call)
+        except AssertionError as error:
+            error.add_note(f"It is {call}, which ended in {call.verdict!r}.")
+            raise
+    for slot, result in history.row_results:
+        oracle.check_row(slot, result)
 
-    def see_commit(self, store):
-        held = store.db.execute("SELECT sum(amount) FROM holds WHERE taken IS NULL").get or 0
-        balances = dict(store.db.execute("SELECT public, balance FROM accounts"))
-        assert sum(balances.values()) + held == self._genesis.supply, "the supply changed"
-        tip = store.tip_height()
-        for height in range(max(0, tip - 5), tip + 1):
-            self._see_block_hash(height, store.header(height).hash.hex())
-        for height in range(self._checked_height + 1, final_height(tip) + 1):
-            block = store.block(height)
-            assert block.header.time_ms >= self._time_ms, "time ran backwards"
-            self._checked_height, self._time_ms = height, block.header.time_ms
-            for entry in block.entries:
-                self._see_entry(entry.transaction, entry.outcome, height)
-        assert Counter(balances) == self._balances, "a balance is not what whole payments make it"
 
-    def see_answer(self, path, status, body):
-        told_of = ("/v1/transactions", "/v1/batches", "/v1/blocks")
-        if status >= 300 or not (path.startswith(told_of) or path.endswith("/briefing")):
+class _Oracle:
+    def __init__(self, history):
+        self._history, self._books = history, history.books
+        self._left = {at: each for call in history.calls for at, each in call.left.items()}
+
+    def check(self, call):
+        verdict = call.verdict
+        self._check_attempts(call)
+        if verdict is None or call.kind == "program":
             return
-        answer = json.loads(body)
-        if path.startswith("/v1/blocks"):
-            self._see_block_hash(answer["height"], answer["hash"])
-        for receipt in answer.get("results") or answer.get("receipts", {"": answer}).values():
-            if receipt.get("permanent"):
-                self._see_permanent(receipt["hash"], receipt["outcome"], receipt["height"])
-            if receipt.get("state") == "final":
-                assert receipt["height"] <= self._checked_height, "final before it was stored"
+        if isinstance(verdict, LullError):
+            self._check_error(call, verdict)
+        elif call.kind == "attempt":
+            self._check_submit_result(call, verdict)
+        elif call.kind == "cancel":
+            self._check_cancel(call, verdict)
+        elif verdict.state in ("pending", "included"):
+            attempt = self._left.get(verdict.hash)
+            assert attempt and is_same_order(attempt.body, call.order), "accepted, but not sent"
+        else:
+            self._check_paid(call, verdict)
 
-    def told_paid(self, sender, key):
-        assert (sender, key) in self.paid, f"{key} was reported as paid, and is not"
-
-    def told_not_paid(self, sender, key):
-        assert (sender, key) not in self.paid, f"{key} was reported as not paid, and is"
-        self._told_not_paid.add((sender, key))
-
-    def told_not_settled(self, sender, key, amount):
-        assert self.taken.get(key) != amount, f"{key} was reported as not settled, and is"
-        self._told_not_paid.add((sender, key, amount))
-
-    def _see_payment(self, sender, body, legs):
-        key, fence = body.key, body.fence
-        assert (sender, key) not in self.paid, f"{key} paid twice"
-        assert (sender, key) not in self.cancelled, f"{key} paid after it was cancelled"
-        assert (sender, key) not in self._told_not_paid, f"{key} paid after `not paid`"
-        if fence:
-            token, ends_ms = self._leases[sender, fence.resource]
-            assert fence.token == token and self._time_ms < ends_ms, "a stale token wrote"
-        for to, amount in legs.items():
-            self._move(sender, to, amount)
-        self.paid[sender, key] = legs
-
-    def _move(self, source, target, amount):
-        self._balances[source] -= amount
-        self._balances[target] += amount
-
-    def _see_block_hash(self, height, block_hash):
-        known = self._block_hashes.setdefault(height, block_hash)
-        assert known == block_hash, f"two blocks were shown for height {height}"
-
-    def _see_permanent(self, transaction_hash, outcome, height):
-        known = self._permanent.setdefault(transaction_hash, (outcome, height))
-        assert known == (outcome, height), "a permanent outcome changed"
-
-    def _see_entry(self, transaction, outcome, height):
-        self.outcomes[str(outcome)] += 1
-        if outcome not in FREE_FAILURES:
-            self._see_permanent(transaction.hash.hex(), outcome, height)
-            self._move(transaction.sender, self._genesis.fee_account, self._genesis.fees[0])
-        if outcome != "ok":
+    def check_row(self, slot, result):
+        if result.state == "parked":
+            assert result.reason not in _FENCE_FAILURES, "a row was parked for its run's fence"
             return
-        sender = transaction.sender
-        match transaction.body:
-            case Transfer(to, amount) as body:
-                self._see_payment(sender, body, {to: amount})
-            case Split(legs) as body:
-                self._see_payment(sender, body, {leg.to: leg.amount for leg in legs})
-            case Hold(to, amount, key=key, ttl_ms=ttl_ms) as body:
-                self._see_payment(sender, body, {})
-                self._balances[sender] -= amount
-                self.holds[key] = (to, amount, self._time_ms + ttl_ms)
-            case Settle(payer, key, taken):
-                to, amount, ends_ms = self.holds[key]
-                is_live = self._time_ms < ends_ms
-                assert key not in self.taken, f"{key} was settled twice"
-                assert sender == to and taken <= amount if is_live else not taken, "a bad settle"
-                assert (sender, key, taken) not in self._told_not_paid, "settled after `not paid`"
-                self._balances[payer] += amount
-                self._move(payer, to, taken)
-                self.taken[key] = taken
-            case Cancel(key):
-                assert (sender, key) not in self.paid, f"{key} was cancelled after it paid"
-                self.cancelled.add((sender, key))
-            case Acquire(resource, _, ttl_ms):
-                _, ends_ms = self._leases.get((sender, resource), (0, 0))
-                assert ends_ms <= self._time_ms, "two leases were live at once"
-                self._leases[sender, resource] = (transaction.nonce + 1, self._time_ms + ttl_ms)
-            case Renew(resource) | Release(resource) as change:
-                ends_ms = self._time_ms + getattr(change, "ttl_ms", 0)
-                self._leases[sender, resource] = (self._leases[sender, resource][0], ends_ms)
+        effect = self._books.effects.get(slot)
+        assert effect and effect.place == (result.hash, result.height, result.time_ms), (
+            "a row's result is not what its key holds"
+        )
+        assert isinstance(effect.body, Cancel) == (result.state == "cancelled")
+
+    def _check_attempts(self, call):
+        if call.kind == "pay":
+            for first, _ in pairwise(call.signed):
+                is_unanswered = first in call.left and first not in self._history.answered
+                assert not is_unanswered, "it signed anew after silence"
+            is_hopeless = getattr(call.order, "amount", 0) > self._books.supply
+            if is_hopeless and call.left and not self._history.is_restored:
+                others = (each for each in self._calls_of_its_home(call) if each is not call)
+                assert self._attempts(call, others, "signed"), "a hopeless payment was sent"
+        for attempt in call.left.values():
+            fence = getattr(attempt.body, "fence", None)
+            if fence and call.kind == "program":
+                leases = (at.leases[attempt.sender, fence.resource] for at in self._held(attempt))
+                end_ms = max(end_ms for token, end_ms in leases if token == fence.token)
+                assert attempt.expires_ms < end_ms, "a row outlives its lease"
+
+    def _held(self, attempt):
+        name = attempt.sender, attempt.body.fence.resource
+        return (moment for moment in self._books.moments if name in moment.leases)
+
+    def _check_paid(self, call, told):
+        effect = self._books.effect_at(call.slot, call.ended.height)
+        assert effect, "it was called paid, and its key was free"
+        is_its_order = call.kind == "look_up" or is_same_order(effect.body, call.order)
+        assert is_its_order, "it was called paid, and its key holds another order"
+        _, payer, key = call.slot
+        placed = self._books.effects["key", payer, key]
+        if call.kind == "look_up" and isinstance(effect.body, Hold):
+            effect = self._books.effect_at(("hold", payer, key), call.ended.height)
+            assert effect and effect.body.amount, "a hold was called paid, with nothing taken"
+        assert (told.hash, told.height, told.time_ms) == effect.place, "the wrong hash or block"
+        assert told.key == key, "the wrong key"
+        if isinstance(told, Holding):
+            self._check_holding(call, told, effect)
+        else:
+            self._check_receipt(told, effect.body, placed)
+        if call.kind == "pay":
+            is_repeat = told.already_placed if isinstance(told, Holding) else told.already_paid
+            assert is_repeat == (told.hash not in call.signed), "it mistook which call had paid"
+
+    def _check_receipt(self, told, body, placed):
+        if isinstance(body, Settle):
+            legs = {placed.body.to: body.amount} if body.amount else {}
+        else:
+            legs = legs_of(body)
+            assert told.memo == body.memo, "the wrong memo"
+        legs = {format_address(to): amount for to, amount in legs.items()}
+        assert (told.legs, told.amount) == (legs, body.amount), "the wrong amount or recipient"
+        assert isinstance(body, Split) or not legs or told.to in legs, "the wrong recipient"
+        assert told.sender == format_address(placed.transaction.sender), "the wrong sender"
+        assert (told.state, told.outcome, told.fee) == ("final", "ok", FEE)
+
+    def _check_holding(self, call, told, effect):
+        hold, slot = effect.body, ("hold", *call.slot[1:])
+        terms = format_address(hold.to), hold.amount, effect.time_ms + hold.ttl_ms
+        assert (told.payee, told.held, told.end_ms) == terms, "the wrong terms of a hold"
+        if told.state == "settled":
+            settled = self._books.effect_at(slot, call.ended.height)
+            assert settled and settled.body.amount == told.taken, "the wrong amount taken"
+        elif not call.process.was_lied_to:
+            assert not self._books.effect_at(slot, call.began.height), "a settled hold looks open"
+
+    def _check_cancel(self, call, told):
+        effect = self._books.effect_at(call.slot, call.ended.height)
+        assert effect and effect.place == (told.hash, told.height, told.time_ms), "a false cancel"
+        assert isinstance(effect.body, Cancel) == (told.state == "cancelled"), "a false cancel"
+
+    def _check_submit_result(self, call, told):
+        outcome, height = self._books.permanent.get(told.transaction.hash.hex(), (None, 0))
+        if told.verdict == "ok":
+            assert (outcome, height) == ("ok", told.answer.height), "bytes were falsely called paid"
+
+    def _check_error(self, call, error):
+        was_lied_to = call.process.was_lied_to
+        is_accused = error.code in ("check_failed", "forked", "went_back") or "false" in str(error)
+        assert was_lied_to or not is_accused, "an honest node's proof was refused"
+        if call.kind not in ("pay", "look_up"):
+            assert not (call.is_calm and error.retryable), "it did not finish after the faults"
+        elif isinstance(error, NotPaid):
+            self._check_not_paid(call, error)
+            if call.kind == "pay" and not was_lied_to:
+                self._check_cause(call, error)
+        elif isinstance(error, NotKnownYet):
+            assert not call.is_calm or self._may_stay_in_doubt(call), (
+                "it stayed in doubt after the faults"
+            )
+        else:
+            assert not call.left, "bytes left, and it said that nothing was sent"
+            assert not (call.is_calm and error.retryable), "it did not finish after the faults"
+            earlier = self._attempts(call, self._history.earlier_calls(call), "left")
+            is_alive = any(self._books.can_pay_after(at, call.ended.height) for at in earlier)
+            assert not is_alive, "an error hid that an earlier call may yet pay"
+
+    def _check_not_paid(self, call, error):
+        """At some moment of the call, the order was unpaid and no attempt that it speaks for lived.
+
+        It speaks for this call, and for the calls of its home that ended before it began.
+        """
+        books, slot, order = self._books, call.slot, call.order
+        effect = books.effects.get(slot)
+        if call.kind == "look_up" and effect and isinstance(effect.body, Hold):
+            settled = books.effects.get(("hold", *slot[1:]))
+            if error.code in ("hold_settled", "hold_expired"):
+                assert not (settled and settled.body.amount), "not paid, and its hold has paid"
+                return
+        attempts = self._attempts(call, [call, *self._history.earlier_calls(call)], "left")
+        last = call.ended.height
+        has_paid = effect and not isinstance(effect.body, Cancel)
+        if has_paid and (call.kind == "look_up" or is_same_order(effect.body, order)):
+            assert effect.transaction not in attempts, "not paid, and its own attempt paid"
+            last = min(last, effect.height - 1)
+        assert call.began.height <= last, "not paid, and it had been paid before the call"
+        is_alive = any(books.can_pay_after(each, last) for each in attempts)
+        assert not is_alive, "not paid, while an attempt that it speaks for was alive"
+
+    def _check_cause(self, call, error):
+        """The code of `NotPaid` is true of this call, and not of another's attempt."""
+        books, code = self._books, error.code
+        own = {books.permanent[each][0] for each in call.left if each in books.permanent}
+        effect = books.effect_at(call.slot, call.ended.height)
+        is_late = call.ended.seconds - call.began.seconds >= call.timeout - 1e-6
+        assert not error.receipt or error.receipt.hash in call.signed, "another call's receipt"
+        if code in ("key_conflict", "key_cancelled", "hold_settled"):
+            is_true = effect and isinstance(effect.body, Cancel) == (code == "key_cancelled")
+        elif code in _SHORT:
+            is_true = own & {"insufficient_funds", "fee_unpaid"} or self._was_short(call)
+        elif code in _FENCE_FAILURES:
+            is_true = code in own
+        elif code in _SETTLE_FAILURES:
+            is_true = isinstance(call.order, Settle)
+        elif code == "too_large":
+            is_true = call.process.was_refused
+        else:
+            is_true = is_late and code in (*_SIGN_ANEW, "timeout", "attempts_dead", "pool_full")
+        assert is_true, f"{code} is not why it was not paid"
+
+    def _was_short(self, call):
+        cost = FEE + (call.order.amount if isinstance(call.order, Debit) else 0)
+        moments = self._books.moments[call.began.height : call.ended.height + 1]
+        return any(each.balances.get(call.process.key.public, 0) < cost for each in moments)
+
+    def _may_stay_in_doubt(self, call):
+        """Whether a call that met no fault, and ran alone, has a reason to give no verdict."""
+        books, earlier = self._books, self._history.earlier_calls(call)
+        signed = self._attempts(call, [call, *earlier], "signed")
+        alive = [each for each in signed if books.can_pay_after(each, call.ended.height)]
+        effect = books.effect_at(call.slot, call.began.height)
+        if effect:
+            return call.kind == "look_up" and isinstance(effect.body, Hold)
+        if self._history.is_restored:  # A person must decide on what was in doubt then.
+            return True
+        if call.kind == "look_up":
+            # A home that was once told "paid" never says "not paid" from its record alone.
+            lied_to = (each for each in earlier if each.process.was_lied_to)
+            is_on_record = self._attempts(call, earlier, "left")
+            return alive or not is_on_record or self._attempts(call, lied_to, "left")
+        has_account = call.process.key.public in books.moments[call.began.height].balances
+        return any(each.version == 1 or not has_account for each in alive)
+
+    def _calls_of_its_home(self, call):
+        return [each for each in self._history.calls if each.process.home == call.process.home]
+
+    def _attempts(self, call, calls, which):
+        """Returns what these calls have "signed", or what has "left", to pay under a call's key."""
+        sender, slot = call.process.key.public, call.slot
+        return [
+            attempt
+            for each in calls
+            for attempt in getattr(each, which).values()
+            if attempt.sender == sender and slot_of(sender, attempt.body) == slot
+            if not isinstance(attempt.body, Cancel)
+        ]

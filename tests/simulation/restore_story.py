@@ -1,14 +1,28 @@
 """A real ledger goes back to a backup, and its users follow the runbook through another storm."""
 
+from functools import partial
+
 import trio
 
-from tests.simulation.story import HOMES, PAYER, RECIPIENTS, Story
-from wallet import AsyncWallet, Refused
+from chain.transaction import Cancel, Hold
+from tests.simulation import calls
+from tests.simulation.books import is_same_order, slot_of
+from tests.simulation.oracle import check_history
+from tests.simulation.story import (
+    BANK,
+    CALM_TIMEOUT,
+    HOMES,
+    PAYEE,
+    PAYER,
+    PLENTY,
+    RECIPIENTS,
+    Story,
+)
+from tests.support.signing import address, transfer
+from wallet import NodeChanged, Refused
 from wallet.delivery import review
-from wallet.delivery.outbox import outbox_of
-from wallet.delivery.states import LOST
-from wallet.orders import restores
-from wallet.payout.rows import read_payout
+from wallet.journal.records import LOST, MAY_HAVE_PAID, OWED
+from wallet.orders.replay import make_again
 
 SHOP = RECIPIENTS[0]
 
@@ -18,92 +32,148 @@ class RestoreStory(Story):
         super().__init__(world)
         self.backup = None
         self.credits = []  # The shop's books.
-        self.cancelled = set()
+        self.before = None  # The history up to the restore.
+        self.restored_ms = 0  # The chain's time after it, before anything is made again.
+        self.never_heard = set()  # The slots that a home lists as "may have paid".
+        self.lost = {}  # The home and the effect of all that the restore undid, by slot.
 
     async def tell(self):
-        await self.storm(self.shopper, self.market, self.second_thoughts, self.shop, self.archivist)
-        await self.finish()
-        await self.credit_deposits(self.world.client("shop"))
-        before = self.oracle
-        self.open_books()
-        await self.world.restore(self.backup)
-        self.oracle.see_commit(self.world.parts.ledger.store)
-        for key in self.cancelled:
-            self.oracle.told_not_paid(PAYER.public, key)
+        world = self.world
+        await self.move_once_up(BANK, PAYER, 30)
+        extra = partial(self.chance.choice([self.market, self.operator]), HOMES[0])
+        await self.storm([*self.pick_people(), extra, self.archivist, self.shop])
+        if self.chance.random() < 0.4:  # Otherwise the restore finds payments in doubt.
+            await self.finish()
+        if self.chance.random() < 0.5:
+            await self.run(self.chance.choice(HOMES), calls.cancel, "unwanted", CALM_TIMEOUT)
+        await self.move_once_up(BANK, SHOP, 7)  # So the shop always has a credit to reverse.
+        await self.run("shop", self.credit_deposits)
+        for home in HOMES:
+            if self.chance.random() < 0.5:
+                world.cut_power(home)
+        await self.restore()
 
         # One who knows nothing of the past pays first, so that old positions hold something else.
-        newcomer = AsyncWallet(self.world.client("newcomer"), PAYER)
-        for number in range(self.chance.choice([0, 3, 12])):
-            await newcomer.send(SHOP, 100, key=f"new/{number}")
+        await self.move(BANK, PAYER, PLENTY)
+        await self.move(BANK, PAYEE, 20)
+        for _ in range(self.chance.choice([0, 2, 6])):
+            await self.move(BANK, SHOP, 100)
+        self.restored_ms = world.books.moments[-1].time_ms
         for home in (*HOMES, "shop"):
-            await self.world.client(home).accept()
-        await self.storm(self.recover, self.shop)
-        for home in HOMES:
-            await self.replay_losses(AsyncWallet(self.world.client(home), PAYER))
-        for home in HOMES:
-            await self.pay_file(AsyncWallet(self.world.client(home), PAYER))
+            await self.run(home, self.accept)
+        await self.storm([*(partial(self.recover, home) for home in HOMES), self.shop])
+        for home in HOMES * 2:  # A settle may have to wait for the other home's hold.
+            await self.replay(home, self.is_lost)
+        for home in HOMES * 2:
+            await self.replay(home, self.had_paid)
+        await self.check_all_is_made_again()
+        await self.run("shop", self.credit_deposits)
+        balance = world.books.moments[-1].balances.get(SHOP.public, 0)
+        assert sum(each.amount for each in self.credits) == balance, "the shop's books are wrong"
+        check_history(world.history)
 
-        kept = {key: legs for key, legs in self.oracle.paid.items() if key[1][:4] != "new/"}
-        assert kept == before.paid, "what was paid before the restore is not what is paid after it"
-        assert {(PAYER.public, key) for key in self.cancelled} <= self.oracle.cancelled
-        await self.credit_deposits(shop := self.world.client("shop"))
-        assert sum(each.amount for each in self.credits) == await shop.balance(SHOP)
+    async def move_once_up(self, *payment):
+        await self.world.until_up()
+        await self.move(*payment)
 
-    async def second_thoughts(self, home):
-        """The first home cancels a row that could be paid, and both run the file."""
+    async def archivist(self):
+        await trio.sleep(self.chance.expovariate(1))
+        self.backup = await self.world.back_up()
 
-        async def cancel_a_row(wallet):
-            file = read_payout(self.path, "run", (await wallet.client.chain()).names, decimals=0)
-            await self.cancel(wallet, self.chance.choice(file.rows).key)
+    async def restore(self):
+        self.before = before = self.world.history
+        await self.world.restore(self.backup)
+        homes = {at: call.process.home for call in before.calls[::-1] for at in call.left}
+        for slot, effect in before.books.effects.items():
+            home = homes.get(effect.transaction.hash.hex())
+            if home and slot not in self.world.books.effects:
+                self.lost[slot] = home, effect
 
-        if home == HOMES[0]:
-            await self.process(home, cancel_a_row)
-        await trio.sleep(self.chance.uniform(0, 5))
-        await self.runner(home)
+    def heard_cancels(self, home):
+        """Returns the keys that the restore has freed, after this home was told that it had not."""
+        ours = (call for call in self.before.calls if call.process.home == home)
+        heard = (call for call in ours if getattr(call.verdict, "state", "") == "cancelled")
+        return [call.order.key for call in heard if call.slot in self.lost]
 
-    async def cancel(self, wallet, key):
-        await super().cancel(wallet, key)
-        if (PAYER.public, key) in self.oracle.cancelled:
-            self.cancelled.add(key)
-
-    async def finish(self):
-        await super().finish()
-        # A cancel whose end its home never heard of is made again, as its exit code asks.
-        for _, key in sorted(self.oracle.cancelled):
-            if key not in self.cancelled:
-                await self.cancel(AsyncWallet(self.world.client(HOMES[0]), PAYER), key)
-
-    async def archivist(self, home):
-        if home == HOMES[0]:
-            await trio.sleep(self.chance.uniform(0, 6))
-            self.backup = await self.world.back_up()
+    async def accept(self, process):
+        """Follows `audit --accept`, which must list each payment of this home that is lost."""
+        client, home = process.wallet.client, process.home
+        if self.heard_cancels(home):  # Those are synced, and so is the checkpoint that proved them.
+            try:
+                await client.audit()
+            except NodeChanged:
+                pass
+            else:
+                raise AssertionError("a node that went back passed an audit")
+        losses = await client.accept()
+        self.never_heard |= {slot_of(PAYER.public, each.body) for each in losses.may_have_paid}
+        listed = [*losses.queued, *losses.may_have_paid, *(each for each, _ in losses.overtaken)]
+        slots = {slot_of(PAYER.public, each.body) for each in listed}
+        for slot, (its_home, effect) in self.lost.items():
+            if its_home == home and not isinstance(effect.body, Cancel):
+                assert slot in slots, f"{effect.body.key} was lost in a restore, and not listed"
 
     async def recover(self, home):
-        """Only the home that cancelled may run the file before it has replayed its losses."""
-        if home == HOMES[0] and self.chance.random() < 0.5:
-            await self.process(home, self.pay_file)
-        await self.process(home, self.replay_losses)
+        """Pays before it replays. Its own cancels must hold all the same."""
+        for key in self.heard_cancels(home)[:1]:
+            await self.run(home, calls.pay, transfer(SHOP, key=key), self.pick_timeout())
+        await self.replay(home, self.is_lost)
 
-    async def replay_losses(self, wallet):
-        outbox = outbox_of(chain := await wallet.client.chain())
-        lost = [each for each in review.queued(outbox) if not each.hold_name]
-        lost = [each for each in lost if each.sender == wallet.address]
-        if lost := [each for each in lost if each.reason == LOST or not each.origin]:
-            self.world.note("made again")
-            await restores.make_again(chain, {wallet.address: PAYER}, lost, 60)
+    def is_lost(self, payment):
+        return payment.reason == LOST
 
-    async def shop(self, home):
-        for _ in range(2 * (home == HOMES[0])):
-            await self.process("shop", lambda wallet: self.credit_deposits(wallet.client))
+    def had_paid(self, payment):
+        """Decides on what may have paid, as a person would who asks the payee."""
+        _, effect = self.lost.get(slot_of(PAYER.public, payment.body), (None, None))
+        is_queued = payment.reason in (LOST, MAY_HAVE_PAID)
+        return is_queued and effect and is_same_order(effect.body, payment.body)
 
-    async def credit_deposits(self, client):
-        """The loop of the library's guide."""
+    async def replay(self, home, is_chosen):
+        async def make(process):
+            chain = await process.wallet.client.chain()
+            keys = {address(key): process.watch(key) for key in (PAYER, PAYEE)}
+            if chosen := [each for each in review.queued(chain.journal) if is_chosen(each)]:
+                self.world.note("made again")
+                await make_again(chain, keys, chosen, 3 if self.world.is_stormy else CALM_TIMEOUT)
+
+        await self.run(home, make)
+
+    async def check_all_is_made_again(self):
+        books, owed = self.world.books, set()
+        for home in HOMES:
+            owed |= await self.run(home, self.owed)
+            for key in self.heard_cancels(home):
+                effect = books.effects.get(("key", PAYER.public, key))
+                assert effect and isinstance(effect.body, Cancel), f"{key} is no longer cancelled"
+        for slot, (_, was) in self.lost.items():
+            now, key = books.effects.get(slot), was.body.key
+            if isinstance(was.body, Cancel) or slot in owed:
+                continue
+            assert now and is_same_order(now.body, was.body), f"{key} was not made again"
+            if isinstance(was.body, Hold) and slot not in self.never_heard:
+                self.check_hold_keeps_its_end(was, now)
+
+    def check_hold_keeps_its_end(self, was, now):
+        """Its bytes may be late, so only the time that they ask for can be checked."""
+        left_ms = was.time_ms + was.body.ttl_ms - self.restored_ms
+        assert now.body.ttl_ms <= max(1, left_ms), "a hold that was made again ends later"
+
+    async def owed(self, process):
+        journal = (await process.wallet.client.chain()).journal
+        queue = (each for each in review.queued(journal) if each.reason == OWED)
+        return {slot_of(PAYER.public, each.body) for each in queue}
+
+    async def shop(self):
+        await self.run("shop", self.credit_deposits)
+
+    async def credit_deposits(self, process):
+        """Runs the loop of the library's guide."""
+        client, kept = process.wallet.client, len(self.credits)
         await client.audit()
-        kept = len(self.credits)
         while True:
             try:
                 after = self.credits[kept - 1].cursor if kept else None
-                found = [each async for each in client.deposits(SHOP, after)]
+                found = [each async for each in client.deposits(address(SHOP), after)]
                 break
             except Refused as refusal:
                 if refusal.code != "unknown_cursor":

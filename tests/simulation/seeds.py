@@ -1,6 +1,9 @@
 """Runs the story of one seed, on a virtual clock."""
 
+import os
 import random
+from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -10,18 +13,24 @@ import trio.testing
 
 from node.admission import mempool, signatures
 from node.audit.maintenance import verify_store
+from node.consensus.proposer import FreeFailureBudget
+from tests.simulation.history import name_of
+from tests.simulation.process import without_writes_after_death
 from tests.simulation.restore_story import RestoreStory
-from tests.simulation.story import FUNDS, PAYER, POOL_CAPACITY, Story
+from tests.simulation.story import POOL_CAPACITY, Story, pick_balances
 from tests.simulation.world import World
+from wallet import journal
+from wallet.journal import index
 from wallet.payout import run as payout_run
 
 WINDOW = 3
 LONGEST_STORY_SECONDS = 100_000
 RESTORE_EVERY = 8
+IN_MEMORY = "/dev/shm"  # Where the node's syncs cost nothing.
 
 
-def simulate(seed):
-    """Returns the trace and the outcomes, which are the same each time for the same seed."""
+def simulate(seed, trace=None):
+    """Returns a count of what happened, and adds each event to `trace`. A seed decides them all."""
     # Trio shuffles its tasks. These two private switches are how it lets a seed decide that.
     with (
         patch("trio._core._run._ALLOW_DETERMINISTIC_SCHEDULING", True),
@@ -29,24 +38,43 @@ def simulate(seed):
         patch.object(mempool, "CAPACITY", POOL_CAPACITY),
         patch.object(payout_run, "WINDOW", WINDOW),
         patch.object(signatures, "INLINE_LIMIT", 10**6),
-        TemporaryDirectory() as directory,
+        without_writes_after_death(),
+        TemporaryDirectory(dir=IN_MEMORY if os.access(IN_MEMORY, os.W_OK) else None) as directory,
     ):
         try:
             clock = trio.testing.MockClock(autojump_threshold=0)
-            return trio.run(_tell, seed, Path(directory), clock=clock)
+            return trio.run(
+                _tell, seed, Path(directory), [] if trace is None else trace, clock=clock
+            )
         except Exception as error:
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
             error.add_note(f"Replay it with: make simulate ARGS='--seed {seed}'")
-            raise
+            raise error from None
 
 
-async def _tell(seed, directory):
+async def _tell(seed, directory, trace):
     is_restore = seed % RESTORE_EVERY == RESTORE_EVERY - 1
-    with trio.fail_after(LONGEST_STORY_SECONDS):
+    with trio.fail_after(LONGEST_STORY_SECONDS), ExitStack() as stack:
         async with trio.open_nursery() as background:
-            world = World(seed, directory, background, {PAYER.public: FUNDS}, not is_restore)
-            story = (RestoreStory if is_restore else Story)(world)
+            world = World(seed, directory, background, pick_balances, may_be_dev=not is_restore)
+            world.trace = trace
+            for each in (world.disk.watching(), *_rare_limits(world)):
+                stack.enter_context(each)
             background.start_soon(world.run_node)
-            await story.tell()
+            await (RestoreStory if is_restore else Story)(world).tell()
             await verify_store(world.parts.ledger.store, lambda *progress: None)
             background.cancel_scope.cancel()
-    return world.trace, story.oracle.outcomes
+    seen = Counter(what[0] for _, *what in trace if len(what) == 1)
+    seen.update(f"{each.kind}: {name_of(each.verdict)}" for each in world.history.calls)
+    return seen + Counter({f"block: {name}": count for name, count in world.books.outcomes.items()})
+
+
+def _rare_limits(world):
+    """Returns patches with which a short story meets what otherwise takes a long one."""
+    save_bytes = world.chance.choice([512, 2048, index.SAVE_BYTES])
+    return (
+        patch.object(FreeFailureBudget, "spend", lambda _: not world.strikes("dropped", 0.25)),
+        patch.object(index, "SAVE_BYTES", save_bytes),
+        patch.object(journal, "SAVE_BYTES", save_bytes),
+    )

@@ -1,323 +1,332 @@
-"""One seed's story: people pay through a storm, the storm ends, and the work must finish."""
+"""One seed's story: people pay through a storm of faults, and then all their work must finish."""
 
-from collections import Counter
 from contextlib import suppress
 from functools import partial
 
 import trio
-import trio.testing
+from msgspec.structs import replace
 
-from chain.address import parse_address
 from chain.encoding import encode
-from chain.transaction import Transfer
-from tests.simulation.oracle import Oracle
-from tests.support.signing import address, key_of, signed, transfer
-from wallet import AsyncWallet, LullError, NotPaid, Order, Unreachable
-from wallet.delivery import review
-from wallet.delivery.outbox import outbox_of
+from chain.transaction import Release, Settle, Transfer
+from tests.simulation import calls
+from tests.simulation.books import FEE, is_same_order
+from tests.simulation.drills import DRILLS
+from tests.simulation.oracle import check_history
+from tests.support.signing import address, hold, key_of, signed, split, transfer
+from wallet import LullError
+from wallet.delivery import recorded, review
 from wallet.payout import run as payout_run
 from wallet.payout.plan import compare
 from wallet.payout.rows import read_payout
 from wallet.remote.deadline import Deadline
 
-PAYER, PAYEE, FLOODER = key_of("payer"), key_of("payee"), key_of("flooder")
-RECIPIENTS = [address(key_of(number)) for number in range(3)]
+PAYER, PAYEE, BANK, FLOODER = map(key_of, ("payer", "payee", "bank", "flooder"))
+RECIPIENTS = [key_of(number) for number in range(3)]
 HOMES = ("here", "there")
-FUNDS = 100_000
+PLENTY = 10_000
+TOO_MUCH = 1_000_000  # More than all the coins that there are.
 POOL_CAPACITY = 6
+CALM_TIMEOUT = 60
+
+
+def pick_balances(chance):
+    payee = chance.choice([{}, {PAYEE.public: 1}, {PAYEE.public: 20}])
+    return {BANK.public: 10 * PLENTY, PAYER.public: chance.choice([3, 10, 25, 200]), **payee}
 
 
 class Story:
+    """Two homes pay from one account, under a few keys that they share."""
+
     def __init__(self, world):
         self.world, self.chance = world, world.chance
-        self.open_books()
-        self.splits, self.holds = {}, {}
-        self.orders = {}
-        self.not_paid = set()
-        self.calls, self.firsts = Counter(), Counter()
+        self.orders = {}  # By key. Any but the first is a rival, which wants something else.
+        self.has_run = False
         self.path = world.directory / "rows.csv"
-        rows = [self.pick_payment() for _ in range(self.chance.randint(1, 9))]
-        self.path.write_text("to,amount\n" + "".join(f"{to},{amount}\n" for to, amount in rows))
-
-    def open_books(self):
-        self.oracle = Oracle(self.world.genesis, self.world.balances)
-        self.world.on_commit, self.world.on_answer = self.oracle.see_commit, self.oracle.see_answer
+        rows = [self.pick_transfer("") for _ in range(self.chance.randint(1, 5))]
+        names = {each.public: address(each) for each in RECIPIENTS}
+        lines = [f"{names[row.to]},{row.amount}\n" for row in rows]
+        self.path.write_text("".join(["to,amount\n", *lines]))
 
     async def tell(self):
-        self.world.nursery.start_soon(self.flood)
-        await self.storm(
-            self.shopper,
-            self.service,
-            self.runner,
-            self.worker,
-            self.operator,
-            self.careless,
-            self.market,
-        )
+        await self.storm(self.pick_people())
         await self.finish()
+        await DRILLS[self.world.seed % len(DRILLS)](self)
+        check_history(self.world.history)
 
-    async def storm(self, *people):
+    def pick_people(self):
+        """Returns a few, so that a seed is cheap and each of them often has the stage."""
+        others = self.service, self.signer, self.market, self.runner, self.worker, self.operator
+        chosen = [self.shopper, *self.chance.sample(others, self.chance.randint(1, 2))]
+        return [self.banker, self.flood, *(partial(each, at) for each in chosen for at in HOMES)]
+
+    async def storm(self, people):
         self.world.is_stormy = True
         async with trio.open_nursery() as weather:
             weather.start_soon(self.world.run_weather)
             async with trio.open_nursery() as crowd:
                 for person in people:
-                    for home in HOMES:
-                        crowd.start_soon(person, home)
+                    crowd.start_soon(person)
             weather.cancel_scope.cancel()
-        self.world.is_stormy = False
+        self.world.is_stormy, self.world.on_attempt = False, None
         await trio.sleep(60)  # Whatever is still in the network arrives.
+        check_history(self.world.history)
 
-    def pick_payment(self):
-        return self.chance.choice(RECIPIENTS), self.chance.choice([1, 1, 2, 3, 5, 8, 2 * FUNDS])
+    def pick_transfer(self, key):
+        amount = self.chance.choice([1, 1, 2, 3, 5, 8, 8, 13, 13, TOO_MUCH])
+        return transfer(self.chance.choice(RECIPIENTS), amount, key=key)
 
-    async def process(self, home, work, key=PAYER):
-        """One run of a program, which may fail or be killed."""
-        client = self.world.client(home)
-        await trio.sleep(self.chance.expovariate(1 / 2))
-        with client.runtime.life, suppress(LullError):
-            await work(AsyncWallet(client, key))
-
-    async def shopper(self, home):
-        for _ in range(self.chance.randint(1, 2)):
-            await self.process(home, lambda wallet: self.send(wallet, home))
-
-    async def service(self, home):
-        """Many callers share a sender. Some give up, and some repeat another's key."""
-
-        async def caller(wallet, keys):
-            await trio.sleep(self.chance.choice([0, 0, 0.01, 0.3]))
-            with trio.move_on_after(self.chance.choice([0.005, 0.02, 0.3, 99, 99, 99])) as caring:
-                with suppress(LullError):
-                    if keys and self.chance.random() < 0.25:
-                        key = self.chance.choice(keys)
-                        await self.try_order(wallet, self.orders[key], timeout=5)
-                    else:
-                        keys.append(f"{home}/{len(self.orders)}")
-                        await self.send(wallet, home)
-            if caring.cancelled_caught:
-                self.world.note("caller cancelled")
-
-        async def serve(wallet):
-            keys = []
-            async with trio.open_nursery() as callers:
-                for _ in range(self.chance.randint(2, 6)):
-                    callers.start_soon(caller, wallet, keys)
-
-        await self.process(home, serve)
-
-    async def market(self, home):
-        """A split, or a hold that its payee and its payer then race to settle."""
-        key, timeout = f"{home}/market", self.chance.choice([0.1, 2, 10])
-        if self.chance.random() < 0.5:
-            self.splits[key] = {to: self.pick_payment()[1] for to in RECIPIENTS}
-            await self.process(home, lambda wallet: self.split(wallet, key, timeout))
-            return
-        self.holds[key] = self.chance.choice([1, 4, 30])
-        await self.process(home, lambda wallet: self.hold(wallet, key, timeout))
-        async with trio.open_nursery() as rivals:
-            for signer, amount in ((PAYEE, self.chance.choice([0, 7, 10, 11])), (PAYER, 0)):
-                settle = partial(self.settle, key=key, amount=amount, timeout=timeout)
-                rivals.start_soon(self.process, home, settle, signer)
-
-    async def split(self, wallet, key, timeout):
-        if key not in self.not_paid:
-            self.calls[key] += 1
-            await self.hear(key, wallet.split(self.splits[key], key=key, timeout=timeout), True)
-
-    async def hold(self, wallet, key, timeout):
-        held = await wallet.hold(address(PAYEE), 10, ttl=self.holds[key], key=key, timeout=timeout)
-        self.oracle.told_paid(PAYER.public, key)
-        assert held.end_ms == self.oracle.holds[key][2] and held.taken in (
-            None,
-            self.oracle.taken.get(key),
-        )
-        return held
-
-    async def settle(self, wallet, key, amount, timeout):
-        try:
-            await wallet.settle(address(PAYER), key, amount, timeout=timeout)
-        except NotPaid as error:
-            self.world.note(f"settle {error.code}")
-            if amount:  # Either party may yet settle for 0.
-                self.oracle.told_not_settled(wallet.key.public, key, amount)
+    def pick_order(self):
+        """Returns a new order, or one that was made before, or another under a used key."""
+        if self.orders and self.chance.random() < 0.6:
+            key = self.chance.choice(list(self.orders)[-3:])
+            if self.chance.random() < 0.8:
+                return self.chance.choice(self.orders[key])
         else:
-            self.world.note("settle done")
-            assert self.oracle.taken[key] == amount, f"{key} was settled for another amount"
+            key = f"order/{len(self.orders)}"
+        order = self.pick_transfer(key)
+        if self.chance.random() < 0.15:
+            order = split({each: self.chance.randint(1, 3) for each in RECIPIENTS[:2]}, key=key)
+        self.orders.setdefault(key, []).append(order)
+        return order
 
-    async def runner(self, home):
-        for _ in range(self.chance.randint(1, 2)):
-            await self.process(home, self.pay_file)
+    def pick_timeout(self):
+        return self.chance.choice([0.1, 0.1, 2, 10])
 
-    async def worker(self, home):
-        async def work_under_a_lease(wallet):
-            async with wallet.lease("job", ttl=self.chance.choice([0.2, 2, 20])) as lease:
-                await trio.sleep(self.chance.choice([0, 0, 3]))
-                await self.send(wallet, home, lease.fence)
+    async def run(self, home, work, *arguments, key=PAYER):
+        """Runs a program, which may fail or be killed. Returns its result, if it has one."""
+        if self.world.is_stormy:
+            await trio.sleep(self.chance.choice([0, 0.02, 0.5, 2]) * self.chance.random())
+        with self.world.process(home, key) as process:
+            result = None
+            with suppress(*([LullError] if self.world.is_stormy else [])):
+                result = await work(process, *arguments)
+            if self.chance.random() < 0.5:
+                await process.wallet.client.aclose()
+            return result
+        return None
 
-        await self.process(home, work_under_a_lease)
+    async def submit(self, *transactions):
+        """Sends bytes straight to the node, as a program with no wallet would."""
+        body = encode([each.raw for each in transactions])
+        await self.world.serve("POST", "/v1/batches?wait=1", body, "application/cbor")
 
-    async def operator(self, home):
-        async def decide(wallet):
-            await trio.sleep(self.chance.uniform(0, 15))
-            await wallet.client.audit()
-            if queue := [
-                each
-                for each in review.queued(outbox_of(await wallet.client.chain()))
-                if not each.hold_name and each.key not in self.holds
-            ]:
-                payment, whim = self.chance.choice(queue), self.chance.random()
-                if whim < 0.4:
-                    self.world.note("cancel")
-                    await self.cancel(wallet, payment.key)
-                elif payment.origin:
-                    self.world.note("replay")
-                    await self.pay_file(wallet, released={payment.id})
-                else:
-                    await self.hear(payment.key, wallet.payment(payment.key))
+    async def move(self, source, target, amount):
+        body = transfer(target, amount, key=f"bank/{next(self.world.serials)}")
+        await self.submit(signed(self.world.genesis.chain_id, 0, body, source, version=2))
 
-        for _ in range(2):
-            await self.process(home, decide)
+    async def drain(self, left):
+        if (amount := self.world.books.moments[-1].balances[PAYER.public] - FEE - left) > 0:
+            await self.move(PAYER, BANK, amount)
 
-    async def careless(self, home):
-        """Signs a settled payment again without asking the ledger, which alone must stop it."""
+    async def banker(self):
+        """Empties the account and tops it up, also just ahead of a payment that counts on it."""
 
-        async def repeat(wallet):
-            await trio.sleep(self.chance.uniform(0, 15))
-            if taken := sorted(key for _, key in [*self.oracle.paid, *self.oracle.cancelled]):
-                key, api = self.chance.choice(taken), wallet.client.api
-                (to, amount), *_ = (
-                    self.oracle.paid.get((PAYER.public, key)) or {FLOODER.public: 1}
-                ).items()
-                body = Transfer(to, amount + self.chance.choice([0, 0, 1]), "", key, None)
-                nonce = (await api.account(wallet.address)).next_nonce
-                await api.submit([signed(self.world.genesis.chain_id, nonce, body, PAYER).raw])
+        async def race(attempt):
+            if self.world.strikes("race for funds lost", 0.06):
+                await self.drain(self.chance.choice([0, 1]))
+            elif getattr(attempt.body, "fence", None) and self.world.strikes("lease broken", 0.1):
+                await self.break_lease(attempt.body.fence.resource)
 
-        await self.process(home, repeat)
+        self.world.on_attempt = race
+        for _ in range(self.chance.randint(1, 3)):
+            await trio.sleep(self.chance.expovariate(1))
+            if self.chance.random() < 0.3:
+                await self.drain(self.chance.choice([0, 1, 4]))
+            else:
+                await self.move(BANK, PAYER, self.chance.choice([5, 15, 40]))
+
+    async def break_lease(self, resource):
+        if self.world.app:
+            parts = self.world.parts
+            body = Release(resource, parts.ledger.store.lease(PAYER.public, resource).lease_id)
+            nonce = parts.tracker.next_nonce(PAYER.public)
+            await self.submit(signed(self.world.genesis.chain_id, nonce, body, PAYER))
 
     async def flood(self):
-        """Keeps the pool full for a while, with transactions that fail for free."""
-        chain_id = self.world.genesis.chain_id
-        junk = [signed(chain_id, nonce, transfer(), FLOODER) for nonce in range(POOL_CAPACITY)]
-        while self.world.is_stormy:
-            await trio.sleep(self.chance.expovariate(1 / 4))
-            if self.world.app and self.world.parts.dev and self.world.strikes("pool full", 0.3):
-                parts = self.world.parts
-                await self.world.serve("POST", "/v1/dev/pause", b"{}", "application/json")
-                raws = encode([each.raw for each in junk[: self.chance.randint(3, POOL_CAPACITY)]])
-                await self.world.serve("POST", "/v1/batches", raws, "application/cbor")
-                await trio.sleep(self.chance.choice([0.5, 4, 12]))
-                if self.chance.random() < 0.5:  # Leave a block that is not final to a crash.
-                    await self.world.serve("POST", "/v1/dev/step", b"{}", "application/json")
-                    await trio.sleep(1)
-                parts.dev.resume()
+        """Pauses a dev chain, and fills its pool with transactions that fail for free."""
+        world = self.world
+        await trio.sleep(self.chance.expovariate(1))
+        if world.app and (dev := world.parts.dev) and world.strikes("pool full", 0.7):
+            count, chain_id = self.chance.randint(1, POOL_CAPACITY), world.genesis.chain_id
+            await world.serve("POST", "/v1/dev/pause", b"{}", "application/json")
+            await self.submit(*(signed(chain_id, at, transfer(), FLOODER) for at in range(count)))
+            await trio.sleep(self.chance.choice([0, 1, 4]))
+            if self.chance.random() < 0.5:  # Leave a block that is not final to a crash.
+                await world.serve("POST", "/v1/dev/step", b"{}", "application/json")
+                await trio.sleep(1)
+            dev.resume()
 
-    async def send(self, wallet, home, fence=None):
-        key = f"{home}/{len(self.orders)}"
-        self.orders[key] = order = Order(*self.pick_payment(), key=key, fence=fence)
-        timeout, wait = self.chance.choice([0.1, 2, 10]), self.chance.random() < 0.8
-        await self.try_order(wallet, order, timeout, wait)
+    async def shopper(self, home):
+        """Makes one call from each process, and often repeats an order that has not paid."""
+        order = self.pick_order()
+        for _ in range(self.chance.randint(1, 4)):
+            wait = self.chance.random() < 0.85
+            verdict = await self.run(home, calls.pay, order, self.pick_timeout(), wait)
+            if getattr(verdict, "outcome", None) or self.chance.random() < 0.3:
+                order = self.pick_order()
 
-    async def try_order(self, wallet, order, timeout, wait=True):
-        if order.key in self.not_paid:  # To send it again would be a new decision.
+    async def service(self, home):
+        """Has many callers in one process. Some give up, and some send a batch."""
+
+        async def caller(process):
+            await trio.sleep(self.chance.choice([0, 0, 0.01, 0.3]))
+            with trio.move_on_after(self.chance.choice([0.01, 0.02, 0.03, 0.3, 99, 99, 99])):
+                if self.chance.random() < 0.8:
+                    await calls.pay(process, self.pick_order(), self.pick_timeout())
+                    return
+                orders = {each.key: each for each in (self.pick_order() for _ in range(3))}
+                if batch := [each for each in orders.values() if isinstance(each, Transfer)]:
+                    await calls.pay_batch(process, batch, self.pick_timeout())
+
+        async def serve(process):
+            async with trio.open_nursery() as callers:
+                for _ in range(self.chance.randint(2, 5)):
+                    callers.start_soon(caller, process)
+
+        await self.run(home, serve)
+
+    async def signer(self, home):
+        """Makes a version-1 attempt at an order that others send with version 2."""
+        order, ahead = self.pick_order(), self.chance.choice([0, 0, 1])
+        if self.chance.random() < 0.4:
+            await self.run(home, calls.send_with_nonce, order, ahead, self.pick_timeout())
             return
-        self.calls[order.key] += 1
-        options = {"key": order.key, "fence": order.fence, "timeout": timeout, "wait": wait}
-        await self.hear(order.key, wallet.send(order.to, order.amount, **options), is_sender=True)
+        lifetime_ms = self.chance.choice([1000, 600_000, 10**7])
+        file = await self.run(home, calls.sign_file, order, ahead, lifetime_ms)
+        await self.run(home, calls.pay, order, self.pick_timeout())
+        if file and self.chance.random() < 0.5:
+            await self.run(self.chance.choice(HOMES), calls.submit_file, file, self.pick_timeout())
 
-    async def hear(self, key, asking, is_sender=False):
-        calls = self.calls[key]
-        try:
-            receipt = await asking
-        except LullError as error:
-            self.world.note(key, type(error).__name__)
-            assert "is false" not in str(error), "an honest node's proof was refused"
-            # "Not paid" speaks of the attempts so far, and not of a second caller's next one.
-            if isinstance(error, NotPaid) and self.calls[key] == calls == 1:
-                self.oracle.told_not_paid(PAYER.public, key)
-                self.not_paid.add(key)
-            if isinstance(error, Unreachable) and is_sender and self.calls[key] == 1:
-                self.oracle.told_not_paid(PAYER.public, key)
-                self.not_paid.add(key)
-            return
-        self.world.note(key, receipt.state)
-        if receipt.outcome:
-            self.oracle.told_paid(PAYER.public, key)
-            self.firsts[key] += not receipt.already_paid
-            assert self.firsts[key] <= 1, f"two callers each took {key} for their own"
+    async def market(self, home):
+        """Places a hold, which its payee and its payer then race to settle."""
+        key = f"hold/{self.chance.randrange(2)}"
+        order = hold(PAYEE, 4, key, ttl_ms=self.chance.choice([500, 4000, 30_000, 3_000_000]))
+        self.orders.setdefault(key, []).append(order)
+        await self.run(home, calls.pay, order, self.pick_timeout(), self.chance.random() < 0.7)
 
-    async def cancel(self, wallet, key):
-        if (await wallet.cancel(key)).state == "cancelled":
-            self.oracle.told_not_paid(PAYER.public, key)
-        else:
-            self.oracle.told_paid(PAYER.public, key)
+        async def settler(signer, amounts):
+            for _ in range(self.chance.randint(1, 2)):
+                settle = Settle(PAYER.public, key, self.chance.choice(amounts))
+                await self.run(home, calls.pay, settle, self.pick_timeout(), key=signer)
 
-    async def pay_file(self, wallet, released=()):
+        async with trio.open_nursery() as rivals:
+            rivals.start_soon(settler, PAYEE, [0, 3, 3, 4, 5])
+            rivals.start_soon(settler, PAYER, [0])
+
+    async def worker(self, home):
+        async def work_under_a_lease(process):
+            ttl = self.chance.choice([0.2, 2, 20])
+            async with process.wallet.lease("job", ttl=ttl, timeout=3) as lease:
+                await trio.sleep(self.chance.choice([0, 0, 3]))
+                order = replace(self.pick_order(), fence=lease.fence)
+                await calls.pay(process, order, self.pick_timeout())
+
+        await self.run(home, work_under_a_lease)
+
+    async def runner(self, home):
+        self.has_run = True
+        await self.run(home, self.pay_file)
+        if self.chance.random() < 0.5:
+            await self.run(home, self.review)
+
+    async def operator(self, home):
+        for _ in range(2):
+            key, whim = self.pick_order().key, self.chance.random()
+            action = calls.cancel if whim < 0.4 else calls.look_up
+            await self.run(home, action, key, self.pick_timeout())
+        await self.run(home, self.review)
+
+    async def review(self, process):
+        """Lists the review queue, and cancels or replays something in it."""
+        chain = await process.wallet.client.chain()
+        await review.settle(chain, queue := review.queued(chain.journal))
+        if queue := [each for each in queue if not (each.is_settled or each.hold_name)]:
+            payment = self.chance.choice(queue)
+            if payment.origin and self.chance.random() < 0.6:
+                await self.pay_file(process, released={payment.id})
+            else:
+                await calls.cancel(process, payment.key, self.pick_timeout())
+
+    async def pay_file(self, process, released=(), name="run"):
         # In the calm, it must be able to outwait the longest lease that a dead runner can leave.
-        timeout = 20 if self.world.is_stormy else 2 * payout_run.LONGEST_LEASE_MS / 1000
-        chain = await Deadline(wallet.client.runtime, 10).retry(wallet.client.chain)
-        file = read_payout(self.path, "run", chain.names, decimals=0)
-        run = payout_run.Run(chain, PAYER, file, timeout=timeout, released=released)
+        timeout = 5 if self.world.is_stormy else 2 * payout_run.LONGEST_LEASE_MS / 1000
+        wallet = process.wallet
+        chain = await Deadline(process, 10).retry(wallet.client.chain)
+        file = read_payout(self.path, name, chain.names, decimals=0)
+        run = payout_run.Run(chain, wallet.key, file, timeout=timeout, released=released)
         try:
             await run.pay(await compare(chain, wallet.address, file, 20, released))
         except LullError as error:
             self.world.note("run stopped", error.code)
-            assert error.code not in ("went_back", "forked", "check_failed", "file_changed"), error
+            is_accused = error.code in ("went_back", "forked", "check_failed")
+            assert process.was_lied_to or not is_accused, "an honest node's proof was refused"
+            assert error.code != "file_changed", "a file that is the same was said to have changed"
             raise
         finally:
-            for key, result in run.results.items():
-                if result.state == "paid":
-                    self.oracle.told_paid(PAYER.public, key)
-        return file, run
+            results = run.results.items()
+            process.history.row_results += [(("key", PAYER.public, at), it) for at, it in results]
+        return run
 
-    async def close_the_market(self, wallets):
-        for key, legs in self.splits.items():
-            await self.split(wallet := wallets[key.partition("/")[0]], key, timeout=60)
-            if (PAYER.public, key) not in self.oracle.paid:
-                await self.cancel(wallet, key)
-            meant = {parse_address(to): amount for to, amount in legs.items()}
-            assert self.oracle.paid.get((PAYER.public, key)) in (None, meant)
-        for key, ttl in self.holds.items():
-            held = await self.hold(wallet := wallets[key.partition("/")[0]], key, timeout=60)
-            assert held.state == "settled" or key not in self.oracle.taken, (
-                "ended, and not said to be"
-            )
-            await trio.sleep(2 * ttl)  # The chain's clock may be running slow.
-            await self.settle(wallet, key, 0, timeout=60)
-            assert key in self.oracle.taken, f"{key} could not be taken back"
+    def unfinished_calls(self):
+        """Returns the last call with an order for each home, sender and key that is still free."""
+        history = self.world.history
+        ordering = (call for call in history.calls if call.kind in ("pay", "attempt"))
+        last = {(call.process.home, call.process.key.public, call.slot): call for call in ordering}
+        return [call for call in last.values() if call.slot not in history.books.effects]
+
+    async def repeat(self, call):
+        home, key = call.process.home, call.process.key
+        await self.run(home, calls.pay, call.order, CALM_TIMEOUT, key=key)
 
     async def finish(self):
         """With no more faults, every payment must end paid, not paid, cancelled or parked."""
-        wallets = {home: AsyncWallet(self.world.client(home), PAYER) for home in HOMES}
-        for key, order in self.orders.items():
-            wallet = wallets[key.partition("/")[0]]
-            await self.try_order(wallet, order, timeout=60)
-            if key not in self.not_paid and (PAYER.public, key) not in self.oracle.paid:
-                await self.cancel(wallet, key)
-            meant = {parse_address(order.to): order.amount}
-            assert self.oracle.paid.get((PAYER.public, key)) in (None, meant)
+        world = self.world
+        if self.chance.random() < 0.2:
+            await trio.sleep(1300)  # Attempts expire, and a heartbeat makes that final.
+        if self.chance.random() < 0.5:
+            await self.drain(self.chance.choice([0, 1]))
+        for call in self.unfinished_calls():
+            if not isinstance(call.order, Settle) and self.chance.random() < 0.4:
+                await self.run(call.process.home, calls.look_up, call.order.key, CALM_TIMEOUT)
+            if self.chance.random() < 0.6:
+                await self.repeat(call)
+        await self.move(BANK, PAYER, PLENTY)
+        await self.resubmit_everything()
+        for call in self.unfinished_calls():
+            if call.slot not in world.books.effects:
+                await self.repeat(call)
+        for home in HOMES:
+            await self.run(home, self.empty_the_queue)
+        check_history(world.history)
+        assert not list(world.directory.glob("*/evidence")), "an honest node was accused"
 
-        await self.close_the_market(wallets)
-        for wallet in wallets.values():
-            file, run = await self.pay_file(wallet)
-            outbox = outbox_of(chain := await wallet.client.chain())
-            await review.settle(chain, outbox, queue := review.queued(outbox))
-            waiting = {payment.key for payment in queue if not payment.is_settled}
-            parked = {row.key for row in file.rows if run.results[row.key].state == "parked"}
-            assert waiting == parked, "the queue holds more or less than the parked rows"
-            file, run = await self.pay_file(wallet, released={payment.id for payment in queue})
-            for row in file.rows:
-                if (PAYER.public, row.key) in self.oracle.cancelled:
-                    assert run.results[row.key].state == "cancelled"
-                elif row.amount > FUNDS:
-                    assert run.results[row.key].state == "parked"
-                else:
-                    assert self.oracle.paid[PAYER.public, row.key] == {row.to: row.amount}
-            left = {each.key for each in outbox_of(chain).unsettled()}
-            assert left == {key for key, each in run.results.items() if each.state == "parked"}
+    async def resubmit_everything(self):
+        """Sends again all bytes that have left and have no outcome, now that coins are there."""
+        books, history = self.world.books, self.world.history
+        left = {at: each for call in history.calls for at, each in call.left.items()}
+        again = [each for at, each in left.items() if at not in books.permanent]
+        again = [each for each in again if getattr(each.body, "key", "")]
+        self.chance.shuffle(again)
+        for at in range(0, len(again), POOL_CAPACITY):
+            await self.submit(*again[at : at + POOL_CAPACITY])
 
-        for recipient in RECIPIENTS:
-            paid = self.oracle.paid.values()
-            owed = sum(legs.get(parse_address(recipient), 0) for legs in paid)
-            assert await wallets["here"].client.balance(recipient) == owed
-        assert not list(self.world.directory.glob("*/evidence")), "an honest node was accused"
+    async def empty_the_queue(self, process):
+        """Does as `review list` advises, until only the rows that nobody could pay are left."""
+        chain, books, parked = await process.wallet.client.chain(), self.world.books, set()
+        if self.has_run:
+            released = {each.id for each in review.queued(chain.journal)}
+            run = await self.pay_file(process, released)
+            for row in run.rows:
+                effect = books.effects.get(("key", PAYER.public, row.key))
+                if run.results[row.key].state == "parked":
+                    assert row.amount == TOO_MUCH, "a row stayed parked, with the coins there"
+                    parked.add(row.key)
+                elif run.results[row.key].state == "paid":
+                    meant = Transfer(row.to, row.amount, "", row.key, None)
+                    assert is_same_order(effect.body, meant), "a row paid something else"
+        await review.settle(chain, queue := review.queued(chain.journal))
+        for payment in queue:
+            if not (payment.is_settled or payment.origin or payment.hold_name):
+                await calls.cancel(process, payment.key, CALM_TIMEOUT)
+        left = {each.key for each in recorded.unsettled(chain.journal) if not each.hold_name}
+        assert left == parked, "the journal holds more or less than the parked rows"

@@ -1,7 +1,6 @@
-"""The machine that the node runs on, and the network between it and the wallets."""
+"""The machine that the node runs on, and the faults that strike it and the wallets."""
 
 import itertools
-import math
 import random
 from contextlib import closing, contextmanager
 from urllib.parse import unquote
@@ -18,13 +17,12 @@ from node.http.messages import Request
 from node.store.chain_store import Store
 from node.store.database import open_for_writing, save_copy
 from node.wiring import start_parts
+from tests.simulation.books import FEE, Books
+from tests.simulation.disk import Disk
+from tests.simulation.history import History
+from tests.simulation.process import START_SECONDS, Process, receipts_in
 from tests.support.signing import key_of
-from wallet import AsyncClient, Unreachable
-from wallet.errors import NoReply
-from wallet.remote.evented import EventedRuntime
-from wallet.remote.transport import SILENCE_SECONDS, Transport
 
-START_SECONDS = 1_800_000_000
 HEARTBEAT_SECONDS = 600
 VALIDATOR = key_of("validator")
 
@@ -34,44 +32,78 @@ class Crash(Exception):
 
 
 class World:
-    def __init__(self, seed, directory, nursery, balances, may_be_dev=True):
+    def __init__(self, seed, directory, nursery, pick_balances, may_be_dev):
+        self.seed = seed
         self.chance = random.Random(seed)
         self.directory = directory
         self.nursery = nursery
+        self.disk = Disk(self.chance)
         self.is_stormy = True
         self.storminess = self.chance.choice([0.3, 1, 1, 2])
         self.trace = []
         self.serials = itertools.count()
         self.app = self.parts = None
-        self.on_commit = self.on_answer = lambda *seen: None
+        self.on_attempt = None  # It may act just before signed bytes reach the node.
+        self.on_reply = None  # It may act just before an answer reaches a wallet.
+        self._staged = None
+        self._processes = []
         self._wall_skew = 0.0
         self._life = self._backup = None
         self._starts = trio.lowlevel.ParkingLot()
-        self.balances = balances
+        self._balances = balances = pick_balances(self.chance)
         self.genesis = create_genesis(
             name="simulated",
             validator=VALIDATOR.public,
-            dev=may_be_dev and self.chance.random() < 0.75,  # Pins and proofs are slower.
+            dev=may_be_dev and self.chance.random() < 0.3,  # It can be paused, but proves nothing.
             decimals=0,
-            fees=[1] * 5,
+            fees=[FEE] * 5,
             fee_account=key_of("fees").public,
             time_ms=START_SECONDS * 1000,
             balances=balances,
         )
         with closing(Store.at_genesis(self.genesis, balances)) as store:
             save_copy(store.db, directory / "chain.db")
+        self.history = History(self, Books(self.genesis, balances))
+
+    @property
+    def books(self):
+        return self.history.books
 
     def strikes(self, fault, odds):
         has_struck = self.is_stormy and self.chance.random() < odds * self.storminess
-        if has_struck:
+        if has_struck := has_struck or fault == self._staged:
             self.note(fault)
         return has_struck
+
+    @property
+    def is_calm(self):
+        return not (self.is_stormy or self._staged)
+
+    @contextmanager
+    def staging(self, fault):
+        """Makes one fault strike at every chance, also after the storm."""
+        self._staged = fault
+        try:
+            yield
+        finally:
+            self._staged = None
 
     def note(self, *what):
         self.trace.append((round(trio.current_time(), 6), *what))
 
-    def client(self, home):
-        return AsyncClient(home=self.directory / home, transport=Link(self, Process(self)))
+    @contextmanager
+    def process(self, home, key):
+        """Runs what is within it as a new wallet process, which may be killed."""
+        self._processes.append(process := Process(self, home, key))
+        with self.history.call(process, "program"), process.life:
+            yield process
+        self._processes.remove(process)
+
+    def cut_power(self, home):
+        for process in self._processes:
+            if process.home == home:
+                process.life.cancel()
+        self.disk.cut_power(self.directory / home)
 
     async def run_node(self):
         """Starts the node again after each crash. Nothing but its database survives."""
@@ -100,7 +132,7 @@ class World:
         self._life.cancel_scope.cancel()
 
     async def back_up(self):
-        await self._until_up()
+        await self.until_up()
         save_copy(self.parts.ledger.store.db, path := self.directory / "backup.db")
         return path
 
@@ -109,9 +141,11 @@ class World:
         self.note("restore")
         self._backup = backup
         self.kill_node()
-        await self._until_up()
+        self.history = History(self, Books(self.genesis, self._balances), is_restored=True)
+        await self.until_up()
+        self.books.see_commit(self.parts.ledger.store)
 
-    async def _until_up(self):
+    async def until_up(self):
         while not self.app:
             await self._starts.park()
 
@@ -124,7 +158,7 @@ class World:
                 self._wall_skew += self.chance.choice([-3600, -20, -1, 1, 9, 700])
 
     async def serve(self, method, target, body=b"", content_type=""):
-        """The status and body of the node's answer, or None if it died or hung up first."""
+        """Returns the status and body of the node's answer, or None if it died or hung up first."""
         if not self.app or self._life.cancel_scope.cancel_called:
             return None
         path, _, query = target.partition("?")
@@ -147,7 +181,8 @@ class World:
         await done.wait()
         if not sent:
             return None
-        self.on_answer(path, sent[0].status, sent[0].body)
+        for _, receipt in receipts_in(target, sent[0].body):
+            self.books.see_receipt(receipt)
         return sent[0].status, sent[0].body
 
 
@@ -168,89 +203,6 @@ class CrashingStore(Store):
     def writing(self):
         with super().writing():
             yield
-        self._world.on_commit(self)
+        self._world.books.see_commit(self)
         if self._world.strikes("crash after commit", 0.02):
             raise Crash
-
-
-class Link(Transport):
-    """Loses, delays and repeats requests, loses replies, and freezes or kills its wallet."""
-
-    def __init__(self, world, process):
-        super().__init__(process, "http://node")
-        self._world = world
-
-    async def get(self, path, wait=0):
-        if not (answer := await self._travel(wait, "GET", path, b"", "")):
-            raise Unreachable("No answer.")
-        return self.content(*answer, Unreachable)
-
-    async def post(self, path, body, content_type, wait=0):
-        if not (answer := await self._travel(wait, "POST", path, body, content_type)):
-            raise NoReply("No reply.")
-        return self.content(*answer, NoReply)
-
-    async def _travel(self, wait, *request):
-        world, is_post = self._world, request[0] == "POST"
-        odds = 0.06 if is_post else 0.015
-        await self._mishaps(odds)
-        await trio.sleep(world.chance.uniform(0.001, 0.02))
-        if not world.app:
-            raise Unreachable("Connection refused.")
-        if is_post and world.strikes("request repeated", odds):
-            world.nursery.start_soon(self._deliver_late, request)
-        with trio.move_on_at(min(self._cutoff(wait), trio.current_time() + wait + SILENCE_SECONDS)):
-            if world.strikes("request lost or late", odds):
-                if world.chance.random() < 0.6:
-                    world.nursery.start_soon(self._deliver_late, request)
-                await trio.sleep(world.chance.choice([0, math.inf]))
-                return None
-            answer = await world.serve(*request)
-            await self._mishaps(odds)
-            return None if world.strikes("reply lost", odds) else answer
-        return None
-
-    async def _mishaps(self, odds):
-        if self._world.strikes("wallet frozen", odds / 3):
-            with trio.CancelScope(shield=True):
-                await trio.sleep(self._world.chance.choice([3, 10, 30]))
-        if self._world.strikes("wallet killed", odds / 6):
-            self.runtime.life.cancel()
-        await trio.lowlevel.checkpoint_if_cancelled()
-
-    async def _deliver_late(self, request):
-        await trio.sleep(self._world.chance.choice([0, 0.02, 0.1, 1, 5, 40]))
-        await self._world.serve(*request)
-
-
-class Process(EventedRuntime):
-    """One wallet process, with senders of its own. It dies when its `life` is cancelled."""
-
-    def __init__(self, world):
-        self.life = trio.CancelScope()
-        self._world = world
-        self._shared = {}
-
-    def shared(self):
-        return self._shared
-
-    async def offload(self, work):
-        await trio.lowlevel.checkpoint()
-        result = work()
-        await trio.lowlevel.checkpoint()
-        return result
-
-    def now(self):
-        return trio.current_time()
-
-    def wall_ms(self):
-        return round(1000 * (START_SECONDS + trio.current_time()))
-
-    def between(self, low, high):
-        return self._world.chance.uniform(low, high)
-
-    def unique_name(self):
-        return f"{next(self._world.serials):032x}"
-
-    def process_name(self):
-        return "simulated"
