@@ -1,4 +1,4 @@
-"""Runs many seeds on all cores, or replays one and prints what happened in it."""
+"""Runs many seeds, replays one and prints what happened in it, or tries the planted faults."""
 
 import logging
 import multiprocessing
@@ -9,38 +9,59 @@ from collections import Counter
 
 import click
 
+from tests.simulation.planting import SEEDS
+from tests.simulation.plants import PLANTS
 from tests.simulation.seeds import simulate
 
 
 def run_seed(seed):
+    logging.disable()
     try:
-        trace, outcomes = simulate(seed)
+        return seed, simulate(seed), None
     except Exception:
         return seed, Counter(), traceback.format_exc()
-    return seed, Counter(what[0] for _, *what in trace if len(what) == 1) + outcomes, None
 
 
-@click.command()
-@click.option("--seeds", default=10_000, help="How many to run.")
-@click.option("--first", default=0, help="The first of them.")
-@click.option("--seed", type=int, help="Replay this one.")
-def main(seeds, first, seed):
-    logging.disable()
-    if seed is not None:
-        for event in simulate(seed)[0]:
-            print(*event)
-        return
+def run_seeds(seeds, processes):
+    """Returns whether all have passed."""
     began, seen, failed = time.monotonic(), Counter(), []
-    with multiprocessing.Pool() as pool:
-        for seed, counts, failure in pool.imap(run_seed, range(first, first + seeds), 10):
+    with multiprocessing.Pool(processes) as pool:
+        for seed, counts, failure in pool.imap(run_seed, seeds, 10):
             seen += counts
             if failure:
                 failed.append(seed)
                 print(failure if len(failed) == 1 else f"Seed {seed} fails too.", flush=True)
     for name, count in sorted(seen.items()):
         print(f"{count:>10,}  {name}")
-    print(f"{seeds - len(failed):,} of {seeds:,} seeds passed in {time.monotonic() - began:.0f} s.")
-    sys.exit(bool(failed))
+    passed, seconds = len(seeds) - len(failed), time.monotonic() - began
+    print(f"{passed:,} of {len(seeds):,} seeds passed in {seconds:.0f} s.")
+    return not failed
+
+
+def replay(seed):
+    trace = []
+    try:
+        simulate(seed, trace)
+    finally:
+        for event in trace:
+            print(*event)
+
+
+@click.command()
+@click.option("--seeds", default=10_000, help="How many to run.")
+@click.option("--first", default=0, help="The first of them.")
+@click.option("--processes", type=int, help="By default, one for each core.")
+@click.option("--seed", type=int, help="Replay this one.")
+@click.option("--plants", is_flag=True, help="Find the first seed that catches each planted fault.")
+def main(seeds, first, processes, seed, plants):
+    logging.disable()
+    if plants:
+        for plant in PLANTS:
+            print(f"{plant.first_catch(SEEDS)[0]:>4}  {plant.name}", flush=True)
+    elif seed is not None:
+        replay(seed)
+    elif not run_seeds(range(first, first + seeds), processes):
+        sys.exit(1)
 
 
 if __name__ == "__main__":

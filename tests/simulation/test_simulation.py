@@ -1,71 +1,42 @@
+from dataclasses import replace
+
 import pytest
 
-from chain import execution
-from chain.moves import moves_of
-from node.http.routes import accounts
-from node.store.chain_store import Store
+from tests.simulation.drills import DRILLS
+from tests.simulation.planting import SEEDS
+from tests.simulation.plants import PLANTS
 from tests.simulation.seeds import RESTORE_EVERY, simulate
-from wallet.delivery import verdict
-from wallet.delivery.outbox import Outbox
-from wallet.delivery.outbox.paid_log import PaidLog
+from wallet.orders.preparing import untidy_key
 
 
-@pytest.mark.parametrize("first", range(0, 48, 8))
+@pytest.mark.parametrize("first", range(0, 4 * len(DRILLS), len(DRILLS)))
 def test_a_quick_set_of_seeds(first):
-    for seed in range(first, first + 8):
-        _, outcomes = simulate(seed)
-        assert outcomes["ok"]
+    for seed in range(first, first + len(DRILLS)):
+        assert simulate(seed)["block: ok"]
 
 
-def test_a_seed_replays_exactly():
-    assert simulate(3) == simulate(3) != simulate(4)
+@pytest.mark.parametrize("seed", [3, RESTORE_EVERY - 1])
+def test_a_seed_replays_exactly(seed):
+    first, again, other = [], [], []
+    assert simulate(seed, first) == simulate(seed, again) != simulate(seed + 1, other)
+    assert first == again != other
 
 
-def ignore_fences(monkeypatch):
-    monkeypatch.setattr(execution, "_fence_failure", lambda *arguments: None)
+@pytest.mark.parametrize("plant", PLANTS, ids=lambda plant: plant.name)
+def test_a_planted_fault_is_caught_and_its_seed_is_printed(plant):
+    seed, error = plant.first_catch([plant.seed, *SEEDS])
+    assert seed in SEEDS
+    assert f"Replay it with: make simulate ARGS='--seed {seed}'" in error.__notes__
 
 
-def forget_stored_keys(monkeypatch):
-    monkeypatch.setattr(Store, "effect", lambda *arguments: None)
+def test_a_plant_in_code_that_never_runs_fails():
+    with pytest.raises(AssertionError, match="no longer applies"):
+        replace(PLANTS[0], target=untidy_key).first_catch([0])
 
 
-def take_silence_for_failure(monkeypatch):
-    monkeypatch.setattr(verdict, "is_dead", lambda *arguments: True)
+def test_a_plant_that_only_crashes_is_not_called_caught():
+    def crash(real, *arguments):
+        raise TypeError("Its arguments have changed.")
 
-
-def pay_only_the_first_leg(monkeypatch):
-    monkeypatch.setattr(execution, "moves_of", lambda *of: moves_of(*of)[: 2 if of[1] else 1])
-
-
-def keep_no_record_of_what_paid(monkeypatch):
-    monkeypatch.setattr(PaidLog, "read", lambda log: [])
-
-
-def pay_before_cancelling_again(monkeypatch):
-    monkeypatch.setattr(Outbox, "lost_cancels", lambda *arguments: [])
-
-
-def take_any_cursor(monkeypatch):
-    monkeypatch.setattr(accounts, "position_of", lambda _, cursor: int(cursor.split("-")[0]))
-
-
-ANY, RESTORES = range(200), range(RESTORE_EVERY - 1, 800, RESTORE_EVERY)
-
-
-@pytest.mark.parametrize(
-    ("plant", "seeds"),
-    [
-        (ignore_fences, ANY),
-        (forget_stored_keys, ANY),
-        (take_silence_for_failure, range(115, 600)),  # Few seeds catch this, and 115 is one.
-        (pay_only_the_first_leg, ANY),
-        (keep_no_record_of_what_paid, RESTORES),
-        (pay_before_cancelling_again, RESTORES[RESTORES.index(279) :]),
-        (take_any_cursor, RESTORES),
-    ],
-)
-def test_a_planted_bug_is_caught_and_its_seed_is_printed(monkeypatch, plant, seeds):
-    plant(monkeypatch)
-    with pytest.raises(Exception, match=r"make simulate ARGS='--seed \d+'"):
-        for seed in seeds:
-            simulate(seed)
+    with pytest.raises(AssertionError, match=r"No seed caught crash.*arguments have changed"):
+        replace(PLANTS[0], fault=crash).first_catch([0])
