@@ -246,3 +246,11 @@ def test_a_batch_in_which_one_payment_fails_for_good_still_proves_the_others(lul
     paid, failed = alice.send_batch([Order(bob, 1), Order(bob, 2, fence=ended)])
     assert paid.outcome == "ok"
     assert isinstance(failed, NotPaid) and failed.code == "lease_ended"
+
+
+def test_a_pin_whose_letters_have_changed_case_is_damaged_and_accuses_no_node(commands, ledger):
+    commands.wallet("audit")
+    (pin,) = Path("home/pins").glob("node-*")
+    chain_id = json.loads(pin.read_text())["chain_id"]
+    pin.write_text(pin.read_text().replace(chain_id, chain_id.upper()))
+    assert commands.wallet("audit --json", code=2).json["code"] == "damaged_pin"

@@ -129,7 +129,8 @@ class Pins:
         notes = []
         with suppress(ValueError):
             other = Journal(self._home, bytes.fromhex(expected), self._journal.runtime)
-            notes = [each.note for each in _checkpoints_in(other, other.head()).values()]
+            if other.chain_id.hex() == expected:  # One flipped bit can change a letter's case.
+                notes = [each.note for each in _checkpoints_in(other, other.head()).values()]
         if not notes:  # Those are written first, and never all dropped.
             raise BadInput(f"The pin {self._node_file} is damaged.", code="damaged_pin")
         what = f"has become another chain: it was {expected}, and is now {self._chain_id}"
