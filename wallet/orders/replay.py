@@ -16,7 +16,7 @@ from wallet.delivery.endings import decision_lines, is_owed, parked_line
 from wallet.delivery.payment import Payment, State, payment_for
 from wallet.delivery.review import by_sender
 from wallet.errors import LullError, NotKnownYet, NotPaid, OperationFailed
-from wallet.journal.records import LOST, OWED
+from wallet.journal.records import OWED
 from wallet.orders.refunds import lacking_their_originals
 from wallet.trust.bound_chain import BoundChain
 
@@ -91,8 +91,9 @@ class _Replay:
         body, (_, placed_ms) = lost.body, lost.was_made
         if isinstance(body, Debit):
             body = replace(body, fence=None)
-        if isinstance(body, Hold) and lost.reason == LOST:
+        if isinstance(body, Hold):
             # It keeps its end. If that has passed, it only takes its key, and is returned at once.
+            # One that was in doubt has no known end, unless this home had given it back.
             left_ms = (
                 min(body.ttl_ms, placed_ms + body.ttl_ms - now_ms) if placed_ms else body.ttl_ms
             )
