@@ -1,1 +1,1 @@
-"""The rules of Lull. Pure: bytes in, values out, with no tasks, files, clock or randomness."""
+"""The rules of Lull, as pure functions: they use no tasks, files, clock or randomness."""

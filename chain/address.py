@@ -1,7 +1,7 @@
-"""An address is a public key in bech32m (BIP-350), with the prefix `lull`.
+"""Formats and parses addresses. An address is a public key in bech32m (BIP-350).
 
-The checksum is worked out here, since the library's took a third of a whole payout's time. The
-tests hold this to the library, and that to the BIP's vectors.
+The checksum is computed here because the library's took a third of a payout's time. The tests
+compare this code with the library, and the library with the BIP's test vectors.
 """
 
 import re
@@ -35,6 +35,7 @@ def format_address(public: bytes) -> str:
 
 @lru_cache(maxsize=4096)
 def parse_address(text: str) -> bytes:
+    """Returns the public key in an address. Raises `Malformed` if the text is not one."""
     if not looks_like_address(text):
         raise Malformed(f"an address begins with {PREFIX}1")
     if len(text) != LENGTH:
@@ -54,10 +55,12 @@ def looks_like_address(text: str) -> bool:
 
 
 def _groups(number: int, count: int) -> bytes:
+    """Returns a number as `count` groups of five bits, with the highest first."""
     return bytes([number >> shift & 31 for shift in range(5 * count - 5, -1, -5)])
 
 
 def _remainder(groups: bytes, so_far: int) -> int:
+    """Returns the bech32 checksum state (BIP-173's `polymod`) after these groups."""
     for group in groups:
         so_far = (so_far & 0x1FFFFFF) << 5 ^ group ^ _FEEDBACK[so_far >> 25]
     return so_far

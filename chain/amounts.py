@@ -1,4 +1,4 @@
-"""Coins as people write them, and the whole base units that the chain counts."""
+"""Converts between coins as people write them and the whole base units that the chain counts."""
 
 import re
 
@@ -10,7 +10,10 @@ _PLAIN_DECIMAL = re.compile(r"(?=\.?[0-9])([0-9]{0,40})(?:\.([0-9]{1,80}))?")
 
 
 def parse_coins(text: str, decimals: int) -> int:
-    """Exact: an amount is never rounded. Zero is allowed here, since a fee may be zero."""
+    """Returns an amount in base units. Raises `Malformed` rather than round it.
+
+    Zero is allowed, since a fee may be zero.
+    """
     match = _PLAIN_DECIMAL.fullmatch(text)
     if not match:
         raise Malformed("an amount is a plain positive decimal, such as 12 or 1.5")
@@ -24,6 +27,7 @@ def parse_coins(text: str, decimals: int) -> int:
 
 
 def parse_payable(text: str, decimals: int) -> int:
+    """Returns an amount in base units, as `parse_coins` does, but refuses zero."""
     if units := parse_coins(text, decimals):
         return units
     raise Malformed("an amount must be above zero")

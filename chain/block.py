@@ -20,7 +20,11 @@ Reason = Literal["genesis", "transactions", "finality", "heartbeat"]
 
 
 class Header(Record, frozen=True):
-    """What the validator signs. The roots are of the block's entries, and of the state after it."""
+    """The part of a block that the validator signs.
+
+    `transactions_root` is the Merkle root of the block's entries, and `state_root` is that of the
+    state after them.
+    """
 
     version: Literal[1]
     chain_id: Bytes32
@@ -44,13 +48,18 @@ class SignedHeader(Struct, frozen=True, gc=False):
 
 
 class Entry(Struct, frozen=True, gc=False):
-    """A transaction and its outcome in one block. The same hash may end otherwise in another."""
+    """A transaction and its outcome in one block.
+
+    A transaction that failed without using its nonce may appear again, with another outcome.
+    """
 
     transaction: Transaction
     outcome: Outcome
 
 
 class Block(SignedHeader, frozen=True):
+    """A signed header together with its entries."""
+
     entries: Sequence[Entry]
 
 
@@ -60,7 +69,7 @@ def sign_block(key: PrivateKey, header: Header, entries: Sequence[Entry]) -> Blo
 
 
 def parse_header(raw: bytes, signature: bytes) -> SignedHeader:
-    """Checks the format alone, and raises `Malformed`."""
+    """Returns a decoded header, or raises `Malformed`. It does not check the signature."""
     return SignedHeader(decode(raw, Header), raw, sha256(raw).digest(), signature)
 
 
@@ -73,13 +82,13 @@ def is_signed_by_validator(signed: SignedHeader, genesis: Genesis) -> bool:
 
 
 def claims_of(block: Block, genesis: Genesis) -> list[Claim]:
-    """Every signature in a block: the validator's, then each sender's."""
+    """Returns every signature to check in a block: the validator's, then each sender's."""
     senders = (sender_claim(entry.transaction) for entry in block.entries)
     return [_validator_claim(block, genesis), *senders]
 
 
 def genesis_block(genesis: Genesis) -> Block:
-    """Genesis in the shape of any other block. Its bytes and hash stay its own; it is unsigned."""
+    """Returns genesis as an unsigned block at height 0, whose hash is the chain id."""
     header = Header(
         version=genesis.version,
         chain_id=genesis.chain_id,
@@ -96,7 +105,7 @@ def genesis_block(genesis: Genesis) -> Block:
 
 
 def entry_leaf(raw_transaction: bytes, outcome: str) -> bytes:
-    """An entry's leaf in the transactions tree, before it is hashed."""
+    """Returns an entry's leaf in the transactions tree, before it is hashed."""
     return encode([raw_transaction, str(outcome)])
 
 

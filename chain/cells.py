@@ -1,4 +1,4 @@
-"""Text in a CSV cell, marked so that a spreadsheet never runs it as a formula."""
+"""Escapes the text of a CSV cell, so that a spreadsheet never runs it as a formula."""
 
 import re
 

@@ -1,4 +1,8 @@
-"""C2SP checkpoints: the signed head of the log whose leaves are the final blocks' hashes."""
+"""Signs and checks checkpoints, in the C2SP format.
+
+The hashes of the final blocks are the leaves of an append-only Merkle tree, called the log. A
+checkpoint is the log's size and root, signed by the validator.
+"""
 
 import re
 from base64 import b64decode, b64encode
@@ -14,7 +18,7 @@ _TEXT = re.compile(r"(.+)\n([1-9][0-9]{0,17})\n([A-Za-z0-9+/]{43}=)\n(?:.+\n)*")
 
 
 class Checkpoint(Struct, frozen=True):
-    """A checked head of the log: its size in blocks, its root, and the note that signs them."""
+    """A verified checkpoint: the log's size in blocks, its root, and the signed note."""
 
     size: int
     root: bytes
@@ -22,7 +26,7 @@ class Checkpoint(Struct, frozen=True):
 
 
 def origin(chain_id: bytes) -> str:
-    """The name of a chain's log, and of the key that signs it."""
+    """Returns the name of a chain's log, and of the key that signs it."""
     return f"lull/{chain_id.hex()}"
 
 
@@ -32,7 +36,7 @@ def sign_checkpoint(key: PrivateKey, chain_id: bytes, size: int, root: bytes) ->
 
 
 def check_checkpoint(note: str, genesis: Genesis) -> Checkpoint:
-    """Raises `BadProof` unless the note is a checkpoint of this chain, signed by its validator."""
+    """Returns the checkpoint. Raises `BadProof` unless this chain's validator signed it."""
     name = origin(genesis.chain_id)
     found, size, root = parse_checkpoint(open_note(note, name, genesis.validator))
     if found != name:
@@ -41,7 +45,10 @@ def check_checkpoint(note: str, genesis: Genesis) -> Checkpoint:
 
 
 def parse_checkpoint(text: str) -> tuple[str, int, bytes]:
-    """The origin, size and root in a note's text. Raises `BadProof`, but checks no signature."""
+    """Returns the origin, size and root in a note's text.
+
+    Raises `BadProof`, but checks no signature.
+    """
     if match := _TEXT.fullmatch(text):
         return match[1], int(match[2]), b64decode(match[3])
     raise BadProof("the note is not a checkpoint")

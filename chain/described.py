@@ -1,4 +1,4 @@
-"""The chain's values as the API's, and back. Node and wallet must agree on each."""
+"""Converts the chain's values to the API's JSON types, and back, for the node and the wallet."""
 
 from typing import Any, assert_never
 
@@ -32,11 +32,12 @@ _EFFECT_FIELDS = ("to", "amount", "memo", "legs", "payee", "held")
 
 
 def decoded(transaction: Transaction) -> wire.Fields:
+    """Returns a transaction's fields as the API shows them."""
     return wire.Fields(**fields_of(transaction))
 
 
 def fields_of(transaction: Transaction) -> dict[str, Any]:
-    """As arguments for `Fields` or `Entry`."""
+    """Returns a transaction's fields as keyword arguments for `wire.Fields` or `wire.Entry`."""
     body = transaction.body
     return {
         "hash": transaction.hash.hex(),
@@ -82,7 +83,10 @@ def _terms(body: Debit) -> dict[str, Any]:
 
 
 def effect_of(transaction: Transaction, height: int, time_ms: int) -> wire.Effect:
-    """Of a transaction that has taken its key, as it was then. A hold may since be settled."""
+    """Returns the effect of a transaction that used an effect key, as of its own block.
+
+    A hold is shown as `held`, even if it was settled later.
+    """
     fields = body_fields(body := transaction.body)
     return wire.Effect(
         key=fields.get("key", ""),
@@ -96,7 +100,7 @@ def effect_of(transaction: Transaction, height: int, time_ms: int) -> wire.Effec
 
 
 def body_of(effect: wire.Effect) -> Body:
-    """What took the key, but for its fence."""
+    """Returns the body of the transaction that had this effect, without its fence."""
     memo, key = effect.memo or "", effect.key
     if effect.payee:
         ttl_ms = (effect.end_ms or 0) - effect.time_ms
@@ -110,7 +114,7 @@ def body_of(effect: wire.Effect) -> Body:
 
 
 def hold_of(payer: bytes, effect: wire.Effect) -> HoldRecord:
-    """Of a hold's effect, which does not tell its slot."""
+    """Returns the hold that an effect describes. Its slot is 0, since the API shows no slots."""
     placed = parse_address(effect.payee or ""), int(effect.held or 0), effect.end_ms or 0
     if not effect.settlement:
         return HoldRecord(0, payer, effect.key, *placed)
@@ -119,13 +123,14 @@ def hold_of(payer: bytes, effect: wire.Effect) -> HoldRecord:
 
 
 def format_place(place: Place) -> str:
+    """Returns an account as its address, or a hold as `hold:PAYER:KEY`."""
     if isinstance(place, bytes):
         return format_address(place)
     return f"{HOLD_PREFIX}{format_address(place.payer)}:{place.key}"
 
 
 def nonce_name(nonce_key: NonceKey) -> str:
-    """How a briefing names a key's nonce: by the effect key or, for a settle, by the hold."""
+    """Returns a key nonce's name in a briefing: the effect key, or for a settle the hold."""
     _, payer, key = nonce_key
     return format_place(HoldName(payer, key)) if payer else key
 

@@ -1,4 +1,4 @@
-"""The accounts of a dev chain. Their keys follow from their names, so anyone can spend them."""
+"""The accounts of a dev chain. Their signing keys come from their names, so they are not secret."""
 
 from functools import cache
 from hashlib import sha256

@@ -1,4 +1,4 @@
-"""Chain data as text that is safe to show."""
+"""Formats text, times and counts so that they are safe to show."""
 
 import re
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udff
 
 
 def printable(text: str) -> str:
-    """Spell out whatever could steer a terminal, reorder a line or begin a new one."""
+    """Returns the text with escapes for what could control a terminal, or reorder a line."""
     if text.isprintable():
         return text
     return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
@@ -27,7 +27,7 @@ def format_time(time_ms: int, zone: tzinfo = UTC) -> str:
 
 
 def local_time(time_ms: int, zone: tzinfo) -> tuple[str, str]:
-    """As `2027-01-31 09:00:00`, and what the zone is called at that time."""
+    """Returns a time such as `2027-01-31 09:00:00`, and the zone's name at that time."""
     return _local_second(min(time_ms, LAST_DATE_MS) // 1000, zone)
 
 
@@ -40,7 +40,7 @@ def _local_second(second: int, zone: tzinfo) -> tuple[str, str]:
 
 
 def format_duration(milliseconds: int) -> str:
-    """In its largest unit, rounded."""
+    """Returns a length of time, rounded to one unit, such as "3 hours"."""
     for unit, size in _LARGE_UNITS:
         if milliseconds >= 2 * size:
             return counted(round(milliseconds / size), unit)
@@ -57,9 +57,10 @@ def exact_duration(milliseconds: int) -> str:
 
 
 def counted(count: int, noun: str) -> str:
+    """Returns a count with its noun, such as "1 block" or "2,000 blocks"."""
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def cut_short(lines: Sequence[str], most: int, rest: str = "and {:,} more") -> list[str]:
-    """At most so many, and then one that counts the others."""
+    """Returns the first `most` lines, and then a line that counts any that were left out."""
     return [*lines[:most], rest.format(len(lines) - most)] if len(lines) > most else list(lines)

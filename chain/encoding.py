@@ -1,4 +1,4 @@
-"""Strict CBOR: every value has one encoding, and every other spelling is malformed."""
+"""Encodes and decodes strict CBOR, in which every value has exactly one valid encoding."""
 
 from typing import Annotated, Any, NoReturn, TypeVar
 
@@ -16,15 +16,18 @@ T = TypeVar("T")
 
 
 class Malformed(ValueError):
-    """Bytes or text that are not in the format that they claim."""
+    """Raised for bytes or text that are not in the expected format."""
 
 
 class Record(msgspec.Struct, array_like=True, forbid_unknown_fields=True, frozen=True, gc=False):
-    """Encoded as the array of its fields, in order. Fields have no defaults, so none is omitted."""
+    """A value that is encoded as the array of its fields, in order.
+
+    Give its fields no defaults, so that none can be omitted.
+    """
 
 
 def encode(value: object) -> bytes:
-    """The CBOR of integers, bytes, text, None, lists and records."""
+    """Returns the CBOR of integers, bytes, text, None, lists and records."""
     return cbor2.dumps(plain(value))
 
 
@@ -59,7 +62,7 @@ def conform(value: object, shape: type[T]) -> T:
 
 
 def array_length(data: bytes) -> int:
-    """The length that an array declares, so that a huge one is refused before it is decoded."""
+    """Returns a CBOR array's declared length, so that a huge one can be refused undecoded."""
     if not data or not 0x80 <= data[0] <= 0x9B:
         raise Malformed("not a CBOR array of definite length")
     short = data[0] - 0x80

@@ -1,4 +1,4 @@
-"""What one transaction does to the state: first its outcome is judged, and then it is written."""
+"""Executes one transaction: first decides its outcome, and then writes its changes to the state."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -22,17 +22,17 @@ from chain.transaction import (
     is_repeat,
 )
 
-OK = Outcome.OK  # Looked up once, since an enum's members are slow to get at.
+OK = Outcome.OK  # Looked up once, since access to an enum's members is slow.
 
-Ruling = tuple[Outcome, bytes | None]  # With the hash of the original, if there is one.
+Ruling = tuple[Outcome, bytes | None]  # The hash is of `Result.original`.
 
 
 class Result(Struct, frozen=True, gc=False):
-    """How one transaction ended, what it paid, and what it moved."""
+    """The result of one transaction: its outcome, the fee that it paid, and what it moved."""
 
     outcome: Outcome
     fee: int = 0
-    original: bytes | None = None  # What had already taken the effect key, or settled the hold.
+    original: bytes | None = None  # The earlier transaction that used the key or settled the hold.
     moves: tuple[Move, ...] = ()
     key: str = ""  # The effect key that it took.
 
@@ -69,10 +69,12 @@ def execute_into(
     else:
         outcome, original = _judge_lease(body, state.lease(sender.public, body.resource), time_ms)
     moves, key = (moves_of(transaction, hold), key) if outcome is OK else ((), "")
-    if left < 0 and left + received(moves, sender.public) < 0:  # A settle may bring its own fee.
+    # A settle may pay its fee out of the coins that it collects.
+    if left < 0 and left + received(moves, sender.public) < 0:
         if not (nonce_key and known):
             return Result(Outcome.FEE_UNAFFORDABLE)
-        # Were these bytes left alive, their sender could not call the payment failed.
+        # Use up the nonce anyway. Otherwise anyone could submit the transaction again once the
+        # account has funds, and its sender could never treat the payment as failed.
         draft.used_nonce = transaction
         return Result(Outcome.FEE_UNPAID)
 
@@ -92,7 +94,7 @@ def execute_into(
 
 
 def expected_nonce(transaction: Transaction, state: State) -> int:
-    """The nonce that a transaction must have: its effect key's, or else its account's."""
+    """Returns the nonce that a transaction must have: its effect key's, or else its account's."""
     if transaction.nonce_key:
         return state.key_nonce(transaction.nonce_key)
     account = state.account(transaction.sender)
@@ -100,7 +102,7 @@ def expected_nonce(transaction: Transaction, state: State) -> int:
 
 
 def judge_settle(settle: Settle, hold: HoldRecord | None, sender: bytes, time_ms: int) -> Ruling:
-    """How a settle would end, nonce and fee apart. The wallet asks this too, before it signs."""
+    """Returns a settle's outcome, ignoring nonce and fee. The wallet calls this before it signs."""
     if hold is None:
         return Outcome.NO_HOLD, None
     if hold.taken is not None:
@@ -117,7 +119,10 @@ def fee_charged(transaction: Transaction, outcome: Outcome, genesis: Genesis) ->
 
 
 def token_of(acquire: Transaction) -> int:
-    """Nonces only grow and are used once, so a token is never valid for two resources."""
+    """Returns the fencing token that a successful acquire grants.
+
+    Each nonce is used once and they only grow, so no two leases of an account share a token.
+    """
     return acquire.nonce + 1
 
 
@@ -180,7 +185,7 @@ def _judge_lease(
 def _record_after(
     transaction: Transaction, hold: HoldRecord | None, draft: "Draft", time_ms: int
 ) -> LeaseRecord | HoldRecord | None:
-    """The lease or the hold that an `ok` transaction makes or changes."""
+    """Returns the lease or the hold that an `ok` transaction makes or changes."""
     sender, body = transaction.sender, transaction.body
     if isinstance(body, (Transfer, Split, Cancel)):
         return None
@@ -199,7 +204,10 @@ def _record_after(
 
 
 class Draft:
-    """One transaction's writes, held apart until it has run to its end and is to be kept."""
+    """One transaction's writes, kept apart from the state until `apply` is called.
+
+    A transaction that raises halfway, or that the proposer drops, therefore changes nothing.
+    """
 
     __slots__ = ("accounts", "key", "record", "size", "state", "used_nonce")
 
@@ -208,7 +216,7 @@ class Draft:
         self.size = state.size
         self.accounts: dict[bytes, Account] = {}
         self.record: LeaseRecord | HoldRecord | None = None
-        self.used_nonce: Transaction | None = None  # The transaction, unless it failed for free.
+        self.used_nonce: Transaction | None = None  # None if it failed without using its nonce.
         self.key = ""  # The effect key that it took.
 
     def credit(self, public: bytes, amount: int) -> None:

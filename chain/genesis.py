@@ -19,7 +19,7 @@ KINDS_WITH_FEES = KINDS[:5]
 
 
 class Genesis(Record, frozen=True):
-    """What is fixed for a chain's whole life. Fees and the supply are in base units."""
+    """The settings that are fixed for a chain's life. Fees and the supply are in base units."""
 
     version: Literal[1]
     name: str
@@ -39,7 +39,10 @@ class Genesis(Record, frozen=True):
             raise Malformed("a chain with fees needs a fee_account to receive them")
 
     def fee(self, kind: int) -> int:
-        """A kind that came after genesis was laid out costs what a transfer does."""
+        """Returns the fee of a kind.
+
+        Kinds that have no entry in `fees` cost what a transfer does.
+        """
         return self.fees[kind if kind < len(KINDS_WITH_FEES) else Transfer.kind]
 
     @property
@@ -63,7 +66,7 @@ def create_genesis(
     time_ms: int,
     balances: Mapping[bytes, int],
 ) -> Genesis:
-    """The header of a new chain with these opening balances. Raises `Malformed` if none can be."""
+    """Returns a new chain's genesis header. Raises `Malformed` if the settings are invalid."""
     supply = sum(balances.values())
     if supply > MAX_UINT:
         raise Malformed(
@@ -77,6 +80,6 @@ def create_genesis(
 
 
 def opening_accounts(balances: Mapping[bytes, int]) -> list[Account]:
-    """The accounts at genesis, whose slots are in the order of their keys."""
+    """Returns the accounts at genesis, with slots in the order of their public keys."""
     ordered = sorted(balances.items())
     return [Account(slot, public, balance, 0) for slot, (public, balance) in enumerate(ordered)]

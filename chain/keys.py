@@ -1,4 +1,4 @@
-"""Ed25519 signatures, refusing the weak keys that the library would accept."""
+"""Makes and checks Ed25519 signatures. It refuses the weak keys that the library would accept."""
 
 from functools import lru_cache
 
@@ -11,7 +11,7 @@ _SMALL_ORDER_Y = frozenset({0, 1, _FIELD_PRIME - 1, _ORDER_8_Y, _FIELD_PRIME - _
 _Y_BITS = 2**255 - 1
 
 
-# A public key, a signature, and the message that the key is said to have signed.
+# One signature to check: the public key, the signature, and the signed message.
 Claim = tuple[bytes, bytes, bytes]
 
 
@@ -27,7 +27,7 @@ class PrivateKey:
 
 
 def is_signed_by(public: bytes, signature: bytes, message: bytes) -> bool:
-    """Whether the signature holds. It never does if the key or its own point is weak."""
+    """Returns whether a signature is valid. It is not if the public key or its R is weak."""
     if not (key := _load_key(public)) or is_weak_point(signature[:32]):
         return False
     try:
@@ -38,7 +38,10 @@ def is_signed_by(public: bytes, signature: bytes, message: bytes) -> bool:
 
 
 def is_weak_point(point: bytes) -> bool:
-    """Whether it is of small order, or not in canonical form. Anyone could sign for such a key."""
+    """Returns whether a curve point has small order or a non-canonical encoding.
+
+    Anyone could forge signatures for such a public key.
+    """
     y = int.from_bytes(point, "little") & _Y_BITS
     return y >= _FIELD_PRIME or y in _SMALL_ORDER_Y
 

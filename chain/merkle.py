@@ -1,4 +1,4 @@
-"""RFC 6962 Merkle trees: building proofs from stored subtrees, and checking them with none."""
+"""Builds and checks the proofs of RFC 6962 Merkle trees. Checking a proof needs no tree."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -25,7 +25,7 @@ class Tree:
     """
 
     def __init__(self, leaves: bytes | bytearray = b"") -> None:
-        """`leaves` is the leaf hashes, end to end."""
+        """Builds the tree from `leaves`, which is the leaf hashes joined end to end."""
         self._levels = [bytearray(leaves)]
         while len(below := self._levels[-1]) > 32:
             level = bytearray()
@@ -46,7 +46,7 @@ class Tree:
         return bytes(self._levels[level][32 * index : 32 * index + 32])
 
     def update(self, leaves: Mapping[int, bytes], size: int) -> None:
-        """Grow or shrink to `size` leaves and set the given ones, which include every new one."""
+        """Resizes the tree to `size` leaves and sets `leaves`, which must include every new one."""
         changed = set(leaves)
         if size != self.size:
             self._resize(size)
@@ -73,12 +73,12 @@ class Tree:
 
 
 def tree_of(leaves: Iterable[bytes]) -> Tree:
-    """The tree over leaves that are not hashed yet."""
+    """Returns the tree over leaves that are not hashed yet."""
     return Tree(b"".join(map(leaf_hash, leaves)))
 
 
 def with_leaves(subtrees: Subtrees, leaves: Mapping[int, bytes]) -> Subtrees:
-    """The same tree as it would be with these leaves replaced. Nothing is written to it."""
+    """Returns a view of a tree with these leaves replaced. The tree itself is unchanged."""
     replaced = sorted(leaves)
 
     def subtree(level: int, index: int) -> bytes:
@@ -92,7 +92,7 @@ def with_leaves(subtrees: Subtrees, leaves: Mapping[int, bytes]) -> Subtrees:
 
 
 def range_root(subtrees: Subtrees, start: int, end: int) -> bytes:
-    """The root over leaves `start` to `end - 1`, which must be those under one node of a tree."""
+    """Returns the root of leaves `start` to `end - 1`, which must form one subtree."""
     size = end - start
     if size & (size - 1) == 0:
         return subtrees(size.bit_length() - 1, start // size)
@@ -101,12 +101,12 @@ def range_root(subtrees: Subtrees, start: int, end: int) -> bytes:
 
 
 def inclusion_proof(subtrees: Subtrees, index: int, size: int) -> list[bytes]:
-    """The path from a leaf up to the root of the first `size` leaves, for `is_included`."""
+    """Returns the path from a leaf up to the root of the first `size` leaves, for `is_included`."""
     return [range_root(subtrees, *sibling) for sibling in _siblings(index, size)]
 
 
 def consistency_proof(subtrees: Subtrees, old_size: int, new_size: int) -> list[bytes]:
-    """What `is_consistent` needs, to see that the old size is the start of the new."""
+    """Returns the proof that the first `new_size` leaves extend the first `old_size`."""
     if old_size == new_size:
         return []
     start, siblings = _last_shared_subtree(old_size, new_size)
@@ -115,14 +115,14 @@ def consistency_proof(subtrees: Subtrees, old_size: int, new_size: int) -> list[
 
 
 def subset_proof(subtrees: Subtrees, indexes: Sequence[int], size: int) -> list[bytes]:
-    """The roots of the largest subtrees that hold none of these leaves, from left to right."""
+    """Returns the roots of the largest subtrees with none of these leaves, left to right."""
     return [range_root(subtrees, *gap) for gap in _gaps(sorted(indexes), 0, size)]
 
 
 def are_included(
     leaves: Mapping[int, bytes], size: int, proof: Sequence[bytes], root: bytes
 ) -> bool:
-    """Whether these leaf hashes, by index, lead to the root with their `subset_proof`.
+    """Returns whether these leaf hashes, by index, lead to the root with their `subset_proof`.
 
     It costs little more than a hash for each.
     """
@@ -148,7 +148,7 @@ def are_included(
 
 
 def is_included(leaf: bytes, index: int, size: int, proof: Sequence[bytes], root: bytes) -> bool:
-    """Whether a leaf hash stands at `index` in the tree with this size and root."""
+    """Returns whether a leaf hash stands at `index` in the tree with this size and root."""
     if not 0 <= index < size:
         return False
     siblings = _siblings(index, size)
@@ -163,7 +163,7 @@ def is_included(leaf: bytes, index: int, size: int, proof: Sequence[bytes], root
 def is_consistent(
     old_size: int, old_root: bytes, new_size: int, new_root: bytes, proof: Sequence[bytes]
 ) -> bool:
-    """Whether the old tree's leaves are the first leaves of the new one."""
+    """Returns whether the old tree's leaves are the first leaves of the new one."""
     if not 0 < old_size <= new_size:
         return False
     if old_size == new_size:
@@ -182,7 +182,7 @@ def is_consistent(
 
 
 def _siblings(index: int, size: int) -> list[tuple[int, int]]:
-    """The ranges of leaves under each sibling on the way from a leaf up to the root."""
+    """Returns the ranges of leaves under each sibling on the way from a leaf up to the root."""
     start, end, siblings = 0, size, []
     while end - start > 1:
         middle = start + _left_size(end - start)
@@ -196,7 +196,7 @@ def _siblings(index: int, size: int) -> list[tuple[int, int]]:
 
 
 def _gaps(indexes: Sequence[int], start: int, end: int) -> list[tuple[int, int]]:
-    """The ranges of the largest subtrees between `start` and `end` that have none of `indexes`."""
+    """Returns the ranges of the largest subtrees in `start` to `end` with none of `indexes`."""
     inside = bisect_left(indexes, end) - bisect_left(indexes, start)
     if inside in (0, end - start):
         return [] if inside else [(start, end)]
@@ -205,11 +205,11 @@ def _gaps(indexes: Sequence[int], start: int, end: int) -> list[tuple[int, int]]
 
 
 def _last_shared_subtree(old_size: int, new_size: int) -> tuple[int, list[tuple[int, int]]]:
-    """Where the old tree's last full subtree starts, and its siblings in the new tree."""
+    """Returns where the old tree's last full subtree starts, and its siblings in the new tree."""
     width = old_size & -old_size
     return old_size - width, _siblings(old_size - 1, new_size)[width.bit_length() - 1 :]
 
 
 def _left_size(size: int) -> int:
-    """The largest power of two below `size`, which is where RFC 6962 splits a tree."""
+    """Returns the largest power of two below `size`, which is where RFC 6962 splits a tree."""
     return 1 << ((size - 1).bit_length() - 1)

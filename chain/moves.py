@@ -1,4 +1,4 @@
-"""What a transaction moves. Indexes and reports read this, and need not know its kind."""
+"""Lists the coins that a transaction moves, so that indexes and reports need not know its kind."""
 
 from msgspec import Struct
 
@@ -9,13 +9,18 @@ Place = bytes | HoldName  # Where coins can be: in an account, or in a hold.
 
 
 class Move(Struct, frozen=True, gc=False):
+    """An amount that goes from one account or hold to another."""
+
     source: Place
     target: Place
     amount: int
 
 
 def moves_of(transaction: Transaction, settled: HoldRecord | None) -> tuple[Move, ...]:
-    """What a transaction moves if it is `ok`, fee apart. `settled` is a settle's hold."""
+    """Returns what a transaction moves if it succeeds, without its fee.
+
+    For a settle, `settled` is the hold that it settles.
+    """
     sender, body = transaction.sender, transaction.body
     if isinstance(body, Transfer):
         return (Move(sender, body.to, body.amount),)
@@ -30,7 +35,7 @@ def moves_of(transaction: Transaction, settled: HoldRecord | None) -> tuple[Move
 
 
 def payments_of(transaction: Transaction) -> tuple[Move, ...]:
-    """Who paid whom, if it is `ok`. This needs no state, so a receipt proves it."""
+    """Returns who pays whom if it succeeds. This needs no state, so a receipt can prove it."""
     body = transaction.body
     if isinstance(body, Settle):  # Only its payee can settle a hold for more than 0.
         return (Move(body.payer, transaction.sender, body.amount),) if body.amount else ()
@@ -38,10 +43,10 @@ def payments_of(transaction: Transaction) -> tuple[Move, ...]:
 
 
 def owner_of(place: Place) -> bytes:
-    """What is in a hold is its payer's, until it is settled."""
+    """Returns the account that owns the coins in a place. A hold's coins are its payer's."""
     return place if isinstance(place, bytes) else place.payer
 
 
 def received(moves: tuple[Move, ...], public: bytes) -> int:
-    """What these moves bring an account, with nothing taken off for what they take from it."""
+    """Returns the total that these moves pay into an account, ignoring what they take out."""
     return sum(move.amount for move in moves if move.target == public)

@@ -1,4 +1,4 @@
-"""What an account's name may be, and when two names are the same.
+"""The rules for account names: which are allowed, and when two are the same.
 
 A wallet's contacts and a node's published names follow the same rules.
 """
@@ -11,7 +11,7 @@ from chain.encoding import Malformed
 
 MAX_NAME_CHARACTERS = 100
 
-_INVISIBLE = "[\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0]"  # Yet "printable".
+_INVISIBLE = "[\u034f\u115f\u1160\u17b4\u17b5\u2800\u3164\uffa0]"  # Python calls these printable.
 # Joiners, direction marks, variation selectors and the tags of flags. Persian, Indic scripts and
 # emoji need them, but they cannot be seen, so they never tell two names apart.
 _SHAPING = re.compile("[\u061c\u180e\u200c-\u200f\ufe00-\ufe0f\U000e0020-\U000e007f]")
@@ -27,7 +27,7 @@ def folded(name: str) -> str:
 
 
 def tidy_name(text: str) -> str:
-    """A new contact's name as it is kept. Raises `Malformed` if it could mislead."""
+    """Returns a new name in its stored form. Raises `Malformed` if it could mislead."""
     if len(text := text.strip()) > 4 * MAX_NAME_CHARACTERS:
         raise Malformed(f"a name has at most {MAX_NAME_CHARACTERS} characters")
     name = " ".join(unicodedata.normalize("NFC", text).split())

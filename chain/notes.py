@@ -1,4 +1,4 @@
-"""C2SP signed notes, with Ed25519 keys."""
+"""Signs and opens notes in the C2SP signed-note format, with Ed25519 keys."""
 
 import re
 from base64 import b64decode, b64encode
@@ -15,15 +15,15 @@ _DASH = "\N{EM DASH}"
 
 
 def sign_note(text: str, name: str, key: PrivateKey) -> str:
-    """`text`, which must end in a newline, with a signature line under `name`."""
+    """Returns `text`, which must end in a newline, followed by a signature under `name`."""
     signature = _key_id(name, key.public) + key.sign(text.encode())
     return f"{text}\n{_DASH} {name} {b64encode(signature).decode()}\n"
 
 
 def open_note(note: str, name: str, public: bytes) -> str:
-    """The note's text. Raises `BadProof` unless this key signed it under `name`.
+    """Returns a note's text. Raises `BadProof` unless `public` signed it under `name`.
 
-    Other signatures, such as a witness's, are let be.
+    Other signatures, such as a witness's, are ignored.
     """
     if len(note) > MAX_NOTE_CHARACTERS or _CONTROL.search(note):
         raise BadProof("the note is too long, or holds control characters")
@@ -42,7 +42,7 @@ def open_note(note: str, name: str, public: bytes) -> str:
 
 
 def verifier_key(name: str, public: bytes) -> str:
-    """The public key as other tools for signed notes take it."""
+    """Returns a public key in the form that other tools for signed notes accept."""
     return f"{name}+{_key_id(name, public).hex()}+{b64encode(_ED25519 + public).decode()}"
 
 

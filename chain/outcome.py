@@ -1,17 +1,17 @@
-"""How a transaction ends in a block."""
+"""The outcomes that a transaction can have in a block."""
 
 from enum import StrEnum
 
 
 class Outcome(StrEnum):
-    """The failures stand in the order in which they are checked."""
+    """The outcome of a transaction. Failures are listed in the order in which they are checked."""
 
     OK = "ok"
     EXPIRED = "expired"
     NONCE_TOO_LOW = "nonce_too_low"
     NONCE_TOO_HIGH = "nonce_too_high"
     FEE_UNAFFORDABLE = "fee_unaffordable"
-    FEE_UNPAID = "fee_unpaid"  # In version 2, where the sender has an account. It uses the nonce.
+    FEE_UNPAID = "fee_unpaid"  # Version 2 only, if the sender has an account. Uses the nonce.
     NO_LEASE = "no_lease"
     STALE_TOKEN = "stale_token"
     UNKNOWN_TOKEN = "unknown_token"
@@ -21,7 +21,7 @@ class Outcome(StrEnum):
     INSUFFICIENT_FUNDS = "insufficient_funds"
     LEASE_HELD = "lease_held"
     NOT_HOLDER = "not_holder"
-    LEASE_ENDED = "lease_ended"  # Also the last of a fence's failures.
+    LEASE_ENDED = "lease_ended"  # Also checked for a fence, right after UNKNOWN_TOKEN.
     NO_HOLD = "no_hold"
     HOLD_SETTLED = "hold_settled"
     HOLD_EXPIRED = "hold_expired"
@@ -29,7 +29,8 @@ class Outcome(StrEnum):
     OVER_HOLD = "over_hold"
 
 
-# These touch neither nonce nor fee, so the same bytes may come again. All others are permanent.
+# A free failure uses no nonce and pays no fee, so the same transaction may be submitted again and
+# succeed. Every other outcome is permanent.
 FREE_FAILURES = frozenset(
     {Outcome.EXPIRED, Outcome.NONCE_TOO_LOW, Outcome.NONCE_TOO_HIGH, Outcome.FEE_UNAFFORDABLE}
 )
@@ -65,4 +66,5 @@ _PLAIN_WORDS: dict[str, str] = {
 
 
 def in_plain_words(outcome: str) -> str:
+    """Returns a sentence that explains an outcome code."""
     return _PLAIN_WORDS.get(outcome, "This version of Lull does not know that outcome.")

@@ -1,4 +1,4 @@
-"""A phrase is a sentence in parts, which a terminal shows as text and a page as links.
+"""Phrases: sentences in parts, which a terminal shows as text and a web page with links.
 
 Words are plain `str`. Whatever a reader may want in their own terms, such as a name, a time zone or
 a number format, stays a value until it is shown.
@@ -34,7 +34,7 @@ class UserText(Struct, frozen=True):
 
 
 class Marked(Struct, frozen=True):
-    """The words that concern the reader's own account."""
+    """Words to highlight, because they concern the reader's own account."""
 
     phrase: "Phrase"
 

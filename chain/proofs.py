@@ -32,11 +32,11 @@ P = TypeVar("P", bound="Proof")
 
 
 class BadProof(Exception):
-    """A proof does not hold. The message names the check that failed."""
+    """Raised when a proof is invalid. The message names the check that failed."""
 
 
 class Proof(Record, frozen=True):
-    """What both kinds of file begin with. `path` leads from leaf `index` to a header's root."""
+    """The fields that both kinds of file share. `path` is the Merkle path of leaf `index`."""
 
     label: str
     version: Uint
@@ -47,17 +47,23 @@ class Proof(Record, frozen=True):
 
 
 class ReceiptProof(Proof, frozen=True):
+    """A receipt file, which proves that a final block holds a transaction and its outcome."""
+
     transaction: bytes
     outcome: str
 
 
 class BalanceProof(Proof, frozen=True):
+    """A balance proof, which proves an account's balance and nonce after a final block."""
+
     public: Bytes32
     balance: Uint
     nonce: Uint
 
 
 class ProvedTransaction(Struct, frozen=True):
+    """What a valid receipt file proves."""
+
     genesis: Genesis
     block: SignedHeader
     transaction: Transaction
@@ -66,13 +72,15 @@ class ProvedTransaction(Struct, frozen=True):
 
 
 class ProvedBalance(Struct, frozen=True):
+    """What a valid balance proof proves."""
+
     genesis: Genesis
     block: SignedHeader
     account: Account
 
 
 def check_receipt(data: bytes, chain_id: bytes) -> ProvedTransaction:
-    """What a receipt file proves on this chain. Raises `BadProof`.
+    """Returns what a receipt file proves on this chain. Raises `BadProof`.
 
     A failure can be proved as well as a payment: the caller must read `outcome`.
     """
@@ -89,7 +97,7 @@ def check_receipt(data: bytes, chain_id: bytes) -> ProvedTransaction:
 
 
 def check_transaction(raw: bytes, chain_id: bytes) -> Transaction:
-    """Raises `BadProof` unless it is well formed, for this chain, and signed by its sender."""
+    """Returns a parsed transaction. Raises `BadProof` if its format, chain or signature is bad."""
     try:
         transaction = parse_transaction(raw)
     except Malformed as error:
@@ -102,7 +110,7 @@ def check_transaction(raw: bytes, chain_id: bytes) -> Transaction:
 
 
 def permanent(code: str) -> Outcome:
-    """The outcome with this code. Raises `BadProof` if it is unknown, or a free failure."""
+    """Returns the outcome with this code. Raises `BadProof` if it is unknown, or a free failure."""
     try:
         outcome = Outcome(code)
     except ValueError as error:
@@ -113,7 +121,7 @@ def permanent(code: str) -> Outcome:
 
 
 def check_balance(data: bytes, chain_id: bytes) -> ProvedBalance:
-    """The account that a balance proof shows after a final block. Raises `BadProof`."""
+    """Returns the account that a balance proof shows after a final block. Raises `BadProof`."""
     proof = _open(data, BALANCE_LABEL, BalanceProof)
     genesis = check_genesis(proof.genesis, chain_id)
     block = check_final(proof.headers, genesis) if proof.headers else genesis_block(genesis)
@@ -125,7 +133,7 @@ def check_balance(data: bytes, chain_id: bytes) -> ProvedBalance:
 
 
 def check_genesis(raw: bytes, chain_id: bytes) -> Genesis:
-    """The genesis header, if its bytes hash to the chain id. Raises `BadProof`."""
+    """Returns the genesis header, if its bytes hash to the chain id. Raises `BadProof`."""
     if sha256(raw).digest() != chain_id:
         raise BadProof("the genesis header does not hash to this chain id")
     try:
@@ -135,7 +143,7 @@ def check_genesis(raw: bytes, chain_id: bytes) -> Genesis:
 
 
 def check_final(headers: Sequence[tuple[bytes, bytes]], genesis: Genesis) -> SignedHeader:
-    """The first of these signed headers, if the others make it final. Raises `BadProof`."""
+    """Returns the first of these signed headers, if the others make it final. Raises `BadProof`."""
     if len(headers) != 1 + ROUNDS_TO_FINALITY:
         raise BadProof(
             f"the block is not shown to be final: that takes its header and "

@@ -1,4 +1,4 @@
-"""The effect key of a refund, which follows from the payment that it pays back."""
+"""Derives a refund's effect key from the payment that it pays back, so none is refunded twice."""
 
 import re
 from hashlib import sha256
@@ -11,9 +11,10 @@ _REFUND_KEY = re.compile(REFUND_PREFIX + "[0-9a-f]{32}")
 
 
 def refund_key(payer: bytes, key: str, transaction_hash: bytes) -> str:
-    """Returns the key that refunds a payment. This is a stored format.
+    """Returns the effect key for a payment's refund. It is stored on chains, so never change it.
 
-    It outlives a restore, after which a payment is made again under its key with a new hash.
+    It is derived from the payment's effect key, if there is one. After a restore from a backup, a
+    payment that is made again has the same effect key but a new hash.
     """
     named = encode([payer, key or transaction_hash])
     return REFUND_PREFIX + sha256(named).hexdigest()[:32]

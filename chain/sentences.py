@@ -90,7 +90,7 @@ def notes(tx: wire.Fields, receipt: wire.Receipt) -> list[Phrase]:
 
 
 def outlook_in_words(tx: wire.Fields, outlook: wire.Outlook) -> Phrase:
-    """Returns whether bytes that have not used their nonce could still succeed, and how."""
+    """Returns whether a transaction with an unused nonce could still succeed, and how."""
     if outlook.obstacle:
         return phrase("{}, so it can never succeed.", _obstacle(tx, outlook))
     is_endless = tx.expires_ms > LAST_DATE_MS
@@ -125,14 +125,14 @@ def in_short(tx: wire.Fields, receipt: wire.Receipt, reader: str | None = None) 
 
 
 def fee_in_short(tx: wire.Fields) -> Phrase:
-    """Returns the words for a row of the fee account, which had no other part in it."""
+    """Returns the words for a row in which the fee account only received the fee."""
     return phrase(
         "fee from {}, for a {}{}", Account(tx.sender), _noun(tx), _object(tx, _NO_CONTEXT)
     )
 
 
 def hold_in_short(hold: wire.HoldStatus) -> Phrase:
-    """Returns how a hold stands, in words that follow "held for bob, "."""
+    """Returns a hold's state, in words that can follow "held for bob, "."""
     match hold.state:
         case "live":
             return phrase("until {}", Time(hold.end_ms))
@@ -158,7 +158,7 @@ def return_command(hold: wire.HoldStatus, payer: str, signer: str, node_option: 
 
 
 def amount_of(tx: wire.Fields) -> int | None:
-    """Returns the amount that a transaction names, whatever came of it."""
+    """Returns the amount that a transaction names, whether or not it succeeded."""
     if tx.legs:
         return sum(int(leg.amount) for leg in tx.legs)
     units = tx.taken or tx.held or tx.amount

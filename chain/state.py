@@ -1,7 +1,8 @@
-"""What the chain remembers: accounts, leases, holds, and effect keys with their nonces.
+"""The chain's state: accounts, leases, holds, and effect keys with their nonces.
 
-The first three are the leaves of one Merkle tree, each at the `slot` that it was given when it was
-created. Effect keys are outside the tree, since they follow from the blocks.
+Accounts, leases and holds are the leaves of one Merkle tree. Each gets the next free leaf index,
+its `slot`, when it is created. Effect keys are not in the tree: they can be derived from the
+blocks.
 """
 
 from typing import Protocol
@@ -26,7 +27,7 @@ class Account(Struct, frozen=True, gc=False):
 
 
 class LeaseRecord(Struct, frozen=True, gc=False):
-    """A resource's newest lease. It outlives its end, to keep the highest token."""
+    """A resource's newest lease. It is kept after it ends, for its fencing token."""
 
     slot: int
     sender: bytes
@@ -45,14 +46,17 @@ class LeaseRecord(Struct, frozen=True, gc=False):
 
 
 class HoldName(Struct, frozen=True, gc=False):
-    """A hold is named by its payer, and by the effect key that placed it."""
+    """The name of a hold: its payer, and the effect key that placed it."""
 
     payer: bytes
     key: str
 
 
 class HoldRecord(Struct, frozen=True, gc=False):
-    """A hold, which is open until it is settled, and live until `end_ms`. It outlives both."""
+    """Coins set aside for `to`, who can collect them until `end_ms`.
+
+    The hold is open until it is settled, which sets `taken`. The record is kept afterwards.
+    """
 
     slot: int
     payer: bytes
@@ -61,7 +65,7 @@ class HoldRecord(Struct, frozen=True, gc=False):
     amount: int
     end_ms: int
     taken: int | None = None
-    settled_by: bytes | None = None  # Follows from the blocks, and is not in the leaf.
+    settled_by: bytes | None = None  # The settle's hash. It is not part of the leaf.
 
     @property
     def name(self) -> HoldName:
@@ -80,7 +84,7 @@ StateRecord = Account | LeaseRecord | HoldRecord
 
 
 class State(Protocol):
-    """What execution reads. Each look-up gives None for what has never existed."""
+    """The state as execution reads it. A look-up returns None for what has never existed."""
 
     def account(self, public: bytes) -> Account | None: ...
 
@@ -89,14 +93,14 @@ class State(Protocol):
     def hold(self, name: HoldName) -> HoldRecord | None: ...
 
     def effect(self, sender: Account, key: str) -> Transaction | None:
-        """The transaction that took this key."""
+        """Returns the transaction that used this effect key."""
 
     def key_nonce(self, name: NonceKey) -> int:
-        """The nonce of the next version-2 transaction under this key, which begins at 0."""
+        """Returns the next version-2 nonce under this effect key. The first is 0."""
 
 
 class Changes:
-    """What one block changes. It reads as the state `below` with those changes made."""
+    """One block's changes, as a layer over the state `below`. Reads see both."""
 
     def __init__(self, below: State, size: int) -> None:
         self.below = below
@@ -123,6 +127,7 @@ class Changes:
         return self.key_nonces.get(name) or self.below.key_nonce(name)
 
     def leaves(self) -> dict[int, bytes]:
+        """Returns the new leaf hash of every changed record, by slot."""
         records: list[StateRecord] = [*self.accounts.values(), *self.leases.values()]
         records += self.holds.values()
         return {record.slot: record.leaf() for record in records}

@@ -1,4 +1,4 @@
-"""The growing end of a chain, where blocks are made and checked by the same code."""
+"""The tip of a chain, where the same code makes new blocks and checks replayed ones."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -24,7 +24,7 @@ from chain.state import Changes, State
 
 
 class BadBlock(Exception):
-    """A block does not follow from those below it. The message gives its height and the fault."""
+    """Raised when a block is not a valid successor of its parent."""
 
     def __init__(self, height: int, fault: str) -> None:
         super().__init__(f"height {height}: {fault}")
@@ -39,12 +39,12 @@ class Round(Struct, frozen=True):
 
 
 class Tip:
-    """Final state, and the rounds above it that have not been written into it yet."""
+    """The final state, and the rounds above it that have not been written into it yet."""
 
     def __init__(
         self, genesis: Genesis, last_final: Sequence[SignedHeader], state: State, tree: Tree
     ) -> None:
-        """`last_final` is the newest two final headers, or genesis alone.
+        """Starts from `last_final`, which is the newest two final headers, or genesis alone.
 
         Raises `BadBlock` unless `tree` has the root that the last of them names.
         """
@@ -72,11 +72,11 @@ class Tip:
 
     @property
     def newly_final(self) -> list[Round]:
-        """The rounds that have become final since the last `forget_final`."""
+        """Returns the rounds that have become final since the last `forget_final`."""
         return self.rounds[:-ROUNDS_TO_FINALITY]
 
     def open_round(self) -> Changes:
-        """An empty layer over the newest state, to `execute` into and then to `seal`."""
+        """Returns an empty layer over the newest state, to `execute` into and then to `seal`."""
         return Changes(self.state, self.tree.size)
 
     def seal(
@@ -92,9 +92,10 @@ class Tip:
         return self._append(Round(block, changes, results))
 
     def replay(self, block: Block, verdicts: Sequence[int]) -> Round:
-        """Run a block that was made earlier. After `BadBlock` this tip is of no further use.
+        """Executes an existing block. Raises `BadBlock` if it is invalid, which spoils this tip.
 
-        `verdicts` says which of `claims_of(block)` hold, so that other cores can work them out.
+        `verdicts` says which signatures in `claims_of(block)` are valid. The caller checks those,
+        so that it can use other cores.
         """
         height, time_ms = self.newest.header.height + 1, block.header.time_ms
         if not verdicts[0]:
@@ -125,12 +126,13 @@ class Tip:
         return self._append(Round(block, changes, results))
 
     def forget_final(self) -> None:
-        """Call once the changes of `newly_final` are in the final state."""
+        """Drops the `newly_final` rounds. Call it once their changes are in the final state."""
         del self.rounds[:-ROUNDS_TO_FINALITY]
         if self.rounds:
             self.rounds[0].changes.below = self._final_state
 
     def _header_after(self, time_ms: int, changes: Changes, entries: Sequence[Entry]) -> Header:
+        """Returns the next block's header, after applying `changes` to the state tree."""
         if entries:
             self.tree.update(changes.leaves(), changes.size)
         return Header(

@@ -37,7 +37,7 @@ TtlMs = Annotated[int, Meta(ge=1, le=MAX_TTL_MS)]
 
 
 class Fence(Record, frozen=True):
-    """Lets a payment through only while the sender's lease on `resource` is live with `token`."""
+    """A condition on a payment: the lease on `resource` must be live, with this fencing token."""
 
     resource: str
     token: Uint
@@ -49,7 +49,7 @@ class Fence(Record, frozen=True):
 
 
 class Transfer(Record, frozen=True):
-    """Pays one account. With a `key` that is not empty, it pays at most once."""
+    """A payment to one account. With an effect key (idempotency key), it pays at most once."""
 
     kind: ClassVar[int] = 0
     to: Bytes32
@@ -64,7 +64,7 @@ class Transfer(Record, frozen=True):
 
 
 class Cancel(Record, frozen=True):
-    """Takes an effect key and moves nothing, so that no payment can use that key later."""
+    """A request that uses up an effect key and moves nothing, so that no payment can use it."""
 
     kind: ClassVar[int] = 1
     key: str
@@ -74,7 +74,7 @@ class Cancel(Record, frozen=True):
 
 
 class Acquire(Record, frozen=True):
-    """Takes a lease on one of the sender's resources, unless that has a live one."""
+    """A request for a lease on one of the sender's resources. It fails if one is live."""
 
     kind: ClassVar[int] = 2
     resource: str
@@ -87,7 +87,7 @@ class Acquire(Record, frozen=True):
 
 
 class Renew(Record, frozen=True):
-    """Makes a live lease end `ttl_ms` after the time of this block."""
+    """A request to make a live lease end `ttl_ms` after the time of its block."""
 
     kind: ClassVar[int] = 3
     resource: str
@@ -99,7 +99,7 @@ class Renew(Record, frozen=True):
 
 
 class Release(Record, frozen=True):
-    """Ends a live lease at once."""
+    """A request to end a live lease at once."""
 
     kind: ClassVar[int] = 4
     resource: str
@@ -110,12 +110,14 @@ class Release(Record, frozen=True):
 
 
 class Leg(Record, frozen=True):
+    """One recipient of a split, and the amount that it gets."""
+
     to: Bytes32
     amount: Amount
 
 
 class Split(Record, frozen=True):
-    """Pays all of its legs or none."""
+    """A payment to several accounts, which pays all of them or none."""
 
     kind: ClassVar[int] = 5
     legs: tuple[Leg, ...]
@@ -139,7 +141,7 @@ class Split(Record, frozen=True):
 
 
 class Hold(Record, frozen=True):
-    """Sets an amount aside for `to`, who may collect it with a settle for the next `ttl_ms`."""
+    """A request to set an amount aside for `to`, who can collect it within `ttl_ms`."""
 
     kind: ClassVar[int] = 6
     to: Bytes32
@@ -155,11 +157,11 @@ class Hold(Record, frozen=True):
 
 
 class Settle(Record, frozen=True):
-    """Ends a hold: `amount` goes to its payee, and the rest back to its payer."""
+    """A request to end a hold: `amount` goes to its payee, and the rest back to its payer."""
 
     kind: ClassVar[int] = 7
     payer: Bytes32
-    key: str  # The payer's, and so no effect key of the sender's own.
+    key: str  # The effect key with which the payer placed the hold.
     amount: Uint
 
     def __post_init__(self) -> None:
@@ -170,7 +172,7 @@ Debit = Transfer | Split | Hold  # Each takes `amount` from its sender, once for
 Body = Debit | Cancel | Acquire | Renew | Release | Settle
 BODIES: tuple[type[Body], ...] = (Transfer, Cancel, Acquire, Renew, Release, Split, Hold, Settle)
 
-# Names one key's nonce: the sender, the hold's payer for a settle or else no bytes, and the key.
+# Identifies a key's nonce: the sender, the hold's payer (empty except in a settle), the effect key.
 NonceKey = tuple[bytes, bytes, str]
 
 
@@ -207,7 +209,7 @@ class _Payload(Record, frozen=True):
 
 
 def parse_transaction(raw: bytes) -> Transaction:
-    """Checks the format alone, and raises `Malformed`.
+    """Returns a decoded transaction. Raises `Malformed` if its format is wrong.
 
     The signature is left to `has_good_signature`, which costs twenty times more.
     """
@@ -236,9 +238,9 @@ def _transaction_of(raw: bytes, payload: bytes, signature: bytes, fields: _Paylo
 
 
 def nonce_key_of(sender: bytes, body: Body) -> NonceKey:
-    """The counter that a version-2 transaction uses. Raises `Malformed` if it can have none.
+    """Returns which nonce a version-2 transaction uses. Raises `Malformed` if it has none.
 
-    A settle's counter belongs to its sender, so that nobody can use up another's.
+    Each sender has its own nonce for settling a hold, so that nobody can use up another's.
     """
     if isinstance(body, Acquire | Renew | Release) or not body.key:
         raise Malformed("version 2 needs an effect key, or a hold to settle")
@@ -246,17 +248,20 @@ def nonce_key_of(sender: bytes, body: Body) -> NonceKey:
 
 
 def _open_envelope(raw: bytes) -> tuple[bytes, bytes]:
-    """Strict CBOR spells a pair of byte strings one way, so its length says where they are."""
+    """Returns the payload and the signature of an encoded transaction.
+
+    Strict CBOR has one encoding for the pair, so slicing finds them faster than decoding would.
+    """
     start = 3 if len(raw) < 256 + 3 + 66 else 4
     payload, signature = raw[start:-66], raw[-64:]
     if encode([payload, signature]) != raw or len(signature) != 64:
-        decode(raw, tuple[bytes, Bytes64])  # For its words on what is wrong.
+        decode(raw, tuple[bytes, Bytes64])  # Raises with a more exact message, if it can.
         raise Malformed("its payload is too short")
     return payload, signature
 
 
 def is_repeat(one: Body, other: Body) -> bool:
-    """Whether two bodies under one key mean the same. Memo, fence and time to live do not count."""
+    """Returns whether two bodies ask for the same thing, ignoring memo, fence and `ttl_ms`."""
     if isinstance(one, Split) and isinstance(other, Split):
         return set(one.legs) == set(other.legs)
     if isinstance(one, Transfer | Hold) and isinstance(other, type(one)):
@@ -265,7 +270,7 @@ def is_repeat(one: Body, other: Body) -> bool:
 
 
 def check_fits(body: Body) -> None:
-    """Raises `Malformed` if a large nonce or expiry would take it past the size limit."""
+    """Raises `Malformed` if the body, with the largest nonce and expiry, would be too large."""
     payload = encode([KEY_NONCE_VERSION, bytes(32), bytes(32), MAX_UINT, MAX_UINT, body.kind, body])
     if (excess := len(encode([payload, bytes(64)])) - MAX_TRANSACTION_BYTES) > 0:
         raise Malformed(f"it is {excess:,} bytes too large; shorten its memo or its key")
@@ -287,7 +292,7 @@ def sign_transaction(
     body: Body,
     version: int = ACCOUNT_NONCE_VERSION,
 ) -> Transaction:
-    """Raises `Malformed` if the body, nonce or expiry is outside the format."""
+    """Returns a signed transaction. Raises `Malformed` if its body, nonce or expiry is invalid."""
     values = plain([version, chain_id, key.public, nonce, expires_ms, body.kind, body])
     fields, payload = conform(values, _Payload), encode(values)
     signature = key.sign(SIGNING_PREFIX + payload)

@@ -1,7 +1,7 @@
-"""The JSON that the node writes and the wallet reads. The OpenAPI description is made from it.
+"""The JSON types that the node writes and the wallet reads. Their docstrings go into OpenAPI.
 
 Hashes are hex. Amounts are strings of base units, since JavaScript cannot hold them as numbers.
-Codes are plain text, so that a reader survives one that it has never seen.
+Codes are plain strings, so that an old client can read a code that is new to it.
 """
 
 from typing import Annotated, Any, Generic, Literal, TypeVar
@@ -23,25 +23,28 @@ T = TypeVar("T")
 
 
 class Answer(Struct, omit_defaults=True, kw_only=True, gc=False):
-    pass
+    """The base of the API's JSON objects. A field that has its default value is left out."""
 
 
 class Page(Struct, Generic[T]):
-    """`next` is the cursor of the following page, or null on the last."""
+    """One page of a list. `next` is the cursor of the following page, or null on the last."""
 
     items: list[T]
     next: str | None
 
 
 class PoolLevel(Answer):
+    """How many transactions the mempool holds, and how many it can hold."""
+
     size: int
     capacity: int
 
 
 class Status(Answer):
-    """`clock_lead_ms` is there if the chain's clock is ahead of the wall clock, or behind it.
+    """The chain's identity, settings, heights and clock.
 
-    Blocks dated after `misdated_after_ms` were then made earlier than they say.
+    `clock_lead_ms` is present if the chain's clock is ahead of the wall clock, or behind it. If it
+    is ahead, blocks dated after `misdated_after_ms` were made earlier than they say.
     """
 
     chain_id: str
@@ -74,7 +77,7 @@ class Leg(Answer):
 
 
 class Move(Answer):
-    """Either end is an address, or a hold as `hold:PAYER:KEY`."""
+    """Coins that moved. Each end is an address, or a hold as `hold:PAYER:KEY`."""
 
     source: str = field(name="from")
     to: str
@@ -111,7 +114,7 @@ class Fields(Answer, kw_only=True):
 
     @property
     def nonce_owner(self) -> str:
-        """The word for what its nonce belongs to."""
+        """Returns what the nonce belongs to: "key" for an effect key, or "account"."""
         return "key" if self.version == 2 else "account"
 
 
@@ -132,7 +135,7 @@ class Entry(Fields, kw_only=True):
     signer: str | None = None
 
     def net_for(self, address: str) -> int:
-        """What its moves did to an account's balance, fee apart."""
+        """Returns how much its moves changed an account's balance, without the fee."""
         return sum(
             int(move.amount) * ((move.to == address) - (move.source == address))
             for move in self.moves
@@ -143,14 +146,17 @@ class Entry(Fields, kw_only=True):
 
 
 class LogHead(Answer):
-    """A checkpoint, and its consistency proof from each pinned size that the log has reached."""
+    """The newest checkpoint, with a consistency proof from each `pinned` size of the log."""
 
     checkpoint: str
     consistency: dict[str, list[str]]
 
 
 class Inclusion(Answer):
-    """`transaction` is left out in the answer to the request that brought it."""
+    """A transaction's index and outcome in a block.
+
+    `transaction` is left out in the answer to the request that submitted it.
+    """
 
     hash: str
     index: int
@@ -159,7 +165,11 @@ class Inclusion(Answer):
 
 
 class BlockEvidence(Answer):
-    """`others` are the roots of the subtrees between the entries. `log_path` leads to the head."""
+    """The proof that a final block holds these entries.
+
+    `others` are the Merkle roots of the subtrees between the entries. `log_path` is the Merkle path
+    from the block to the checkpoint's root.
+    """
 
     headers: list[tuple[str, str]]
     entries: list[Inclusion]
@@ -168,7 +178,7 @@ class BlockEvidence(Answer):
 
 
 class Evidence(Answer):
-    """Proves transactions final under a checkpoint. It leaves out any that are not permanent."""
+    """The proof that transactions are final. It covers only those that used their nonce."""
 
     chain_id: str
     head: LogHead
@@ -194,10 +204,10 @@ class HoldStatus(Answer):
 
 
 class Outlook(Answer):
-    """What would become of bytes that have not used their nonce, if they were submitted again.
+    """What would happen if a transaction with an unused nonce were submitted again.
 
-    `obstacle` is a failure that they can no longer avoid. `original` is the transaction that took
-    their effect key, or settled their hold.
+    `obstacle` is a failure that it can no longer avoid. `original` is the transaction that used its
+    effect key, or settled its hold.
     """
 
     next_nonce: int
@@ -206,7 +216,7 @@ class Outlook(Answer):
 
 
 class Context(Answer):
-    """What else the chain knows of a transaction.
+    """Other facts that the chain has about a transaction.
 
     `hold` is the one that it placed, or names. `refund_of` is the payment that it pays back. After
     a failure, `succeeded_as` is the final attempt that did the same thing.
@@ -219,9 +229,10 @@ class Context(Answer):
 
 
 class Receipt(Answer):
-    """`state` is pending, included, final or dropped. `reason` says why it was dropped.
+    """The progress of a submitted transaction, and its outcome once it has one.
 
-    Only a look-up by hash gives `context`, and only if there is something in it.
+    `state` is pending, included, final or dropped. `reason` says why it was dropped. Only a look-up
+    by hash returns `context`, and only if it is not empty.
     """
 
     hash: str
@@ -259,15 +270,17 @@ _RECEIPT_OR_PROBLEM = [{"$ref": f"#/components/schemas/{name}"} for name in ("Re
 
 
 class BatchResults(Answer):
+    """A receipt or a problem for each transaction of a batch, in order."""
+
     results: list[Annotated[Any, Meta(extra_json_schema={"oneOf": _RECEIPT_OR_PROBLEM})]]
     evidence: Evidence | None = None
 
 
 class Account(Answer):
-    """Final state at `height`. `next_nonce` is a hint that also counts what is on its way.
+    """An account's final state, at `height`.
 
-    Both nonces are the account's own, for version 1. `held` is what its open holds have taken out
-    of `balance`.
+    `nonce` is the account's own, which version-1 transactions use. `next_nonce` is a hint that also
+    counts those that are not final yet. `held` is what open holds have taken out of `balance`.
     """
 
     address: str
@@ -280,7 +293,7 @@ class Account(Answer):
 
 
 class Moment(Answer):
-    """The end of a final block. `cursor` stands after all of its entries."""
+    """The point just after a final block. `cursor` comes after all of its entries."""
 
     height: int
     time_ms: int
@@ -300,9 +313,10 @@ class Settlement(Answer):
 
 
 class Effect(Answer):
-    """A key that is `paid`, `cancelled`, `held` or `settled`, and the transaction that took it.
+    """An effect key that has been used, and the transaction that used it.
 
-    A hold has `payee`, `held` and `end_ms`. Once it is settled, `amount` is what was taken.
+    `state` is `paid`, `cancelled`, `held` or `settled`. A hold has `payee`, `held` and `end_ms`.
+    Once it is settled, `amount` is what the payee collected.
     """
 
     key: str
@@ -321,7 +335,7 @@ class Effect(Answer):
 
 
 class OpenHold(Answer):
-    """`live` is by the chain's clock now. One that is not can only be returned."""
+    """A hold that is not settled. If it is not `live`, it has expired and can only be returned."""
 
     payer: str
     key: str
@@ -336,7 +350,7 @@ class OpenHold(Answer):
 
 
 class Lease(Answer):
-    """A resource's newest lease. `live` is by the chain's clock now."""
+    """A resource's newest lease. `live` says whether it is in force, by the chain's clock."""
 
     resource: str
     holder: str
@@ -347,13 +361,13 @@ class Lease(Answer):
 
 
 class Briefing(Answer):
-    """All that a sender must know before it signs, as it stood at one moment.
+    """Everything that a sender needs to know before it signs, read at one moment.
 
-    `incoming` is what transactions that are not final yet may bring the account. `holds` are the
-    effects of the holds that were named, and `pending_holds` those that are not final yet.
+    `incoming` is the most that transactions which are not final yet may pay the account. `holds`
+    has the requested holds that are final, and `pending_holds` names those that are not final yet.
 
-    The last two are by the keys and holds that were named. `key_nonces` has their final nonces,
-    where those are not 0. `attempts` has the first transaction on its way with such a nonce.
+    `key_nonces` has the final nonce of each requested effect key and hold, unless that is 0.
+    `attempts` has the first pending or included transaction that uses such a nonce.
     """
 
     chain_id: str
@@ -398,21 +412,21 @@ class Block(Answer):
 
 
 class Genesis(Answer):
-    """`header` is the CBOR that hashes to `chain_id`."""
+    """The genesis header. `header` is the CBOR, in hex, that hashes to `chain_id`."""
 
     chain_id: str
     header: str
 
 
 class Proof(Answer):
-    """`proof` is the bytes of a receipt file or a balance proof."""
+    """A receipt file or a balance proof, in hex, and the height of its block."""
 
     height: int
     proof: str
 
 
 class BlockProof(Answer):
-    """`proof` leads from the block's hash to the root of the log of `size` blocks."""
+    """A signed header, with the Merkle path from its hash to the root of the log at `size`."""
 
     height: int
     hash: str
@@ -431,6 +445,6 @@ class Snapshot(Answer):
 
 
 class Reorg(Status, kw_only=True):
-    """The status after a reorg, and the hashes of what stood in the blocks that it replaced."""
+    """The status after a reorg, with the hashes of the transactions that it removed."""
 
     forgotten: list[str]

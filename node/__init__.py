@@ -1,1 +1,1 @@
-"""The node. A transaction goes from the door to the mempool, a block, the store and its waiters."""
+"""The node. It admits transactions to the mempool, executes them in blocks, and stores those."""

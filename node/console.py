@@ -1,4 +1,4 @@
-"""What the node's commands show while they run."""
+"""Prints the node's start-up message, a new chain's settings, and progress bars."""
 
 import os
 import shlex
@@ -31,13 +31,13 @@ def announce(node: Parts, directory: DataDirectory, url: str) -> None:
     if genesis.dev:
         is_default = url == f"http://{wire.DEFAULT_ADDRESS}" and "LULL_NODE" not in os.environ
         option = "" if is_default else f" --node {shlex.quote(url)}"
-        lines += ["", "Open that address in a browser, and pay from another terminal:"]
+        lines += ["", "Open that URL in a browser, and pay from another terminal:"]
         lines += [f"  {_wallet_command()} send 1.5 --from alice --to bob{option}", ""]
     click.echo("\n".join(lines))
 
 
 def fixed_facts(genesis: Genesis, balances: Mapping[bytes, int]) -> list[str]:
-    """What can never be changed, shown while it is still cheap to begin again."""
+    """Returns lines about the settings that can never change, to show when a chain is created."""
     first, *others = [public for public, units in balances.items() if units]
     owners = counted(len(balances), "account") if others else format_address(first)
     fees = (
@@ -55,14 +55,14 @@ def fixed_facts(genesis: Genesis, balances: Mapping[bytes, int]) -> list[str]:
 
 
 def _wallet_command() -> str:
-    """With its whole path, since the other terminal may not have this environment active."""
+    """Returns the full path of `lull-wallet`, since another terminal may not have it on PATH."""
     beside = shutil.which("lull-wallet", path=sysconfig.get_path("scripts"))
     return shlex.quote(beside or "lull-wallet")
 
 
 @contextmanager
 def progress_shown(label: str) -> Iterator[Progress]:
-    """A bar on a terminal, and elsewhere a line for each tenth."""
+    """Yields a callback that draws a bar on a terminal, and otherwise prints every 10%."""
     import rich.console
     import rich.progress
 

@@ -1,4 +1,4 @@
-"""What the node tells an operator, and what it tells a client."""
+"""The errors that the node reports to its operator and to its clients."""
 
 from chain.wire import Receipt
 
@@ -34,19 +34,19 @@ RETRYABLE = frozenset({"pool_full", "busy", "too_slow", "not_final", "storage_fa
 
 
 class NodeError(Exception):
-    """Stops a command. The message names the cause and what to do."""
+    """An error that stops a command. The message names the cause and what to do."""
 
     exit_code = 1
 
 
 class BadInput(NodeError):
-    """The fault is in the command line, or in a file or directory that it names."""
+    """An error in the command line, or in a file or directory that it names."""
 
     exit_code = 2
 
 
 class Refusal(Exception):
-    """Ends a request with a code from `STATUS_BY_CODE`. `detail` is shown to the client."""
+    """An error that ends a request, with a code from `STATUS_BY_CODE` and a `detail` to show."""
 
     def __init__(self, code: str, detail: str, receipt: Receipt | None = None) -> None:
         super().__init__(detail)
@@ -57,4 +57,4 @@ class Refusal(Exception):
 
 
 class HangUp(Exception):
-    """Close the client's connection without another word."""
+    """Raised to close the client's connection without an answer."""

@@ -1,4 +1,4 @@
-"""The node's log. It never waits for its reader, since payments would wait with it."""
+"""The node's log. It drops lines rather than wait for a slow reader, which would delay payments."""
 
 import logging
 import os
@@ -11,13 +11,14 @@ _STANDARD_ERROR = 2
 
 
 class DroppingHandler(logging.Handler):
-    """Writes to a descriptor what it can take at once, and counts the lines that it cannot."""
+    """A log handler that never blocks. It drops and counts the lines that it cannot write."""
 
     def __init__(self, descriptor: int) -> None:
         super().__init__()
         self.dropped_lines = self._unreported = 0
         self._descriptor = descriptor
-        # A terminal may promise room that it lacks, and its flags are shared with the shell.
+        # A terminal can block even when `select` says that it is ready. Open it again, since making
+        # the inherited descriptor non-blocking would affect the shell too.
         with suppress(OSError):
             flags = os.O_WRONLY | os.O_NONBLOCK | os.O_NOCTTY
             self._descriptor = os.open(os.ttyname(descriptor), flags)

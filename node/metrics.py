@@ -1,4 +1,4 @@
-"""The log line for each block, and the metrics."""
+"""Logs a line for each block, and serves the Prometheus metrics."""
 
 import logging
 import shutil
@@ -62,12 +62,12 @@ class Reporter(Collector):
             while True:
                 self._report()  # First, since the loop may have committed before this task began.
                 await self._writer.park()
-                await trio.lowlevel.checkpoint()  # Those who waited for the commit hear first.
+                await trio.lowlevel.checkpoint()  # Answer the waiting clients first.
         finally:
             self._report()
 
     def metrics(self) -> bytes:
-        """Everything, up to the last commit, in Prometheus's text format."""
+        """Returns the metrics up to the last commit, in Prometheus's text format."""
         self._report()
         return generate_latest(self)
 
@@ -79,11 +79,11 @@ class Reporter(Collector):
         yield _gauge("last_block_timestamp_seconds", meaning, newest.time_ms / 1000)
         with suppress(OSError):  # The other metrics matter most when the disk is failing.
             free = shutil.disk_usage(self._data_directory).free
-            yield _gauge("disk_free_bytes", "Room for the data directory.", free)
-        yield _gauge("pool_size", "Transactions in the pool.", len(self._pool))
+            yield _gauge("disk_free_bytes", "Free space on the data directory's disk.", free)
+        yield _gauge("pool_size", "Transactions in the mempool.", len(self._pool))
         meaning = "How far the chain is ahead of the wall clock. Below 0, it has ignored a jump."
         yield _gauge("clock_lead_seconds", meaning, self._clock.lead_ms() / 1000)
-        meaning = "Lines that nobody read."
+        meaning = "Log lines dropped because the log's reader was too slow."
         yield CounterMetricFamily("lull_log_lines_dropped", meaning, dropped_lines())
         yield _counter("refusals", "Refusals.", "code", self.refusals.items())
         yield _counter("outcomes", "Outcomes in blocks.", "code", self._outcomes.items())
@@ -93,7 +93,7 @@ class Reporter(Collector):
         bounds = [*map(floatToGoString, _FINALITY_BUCKETS), "+Inf"]
         yield HistogramMetricFamily(
             "lull_finality_seconds",
-            "Time from admission to the pool until final.",
+            "Time from admission to the mempool until final.",
             list(zip(bounds, accumulate(self._finality), strict=True)),
             self._finality_seconds,
         )
@@ -122,7 +122,7 @@ class Reporter(Collector):
             log.info("\n".join(lines))
 
     def _count(self, results: Sequence[Result]) -> str:
-        """Adds a block's outcomes to the metrics, and gives them in words."""
+        """Adds a block's outcomes to the metrics, and returns them in words."""
         if not results:
             return "empty"
         counts = Counter([str(result.outcome) for result in results]).items()

@@ -1,4 +1,7 @@
-"""The names that the operator publishes in `names_file`, which `contact list --csv` writes."""
+"""Reads the account names that the operator publishes in `names_file`, for the explorer.
+
+`lull-wallet contact list --csv` writes such a file.
+"""
 
 import csv
 import io
@@ -41,7 +44,7 @@ class PublishedNames:
             if names_file:
                 self._index = _read(Path(names_file))
         except BadInput as error:
-            # Names are no reason to keep a ledger from taking payments.
+            # A bad names file must not stop the node from taking payments.
             log.warning("The explorer shows no names. %s", printable(str(error)))
 
     async def reload(self) -> None:
@@ -118,7 +121,7 @@ def _records(path: Path, text: str, separator: str) -> Iterator[tuple[int, list[
 
 
 def _text_of(path: Path) -> str:
-    import chardet  # Only a node that has names pays for it.
+    import chardet  # Imported late, to keep start-up fast.
 
     try:
         if path.stat().st_size > MAX_FILE_BYTES or not path.is_file():

@@ -1,1 +1,1 @@
-"""The way in: the door, its signature checks, and the mempool."""
+"""Admission: the checks on a submitted transaction, and the mempool that it then enters."""

@@ -1,4 +1,8 @@
-"""The door: everything that is checked before the mempool. It never judges nonces or balances."""
+"""Checks submitted transactions, and puts those that pass in the mempool.
+
+It checks size, format, chain id, signature and duplicates. Nonces and balances are checked later,
+when a block executes the transaction.
+"""
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
@@ -30,9 +34,10 @@ class _Request:
 
 
 class Admitter:
-    """Whatever has arrived is checked together and enters together, so that it shares a pass.
+    """Checks transactions and adds them to the mempool, in the order of their requests.
 
-    Nothing waits for company: a group is what arrived while the node was busy with the last one.
+    Requests that arrive while the node is busy are handled as a group, so they share one commit.
+    The node never delays a transaction in order to batch it with others.
     """
 
     def __init__(
@@ -47,7 +52,8 @@ class Admitter:
         self._pool = pool
         self._tracker = tracker
         self._on_entry = on_entry
-        self._queue: OrderedDict[_Request, None] = OrderedDict()  # Anyone can step out of it.
+        # Used as a queue from which a cancelled request can be removed quickly.
+        self._queue: OrderedDict[_Request, None] = OrderedDict()
         self._unstarted: list[Check] = []
         self._signatures = SignatureChecker(nursery, on_progress=self._admit_checked)
         self._idle_task = trio.lowlevel.ParkingLot()
@@ -62,11 +68,11 @@ class Admitter:
     async def submit(
         self, raws: Sequence[bytes], offer: Offer | None = None
     ) -> list[Submission | Refusal]:
-        """A submission or a refusal for each transaction. Raises `Refusal` if the store fails.
+        """Returns a submission or a refusal for each transaction.
 
-        Callers enter the pool in the order of their calls, whoever's checks finish first. One that
-        is cancelled gives up its turn, unless it has entered already. `offer` stands in for
-        `enter`.
+        Calls enter the mempool in the order in which they were made, whichever's signatures are
+        checked first. A cancelled call adds nothing, unless its transactions have entered already.
+        `offer` replaces `enter`, for injected faults. Raises `Refusal` if the store fails.
         """
         items = [self._parse(raw) for raw in raws]
         transactions = [item for item in items if isinstance(item, Transaction)]
@@ -74,7 +80,7 @@ class Admitter:
         self._queue[request] = None
         self._unstarted += request.checks
         if len(self._unstarted) > INLINE_LIMIT or len(transactions) > INLINE_LIMIT:
-            self._start_checks()  # The workers begin while the rest of a crowd is being read.
+            self._start_checks()  # Let the workers begin while more requests are being read.
         if self._idle_task:
             self._idle_task.unpark()
         try:
@@ -91,22 +97,23 @@ class Admitter:
         return [item if isinstance(item, Refusal) else next(answers) for item in items]
 
     def enter(self, submission: Submission) -> bool:
-        """Puts what has been checked in the pool. False if that is full."""
+        """Adds a checked transaction to the mempool. Returns False if the mempool is full."""
         if has_entered := self._pool.offer(submission):
             self._tracker.admitted(submission)
         return has_entered
 
     def _parse(self, raw: bytes) -> Transaction | Refusal:
         if len(raw) > MAX_TRANSACTION_BYTES:
-            limit = f"{MAX_TRANSACTION_BYTES:,}"
-            return Refusal("too_large", f"This has {len(raw):,} bytes, and the limit is {limit}.")
+            sizes = f"{len(raw):,} bytes, and the limit is {MAX_TRANSACTION_BYTES:,}"
+            return Refusal("too_large", f"This transaction has {sizes}.")
         try:
             transaction = parse_transaction(raw)
         except Malformed as error:
             return Refusal("malformed", f"This is not a transaction: {error}.")
         if transaction.chain_id != self._chain_id:
             ours, theirs = self._chain_id.hex(), transaction.chain_id.hex()
-            return Refusal("wrong_chain", f"This is for chain {theirs}, and the node's is {ours}.")
+            detail = f"This transaction is for chain {theirs}, but the node runs chain {ours}."
+            return Refusal("wrong_chain", detail)
         return transaction
 
     def _start_checks(self) -> None:
@@ -125,27 +132,31 @@ class Admitter:
             request.answered.set()
 
     def _admit(self, request: _Request, verdicts: bytes) -> list[Submission | Refusal]:
-        """Not async, so nothing enters inside a batch and a full pool stays full to its end."""
+        """Adds a request's valid transactions to the mempool, and returns an answer for each.
+
+        It is not async, so no other transaction can enter, or leave, in the middle of a batch.
+        """
         now, size_before = trio.current_time(), len(self._pool)
         answers: list[Submission | Refusal] = []
         for transaction, is_signed in zip(request.transactions, verdicts, strict=True):
             if not is_signed:
-                answers.append(Refusal("bad_signature", "The sender's key did not sign this."))
+                detail = "The signature is not valid for this transaction and its sender."
+                answers.append(Refusal("bad_signature", detail))
             elif first := self._tracker.find_duplicate(transaction):
-                detail = f"This transaction is already {first.state}, and its first receipt stands."
+                detail = f"This transaction is already {first.state}. Its receipt is attached."
                 answers.append(Refusal("duplicate", detail, first.receipt()))
             elif request.offer(submission := Submission(transaction, admitted_at=now)):
-                if len(self._pool) == size_before + 1:  # Once, at the first to enter.
+                if len(self._pool) == size_before + 1:  # Signal only for the first to enter.
                     self._on_entry()
                 answers.append(submission)
             else:
-                detail = f"The pool holds its limit of {CAPACITY:,}. Send this again shortly."
+                detail = f"The mempool is full, with {CAPACITY:,} transactions. Try again shortly."
                 answers.append(Refusal("pool_full", detail))
         return answers
 
 
 def parse_batch(body: bytes) -> list[bytes]:
-    """A batch's transactions, still as bytes. Raises `Refusal` if it is too long or no array."""
+    """Returns a batch's transactions as bytes. Raises `Refusal` if it is too long or malformed."""
     try:
         if (count := array_length(body)) > MAX_BATCH_TRANSACTIONS:
             limit = f"{MAX_BATCH_TRANSACTIONS:,}"

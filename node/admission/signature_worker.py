@@ -1,4 +1,7 @@
-"""A worker process of `signatures.py`. It ends with its input, so it never outlives the node."""
+"""The worker process of `signatures.py`.
+
+It exits at end of input, so it never outlives the node.
+"""
 
 import marshal
 import os
@@ -10,13 +13,13 @@ READY = b"\n"
 
 
 def main() -> None:
-    """Reads lists of claims, and answers each with one byte for each claim."""
+    """Reads lists of signatures, and answers with a byte for each: 1 if it is valid, else 0."""
     requests, answer = sys.stdin.buffer, READY
     try:
         while os.write(sys.stdout.fileno(), answer):
             claims = marshal.loads(requests.read(int.from_bytes(requests.read(4))))
             answer = bytes([is_signed_by(*claim) for claim in claims])
-    except (ConnectionError, EOFError):  # The node has gone, perhaps in mid-word.
+    except (ConnectionError, EOFError):  # The node has exited, perhaps in the middle of a message.
         pass
 
 

@@ -1,6 +1,6 @@
-"""Checks signatures: a few inline, many in worker processes.
+"""Checks signatures: a few in this process, and many in worker processes.
 
-Threads will not do. Beside a busy event loop, each check would wait its turn for the GIL.
+Threads would be far slower. Beside a busy event loop, each check would wait for the GIL.
 """
 
 import logging
@@ -21,8 +21,8 @@ from node.admission import signature_worker
 
 INLINE_LIMIT = 32
 CHECK_LIMIT = 25
-CHUNK_LIMIT = 250  # For a worker at a time.
-START_UP_CLAIMS = 256  # These are checked inline sooner than a worker starts.
+CHUNK_LIMIT = 250  # The most signatures that a worker is given at a time.
+START_UP_CLAIMS = 256  # Checking this many inline is faster than starting a worker.
 NICENESS = 5
 IDLE_SECONDS = 5
 STALL_SECONDS = 0.4
@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 
 
 class Check:
-    """At most `CHECK_LIMIT` claims. `verdicts` gets a byte for each, which is 1 if it holds."""
+    """A group of at most `CHECK_LIMIT` signatures. `verdicts` gets a byte for each: 1 if valid."""
 
     def __init__(self, claims: Sequence[Claim]) -> None:
         self.claims = claims
@@ -44,11 +44,12 @@ class Check:
 
 
 def checks_of(claims: Sequence[Claim]) -> list[Check]:
+    """Returns the signatures divided into groups."""
     return [Check(claims[at : at + CHECK_LIMIT]) for at in range(0, len(claims), CHECK_LIMIT)]
 
 
 def verdicts_of(checks: Sequence[Check]) -> bytes | None:
-    """The verdicts of these checks, end to end, or None until all of them have finished."""
+    """Returns the verdicts of these checks, end to end, or None until all of them have finished."""
     found = [check.verdicts for check in checks if check.verdicts is not None]
     return b"".join(found) if len(found) == len(checks) else None
 
@@ -66,10 +67,11 @@ class SignatureChecker:
         self._cores = usable_cores()
 
     def start(self, checks: Sequence[Check]) -> None:
-        """Never waits. What is not worth a worker has finished by the time that this returns."""
+        """Starts these checks without waiting. Those done inline have finished when it returns."""
         count = sum(len(check.claims) for check in checks)
         shares = list(_shares(checks, min(CHUNK_LIMIT, max(CHECK_LIMIT, count // self._cores))))
-        # Behind others who wait for a worker, a few would gain nothing by being checked at once.
+        # Requests are admitted in order. While earlier ones wait for a worker, checking a small one
+        # inline would not admit it any sooner.
         needs_workers = count > INLINE_LIMIT or (count and any(each.load for each in self._workers))
         workers = self._start_workers(len(shares)) if needs_workers else []
         if count <= START_UP_CLAIMS:
@@ -82,7 +84,7 @@ class SignatureChecker:
                     check.finish_inline()
 
     def _start_workers(self, shares: int) -> list["_Worker"]:
-        """Until one is free for each share, or there is one for each core."""
+        """Returns the workers, after starting one for each share, up to one for each core."""
         self._workers = [worker for worker in self._workers if not worker.has_stopped]
         busy = sum(bool(worker.load) for worker in self._workers)
         try:
@@ -95,11 +97,11 @@ class SignatureChecker:
 
 
 class _Worker:
-    """Checks are written ahead of their turn, so the process works on while the node commits."""
+    """One worker process. It is sent checks in advance, so it stays busy during a commit."""
 
     def __init__(self, on_progress: Callable[[], object]) -> None:
         self.is_ready = self.has_stopped = False
-        self.load = 0  # In claims.
+        self.load = 0  # How many signatures it has yet to check.
         self._on_progress = on_progress
         self._outgoing = b""
         self._unwritten: deque[Sequence[Check]] = deque()
@@ -113,7 +115,7 @@ class _Worker:
             # In a process group of its own, where the terminal's Ctrl-C does not reach.
             command, end = [sys.executable, "-P", "-m", signature_worker.__name__], theirs.fileno()
             self._process = subprocess.Popen(command, stdin=end, stdout=end, process_group=0)
-        with suppress(OSError):  # The node's one thread has work that no other core can do.
+        with suppress(OSError):  # Favour the node's own thread, whose work cannot be shared out.
             niceness = os.getpriority(os.PRIO_PROCESS, 0) + NICENESS
             os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)
 
@@ -121,13 +123,16 @@ class _Worker:
         self.load += sum(len(check.claims) for check in checks)
         self._unwritten.append(checks)
         if not self._outgoing:
-            with suppress(OSError):  # The writer meets it again.
+            with suppress(OSError):  # `_write` will get the same error, and handle it.
                 self._write_some()
         if self._outgoing or self._unwritten:
             self._writer.unpark()
 
     async def run(self) -> None:
-        """Until the process is idle, stalls or dies. Whatever it still owes is checked inline."""
+        """Runs until the process is idle, stalls or dies.
+
+        Then does its unfinished checks inline.
+        """
         with self._socket, self._process:
             try:
                 async with trio.open_nursery() as nursery:
@@ -135,7 +140,7 @@ class _Worker:
                     await self._read()
                     nursery.cancel_scope.cancel()
             except* OSError:
-                log.warning("A signature worker was lost. Another starts when it is needed.")
+                log.warning("A signature worker died or stalled. Another starts when needed.")
             finally:
                 self.has_stopped = True
                 self._process.kill()
@@ -153,7 +158,7 @@ class _Worker:
             await self._writer.park()
 
     def _write_some(self) -> None:
-        """As much as the socket takes at once."""
+        """Sends as much as the socket accepts without blocking."""
         with suppress(BlockingIOError):
             while self._outgoing or self._unwritten:
                 self._outgoing = self._outgoing or self._frame(self._unwritten.popleft())
@@ -182,7 +187,7 @@ class _Worker:
             raise ConnectionError
 
     async def _receive_in_time(self) -> bytes | None:
-        # A timer for each read, so that what came during a long commit still counts as in time.
+        # Each read has its own timer, so that a long commit is not mistaken for a stalled worker.
         with trio.move_on_after(STALL_SECONDS if self._written else IDLE_SECONDS) as self._timer:
             await trio.lowlevel.wait_readable(self._socket)
             return self._socket.recv(2**16)
@@ -190,7 +195,7 @@ class _Worker:
 
 
 def _shares(checks: Sequence[Check], size: int) -> Iterator[list[Check]]:
-    """Groups of about `size` claims."""
+    """Yields the checks in groups of about `size` signatures."""
     share: list[Check] = []
     count = 0
     for check in checks:

@@ -1,1 +1,1 @@
-"""What lets others check the chain: replay, export and proofs."""
+"""Replay, export and proofs, which let others check the chain."""

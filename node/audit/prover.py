@@ -37,7 +37,7 @@ _IndexedTree = tuple[Tree, dict[tuple[bytes, str], int]]
 
 
 class Prover:
-    """Proves what is final. What cannot be proved raises `Refusal`, which says why."""
+    """Builds proofs about final blocks. It raises `Refusal` for what it cannot prove."""
 
     def __init__(self, ledger: Ledger, key: PrivateKey) -> None:
         self._ledger = ledger
@@ -45,7 +45,8 @@ class Prover:
         self._key = key
         self._trees: dict[bytes, _IndexedTree] = {}  # By their roots.
         self._checkpoint = b"", ""  # The hash of a final block, and the note that ends at it.
-        # A crowd of wallets asks for the same paths. A final block's hash fixes the whole log.
+        # Many wallets ask for the same paths. The cache is keyed by the newest final block's hash,
+        # which determines the whole log.
         self._path = lru_cache(maxsize=MAX_CACHED_PATHS)(self._path_to)
 
     @property
@@ -53,17 +54,19 @@ class Prover:
         return self._ledger.final.header.height + 1
 
     def is_cheap_to_prove(self, header: Header) -> bool:
-        """Whether a proof of a transaction in this block takes next to no work."""
+        """Returns whether this block is small, or its Merkle tree is already cached."""
         is_small = header.transaction_count <= SMALL_BLOCK_TRANSACTIONS
         return is_small or header.transactions_root in self._trees
 
     def receipt(self, submission: Submission) -> tuple[int, bytes]:
-        """The height of a submission's block, and its receipt file."""
+        """Returns the height of a submission's block, and its receipt file."""
         if not submission.is_settled:
-            raise Refusal("not_final", f"It is {submission.state}. Ask again once it is final.")
+            raise Refusal(
+                "not_final", f"The transaction is {submission.state}. Ask again once it is final."
+            )
         header, result = submission.header, submission.result
         if not header or not result or result.outcome in FREE_FAILURES:
-            detail = "It did not use its nonce and may yet succeed, so there is nothing to prove."
+            detail = "The transaction did not use its nonce, so its outcome is not permanent."
             raise Refusal("not_permanent", detail)
         height, transaction = header.height, submission.transaction
         tree, indexes = self._transactions_tree(header)
@@ -81,9 +84,9 @@ class Prover:
         return height, encode(proof)
 
     def balance(self, public: bytes) -> tuple[int, bytes]:
-        """The final height, and the proof of an account there."""
+        """Returns the final height, and the proof of an account there."""
         if not (account := self._store.account(public)):
-            detail = "This address has never held coins, and absence cannot be proved."
+            detail = "This address has no account, and the node cannot prove an absence."
             raise Refusal("unknown", detail)
         height = self._ledger.final.header.height
         proof = BalanceProof(
@@ -102,9 +105,10 @@ class Prover:
     def entries(
         self, header: Header, submissions: Sequence[Submission], whole: bool
     ) -> wire.BlockEvidence:
-        """Proves permanent submissions of one final block. `evidence` adds its path in the log.
+        """Returns the proof that one final block holds these submissions.
 
-        With `whole`, each comes with its bytes, for a caller that does not have them.
+        `evidence` adds the block's path in the log. With `whole`, each entry includes the
+        transaction's bytes, for a client that does not have them.
         """
         tree, indexes = self._transactions_tree(header)
         entries = []
@@ -126,20 +130,21 @@ class Prover:
     def evidence(
         self, blocks: Mapping[int, wire.BlockEvidence], pinned: Sequence[int]
     ) -> wire.Evidence:
-        """Binds the `entries` of blocks, by height, to the newest checkpoint."""
+        """Returns the results of `entries`, by height, with paths to the newest checkpoint."""
         for height, block in blocks.items():
             block.log_path = self._path(self._ledger.final.hash, inclusion_proof, height)
         chain_id, head = self._ledger.chain_id.hex(), self.head(pinned)
         return wire.Evidence(chain_id=chain_id, head=head, blocks=list(blocks.values()))
 
     def head(self, pinned: Sequence[int]) -> wire.LogHead:
-        """The newest checkpoint, and its consistency with each pinned size that the log has had."""
+        """Returns the newest checkpoint, with a consistency proof from each `pinned` log size."""
         reached = {size for size in pinned if 0 < size <= self.log_size}
         final = self._ledger.final.hash
         proofs = {str(size): self._path(final, consistency_proof, size) for size in reached}
         return wire.LogHead(checkpoint=self.checkpoint(), consistency=proofs)
 
     def checkpoint(self) -> str:
+        """Returns the signed checkpoint of the log, up to the newest final block."""
         if self._checkpoint[0] != (final := self._ledger.final.hash):
             root = range_root(self._store.log_subtree, 0, self.log_size)
             note = sign_checkpoint(self._key, self._ledger.chain_id, self.log_size, root)
@@ -157,11 +162,11 @@ class Prover:
     def _path_to(
         self, final: bytes, proof: Callable[[Subtrees, int, int], list[bytes]], place: int
     ) -> list[str]:
-        """A proof within the log that ends at the block `final`, which is the newest."""
+        """Returns a proof in the current log. `final` serves only as the cache's key."""
         return _hex(proof(self._store.log_subtree, place, self.log_size))
 
     def _transactions_tree(self, header: Header) -> _IndexedTree:
-        """Builds a block's tree. The newest are kept, since a crowd that shared a block asks."""
+        """Returns a block's Merkle tree. It is cached, since each sender in a block may ask."""
         if (root := header.transactions_root) not in self._trees:
             entries = self._store.raw_entries(header.height)
             tree = tree_of(starmap(entry_leaf, entries))
@@ -186,7 +191,10 @@ class Prover:
         return [(signed.raw, signed.signature) for signed in headers]
 
     def _final_state_path(self, slot: int) -> list[bytes]:
-        """The tree is at the tip, so read it with what is not final put back as it was."""
+        """Returns a slot's Merkle path in the final state.
+
+        The tree in memory is the tip's, so the changes that are not final are undone in a view.
+        """
         at_final: list[StateRecord | None] = []
         for unfinal in self._ledger.unfinal:
             at_final += [self._store.account(public) for public in unfinal.changes.accounts]
@@ -198,7 +206,7 @@ class Prover:
 
 
 def provable_by_block(submissions: Iterable[Submission]) -> dict[Header, list[Submission]]:
-    """The submissions that are final and permanent, each once, under their blocks' headers."""
+    """Returns the final submissions that used their nonce, grouped by their block."""
     blocks: dict[int, tuple[Header, dict[bytes, Submission]]] = {}
     for each in submissions:
         if each.state == "final" and each.header and each.prevents_resubmission:

@@ -1,4 +1,4 @@
-"""Runs a chain again from genesis, into a scratch store. `verify` and `rebuild` rest on this."""
+"""Replays a chain from genesis into a temporary store, for `verify` and `rebuild`."""
 
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
@@ -22,7 +22,7 @@ Visit = Callable[[Block, bytes], None]
 
 
 class Transcript(Struct, frozen=True):
-    """All that a chain follows from, wherever it is kept."""
+    """Everything needed to replay a chain, read from a store or from an export."""
 
     genesis: Genesis
     openings: Mapping[bytes, int]
@@ -37,7 +37,7 @@ def transcript_of(store: Store) -> Transcript:
 
 
 async def verify_transcript(transcript: Transcript, progress: Progress) -> None:
-    """Raises `BadBlock` at the first block that does not follow."""
+    """Raises `BadBlock` at the first block that is invalid."""
     async with _replayed(transcript, progress):
         pass
 
@@ -66,7 +66,7 @@ async def _replayed(transcript: Transcript, progress: Progress) -> AsyncIterator
 
 @asynccontextmanager
 async def replayed_store(store: Store, progress: Progress) -> AsyncIterator[Store]:
-    """The store as its blocks make it, in today's format. Raises `Damaged` if they are bad."""
+    """Yields a new store, built by replaying `store`. Raises `Damaged` if a block is bad."""
     async with AsyncExitStack() as stack:
         try:
             inspection.check_top_is_not_cut(store)
@@ -79,6 +79,7 @@ async def replayed_store(store: Store, progress: Progress) -> AsyncIterator[Stor
 
 
 def _check_supply(made: Round) -> None:
+    """Raises `BadBlock` if the round created or destroyed coins."""
     gained = 0
     for public, account in made.changes.accounts.items():
         before = made.changes.below.account(public)
@@ -91,10 +92,10 @@ def _check_supply(made: Round) -> None:
 
 
 async def _for_each_checked(blocks: Iterable[Block], genesis: Genesis, visit: Visit) -> None:
-    """Calls `visit` with each block and the verdicts on its claims, in order.
+    """Calls `visit` with each block, in order, and the verdicts on its signatures.
 
-    An error in reading a block is raised only after all before it were visited, so the first
-    fault is the one that is heard of.
+    Worker processes check the signatures ahead of time. An error in reading a block is raised only
+    after the earlier blocks were visited, so that the lowest fault is the one reported.
     """
     ahead = _ReadAhead(iter(blocks), genesis)
     try:
@@ -102,7 +103,7 @@ async def _for_each_checked(blocks: Iterable[Block], genesis: Genesis, visit: Vi
             progress = trio.lowlevel.ParkingLot()
             signatures = SignatureChecker(workers, on_progress=progress.unpark)
             while ahead.fill(signatures):
-                await trio.lowlevel.checkpoint()  # The workers are fed.
+                await trio.lowlevel.checkpoint()  # Lets the tasks that feed the workers run.
                 while not ahead.visit_checked(visit):
                     await progress.park()
             workers.cancel_scope.cancel()
@@ -113,6 +114,8 @@ async def _for_each_checked(blocks: Iterable[Block], genesis: Genesis, visit: Vi
 
 
 class _ReadAhead:
+    """The blocks that have been read and not yet visited, with their signature checks."""
+
     def __init__(self, blocks: Iterator[Block], genesis: Genesis) -> None:
         self.fault: Exception | None = None
         self._blocks = blocks
@@ -121,7 +124,7 @@ class _ReadAhead:
         self._claims = 0
 
     def fill(self, signatures: SignatureChecker) -> bool:
-        """False once there is nothing left to visit."""
+        """Reads more blocks and starts their checks. Returns False if none is left to visit."""
         started: list[Check] = []
         while self._claims < CLAIMS_AHEAD and (block := self._read()):
             claims = claims_of(block, self._genesis)
@@ -132,7 +135,10 @@ class _ReadAhead:
         return bool(self._waiting)
 
     def visit_checked(self, visit: Visit) -> bool:
-        """Goes a part of the way only, so that the workers never run dry. False if it cannot."""
+        """Visits some blocks whose checks have finished. Returns False if there were none.
+
+        It stops early, so that `fill` runs again before the workers are out of work.
+        """
         before = self._claims
         while self._waiting and before - self._claims < CLAIMS_AHEAD // 8:
             if (verdicts := verdicts_of(self._waiting[0][1])) is None:

@@ -1,4 +1,4 @@
-"""The chain's clock. It never stops or goes back, or leases would never end."""
+"""The chain's clock. It never stops or goes back, because leases must end on time."""
 
 import logging
 import time
@@ -19,12 +19,12 @@ log = logging.getLogger(__name__)
 
 
 def seconds_suspended() -> float:
-    """How long the machine has slept, which Trio's clock leaves out."""
+    """Returns how long the machine has slept, which Trio's clock leaves out."""
     return round(time.clock_gettime(_SINCE_BOOT) - time.monotonic())
 
 
 class Clock:
-    """The wall clock, as far as that can be believed.
+    """Follows the wall clock, but guards against a wall clock that is set wrongly.
 
     A real chain does not follow a jump of over a day, and while it is ahead it runs a tenth slower
     until the two meet. A dev chain follows any jump forward, and stays ahead.
@@ -38,7 +38,8 @@ class Clock:
         self._wall = wall
         self._suspended = suspended
         self._is_real = False
-        self._time_ms = self._read_at_ms = 0.0  # With fractions, or quick reads would stop time.
+        # Floats, or rapid reads would round to no time passing.
+        self._time_ms = self._read_at_ms = 0.0
         self._lead_ms = 0.0
         self.offset_ms = 0  # From the wall clock. Only dev controls move it.
 
@@ -50,7 +51,7 @@ class Clock:
         self.now_ms()
 
     def now_ms(self) -> int:
-        """The chain's time, which is never below an earlier reading since `restart`."""
+        """Returns the chain's time, which is never below an earlier reading since `restart`."""
         elapsed_ms, wall_ms = self._elapsed_ms(), self.wall_ms() + self.offset_ms
         passed_ms, self._read_at_ms = max(0, elapsed_ms - self._read_at_ms), elapsed_ms
         if not self._is_real:
@@ -63,7 +64,7 @@ class Clock:
         return round(self._time_ms)
 
     def lead_ms(self) -> int:
-        """How far the chain is ahead of the wall clock. Below 0, it has ignored a jump."""
+        """Returns how far the chain is ahead of the wall clock. Below 0, it ignored a jump."""
         self.now_ms()
         return round(self._lead_ms)
 
@@ -77,7 +78,7 @@ class Clock:
         before, self._lead_ms = self._lead_ms, lead_ms if abs(lead_ms) >= NOTABLE_MS else 0
         if self._lead_ms < 0 <= before:
             log.warning(
-                "The wall clock has jumped %s ahead, and the chain keeps its own time. Mend the "
+                "The wall clock has jumped %s ahead, and the chain keeps its own time. Fix the "
                 "clock or, if it is right, restart the node.",
                 format_duration(round(-lead_ms)),
             )

@@ -33,12 +33,15 @@ class Heartbeat:
                 await trio.sleep_forever()
 
     def postpone(self) -> None:
-        """Call after a block. A timer that is set stays: if it rings early, it is set again."""
+        """Restarts the timer after a block, unless it is running.
+
+        If it fires early, `run` resets it.
+        """
         if self._timer.deadline == math.inf:
             self.rearm()
 
     def rearm(self) -> None:
-        """Call when the clock has moved, or the chain has gone back."""
+        """Sets the timer anew. Call it when the clock has moved, or the chain has gone back."""
         left_ms = self.due_ms - self._clock.now_ms()
         self._timer.deadline = trio.current_time() + left_ms / 1000 if left_ms > 0 else math.inf
         if left_ms <= 0:

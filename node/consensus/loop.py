@@ -17,18 +17,21 @@ from node.tracking.submission import Submission
 from node.tracking.tracker import Tracker
 from node.tracking.waiters import Waiters
 
-# Enough to make a lone transfer final for the price of one sync.
+# Three rounds make a new transaction final, and one commit syncs the disk once for all three.
 ROUNDS_PER_COMMIT = 1 + ROUNDS_TO_FINALITY
 
 
 def has_work(pool: Mempool, unfinal: Sequence[Block]) -> bool:
-    """Empty blocks are not work, or the chain would never come to rest."""
+    """Returns whether any transaction is waiting for a block, or for its block to become final.
+
+    Empty blocks need no finality. If they did, the chain would never be idle.
+    """
     return bool(pool) or any(block.entries for block in unfinal)
 
 
 @dataclass
 class Consensus:
-    """The chain's one writer: it drains the pool into blocks, syncs them, and tells waiters."""
+    """The chain's only writer. It turns the mempool into blocks, and commits them to disk."""
 
     pool: Mempool
     ledger: Ledger
@@ -40,21 +43,21 @@ class Consensus:
     report: Callable[[Sequence[Proposal], Sequence[Submission]], None]
 
     async def run(self) -> None:
-        """Runs until it is cancelled, which falls between passes and never inside one."""
+        """Runs until it is cancelled. Cancellation takes effect only between passes."""
         while True:
             while self.is_round_due():
                 self.run_pass()
                 await trio.lowlevel.checkpoint()
-            # No checkpoint stands between that last check and this sleep, so no signal is lost.
+            # No other task can run between the check above and this sleep, so no signal is lost.
             await self.wakeup.sleep()
 
     def is_round_due(self) -> bool:
         return has_work(self.pool, self.ledger.tip.unfinal) or self.heartbeat.is_due()
 
     def run_pass(self, max_rounds: int = ROUNDS_PER_COMMIT) -> None:
-        """Makes at least one round, and commits. If it raises, the node must stop.
+        """Runs one pass: one or more rounds, and one commit. If it raises, the node must stop.
 
-        Not async: no other task can see a block between its signing and its sync.
+        It is not async, so no other task can see a block that is signed but not yet on disk.
         """
         with self.ledger.committing() as poison:
             proposals = [self._round()]
@@ -68,7 +71,7 @@ class Consensus:
     def _round(self) -> Proposal:
         tip = self.ledger.tip
         submissions = self.pool.drain(MAX_BLOCK_TRANSACTIONS)
-        # A round whose transactions are all dropped makes no block, so a flood of them is not
-        # stored as empty blocks. Finality and the heartbeat still get theirs.
+        # If all of a round's transactions are dropped, it makes no block, so a flood of them cannot
+        # fill the disk with empty blocks. It still makes one for finality or a heartbeat.
         needs_block = any(block.entries for block in tip.unfinal) or self.heartbeat.is_due()
         return self.proposer.propose(tip, submissions, even_if_empty=needs_block or not submissions)

@@ -1,4 +1,4 @@
-"""Turns drained transactions into a signed block, leaving out what must not be stored."""
+"""Executes transactions from the mempool, and signs the block that holds them."""
 
 from collections.abc import Sequence
 
@@ -17,12 +17,13 @@ from node.tracking.submission import Submission
 FREE_FAILURE_BUDGET = 20_000
 FREE_FAILURES_PER_SECOND = 1
 
-# These say nothing about the transaction that met them. They stop the node instead.
+# A transaction is poison if executing it raises. These errors are not the transaction's fault, so
+# they stop the node instead.
 _NOT_POISON = (*STORE_FAILURES, MemoryError)
 
 
 class FreeFailureBudget:
-    """How many free failures may still be stored. They would otherwise fill the disk at no cost."""
+    """A rate limit on stored failures that pay no fee, which could otherwise fill the disk."""
 
     def __init__(self) -> None:
         self.refill()
@@ -32,7 +33,7 @@ class FreeFailureBudget:
         self._counted_at = trio.current_time()
 
     def spend(self) -> bool:
-        """Takes one from the budget. False if none is left."""
+        """Takes one from the budget. Returns False if none is left."""
         now = trio.current_time()
         earned = (now - self._counted_at) * FREE_FAILURES_PER_SECOND
         self._left, self._counted_at = min(FREE_FAILURE_BUDGET, self._left + earned), now
@@ -43,16 +44,19 @@ class FreeFailureBudget:
 
 
 class Proposer:
+    """Makes each block, dated by the chain's clock and signed with the validator's key."""
+
     def __init__(self, key: PrivateKey, clock: Clock) -> None:
         self._key = key
         self._clock = clock
         self.budget = FreeFailureBudget()
 
     def propose(self, tip: Tip, submissions: Sequence[Submission], even_if_empty: bool) -> Proposal:
-        """Executes the submissions in order, and seals a block on `tip`. Nothing is stored yet.
+        """Executes the submissions in order, and signs a block on `tip`. Nothing is stored yet.
 
-        Poison, and failures that pay no fee past the budget, are dropped before they change
-        anything. If that leaves no entry, a block is made only `even_if_empty`.
+        A transaction is dropped, and changes nothing, if executing it raises or if it fails without
+        a fee when the budget is spent. If none is left, a block is made only if `even_if_empty` is
+        set.
         """
         time_ms = self._clock.now_ms()
         changes = tip.open_round()

@@ -1,4 +1,4 @@
-"""The root trigger: the only thing that wakes the consensus loop."""
+"""The wake-up signal, which is the only thing that wakes the consensus loop."""
 
 from collections import Counter
 from typing import Literal
@@ -9,7 +9,7 @@ Trigger = Literal["submit", "heartbeat", "dev"]
 
 
 class Wakeup:
-    """Where the loop sleeps. It counts each trigger's signals, and those that found it asleep."""
+    """The signal that the loop sleeps on. It counts signals, and those that woke the loop."""
 
     def __init__(self) -> None:
         self._sleeper = trio.lowlevel.ParkingLot()
@@ -17,11 +17,11 @@ class Wakeup:
         self.wakeups: Counter[Trigger] = Counter()
 
     def signal(self, trigger: Trigger) -> None:
-        """Never waits. While the loop runs this is only recorded: its last check finds the work."""
+        """Wakes the loop if it is asleep. A running loop finds the work before it sleeps again."""
         self.signals[trigger] += 1
         if self._sleeper and self._sleeper.unpark():
             self.wakeups[trigger] += 1
 
     async def sleep(self) -> None:
-        """Asleep before any other task can run, so no signal falls between a check and this."""
+        """Waits for a signal. No other task runs before the wait begins, so none is missed."""
         await self._sleeper.park()

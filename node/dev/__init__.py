@@ -1,1 +1,1 @@
-"""Controls and faults for dev chains. They wrap the real parts, which know nothing of them."""
+"""Controls and injected faults for dev chains. They wrap the real parts from outside."""

@@ -1,4 +1,4 @@
-"""Pause, step, reorg, time, faucet, snapshots and reset."""
+"""The controls of a dev chain: pause, step, reorg, time, faucet, snapshots and reset."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class DevChain:
-    """Puts the real loop and door under a test's control.
+    """Lets a test control the real consensus loop and admitter.
 
     A control that cannot act raises `Refusal`. One that fails halfway raises `HangUp`, and stops
     the node.
@@ -74,9 +74,9 @@ class DevChain:
                 self._consensus.run_pass(max_rounds=1)
 
     def reorg(self) -> list[Submission]:
-        """Replaces the blocks that are not final with empty ones, and returns what stood in them.
+        """Replaces the blocks that are not final with empty ones, and returns their submissions.
 
-        As many are signed as are removed, so the final height and all below it stay as they are.
+        The height stays the same, so every final block stays final.
         """
         consensus, ledger = self._consensus, self._ledger
         with self._fatal_if_it_fails():
@@ -92,7 +92,7 @@ class DevChain:
         return forgotten
 
     def advance_time(self, milliseconds: int) -> None:
-        """Moves the clock forward for good. Unless paused, makes a heartbeat that falls due."""
+        """Moves the clock forward permanently. Unless paused, makes any heartbeat that is due."""
         time_ms = self._clock.now_ms() + milliseconds
         if time_ms > LAST_DATE_MS:
             raise Refusal("malformed", "That would move the clock past the year 9999.")
@@ -123,7 +123,7 @@ class DevChain:
         return submission
 
     def snapshot(self) -> int:
-        """Saves the store, the pool and the time, and returns the number for `revert`."""
+        """Saves the store, the mempool and the time, and returns the number for `revert`."""
         pool = [submission.transaction.raw for submission in self._consensus.pool]
         return self._snapshots.take(self._ledger.store, MemoryState(self._clock.now_ms(), pool))
 
@@ -132,7 +132,7 @@ class DevChain:
         self._start_over(memory.time_ms - self._clock.wall_ms(), memory.pool)
 
     def reset(self) -> None:
-        """Back to genesis, with no pause, fault or snapshot left over."""
+        """Goes back to genesis, and clears the pause, the faults and the snapshots."""
         self._snapshots.clear()
         self._ledger.store.start_over()
         self._start_over(offset_ms=0, pool=[])
@@ -163,7 +163,7 @@ class DevChain:
 
     @contextmanager
     def _fatal_if_it_fails(self) -> Iterator[None]:
-        """Memory and disk may now differ, so stop the node as a failure in the loop would."""
+        """Stops the node if the body raises, since memory and disk may then disagree."""
         try:
             yield
         except Exception as error:

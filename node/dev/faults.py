@@ -1,4 +1,4 @@
-"""The faults that are still to strike, and a door that fails as payment code does not expect."""
+"""Injected faults, which let a test see how payment code copes with a failing node."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ DEFAULT_DELAY_SECONDS = 1.0
 
 
 class Faults:
-    """`left` says how often each kind is still to strike. They do so in the order of asking."""
+    """The faults that are planned. `left` counts each kind, in the order they were asked for."""
 
     def __init__(self) -> None:
         self.left: dict[FaultKind, int] = {}
@@ -22,14 +22,14 @@ class Faults:
         self._streams: list[trio.CancelScope] = []
 
     def expect(self, kind: FaultKind, count: int) -> None:
-        """Makes `kind` strike `count` times, in place of what was left. Open streams go first."""
+        """Plans `count` faults of a kind, replacing its old count. Open streams are hit first."""
         self.left[kind] = count
         if not count:
             del self.left[kind]
         self._cut_streams()
 
     def take(self, *kinds: FaultKind) -> FaultKind | None:
-        """Uses up one fault, if any of these kinds is left."""
+        """Uses up and returns one fault of these kinds, or returns None if none is planned."""
         kind = next((kind for kind in self.left if kind in kinds), None)
         if kind:
             self.left[kind] -= 1
@@ -39,7 +39,7 @@ class Faults:
 
     @contextmanager
     def as_stream(self) -> Iterator[None]:
-        """Around a wait for news. Raises `HangUp` if `drop_stream` strikes before or during it."""
+        """Wraps a long wait. Raises `HangUp` if a `drop_stream` fault comes before or during it."""
         if self.take("drop_stream"):
             raise HangUp
         with trio.CancelScope() as stream:
@@ -58,14 +58,14 @@ class Faults:
 
 
 class FaultyAdmitter:
-    """The door of a dev chain, at which each request may meet one fault."""
+    """Wraps a dev chain's admitter, so that each request can meet one injected fault."""
 
     def __init__(self, admitter: Admitter, faults: Faults) -> None:
         self._admitter = admitter
         self._faults = faults
 
     async def submit(self, raws: Sequence[bytes]) -> list[Submission | Refusal]:
-        """As `Admitter.submit`, but raises `HangUp` in place of a reply that is to be lost."""
+        """Calls `Admitter.submit`. Raises `HangUp` afterwards if the reply is to be lost."""
         fault = self._faults.take("pool_full", "forget", "lose_reply")
         answers = await self._admitter.submit(raws, offer=_OFFERS[fault] if fault else None)
         if fault == "lose_reply":
@@ -78,7 +78,7 @@ def _forget(submission: Submission) -> bool:
     return True
 
 
-# What stands in for the way into the pool, under each of the door's faults.
+# What replaces `Admitter.enter` under each fault.
 _OFFERS: dict[FaultKind, Offer | None] = {
     "pool_full": lambda submission: False,
     "forget": _forget,

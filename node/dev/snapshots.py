@@ -1,4 +1,4 @@
-"""Snapshots are whole copies, so one can be restored any number of times, in any order."""
+"""Snapshots of a dev chain. Each is a full copy, so it can be restored at any time, repeatedly."""
 
 import shutil
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ MAX_SNAPSHOTS = 1000
 
 
 class MemoryState(Record, frozen=True):
-    """What a snapshot holds beside the store."""
+    """The part of a snapshot that is not in the store: the time and the mempool."""
 
     time_ms: int
     pool: Sequence[bytes]
@@ -37,7 +37,7 @@ class Snapshots:
         save_copy(store.db, path)
         partial = path.with_suffix(".partial")
         partial.write_bytes(encode(memory))
-        # The snapshot exists from this rename on, so a kill leaves no half of one.
+        # The snapshot exists only after this rename, so a crash cannot leave a partial one.
         partial.rename(path.with_suffix(".moment"))
         return number
 

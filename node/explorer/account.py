@@ -1,4 +1,4 @@
-"""What an account's pages show."""
+"""Gathers the values for an account's pages."""
 
 from datetime import date
 from functools import partial
@@ -17,12 +17,13 @@ from node.store.schema import POSITIONS_PER_BLOCK
 from node.tracking.context import hold_status
 from node.wiring import Parts
 
-PREVIEW_ROWS = 3  # Of each list that stands above the history.
+PREVIEW_ROWS = 3  # Rows shown of each list above the history.
 
 ListName = Literal["holds", "incoming-holds", "leases", "ended-leases"]
 
 
 def account_values(node: Parts, public: bytes, wanted: PageRequest) -> dict[str, object]:
+    """Returns the values for the template of an account's main page."""
     statement, store = Statement(node, public), node.ledger.store
     held_for, hold_count = listings.held_for(store, public, node.clock.now_ms(), MAX_COUNTED + 1)
     preview = partial(account_list, node, public, wanted=PageRequest(), start=0, size=PREVIEW_ROWS)

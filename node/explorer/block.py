@@ -1,4 +1,4 @@
-"""What a block's page shows."""
+"""Gathers the values for a block's page."""
 
 from functools import partial
 
@@ -12,6 +12,7 @@ from node.wiring import Parts
 
 
 def block_values(node: Parts, height: int, start: int) -> dict[str, object]:
+    """Returns the values for the template, with the block's rows from number `start`."""
     store, newest = node.ledger.store, node.ledger.newest.header.height
     if height > newest:
         raise Refusal("unknown", f"There is no block {height}: the newest is {newest}.")

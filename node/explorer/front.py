@@ -1,4 +1,4 @@
-"""What the front page and the pool's page show."""
+"""Gathers the values for the front page and the mempool's page."""
 
 import shlex
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ BLOCKS_DRAWN = 6
 QUEUED_SHOWN = 5
 PAYMENTS_SHOWN = 10
 OTHERS_SHOWN = 5
-MAX_SEARCHED = 1000  # No index tells kinds apart, and a chain may hold little but leases.
+MAX_SEARCHED = 1000  # Bounds the scan for payments, since no index goes by kind.
 
 
 def front_values(node: Parts, url: str) -> dict[str, object]:
@@ -40,7 +40,7 @@ def front_values(node: Parts, url: str) -> dict[str, object]:
 
 
 def queued(node: Parts, start: int, size: int = PAGE_ROWS) -> Listing[Row]:
-    """Returns a page of the pool, in the order in which it will run."""
+    """Returns a page of the mempool, in the order in which it will run."""
 
     def read(start: int, limit: int) -> list[Row]:
         line = islice(enumerate(node.pool, 1), start, start + limit)

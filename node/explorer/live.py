@@ -1,8 +1,8 @@
-"""What an open page has seen, and what has become of that since.
+"""Tells an open page how the chain has changed since the page was drawn.
 
-A page asks for itself again and again, with the `lull-seen` header that it was last given. That
-names blocks by their hashes, since a revert, a reorg or a restore puts other blocks at the same
-heights. A page of a list also sends `lull-window`, so that it keeps the rows which it has shown.
+A page polls its own URL, and sends back the `lull-seen` header that it was last given. That names
+blocks by their hashes, since a revert, a reorg or a restore puts other blocks at the same heights.
+A page of a list also sends `lull-window`, so that it keeps the rows which it has shown.
 """
 
 import re
@@ -27,13 +27,14 @@ _WINDOW = re.compile(r"([0-9]{0,30}):([0-9]{0,30})")
 
 
 def seen_now(node: Parts) -> str:
+    """Returns the value of the `lull-seen` header for the chain as it is now."""
     ledger, tip = node.ledger, node.ledger.newest
     blocks = f"{tip.header.height} {tip.hash.hex()} {ledger.final.hash.hex()}"
     return f"{ledger.chain_id.hex()} {blocks} {node.tracker.removed_count}"
 
 
 def needs_no_refresh(node: Parts, headers: Mapping[str, str]) -> bool:
-    """Returns whether a page asks only to hear of a new block, and there is none."""
+    """Returns whether the page wants a refresh only for a new block, and there is none."""
     return IF_NEW_BLOCK_HEADER in headers and headers.get(SEEN_HEADER) == seen_now(node)
 
 

@@ -22,7 +22,10 @@ class Writer:
         self._names = node.names
 
     def phrase(self, words: Phrase, with_addresses: bool = True) -> Markup:
-        """Returns a phrase. A page that gives the whole addresses below it needs none in it."""
+        """Returns a phrase as HTML.
+
+        `with_addresses` puts short addresses beside published names.
+        """
 
         def html_of(part: Part) -> str:
             match part:

@@ -116,7 +116,7 @@ async def account_page(call: Call, query: AccountPageQuery) -> Response:
         if query.date:
             after, before = None, position_after_day(node.ledger, query.date, query.utc_offset)
         if window and max(end or 0 for end in window) > MAX_UINT:
-            raise Malformed("this page's window is not one of positions")
+            raise Malformed("the lull-window header has a position that is too large")
         found = account_values(
             node, parse_address(query.address), PageRequest(after, before, window)
         )

@@ -11,7 +11,7 @@ from node.store.listings import LAST_END_KEY
 from node.store.queries import Span
 
 PAGE_ROWS = 50
-MAX_COUNTED = 5000  # On either side of a page, so that its cost has a bound.
+MAX_COUNTED = 5000  # Rows counted on each side of a page, which bounds its cost.
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -56,7 +56,7 @@ class KeyedList(Generic[T]):
     read: Callable[[Span], list[T]]
     count: Callable[[Span], int]
     key: Callable[[T], int]
-    cursor: Callable[[T], object]  # A key as it stands in a link.
+    cursor: Callable[[T], object]  # Gives a row's key in the form used in links.
     is_descending: bool
 
     def page(self, wanted: PageRequest, size: int = PAGE_ROWS) -> Listing[T]:
@@ -93,7 +93,8 @@ class KeyedList(Generic[T]):
             spans = [top if self.is_descending else bottom]
         if not wanted.window:
             return spans
-        # An open page keeps its rows, and grows. A row that it pushed on would be read twice.
+        # A page that refreshes itself keeps its rows and grows. Otherwise new rows would push old
+        # ones on to the next page, where they would be read twice.
         low, high = wanted.window
         return [Span(-1 if low is None and high is None else low, high, 2 * size), *spans]
 

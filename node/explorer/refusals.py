@@ -9,7 +9,8 @@ from node.wiring import Parts
 
 _SECTIONS = ("account", "block", "pool", "search", "tx")
 _BAD_LINK = "This link is cut short or mistyped. Search for a height, a hash or an address."
-# None of the guard's: a whole page tells of the chain, which whoever it stops must not see.
+# The guard's refusals are left out. The full page shows facts about the chain, which a client that
+# the guard has refused must not see.
 _NOT_FOUND = ("not_found", "malformed", "unknown", "unknown_cursor", "not_final", "not_permanent")
 
 
@@ -17,7 +18,7 @@ def for_browser(node: Parts, request: Request, refusal: Refusal) -> Response | N
     """Returns the answer for a browser, or None if the API's own answer should stand."""
     is_refresh, is_unauthorized = SEEN_HEADER in request.headers, refusal.code == "unauthorized"
     if is_refresh and is_unauthorized:
-        # With a challenge, the browser would hold the answer back behind a password prompt.
+        # Omit WWW-Authenticate, or the browser would show a password prompt at each refresh.
         return Response(refusal.detail.encode(), TEXT, refusal.status)
     section = request.path.removeprefix("/").partition("/")[0]
     wants_page = section != "v1" and (

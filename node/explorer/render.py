@@ -26,7 +26,7 @@ PAGE_HEADERS = {
     ),
     "referrer-policy": "no-referrer",
 }
-# Or the Back button would bring up an old page as if it were new.
+# Without `no-store`, the Back button would show an old page as if it were current.
 LIVE_HEADERS = {**PAGE_HEADERS, "cache-control": "no-store"}
 
 _HTML = "text/html; charset=utf-8"
@@ -48,6 +48,7 @@ def render(
     http_status: int = 200,
     **values: object,
 ) -> Response:
+    """Returns a page, made from a template with `values` and the chain's status."""
     page = _templates().get_template(template)
     html = page.render(
         values,
@@ -60,7 +61,7 @@ def render(
 
 
 def render_bare(http_status: int, headers: Mapping[str, str], **values: object) -> Response:
-    """Returns a page that tells nothing of the chain, not even its name."""
+    """Returns an error page that reveals nothing about the chain, not even its name."""
     html = _templates().get_template("refused.html").render(values, style=_BARE_STYLE)
     headers = {**headers, **LIVE_HEADERS, "content-security-policy": _BARE_POLICY}
     return Response(html.encode(), _HTML, http_status, headers)
@@ -74,7 +75,7 @@ def _countdown(milliseconds: int) -> str:
 
 @cache
 def _templates() -> "jinja2.Environment":
-    import jinja2  # Only a node that is looked at pays for it.
+    import jinja2  # Imported late, to keep start-up fast.
 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("node.explorer"),

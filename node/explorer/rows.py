@@ -1,4 +1,4 @@
-"""A transaction as one row of a list."""
+"""Builds the rows of the explorer's lists of transactions."""
 
 from msgspec import Struct
 
@@ -13,9 +13,9 @@ from node.wiring import Parts
 
 
 class Row(Struct):
-    """What a list shows of a transaction at one place: in a block, or in the pool.
+    """One row of a list: a transaction at a place in a block or in the mempool.
 
-    After a free failure, `resubmission` is how the same bytes stand if they came again.
+    If it failed without using its nonce and was submitted again, `resubmission` is the new receipt.
     """
 
     place: int
@@ -30,7 +30,7 @@ class Row(Struct):
 
     @property
     def memo(self) -> str:
-        """The transaction's memo. A settle has none, so it shows that of its hold."""
+        """Returns the transaction's memo. A settle has none, so it shows that of its hold."""
         hold = self.receipt.context and self.receipt.context.hold
         return self.tx.memo or (hold.memo if hold else "")
 

@@ -25,7 +25,7 @@ MAX_CACHED_BALANCES = 256
 
 
 class Line(Struct):
-    """One row of a history. `moved` and `fee` are signed, and `balance` is what they leave."""
+    """One row of a history. `moved` and `fee` may be negative, and `balance` is after both."""
 
     row: Row
     moved: int
@@ -37,7 +37,7 @@ class Line(Struct):
 class Statement:
     """An account's final history. The fee account's also has a row for each fee that it got."""
 
-    # An open page asks for the same balance every second, and that may take a whole block to read.
+    # A cache: an open page asks for the same balance every second, and that may read a whole block.
     _balances: ClassVar[dict[tuple[bytes, bytes, int], int]] = {}
 
     def __init__(self, node: Parts, public: bytes) -> None:
@@ -74,7 +74,7 @@ class Statement:
         return self._balances[key]
 
     def _compute_balance_after(self, placed: Placed) -> int:
-        # The store knows balances between blocks, so the rest of this block is taken back.
+        # The store has balances only at the ends of blocks, so subtract the block's later entries.
         height = placed.header.height
         balance = balance_at(self._store, self._public, placed.header).balance
         rest = Span(placed.position, (height + 1) * POSITIONS_PER_BLOCK, MAX_BLOCK_TRANSACTIONS)

@@ -1,4 +1,4 @@
-"""What a transaction's page shows."""
+"""Gathers the values for a transaction's page."""
 
 import shlex
 from collections.abc import Iterator

@@ -1,1 +1,1 @@
-"""The HTTP API: connections, then the guard, then thin routes."""
+"""The HTTP server and the API's routes."""

@@ -1,4 +1,4 @@
-"""One client's connection: its requests in turn, with a deadline on every wait."""
+"""Serves one client's connection, with a deadline on every wait."""
 
 import math
 import socket
@@ -18,14 +18,14 @@ from node.http.sockets import RECEIVE_BYTES, PromptStream
 LAST_ANSWER_SECONDS = 0.5
 
 _LINGER_SECONDS = 2
-_PARSE_BYTES = 4096  # At a time, so that few pipelined requests are ever held as objects.
+_PARSE_BYTES = 4096  # Parsed at a time, so that few pipelined requests are in memory at once.
 _SEND_BYTES = 65_536
 
 
 class Connection:
     """Reads requests from one socket, and answers them in order.
 
-    While it waits for a request it stands in `idle`, where those that have waited longest are
+    While it waits for a request it is listed in `idle`, which has the longest-idle connections
     first.
     """
 
@@ -68,6 +68,7 @@ class Connection:
 
     @property
     def is_silent(self) -> bool:
+        """Returns whether the client has sent nothing that is still unread."""
         return not (self._unparsed or self._socket.has_unread_bytes())
 
     def close_when_idle(self) -> None:
@@ -77,7 +78,7 @@ class Connection:
             self._cancel_scope.cancel()
 
     def cut_off_unless(self, may_go_on: Callable[[Mapping[str, str]], bool]) -> None:
-        """Judges the request in progress by its headers. A later one meets the guard anyway."""
+        """Closes the connection if `may_go_on` rejects the headers of the request in progress."""
         if self._headers is not None and not may_go_on(self._headers):
             self._cancel_scope.cancel()
 
@@ -90,7 +91,7 @@ class Connection:
             await self._stream.aclose()
 
     async def _watch(self) -> None:
-        """Reads beside a request that takes long, so as to see its client leave."""
+        """Keeps reading during a slow request, in order to notice if the client disconnects."""
         while not self._has_left:
             if self._answering_since is None:
                 await self._watcher.park()
@@ -124,7 +125,7 @@ class Connection:
         try:
             while not self._is_closing and await self._answer(await self._next_request()):
                 if self._parser.requests or self._unparsed:
-                    await trio.lowlevel.checkpoint()  # Pipelining takes no turn from others.
+                    await trio.lowlevel.checkpoint()  # Let other connections run in between.
         except Refusal as refusal:
             response = views.refusal_response(refusal)
             await self._send(head_of(response, is_chunked=False, is_last=True) + response.body)
@@ -167,7 +168,7 @@ class Connection:
         return not is_last
 
     async def _read_more(self) -> None:
-        if self._owes_continue:  # Only now, so that a client that is refused sends no body.
+        if self._owes_continue:  # Sent this late so that a refused client sends no body.
             self._owes_continue = False
             await self._send(CONTINUE)
         await self._parse_more()
@@ -188,7 +189,7 @@ class Connection:
             await self._stream.send_all(data[at : at + _SEND_BYTES])
 
     async def _linger(self) -> None:
-        """Discards what is still coming for a while: to close on it would lose the answer."""
+        """Discards input for a while. Closing with unread input could make TCP lose the answer."""
         self._set_deadline(_LINGER_SECONDS)
         while True:
             self._unparsed.clear()

@@ -1,7 +1,8 @@
-"""A place in an account's history, bound to the chain that led up to it.
+"""Cursors, which mark a place in the chain's history for paging.
 
-It is a position, a dash, and the start of its block's hash. After a restore, the same position
-holds something else, and a reader that went on from it would miss some entries and repeat others.
+A cursor is a position, a dash, and the start of its block's hash. After a restore from a backup,
+the same position may hold another entry. The hash lets the node refuse such a cursor, where the
+reader would otherwise miss some entries and repeat others.
 """
 
 from typing import Annotated
@@ -29,16 +30,16 @@ def cursor_after(block: SignedHeader) -> str:
 
 
 def header_at(ledger: Ledger, cursor: str | None) -> Header:
-    """The header of the block that a cursor is in. With no cursor, that of the last final block."""
+    """Returns the header of a cursor's block, or of the newest final block if there is none."""
     if (position := position_of(ledger, cursor)) is None:
         return ledger.final.header
     return ledger.store.header(position // POSITIONS_PER_BLOCK).header
 
 
 def position_of(ledger: Ledger, cursor: str | None) -> int | None:
-    """A cursor's position. Raises `Refusal` if it is not from this chain's final blocks.
+    """Returns a cursor's position. Raises `Refusal` if it is not from this chain's final blocks.
 
-    A plain position is taken at its word, unless it is past the chain's end.
+    A position without a hash is accepted, unless it is past the last final block.
     """
     if cursor is None:
         return None
@@ -48,6 +49,7 @@ def position_of(ledger: Ledger, cursor: str | None) -> int | None:
         raise Refusal(
             "unknown_cursor",
             f"The cursor {cursor} is not from this chain's history, which is final to height "
-            f"{final_height}. It may have been restored. Go back to a cursor that it accepts.",
+            f"{final_height}. The node may have been restored from a backup. "
+            "Use an earlier cursor.",
         )
     return int(digits)

@@ -1,4 +1,4 @@
-"""Wraps a dev chain's reading routes in its faults. A real chain serves them bare."""
+"""Injects a dev chain's faults into the routes that read. A real chain does not use this."""
 
 from collections.abc import Awaitable
 from dataclasses import replace
@@ -14,9 +14,9 @@ from node.http.views import respond
 
 
 def with_faults(route: Route, faults: Faults) -> Route:
-    """The route, as the faults of reads and streams may strike it.
+    """Returns the route, wrapped so that planned faults affect its reads and streams.
 
-    Genesis is spared, since a wallet must read it before it can work the dev controls.
+    `/v1/genesis` is exempt, since a wallet must read it before it can use the dev controls.
     """
     if route.method != "GET" or not route.path.startswith("/v1/") or route.path == "/v1/genesis":
         return route
@@ -27,7 +27,7 @@ def with_faults(route: Route, faults: Faults) -> Route:
             return route.handler(call, **arguments)
         return _call_with_fault(route, faults, call, arguments)
 
-    # `_read` takes the bulky route's turn, so that a delayed answer holds up no other.
+    # `_read` takes the bulk turn itself, so that a delayed answer does not hold up other reads.
     return replace(route, handler=handler, is_bulky=False)
 
 
@@ -36,7 +36,7 @@ async def _call_with_fault(
 ) -> Response:
     fault, seconds = faults.take("fail_read", "delay"), faults.delay_seconds
     if fault == "fail_read":
-        raise Refusal("storage_failed", "This read met the fault fail_read. Ask again.")
+        raise Refusal("storage_failed", "The injected fault fail_read hit this read. Ask again.")
     answer: Response | Refusal
     try:
         answer = await _read(route, faults, call, arguments)

@@ -1,4 +1,4 @@
-"""HTTP/1.1 with no sockets: bytes in and requests out, responses in and bytes out."""
+"""Parses HTTP/1.1 requests from bytes, and turns responses into bytes. It uses no sockets."""
 
 import time
 from collections import deque
@@ -17,9 +17,9 @@ CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 
 
 class RequestParser:
-    """Gathers what httptools finds into `requests`, and refuses what is framed in two ways.
+    """Parses bytes into `requests`, and refuses a request whose length is ambiguous.
 
-    After a `fault`, nothing more can be read: nobody knows where the next request would begin.
+    After a `fault`, nothing more can be read, since the start of the next request is unknown.
     """
 
     def __init__(self) -> None:
@@ -49,7 +49,7 @@ class RequestParser:
             self.fault = Refusal("headers_too_large", detail)
 
     def _decline_upgrade(self, rest: bytes) -> None:
-        """httptools has skipped the body, so it reads the request again, as an ordinary one."""
+        """Parses the request again without its Upgrade header, since httptools skipped the body."""
         method, version = self._parser.get_method(), self._parser.get_http_version().encode()
         fields = [b"%b: %b\r\n" % each for each in self._fields if each[0].lower() != b"upgrade"]
         head = b"%b %b HTTP/%b\r\n%b\r\n" % (method, self._target, version, b"".join(fields))
@@ -65,7 +65,7 @@ class RequestParser:
         self._target += part
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if self.is_in_head:  # And not a trailer, which comes after the guard has looked.
+        if self.is_in_head:  # Ignore trailers, which arrive after the guard's checks.
             self._fields.append((name, value))
 
     def on_headers_complete(self) -> None:
@@ -93,7 +93,7 @@ class RequestParser:
 
 
 def head_of(response: Response, is_chunked: bool, is_last: bool) -> bytes:
-    """The status line and the headers. A stream that is not chunked ends with its connection."""
+    """Returns the status line and headers. A stream that is not chunked ends at disconnection."""
     head = _common_head(response.status, response.content_type, int(time.time()))
     if is_chunked:
         head += "transfer-encoding: chunked\r\n"
@@ -105,7 +105,7 @@ def head_of(response: Response, is_chunked: bool, is_last: bool) -> bytes:
 
 
 def chunk_of(data: bytes) -> bytes:
-    """One chunk of a stream. An empty one ends it."""
+    """Returns one chunk of a chunked stream. An empty chunk ends the stream."""
     return b"%x\r\n%b\r\n" % (len(data), data)
 
 
@@ -138,7 +138,7 @@ def _headers(fields: list[tuple[bytes, bytes]], version: str) -> dict[str, str]:
 
 
 def _split_target(target: bytes, headers: dict[str, str]) -> tuple[str, bytes]:
-    """The path and the query. A target in absolute form overrides `Host`, as RFC 9112 asks."""
+    """Returns the path and the query. An absolute URL overrides `Host`, as RFC 9112 asks."""
     path, _, query = target.partition(b"?")
     if not path.startswith((b"/", b"*")):
         try:

@@ -1,4 +1,4 @@
-"""What one client, and all of them together, may hold."""
+"""The limits on the time, memory and connections that clients may use."""
 
 from collections import defaultdict
 from collections.abc import AsyncIterator
@@ -20,7 +20,7 @@ MAX_HEADER_BYTES = 65_536
 MAX_BATCH_ITEMS = 30_000
 MAX_REQUEST_BYTES = 32 * 2**20
 MAX_ANSWER_BYTES = 32 * 2**20
-SMALL_BYTES = 8192  # Below this nothing is counted, so a lone payment always gets through.
+SMALL_BYTES = 8192  # Smaller bodies count against no quota, so one payment always fits.
 
 IDLE_SECONDS = 75  # Longer than the minute for which proxies and pools keep a connection.
 HEADERS_SECONDS = 5  # From a request's first byte.
@@ -39,7 +39,7 @@ class Quota:
 
 
 class Quotas:
-    """One server's quotas, and its line for long reads."""
+    """One server's quotas, and its queue for long reads."""
 
     def __init__(self) -> None:
         self.waiters = Quota(MAX_WAITERS, "waiting requests")
@@ -53,9 +53,10 @@ class Quotas:
 
     @asynccontextmanager
     async def bulk_turn(self, kind: str) -> AsyncIterator[None]:
-        """Long reads go one at a time with a rest between, so that no crowd holds up payments.
+        """Waits for a turn to do a long read.
 
-        Each kind has one place in the line, so a crowd of one kind holds up no other kind either.
+        Long reads run one at a time, with a pause after each, so that they cannot starve payments.
+        Only one of each `kind` queues at once, so that one kind cannot starve the others either.
         """
         async with self._kinds[kind], self._bulk_lock:
             await trio.sleep_until(self._next_turn_at)
@@ -72,7 +73,7 @@ class Holdings:
         self._held: dict[Quota, int] = {}
 
     def take(self, quota: Quota, amount: int = 1) -> None:
-        """Raises `Refusal` if the quota has no room. Never waits."""
+        """Reserves part of a quota, without waiting. Raises `Refusal` if the quota has no room."""
         if quota.used + amount > quota.limit:
             detail = f"The node is at its limit of {quota.limit:,} {quota.what}. Try again shortly."
             raise Refusal("busy", detail)

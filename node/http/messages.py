@@ -1,4 +1,4 @@
-"""A request and a response, apart from the bytes that carry them."""
+"""The types of an HTTP request and an HTTP response."""
 
 from collections.abc import Awaitable, Callable, Mapping
 
@@ -10,7 +10,7 @@ TEXT = "text/plain; charset=utf-8"
 
 
 class Request(Struct, gc=False):
-    """Header names are in lower case. `body` grows as it arrives, until it `is_whole`."""
+    """An HTTP request, with header names in lower case. `body` grows until `is_whole` is set."""
 
     method: str
     path: str
@@ -23,7 +23,7 @@ class Request(Struct, gc=False):
 
 
 class Response(Struct, gc=False):
-    """A stream has `more`, which gives what follows `body` piece by piece, and then no bytes."""
+    """An HTTP response. For a stream, `more` returns each piece after `body`, and then b""."""
 
     body: bytes
     content_type: str

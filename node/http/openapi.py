@@ -14,18 +14,19 @@ _REFERENCE = "#/components/schemas/{name}"
 
 
 def routes_describing(api: Sequence[Route]) -> Routes:
-    """The route `/openapi.json`, which describes `api` and itself."""
+    """Returns the route `/openapi.json`, which describes `api` and itself."""
     routes = Routes()
 
     @routes.get("/openapi.json")
     async def get_openapi(call: Call) -> dict[str, Any]:
-        """This description."""
+        """Returns this OpenAPI description."""
         return describe([*api, *routes])
 
     return routes
 
 
 def describe(api: Sequence[Route]) -> dict[str, Any]:
+    """Returns the OpenAPI document for these routes."""
     shapes: list[Any] = [wire.Problem]
     shapes += [route.answer for route in api if route.answer_type == JSON]
     shapes += [route.body for route in api if route.body and route.body_type == JSON]

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 async def reload_tokens(guard: Guard, token_file: str) -> None:
-    """A file that cannot be used changes nothing. Either way, one line of the log says so."""
+    """Reads the access tokens again and logs the result. A bad file changes nothing."""
     if not token_file:
         log.warning("There are no tokens to read again: the node started with no `token_file`.")
         return

@@ -1,4 +1,4 @@
-"""How a route is declared. Its annotations give its parsing and its OpenAPI description."""
+"""Declares routes. A handler's annotations give both its parsing and its OpenAPI description."""
 
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
@@ -17,7 +17,9 @@ Hash = Annotated[str, Meta(pattern=r"^[0-9a-fA-F]{64}$", max_length=64)]
 Address = Annotated[str, Meta(description="In bech32m, beginning with lull1.", max_length=90)]
 Pinned = Annotated[
     list[Uint],
-    Meta(max_length=MAX_LOOK_UPS, description="A size of the log that the caller holds, or 0."),
+    Meta(
+        max_length=MAX_LOOK_UPS, description="The size of a checkpoint that the client has, or 0."
+    ),
 ]
 Limit = Annotated[int, Meta(ge=1, le=MAX_PAGE_ITEMS)]
 Wait = Annotated[float, Meta(ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait.")]
@@ -26,7 +28,7 @@ Handler = TypeVar("Handler", bound=Callable[..., Awaitable[object]])
 
 
 class Call(Struct):
-    """One request. A route may set `status`."""
+    """What a handler is given about its request. The handler may set `status`."""
 
     node: Parts
     scheme: str
@@ -37,17 +39,18 @@ class Call(Struct):
 
     @property
     def url(self) -> str:
-        """The node's address as this client knows it."""
+        """Returns the node's URL, as this client addressed it."""
         return f"{self.scheme}://{self.headers['host']}"
 
     def count_as_waiter(self, seconds: float) -> None:
+        """Counts a request that will wait against the quota. Raises `Refusal` if that is full."""
         if seconds:
             self.holdings.take(self.quotas.waiters)
 
 
 @dataclass(frozen=True)
 class Route:
-    """A handler takes the `Call`, then `query` (the path's and query's values) and `body`."""
+    """One route. Its handler takes the `Call`, then `query` (path and query values) and `body`."""
 
     path: str
     handler: Callable[..., Awaitable[object]]
@@ -71,7 +74,10 @@ class Routes(list[Route]):
     def get(
         self, path: str, answer_type: str = JSON, is_bulky: bool = False
     ) -> Callable[[Handler], Handler]:
-        """A bulky route may read a whole block or page, and so waits for its turn."""
+        """Declares a GET route.
+
+        A bulky one may read a whole block or page, so it waits its turn.
+        """
         return self._adder(path, method="GET", answer_type=answer_type, is_bulky=is_bulky)
 
     def post(

@@ -1,4 +1,4 @@
-"""A client's socket as a Trio stream, which spares the scheduler two turns for each request."""
+"""Wraps a client's socket as a Trio stream that yields to the scheduler less often."""
 
 import socket
 
@@ -10,9 +10,10 @@ RECEIVE_BYTES = 65_536
 
 
 class PromptStream(trio.abc.Stream):
-    """Unlike Trio's own stream, `send_all` is a checkpoint only if it has to wait.
+    """A socket stream whose `send_all`, unlike Trio's own, yields only if it has to wait.
 
-    It raises `BrokenResourceError` once the client has not taken the data for `SEND_SECONDS`.
+    That saves two turns of the scheduler for each request. It raises `BrokenResourceError` if the
+    client has not read the data within `SEND_SECONDS`.
     """
 
     def __init__(self, accepted: socket.socket) -> None:
@@ -45,7 +46,7 @@ class PromptStream(trio.abc.Stream):
         self._socket.close()
 
     def has_unread_bytes(self) -> bool:
-        """Whether bytes have arrived that nobody has read yet."""
+        """Returns whether bytes have arrived that nobody has read yet."""
         try:
             return bool(self._socket.recv(1, socket.MSG_PEEK))
         except OSError:

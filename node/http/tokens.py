@@ -1,4 +1,4 @@
-"""The token file: one access token to a line, each with an optional name after it."""
+"""Reads the token file: one access token to a line, each with an optional name after it."""
 
 import re
 from hashlib import sha256
@@ -9,7 +9,7 @@ from node.errors import BadInput
 MIN_TOKEN_CHARACTERS = 16
 MAX_FILE_BYTES = 4 * 2**20
 
-# The name of each token, by its digest. To look that up takes a time which tells nothing of it.
+# The name of each access token, by its hash. Timing a look-up by hash reveals nothing of the token.
 Tokens = dict[bytes, str]
 
 _TOKEN = re.compile(f"[!-~]{{{MIN_TOKEN_CHARACTERS},}}")
@@ -17,7 +17,7 @@ _RANDOM_WORD = re.compile(r"[A-Za-z0-9+/=_-]{24,}")
 
 
 def read_tokens(path: Path) -> Tokens:
-    """The file's tokens, at least one. Raises `BadInput`, which repeats nothing that it holds."""
+    """Returns the file's access tokens. Raises `BadInput`, without quoting it, if it is bad."""
     tokens: Tokens = {}
     for number, line in enumerate(_text_of(path).splitlines(), 1):
         if not (words := line.split()) or words[0].startswith("#"):
@@ -28,7 +28,8 @@ def read_tokens(path: Path) -> Tokens:
                 f"The token on {where} must be at least {MIN_TOKEN_CHARACTERS} ASCII characters, "
                 "with no spaces, and stand before its name. `openssl rand -hex 32` makes one."
             )
-        # With the two swapped, a long name would be the token, and the token would be logged.
+        # If token and name were swapped, the name would grant access and the secret would be
+        # logged.
         if any(re.search("[0-9]", word) for word in _RANDOM_WORD.findall(name)):
             raise BadInput(f"The name on {where} looks like a token. Write the token first.")
         if digest(token.encode()) in tokens:
@@ -55,5 +56,5 @@ def _text_of(path: Path) -> str:
     if len(data) > MAX_FILE_BYTES:
         raise BadInput(f"{path} has over {MAX_FILE_BYTES // 2**20} MB, so it is no token file.")
     if b"\0" in data:
-        raise BadInput(f"{path} is not UTF-8. Save it as that.")
+        raise BadInput(f"{path} is not UTF-8. Save it as UTF-8 text.")
     return data.decode("utf-8-sig", errors="replace")

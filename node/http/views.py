@@ -1,4 +1,4 @@
-"""The node's values as the API shows them."""
+"""Converts the node's values to the API's responses."""
 
 from collections.abc import Callable, Iterable, Sequence
 from http import HTTPStatus
@@ -37,6 +37,7 @@ T = TypeVar("T")
 
 
 def respond(answer: object, status: int) -> Response:
+    """Returns a handler's result as a response, encoded as JSON unless it is one already."""
     if isinstance(answer, Response):
         return answer
     return Response(msgspec.json.encode(answer), JSON, status)
@@ -66,7 +67,7 @@ def problem(refusal: Refusal) -> wire.Problem:
 
 
 def page(items: Sequence[T], limit: int, cursor: Callable[[T], object]) -> wire.Page[T]:
-    """Fetch one item more than `limit`: it tells whether there is another page."""
+    """Returns a page. Pass up to `limit + 1` items: the extra one shows that a next page exists."""
     following = str(cursor(items[limit - 1])) if len(items) > limit else None
     return wire.Page(list(items[:limit]), following)
 
@@ -108,7 +109,7 @@ def account(node: Parts, public: bytes) -> wire.Account:
 
 
 def receipt(submission: Submission) -> wire.Receipt:
-    """A submission's receipt, with its transaction's fields."""
+    """Returns a submission's receipt, with its transaction's fields."""
     shown = submission.receipt()
     shown.transaction = described.decoded(submission.transaction)
     return shown
@@ -141,7 +142,7 @@ def block(node: Parts, shown: Block) -> wire.Block:
 
 
 def entry(placed: queries.Placed, ledger: Ledger, reader: bytes | None = None) -> wire.Entry:
-    """As it stands in a block, or in the history of the account `reader`."""
+    """Returns an entry as a block shows it, or as the history of the account `reader` does."""
     transaction, outcome = placed.entry.transaction, placed.entry.outcome
     body, is_ok = transaction.body, outcome is Outcome.OK
     name = HoldName(body.payer, body.key) if is_ok and isinstance(body, Settle) else None
@@ -169,14 +170,14 @@ def entry(placed: queries.Placed, ledger: Ledger, reader: bytes | None = None) -
 
 
 def effect(placed: queries.Placed) -> wire.Effect:
-    """As it was when it took its key."""
+    """Returns an entry's effect as of its own block, without any later settlement."""
     return described.effect_of(
         placed.entry.transaction, placed.header.height, placed.header.time_ms
     )
 
 
 def effects(store: Store, places: Iterable[queries.Placed]) -> list[wire.Effect]:
-    """As they stand now."""
+    """Returns the entries' effects as they are now, with the settlement of each settled hold."""
     return [_with_settlement(store, effect(each), each.entry.transaction.sender) for each in places]
 
 
@@ -226,11 +227,12 @@ def _with_settlement(store: Store, shown: wire.Effect, sender: bytes) -> wire.Ef
 
 
 def _misdated_after_ms(node: Parts, lead_ms: int) -> int:
+    """Returns the time after which blocks may be dated later than they were made."""
     store, wall_ms = node.ledger.store, node.clock.wall_ms()
     height = queries.last_height_before(store, wall_ms, node.ledger.newest.header.height)
     time_ms = store.header(height).header.time_ms
     is_newest = height == node.ledger.newest.header.height
-    # A gap in the blocks that spans the present is the very jump that put the chain ahead.
+    # A long enough gap between blocks, around the present, is the jump that put the chain ahead.
     if not is_newest and store.header(height + 1).header.time_ms - time_ms >= lead_ms:
         return min(time_ms, wall_ms)
     return wall_ms - lead_ms

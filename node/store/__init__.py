@@ -1,1 +1,1 @@
-"""What the node keeps on disk: one SQLite database in a locked directory."""
+"""The node's storage: one SQLite database in a locked directory."""

@@ -1,4 +1,4 @@
-"""What accounts held after a past block. Each costs a few index searches, however long ago."""
+"""Looks up balances after a past block. Each takes a few index searches, however old the block."""
 
 from msgspec import Struct
 
@@ -22,7 +22,7 @@ def balance_at(store: Store, public: bytes, header: Header) -> Balance:
 
 
 def balances_at(store: Store, header: Header, after: bytes, limit: int) -> list[Balance]:
-    """Of the accounts that existed then, in the order of their keys."""
+    """Returns the balances of the accounts that existed at a block, ordered by public key."""
     query = f"{_ACCOUNTS} WHERE public > ? AND slot < ? ORDER BY public LIMIT ?"
     rows = store.db.execute(query, (after, header.state_size, limit))
     return [_balance_at_height(store, header.height, *row) for row in rows]

@@ -30,7 +30,7 @@ from node.store.schema import (
 QUARANTINE_LIMIT = 10_000
 MAX_CACHED_ACCOUNTS = 10_000
 MAX_CACHED_KEYS = 10_000
-# Once it is folded, the write-ahead log is written over, which syncs faster than growing it.
+# After a WAL checkpoint, SQLite reuses the write-ahead log, which syncs faster than growing it.
 COMMITS_PER_WAL_CHECKPOINT = 32
 
 _KEY_ROW = """SELECT
@@ -39,7 +39,7 @@ _KEY_ROW = """SELECT
 
 
 class Store:
-    """One database of blocks and what follows from them. It is the `State` at the final height.
+    """The database of blocks and the tables derived from them. It is the final `State`.
 
     A row that is missing or malformed raises `Damaged`. Writes belong inside `writing`.
     """
@@ -49,8 +49,9 @@ class Store:
         self.version = version_of(db)
         self.on_synced: Callable[[SignedHeader], None] = lambda newest: None
         self._commits = 0
-        self._peaks: dict[tuple[int, int], bytes] = {}  # Of the log, by level and index.
-        self._accounts: dict[bytes, Account] = {}  # Some, as they stand in the table.
+        # The log's largest full subtrees, by level and index.
+        self._peaks: dict[tuple[int, int], bytes] = {}
+        self._accounts: dict[bytes, Account] = {}  # A cache of the accounts table.
         self._keys: dict[tuple[int, str], tuple[int | None, int | None]] = {}
         with _decoding(0):
             header = db.execute("SELECT header FROM blocks WHERE height = 0").get
@@ -58,7 +59,7 @@ class Store:
 
     @classmethod
     def at_genesis(cls, genesis: Genesis, balances: Mapping[bytes, int]) -> Self:
-        """A store with genesis alone, in a scratch database that is gone once it is closed."""
+        """Returns a store with only genesis, in a temporary database that vanishes when closed."""
         db = open_scratch()
         db.execute("INSERT INTO blocks VALUES (0, ?, x'')", (encode(genesis),))
         store = cls(db)
@@ -107,7 +108,7 @@ class Store:
         return with_entries(self.header(height), entries)
 
     def entries(self, positions: Sequence[int]) -> list[Entry]:
-        """Of positions that an index has given, in their order."""
+        """Returns the entries at these positions, in the same order. Each must exist."""
         rows = self.db.execute(
             "SELECT wanted.value, raw, outcome FROM json_each(?) AS wanted "
             "LEFT JOIN entries ON position = wanted.value ORDER BY wanted.key",
@@ -167,7 +168,7 @@ class Store:
         return dict(self.db.execute("SELECT public, balance FROM openings"))
 
     def log_subtree(self, level: int, index: int) -> bytes:
-        """The hash of a full subtree of the log of final blocks, as `merkle.Subtrees` gives it."""
+        """Returns the hash of a full subtree of the log of final blocks. See `merkle.Subtrees`."""
         if peak := self._peaks.get((level, index)):
             return peak
         height = ((index + 1) << level) - 1
@@ -176,16 +177,16 @@ class Store:
             return bytes(subtrees[32 * level : 32 * level + 32])
 
     def check_log(self, final: SignedHeader) -> None:
-        """Raises `Damaged` unless the log of final blocks ends at `final`, with sound peaks.
+        """Raises `Damaged` unless the Merkle log ends at `final` and its root's inputs are right.
 
-        A checkpoint signed over a damaged log would stand for ever as evidence of a fork.
+        A checkpoint signed over a damaged log would be permanent evidence of a fork.
         """
         height, size = final.header.height, final.header.height + 1
         logged = self.db.execute("SELECT max(height) FROM log").get
         is_sound = logged == height and self.log_subtree(0, height) == leaf_hash(final.hash)
         for level in range(1, size.bit_length()):
             index = (size >> level) - 1
-            if is_sound and index % 2 == 0:  # A peak, which the root is made of.
+            if is_sound and index % 2 == 0:  # A peak: one of the full subtrees that form the root.
                 halves = (self.log_subtree(level - 1, 2 * index + side) for side in (0, 1))
                 is_sound = self.log_subtree(level, index) == node_hash(*halves)
         if not is_sound:
@@ -213,7 +214,7 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """What is written inside is synced by the time that this ends, or is not there at all."""
+        """Opens a database transaction, which is synced to disk at its end or else rolled back."""
         try:
             self.db.execute("BEGIN")
             yield
@@ -231,7 +232,7 @@ class Store:
         return checkpoint_wal(self.db)
 
     def copy_notes_from(self, other: "Store") -> None:
-        """Copies what is readable of the notes and the quarantine, which no replay brings back."""
+        """Copies the readable notes and quarantine rows, which a replay cannot rebuild."""
         with self.writing(), suppress(*UNREADABLE):
             notes = other.db.execute("SELECT * FROM notes")
             self.db.executemany("INSERT INTO notes VALUES (?, ?)", notes)
@@ -254,13 +255,13 @@ class Store:
         insert_rows(self.db, "entries", entries)
 
     def remove_blocks_above(self, height: int) -> None:
-        """Deletes blocks that are not final. It must be no others, since no index is mended."""
+        """Deletes blocks, which must not be final: the derived tables are not updated."""
         self.db.execute("DELETE FROM blocks WHERE height > ?", (height,))
         first = (height + 1) * POSITIONS_PER_BLOCK
         self.db.execute("DELETE FROM entries WHERE position >= ?", (first,))
 
     def finalize(self, rounds: Sequence[Round]) -> None:
-        """Bring the derived tables up to the last of these rounds."""
+        """Writes these newly final rounds into the derived tables."""
         self._add_to_log([(final.block, final.changes) for final in rounds])
         for final in rounds:
             if final.block.entries:
@@ -272,6 +273,7 @@ class Store:
                     index_fee_payments(self.db, final)
 
     def quarantine(self, poison: Sequence[tuple[Transaction, str]], height: int) -> None:
+        """Records transactions whose execution raised an error, each with the reason."""
         for transaction, reason in poison:
             self.db.execute(
                 "REPLACE INTO quarantine (hash, raw, reason, height) VALUES (?, ?, ?, ?)",
@@ -282,9 +284,9 @@ class Store:
             self.db.execute(query, (self.db.last_insert_rowid(), QUARANTINE_LIMIT))
 
     def _key_row(self, slot: int, key: str) -> tuple[int | None, int | None]:
-        """The position of what took a key, and the key's stored nonce.
+        """Returns the position of the entry that used an effect key, and the key's stored nonce.
 
-        The door and the round ask three times in all, so the answer is kept until a block is final.
+        Each payment asks three times, so the answer is cached until a block with entries is final.
         """
         if not (row := self._keys.get((slot, key))):
             if len(self._keys) >= MAX_CACHED_KEYS:
@@ -338,7 +340,7 @@ class Store:
 
 @contextmanager
 def _decoding(height: int) -> Iterator[None]:
-    """A bad row is the store's fault, and must never be taken for bad input or for poison."""
+    """Turns a decoding error into `Damaged`, so that it is not blamed on a client's input."""
     try:
         yield
     except (ValueError, TypeError) as error:

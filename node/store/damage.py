@@ -1,4 +1,4 @@
-"""Says where a store is damaged, and what will mend it."""
+"""Errors that say where a store is damaged, and how to repair it."""
 
 import logging
 from collections import deque
@@ -21,7 +21,7 @@ _last_bad_page: deque[str] = deque(maxlen=1)
 
 
 class Damaged(NodeError):
-    """The store is not as it was written. `fault` says where, and `remedy` what to do."""
+    """Raised when the store is corrupt. `fault` says where, and `remedy` what to do."""
 
     def __init__(self, fault: str, remedy: str = ASK_VERIFY) -> None:
         super().__init__(f"The store is damaged {fault}. {remedy}")
@@ -34,12 +34,12 @@ def note_bad_page(path: Path, page: int) -> None:
 
 
 def take_bad_page() -> str | None:
-    """Words for the page that last failed its checksum. Each is given only once."""
+    """Returns, only once, a description of the page that last failed its checksum."""
     return _last_bad_page.pop() if _last_bad_page else None
 
 
 def explained(error: Exception) -> Exception:
-    """`Damaged` in place of an error of SQLite's that means it. Any other is returned as it is."""
+    """Returns `Damaged` for an SQLite error that means corruption, and any other unchanged."""
     if getattr(error, "extendedresult", None) == apsw.SQLITE_IOERR_DATA:
         return Damaged(take_bad_page() or "in a page, which fails its checksum")
     if isinstance(error, apsw.CorruptError | apsw.NotADBError | apsw.SQLError):
@@ -54,5 +54,5 @@ def unreadable(error: Exception) -> Damaged:
 def store_failed(error: Exception) -> Refusal:
     """Logs the cause for the operator, and returns a refusal that does not reveal it."""
     logging.getLogger(__name__).error("A request failed. %s", printable(str(explained(error))))
-    detail = "The node's store failed. Its log says why, and what will mend it."
+    detail = "The node's store failed. Its log says why, and how to repair it."
     return Refusal("storage_failed", detail)

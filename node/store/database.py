@@ -1,4 +1,4 @@
-"""How a database is opened and copied, with a checksum on every page."""
+"""Opens and copies SQLite databases, with a checksum on every page."""
 
 import os
 import re
@@ -19,7 +19,8 @@ from node.store.schema import APPLICATION_ID, FORMAT_VERSION, SCHEMA
 
 UNREADABLE = (apsw.Error, UnicodeDecodeError)
 
-_PAGE_BYTES = 2048  # Three indexes are written at random, a whole page for each row.
+# Small pages, since three indexes are written at random and each new row rewrites a whole page.
+_PAGE_BYTES = 2048
 _CHECKSUM_BYTES = 8
 _BUSY_MS = 5000
 _READ = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
@@ -35,7 +36,7 @@ PRAGMA journal_size_limit = 134217728;
 
 
 def open_for_writing(path: Path) -> apsw.Connection:
-    """Opens a store of today's format, and syncs what a killed node left. Only under the lock."""
+    """Opens a store of the current format. The caller must hold the directory's lock."""
     with closing(open_for_reading(path)) as db:  # Checks the format before anything is touched.
         if version_of(db) != FORMAT_VERSION:
             raise NodeError(f"{path} has an older format. `lull-node start` migrates it.")
@@ -46,7 +47,7 @@ def open_for_writing(path: Path) -> apsw.Connection:
         with suppress(FileNotFoundError):
             sync(_wal_of(path))
             sync(path.parent)
-        checkpoint_wal(db)  # `CheckedFiles` knows only the frames that this process has written.
+        checkpoint_wal(db)  # `CheckedFiles` can check only what this process has written.
     except BaseException:
         db.close()
         raise
@@ -54,9 +55,10 @@ def open_for_writing(path: Path) -> apsw.Connection:
 
 
 def open_for_reading(path: Path, past_checksums: bool = False) -> apsw.Connection:
-    """Sees one moment of the database for as long as it is open, even beside a running node.
+    """Returns a connection that sees one snapshot of the database, even while a node runs.
 
-    Only a replay may read `past_checksums`, since it trusts nothing that is not signed.
+    `past_checksums` ignores bad page checksums. Only a replay may use it, since that checks
+    signatures instead.
     """
     address = path.resolve().as_uri()
     try:
@@ -64,10 +66,11 @@ def open_for_reading(path: Path, past_checksums: bool = False) -> apsw.Connectio
     except (apsw.CantOpenError, apsw.ReadOnlyError):
         if not os.access(path, os.R_OK, effective_ids=True):
             raise NodeError(f"Cannot read {path}: permission denied.") from None
-    # Where the index of the log cannot be made, no node can be running either.
+    # The directory is read-only, so no node can be running in it.
     if not _wal_of(path).exists():
         return _begin_reading(_connect(f"{address}?immutable=1", _READ), path, past_checksums)
-    # SQLite cannot recover a log without making its index. The open files outlive their names.
+    # SQLite must write an index to read the write-ahead log, so read a copy. The open files stay
+    # readable after the directory is deleted.
     with TemporaryDirectory() as scratch:
         for each in (path, _wal_of(path)):
             shutil.copyfile(each, Path(scratch, each.name))
@@ -75,13 +78,13 @@ def open_for_reading(path: Path, past_checksums: bool = False) -> apsw.Connectio
 
 
 def resume_checking(db: apsw.Connection, path: Path) -> None:
-    """Makes a reader `past_checksums` check every page that it has not read yet."""
+    """Turns checksums back on for a reader that was opened with `past_checksums`."""
     _check_last_page(db, path)
     db.pragma("checksum_verification", "ON")
 
 
 def open_scratch() -> apsw.Connection:
-    """An empty database in a nameless temporary file, which not even a kill leaves behind."""
+    """Returns an empty database in a nameless temporary file, which vanishes even in a crash."""
     db = _connect_new("")
     db.execute("PRAGMA cache_size = -10240;" + SCHEMA)
     return db
@@ -108,7 +111,7 @@ def copy_pages(source: apsw.Connection, target: apsw.Connection) -> None:
 
 
 def checkpoint_wal(db: apsw.Connection) -> bool:
-    """Moves the write-ahead log into the database and empties it. False if a reader bars that."""
+    """Empties the write-ahead log into the database. Returns False if a reader prevents it."""
     db.set_busy_timeout(0)
     try:
         db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
@@ -120,7 +123,7 @@ def checkpoint_wal(db: apsw.Connection) -> bool:
 
 
 def shed_wal(path: Path) -> None:
-    """Leaves the database as one file, so that no old log can be applied to its successor."""
+    """Removes the write-ahead log, so that it is never applied to a replacement database."""
     with closing(_connect(str(path), _WRITE)) as db:
         _stop_checking(db)
         try:
@@ -130,7 +133,7 @@ def shed_wal(path: Path) -> None:
 
 
 def page_fault(db: apsw.Connection) -> str | None:
-    """SQLite's words for the first fault in any page that is in use, or None if it finds none."""
+    """Returns the first fault that SQLite's integrity check finds, or None."""
     try:
         verdict = db.execute("PRAGMA integrity_check(1)").get
     except UNREADABLE as error:
@@ -139,7 +142,7 @@ def page_fault(db: apsw.Connection) -> str | None:
 
 
 def read_free_pages(db: apsw.Connection) -> None:
-    """Raises if a free page is bad. No answer comes from one, but it would stop a backup.
+    """Raises if a free page is corrupt, which affects no query but would stop a backup.
 
     Only a copy reads them, so this makes one and throws it away.
     """
@@ -149,7 +152,7 @@ def read_free_pages(db: apsw.Connection) -> None:
 
 
 def sync(path: Path) -> None:
-    """Syncs a directory, or a file on which this process holds no lock: this would drop that."""
+    """Syncs a directory or a file. Never pass a locked file: closing it would drop the lock."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -193,7 +196,7 @@ def _check_format(db: apsw.Connection, path: Path) -> None:
 
 
 def _check_last_page(db: apsw.Connection, path: Path) -> None:
-    """SQLite would fill one that is cut short with zeros, and not check it."""
+    """Raises `Damaged` if the last page is cut short. SQLite would pad it, and not check it."""
     if version_of(db) > 1 and path.stat().st_size % _PAGE_BYTES:
         raise Damaged(f"at the last page of {path}, which is cut short")
 

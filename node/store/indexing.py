@@ -1,4 +1,4 @@
-"""Writes what follows from a final block: its leases and holds, and the indexes."""
+"""Writes the tables that are derived from a final block: leases, holds and the indexes."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -23,7 +23,7 @@ FindAccount = Callable[[bytes], Account | None]
 
 
 def index_round(db: apsw.Connection, final: Round, stored: FindAccount) -> None:
-    """Writes the rows of one final round. `stored` finds an account that it left as it was."""
+    """Writes the rows of one final round. `stored` looks up accounts that it did not change."""
 
     def account(public: bytes) -> Account:
         if not (found := changes.accounts.get(public) or stored(public)):
@@ -50,7 +50,7 @@ def index_fee_payments(db: apsw.Connection, final: Round) -> None:
 
 
 def positioned(block: Block) -> Iterator[tuple[int, Entry]]:
-    """A block's entries, each after its position in the whole chain."""
+    """Returns a block's entries as pairs of a position in the whole chain and the entry."""
     return enumerate(block.entries, block.header.height * POSITIONS_PER_BLOCK)
 
 
@@ -77,7 +77,8 @@ def _index_entries(db: apsw.Connection, final: Round, account: Callable[[bytes],
         hashes.append((hash_prefix(transaction.hash), position))
         if result.outcome in FREE_FAILURES:
             continue
-        # A recipient's history has only what arrived, so that no failure passes for a deposit.
+        # A recipient's history lists only payments that succeeded, so that a failed one is never
+        # mistaken for a deposit.
         concerned = {transaction.sender}
         for move in result.moves:
             concerned.add(payer := owner_of(move.source))

@@ -1,4 +1,4 @@
-"""Finds damage in a store, alone or beside one that was made again from its blocks."""
+"""Finds damage in a store, by itself or by comparing it with a replay of its blocks."""
 
 from contextlib import suppress
 from itertools import zip_longest
@@ -42,7 +42,7 @@ _LAST_FORMAT_WITH = {"history": 1}
 
 
 def read_block(store: Store, height: int) -> Block:
-    """As `Store.block`, but an error of SQLite's also becomes `Damaged` at this height."""
+    """Returns a stored block. Raises `Damaged`, with the height, if SQLite cannot read it."""
     try:
         return store.block(height)
     except UNREADABLE as error:
@@ -75,9 +75,9 @@ def check_has_every_block(store: Store) -> None:
 
 
 def check_top_is_not_cut(store: Store) -> None:
-    """Raises `Damaged` if the derived tables know of blocks above the last.
+    """Raises `Damaged` if the derived tables refer to blocks above the newest stored one.
 
-    Blocks cut from the top leave a sound chain, whose rebuild would undo final payments.
+    A chain that lost its newest blocks is still valid, but rebuilding it would undo final payments.
     """
     tip_height = store.tip_height()
     beyond = final_height(tip_height) + 1
@@ -106,7 +106,10 @@ def _is_in_format(table: str, version: int) -> bool:
 
 
 def _first_difference(table: str, store: Store, scratch: Store) -> tuple[int, str] | None:
-    """The lowest height with a row that is wrong, missing or extra. Both tables are streamed."""
+    """Returns the lowest height with a row that is wrong, missing or extra.
+
+    Both tables are streamed.
+    """
     key, height = _TABLES[table]
     columns = _FORMER_COLUMNS.get((store.version, table), "*")
     rows = f"SELECT CAST(coalesce({height}, 0) AS INTEGER), {columns} FROM {table}"

@@ -1,4 +1,4 @@
-"""The stored chain and its tip, kept in step."""
+"""Keeps the stored chain and its tip in memory in step."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,11 +14,15 @@ from chain.transaction import Transaction
 from node.store.chain_store import Store
 from node.store.damage import Damaged
 
-WAL_CHECKPOINT_SECONDS = 3  # At the latest.
+WAL_CHECKPOINT_SECONDS = 3  # The longest delay after the last commit.
 
 
 class Ledger:
-    """`tip` runs ahead during a pass. `final`, `unfinal` and `newest` show only what is synced."""
+    """The chain as the running node sees it: the store, and the tip in memory.
+
+    During a pass, `tip` is ahead of the disk. `final`, `unfinal` and `newest` show only what has
+    been synced.
+    """
 
     final: SignedHeader
     unfinal: Sequence[Round]
@@ -31,15 +35,14 @@ class Ledger:
         self.reload()
 
     async def run(self) -> None:
-        """Folds the write-ahead log, which has no page checksums, once the chain comes to rest."""
+        """Checkpoints the write-ahead log when the chain is idle, so its pages get checksums."""
         while True:
             await self._wal_has_commits.wait()
             self._wal_has_commits = trio.Event()
-            await trio.sleep(
-                WAL_CHECKPOINT_SECONDS / 2
-            )  # Cheaper than a timer that each commit moves.
+            # A plain sleep is cheaper than a timer that each commit would have to move.
+            await trio.sleep(WAL_CHECKPOINT_SECONDS / 2)
             if not self._wal_has_commits.is_set() and not self.store.checkpoint_wal():
-                self._wal_has_commits.set()  # Until the reader has gone.
+                self._wal_has_commits.set()  # A reader prevented it, so try again.
 
     def reload(self) -> None:
         """Reads final state, and runs the two blocks above it again. Raises `Damaged`."""
@@ -59,7 +62,7 @@ class Ledger:
         self._note_synced()
 
     def tip_at_final(self) -> Tip:
-        """A new tip, with nothing above the final block."""
+        """Returns a new tip, with nothing above the final block."""
         final = self.final.header
         parent = [self.store.header(final.height - 1)] if final.height else []
         tree = self.store.state_tree(final.state_size)
@@ -78,22 +81,23 @@ class Ledger:
 
     @property
     def newest_state(self) -> State:
-        """The state after the newest synced block, which may not be final."""
+        """Returns the state after the newest synced block, which may not be final."""
         return self.unfinal[-1].changes if self.unfinal else self.store
 
     def block(self, height: int) -> Block | None:
-        """A synced block, final or not, or None above the newest."""
+        """Returns a synced block, final or not, or None above the newest."""
         return self.store.block(height) if height <= self.newest.header.height else None
 
     def hold(self, name: HoldName) -> HoldRecord | None:
-        """A hold as it stands after the newest synced block, which may not be final."""
+        """Returns a hold as it stands after the newest synced block, which may not be final."""
         return self.newest_state.hold(name)
 
     @contextmanager
     def committing(self) -> Iterator[list[tuple[Transaction, str]]]:
-        """Syncs the rounds that are made inside it, and the poison put in the list that it gives.
+        """Commits the rounds that are made inside it to disk, with one sync.
 
-        If it raises, the node must stop: the tip is ahead of the disk.
+        It yields a list, to which the caller adds transactions to quarantine. If it raises, the
+        node must stop, because the tip is ahead of the disk.
         """
         poison: list[tuple[Transaction, str]] = []
         with self.store.writing():

@@ -1,4 +1,4 @@
-"""Counts and pages for a person who browses. Unlike `queries`, these may scan a bounded range."""
+"""Counts and pages for the explorer. Unlike `queries`, these may scan a bounded range."""
 
 from chain.encoding import MAX_UINT
 from chain.outcome import UNCHARGED
@@ -49,9 +49,10 @@ def count_fee_history(store: Store, slot: int, final_height: int, span: Span) ->
 
 
 def payments_between(store: Store, payer: int, payee: int, span: Span) -> list[int]:
-    """Returns the positions at which one slot paid another, newest first.
+    """Returns the positions at which one account paid another, newest first.
 
-    It searches the span in the rows of each, so one of the two may have any number of rows.
+    It searches up to the span's limit in each account's rows, so it finds a payment even if one of
+    the two accounts is very busy.
     """
     clause, bounds = span.clause("position")
     both = (

@@ -29,7 +29,7 @@ _IS_PERMANENT = "outcome NOT IN ('{}')".format("', '".join(sorted(FREE_FAILURES)
 
 
 class Placed(Struct, frozen=True):
-    """A transaction with its outcome, and where in the chain it stands."""
+    """An entry together with its position in the chain, and its block."""
 
     position: int
     header: Header
@@ -38,7 +38,10 @@ class Placed(Struct, frozen=True):
 
 
 class Span(Struct, frozen=True):
-    """Upwards from `after` if that is given, else downwards from `before`. Both are left out."""
+    """A range of rows to read, which excludes both ends.
+
+    It is read upwards from `after` if that is given, and otherwise downwards from `before`.
+    """
 
     after: int | None
     before: int | None
@@ -64,6 +67,7 @@ class Poison(Struct, frozen=True):
 
 
 def result_of(store: Store, entry: Entry) -> Result:
+    """Returns a stored entry's outcome, fee and original, without its moves."""
     transaction, outcome, original = entry.transaction, entry.outcome, None
     if outcome in KEY_TAKEN and isinstance(body := transaction.body, Debit | Cancel):
         original = entry_of_key(store, transaction.sender, body.key).entry.transaction.hash
@@ -73,26 +77,26 @@ def result_of(store: Store, entry: Entry) -> Result:
 
 
 def entry_of_key(store: Store, sender: bytes, key: str) -> Placed:
-    """Of a key that the blocks show to be taken."""
+    """Returns the entry that used an effect key. Raises `Damaged` if there is none."""
     if not (taken := effects_by_key(store, sender, [key])):
         raise Damaged("in its effects table, which lacks a key")
     return taken[0]
 
 
 def hold_named(store: Store, payer: bytes, key: str) -> HoldRecord:
-    """One that the blocks show to exist."""
+    """Returns a hold that is known to exist. Raises `Damaged` if it is missing."""
     if not (hold := store.hold(HoldName(payer, key))):
         raise Damaged("in its holds table, which lacks a hold")
     return hold
 
 
 def find_entry(store: Store, transaction_hash: bytes) -> Placed | None:
-    """Its latest place in a final block."""
+    """Returns a transaction's newest entry in a final block, or None."""
     return next(places_of(store, transaction_hash), None)
 
 
 def places_of(store: Store, transaction_hash: bytes) -> Iterator[Placed]:
-    """Each of its places in a final block, newest first."""
+    """Yields a transaction's entries in final blocks, newest first."""
     for position in _positions(store, transaction_hash):
         if position % POSITIONS_PER_BLOCK != BLOCK_INDEX:
             placed = place(store, [position])[0]
@@ -101,7 +105,7 @@ def places_of(store: Store, transaction_hash: bytes) -> Iterator[Placed]:
 
 
 def hashes_with_prefix(store: Store, prefix: str) -> set[bytes]:
-    """The hashes with this prefix of transactions in final blocks, and in quarantine."""
+    """Returns the final or quarantined transaction hashes that begin with 12 or more digits."""
     lowest, highest = (bytes.fromhex(prefix.ljust(64, digit)) for digit in "0f")
     query = "SELECT DISTINCT raw FROM hashes JOIN entries USING (position) WHERE prefix = ?"
     rows = store.db.execute(query, (hash_prefix(lowest),))
@@ -112,7 +116,7 @@ def hashes_with_prefix(store: Store, prefix: str) -> set[bytes]:
 
 
 def heights_with_prefix(store: Store, prefix: str) -> list[int]:
-    """The heights of the final blocks whose hashes have this prefix."""
+    """Returns the heights of the final blocks whose hashes have this prefix."""
     rows = store.db.execute(
         "SELECT position / ?1 FROM hashes WHERE prefix = ?2 AND position % ?1 = ?3",
         (POSITIONS_PER_BLOCK, hash_prefix(bytes.fromhex(prefix.ljust(64, "0"))), BLOCK_INDEX),
@@ -122,7 +126,7 @@ def heights_with_prefix(store: Store, prefix: str) -> list[int]:
 
 
 def last_height_before(store: Store, time_ms: int, highest: int) -> int:
-    """The newest block up to `highest` that is dated before this, or else genesis."""
+    """Returns the newest block up to `highest` that is dated before this, or else genesis."""
     heights = range(1, highest + 1)
     return bisect_left(heights, time_ms, key=lambda height: store.header(height).header.time_ms)
 
@@ -146,7 +150,7 @@ def deposits(store: Store, public: bytes, span: Span) -> list[Placed]:
 
 
 def entries(store: Store, span: Span) -> list[Placed]:
-    """Of every outcome, and in every block, final or not."""
+    """Returns the entries in a span, whatever their outcome and whether or not they are final."""
     clause, bounds = span.clause("position")
     return _select(store, f"SELECT position FROM entries WHERE {clause}", *bounds)
 
@@ -187,7 +191,7 @@ def leases(store: Store, sender: bytes, prefix: str, after: str, limit: int) -> 
 def open_holds(
     store: Store, public: bytes, side: Side, after: tuple[int, int], limit: int
 ) -> list[HoldRecord]:
-    """By their ends, and then their slots, from the pair `after`."""
+    """Returns an account's open holds, ordered by end time and slot, from the pair `after`."""
     rows = store.db.execute(
         f"SELECT {HOLD_COLUMNS} FROM holds INDEXED BY open_by_{side} WHERE {side} = ? "
         "AND taken IS NULL AND (end_ms, slot) > (?, ?) ORDER BY end_ms, slot LIMIT ?",
@@ -197,7 +201,7 @@ def open_holds(
 
 
 def held(store: Store, slot: int, height: int) -> int:
-    """The sum of an account's open holds, after a block."""
+    """Returns the sum of an account's open holds, after a block."""
     query = "SELECT amount FROM held WHERE account = ? AND height <= ? ORDER BY height DESC LIMIT 1"
     return int(store.db.execute(query, (slot, height)).get or 0)
 
@@ -205,7 +209,7 @@ def held(store: Store, slot: int, height: int) -> int:
 def grants(
     store: Store, sender: bytes, resource: str | None, span: Span, before: int | None
 ) -> list[Placed]:
-    """The acquires that succeeded, by token. `before` is a position that they all precede."""
+    """Returns an account's successful acquires by fencing token, up to the position `before`."""
     clause, bounds = span.clause("token")
     rows = f"account = ? AND position < ? AND {clause}"
     terms = _slot(store, sender), MAX_UINT if before is None else before, *bounds
@@ -228,7 +232,7 @@ def find_poison(store: Store, transaction_hash: bytes) -> Poison | None:
 
 
 def _positions(store: Store, full_hash: bytes) -> Iterator[int]:
-    """Newest first, and one at a time: a hash that keeps failing for free has very many."""
+    """Yields a hash's positions, newest first. One that keeps failing for free has very many."""
     query = "SELECT max(position) FROM hashes WHERE prefix = ? AND position < ?"
     position = MAX_UINT
     while position := store.db.execute(query, (hash_prefix(full_hash), position)).get:

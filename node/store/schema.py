@@ -1,4 +1,4 @@
-"""The tables. A store of an older format is migrated by replaying its blocks into these."""
+"""The database's tables. An older format is migrated by replaying its blocks into these."""
 
 FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"lull")
@@ -16,7 +16,7 @@ SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 
--- The truth, which is the same in every format. Block 0 holds the genesis header.
+-- The chain itself, which is the same in every format. Block 0 holds the genesis header.
 CREATE TABLE openings (public BLOB PRIMARY KEY, balance INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE blocks (height INTEGER PRIMARY KEY, header BLOB NOT NULL, signature BLOB NOT NULL);
 CREATE TABLE entries (position INTEGER PRIMARY KEY, raw BLOB NOT NULL, outcome TEXT NOT NULL);
@@ -50,7 +50,7 @@ CREATE TABLE key_nonces (
     PRIMARY KEY (account, payer, key)
 ) WITHOUT ROWID;
 -- An account's history is these two, merged. `balance` is the account's after that whole block.
--- `sent` has all that is no deposit: what it signed, and the settles of its holds.
+-- `sent` has everything but deposits: what the account signed, and the settles of its holds.
 CREATE TABLE deposits (
     account INTEGER, position INTEGER, balance INTEGER, PRIMARY KEY (account, position)
 ) WITHOUT ROWID;
@@ -81,5 +81,5 @@ CREATE TABLE notes (name TEXT PRIMARY KEY, value) WITHOUT ROWID;
 
 
 def hash_prefix(full_hash: bytes) -> int:
-    """The key of the `hashes` table: a hash's first 6 bytes, signed so that SQLite stores 6."""
+    """Returns the key of the `hashes` table: 6 bytes, signed so that SQLite stores only 6."""
     return int.from_bytes(full_hash[:6], signed=True)

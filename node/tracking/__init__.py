@@ -1,1 +1,1 @@
-"""Where each submission is, and who waits for it."""
+"""Tracks the progress of each submitted transaction, and wakes the requests that wait for it."""

@@ -1,4 +1,4 @@
-"""Looks up what else the chain knows of a transaction: its hold, its other attempts, its refund.
+"""Looks up the context of a transaction: its hold, its other attempts, and its outlook.
 
 The explorer and the API both use this, so a page and the wallet's `tx` tell the same facts.
 """
@@ -41,7 +41,7 @@ def context_of(ledger: Ledger, submission: Submission, now_ms: int) -> wire.Cont
 
 
 def hold_status(ledger: Ledger, hold: HoldRecord, now_ms: int) -> wire.HoldStatus:
-    """Returns how a hold stands. Only a final settle makes it `settled`."""
+    """Returns a hold's current status. It is `settled` only once its settle is final."""
     state = ledger.newest_state
     payer, newest = state.account(hold.payer), state.hold(hold.name)
     placing = state.effect(payer, hold.key) if payer else None
@@ -81,7 +81,10 @@ def _successful_attempt(ledger: Ledger, signed: Transaction) -> str | None:
 
 
 def _outlook_of(ledger: Ledger, signed: Transaction, now_ms: int) -> wire.Outlook:
-    """Returns the outlook of a transaction that has not used its nonce and is not on its way."""
+    """Returns whether a transaction with an unused nonce could succeed if submitted again.
+
+    Only what can never be undone rules it out: final state, and the passing of time.
+    """
     outlook = wire.Outlook(next_nonce=expected_nonce(signed, ledger.store))
     # A taken key or a settled hold comes first, since it also tells what became of the money.
     if ruling := _key_obstacle(ledger.store, signed) or _hold_obstacle(ledger, signed, now_ms):
@@ -97,7 +100,7 @@ def _outlook_of(ledger: Ledger, signed: Transaction, now_ms: int) -> wire.Outloo
 
 
 def _original_of(state: State, signed: Transaction) -> Transaction | None:
-    """Returns the transaction that has taken this one's effect key, if it has such a key."""
+    """Returns the transaction that has used this one's effect key, if there is one."""
     body, sender = signed.body, state.account(signed.sender)
     if sender and isinstance(body, Debit | Cancel) and body.key:
         return state.effect(sender, body.key)

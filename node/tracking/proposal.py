@@ -1,4 +1,4 @@
-"""What one round did with the submissions that it drained."""
+"""The record of what one round did with the submissions that it took from the mempool."""
 
 from collections.abc import Sequence
 
@@ -11,7 +11,11 @@ from node.tracking.submission import Submission
 
 
 class Drop(Struct, frozen=True):
-    """A submission that was left out of its block: poison, or a free failure past the budget."""
+    """A submission that was left out of its block.
+
+    Either executing it raised an error (it is poison), or it failed without a fee when the node's
+    budget for such failures was spent.
+    """
 
     submission: Submission
     result: Result | None  # None for poison, which has no outcome.
@@ -19,14 +23,14 @@ class Drop(Struct, frozen=True):
 
 
 class Proposal(Struct, frozen=True):
-    """`included` matches the block's entries, in order. `round` is None if no block was made."""
+    """One round's result. `included` matches the entries, and `round` is None without a block."""
 
     round: Round | None
     included: Sequence[Submission]
     dropped: Sequence[Drop]
 
     def poison(self) -> list[tuple[Transaction, str]]:
-        """The transactions for the quarantine, each with its reason."""
+        """Returns the transactions for the quarantine, each with its reason."""
         return [
             (drop.submission.transaction, drop.reason) for drop in self.dropped if not drop.result
         ]

@@ -1,7 +1,8 @@
 """Finds the payment that a refund pays back.
 
-A refund's key is a hash of its payment's key, so it cannot be read backwards. Candidates are tried
-until one gives that key. The memo is only a hint, since anyone can write any memo.
+A refund's effect key is a hash of its payment's, so it cannot be reversed. Instead, candidate
+payments are tried until one gives that key. The memo is only a hint, since anyone can write any
+memo.
 """
 
 import re

@@ -1,4 +1,4 @@
-"""One passage of a transaction through the node. The same bytes may make several."""
+"""One submission of a transaction. The same transaction may be submitted several times."""
 
 from typing import Literal
 
@@ -12,7 +12,7 @@ from chain.transaction import Acquire, Transaction
 
 
 class Submission(Struct, gc=False):
-    """A transaction and how far it has come. The tracker changes it in place, and waiters watch."""
+    """A transaction and its progress. The tracker updates it in place."""
 
     transaction: Transaction
     state: Literal["pending", "included", "final", "dropped"] = "pending"
@@ -20,24 +20,25 @@ class Submission(Struct, gc=False):
     result: Result | None = None
     reason: str | None = None  # Why it was dropped.
     admitted_at: float | None = None  # By Trio's clock.
-    is_forgotten: bool = False  # Nothing more will ever be heard of it.
+    is_forgotten: bool = False  # A dev control or fault has discarded it.
 
     @property
     def is_settled(self) -> bool:
+        """Returns whether its state can no longer change."""
         return self.state in ("final", "dropped") or self.is_forgotten
 
     @property
     def prevents_resubmission(self) -> bool:
-        """Whether the same hash is a duplicate: it is on its way, or has used up its nonce."""
+        """Returns whether the same hash would be a duplicate: it is queued, or used its nonce."""
         return self.state == "pending" or self.has_used_nonce
 
     @property
     def has_used_nonce(self) -> bool:
-        """One that was dropped has used none, whatever its outcome would have been."""
+        """Returns whether it is in a block with an outcome that uses up its nonce."""
         return bool(self.header and self.result and self.result.outcome not in FREE_FAILURES)
 
     def forget(self) -> None:
-        """For a dev chain, whose controls and faults can undo it. Any wait for it is over."""
+        """Marks it as discarded by a dev control or a fault, which ends any wait for it."""
         self.state, self.header, self.result, self.is_forgotten = "pending", None, None, True
 
     def receipt(self) -> wire.Receipt:

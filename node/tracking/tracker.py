@@ -1,4 +1,4 @@
-"""Where each transaction is: queued, being executed, in a block, or nowhere."""
+"""Tracks whether each transaction is pending, included, final or dropped."""
 
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -29,7 +29,7 @@ class Tracker:
         self.reload()
 
     def reload(self) -> None:
-        """Forgets all that was on its way, and begins again from the blocks that are not final."""
+        """Forgets unsettled submissions, and starts again from the blocks that are not final."""
         for submission in self._open.values():
             submission.forget()
         self._open.clear()
@@ -42,7 +42,7 @@ class Tracker:
             self._include(stored, submissions)
 
     def find(self, transaction_hash: bytes) -> Submission | None:
-        """A hash's newest submission. A permanent one is the newest: the door admits no more."""
+        """Returns a hash's newest submission, or None if the node has no record of it."""
         return self._open.get(transaction_hash) or self._find_stored(transaction_hash)
 
     def was_removed_by_reorg(self, transaction_hash: bytes) -> bool:
@@ -50,19 +50,19 @@ class Tracker:
         return transaction_hash in self._removed
 
     def unsettled(self, hashes: Sequence[bytes]) -> list[Submission]:
-        """Of these hashes, the submissions that are pending or included."""
+        """Returns the submissions with these hashes that are pending or included."""
         return [self._open[each] for each in hashes if each in self._open]
 
     def find_duplicate(self, transaction: Transaction) -> Submission | None:
-        """An earlier submission of the same bytes that is on its way, or has used their nonce."""
+        """Returns an earlier submission of this transaction that is queued or used its nonce."""
         if not (first := self._open.get(transaction.hash)):
-            # Bytes whose nonce is still unused have no permanent outcome, so most need no search.
+            # With an unused nonce it can have no permanent outcome, so most need no search.
             is_used = transaction.nonce < expected_nonce(transaction, self._ledger.store)
             first = self._find_stored(transaction.hash) if is_used else None
         return first if first and first.prevents_resubmission else None
 
     def next_nonce(self, sender: bytes) -> int:
-        """The account's nonce at the tip, stepped over each queued use of it. Only a hint."""
+        """Returns the account's next nonce, counting its queued transactions. It is only a hint."""
         account = self._ledger.tip.state.account(sender)
         nonce = account.nonce if account else 0
         for each in self._open.values():
@@ -72,7 +72,7 @@ class Tracker:
         return nonce
 
     def attempts_at(self, nonces: Mapping[NonceKey, int]) -> dict[NonceKey, Submission]:
-        """For each of these keys, the first submission on its way that may use the given nonce."""
+        """Returns, for each key, the first unsettled submission that may use the given nonce."""
         found: dict[NonceKey, Submission] = {}
         for each in self._open.values():
             name = each.transaction.nonce_key
@@ -81,7 +81,7 @@ class Tracker:
         return found
 
     def incoming(self, public: bytes) -> int:
-        """The most that what is not final yet may bring an account, fees included."""
+        """Returns the most that unsettled transactions may pay an account, fees included."""
         genesis, total = self._ledger.genesis, 0
         for each in self._open.values():
             sender, body = each.transaction.sender, each.transaction.body
@@ -96,7 +96,7 @@ class Tracker:
         return total
 
     def pending_holds(self) -> set[HoldName]:
-        """The holds that a pending or included transaction names, whether or not it succeeds."""
+        """Returns the holds that pending or included transactions ask for, even if they fail."""
         signed = (each.transaction for each in self._open.values())
         keys = ((each.sender, each.body.key) for each in signed if isinstance(each.body, Hold))
         return {HoldName(payer, key) for payer, key in keys}
@@ -106,7 +106,10 @@ class Tracker:
         self._open[submission.transaction.hash] = submission
 
     def committed(self, proposals: Sequence[Proposal]) -> list[Submission]:
-        """Make known what is now on disk. Returns the submissions that this settles."""
+        """Updates the submissions after a commit.
+
+        Returns those that became final or were dropped.
+        """
         settled = []
         for proposal in proposals:
             if proposal.round:
@@ -125,7 +128,7 @@ class Tracker:
         return settled
 
     def forget_included(self) -> list[Submission]:
-        """Forgets and returns all that a reorg has taken out of its block. What is queued stays."""
+        """Forgets and returns the submissions that a reorg removed. Queued ones stay."""
         forgotten = [each for _, submissions in self._unfinal for each in submissions]
         self._unfinal.clear()
         self.removed_count += len(forgotten)

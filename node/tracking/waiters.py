@@ -1,4 +1,4 @@
-"""Where requests wait for the chain to move."""
+"""Lets requests wait for the chain to change."""
 
 from collections.abc import Callable, Sequence
 
@@ -9,7 +9,7 @@ from node.tracking.submission import Submission
 
 
 class Waiters:
-    """Wakes every waiting request after each commit, to look at its own condition again."""
+    """The waiting requests. Each commit wakes them all, to check their conditions again."""
 
     def __init__(self) -> None:
         self._parked = trio.lowlevel.ParkingLot()
@@ -29,14 +29,17 @@ class Waiters:
                 self.check_not_reverted(reverts)
 
     async def until_settled(self, submissions: Sequence[Submission], seconds: float) -> None:
-        """Waits as `until` does for all of them. Raises `Refusal` too if a reorg forgets any."""
+        """Waits like `until` for all to be final or dropped.
+
+        Raises `Refusal` if a reorg hits one.
+        """
         reorgs = self._reorgs
 
         def are_settled() -> bool:
             if self._reorgs != reorgs and any(each.is_forgotten for each in submissions):
-                detail = "A reorg has forgotten a transaction that was included. Look it up again."
+                detail = "A reorg removed a transaction from its block. Look it up again."
                 raise Refusal("reverted", detail)
-            # The last settles last, so looking there first usually ends the search at once.
+            # They settle in order, so checking the last first usually ends the search at once.
             return all(each.is_settled for each in reversed(submissions))
 
         if not are_settled():
@@ -45,7 +48,7 @@ class Waiters:
     def check_not_reverted(self, reverts: int) -> None:
         """Raises `Refusal` if there was a revert since `reverts` was read."""
         if self.reverts != reverts:
-            raise Refusal("reverted", "The chain was reverted meanwhile. Look again from there.")
+            raise Refusal("reverted", "The chain was reverted during this request. Ask again.")
 
     def notify(self) -> None:
         self._parked.unpark_all()

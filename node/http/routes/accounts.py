@@ -1,4 +1,4 @@
-"""Routes under an account. All of them show final state."""
+"""The routes that read one account. All of them show final state."""
 
 from typing import Annotated
 
@@ -23,10 +23,10 @@ class AccountQuery(Struct):
 
 
 class HistoryQuery(AccountQuery):
-    after: Annotated[Cursor | None, Meta(description="Oldest first from here, or from 0.")] = None
-    before: Annotated[Cursor | None, Meta(description="Newest first from here.")] = None
+    after: Annotated[Cursor | None, Meta(description="List oldest first from this cursor.")] = None
+    before: Annotated[Cursor | None, Meta(description="List newest first from this cursor.")] = None
     limit: Limit = 100
-    fees: Annotated[bool, Meta(description="For the fee account: also what paid it a fee.")] = False
+    fees: Annotated[bool, Meta(description="For the fee account: include fee payments.")] = False
 
 
 class DepositsQuery(AccountQuery):
@@ -36,8 +36,8 @@ class DepositsQuery(AccountQuery):
 
 
 class GrantsQuery(AccountQuery):
-    after: Annotated[Uint | None, Meta(description="Oldest first from this token.")] = None
-    before: Annotated[Uint | None, Meta(description="Newest first from this token.")] = None
+    after: Annotated[Uint | None, Meta(description="Oldest first from this fencing token.")] = None
+    before: Annotated[Uint | None, Meta(description="Newest first from this fencing token.")] = None
     limit: Limit = 100
     resource: str | None = None
     ahead_of: Hash | None = None
@@ -58,20 +58,20 @@ class LeasesQuery(NamesQuery):
 
 
 class HoldsQuery(AccountQuery):
-    side: Annotated[Side, Meta(description="Placed by it, or for it.")] = "payer"
+    side: Annotated[Side, Meta(description="The account's role in the holds.")] = "payer"
     after: Annotated[str, Meta(pattern="^[0-9]{1,18}-[0-9]{1,18}$")] = "0-0"
     limit: Limit = 100
 
 
 @routes.get("/v1/accounts/{address}")
 async def get_account(call: Call, query: AccountQuery) -> wire.Account:
-    """An account's balance and nonce. A new address has zeros."""
+    """Returns an account's balance and nonce. An unused address has zeros."""
     return views.account(call.node, parse_address(query.address))
 
 
 @routes.get("/v1/accounts/{address}/history", is_bulky=True)
 async def get_history(call: Call, query: HistoryQuery) -> wire.Page[wire.Entry]:
-    """The permanent outcomes of what an account sent, and of what paid it or ended its holds."""
+    """Lists the transactions that an account sent, that paid it, or that settled its holds."""
     ledger, public = call.node.ledger, parse_address(query.address)
     ends = position_of(ledger, query.after), position_of(ledger, query.before)
     span = queries.Span(*ends, query.limit + 1)
@@ -85,7 +85,7 @@ async def get_history(call: Call, query: HistoryQuery) -> wire.Page[wire.Entry]:
 
 @routes.get("/v1/accounts/{address}/deposits")
 async def get_deposits(call: Call, query: DepositsQuery) -> wire.Page[wire.Entry]:
-    """What reached an account from others, oldest first. It may wait for the first."""
+    """Lists the payments to an account from others, oldest first. It can wait for one."""
     ledger, public = call.node.ledger, parse_address(query.address)
 
     def span(limit: int) -> queries.Span:
@@ -107,7 +107,7 @@ async def get_deposits(call: Call, query: DepositsQuery) -> wire.Page[wire.Entry
 
 @routes.get("/v1/accounts/{address}/effects")
 async def get_effects(call: Call, query: EffectsQuery) -> wire.Page[wire.Effect]:
-    """The keys that are taken: those named, or all with a prefix."""
+    """Lists an account's used effect keys: those named in `key`, or all with a `prefix`."""
     store, sender = call.node.ledger.store, parse_address(query.address)
     if query.key:
         places = queries.effects_by_key(store, sender, query.key)
@@ -119,7 +119,7 @@ async def get_effects(call: Call, query: EffectsQuery) -> wire.Page[wire.Effect]
 
 @routes.get("/v1/accounts/{address}/holds", is_bulky=True)
 async def get_holds(call: Call, query: HoldsQuery) -> wire.Page[wire.OpenHold]:
-    """The holds that are not settled, by their ends. A settled one is among its payer's effects."""
+    """Lists an account's holds that are not settled, in the order in which they expire."""
     store, now_ms = call.node.ledger.store, call.node.clock.now_ms()
     end_ms, slot = map(int, query.after.split("-"))
     public = parse_address(query.address)
@@ -130,7 +130,7 @@ async def get_holds(call: Call, query: HoldsQuery) -> wire.Page[wire.OpenHold]:
 
 @routes.get("/v1/accounts/{address}/leases")
 async def get_leases(call: Call, query: LeasesQuery) -> wire.Page[wire.Lease]:
-    """The newest lease of one resource, or of all with a prefix."""
+    """Lists the newest lease of one `resource`, or of each resource with a `prefix`."""
     store, sender = call.node.ledger.store, parse_address(query.address)
     if query.resource is None:
         found = queries.leases(store, sender, query.prefix, query.after, query.limit + 1)
@@ -142,7 +142,7 @@ async def get_leases(call: Call, query: LeasesQuery) -> wire.Page[wire.Lease]:
 
 @routes.get("/v1/accounts/{address}/grants", is_bulky=True)
 async def get_grants(call: Call, query: GrantsQuery) -> wire.Page[wire.Grant]:
-    """Every lease that an account has acquired, by token, or those `ahead_of` a transaction."""
+    """Lists an account's leases by fencing token: all, or those `ahead_of` a transaction."""
     store, sender = call.node.ledger.store, parse_address(query.address)
     span = queries.Span(query.after, query.before, query.limit + 1)
     last = queries.find_entry(store, bytes.fromhex(query.ahead_of)) if query.ahead_of else None

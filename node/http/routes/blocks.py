@@ -1,4 +1,4 @@
-"""Routes for the chain as a whole."""
+"""The routes for the chain's status, its blocks and its metrics."""
 
 from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -21,19 +21,19 @@ class BlockQuery(Struct):
 
 @routes.get("/v1/status")
 async def get_status(call: Call) -> wire.Status:
-    """The chain's identity, fees, heights and clock, and how full the pool is."""
+    """Returns the chain's identity, fees, heights and clock, and the mempool's size."""
     return views.status(call.node)
 
 
 @routes.get("/v1/blocks/{height}", is_bulky=True)
 async def get_block(call: Call, query: BlockQuery) -> wire.Block:
-    """A block, with each transaction's outcome at its position there."""
+    """Returns a block, with its transactions and their outcomes."""
     return views.block(call.node, block_or_refuse(call.node, query.height))
 
 
 @routes.get("/metrics", answer_type="text/plain")
 async def get_metrics(call: Call) -> Response:
-    """Prometheus metrics."""
+    """Returns the node's metrics, in Prometheus's text format."""
     return Response(call.node.reporter.metrics(), CONTENT_TYPE_LATEST)
 
 

@@ -1,4 +1,4 @@
-"""Routes for the whole ledger's books, at any time past."""
+"""The routes for accounting: all balances and entries, now or at a past time."""
 
 from typing import Annotated
 
@@ -40,7 +40,7 @@ class EntriesQuery(Struct):
 
 @routes.get("/v1/moment")
 async def get_moment(call: Call, query: MomentQuery) -> wire.Moment:
-    """The last final block that is dated before a time, or else genesis."""
+    """Returns the last final block dated before `before_ms`, or genesis if there is none."""
     ledger = call.node.ledger
     height = queries.last_height_before(ledger.store, query.before_ms, ledger.final.header.height)
     block = ledger.store.header(height)
@@ -49,14 +49,14 @@ async def get_moment(call: Call, query: MomentQuery) -> wire.Moment:
 
 @routes.get("/v1/accounts/{address}/balance")
 async def get_balance(call: Call, query: BalanceQuery) -> wire.Balance:
-    """An account's balance, and what it had in holds, at a moment."""
+    """Returns an account's balance and its total in holds, now or `at` a past cursor."""
     ledger, public = call.node.ledger, parse_address(query.address)
     return _shown(balances.balance_at(ledger.store, public, header_at(ledger, query.at)))
 
 
 @routes.get("/v1/balances", is_bulky=True)
 async def get_balances(call: Call, query: BalancesQuery) -> wire.Page[wire.Balance]:
-    """Every account at a moment. Give `at` on each page, and they add up to the supply."""
+    """Lists every account's balance. With the same `at` on each page, they sum to the supply."""
     ledger, after = call.node.ledger, parse_address(query.after) if query.after else b""
     found = balances.balances_at(ledger.store, header_at(ledger, query.at), after, query.limit + 1)
     return views.page([*map(_shown, found)], query.limit, lambda each: each.address)
@@ -64,7 +64,7 @@ async def get_balances(call: Call, query: BalancesQuery) -> wire.Page[wire.Balan
 
 @routes.get("/v1/entries", is_bulky=True)
 async def get_entries(call: Call, query: EntriesQuery) -> wire.Page[wire.Entry]:
-    """Every final transaction that used its nonce, oldest first."""
+    """Lists every final transaction that used its nonce, oldest first."""
     ledger = call.node.ledger
     ends = position_of(ledger, query.after), position_of(ledger, query.before)
     span = queries.Span(*ends, query.limit + 1)

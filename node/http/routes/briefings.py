@@ -1,4 +1,4 @@
-"""The one read that a wallet makes before it signs."""
+"""The briefing: the one request that tells a wallet all that it needs before it signs."""
 
 from typing import Annotated
 
@@ -31,7 +31,7 @@ class BriefingQuery(AccountQuery):
 
 @routes.get("/v1/accounts/{address}/briefing")
 async def get_briefing(call: Call, query: BriefingQuery) -> wire.Briefing:
-    """An account, with the named keys, attempts, leases and holds. It may wait for the attempts."""
+    """Returns an account with the named effect keys, transactions, leases and holds."""
     node, public = call.node, parse_address(query.address)
     hashes = [bytes.fromhex(each) for each in query.hash]
     if query.wait and (on_their_way := node.tracker.unsettled(hashes)):
@@ -70,14 +70,14 @@ async def get_briefing(call: Call, query: BriefingQuery) -> wire.Briefing:
 
 def _nonce_keys(sender: bytes, query: BriefingQuery) -> list[NonceKey]:
     if query.hold and set(query.hold) & set(query.key):
-        detail = "An effect key is spelt like one of the holds. Ask about the two apart."
+        detail = "A `key` and a `hold` have the same text. Ask about them in separate requests."
         raise Refusal("malformed", detail)
     holds = [(sender, hold.payer, hold.key) for hold in map(parse_hold_name, query.hold)]
     return [*((sender, b"", key) for key in query.key), *holds]
 
 
 def _holds(node: Parts, texts: list[str]) -> tuple[dict[str, wire.Effect], list[str]]:
-    """The effects of the named holds that are final, and the names of those on their way."""
+    """Returns the effects of the named holds that are final, and the names of those pending."""
     store, names = node.ledger.store, {text: parse_hold_name(text) for text in texts}
     final = {text: name for text, name in names.items() if store.hold(name)}
     places = [queries.entry_of_key(store, name.payer, name.key) for name in final.values()]

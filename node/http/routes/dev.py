@@ -50,69 +50,69 @@ class SnapshotQuery(Struct):
 
 @routes.post("/v1/dev/pause")
 async def pause(call: Call, body: Nothing) -> wire.Status:
-    """Stop rounds and heartbeats. The door stays open."""
+    """Stops making blocks. Transactions are still admitted to the mempool."""
     await _controls(call).pause()
     return views.status(call.node)
 
 
 @routes.post("/v1/dev/resume")
 async def resume(call: Call, body: Nothing) -> wire.Status:
-    """Start rounds and heartbeats again."""
+    """Starts making blocks again."""
     _controls(call).resume()
     return views.status(call.node)
 
 
 @routes.post("/v1/dev/step")
 async def step(call: Call, body: Steps) -> wire.Status:
-    """While paused, run exactly `count` rounds. One with no work is a heartbeat."""
+    """Runs exactly `count` rounds of a paused chain. A round with no work is a heartbeat."""
     _controls(call).step(body.count)
     return views.status(call.node)
 
 
 @routes.post("/v1/dev/reorg")
 async def reorg(call: Call, body: Nothing) -> wire.Reorg:
-    """Empty the two blocks that are not final. Who waits for what they held is told `reverted`."""
+    """Empties the two blocks that are not final. Waits for their transactions get `reverted`."""
     forgotten = [each.transaction.hash.hex() for each in _controls(call).reorg()]
     return wire.Reorg(**asdict(views.status(call.node)), forgotten=forgotten)
 
 
 @routes.post("/v1/dev/time")
 async def advance_time(call: Call, body: TimeStep) -> wire.Status:
-    """Move the chain's clock forward. A heartbeat that falls due is made at once."""
+    """Moves the chain's clock forward. A heartbeat that falls due is made at once."""
     _controls(call).advance_time(round(body.seconds * 1000))
     return views.status(call.node)
 
 
 @routes.post("/v1/dev/faucet")
 async def faucet(call: Call, body: FaucetOrder) -> wire.Receipt:
-    """Pay from the faucet. Answers once that is final or, while paused, queued."""
+    """Pays from the faucet. Answers once the payment is final or, while paused, queued."""
     amount = parse_payable(str(body.amount), decimals=0)
     return (await _controls(call).faucet(parse_address(body.to), amount)).receipt()
 
 
 @routes.post("/v1/dev/snapshots")
 async def snapshot(call: Call, body: Nothing) -> wire.Snapshot:
-    """Save the blocks, state, pool and clock."""
+    """Saves the blocks, state, mempool and clock, and returns the snapshot's id."""
     return wire.Snapshot(id=_controls(call).snapshot())
 
 
 @routes.post("/v1/dev/snapshots/{id}/revert")
 async def revert(call: Call, query: SnapshotQuery, body: Nothing) -> wire.Status:
-    """Restore a snapshot. Open waiters and streams are told `reverted`."""
+    """Restores a snapshot. Waiting requests and open streams get `reverted`."""
     _controls(call).revert(query.id)
     return views.status(call.node)
 
 
 @routes.post("/v1/dev/reset")
 async def reset(call: Call, body: Nothing) -> wire.Status:
-    """Go back to genesis, with no pause, fault or snapshot left over."""
+    """Goes back to genesis, and clears the pause, the faults and the snapshots."""
     _controls(call).reset()
     return views.status(call.node)
 
 
 @routes.post("/v1/dev/faults")
 async def faults(call: Call, body: Fault) -> dict[str, int]:
-    """Make the next `count` submissions, reads or streams meet a fault. Says what is left."""
+    """Injects a fault into the next `count` requests. Returns the faults that are left."""
     planned = _controls(call).faults
     if body.kind == "delay":
         planned.delay_seconds = DEFAULT_DELAY_SECONDS if body.seconds is None else body.seconds

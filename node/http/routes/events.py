@@ -1,4 +1,4 @@
-"""Final blocks as server-sent events."""
+"""The route that streams final blocks as server-sent events."""
 
 import re
 from typing import Annotated, ClassVar
@@ -17,7 +17,7 @@ from node.wiring import Parts
 EVENT_STREAM = "text/event-stream"
 KEEP_ALIVE_SECONDS = 15
 
-_NOT_BUFFERED = {"x-accel-buffering": "no"}  # Or nginx holds every event back.
+_NOT_BUFFERED = {"x-accel-buffering": "no"}  # Without this, nginx buffers the events.
 _EVENT_ID = re.compile(r"([0-9]{1,18})(?::([0-9a-fA-F]{64}))?")
 
 routes = Routes()
@@ -29,7 +29,7 @@ class EventsQuery(Struct):
 
 @routes.get("/v1/events", answer_type=EVENT_STREAM)
 async def get_events(call: Call, query: EventsQuery) -> Response:
-    """Every final block, once and in order, with HEIGHT:HASH as its id."""
+    """Streams every final block, once and in order, with HEIGHT:HASH as the event's id."""
     event_id = call.headers.get("last-event-id") or query.after
     after = _resume_height(call.node, event_id)
     call.holdings.take(call.quotas.streams)
@@ -57,7 +57,7 @@ def _event_id(block: SignedHeader) -> bytes:
 
 
 class _BlockStream:
-    """It holds a height and one event, and reads the store, so a slow reader only falls behind."""
+    """One client's stream. It reads blocks from the store, so a slow client needs no buffer."""
 
     # The last event made. Readers that keep up all want the same one.
     _shared: ClassVar[dict[bytes, bytes]] = {}

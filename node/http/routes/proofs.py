@@ -41,21 +41,21 @@ class ConsistencyQuery(Struct):
 
 @routes.get("/v1/genesis")
 async def get_genesis(call: Call) -> wire.Genesis:
-    """The genesis header, which hashes to the chain id."""
+    """Returns the genesis header, which hashes to the chain id."""
     ledger = call.node.ledger
     return wire.Genesis(chain_id=ledger.chain_id.hex(), header=encode(ledger.genesis).hex())
 
 
 @routes.get("/v1/transactions/{hash}/proof")
 async def get_receipt_file(call: Call, query: HashQuery) -> wire.Proof:
-    """The receipt file of a transaction whose outcome is permanent and final."""
+    """Returns the receipt file of a transaction whose outcome is permanent and final."""
     height, proof = await receipt_file(call, query.hash)
     return wire.Proof(height=height, proof=proof.hex())
 
 
 @routes.get("/v1/evidence")
 async def get_evidence(call: Call, query: EvidenceQuery) -> wire.Evidence:
-    """The newest checkpoint, and the proof that it holds each of these transactions."""
+    """Returns the newest checkpoint, with proof that it covers these transactions."""
     node, blocks, reverts = call.node, {}, call.node.waiters.reverts
     found = (node.tracker.find(bytes.fromhex(each)) for each in query.hash)
     for header, submissions in provable_by_block(filter(None, found)).items():
@@ -67,14 +67,14 @@ async def get_evidence(call: Call, query: EvidenceQuery) -> wire.Evidence:
 
 @routes.get("/v1/accounts/{address}/proof")
 async def get_balance_proof(call: Call, query: AccountQuery) -> wire.Proof:
-    """The proof of an account under the final state root."""
+    """Returns the proof of an account's balance and nonce at the final height."""
     height, proof = call.node.prover.balance(parse_address(query.address))
     return wire.Proof(height=height, proof=proof.hex())
 
 
 @routes.get("/v1/blocks/{height}/proof")
 async def get_block_proof(call: Call, query: BlockProofQuery) -> wire.BlockProof:
-    """A final block's signed header, and its path in the log of `size` blocks."""
+    """Returns a final block's signed header, and its Merkle path in the log at `size`."""
     size = query.size or call.node.prover.log_size
     path = call.node.prover.block_in_log(query.height, size)
     signed = call.node.ledger.store.header(query.height)
@@ -90,24 +90,27 @@ async def get_block_proof(call: Call, query: BlockProofQuery) -> wire.BlockProof
 
 @routes.get("/v1/checkpoint", answer_type="text/plain")
 async def get_checkpoint(call: Call) -> Response:
-    """The head of the log of final blocks, as a C2SP signed note."""
+    """Returns the size and root of the log of final blocks, as a C2SP signed note."""
     return Response(call.node.prover.checkpoint().encode(), TEXT)
 
 
 @routes.get("/v1/consistency")
 async def get_consistency(call: Call, query: ConsistencyQuery) -> wire.Consistency:
-    """The RFC 6962 proof that one size of the log is the start of another."""
+    """Returns the RFC 6962 proof that the log at size `to` extends the log at size `from`."""
     proof = call.node.prover.consistency(query.old_size, query.new_size)
     return wire.Consistency(proof=[node.hex() for node in proof])
 
 
 async def receipt_file(call: Call, transaction_hash: str) -> tuple[int, bytes]:
-    """As `Prover.receipt`. It looks the hash up again after its turn, since the chain may move."""
+    """Returns a transaction's height and receipt file.
+
+    It looks the hash up twice, since the chain may change while it waits for its turn.
+    """
     async with _turn_for(call, find_or_refuse(call.node, transaction_hash).header):
         return call.node.prover.receipt(find_or_refuse(call.node, transaction_hash))
 
 
 def _turn_for(call: Call, header: Header | None) -> AbstractAsyncContextManager[None]:
-    """A payment waits for its proof, so that takes a turn only if it must read a large block."""
+    """Returns a bulk turn if proving from this block is costly, and otherwise no wait at all."""
     is_costly = header and not call.node.prover.is_cheap_to_prove(header)
     return call.quotas.bulk_turn("proofs") if is_costly else nullcontext()

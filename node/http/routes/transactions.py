@@ -46,7 +46,7 @@ class PoolQuery(Struct):
 
 @routes.post("/v1/transactions", MAX_TRANSACTION_BYTES, statuses=(200, 202))
 async def submit_transaction(call: Call, query: SubmitQuery, body: bytes) -> wire.Receipt:
-    """Submit one transaction. The status is 200 if it is final or dropped, else 202."""
+    """Submits one transaction. The status is 200 if it is final or dropped, else 202."""
     call.count_as_waiter(query.wait)
     (submission,) = await call.node.admitter.submit([body])
     if isinstance(submission, Refusal):
@@ -59,7 +59,7 @@ async def submit_transaction(call: Call, query: SubmitQuery, body: bytes) -> wir
 
 @routes.post("/v1/batches", MAX_BATCH_BYTES)
 async def submit_batch(call: Call, query: SubmitQuery, body: bytes) -> wire.BatchResults:
-    """Submit a CBOR array of transactions. They enter in order, with nothing in between."""
+    """Submits a CBOR array of transactions, which enter the mempool together and in order."""
     call.count_as_waiter(query.wait)
     call.holdings.take(call.quotas.batch_items, len(raws := parse_batch(body)))
     answers = await call.node.admitter.submit(raws)
@@ -74,7 +74,7 @@ async def submit_batch(call: Call, query: SubmitQuery, body: bytes) -> wire.Batc
 
 @routes.get("/v1/transactions/{hash}")
 async def get_transaction(call: Call, query: TransactionQuery) -> wire.Receipt:
-    """The permanent outcome if there is one, else the queued attempt, else the latest failure."""
+    """Returns a receipt: the permanent outcome, else the queued attempt, else the last failure."""
     submission = find_or_refuse(call.node, query.hash)
     if not submission.is_settled:
         call.count_as_waiter(query.wait)
@@ -84,7 +84,7 @@ async def get_transaction(call: Call, query: TransactionQuery) -> wire.Receipt:
 
 @routes.get("/v1/pool", is_bulky=True)
 async def get_pool(call: Call, query: PoolQuery) -> wire.Page[wire.Fields]:
-    """What is queued, in order."""
+    """Lists the transactions in the mempool, in the order in which they will run."""
     pool = call.node.pool
     skipped = min(len(pool), max(0, query.after - pool.drained))
     submissions = islice(pool, skipped, skipped + query.limit + 1)
@@ -94,12 +94,12 @@ async def get_pool(call: Call, query: PoolQuery) -> wire.Page[wire.Fields]:
 
 @routes.get("/v1/hashes/{prefix}", is_bulky=True)
 async def get_hashes(call: Call, query: PrefixQuery) -> wire.Page[str]:
-    """The hash of every known transaction that begins with these 12 or more hex digits."""
+    """Lists the known transaction hashes that begin with these 12 or more hex digits."""
     return wire.Page(hashes_beginning(call.node, query.prefix.strip().lower()), None)
 
 
 def hashes_beginning(node: Parts, prefix: str) -> list[str]:
-    """Every known transaction's hash that has this lower-case prefix, sorted."""
+    """Returns the known transaction hashes that have this lower-case prefix, sorted."""
     included = (made.block.entries for made in node.ledger.unfinal)
     start = bytes.fromhex(prefix[: wire.MIN_PREFIX_DIGITS])
     found = queries.hashes_with_prefix(node.ledger.store, prefix) | {
@@ -120,7 +120,7 @@ def find_or_refuse(node: Parts, transaction_hash: str) -> Submission:
 
 
 async def _receipts(call: Call, admitted: Sequence[Submission], wait: float) -> list[wire.Receipt]:
-    """The receipts after the wait. With none, they say pending even if a pass has slipped in."""
+    """Returns the receipts after waiting. With no wait, they always say `pending`."""
     if not wait:
         return [Submission(each.transaction).receipt() for each in admitted]
     await call.node.waiters.until_settled(admitted, wait)
