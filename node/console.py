@@ -12,6 +12,7 @@ import click
 from chain import wire
 from chain.address import format_address
 from chain.amounts import format_coins
+from chain.dev_accounts import ALL_NAMES, dev_key
 from chain.display import counted, printable
 from chain.genesis import KINDS_WITH_FEES, Genesis
 from node.audit.replay import Progress
@@ -20,7 +21,7 @@ from node.wiring import Parts
 
 
 def announce(node: Parts, directory: DataDirectory, url: str) -> None:
-    """Says that the node is ready. Programs read its URL from the first line."""
+    """Prints that the node is ready. Programs read its URL from the first line."""
     genesis = node.ledger.genesis
     lines = [
         f"Lull is listening on {url}",
@@ -31,7 +32,8 @@ def announce(node: Parts, directory: DataDirectory, url: str) -> None:
     if genesis.dev:
         is_default = url == f"http://{wire.DEFAULT_ADDRESS}" and "LULL_NODE" not in os.environ
         option = "" if is_default else f" --node {shlex.quote(url)}"
-        lines += ["", "Open that URL in a browser, and pay from another terminal:"]
+        lines += ["", "Funded accounts, with their balances:", *_dev_accounts(node)]
+        lines += ["", "Open the URL above in a browser, and pay from another terminal:"]
         lines += [f"  {_wallet_command()} send 1.5 --from alice --to bob{option}", ""]
     click.echo("\n".join(lines))
 
@@ -52,6 +54,14 @@ def fixed_facts(genesis: Genesis, balances: Mapping[bytes, int]) -> list[str]:
         f"  fees         {', '.join(fees)}",
         f"  fee account  {fee_account}",
     ]
+
+
+def _dev_accounts(node: Parts) -> Iterator[str]:
+    """Yields a line for each dev account, with its name, its address and its final balance."""
+    for name in ALL_NAMES:
+        account = node.ledger.store.account(public := dev_key(name).public)
+        coins = format_coins(account.balance if account else 0, node.ledger.genesis.decimals)
+        yield f"  {name:<8}  {format_address(public)}  {coins}"
 
 
 def _wallet_command() -> str:

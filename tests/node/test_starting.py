@@ -9,6 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from chain.address import format_address
+from chain.dev_accounts import ALL_NAMES, dev_key
+from node.config import DEV_BALANCE_COINS
 from tests.support.vectors import ROOT
 
 START = "lull-node start --dev --data chain --listen 127.0.0.1:0"
@@ -20,6 +23,16 @@ def start_after(statements, *options):
     program = f"import atexit, os, sys; {statements}; from node.__main__ import main; main()"
     command = [sys.executable, "-c", program, *START.split()[1:], *options]
     return subprocess.run(command, input="", capture_output=True, text=True)
+
+
+def test_dev_chain_lists_its_funded_accounts_after_its_url(commands):
+    first, *others = start_after("pass", "--stop-with-stdin").stdout.splitlines()
+    assert "listening on" in first
+    rows = [line.split() for line in others if " lull1" in line]
+    assert [row[:2] for row in rows] == [
+        [name, format_address(dev_key(name).public)] for name in ALL_NAMES
+    ]
+    assert rows[0][2] == str(DEV_BALANCE_COINS)
 
 
 def test_sighup_during_the_imports_does_not_kill_the_node(commands):
