@@ -74,6 +74,7 @@ def parse_header(raw: bytes, signature: bytes) -> SignedHeader:
 
 
 def with_entries(signed: SignedHeader, entries: Sequence[Entry]) -> Block:
+    """Returns the block that has this signed header and these entries."""
     return Block(signed.header, signed.raw, signed.hash, signed.signature, entries)
 
 
@@ -110,6 +111,7 @@ def entry_leaf(raw_transaction: bytes, outcome: str) -> bytes:
 
 
 def transactions_tree(entries: Sequence[Entry]) -> Tree:
+    """Returns the Merkle tree whose root is a header's `transactions_root`."""
     return tree_of(entry_leaf(entry.transaction.raw, entry.outcome) for entry in entries)
 
 

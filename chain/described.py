@@ -136,6 +136,7 @@ def nonce_name(nonce_key: NonceKey) -> str:
 
 
 def parse_hold_name(text: str) -> HoldName:
+    """Returns the hold named by `hold:PAYER:KEY`. Raises `Malformed` for other text."""
     if not text.startswith(HOLD_PREFIX):
         raise Malformed(f"a hold is named as {HOLD_PREFIX}PAYER:KEY")
     payer, _, key = text.removeprefix(HOLD_PREFIX).partition(":")

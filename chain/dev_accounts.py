@@ -16,6 +16,7 @@ def dev_key(name: str) -> PrivateKey:
 
 
 def dev_name(public: bytes) -> str | None:
+    """Returns the name of the dev account with this public key, or None."""
     return _names_by_key().get(public)
 
 

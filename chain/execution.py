@@ -115,6 +115,7 @@ def judge_settle(settle: Settle, hold: HoldRecord | None, sender: bytes, time_ms
 
 
 def fee_charged(transaction: Transaction, outcome: Outcome, genesis: Genesis) -> int:
+    """Returns the fee that a transaction paid, given its outcome."""
     return 0 if outcome in UNCHARGED else genesis.fee(transaction.body.kind)
 
 

@@ -281,6 +281,7 @@ def has_good_signature(transaction: Transaction) -> bool:
 
 
 def sender_claim(transaction: Transaction) -> Claim:
+    """Returns the sender's signature, in the form that `is_signed_by` checks."""
     return transaction.sender, transaction.signature, SIGNING_PREFIX + transaction.payload
 
 

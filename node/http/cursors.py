@@ -25,6 +25,7 @@ def cursor_of(placed: Placed) -> str:
 
 
 def cursor_after(block: SignedHeader) -> str:
+    """Returns the cursor that comes after all of a block's entries."""
     position = block.header.height * POSITIONS_PER_BLOCK + BLOCK_INDEX
     return f"{position}-{block.hash[:_HASH_BYTES].hex()}"
 

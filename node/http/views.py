@@ -56,6 +56,7 @@ def refusal_response(refusal: Refusal, allowed_methods: Iterable[str] = ()) -> R
 
 
 def problem(refusal: Refusal) -> wire.Problem:
+    """Returns a refusal as an RFC 9457 problem."""
     return wire.Problem(
         title=HTTPStatus(refusal.status).phrase,
         status=refusal.status,

@@ -1,8 +1,9 @@
-"""Checks the reads of a running node that the page checksums pass over.
+"""Checks the reads of a running node that SQLite's page checksums do not cover.
 
-SQLite checks its log only when it recovers it, and a page gets its checksum only as it is folded
-into the database. So a bit that flipped in between would be served, and then be vouched for. A
-page that the end of its file cuts short is filled with zeros, and not checked either.
+A page gets its checksum only when it moves from the write-ahead log into the database, and SQLite
+checks that log only in crash recovery. Without this module, a bit that flipped in the log would be
+served, and then be given a valid checksum. SQLite also pads a page that is cut short with zeros,
+and does not check it.
 """
 
 from typing import Any
@@ -18,7 +19,7 @@ _read, _write = apsw.VFSFile.xRead, apsw.VFSFile.xWrite  # Looked up once: this 
 
 
 class CheckedFiles(apsw.VFS):
-    """A file system for SQLite over `base`. It goes by `name` for as long as it lives."""
+    """An SQLite virtual file system over `base`, registered as `name` while it exists."""
 
     name = "lull-checked-files"
 

@@ -137,6 +137,7 @@ def opening_balance(store: Store, public: bytes) -> int:
 
 
 def history(store: Store, public: bytes, span: Span) -> list[Placed]:
+    """Returns an account's final entries in a span: its deposits, and those in `sent`."""
     clause, bounds = span.clause("position")
     merged = "SELECT account, position FROM sent UNION ALL SELECT account, position FROM deposits"
     query = f"SELECT position FROM ({merged}) WHERE account = ? AND {clause}"
@@ -156,6 +157,7 @@ def entries(store: Store, span: Span) -> list[Placed]:
 
 
 def permanent_entries(store: Store, final_height: int, span: Span) -> list[Placed]:
+    """Returns the final entries in a span that used their nonce."""
     clause, (low, high, limit) = span.clause("position")
     query = f"SELECT position FROM entries WHERE {_IS_PERMANENT} AND {clause}"
     return _select(store, query, low, min(high, (final_height + 1) * POSITIONS_PER_BLOCK), limit)
@@ -170,6 +172,7 @@ def effects_by_key(store: Store, sender: bytes, keys: Sequence[str]) -> list[Pla
 
 
 def effects(store: Store, sender: bytes, prefix: str, after: str, limit: int) -> list[Placed]:
+    """Returns the entries that used an account's effect keys with `prefix`, after `after`."""
     rows = store.db.execute(
         "SELECT key, position FROM effects WHERE account = ? AND key >= ? AND key != ? "
         "ORDER BY key LIMIT ?",

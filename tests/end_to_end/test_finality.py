@@ -88,7 +88,7 @@ async def test_the_heartbeat_counts_from_the_last_block(node, mock_clock):
 
 
 def admit_at_once(admitter, transaction):
-    """Through the door with no checkpoint, as no client could."""
+    """Admits a transaction without yielding to Trio, as no client could."""
     return admitter._admit(_Request([transaction], admitter.enter), b"\x01")
 
 

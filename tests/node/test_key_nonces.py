@@ -1,4 +1,4 @@
-"""Key nonces in the store, the door, the briefing and the explorer."""
+"""Key nonces in the store, admission, the briefing and the explorer."""
 
 from functools import partial
 

@@ -18,7 +18,7 @@ routes = Routes()
 
 
 class Nothing(Struct, forbid_unknown_fields=True):
-    pass
+    """An empty JSON object, for a control that takes no arguments."""
 
 
 class Steps(Struct, forbid_unknown_fields=True):
