@@ -13,8 +13,6 @@ import apsw
 
 from node.store.damage import AFTER_A_BAD_WAL, Damaged
 
-_MOST_HELD = 60  # Writes. SQLite's own file takes under 128 KB at a time.
-
 _read, _write = apsw.VFSFile.xRead, apsw.VFSFile.xWrite  # Looked up once: this is for every page.
 
 
@@ -51,47 +49,18 @@ class _Database(_File):
 
 
 class _Wal(_File):
-    """The write-ahead log. It also joins a commit's writes, of which there are two a page.
-
-    SQLite syncs a commit before it shows it to any reader, so none can miss what is held back.
-    """
+    """The write-ahead log. It keeps a CRC of each page that is written, and checks it on reads."""
 
     def __init__(self, base: str, name: Any, flags: list[int], page_bytes: int) -> None:
         super().__init__(base, name, flags, page_bytes)
-        self._sums: dict[int, int] = {}  # By offset. A log is written over, which bounds this.
-        self._held: dict[int, bytes] = {}
+        self._sums: dict[int, int] = {}  # By offset. SQLite reuses the log, which bounds this.
 
     def xWrite(self, data: Any, offset: int) -> None:
-        if offset in self._held or len(self._held) == _MOST_HELD:
-            self._write_held()
-        self._held[offset] = data = bytes(data)
+        _write(self, data, offset)
         if len(data) == self._page_bytes:
             self._sums[offset] = crc32(data)
 
-    def xSync(self, flags: int) -> None:
-        self._write_held()
-        super().xSync(flags)
-
-    def xFileSize(self) -> int:
-        self._write_held()
-        return super().xFileSize()
-
-    def xTruncate(self, newsize: int) -> None:
-        self._write_held()
-        super().xTruncate(newsize)
-
-    def _write_held(self) -> None:
-        held, self._held = self._held, {}
-        while held:
-            start = end = min(held)
-            run = []
-            while data := held.pop(end, None):
-                run.append(data)
-                end += len(data)
-            _write(self, b"".join(run), start)
-
     def xRead(self, amount: int, offset: int) -> bytes:
-        self._write_held()
         data = _read(self, amount, offset)
         if amount == self._page_bytes:
             found = crc32(data)
