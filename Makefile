@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 DEV_INSTALLED := .venv/dev-installed
 
-.PHONY: run test browser lint bench simulate crashes damage fuzz
+.PHONY: run test browser lint stubs bench simulate crashes damage fuzz
 
 run: $(INSTALLED)
 	@exec $(BIN)/lull-node start --dev $(ARGS)
@@ -18,7 +18,11 @@ lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy wallet/blocking/*.py
 	$(BIN)/lint-imports
+
+stubs: $(DEV_INSTALLED)
+	$(BIN)/python -m tests.stubs
 
 bench: $(DEV_INSTALLED)
 	$(BIN)/python -m tests.benchmarks $(ARGS)

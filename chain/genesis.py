@@ -47,6 +47,7 @@ class Genesis(Record, frozen=True):
 
     @property
     def chain_id(self) -> bytes:
+        """The hash of this header, which names the chain."""
         return _hash_of(self)
 
 

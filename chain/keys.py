@@ -23,6 +23,7 @@ class PrivateKey:
         self.public = self._key.public_key().public_bytes_raw()
 
     def sign(self, message: bytes) -> bytes:
+        """Returns the 64-byte Ed25519 signature of a message."""
         return self._key.sign(message)
 
 

@@ -142,6 +142,7 @@ class Entry(Fields, kw_only=True):
         )
 
     def fee_for(self, address: str) -> int:
+        """Returns the fee that this address paid for the entry, which is 0 unless it signed."""
         return int(self.fee) if (self.signer or self.sender) == address else 0
 
 
@@ -252,6 +253,7 @@ class Receipt(Answer):
 
     @property
     def is_settled(self) -> bool:
+        """Whether it is final or dropped, so that nothing more will happen to it."""
         return self.state in ("final", "dropped")
 
 

@@ -14,13 +14,12 @@ from chain.amounts import MAX_DECIMALS, format_coins
 from chain.dev_accounts import ALL_NAMES, FAUCET, NAMES, dev_key
 from chain.encoding import MAX_UINT
 from chain.keys import PrivateKey
-from wallet.client import Client
+from wallet.blocking.client import Client, DevControls
+from wallet.blocking.wallet import Wallet
 from wallet.coins import Coins
-from wallet.dev import DevControls
 from wallet.errors import BadInput, LullError
 from wallet.remote.blocking import drive
 from wallet.sandbox import NodeProcess
-from wallet.wallet import Wallet
 
 ACCOUNT_COINS = 1_000_000
 TREASURY_COINS = 1_000_000_000
@@ -78,6 +77,7 @@ class Lull(DevControls):
         self._node.kill()
 
     def start(self) -> None:
+        """Starts the node again after `kill`, at the same URL."""
         self._node.start()
 
     def backup(self) -> Path:

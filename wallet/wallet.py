@@ -1,4 +1,4 @@
-"""A key on a chain: it pays, cancels and holds leases."""
+"""The async wallet: one signing key that pays, cancels and holds leases."""
 
 from collections.abc import (
     AsyncGenerator,
@@ -16,16 +16,17 @@ from chain import wire
 from chain.address import format_address
 from chain.keys import PrivateKey
 from chain.refunds import REFUND_PREFIX
-from chain.transaction import Fence
+from chain.transaction import Fence, Release, Renew
 from wallet.books.history import HistoryItem
-from wallet.client import AsyncClient, Client
+from wallet.client import AsyncClient
 from wallet.coins import Coins
 from wallet.delivery.deliver import deliver, deliver_all
-from wallet.delivery.past import doubting
+from wallet.delivery.past import keeping_doubt
 from wallet.delivery.payment import Payment
-from wallet.errors import LullError
+from wallet.errors import BadInput, LullError, checking
+from wallet.journal import Journal
 from wallet.orders import by_key
-from wallet.orders.lease import AsyncLease, Lease, ttl_ms_of
+from wallet.orders.lease import AsyncLease, change_lease, ttl_ms_of
 from wallet.orders.preparing import (
     Legs,
     Order,
@@ -40,8 +41,9 @@ from wallet.orders.preparing import (
 )
 from wallet.orders.refunds import prepare_refund
 from wallet.orders.results import holding_of, receipt_of
-from wallet.remote.blocking import Blocking, blocking, blocking_each, drive
+from wallet.orders.signing import DAY_SECONDS, sign_offline, sign_online
 from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
+from wallet.remote.waiting import full_hash
 from wallet.trust.bound_chain import BoundChain, ChainReplaced
 from wallet.trust.receipts import Holding, Receipt, parse_hash
 
@@ -50,16 +52,17 @@ T = TypeVar("T")
 
 
 class AsyncWallet:
-    """For Trio or asyncio. A loop's wallets for one key and home share their requests."""
+    """A signing key that pays through a client, for Trio or asyncio. Tasks may share it."""
 
     def __init__(self, client: AsyncClient, key: PrivateKey) -> None:
         self.client = client
         self.key = key
+        self.public = key.public
         self.address = format_address(key.public)
 
     @classmethod
     async def open(cls, client: AsyncClient, name: str, password: Password = "") -> Self:
-        """A key of the client's home or, on a dev chain, a dev account."""
+        """Returns the wallet of a signing key in the client's home, or of a dev account."""
         ask = password if callable(password) else lambda: password
         if name in client.keystore:
             key = await client.runtime.offload(lambda: client.keystore.unlock(name, ask()))
@@ -67,10 +70,14 @@ class AsyncWallet:
         return cls(client, (await client.chain()).names.private_key(name, ask))
 
     async def balance(self) -> Decimal:
+        """Returns this account's final balance."""
         return await self.client.balance(self.address)
 
     def history(self, after: str | None = None) -> AsyncGenerator[HistoryItem, None]:
-        """Newest first or, from the cursor `after`, oldest first. "0" is the start."""
+        """Yields this account's final transactions, newest first.
+
+        With a cursor as `after`, it yields the later ones, oldest first. "0" means the start.
+        """
         return self.client.history(self.address, after)
 
     async def send(
@@ -84,15 +91,18 @@ class AsyncWallet:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         wait: bool = True,
     ) -> Receipt:
-        """Pays once, through lost replies and restarts.
+        """Pays `amount` coins to a name or an address, once, and returns the proved receipt.
+
+        `key` is the effect key, or idempotency key. The chain lets each key pay once, so a call
+        with the same key is always safe to repeat. With `wait=False`, this returns as soon as the
+        node has accepted the payment.
 
         Raises `NotPaid` only when that is certain, and `NotKnownYet` when it is not. After any
-        other `LullError`, nothing was sent. If it is cancelled, it may still pay: whatever was
-        signed is on record, and sending the same `key` again settles it.
+        other `LullError`, nothing was sent. A call that is cancelled may still pay.
         """
 
-        def prepare(chain: BoundChain) -> Payment:
-            return prepare_transfer(chain, self.key.public, Order(to, amount, memo, key, fence))
+        async def prepare(chain: BoundChain, deadline: Deadline) -> Payment:
+            return prepare_transfer(chain, self.public, Order(to, amount, memo, key, fence))
 
         return await self._pay(prepare, receipt_of, key, timeout, wait)
 
@@ -103,13 +113,17 @@ class AsyncWallet:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         wait: bool = True,
     ) -> list[Receipt | LullError]:
-        """For each order, what `send` would return or raise. One bad order stops all, unsent."""
+        """Pays many orders, and returns for each what `send` would return or raise.
+
+        If any order cannot be signed, as for an unknown name, it raises `BadInput` and sends none.
+        """
         orders = list_of(orders)
 
         async def pay(chain: BoundChain, deadline: Deadline) -> list[Receipt | LullError]:
-            payments = [prepare_transfer(chain, self.key.public, order) for order in orders]
+            payments = [prepare_transfer(chain, self.public, order) for order in orders]
             await check_keys(chain, payments, deadline)
-            failures = await deliver_all(chain, self.key, payments, deadline, wait)
+            signer = await self.unlock(f"pay {len(payments):,} orders", deadline)
+            failures = await deliver_all(chain, signer, payments, deadline, wait)
             if len({*failures}) == 1 and (general := failures[0]) and not general.key:
                 raise general  # It stopped them all, unsent.
             return [
@@ -129,16 +143,16 @@ class AsyncWallet:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         wait: bool = True,
     ) -> Receipt:
-        """Pays all that the fee leaves. Repeated with its `key`, it is the same payment."""
+        """Empties the account: it pays the balance, less the fee. Otherwise it is like `send`.
 
-        async def pay(chain: BoundChain, deadline: Deadline) -> Receipt:
+        A repeat with the same `key` is the same payment, even if the balance has changed since.
+        """
+
+        async def prepare(chain: BoundChain, deadline: Deadline) -> Payment:
             order = Order(to, 0, memo, key, fence)
-            payment = await deadline.retry(lambda: prepare_all(chain, self.key.public, order))
-            await check_keys(chain, [payment], deadline)
-            await deliver(chain, self.key, payment, deadline, wait)
-            return receipt_of(chain, payment)
+            return await deadline.retry(lambda: prepare_all(chain, self.public, order))
 
-        return await self._on_chain(pay, timeout, [key])
+        return await self._pay(prepare, receipt_of, key, timeout, wait)
 
     async def split(
         self,
@@ -150,11 +164,11 @@ class AsyncWallet:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         wait: bool = True,
     ) -> Receipt:
-        """Pays 2 to 16 recipients their amounts, all or none, for one fee. Otherwise as `send`."""
+        """Pays 2 to 16 recipients, all of them or none, for one fee. It raises as `send` does."""
         pairs = pairs_of(legs)
 
-        def prepare(chain: BoundChain) -> Payment:
-            return prepare_split(chain, self.key.public, pairs, memo, key, fence)
+        async def prepare(chain: BoundChain, deadline: Deadline) -> Payment:
+            return prepare_split(chain, self.public, pairs, memo, key, fence)
 
         return await self._pay(prepare, receipt_of, key, timeout, wait)
 
@@ -175,8 +189,8 @@ class AsyncWallet:
         A repeat places nothing, and the hold may have ended by then: read its `state`.
         """
 
-        def prepare(chain: BoundChain) -> Payment:
-            return prepare_hold(chain, self.key.public, Order(to, amount, memo, key, fence), ttl)
+        async def prepare(chain: BoundChain, deadline: Deadline) -> Payment:
+            return prepare_hold(chain, self.public, Order(to, amount, memo, key, fence), ttl)
 
         return await self._pay(prepare, holding_of, key, timeout, wait)
 
@@ -194,8 +208,8 @@ class AsyncWallet:
         It returns only if the hold is settled for just that amount, and raises as `send` does.
         """
 
-        def prepare(chain: BoundChain) -> Payment:
-            return prepare_settle(chain, self.key.public, payer, key, amount)
+        async def prepare(chain: BoundChain, deadline: Deadline) -> Payment:
+            return prepare_settle(chain, self.public, payer, key, amount)
 
         return await self._pay(prepare, receipt_of, key, timeout, wait)
 
@@ -207,17 +221,61 @@ class AsyncWallet:
         memo: str | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> Receipt:
-        """Pays back what a transaction brought this account, or a part of that. Raises as `send`.
+        """Pays back what a transaction brought this account, or `amount` of it.
 
-        Each payment is refunded once, from whatever machine and however often this is called.
+        The effect key follows from that transaction, so it is refunded once, from whatever machine
+        and however often this is called. It raises as `send` does.
         """
-        wanted = parse_hash(transaction_hash).hex()
-        deadline = Deadline(self.client.runtime, timeout)
-        with doubting(self.client.home, self.client.runtime, self.address, [REFUND_PREFIX]):
-            chain = await deadline.retry(self.client.chain)
-            refund = await prepare_refund(chain, self.key.public, wanted, amount, memo, deadline)
-        await deliver(chain, self.key, refund, deadline)
-        return receipt_of(chain, refund)
+
+        async def prepare(chain: BoundChain, deadline: Deadline) -> Payment:
+            wanted = await full_hash(chain.api, transaction_hash, deadline)
+            return await prepare_refund(chain, self.public, wanted, amount, memo, deadline)
+
+        return await self._pay(prepare, receipt_of, REFUND_PREFIX, timeout, wait=True)
+
+    async def sign(
+        self,
+        to: str,
+        amount: Coins | None,
+        *,
+        nonce: int | None = None,
+        memo: str = "",
+        key: str | None = None,
+        fence: Fence | None = None,
+        expires_in: float = DAY_SECONDS,
+        chain_id: str | None = None,
+        decimals: int | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> bytes:
+        """Returns a signed transfer for `Client.submit`, and sends nothing.
+
+        It uses the account's nonce: the next one, unless you give `nonce`. With `nonce`, `chain_id`
+        and `decimals`, it needs no node. An `amount` of None means the balance, less the fee.
+        """
+        order = Order(to, 0 if amount is None else amount, memo, key, fence)
+        expected = None if chain_id is None else parse_hash(chain_id)
+        client = self.client
+        if expected and nonce is not None and decimals is not None:
+            terms = decimals, nonce, expires_in
+            journal = Journal(client.home, expected, client.runtime)
+            return await sign_offline(
+                journal, client.keystore, self.unlock, self.public, order, *terms
+            )
+
+        async def sign(chain: BoundChain, deadline: Deadline) -> bytes:
+            if expected not in (None, chain.id) or decimals not in (None, chain.genesis.decimals):
+                raise BadInput(
+                    "The node's chain has another id or other decimals than those given."
+                )
+            if amount is None:
+                payment = await deadline.retry(lambda: prepare_all(chain, self.public, order))
+            else:
+                payment = prepare_transfer(chain, self.public, order)
+            await check_keys(chain, [payment], deadline)
+            signer = await self.key_for(chain, payment, deadline)
+            return await sign_online(chain, signer, payment, nonce, expires_in, deadline)
+
+        return await self._on_chain(sign, timeout)
 
     async def payment(
         self,
@@ -227,14 +285,21 @@ class AsyncWallet:
         to: str | None = None,
         amount: Coins | None = None,
     ) -> Receipt:
-        """Asks how a key stands, and pays nothing. See the client's `payment`."""
+        """Returns the receipt of this account's payment under an effect key, and pays nothing.
+
+        It raises `NotPaid` or `NotKnownYet`, as `send` does.
+        """
         return await self.client.payment(self.address, key, timeout, to=to, amount=amount)
 
     async def cancel(self, key: str, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> wire.Effect:
-        """Makes sure that a key never pays, unless it has. Read the answer's `state`."""
+        """Makes sure that an effect key never pays, from any machine, unless it already has.
+
+        The `state` of the result is "cancelled", or else says what the key had done, as "paid".
+        """
 
         async def cancel(chain: BoundChain, deadline: Deadline) -> wire.Effect:
-            return await by_key.cancel(chain, self.key, self.address, key, deadline)
+            signer = await self.unlock(f"cancel {key}", deadline)
+            return await by_key.cancel(chain, signer, self.address, key, deadline)
 
         return await self._on_chain(cancel, timeout)
 
@@ -247,29 +312,70 @@ class AsyncWallet:
         wait: bool = True,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> "Acquiring":
-        """A lease for `ttl` seconds, or `LeaseHeld`. Await it, or use it in an `async with`."""
+        """Acquires a lease for `ttl` seconds, or raises `LeaseHeld`. Use it in `async with`."""
 
         async def acquire(chain: BoundChain, deadline: Deadline) -> AsyncLease:
-            lease = AsyncLease(chain, self.key, resource, ttl_ms_of(ttl), holder)
+            signer = await self.unlock(f"acquire {resource}", deadline)
+            lease = AsyncLease(chain, signer, resource, ttl_ms_of(ttl), holder)
             await lease.acquire(deadline, on_held=(lambda current: None) if wait else None)
             return lease
 
         return Acquiring(self._on_chain(acquire, timeout))
 
-    async def _pay(
+    async def renew_lease(
         self,
-        prepare: Callable[[BoundChain], Payment],
+        resource: str,
+        lease_id: str,
+        ttl: float = 30,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> wire.Receipt:
+        """Renews a lease that another process acquired, by its id. Raises `OperationFailed`."""
+        with checking("The lease"):
+            body = Renew(resource, parse_hash(lease_id), ttl_ms_of(ttl))
+        return await self._change_lease(body, timeout)
+
+    async def release_lease(
+        self, resource: str, lease_id: str, timeout: float = DEFAULT_TIMEOUT_SECONDS
+    ) -> wire.Receipt:
+        """Ends a lease that another process acquired, by its id. Raises `OperationFailed`."""
+        with checking("The lease"):
+            body = Release(resource, parse_hash(lease_id))
+        return await self._change_lease(body, timeout)
+
+    # `InteractiveWallet` overrides these three, to ask for a password at the right moment.
+
+    async def unlock(self, purpose: str = "", deadline: Deadline | None = None) -> PrivateKey:
+        """Returns the signing key, which is about to be used for `purpose`."""
+        return self.key
+
+    async def key_for(self, chain: BoundChain, payment: Payment, deadline: Deadline) -> PrivateKey:
+        """Returns the signing key for a payment that has passed its checks."""
+        return self.key
+
+    async def _connect(self, deadline: Deadline) -> BoundChain:
+        return self.client.known_chain or await deadline.retry(self.client.chain)
+
+    async def _change_lease(self, body: Renew | Release, timeout: float) -> wire.Receipt:
+        async def change(chain: BoundChain, deadline: Deadline) -> wire.Receipt:
+            return await change_lease(chain, await self.unlock("", deadline), body, deadline)
+
+        return await self._on_chain(change, timeout)
+
+    def _pay(
+        self,
+        prepare: Callable[[BoundChain, Deadline], Awaitable[Payment]],
         result: Callable[[BoundChain, Payment], T],
         key: str | None,
         timeout: float,
         wait: bool,
-    ) -> T:
+    ) -> Awaitable[T]:
         async def pay(chain: BoundChain, deadline: Deadline) -> T:
-            await check_keys(chain, [payment := prepare(chain)], deadline)
-            await deliver(chain, self.key, payment, deadline, wait)
+            await check_keys(chain, [payment := await prepare(chain, deadline)], deadline)
+            signer = await self.key_for(chain, payment, deadline)
+            await deliver(chain, signer, payment, deadline, wait)
             return result(chain, payment)
 
-        return await self._on_chain(pay, timeout, [key])
+        return self._on_chain(pay, timeout, [key])
 
     async def _on_chain(
         self,
@@ -277,22 +383,22 @@ class AsyncWallet:
         timeout: float,
         keys: Sequence[str | None] = (),
     ) -> T:
-        """Work that meets another chain before it has signed begins again, if the pins allow."""
+        """Runs `work`. If another chain has taken the URL and no pin objects, it runs it there."""
         client = self.client
         deadline = Deadline(client.runtime, timeout)
-        with doubting(client.home, client.runtime, self.address, keys):
-            began = client.known_chain or await deadline.retry(client.chain)
+        with keeping_doubt(client.home, client.runtime, self.address, keys):
+            began = await self._connect(deadline)
             try:
                 return await work(began, deadline)
             except ChainReplaced:
                 if began.genesis.dev and not (await deadline.retry(client.status)).dev:
                     raise  # What was meant as a test must not move real coins.
-                await deadline.retry(client.connect)
+                await client.connect(deadline.left)
             return await work(await client.chain(), deadline)
 
 
 class Acquiring:
-    """A lease on its way."""
+    """What `AsyncWallet.lease` returns. It gives the lease when it is awaited or entered."""
 
     def __init__(self, acquire: Coroutine[Any, Any, AsyncLease]) -> None:
         self.acquire = acquire
@@ -306,41 +412,3 @@ class Acquiring:
 
     async def __aexit__(self, kind: type[BaseException] | None, *rest: object) -> None:
         await self._lease.__aexit__(kind)
-
-
-class Wallet(Blocking[AsyncWallet]):
-    """`AsyncWallet` for blocking code. A process's wallets for one key share their requests."""
-
-    balance = blocking(AsyncWallet.balance)
-    history = blocking_each(AsyncWallet.history)
-    send = blocking(AsyncWallet.send)
-    send_batch = blocking(AsyncWallet.send_batch)
-    send_all = blocking(AsyncWallet.send_all)
-    split = blocking(AsyncWallet.split)
-    hold = blocking(AsyncWallet.hold)
-    settle = blocking(AsyncWallet.settle)
-    refund = blocking(AsyncWallet.refund)
-    payment = blocking(AsyncWallet.payment)
-    cancel = blocking(AsyncWallet.cancel)
-
-    def __init__(self, client: Client, key: PrivateKey) -> None:
-        super().__init__(AsyncWallet(client.core, key))
-        self.client, self.key, self.address = client, key, self.core.address
-
-    @classmethod
-    def open(cls, client: Client, name: str, password: Password = "") -> Self:
-        """A key of the client's home or, on a dev chain, a dev account."""
-        return cls(client, drive(AsyncWallet.open(client.core, name, password)).key)
-
-    def lease(
-        self,
-        resource: str,
-        ttl: float = 30,
-        *,
-        holder: str | None = None,
-        wait: bool = True,
-        timeout: float = DEFAULT_TIMEOUT_SECONDS,
-    ) -> Lease:
-        """Acquires a lease for `ttl` seconds, or raises `LeaseHeld`. Use it in a `with`."""
-        acquiring = self.core.lease(resource, ttl, holder=holder, wait=wait, timeout=timeout)
-        return Lease(drive(acquiring.acquire))

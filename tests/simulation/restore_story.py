@@ -4,6 +4,7 @@ from functools import partial
 
 import trio
 
+from chain.address import parse_address
 from chain.transaction import Cancel, Hold
 from tests.simulation import calls
 from tests.simulation.books import is_same_order, slot_of
@@ -106,9 +107,9 @@ class RestoreStory(Story):
             else:
                 raise AssertionError("a node that went back passed an audit")
         losses = await client.accept()
-        self.never_heard |= {slot_of(PAYER.public, each.body) for each in losses.may_have_paid}
+        self.never_heard |= {slot_of_item(each) for each in losses.may_have_paid}
         listed = [*losses.queued, *losses.may_have_paid, *(each for each, _ in losses.overtaken)]
-        slots = {slot_of(PAYER.public, each.body) for each in listed}
+        slots = {slot_of_item(each) for each in listed}
         for slot, (its_home, effect) in self.lost.items():
             if its_home == home and not isinstance(effect.body, Cancel):
                 assert slot in slots, f"{effect.body.key} was lost in a restore, and not listed"
@@ -181,3 +182,9 @@ class RestoreStory(Story):
                 self.world.note("credit reversed")
                 kept -= 1
         self.credits[kept:] = found
+
+
+def slot_of_item(item):
+    if item.payer:
+        return "hold", parse_address(item.payer), item.key
+    return "key", PAYER.public, item.key

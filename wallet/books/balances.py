@@ -20,6 +20,7 @@ class AccountBalance(Struct, frozen=True):
 
     @property
     def total(self) -> Decimal:
+        """The balance together with what the account has placed in holds."""
         return exact_sum(self.balance, self.held)
 
 

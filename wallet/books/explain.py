@@ -5,7 +5,8 @@ from msgspec import Struct
 from chain import wire
 from chain.outcome import KEY_TAKEN, Outcome, in_plain_words
 from chain.sentences import notes
-from wallet.remote.api import Api
+from wallet.errors import BadInput
+from wallet.remote.api import AsyncApi
 from wallet.trust.bound_chain import BoundChain
 from wallet.wording import as_text
 
@@ -47,17 +48,20 @@ class Explanation(Struct):
     original: str | None = None
 
 
-def explain(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> Explanation:
-    api = Api(chain.api)
+async def explain(chain: BoundChain, receipt: wire.Receipt) -> Explanation:
+    """Returns why a transaction ended as it did. The receipt must come with its transaction."""
+    if not (fields := receipt.transaction):
+        raise BadInput("This receipt lacks its transaction. Give one that `wait` returned.")
     explanation = Explanation(receipt.hash, receipt.outcome, "", "", "", original=receipt.original)
     if receipt.state != "final" or not receipt.outcome:
         told = _unsettled(receipt)
     elif not receipt.permanent:
         told = _free_failure(chain, receipt, fields)
     else:
-        leases = _LeaseHistory(api, fields)
+        leases = _LeaseHistory(chain.api, fields)
+        await leases.load()
         explanation.lease = leases.evidence(receipt)
-        told = leases.case(receipt.outcome) or _other_case(chain, receipt, fields)
+        told = await leases.case(receipt.outcome) or await _other_case(chain, receipt, fields)
     explanation.case, explanation.story, explanation.next_check = told
     return explanation
 
@@ -76,7 +80,9 @@ def _unsettled(receipt: wire.Receipt) -> Told:
 
 def _free_failure(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> Told:
     outcome = receipt.outcome or ""
-    story = " ".join(as_text(chain, note) for note in notes(fields, receipt))
+    story = " ".join(
+        as_text(note, chain.names, chain.genesis.decimals) for note in notes(fields, receipt)
+    )
     context = receipt.context or wire.Context()
     if context.succeeded_as:
         return outcome, story, f"Treat {context.succeeded_as} as the result. Do not send it again."
@@ -92,11 +98,11 @@ def _free_failure(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields)
     return outcome, story, f"These bytes can still succeed. {first}, submit them again."
 
 
-def _other_case(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> Told:
-    api, outcome = Api(chain.api), receipt.outcome or ""
+async def _other_case(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> Told:
+    api, outcome = chain.api, receipt.outcome or ""
     story = in_plain_words(outcome)
     if outcome in KEY_TAKEN:
-        effect = api.effects(fields.sender, [fields.key or ""])[fields.key or ""]
+        effect = (await api.effects(fields.sender, [fields.key or ""]))[fields.key or ""]
         story += f" The original is {effect.hash}, in block {effect.height}."
         if outcome == Outcome.ALREADY_APPLIED:
             story = f"It is a duplicate of an operation that already happened. {story}"
@@ -110,7 +116,9 @@ def _other_case(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -
     story = _payment_story(chain, receipt, fields)
     if fields.fence:
         return outcome, story, next_check
-    if api.grant(fields.sender, None, after=None, ahead_of=fields.hash):  # It does use leases.
+    if await api.grant(
+        fields.sender, None, after=None, ahead_of=fields.hash
+    ):  # It does use leases.
         story += " It carried no fence, so no lease could have stopped it."
         if outcome == Outcome.OK:
             next_check = "If only a lease's holder may make this write, give it a fence."
@@ -134,12 +142,14 @@ def _payment_story(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields
 class _LeaseHistory:
     """The leases that existed when a transaction ran."""
 
-    def __init__(self, api: Api, fields: wire.Fields) -> None:
+    def __init__(self, api: AsyncApi, fields: wire.Fields) -> None:
         self._api = api
         self._fields = fields
         self._resource = fields.fence.resource if fields.fence else fields.resource
-        self._newest = self._grant(self._resource, after=None) if self._resource else None
-        self._named = self._named_grant()
+
+    async def load(self) -> None:
+        self._newest = await self._grant(self._resource, after=None) if self._resource else None
+        self._named = await self._named_grant()
 
     def evidence(self, receipt: wire.Receipt) -> LeaseEvidence | None:
         if not self._resource:
@@ -154,13 +164,13 @@ class _LeaseHistory:
             highest_after=receipt.token or before,
         )
 
-    def case(self, outcome: str) -> Told | None:
+    async def case(self, outcome: str) -> Told | None:
         named, newest, resource = self._named, self._newest, self._resource
         if named and named.resource != resource:
             story = f"Its token, {named.token}, belongs to another resource: {named.resource}."
             return "other_resource", story, "Look for code that mixes up two leases' handles."
         if named and newest and named.token < newest.token:
-            taker = self._grant(resource, after=named.token) or newest
+            taker = await self._grant(resource, after=named.token) or newest
             takeover = f"{taker.holder} took over at block {taker.height}, with token {taker.token}"
             if self._fields.fence:
                 story = f"It is from a stale generation. {takeover}, so it moved nothing."
@@ -172,14 +182,18 @@ class _LeaseHistory:
             return outcome, story, "Wait by reading the lease, since each acquire costs a fee."
         return None
 
-    def _named_grant(self) -> wire.Grant | None:
+    async def _named_grant(self) -> wire.Grant | None:
         """The lease that the transaction names, by its token or by its id."""
         token = self._fields.fence.token if self._fields.fence else 0
-        if self._fields.lease_id and (acquire := self._api.transaction(self._fields.lease_id)):
+        if self._fields.lease_id and (
+            acquire := await self._api.transaction(self._fields.lease_id)
+        ):
             is_own = acquire.transaction and acquire.transaction.sender == self._fields.sender
             token = (acquire.token or 0) if is_own else 0
-        grant = self._grant(None, after=token - 1) if token else None
+        grant = await self._grant(None, after=token - 1) if token else None
         return grant if grant and grant.token == token else None
 
-    def _grant(self, resource: str | None, after: int | None) -> wire.Grant | None:
-        return self._api.grant(self._fields.sender, resource, after, ahead_of=self._fields.hash)
+    async def _grant(self, resource: str | None, after: int | None) -> wire.Grant | None:
+        return await self._api.grant(
+            self._fields.sender, resource, after, ahead_of=self._fields.hash
+        )

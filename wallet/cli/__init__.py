@@ -43,6 +43,7 @@ _COMMANDS_BY_TASK = {
     "Sign now, send later": {
         "sign": "signing",
         "submit": "signing",
+        "decode": "signing",
     },
     "Look at the chain": {
         "status": "queries",

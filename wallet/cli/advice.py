@@ -8,7 +8,7 @@ import click
 
 from chain.display import printable
 from chain.outcome import FENCE_FAILURES
-from wallet.errors import LullError, NodeChanged, NotKnownYet, NotPaid
+from wallet.errors import LullError, NodeChanged, NotKnownYet, NotPaid, OperationFailed
 from wallet.remote.urls import DEFAULT_URL, split_url
 
 _TOKEN = "Give it with --token-file or LULL_TOKEN. `lull-wallet use --token-file FILE` saves it."
@@ -53,13 +53,15 @@ def _advice(error: LullError, url: str, saved_url: str | None) -> list[str]:
         dashes = "-- " if error.key.startswith("-") else ""
         options = f"--from {error.sender}{node}"
         if not error.hash:
-            return [f"To rule it out for good: lull-wallet review cancel --key={key} --from WHO"]
+            return [f"To cancel it: lull-wallet review cancel --key={key} --from WHO"]
         return [
             f"Find out with: lull-wallet payment {options} {dashes}{key}",
             f"To send it again, add: --key={key}",
         ]
     if isinstance(error, NotKnownYet) and error.hash and error.code != "unknown":
         return [f"Find out with `lull-wallet tx {error.hash} --wait{node}`."]
+    if isinstance(error, OperationFailed) and error.receipt:
+        return [f"For more: lull-wallet explain {error.hash}"]
     if isinstance(error, NotPaid) and error.code in FENCE_FAILURES:
         return [f"Do not retry. See `lull-wallet explain {error.hash}`."]
     if isinstance(error, NotPaid) and error.code == "insufficient_funds" and command == "send":

@@ -4,14 +4,11 @@ import click
 
 from chain import sentences, wire
 from chain.display import exact_duration
-from wallet.books import explain as explaining
 from wallet.cli.advice import node_option
-from wallet.cli.hashes import whole_hash
 from wallet.cli.options import timeout_option, with_session
 from wallet.cli.output import facts
 from wallet.cli.session import Session
 from wallet.errors import BadInput, CheckFailed, NotKnownYet
-from wallet.wording import as_text
 
 _EXIT_CODES: dict[sentences.Verdict, int] = {"succeeded": 0, "failed": 1, "not_known_yet": 3}
 
@@ -28,7 +25,7 @@ def tx(session: Session, transaction_hash: str, wait: bool, timeout: float) -> N
     """
     receipt, fields = _look_up(session, transaction_hash, timeout if wait else 0)
     said = [sentences.headline(fields, receipt), *sentences.notes(fields, receipt)]
-    lines = [as_text(session.chain, each, session.zone) for each in said]
+    lines = [session.sentence(each) for each in said]
     hold = receipt.context.hold if receipt.context else None
     if hold and hold.state == "expired":
         payer, saved = session.name(hold.payer), session.client.saved
@@ -63,7 +60,7 @@ def tx(session: Session, transaction_hash: str, wait: bool, timeout: float) -> N
 def explain(session: Session, transaction_hash: str) -> None:
     """Tell why a transaction ended as it did, and what to check next."""
     receipt, fields = _look_up(session, transaction_hash, 0)
-    told = explaining.explain(session.chain, receipt, fields)
+    told = session.client.explain(receipt)
     details: dict[str, object] = {
         "what": session.summary(fields),
         "outcome": told.outcome,
@@ -86,7 +83,7 @@ def _can_sign(session: Session, who: str) -> bool:
 
 def _look_up(session: Session, text: str, timeout: float) -> tuple[wire.Receipt, wire.Fields]:
     try:
-        receipt = session.client.wait(whole_hash(session, text), timeout)
+        receipt = session.client.wait(text, timeout)
     except NotKnownYet as doubt:
         if not doubt.receipt:
             raise

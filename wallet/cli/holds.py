@@ -1,21 +1,13 @@
 """`hold`: set coins aside for someone, who may then take up to that much."""
 
-from collections.abc import Callable
-from functools import partial
-
 import click
 
 from chain.display import counted
 from wallet.cli.options import Seconds, sender_option, timeout_option, who_argument, with_session
 from wallet.cli.order_options import fence_option, memo_option, no_wait_option, parse_fence
 from wallet.cli.output import columns
-from wallet.cli.paying import deliver_and_show, preparing, unlock_for
-from wallet.cli.receipts import holding_fields, state_in_words
+from wallet.cli.receipts import holding_fields, paying, show_holding, show_receipt, state_in_words
 from wallet.cli.session import Session
-from wallet.delivery.payment import Payment
-from wallet.orders.preparing import Order, check_keys, prepare_hold, prepare_settle
-from wallet.remote.blocking import drive
-from wallet.trust.bound_chain import BoundChain
 
 
 @click.group()
@@ -47,9 +39,18 @@ def place(
     no_wait: bool,
 ) -> None:
     """Hold AMOUNT coins. Until the hold ends, only its payee can settle it."""
-    order = Order(to, amount, memo, key, parse_fence(fence))
-    prepare = partial(prepare_hold, order=order, ttl=ttl)
-    _deliver(session, prepare, sender, key, timeout, no_wait)
+    with paying(session, sender) as wallet:
+        placed = wallet.hold(
+            to,
+            amount,
+            ttl=ttl,
+            key=key,
+            memo=memo,
+            fence=parse_fence(fence),
+            timeout=timeout,
+            wait=not no_wait,
+        )
+        show_holding(session, placed, round(1000 * ttl))
 
 
 @hold.command()
@@ -64,8 +65,9 @@ def settle(
     session: Session, key: str, amount: str, payer: str, sender: str, timeout: float, no_wait: bool
 ) -> None:
     """End a hold: AMOUNT goes to its payee, and the rest back. One that has expired takes 0."""
-    prepare = partial(prepare_settle, payer=payer, key=key, amount=amount)
-    _deliver(session, prepare, sender, key, timeout, no_wait)
+    with paying(session, sender) as wallet:
+        receipt = wallet.settle(payer, key, amount, timeout=timeout, wait=not no_wait)
+        show_receipt(session, receipt, wallet.seconds_unlocked)
 
 
 @hold.command(name="list")
@@ -86,17 +88,3 @@ def list_holds(session: Session, who: str) -> None:
     ]
     values = [holding_fields(session, each) for each in holds]
     session.show(values, [f"{counted(len(holds), 'open hold')}.", *columns(rows)])
-
-
-def _deliver(
-    session: Session,
-    prepare: Callable[[BoundChain, bytes], Payment],
-    sender: str,
-    key: str,
-    timeout: float,
-    no_wait: bool,
-) -> None:
-    with preparing(session, sender, key, timeout) as (chain, public, deadline):
-        drive(check_keys(chain, [payment := prepare(chain, public)], deadline))
-    left, wallet = deadline.left, unlock_for(session, sender, payment)
-    deliver_and_show(session, wallet, payment, left, wait=not no_wait)

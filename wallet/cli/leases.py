@@ -4,17 +4,13 @@ import shlex
 
 import click
 
-from chain.outcome import Outcome, in_plain_words
-from chain.transaction import Release, Renew, check_text
+from chain.transaction import check_text
+from wallet import AttemptReceipt
 from wallet.cli.options import Seconds, sender_option, timeout_option, with_session
 from wallet.cli.output import facts
 from wallet.cli.session import Session
-from wallet.delivery.deliver import deliver
-from wallet.delivery.payment import payment_for
-from wallet.errors import OperationFailed, checking
-from wallet.orders.lease import describe, ttl_ms_of
-from wallet.remote.blocking import drive
-from wallet.trust.receipts import parse_hash
+from wallet.errors import checking
+from wallet.wording import lease_in_words
 
 _ttl_option = click.option("--ttl", type=Seconds(), default=30, show_default=True)
 _id_option = click.option("--lease-id", metavar="HEX", required=True, help="From `lease acquire`.")
@@ -43,9 +39,7 @@ def acquire(
     timeout: float,
 ) -> None:
     """Take the lease, and print its id and its fencing token."""
-    left = session.connect(timeout)
-    wallet = session.wallet(sender)
-    held = wallet.lease(resource, ttl, holder=holder, wait=wait, timeout=left)
+    held = session.wallet(sender).lease(resource, ttl, holder=holder, wait=wait, timeout=timeout)
     fields = {
         name: getattr(held, name)
         for name in ("resource", "holder", "lease_id", "token", "expires_ms")
@@ -74,9 +68,8 @@ def renew(
     session: Session, resource: str, sender: str, lease_id: str, ttl: float, timeout: float
 ) -> None:
     """Make the lease last for another --ttl from now."""
-    with checking("The lease"):
-        body = Renew(resource, parse_hash(lease_id), ttl_ms_of(ttl))
-    _change(session, sender, body, timeout, f"Renewed {resource} for {ttl:g} s")
+    receipt = session.wallet(sender).renew_lease(resource, lease_id, ttl, timeout)
+    _show_change(session, receipt, f"Renewed {resource} for {ttl:g} s")
 
 
 @lease.command()
@@ -87,9 +80,8 @@ def renew(
 @with_session
 def release(session: Session, resource: str, sender: str, lease_id: str, timeout: float) -> None:
     """End the lease now."""
-    with checking("The lease"):
-        body = Release(resource, parse_hash(lease_id))
-    _change(session, sender, body, timeout, f"Released {resource}")
+    receipt = session.wallet(sender).release_lease(resource, lease_id, timeout)
+    _show_change(session, receipt, f"Released {resource}")
 
 
 @lease.command()
@@ -102,23 +94,12 @@ def show(session: Session, resource: str | None, sender: str) -> None:
         with checking("The lease"):
             check_text("resource", resource)
     found = list(session.client.api.leases(session.client.names.address(sender), resource))
-    lines = [line for each in found for line in (describe(each), f"  lease id  {each.lease_id}")]
+    lines = [
+        line for each in found for line in (lease_in_words(each), f"  lease id  {each.lease_id}")
+    ]
     value = found if resource is None else next(iter(found), None)
     session.show(value, lines or ["There has been no such lease."])
 
 
-def _change(
-    session: Session, sender: str, body: Renew | Release, timeout: float, done: str
-) -> None:
-    left = session.connect(timeout)
-    chain, key = session.chain, session.wallet(sender).key
-    payment = payment_for(chain.id, key.public, body)
-    receipt = drive(deliver(chain, key, payment, chain.deadline(left)))
-    if receipt.outcome != Outcome.OK:
-        raise OperationFailed(
-            f"It failed ({receipt.outcome}). {in_plain_words(receipt.outcome or '')}",
-            f"For more: lull-wallet explain {receipt.hash}",
-            code=receipt.outcome,
-            receipt=receipt,
-        )
+def _show_change(session: Session, receipt: AttemptReceipt, done: str) -> None:
     session.conclude(receipt, [done, *facts({"hash": receipt.hash, "block": receipt.height})])

@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
+from wallet import Client
 from wallet.books.periods import zone_of
 from wallet.cli.files import PATH
 from wallet.cli.session import Session
-from wallet.client import Client
 from wallet.client.saved import read_token
 from wallet.errors import BadInput, LullError
 from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS

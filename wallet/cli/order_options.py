@@ -9,11 +9,11 @@ from chain.address import looks_like_address
 from chain.amounts import MAX_DECIMALS
 from chain.encoding import MAX_UINT
 from chain.transaction import Fence
+from wallet import Order
 from wallet.cli.options import Command, sender_option
 from wallet.cli.session import Session
 from wallet.coins import to_units
 from wallet.errors import BadInput, checking
-from wallet.orders.preparing import Order
 
 memo_option = click.option("--memo", default="", help="Up to 256 bytes, which anyone can read.")
 key_option = click.option(

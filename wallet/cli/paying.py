@@ -1,18 +1,11 @@
-"""`send`, `split`, `refund` and `payment`: these report on a payment, whatever its attempts."""
+"""The commands `send`, `split`, `refund` and `payment`."""
 
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Sequence
+from typing import Any
 
 import click
 
-from chain.display import printable
-from chain.outcome import Outcome
-from chain.refunds import REFUND_PREFIX
-from chain.transaction import Hold, sign_transaction
-from wallet.cli.hashes import whole_hash
-from wallet.cli.items import describe
+from wallet import BadInput, Order
 from wallet.cli.options import sender_option, timeout_option, with_session
 from wallet.cli.order_options import (
     again_option,
@@ -25,24 +18,11 @@ from wallet.cli.order_options import (
     with_order,
 )
 from wallet.cli.output import say
-from wallet.cli.receipts import expired_hold_lines, show_holding, show_receipt
+from wallet.cli.receipts import expired_hold_lines, paying, show_receipt
 from wallet.cli.session import Session
 from wallet.cli.signing import submit_and_show
-from wallet.delivery.deliver import deliver
-from wallet.delivery.payment import Payment
-from wallet.delivery.report import not_known_yet
-from wallet.delivery.review import item_of
-from wallet.delivery.submit import ATTEMPT_LIFETIME_MS
-from wallet.errors import BadInput, NotPaid
-from wallet.orders import by_key
-from wallet.orders.preparing import Order, prepare_all, prepare_split, prepare_transfer
-from wallet.orders.refunds import prepare_refund
-from wallet.orders.repeat_guard import RepeatGuard
-from wallet.orders.results import answer, holding_of, receipt_of
-from wallet.remote.blocking import drive
-from wallet.remote.deadline import Deadline
-from wallet.trust.bound_chain import BoundChain
-from wallet.wallet import Wallet
+
+_BY_HAND_SECONDS = 600  # How long the bytes of `send --nonce` stay valid.
 
 
 @click.command()
@@ -67,21 +47,20 @@ def send(
     no_wait: bool,
 ) -> None:
     """Pay AMOUNT coins exactly once, and wait until that is final."""
-    with preparing(session, sender, order.key, timeout) as (chain, public, deadline):
+    to, wait = order.to, not no_wait
+    terms: dict[str, Any] = {"memo": order.memo, "key": order.key, "fence": order.fence}
+    with paying(session, sender, again) as wallet:
+        if nonce is not None:
+            terms |= {"nonce": nonce, "expires_in": _BY_HAND_SECONDS}
+            signed = wallet.sign(to, None if send_all else order.amount, timeout=timeout, **terms)
+            submit_and_show(session, [signed], timeout, wait)
         if send_all:
-            payment = drive(deadline.retry(partial(prepare_all, chain, public, order)))
+            receipt = wallet.send_all(to, timeout=timeout, wait=wait, **terms)
+            for line in expired_hold_lines(session, wallet.address):
+                say(line, err=True)
         else:
-            payment = prepare_transfer(chain, public, order)
-        guard = RepeatGuard(chain, payment)
-        drive(guard.check(deadline, is_meant=again))
-    left, wallet = deadline.left, unlock_for(session, sender, payment)
-    with guard.paying():
-        if nonce is None:
-            deliver_and_show(session, wallet, payment, left, wait=not no_wait)
-        else:
-            expires_ms = drive(deadline.retry(chain.api.status)).time_ms + ATTEMPT_LIFETIME_MS
-            signed = sign_transaction(wallet.key, chain.id, nonce, expires_ms, payment.body)
-            submit_and_show(session, [signed], left, wait=not no_wait)
+            receipt = wallet.send(to, order.amount, timeout=timeout, wait=wait, **terms)
+        show_receipt(session, receipt, wallet.seconds_unlocked)
 
 
 @click.command()
@@ -109,13 +88,11 @@ def split(
     if not all("=" in leg for leg in legs):
         raise BadInput("Each share is WHO=AMOUNT, with no space around the sign, such as bob=95.")
     pairs = [leg.rpartition("=")[::2] for leg in legs]
-    with preparing(session, sender, key, timeout) as (chain, public, deadline):
-        payment = prepare_split(chain, public, pairs, memo, key, parse_fence(fence))
-        guard = RepeatGuard(chain, payment)
-        drive(guard.check(deadline, is_meant=again))
-    left, wallet = deadline.left, unlock_for(session, sender, payment)
-    with guard.paying():
-        deliver_and_show(session, wallet, payment, left, wait=not no_wait)
+    with paying(session, sender, again) as wallet:
+        receipt = wallet.split(
+            pairs, memo=memo, key=key, fence=parse_fence(fence), timeout=timeout, wait=not no_wait
+        )
+        show_receipt(session, receipt, wallet.seconds_unlocked)
 
 
 @click.command()
@@ -134,11 +111,9 @@ def refund(
     timeout: float,
 ) -> None:
     """Pay back what a payment brought this account, or AMOUNT of it. Each is refunded once."""
-    with preparing(session, sender, REFUND_PREFIX, timeout) as (chain, public, deadline):
-        wanted = whole_hash(session, transaction_hash)
-        payment = drive(prepare_refund(chain, public, wanted, amount, memo, deadline))
-    left, wallet = deadline.left, unlock_for(session, sender, payment)
-    deliver_and_show(session, wallet, payment, left)
+    with paying(session, sender) as wallet:
+        receipt = wallet.refund(transaction_hash, amount, memo=memo, timeout=timeout)
+        show_receipt(session, receipt, wallet.seconds_unlocked)
 
 
 @click.command()
@@ -149,46 +124,4 @@ def refund(
 @with_session
 def payment(session: Session, key: str, sender: str, to: str | None, amount: str | None) -> None:
     """Say whether a key is paid, not paid or not known yet, and who was paid how much."""
-    with session.client.core.doubting(sender, key):
-        found = drive(by_key.look_up(session.chain, session.client.names.address(sender), key))
-    show_receipt(session, found, answer(session.chain, found, to, amount))
-
-
-@contextmanager
-def preparing(
-    session: Session, sender: str, key: str | None, timeout: float
-) -> Iterator[tuple[BoundChain, bytes, Deadline]]:
-    """Around all that precedes the password. It gives the chain, the sender and the deadline."""
-    with session.client.core.doubting(sender, key):
-        left = session.connect(timeout)
-        yield session.chain, session.client.names.public(sender), session.chain.deadline(left)
-
-
-def unlock_for(session: Session, sender: str, payment: Payment) -> Wallet:
-    """The prompt for the password says what it is for."""
-    item = item_of(payment)
-    if item.to:
-        purpose = f"pay {session.coins(item.amount)} to {session.name(item.to)}"
-    else:
-        purpose = f"sign ({describe(session, item)})"
-    return session.wallet(sender, f", to {purpose}")
-
-
-def deliver_and_show(
-    session: Session, wallet: Wallet, payment: Payment, timeout: float, wait: bool = True
-) -> None:
-    began, chain = time.perf_counter(), session.chain
-    try:
-        drive(deliver(chain, wallet.key, payment, chain.deadline(timeout), wait))
-    except KeyboardInterrupt:
-        raise not_known_yet(payment, why="The command was interrupted.") from None
-    except NotPaid as error:
-        if error.code in (Outcome.INSUFFICIENT_FUNDS, Outcome.FEE_UNAFFORDABLE):
-            error.lines += map(printable, expired_hold_lines(session, payment.sender))
-        raise
-    if isinstance(payment.body, Hold):
-        show_holding(session, holding_of(chain, payment), payment.body.ttl_ms)
-    for line in expired_hold_lines(session, payment.sender) if payment.is_all else ():
-        say(line, err=True)
-    took = f"{(time.perf_counter() - began) * 1000:,.1f} ms"
-    show_receipt(session, payment, receipt_of(chain, payment), took)
+    show_receipt(session, session.client.payment(sender, key, 0, to=to, amount=amount))

@@ -1,14 +1,14 @@
 """`payout`: show the plan, ask, pay, and sum up."""
 
 import sys
-from collections.abc import Collection
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
 from chain.display import counted
+from wallet import BadInput, LullError, NotKnownYet, Payout
 from wallet.cli.advice import advise
 from wallet.cli.files import PATH, read_file, writing
 from wallet.cli.options import sender_option, timeout_option, with_session
@@ -18,13 +18,7 @@ from wallet.cli.payout_reports import RESULTS_HEADER, preview, result_rows, summ
 from wallet.cli.progress import progress_bar
 from wallet.cli.prompts import confirm
 from wallet.cli.session import Session
-from wallet.errors import BadInput, LullError, NotKnownYet
-from wallet.payout.duplicate_runs import check_is_no_duplicate_run
-from wallet.payout.other_senders import check_no_other_sender_paid, remember_sender
-from wallet.payout.plan import compare
-from wallet.payout.rows import PayoutFile, read_payout, run_name
-from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, Run, results_so_far
-from wallet.remote.blocking import drive
+from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, results_so_far
 from wallet.tables.spreadsheet import save_rows
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
@@ -81,39 +75,28 @@ def payout(
     **reading: Any,
 ) -> None:
     """Pay every row of a CSV or .xlsx file exactly once. To run it again is always safe."""
-    run = run_name(name)
     if results:
         _check_may_write(results)
-    session.connect(min(timeout, 10))
-    names, decimals = session.client.names, session.client.genesis.decimals
     reading["decimal_mark"] = _MARKS.get(decimal_mark or "")
     options = {option: value for option, value in reading.items() if value}
+    options["keep_other_columns"] = bool(results)
     with advising_on_options():
-        file = read_payout(path, run, names, decimals, **options, keep_other_columns=bool(results))
-    pay_file(
-        session, sender, file, timeout, dry_run=dry_run, ask=not yes, again=again, results=results
-    )
+        planned = Payout(
+            session.wallet(sender), path, name, again=again, timeout=timeout, **options
+        )
+    pay_and_show(session, planned, dry_run=dry_run, ask=not yes, results=results)
 
 
-def pay_file(
+def pay_and_show(
     session: Session,
-    sender: str,
-    file: PayoutFile,
-    timeout: float,
+    planned: Payout,
     *,
     ask: bool,
-    again: bool,
     dry_run: bool = False,
     results: Path | None = None,
-    released: Collection[str] = (),
-) -> None:
-    chain, address = session.chain, session.client.names.address(sender)
-    with advising_on_options(is_replay=bool(released)):
-        plan = drive(compare(chain, address, file, timeout, released))
-    if not again:
-        drive(check_is_no_duplicate_run(chain, address, file, plan, timeout))
-        drive(check_no_other_sender_paid(chain, address, file, plan, timeout))
-    figures, lines = preview(session, address, file, plan)
+) -> NoReturn:
+    file, plan, released = planned.file, planned.plan, planned.released
+    figures, lines = preview(session, planned.wallet.address, file, plan)
     if dry_run:
         if results:
             rows = result_rows(session, file, plan.rows, results_so_far(plan), "due")
@@ -128,19 +111,14 @@ def pay_file(
     is_decided = bool(released) and len(plan.due) <= len(released) and not sys.stdin.isatty()
     if ask and (plan.due or plan.corrected) and not is_decided:
         confirm(f"Pay {counted(len(plan.due), 'row')}?", "nothing was paid")
-    total = session.coins(sum(row.amount for row in plan.due))
-    wallet = session.wallet(sender, f", to pay {counted(len(plan.due), 'row')}, {total} in all")
-    if plan.due:
-        with writing(chain.home):
-            remember_sender(chain, address, file.run)
-
+    run = planned.start()
     stopped: LullError | None = None
-    with progress_bar("Paying", len(file.rows)) as advance:
-        run = Run(chain, wallet.key, file, timeout, released, advance, _announce)
+    with progress_bar("Paying", len(file.rows)) as run.on_progress:
+        run.on_held = _announce
         try:
-            drive(run.pay(plan))
+            planned.pay()
         except LullError as error:
-            advise(error, chain.url)
+            advise(error, session.client.url)
             stopped = error
         except (KeyboardInterrupt, OSError) as error:
             stopped = NotKnownYet(f"The run was interrupted. {error}".strip())

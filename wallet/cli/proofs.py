@@ -11,20 +11,14 @@ from chain.described import format_place
 from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
 from chain.proofs import MAX_PROOF_BYTES
+from wallet import CheckFailed, Losses, open_receipt, verify_receipt
 from wallet.cli.files import PATH, read_file, save_file
-from wallet.cli.hashes import whole_hash
-from wallet.cli.items import in_words
 from wallet.cli.options import timeout_option, with_session
 from wallet.cli.output import facts
 from wallet.cli.restores import loss_lines
 from wallet.cli.session import Session
-from wallet.delivery.review import item_of
-from wallet.errors import CheckFailed
 from wallet.keys.names import Names
-from wallet.orders.restores import Losses
-from wallet.remote.blocking import drive
-from wallet.trust.proving import proved_receipt_file
-from wallet.trust.receipts import open_receipt, verify_receipt
+from wallet.wording import order_in_words
 
 
 @click.command()
@@ -34,8 +28,9 @@ from wallet.trust.receipts import open_receipt, verify_receipt
 @with_session
 def receipt(session: Session, transaction_hash: str, out: Path, timeout: float) -> None:
     """Save a proof that anyone can check without the node."""
-    wanted, chain_id = whole_hash(session, transaction_hash), session.chain.id.hex()
-    data, proved = drive(proved_receipt_file(session.chain, session.client.wait(wanted, timeout)))
+    data = session.client.receipt_file(transaction_hash, timeout)
+    proved = open_receipt(data, chain_id := session.client.genesis.chain_id.hex())
+    wanted = proved.transaction.hash.hex()
     save_file(out, data)
     session.show(
         {"hash": wanted, "outcome": proved.outcome, "chain_id": chain_id, "file": str(out)},
@@ -74,7 +69,7 @@ def verify(session: Session, file: Path, chain_id: str, to: str | None, amount: 
         verdict = f"Valid: {payer} paid {paid}."
     elif fields.held or fields.taken:
         is_good = False
-        verdict = f"NOT A PAYMENT: this receipt proves only {in_words(fields, coins, str)}."
+        verdict = f"NOT A PAYMENT: this receipt proves only {order_in_words(fields, coins, str)}."
     else:
         verdict = f"Valid, and not a payment: it proves a successful {fields.kind}."
     if is_good and (to, amount) != (None, None):
@@ -123,7 +118,6 @@ def audit(session: Session, accept: bool) -> None:
     if not pin:
         session.show({"chain_id": chain_id, "pinned": False}, ["A dev chain is not pinned."])
         return
-    lost = [*map(item_of, losses.queued)]
     verdict = (
         "Accepted the node as it is now." if accept else "The node contradicts nothing pinned."
     )
@@ -133,8 +127,8 @@ def audit(session: Session, accept: bool) -> None:
             "pinned": True,
             "size": pin.size,
             "checkpoint": pin.note,
-            "lost": lost,
-            "may_have_paid": [*map(item_of, losses.may_have_paid)],
+            "lost": losses.queued,
+            "may_have_paid": losses.may_have_paid,
             "may_be_incomplete": losses.predates_journal or bool(losses.damaged_lines),
             "overtaken": [each for _, each in losses.overtaken],
             "damaged_lines": losses.damaged_lines,

@@ -1,27 +1,42 @@
 """Shows what was paid or held, and ends the command."""
 
 import shlex
-from contextlib import suppress
-from typing import NoReturn
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, NoReturn
 
 import msgspec
 
-from chain.display import cut_short
+from chain.display import cut_short, printable
+from chain.outcome import Outcome
+from wallet import Holding, LullError, NotPaid, Receipt
 from wallet.cli.advice import node_option
 from wallet.cli.output import facts
 from wallet.cli.session import Session
-from wallet.delivery.payment import Payment
-from wallet.errors import LullError
-from wallet.trust.receipts import Holding, Receipt
+
+if TYPE_CHECKING:
+    from wallet import InteractiveWallet
 
 _ACCEPTED = "Accepted, and not final yet:"
 _MOST_HOLDS_NAMED = 5
 
 
-def show_receipt(
-    session: Session, payment: Payment, result: Receipt, took: str | None = None
-) -> NoReturn:
-    """`took` is given by a command that set out to pay it."""
+@contextmanager
+def paying(session: Session, sender: str, again: bool = False) -> Iterator["InteractiveWallet"]:
+    """Gives the wallet for a command that pays. A lack of funds also names any expired holds."""
+    wallet = session.wallet(sender)
+    try:
+        with wallet.guarding(again):
+            yield wallet
+    except NotPaid as error:
+        if error.code in (Outcome.INSUFFICIENT_FUNDS, Outcome.FEE_UNAFFORDABLE):
+            error.lines += map(printable, expired_hold_lines(session, wallet.address))
+        raise
+
+
+def show_receipt(session: Session, result: Receipt, seconds: float | None = None) -> NoReturn:
+    """Shows a payment. `seconds` is how long it took, if this command set out to pay it."""
+    took = None if seconds is None else f"{1000 * seconds:,.1f} ms"
     is_paid, already_paid = result.outcome == "ok", bool(took) and result.already_paid
     payer, verb = session.name(result.sender), "paid" if result.legs else "returned"
     if not result.legs:
@@ -44,10 +59,12 @@ def show_receipt(
     legs_in_units = [
         {"to": to, "amount": session.units(coins)} for to, coins in result.legs.items()
     ]
+    fee = None if result.fee is None else session.units(result.fee)
     fields = {
-        **msgspec.to_builtins(payment.receipt),
-        **({"height": result.height, "time_ms": result.time_ms} if is_paid else {}),
         "hash": result.hash,
+        "state": result.state,
+        **({"height": result.height, "time_ms": result.time_ms} if result.height else {}),
+        **({"outcome": "ok", "permanent": True, "fee": fee} if is_paid else {}),
         "payment": verb if is_paid else "not_known_yet",
         "kind": result.kind,
         "key": result.key,
@@ -60,7 +77,7 @@ def show_receipt(
     session.conclude(fields, [f"{opening} {what}", *facts(details)])
 
 
-def show_holding(session: Session, hold: Holding, ttl_ms: int) -> NoReturn:
+def show_holding(session: Session, hold: Holding, ttl_ms: int | None = None) -> NoReturn:
     """`ttl_ms` is what this command asked for, which a hold that was already placed ignores."""
     what = f"{hold.held:f} of {session.name(hold.payer)}'s for {session.name(hold.payee)}"
     if hold.state == "pending":
@@ -76,7 +93,8 @@ def show_holding(session: Session, hold: Holding, ttl_ms: int) -> NoReturn:
         "block": hold.height,
     }
     lines = [opening, *facts(details)]
-    if hold.state == "live" and (placed_ms := (hold.end_ms or 0) - (hold.time_ms or 0)) != ttl_ms:
+    placed_ms = (hold.end_ms or 0) - (hold.time_ms or 0)
+    if hold.state == "live" and ttl_ms and ttl_ms != placed_ms:
         changed = "extended" if ttl_ms > placed_ms else "shortened"
         lines.append(
             f"The hold was not {changed}: it keeps the end that it was placed with. For another "

@@ -5,18 +5,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from chain.display import counted
-from wallet.cli.items import describe
+from wallet import Losses, LullError, ReviewItem
 from wallet.cli.session import Session
-from wallet.delivery.payment import Payment
-from wallet.delivery.review import item_of
-from wallet.errors import LullError
-from wallet.journal.records import OWED
-from wallet.orders.restores import Losses
 
 
 def loss_lines(session: Session, losses: Losses) -> list[str]:
     lines = []
-    if lost := [each for each in losses.queued if each.reason != OWED]:
+    if lost := [each for each in losses.queued if not each.is_owed]:
         lines += [
             f"The ledger has lost {counted(len(lost), 'thing')} that this wallet had done:",
             *_listed(session, lost),
@@ -24,7 +19,7 @@ def loss_lines(session: Session, losses: Losses) -> list[str]:
             "again. Run that before you pay from any other machine. The restore undid your "
             "cancellations, so those payments could go through.",
         ]
-    if owed := [each for each in losses.queued if each.reason == OWED]:
+    if owed := [each for each in losses.queued if each.is_owed]:
         lines += [
             "These holds have ended since, so their payers owe what had been taken from them:",
             *_listed(session, owed),
@@ -36,7 +31,7 @@ def loss_lines(session: Session, losses: Losses) -> list[str]:
             "This wallet never heard how they ended. Use `review replay ID` or `review cancel ID`.",
         ]
     for payment, effect in losses.overtaken:
-        was = describe(session, item_of(payment))
+        was = session.order(payment)
         lines += [f"The key {effect.key} was {was}, and is now {effect.state} by {effect.hash}."]
     if losses.damaged_lines:
         damage = counted(losses.damaged_lines, "damaged line")
@@ -49,10 +44,10 @@ def loss_lines(session: Session, losses: Losses) -> list[str]:
     return lines + refilled_key_lines(session, [*losses.queued, *losses.may_have_paid])
 
 
-def refilled_key_lines(session: Session, lost: Sequence[Payment]) -> list[str]:
+def refilled_key_lines(session: Session, lost: Sequence[ReviewItem]) -> list[str]:
     """Warns of each signing key that a lost `send --all` had emptied, perhaps after a leak."""
     lines = []
-    for sender, item in {each.sender: item_of(each) for each in lost if each.is_all}.items():
+    for sender, item in {each.sender: each for each in lost if each.is_all}.items():
         with suppress(LullError):
             if balance := session.client.balance(sender):
                 name, to = session.name(sender), shlex.quote(session.name(item.to))
@@ -64,6 +59,5 @@ def refilled_key_lines(session: Session, lost: Sequence[Payment]) -> list[str]:
     return lines
 
 
-def _listed(session: Session, payments: Sequence[Payment]) -> list[str]:
-    items = map(item_of, payments)
-    return [f"  {each.id}  {describe(session, each)}  (key {each.key})" for each in items]
+def _listed(session: Session, items: Sequence[ReviewItem]) -> list[str]:
+    return [f"  {each.id}  {session.order(each)}  (key {each.key})" for each in items]

@@ -2,34 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from pathlib import Path
 from typing import NoReturn
 
 import click
 
 from chain import wire
 from chain.display import counted
-from wallet.cli.items import describe, describe_offline
+from wallet import BadInput, Holding, ReviewItem, ReviewQueue, Unreachable
 from wallet.cli.options import timeout_option, with_session
 from wallet.cli.output import columns, error_fields, facts, say
-from wallet.cli.paying import deliver_and_show, unlock_for
-from wallet.cli.payout import pay_file, progress_timeout_option, yes_option
+from wallet.cli.payout import pay_and_show, progress_timeout_option, yes_option
 from wallet.cli.payout_reading import advising_on_options
+from wallet.cli.receipts import paying, show_holding, show_receipt
 from wallet.cli.restores import refilled_key_lines
 from wallet.cli.session import Session
-from wallet.delivery import review as queue
-from wallet.delivery.endings import decision_lines
-from wallet.delivery.payment import Payment, State
-from wallet.delivery.recorded import damaged_ids
-from wallet.delivery.report import code_of
-from wallet.errors import BadInput, Unreachable
-from wallet.journal import Journal, all_journals
-from wallet.journal.records import AFTER_A_RESTORE, LOST
-from wallet.orders.replay import make_again
-from wallet.payout.rows import read_payout, run_name
-from wallet.remote.blocking import drive
+from wallet.wording import order_in_words
 
-_DONE = {"cancel": "cancelled", "hold": "placed", "settle": "the hold is settled for that"}
 _DAMAGE = (
     "Warning: {path} is damaged. The next run of a payout parks the rows that it may have lost. "
     "Any other payment that it may have lost stays not known yet, until its key is sent again or "
@@ -46,28 +34,20 @@ def review() -> None:
 @with_session
 def list_queue(session: Session) -> None:
     """Show each one, and what would help. Those that the chain has settled leave the queue."""
-    in_words: Callable[[queue.Item], str]
+    queue = ReviewQueue(session.client)
+    in_words: Callable[[ReviewItem], str] = session.order
     try:
-        drive(session.client.core.connect())
-        journal = session.chain.journal
-        drive(queue.settle(session.chain, payments := queue.queued(journal)))
-        if damaged_ids(journal):
-            say(_DAMAGE.format(path=journal.log.path), err=True)
-        in_words = partial(describe, session)
+        listing = queue.refresh()
+        items = listing.items
+        if listing.damaged_file:
+            say(_DAMAGE.format(path=listing.damaged_file), err=True)
+        for identity, ending in listing.settled.items():
+            say(f"{identity} is settled, and leaves the queue: {ending}.", err=True)
     except Unreachable as error:
-        journals = all_journals(session.client.home, session.client.core.runtime)
-        payments = [each for journal in journals for each in queue.queued(journal)]
-        if not payments:
+        if not (items := queue.unchecked()):
             raise
         say(f"{error} This is the wallet's own record, unchecked.", err=True)
-        in_words = describe_offline
-    for payment in payments:
-        if payment.is_settled:
-            verdict = _DONE.get(queue.item_of(payment).kind, "paid")
-            if payment.state is not State.DONE:
-                verdict = f"not paid ({code_of(payment)})" if payment.moves_coins else "paid"
-            say(f"{payment.id} is settled, and leaves the queue: {verdict}.", err=True)
-    items = [queue.item_of(payment) for payment in payments if not payment.is_settled]
+        in_words = partial(order_in_words, coins=lambda units: f"{units} base units", name=str)
     lines = [f"{counted(len(items), 'payment')} to review."]
     for item in items:
         where = item.file and f"{item.file}, line {item.line} (run {item.run})"
@@ -101,17 +81,15 @@ def cancel(
     session: Session, identity: str | None, key: str | None, sender: str | None, timeout: float
 ) -> None:
     """Cancel a payment's key on the chain, so that it never pays from any machine."""
-    left = session.connect(timeout)
+    left = session.client.connect(timeout)
     if identity and key:
         raise BadInput("Give either an id or --key, and not both.")
     if identity:
-        payment = queue.find(session.chain.journal, identity)
-        if payment.hold_name:
-            drive(queue.give_up(session.chain, payment))
-            session.conclude(
-                {"id": payment.id}, ["It has left the queue, and the hold is as it was."]
-            )
-        key, sender = payment.key, session.name(payment.sender)
+        item = (queue := ReviewQueue(session.client)).find(identity)
+        if item.kind == "settle":
+            queue.give_up(item)
+            session.conclude({"id": item.id}, ["It has left the queue, and the hold is as it was."])
+        key, sender = item.key, session.name(item.sender)
     elif sender is None and (saved := session.client.saved):
         sender = saved.sender
     if not (key and sender):
@@ -120,7 +98,7 @@ def cancel(
 
 
 def _cancel_and_show(session: Session, sender: str, key: str, timeout: float) -> None:
-    effect = session.wallet(sender, f", to cancel {key}").cancel(key, timeout)
+    effect = session.wallet(sender).cancel(key, timeout)
     if effect.state == "cancelled":
         session.conclude(effect, [f"Cancelled, in block {effect.height}. {key} can never pay."])
     if effect.payee:
@@ -146,37 +124,29 @@ def replay(
     """Try again. A row's run is paid anew from its file as that now stands."""
     if [bool(identity), bool(name), lost].count(True) != 1:
         raise BadInput("Give one of an id from `lull-wallet review list`, --run NAME and --lost.")
-    session.connect(min(timeout, 10))
-    journal = session.chain.journal
+    session.client.connect(min(timeout, 10))
+    queue = ReviewQueue(session.client)
     if lost:
-        _replay_lost(
-            session, [each for each in queue.queued(journal) if each.reason == LOST], timeout
-        )
-    payments = (
-        [queue.find(journal, identity)]
-        if identity
-        else _parked_of_run(journal, run_name(name or ""))
-    )
-    first, sender = payments[0], session.name(payments[0].sender)
-    if identity and first.reason in AFTER_A_RESTORE:
-        _replay_lost(session, payments, timeout)
-    elif source := first.origin:
-        names, decimals = session.client.names, session.client.genesis.decimals
+        _make_again(session, queue, queue.lost(), timeout)
+    items = [queue.find(identity)] if identity else queue.parked_rows(name or "")
+    first, sender = items[0], session.name(items[0].sender)
+    if identity and first.is_from_a_restore:
+        _make_again(session, queue, items, timeout)
+    if first.run:
         with advising_on_options(is_replay=True):
-            file = read_payout(Path(source.path), source.run, names, decimals, **source.options)
-        released = {payment.id for payment in payments}
-        pay_file(session, sender, file, timeout, ask=not yes, again=True, released=released)
-    else:
-        wallet = unlock_for(session, sender, first)
-        journal.append(decision_lines(journal, payments, "replayed"))
-        deliver_and_show(session, wallet, Payment(first.id, first.sender, first.body), timeout)
+            planned = queue.replay_rows(items, session.wallet(sender), timeout)
+        pay_and_show(session, planned, ask=not yes)
+    with paying(session, sender, again=True) as wallet:
+        if isinstance(result := queue.resend(first, wallet, timeout), Holding):
+            show_holding(session, result)
+        show_receipt(session, result, wallet.seconds_unlocked)
 
 
 @review.command()
 @with_session
 def log(session: Session) -> None:
     """Show the decisions that this wallet has recorded."""
-    decisions = list(queue.decisions(session.chain.journal))
+    decisions = ReviewQueue(session.client).decisions()
     rows = [
         (session.time(each.time_ms), each.id, each.decision, each.reason, each.key)
         for each in decisions
@@ -184,12 +154,10 @@ def log(session: Session) -> None:
     session.show(decisions, columns(rows) or ["No decision has been recorded."])
 
 
-def _replay_lost(session: Session, lost: Sequence[Payment], timeout: float) -> NoReturn:
-    keys = {}
-    for sender, own in queue.by_sender(lost).items():
-        purpose = f", to do {counted(len(own), 'thing')} again"
-        keys[sender] = session.wallet(session.name(sender), purpose).key
-    errors = drive(make_again(session.chain, keys, lost, timeout))
+def _make_again(
+    session: Session, queue: ReviewQueue, lost: Sequence[ReviewItem], timeout: float
+) -> NoReturn:
+    errors = queue.make_again(lost, lambda sender: session.wallet(session.name(sender)), timeout)
     for error in errors:
         say(f"{error.key}: {error.lines[0]}", err=True)
     made = len(lost) - len(errors)
@@ -198,12 +166,3 @@ def _replay_lost(session: Session, lost: Sequence[Payment], timeout: float) -> N
         [f"Made {made:,} of {len(lost):,} again.", *refilled_key_lines(session, lost)],
         max((error.exit_code for error in errors), default=0),
     )
-
-
-def _parked_of_run(journal: Journal, run: str) -> Sequence[Payment]:
-    parked = [each for each in queue.queued(journal) if each.origin and each.origin.run == run]
-    if not parked:
-        raise BadInput(f"This wallet has no parked row of run {run}. Rerun `payout` to finish it.")
-    if len({payment.sender for payment in parked}) > 1:
-        raise BadInput(f"Several senders have a run named {run}. Replay its rows by their ids.")
-    return parked

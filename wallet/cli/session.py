@@ -1,29 +1,26 @@
 """What a command runs with: its client, its password and its way of showing things."""
 
 import sys
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Iterable
 from datetime import tzinfo
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from chain import wire
 from chain.amounts import format_coins
 from chain.display import format_time, printable
-from wallet.cli.items import in_words
+from chain.phrases import Phrase
+from wallet import Client
 from wallet.cli.output import say, say_json, whatever_becomes_of_the_output
 from wallet.cli.prompts import ask_secret, read_password
-from wallet.client import Client
 from wallet.coins import to_units
-from wallet.errors import LullError, is_passing
-from wallet.remote.blocking import drive
-from wallet.remote.deadline import Deadline
-from wallet.trust.bound_chain import BoundChain
+from wallet.wording import as_text, order_in_words
 
 if TYPE_CHECKING:
-    from wallet.wallet import Wallet
+    from wallet import InteractiveWallet, ReviewItem
 
 
 class Session:
@@ -36,6 +33,7 @@ class Session:
         self.client = client
         self.as_json = as_json
         self._password_file = password_file
+        client.core.on_wait = self._announce_wait
 
     def show(self, value: object, lines: Iterable[str]) -> None:
         if self.as_json:
@@ -50,36 +48,17 @@ class Session:
             self.show(value, lines)
         raise click.exceptions.Exit(exit_code)
 
-    @property
-    def chain(self) -> BoundChain:
-        return self.client.chain()
+    def wallet(self, name: str) -> "InteractiveWallet":
+        """Returns the wallet of a signing key. It asks for the password when it needs it."""
+        from wallet import InteractiveWallet  # A command that only reads starts sooner without it.
 
-    def connect(self, timeout: float, audit: bool = True) -> float:
-        """Waits for a node that is restarting or busy. Returns what is left of the timeout."""
-        core = self.client.core
-        reach: Callable[[], Coroutine[Any, Any, object]] = core.connect if audit else core.chain
-        deadline = Deadline(core.runtime, timeout)
-        try:
-            with deadline.in_force():
-                drive(reach())
-        except LullError as error:
-            if not is_passing(error) or deadline.is_over:
-                raise
-            if sys.stderr.isatty():
-                say(f"Waiting up to {timeout:g} s for a node at {self.client.url} ...", err=True)
-            drive(deadline.retry(reach))
-        return deadline.left
-
-    def wallet(self, name: str, purpose: str = "") -> "Wallet":
-        """`purpose` is shown at the prompt, so that nobody unlocks a key for the wrong payment."""
-        from wallet.wallet import Wallet  # A command that only reads starts sooner without it.
-
-        return Wallet.open(self.client, name, lambda: self.password(name, purpose=purpose))
+        return InteractiveWallet(self.client, name, lambda why: self.password(name, purpose=why))
 
     def password(self, name: str, is_new: bool = False, purpose: str = "") -> str:
         if self._password_file:
             return read_password(self._password_file)
-        prompt = f"{'Choose a password' if is_new else 'Password'} for {name}{printable(purpose)}"
+        prompt = f"{'Choose a password' if is_new else 'Password'} for {name}"
+        prompt += printable(purpose and f", to {purpose}")
         return ask_secret(prompt, "--password-file", twice=is_new)
 
     def coins(self, units: int | str | None) -> str:
@@ -95,7 +74,17 @@ class Session:
     def name(self, address: str | None) -> str:
         return self.client.names.name(address) if address else ""
 
+    def sentence(self, words: Phrase) -> str:
+        return as_text(words, self.client.names, self.client.genesis.decimals, self.zone)
+
+    def order(self, what: "wire.Fields | ReviewItem") -> str:
+        """Returns what a transaction or a queued payment asks for, in words."""
+        return order_in_words(what, self.coins, self.name)
+
     def summary(self, fields: wire.Fields) -> str:
-        """A transaction in one line."""
-        memo = f'  "{fields.memo}"' if fields.memo else ""
-        return f"{in_words(fields, self.coins, self.name)}{memo}"
+        """Returns a transaction and its memo in one line."""
+        return self.order(fields) + (f'  "{fields.memo}"' if fields.memo else "")
+
+    def _announce_wait(self, seconds: float) -> None:
+        if sys.stderr.isatty():
+            say(f"Waiting up to {seconds:g} s for a node at {self.client.url} ...", err=True)

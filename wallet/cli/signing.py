@@ -1,40 +1,24 @@
-"""`sign` and `submit`: one attempt, made by hand."""
+"""The commands `sign`, `submit` and `decode`, which handle one transaction by hand."""
 
-import time
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import NoReturn
 
 import click
 import msgspec
 
-from chain import described, dev_accounts, wire
-from chain.address import format_address
+from chain import described
 from chain.amounts import MAX_DECIMALS
-from chain.transaction import (
-    MAX_TRANSACTION_BYTES,
-    Transaction,
-    Transfer,
-    check_text,
-    parse_transaction,
-    sign_transaction,
-)
-from wallet.books.preview import Preview
+from chain.proofs import MAX_PROOF_BYTES
+from chain.transaction import MAX_TRANSACTION_BYTES, parse_transaction
+from wallet import NotKnownYet, Order, Preview
 from wallet.cli.advice import node_option
 from wallet.cli.files import PATH, check_is_new, read_file, save_file
 from wallet.cli.options import Seconds, timeout_option, with_session
 from wallet.cli.order_options import order_options, with_order
-from wallet.cli.output import facts
+from wallet.cli.output import columns, facts
 from wallet.cli.session import Session
-from wallet.coins import to_coins, to_units
-from wallet.errors import BadInput, NotKnownYet, checking
-from wallet.journal import Journal
-from wallet.keys.names import Names
-from wallet.orders.direct import put_on_record, submit_once
-from wallet.orders.preparing import Order, is_untidy, untidy_key
-from wallet.remote.blocking import drive
-from wallet.trust.receipts import parse_hash
+from wallet.errors import checking
 
 DAY_SECONDS = 86_400
 
@@ -61,39 +45,28 @@ def sign(
     timeout: float,
 ) -> None:
     """Sign a payment into a file, and send nothing."""
-    client, chain = session.client, parse_hash(chain_id) if chain_id else None
-    runtime = client.core.runtime
-    if chain and nonce is not None and decimals is not None:
-        # A dev account holds coins only on a dev chain, so such a sender tells what this one is.
-        is_dev = sender.lower() in dev_accounts.ALL_NAMES and sender not in client.keystore
-        names, now_ms = Names(client.keystore, lambda: is_dev), time.time_ns() // 1_000_000
-    else:
-        session.connect(timeout)
-        genesis = client.genesis
-        if chain not in (None, genesis.chain_id) or decimals not in (None, genesis.decimals):
-            raise BadInput("The node's chain has another id or other decimals than those given.")
-        chain, decimals = genesis.chain_id, genesis.decimals
-        names, now_ms = client.names, client.status().time_ms
-        nonce = client.api.account(names.address(sender)).next_nonce if nonce is None else nonce
-    with checking("The payment"):
-        check_text("key", key := runtime.unique_name() if order.key is None else order.key)
-        if is_untidy(key):
-            raise untidy_key(key)
-        to, units = names.recipient(order.to), to_units(order.amount, decimals)
-        body = Transfer(to, units, order.memo, key, order.fence)
-        purpose = f", to sign {to_coins(units, decimals):f} to {names.name(format_address(to))}"
-        private = names.private_key(sender, partial(session.password, sender, purpose=purpose))
-        signed = sign_transaction(private, chain, nonce, now_ms + round(expires_in * 1000), body)
     check_is_new(out)
-    drive(put_on_record(Journal(client.home, chain, runtime), [signed], in_file=True))
-    save_file(out, signed.raw)
+    raw = session.wallet(sender).sign(
+        order.to,
+        order.amount,
+        nonce=nonce,
+        memo=order.memo,
+        key=order.key,
+        fence=order.fence,
+        expires_in=expires_in,
+        chain_id=chain_id,
+        decimals=decimals,
+        timeout=timeout,
+    )
+    save_file(out, raw)
+    fields = described.decoded(parse_transaction(raw))
     details = {
-        "hash": signed.hash.hex(),
-        "key": key,
-        "nonce": nonce,
-        "expires": session.time(signed.expires_ms),
+        "hash": fields.hash,
+        "key": fields.key,
+        "nonce": fields.nonce,
+        "expires": session.time(fields.expires_ms),
     }
-    session.show(described.decoded(signed), [f"Signed into {out}", *facts(details)])
+    session.show(fields, [f"Signed into {out}", *facts(details)])
 
 
 @click.command()
@@ -106,12 +79,43 @@ def submit(
     session: Session, files: Sequence[Path], timeout: float, no_wait: bool, dry_run: bool
 ) -> None:
     """Send signed files once, in order, and report on each."""
-    if len(files) > wire.MAX_BATCH_TRANSACTIONS:
-        raise BadInput(f"At most {wire.MAX_BATCH_TRANSACTIONS:,} files can be submitted at once.")
-    transactions = [_read_transaction(path) for path in files]
+    signed = [_read_transaction(path) for path in files]
     if dry_run:
-        _show_previews(session, session.client.preview([each.raw for each in transactions]))
-    submit_and_show(session, transactions, session.connect(timeout), wait=not no_wait)
+        _show_previews(session, session.client.preview(signed))
+    submit_and_show(session, signed, timeout, wait=not no_wait)
+
+
+@click.command()
+@click.argument("file", type=PATH)
+@with_session
+def decode(session: Session, file: Path) -> None:
+    """Show each field of a signed file or a receipt, with its bytes.
+
+    It needs no node. Amounts are in base units, and the bytes are CBOR in hex. The exit code is 1
+    if a signature or a proof in the file does not hold.
+    """
+    from wallet import decode
+
+    found = decode(data := read_file(file, MAX_PROOF_BYTES))
+    verdicts = {
+        name: "holds" if holds else "DOES NOT HOLD" for name, holds in found.signatures.items()
+    }
+    rows = [
+        ("", each.name, verdicts.get(each.name, each.value), each.cbor) for each in found.fields
+    ]
+    lines = [
+        f"A {found.kind} of {len(data):,} bytes",
+        *facts({"hash": found.hash, "chain id": found.chain_id}),
+        "",
+        *columns([("", "field", "value", "bytes"), *rows]),
+        "",
+        f"It is not valid: {found.fault}." if found.fault else "Every signature holds.",
+    ]
+    if found.kind == "receipt" and not found.fault:
+        lines.append(
+            "Anyone can make up a chain, so `verify` it against a chain id that you trust."
+        )
+    session.conclude(found, lines, 1 if found.fault else 0)
 
 
 def _show_previews(session: Session, previews: Sequence[Preview]) -> NoReturn:
@@ -140,18 +144,17 @@ def _show_previews(session: Session, previews: Sequence[Preview]) -> NoReturn:
 
 
 def submit_and_show(
-    session: Session, transactions: Sequence[Transaction], timeout: float, wait: bool
-) -> None:
-    chain = session.chain
+    session: Session, signed: Sequence[bytes], timeout: float, wait: bool
+) -> NoReturn:
     try:
-        attempts = drive(submit_once(chain, transactions, chain.deadline(timeout), wait))
+        attempts = session.client.submit(signed, timeout=timeout, wait=wait)
     except KeyboardInterrupt:
-        asks = [f"  lull-wallet tx {each.hash.hex()} --wait" for each in transactions]
+        asks = [f"  lull-wallet tx {parse_transaction(raw).hash.hex()} --wait" for raw in signed]
         raise NotKnownYet(
             "Not known yet: the command was interrupted. Find out with:", *asks
         ) from None
     values, lines, saved = [], [], session.client.saved
-    node = node_option(chain.url, saved.url if saved else None)
+    node = node_option(session.client.url, saved.url if saved else None)
     for told in attempts:
         fields = described.decoded(told.transaction)
         answer = msgspec.to_builtins(told.answer) or {}
@@ -172,6 +175,6 @@ def submit_and_show(
     session.conclude(values[0] if len(values) == 1 else {"results": values}, lines, exit_code)
 
 
-def _read_transaction(path: Path) -> Transaction:
+def _read_transaction(path: Path) -> bytes:
     with checking(f"{path} is not a file from `lull-wallet sign`, and"):
-        return parse_transaction(read_file(path, MAX_TRANSACTION_BYTES))
+        return parse_transaction(read_file(path, MAX_TRANSACTION_BYTES)).raw

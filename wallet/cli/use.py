@@ -9,7 +9,7 @@ import click
 from wallet.cli.options import Command, with_session
 from wallet.cli.output import facts, say, say_json
 from wallet.cli.session import Session
-from wallet.client.binding import home_path
+from wallet.client import home_path
 from wallet.client.saved import Saved, forget_saved
 from wallet.errors import BadInput
 

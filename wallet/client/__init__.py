@@ -1,15 +1,25 @@
-"""A node, as a program reads it: names for accounts, amounts in coins, and answers checked."""
+"""The async client: it reads one node, checks the answers, and looks after one home.
 
-from collections.abc import AsyncGenerator, Iterator, Sequence
-from contextlib import aclosing
+Several methods import their code when they are called, so that a command which only reads a
+balance starts quickly. Their annotations say `wallet.Name` for the same reason.
+"""
+
+import os
+from collections.abc import AsyncGenerator, Callable, Sequence
+from contextlib import AbstractContextManager, aclosing, suppress
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, overload
 
+import platformdirs
+from msgspec import Struct, structs
+
+import wallet
 from chain import wire
+from chain.checkpoint import Checkpoint
 from chain.genesis import Genesis
-from chain.proofs import BadProof, ProvedBalance, check_balance
-from chain.transaction import parse_transaction
+from chain.proofs import BadProof, ProvedBalance, check_genesis
+from chain.transaction import Transaction, parse_transaction
 from wallet.books import deposits, history
 from wallet.books.balances import AccountBalance, balances
 from wallet.books.deposits import Deposit
@@ -17,137 +27,217 @@ from wallet.books.history import HistoryItem
 from wallet.books.journal import JournalEntry, journal
 from wallet.books.periods import When, Zone, period_of
 from wallet.books.statement import StatementLine, statement
-from wallet.client.saved import (
-    Saved,
-    transport_for,
-)
+from wallet.client import saved
+from wallet.client.saved import Saved, transport_for
 from wallet.coins import Coins
-from wallet.dev import DevControls
-from wallet.errors import CheckFailed, LullError, checking, is_passing
+from wallet.dev import AsyncDevControls
+from wallet.errors import BadInput, CheckFailed, LullError, NodeChanged, checking, is_passing
+from wallet.keys.contacts import Contact
+from wallet.keys.keystore import Keystore
 from wallet.keys.names import Names
-from wallet.remote.api import Api
-from wallet.remote.blocking import BLOCKING, Blocking, blocking, blocking_each, drive, drive_each
+from wallet.remote.api import AsyncApi
 from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
 from wallet.remote.transport import Transport, ending_on_close
-from wallet.remote.waiting import AttemptReceipt, event_id, follow_blocks, settled_receipt
-from wallet.trust.proving import check_pinned
+from wallet.remote.waiting import AttemptReceipt, follow_blocks, full_hash, settled_receipt
+from wallet.trust import proving
+from wallet.trust.bound_chain import BoundChain
 
 if TYPE_CHECKING:
-    from wallet.books.preview import Preview
-    from wallet.trust.receipts import Holding, Receipt
+    from wallet.keys.naming import Proposed
 
-from wallet.client.binding import home_path
-from wallet.client.housekeeping import Housekeeping
+_FIRST_CALLER_SECONDS = 0.2
 
 
-class AsyncClient(Housekeeping):
-    """For Trio or asyncio, and safe to share between the tasks of one loop.
+class NewKey(Struct, frozen=True):
+    """A signing key that was just stored. Keep its `phrase`, which is not stored anywhere."""
 
-    `url` is by default `LULL_NODE`, else the node that `use` saved, else one on this machine.
-    `home` holds the keys, contacts, journal and pins, and by default is the wallet command's.
+    name: str
+    address: str
+    phrase: str
+
+    def __repr__(self) -> str:
+        return f"NewKey(name={self.name!r}, address={self.address!r}, phrase=...)"
+
+
+class AsyncClient:
+    """A client of one node, for Trio or asyncio. The tasks of one event loop may share it.
+
+    `url` defaults to `LULL_NODE`, then to the node that `use` saved, then to one on this machine.
+    `home` is the directory with the signing keys, contacts, journal and pins. It defaults to the
+    one that `lull-wallet` uses. `token` is the node's access token, and `ca_file` a certificate
+    to trust.
     """
 
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        home: str | Path | None = None,
+        token: str | None = None,
+        ca_file: str | Path | None = None,
+        transport: Transport | None = None,
+    ) -> None:
+        self.home = home_path(home)
+        if not transport:
+            from wallet.remote.evented import EventedRuntime  # A blocking program needs none of it.
+
+            transport = transport_for(EventedRuntime(), self.home, url, token, ca_file)
+        self.transport, self.runtime, self.url = transport, transport.runtime, transport.url
+        self.api = AsyncApi(transport)
+        self.keystore = Keystore(self.home / "keys")
+        self.dev = AsyncDevControls(self.api, self.chain)
+        self.known_chain: BoundChain | None = None
+        self.on_wait: Callable[[float], None] = lambda seconds: None  # See `connect`.
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        """Ends every stream, syncs the journal and closes the connections. It stays usable."""
+        try:
+            if self.known_chain:
+                await self.runtime.offload(self.known_chain.journal.close)
+        finally:
+            await self.transport.close()
+
+    def close(self) -> None:
+        """Ends every stream. Unlike `aclose`, it may be called from another thread."""
+        self.transport.end_waits()
+
+    # The node and its chain
+
+    async def chain(self) -> BoundChain:
+        """Returns the chain that the node had when it was first asked, or at its last audit."""
+        if self.known_chain:
+            return self.known_chain
+        # Callers that start together wait a moment for the first, so that only one of them asks.
+        shared, signal = self.runtime.shared(), self.runtime.signal()
+        if (callers := shared.setdefault(self, mine := [signal])) is not mine:
+            callers.append(signal)
+            await signal.wait(_FIRST_CALLER_SECONDS)
+        try:
+            found = self.known_chain or await self._ask_chain()
+            self.known_chain = self.known_chain or found
+        finally:
+            for each in shared.pop(self) if callers is mine else ():
+                each.set()
+        for _ in range(2 if len(mine) > 1 else 0):
+            await self.runtime.sleep(0)  # So that the first does not pay alone, ahead of the rest.
+        return self.known_chain
+
+    async def connect(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> float:
+        """Waits for a node that is restarting or busy, and audits it. Returns the seconds left.
+
+        If it has to wait, it first calls the client's `on_wait` with the timeout.
+        """
+        deadline = Deadline(self.runtime, timeout)
+        try:
+            with deadline.in_force():
+                await self._audit(must_store=False)
+        except LullError as error:
+            if not is_passing(error) or deadline.is_over:
+                raise
+            self.on_wait(timeout)
+            await deadline.retry(lambda: self._audit(must_store=False))
+        return deadline.left
+
+    async def audit(self) -> Checkpoint | None:
+        """Checks that the node's history extends the pinned one, and pins its newest checkpoint.
+
+        Returns that checkpoint, or None on a dev chain. Raises `NodeChanged` after a restore.
+        """
+        return await self._audit(must_store=True)
+
+    async def accept(self) -> "wallet.Losses":
+        """Trusts the node as it is now, after a restore. Returns what it lost of this home's work.
+
+        The lost payments go to the review queue, from which they can be made again.
+        """
+        from wallet.orders.restores import accept_node
+
+        losses = await accept_node(chain := await self._ask_chain())
+        self.known_chain = chain
+        return losses
+
     async def genesis(self) -> Genesis:
-        """The chain's fixed facts, from the header that hashes to its id."""
+        """Returns the chain's fixed facts, such as its name, decimals and fees."""
         return (await self.chain()).genesis
 
     async def names(self) -> Names:
-        """Turns names into addresses, and back."""
+        """Returns the object that turns names into addresses, and addresses into names."""
         return (await self.chain()).names
 
     async def coins(self, units: int | str) -> Decimal:
+        """Converts base units, which the HTTP API uses, to coins."""
         return (await self.chain()).coins(units)
 
     async def units(self, amount: Coins) -> int:
+        """Converts coins to base units. Raises `BadInput` if that would round the amount."""
         return (await self.chain()).units(amount)
 
     async def status(self) -> wire.Status:
+        """Returns the node's status: its chain id, heights, clock and the size of its mempool."""
         return await self.api.status()
 
+    def events(self, after: int | str | None = None) -> AsyncGenerator[wire.Block, None]:
+        """Yields each final block after a height or a `HEIGHT:HASH`, by default from now on.
+
+        It reconnects until the client is closed. It raises `Refused` if the chain no longer holds
+        a block that it has yielded.
+        """
+        return follow_blocks(self.api, after, self.transport.closings)
+
+    # Accounts
+
     async def balance(self, who: str) -> Decimal:
-        """The final balance of an address, or of a name that the wallet knows."""
+        """Returns the final balance of an address, or of a name that the wallet knows."""
         chain = await self.chain()
         return chain.coins((await self.api.account(chain.names.address(who))).balance)
 
     async def prove_balance(self, who: str) -> ProvedBalance:
-        """Raises `CheckFailed` unless a signed, pinned block shows it."""
+        """Returns an account as a signed and pinned block shows it, or raises `CheckFailed`."""
         chain = await self.chain()
-        try:
-            proved = check_balance(await self.api.balance_proof(chain.names.address(who)), chain.id)
-        except BadProof as error:
-            raise CheckFailed(f"The node's proof is false: {error}.") from None
-        if proved.account.public != chain.names.public(who):
-            raise CheckFailed("The node gave the proof of another account.")
-        if pin := await chain.audit():
-            height = proved.block.header.height
-            path = await self.api.block_proof(height, pin.size) if height < pin.size else []
-            check_pinned(pin, height, proved.block.hash, path)
-        return proved
+        return await proving.proved_balance(chain, chain.names.public(who))
 
     async def history(
         self, who: str, after: str | None = None
     ) -> AsyncGenerator[HistoryItem, None]:
-        """Newest first or, from the cursor `after`, oldest first. "0" is the start."""
+        """Yields an account's final transactions, newest first.
+
+        With a cursor as `after`, it yields the later ones, oldest first. "0" means the start.
+        """
         chain = await self.chain()
         async for item in history.history(chain, chain.names.address(who), after):
             yield item
 
     async def deposits(self, who: str, after: str | None = None) -> AsyncGenerator[Deposit, None]:
-        """Those since a cursor, or with none all of them, oldest first."""
+        """Yields what others have paid an account, oldest first, from the start or a cursor."""
         chain = await self.chain()
         async for deposit in deposits.deposits(chain, chain.names.address(who), after or "0"):
             yield deposit
 
     def follow_deposits(self, who: str, after: str | None = None) -> AsyncGenerator[Deposit, None]:
-        """As `deposits`, and then each new one as it becomes final, until the client is closed.
+        """Yields the same as `deposits`, and then each new one, until the client is closed.
 
-        It outlives restarts of the node, and raises `NodeChanged` if that goes back on a pin.
+        It outlives restarts of the node. It raises `NodeChanged` if the node contradicts a pin.
         """
         return self._follow_deposits(who, after or "0", self.transport.closings)
 
-    async def holds(self, who: str) -> AsyncGenerator["Holding", None]:
-        """Those that are not settled: first what an account placed, then what is held for it."""
-        from wallet.books.holds import open_holds  # Other reads start sooner without it.
+    async def holds(self, who: str) -> AsyncGenerator["wallet.Holding", None]:
+        """Yields an account's unsettled holds: those that it placed, then those placed for it."""
+        from wallet.books.holds import open_holds
 
         chain = await self.chain()
         async for hold in open_holds(chain, chain.names.address(who)):
             yield hold
 
-    async def payment(
-        self,
-        sender: str,
-        key: str,
-        timeout: float = DEFAULT_TIMEOUT_SECONDS,
-        *,
-        to: str | None = None,
-        amount: Coins | None = None,
-    ) -> "Receipt":
-        """How a sender's key stands. It raises as `send` does.
-
-        Anyone can pay anything under any key, so a payee should name itself and the amount.
-        """
-        from wallet.orders import by_key, results  # Other reads start sooner without them.
-
-        deadline = Deadline(self.runtime, timeout)
-        with self.doubting(sender, key):
-            chain = await deadline.retry(self.chain)
-            found = await deadline.retry(
-                lambda: by_key.look_up(chain, chain.names.address(sender), key)
-            )
-        return results.answer(chain, found, to, amount)
-
-    async def preview(self, signed: Sequence[bytes]) -> list["Preview"]:
-        """What signed transactions would do if they were submitted now, in this order."""
-        from wallet.books.preview import preview
-
-        with checking("A signed transaction"):
-            transactions = [*map(parse_transaction, signed)]
-        return await preview(await self.chain(), transactions)
-
     async def statement(
         self, who: str, since: When = None, until: When = None, timezone: Zone = "UTC"
     ) -> AsyncGenerator[StatementLine, None]:
-        """An opening balance, and each change to it. A date as `until` includes that day."""
+        """Yields an opening balance, and each change to it. A date as `until` includes that day."""
         chain, period = await self.chain(), period_of(since, until, timezone)
         async for line in statement(chain, chain.names.address(who), period):
             yield line
@@ -155,7 +245,7 @@ class AsyncClient(Housekeeping):
     async def balances(
         self, at: When = None, timezone: Zone = "UTC"
     ) -> AsyncGenerator[AccountBalance, None]:
-        """Every account, now or at a time. After the last, it checks them against the supply."""
+        """Yields every account, now or at a time, and then checks their sum against the supply."""
         moment = await self.api.moment(period_of(None, at, timezone).until_ms)
         async for account in balances(await self.chain(), moment.cursor):
             yield account
@@ -175,19 +265,227 @@ class AsyncClient(Housekeeping):
         async for entry in journal(await self.chain(), period_of(since, until, timezone), opening):
             yield entry
 
+    # Payments and transactions
+
+    async def payment(
+        self,
+        sender: str,
+        key: str,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        *,
+        to: str | None = None,
+        amount: Coins | None = None,
+    ) -> "wallet.Receipt":
+        """Returns the receipt of the payment under a sender's effect key, and pays nothing.
+
+        It raises `NotPaid` or `NotKnownYet`, as `Wallet.send` does. A sender can pay anything under
+        any key, so a payee should give itself as `to`, and the `amount` that it expects.
+        """
+        from wallet.orders import by_key, results
+
+        deadline = Deadline(self.runtime, timeout)
+        with self.keeping_doubt(self.address_offline(sender), [key]):
+            chain = await deadline.retry(self.chain)
+            found = await deadline.retry(
+                lambda: by_key.look_up(chain, chain.names.address(sender), key)
+            )
+        return results.answer(chain, found, to, amount)
+
+    @overload
+    async def submit(
+        self, signed: bytes, *, timeout: float = ..., wait: bool = ...
+    ) -> "wallet.SubmitResult": ...
+
+    @overload
+    async def submit(
+        self, signed: Sequence[bytes], *, timeout: float = ..., wait: bool = ...
+    ) -> "list[wallet.SubmitResult]": ...
+
+    async def submit(
+        self,
+        signed: bytes | Sequence[bytes],
+        *,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        wait: bool = True,
+    ) -> "wallet.SubmitResult | list[wallet.SubmitResult]":
+        """Sends bytes from `Wallet.sign` once, with no retry, and returns how they ended.
+
+        A list enters the mempool in its order, and gives a list of results. A refusal or a failure
+        is a result too, and raises nothing: read its `code`.
+        """
+        from wallet.orders.direct import submit_once
+
+        transactions = _parse_signed([signed] if isinstance(signed, bytes) else signed)
+        deadline = Deadline(self.runtime, await self.connect(timeout))
+        results = await submit_once(await self.chain(), transactions, deadline, wait)
+        return results[0] if isinstance(signed, bytes) else results
+
+    async def preview(self, signed: Sequence[bytes]) -> "list[wallet.Preview]":
+        """Returns what signed transactions would do if they were submitted now, in this order."""
+        from wallet.books.preview import preview
+
+        return await preview(await self.chain(), _parse_signed(signed))
+
     async def wait(
         self, transaction_hash: str, timeout: float = DEFAULT_TIMEOUT_SECONDS
     ) -> AttemptReceipt:
-        """One attempt's receipt, once it is final or dropped. Read its `outcome`."""
-        return await settled_receipt(self.api, transaction_hash, Deadline(self.runtime, timeout))
+        """Returns one transaction's receipt, once it is final or dropped. Read its `outcome`.
 
-    def events(self, after: int | str | None = None) -> AsyncGenerator[wire.Block, None]:
-        """Every final block after a height or `HEIGHT:HASH`, by default from its first step on.
-
-        It reconnects until the client is closed, and raises `Refused` if the chain no longer holds
-        what it has given.
+        The first 12 digits of the hash are enough. Raises `NotKnownYet` if the time runs out.
         """
-        return follow_blocks(self.api, after, self.transport.closings)
+        deadline = Deadline(self.runtime, timeout)
+        wanted = await full_hash(self.api, transaction_hash, deadline)
+        return await settled_receipt(self.api, wanted, deadline)
+
+    async def explain(self, receipt: AttemptReceipt) -> "wallet.Explanation":
+        """Returns why a transaction ended as it did. It takes a receipt from `wait`."""
+        from wallet.books.explain import explain
+
+        return await explain(await self.chain(), receipt)
+
+    async def receipt_file(
+        self, transaction_hash: str, timeout: float = DEFAULT_TIMEOUT_SECONDS
+    ) -> bytes:
+        """Returns a proof of a final transaction, which `verify_receipt` checks with no node."""
+        receipt = await self.wait(transaction_hash, timeout)
+        return (await proving.proved_receipt_file(await self.chain(), receipt))[0]
+
+    # The home
+
+    async def create_key(self, name: str, password: str, phrase: str | None = None) -> NewKey:
+        """Stores a new signing key, or restores one from its `phrase`. It never overwrites one."""
+        from wallet.keys.phrases import key_seed_of, new_phrase
+
+        words = new_phrase() if phrase is None else phrase
+        address = await self.runtime.offload(
+            lambda: self.keystore.add(name, key_seed_of(words), password)
+        )
+        return NewKey(name.lower(), address, words)
+
+    async def change_password(self, name: str, old: str, new: str) -> None:
+        """Encrypts a signing key anew. A copy of its old file still opens with the old password."""
+        await self.runtime.offload(lambda: self.keystore.change_password(name, old, new))
+
+    async def check_key_is_unused(self, name: str) -> None:
+        """Raises `BadInput`, with the code `key_in_use`, if removing a key could lose funds."""
+        from wallet.client.keys_in_use import check_is_unused
+
+        address = self.keystore.address(name)
+        await check_is_unused(await self.chain(), name.lower(), address)
+
+    async def remove_key(self, name: str, *, force: bool = False) -> None:
+        """Deletes a signing key's file. Without `force`, `check_key_is_unused` must pass first."""
+        if not force:
+            await self.check_key_is_unused(name)
+        before = self.saved
+        await self.runtime.offload(lambda: self.keystore.remove(name))
+        if before and before.sender == name.lower():  # A later key of that name is another account.
+            without = structs.replace(before, sender=None)
+            await self.runtime.offload(lambda: saved.write_saved(self.home, without))
+
+    async def contacts(self) -> list[Contact]:
+        """Returns this home's contacts, in the order of their names."""
+        found = await self.runtime.offload(self.keystore.contacts.by_folded_name)
+        return [found[name] for name in sorted(found)]
+
+    async def add_contact(
+        self, name: str, address: str, *, replace: bool = False
+    ) -> "wallet.ContactChanges":
+        """Names an address. If a contact has that name and another address, it takes `replace`."""
+        from wallet.keys.naming import Proposed
+
+        return await self._add_contacts([Proposed(name, address)], replace)
+
+    async def import_contacts(
+        self,
+        path: str | Path,
+        *,
+        replace: bool = False,
+        name_column: str | None = None,
+        address_column: str | None = None,
+        encoding: str | None = None,
+        sheet: str | None = None,
+    ) -> "wallet.ContactChanges":
+        """Adds every row of a table of names and addresses, or raises `BadInput` and adds none."""
+        from wallet.keys.contact_tables import read_contacts
+
+        rows, passed_over = await self.runtime.offload(
+            lambda: read_contacts(Path(path), name_column, address_column, encoding, sheet)
+        )
+        return structs.replace(await self._add_contacts(rows, replace), passed_over=passed_over)
+
+    async def remove_contact(self, name: str) -> Contact:
+        """Removes a contact, and returns it. Raises `BadInput` if there is none of that name."""
+        from wallet.keys.naming import remove_contact
+
+        return await self.runtime.offload(lambda: remove_contact(self.keystore, name))
+
+    @property
+    def saved(self) -> Saved | None:
+        """The settings that `use` has saved in this home."""
+        return saved.read_saved(self.home)
+
+    async def use(self, *, chain_id: str | None = None, sender: str | None = None) -> Saved:
+        """Audits the node, and saves it as the home's default, with the token and certificate.
+
+        `sender` is the signing key that commands use unless they are given another. If the node's
+        chain is not `chain_id`, this raises `CheckFailed`, and nothing is pinned or saved.
+        """
+        chain, before = await self._ask_chain(), self.saved
+        if chain_id is not None:
+            saved.check_chain_id(self.url, chain_id, chain.id)
+        kept = before.sender if before and before.url == self.url else None
+        sender = kept if sender is None else chain.names.signer(sender)
+        await chain.audit()
+        self.known_chain, (_, token, ca_file) = chain, self.transport.identity
+
+        def save() -> Saved:
+            ca_name = saved.keep_certificate(self.home, ca_file) if ca_file else None
+            name = chain.genesis.name
+            settings = Saved(self.url, name, chain.id.hex(), token or None, ca_name, sender)
+            saved.write_saved(self.home, settings)
+            return settings
+
+        return await self.runtime.offload(save)
+
+    async def forget_saved(self) -> bool:
+        """Undoes `use` for later clients, and returns whether anything was saved. Pins stay."""
+        return await self.runtime.offload(lambda: saved.forget_saved(self.home))
+
+    # For the rest of the library
+
+    def address_offline(self, who: str) -> str:
+        """Returns a name's address without asking the node whether its chain has dev accounts."""
+        return Names(self.keystore, is_dev=lambda: True).address(who)
+
+    def keeping_doubt(
+        self, address: str, keys: Sequence[str | None]
+    ) -> AbstractContextManager[None]:
+        """Returns a context in which an error becomes `NotKnownYet` if a key may have paid."""
+        from wallet.delivery.past import keeping_doubt
+
+        return keeping_doubt(self.home, self.runtime, address, keys)
+
+    async def _audit(self, must_store: bool) -> Checkpoint | None:
+        known, chain = self.known_chain, await self._ask_chain()
+        is_unpinned = chain.pins.pinned_chain() is None
+        if known and known.id != chain.id and not known.genesis.dev and is_unpinned:
+            raise NodeChanged(
+                f"The node at {self.url} has become another chain.", code="other_chain"
+            )
+        pin = await chain.audit(must_store)
+        self.known_chain = chain
+        return pin
+
+    async def _ask_chain(self) -> BoundChain:
+        answer = await self.api.genesis()
+        try:
+            genesis = check_genesis(bytes.fromhex(answer.header), bytes.fromhex(answer.chain_id))
+        except (BadProof, ValueError) as error:
+            raise CheckFailed(f"The node's genesis is false: {error}.") from None
+        if (known := self.known_chain) and known.id == genesis.chain_id:
+            return known
+        return BoundChain(self.api, self.home, genesis)
 
     async def _follow_deposits(
         self, who: str, after: str, closings: int
@@ -207,70 +505,30 @@ class AsyncClient(Housekeeping):
                 async for deposit in each:
                     yield deposit
 
+    async def _add_contacts(
+        self, proposed: "list[Proposed]", replace: bool
+    ) -> "wallet.ContactChanges":
+        from wallet.keys.naming import add_contacts, has_dev_name
 
-class Client(Blocking[AsyncClient]):
-    """`AsyncClient` for blocking code. It is safe to share between threads, and across a `fork`."""
+        is_dev = False
+        if has_dev_name(proposed):
+            with suppress(LullError):  # Contacts need no node.
+                is_dev = bool((await self.chain()).genesis.dev)
+        return await self.runtime.offload(
+            lambda: add_contacts(self.keystore, proposed, replace, is_dev)
+        )
 
-    chain = blocking(AsyncClient.chain)
-    coins = blocking(AsyncClient.coins)
-    units = blocking(AsyncClient.units)
-    status = blocking(AsyncClient.status)
-    balance = blocking(AsyncClient.balance)
-    prove_balance = blocking(AsyncClient.prove_balance)
-    history = blocking_each(AsyncClient.history)
-    deposits = blocking_each(AsyncClient.deposits)
-    follow_deposits = blocking_each(AsyncClient.follow_deposits)
-    holds = blocking_each(AsyncClient.holds)
-    payment = blocking(AsyncClient.payment)
-    preview = blocking(AsyncClient.preview)
-    statement = blocking_each(AsyncClient.statement)
-    balances = blocking_each(AsyncClient.balances)
-    journal = blocking_each(AsyncClient.journal)
-    wait = blocking(AsyncClient.wait)
-    audit = blocking(AsyncClient.audit)
-    accept = blocking(AsyncClient.accept)
-    create_key = blocking(AsyncClient.create_key)
-    change_password = blocking(AsyncClient.change_password)
-    check_key_is_unused = blocking(AsyncClient.check_key_is_unused)
-    remove_key = blocking(AsyncClient.remove_key)
-    contacts = blocking(AsyncClient.contacts)
-    add_contact = blocking(AsyncClient.add_contact)
-    import_contacts = blocking(AsyncClient.import_contacts)
-    remove_contact = blocking(AsyncClient.remove_contact)
-    use = blocking(AsyncClient.use)
-    forget_saved = blocking(AsyncClient.forget_saved)
-    close = blocking(AsyncClient.aclose)
-    __exit__ = blocking(AsyncClient.__aexit__)
 
-    def __init__(
-        self,
-        url: str | None = None,
-        *,
-        home: str | Path | None = None,
-        token: str | None = None,
-        ca_file: str | Path | None = None,
-        transport: Transport | None = None,
-    ) -> None:
-        transport = transport or transport_for(BLOCKING, home_path(home), url, token, ca_file)
-        super().__init__(core := AsyncClient(home=home, transport=transport))
-        self.url, self.home, self.keystore = core.url, core.home, core.keystore
-        self.api = Api(core.api)
-        self.names = Names(core.keystore, lambda: bool(self.genesis.dev))
-        self.dev = DevControls(core.dev)
+def home_path(home: str | Path | None) -> Path:
+    """Returns the home that is named, or else `LULL_HOME`, or else the user's default one."""
+    home = home or os.environ.get("LULL_HOME") or platformdirs.user_data_path("lull") / "wallet"
+    return Path(os.path.expanduser(home)).absolute()
 
-    def __enter__(self) -> Self:
-        return self
 
-    @property
-    def saved(self) -> Saved | None:
-        """What `use` has saved in this home."""
-        return self.core.saved
-
-    @property
-    def genesis(self) -> Genesis:
-        """The chain's fixed facts, from the header that hashes to its id."""
-        return self.chain().genesis
-
-    def events(self, after: int | str | None = None) -> Iterator[wire.Block]:
-        """As `AsyncClient.events`, but by default from this very call on."""
-        return drive_each(self.core.events(drive(event_id(self.core.api, after))))
+def _parse_signed(signed: Sequence[bytes]) -> list[Transaction]:
+    if not (isinstance(signed, Sequence) and all(isinstance(each, bytes) for each in signed)):
+        raise BadInput("A signed transaction is bytes, such as `Wallet.sign` returns.")
+    if not 1 <= len(signed) <= wire.MAX_BATCH_TRANSACTIONS:
+        raise BadInput(f"Give 1 to {wire.MAX_BATCH_TRANSACTIONS:,} signed transactions at once.")
+    with checking("A signed transaction"):
+        return [*map(parse_transaction, signed)]

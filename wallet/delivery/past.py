@@ -19,7 +19,7 @@ from wallet.remote.runtime import Runtime
 
 
 @contextmanager
-def doubting(
+def keeping_doubt(
     home: Path, runtime: Runtime, sender: str, keys: Sequence[str | None]
 ) -> Iterator[None]:
     """Turns an error into `NotKnownYet` if one of the keys may have paid, on any chain."""

@@ -41,7 +41,7 @@ _HELP: dict[str, str] = {
 }
 
 
-class Item(Struct, frozen=True):
+class ReviewItem(Struct, frozen=True):
     """A payment in the queue, as `review list --json` shows it. Amounts are in base units."""
 
     id: str
@@ -64,6 +64,17 @@ class Item(Struct, frozen=True):
     held: str | None
     payer: str | None
     taken: str | None
+    is_all: bool  # It was meant to empty the account.
+
+    @property
+    def is_from_a_restore(self) -> bool:
+        """Whether a restore of the ledger put it in the queue."""
+        return self.reason in AFTER_A_RESTORE
+
+    @property
+    def is_owed(self) -> bool:
+        """Whether it is a settle whose hold has ended, so that the payer owes what it took."""
+        return self.reason == OWED
 
 
 def queued(journal: Journal) -> list[Payment]:
@@ -148,10 +159,10 @@ def find(journal: Journal, identity: str) -> Payment:
     raise BadInput(f"{identity:.40} is not in the queue{fate}.")
 
 
-def item_of(payment: Payment) -> Item:
+def item_of(payment: Payment) -> ReviewItem:
     origin, body = payment.origin, payment.body
     fields = described.body_fields(body)
-    return Item(
+    return ReviewItem(
         id=payment.id,
         kind=KINDS[body.kind],
         state="parked" if origin or payment.reason in AFTER_A_RESTORE else "not_known_yet",
@@ -165,6 +176,7 @@ def item_of(payment: Payment) -> Item:
         run=origin.run if origin else None,
         file=origin.path if origin else None,
         line=origin.line if origin else None,
+        is_all=payment.is_all,
         **{name: fields.get(name) for name in _TERMS},
     )
 

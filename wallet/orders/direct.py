@@ -29,12 +29,34 @@ from wallet.wording import as_text
 
 
 class SubmitResult(Struct, frozen=True):
-    """How one attempt stands. `answer` is None if none came."""
+    """How one submission of signed bytes ended.
+
+    `answer` is the node's receipt or its refusal, or None if no answer came. `words` says the same
+    for a person.
+    """
 
     transaction: Transaction
     answer: Answer | None
     verdict: Literal["ok", "accepted", "failed", "not_known_yet"]
     words: str
+
+    @property
+    def hash(self) -> str:
+        """The transaction's hash."""
+        return self.transaction.hash.hex()
+
+    @property
+    def outcome(self) -> str | None:
+        """Its outcome in a block, such as "ok" or "nonce_too_high", once that is settled."""
+        is_settled = isinstance(self.answer, wire.Receipt) and self.verdict in ("ok", "failed")
+        return self.code if is_settled else None
+
+    @property
+    def code(self) -> str:
+        """Its outcome, or the refusal's code such as "duplicate", or how far it has come."""
+        if self.verdict == "not_known_yet" or not self.answer:
+            return "not_known_yet"
+        return reason_of(self.answer)
 
 
 async def put_on_record(
@@ -111,7 +133,8 @@ async def _failure_in_words(chain: BoundChain, receipt: wire.Receipt, fields: wi
     with suppress(LullError):
         found = await chain.api.transaction(receipt.hash)
         if found and found.context and (outlook := found.context.outlook):
-            return f"{words} {as_text(chain, outlook_in_words(fields, outlook))}"
+            phrase = outlook_in_words(fields, outlook)
+            return f"{words} {as_text(phrase, chain.names, chain.genesis.decimals)}"
     return f"{words} These bytes may still succeed until {format_time(fields.expires_ms)}."
 
 

@@ -7,24 +7,32 @@ from typing import Self
 
 from chain import wire
 from chain.address import format_address
-from chain.display import format_time
 from chain.keys import PrivateKey
-from chain.outcome import Outcome
+from chain.outcome import Outcome, in_plain_words
 from chain.transaction import MAX_TTL_MS, Acquire, Body, Fence, Release, Renew
 from wallet.delivery.deliver import deliver
 from wallet.delivery.payment import Guard, payment_for
-from wallet.errors import BadInput, FencedOut, LeaseHeld, LeaseLapsed, LullError, checking
-from wallet.remote.blocking import Blocking, blocking
+from wallet.errors import (
+    BadInput,
+    FencedOut,
+    LeaseHeld,
+    LeaseLapsed,
+    LullError,
+    OperationFailed,
+    checking,
+)
 from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
 from wallet.trust.bound_chain import BoundChain
+from wallet.wording import lease_in_words
 
 POLL_SECONDS = 0.2
 
 
 class AsyncLease:
-    """As a context manager, it is released at the end. Nothing renews it for you: call `keep`.
+    """A lease on a named resource. An `async with` block releases it at its end.
 
-    A holder that is cancelled tries once on asyncio, and on Trio leaves it to run out.
+    Nothing renews it, so call `keep` as you work. If its task is cancelled, it tries to release
+    itself on asyncio, and on Trio is left to run out.
     """
 
     def __init__(
@@ -59,6 +67,7 @@ class AsyncLease:
 
     @property
     def fence(self) -> Fence:
+        """The fence to pass to a payment, which then pays only while this lease is live."""
         return Fence(self.resource, self.token)
 
     async def acquire(
@@ -90,20 +99,24 @@ class AsyncLease:
             await self.renew(deadline.left)
 
     async def renew(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
+        """Makes the lease last its whole `ttl` from now."""
         body = Renew(self.resource, bytes.fromhex(self.lease_id), self.ttl_ms)
         self.expires_ms = await self._change(body, timeout) + body.ttl_ms
 
     async def release(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
+        """Ends the lease now, so that another worker can take it."""
         body = Release(self.resource, bytes.fromhex(self.lease_id))
         self.expires_ms = await self._change(body, timeout)
 
     def check_held(self, briefing: wire.Briefing) -> None:
+        """Raises `LeaseLapsed` or `FencedOut` unless the briefing shows this lease as live."""
         current = self._look(briefing)
         if not (current and current.live and current.lease_id == self.lease_id):
             raise self._lapsed()
         self.expires_ms = current.expires_ms
 
     def is_half_gone(self, briefing: wire.Briefing) -> bool:
+        """Returns whether less than half of its time is left."""
         return self.expires_ms - briefing.time_ms < self.ttl_ms / 2
 
     async def _change(self, body: Renew | Release, timeout: float) -> int:
@@ -130,7 +143,7 @@ class AsyncLease:
 
     def _check_free(self, briefing: wire.Briefing) -> None:
         if (current := self._look(briefing)) and current.live:
-            raise LeaseHeld(f"{describe(current)}.")
+            raise LeaseHeld(f"{lease_in_words(current)}.")
 
     def _look(self, briefing: wire.Briefing) -> wire.Lease | None:
         self._seen = current = briefing.leases.get(self.resource)
@@ -145,25 +158,15 @@ class AsyncLease:
         return LeaseLapsed(f"The lease on {self.resource} with token {self.token} has ended.")
 
 
-class Lease(Blocking[AsyncLease]):
-    """As a context manager, it is released at the end. No thread renews it: call `keep`."""
-
-    keep = blocking(AsyncLease.keep)
-    renew = blocking(AsyncLease.renew)
-    release = blocking(AsyncLease.release)
-    __exit__ = blocking(AsyncLease.__aexit__)
-
-    def __init__(self, core: AsyncLease) -> None:
-        super().__init__(core)
-        self.resource, self.holder, self.fence = core.resource, core.holder, core.fence
-        self.lease_id, self.token = core.lease_id, core.token
-
-    def __enter__(self) -> Self:
-        return self
-
-    @property
-    def expires_ms(self) -> int:
-        return self.core.expires_ms
+async def change_lease(
+    chain: BoundChain, key: PrivateKey, body: Renew | Release, deadline: Deadline
+) -> wire.Receipt:
+    """Sends a renew or a release as it is given. Raises `OperationFailed` unless it is `ok`."""
+    receipt = await deliver(chain, key, payment_for(chain.id, key.public, body), deadline)
+    if receipt.outcome != Outcome.OK:
+        words = f"It failed ({receipt.outcome}). {in_plain_words(receipt.outcome or '')}"
+        raise OperationFailed(words, code=receipt.outcome, receipt=receipt)
+    return receipt
 
 
 def ttl_ms_of(seconds: float, what: str = "lease") -> int:
@@ -171,9 +174,3 @@ def ttl_ms_of(seconds: float, what: str = "lease") -> int:
     if not (is_number and 0.001 <= float(seconds) <= MAX_TTL_MS / 1000):
         raise BadInput(f"A {what} lasts from a millisecond to 30 days, given in seconds.")
     return round(seconds * 1000)
-
-
-def describe(lease: wire.Lease) -> str:
-    verb = "is held by" if lease.live else "was last held by"
-    until = format_time(lease.expires_ms)
-    return f"{lease.resource} {verb} {lease.holder} with token {lease.token}, until {until}"

@@ -22,8 +22,10 @@ from wallet.coins import Coins, to_units
 from wallet.delivery import recorded
 from wallet.delivery.payment import Payment, payment_for
 from wallet.errors import BadInput, KeyInUse, checking
+from wallet.keys.names import Names
 from wallet.orders.lease import ttl_ms_of
 from wallet.remote.deadline import Deadline
+from wallet.remote.runtime import Runtime
 from wallet.trust.bound_chain import BoundChain
 
 Legs = Mapping[str, Coins] | Iterable[tuple[str, Coins]]
@@ -56,14 +58,20 @@ def pairs_of(legs: Legs) -> list[tuple[str, Coins]]:
 
 
 def prepare_transfer(chain: BoundChain, sender: bytes, order: Order) -> Payment:
-    """Checks an order. It needs no private key, so a mistake shows before any password is asked."""
-    to, amount = chain.names.recipient(order.to), chain.units(order.amount)
-    key = chain.runtime.unique_name() if order.key is None else order.key
-    with checking("The payment"):
-        _check_terms(key, order.fence)
-        payment = payment_for(chain.id, sender, Transfer(to, amount, order.memo, key, order.fence))
+    """Returns the payment for an order. It needs no signing key, and so no password."""
+    body = transfer_of(order, chain.names, chain.genesis.decimals, chain.runtime)
+    payment = payment_for(chain.id, sender, body)
     payment.is_key_new = order.key is None
     return payment
+
+
+def transfer_of(order: Order, names: Names, decimals: int, runtime: Runtime) -> Transfer:
+    """Returns an order as a transfer, with a new effect key if it has none. Raises `BadInput`."""
+    to, amount = names.recipient(order.to), to_units(order.amount, decimals)
+    key = runtime.unique_name() if order.key is None else order.key
+    with checking("The payment"):
+        _check_terms(key, order.fence)
+        return Transfer(to, amount, order.memo, key, order.fence)
 
 
 def prepare_split(

@@ -24,7 +24,6 @@ from wallet.files import make_directory
 from wallet.journal import home_error
 from wallet.journal.lines import UNREADABLE
 from wallet.orders.by_key import known_by_key_alone, look_up
-from wallet.orders.preparing import check_keys
 from wallet.orders.results import result_of
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
@@ -47,11 +46,10 @@ class RepeatGuard:
         self._overruled: list[Path] = []
 
     async def check(self, deadline: Deadline, is_meant: bool) -> None:
-        """Raises `BadInput` for a bad key, or if an equal payment ended in doubt and may have paid.
+        """Raises `BadInput` if an equal payment ended in doubt and may have paid.
 
         With `is_meant`, or with that payment's own key, this one goes ahead.
         """
-        await check_keys(self._chain, [self._payment], deadline)
         doubts = {path.name.removeprefix(self._prefix): path for path in self._doubts()}
         if is_meant or self._payment.key in doubts:
             self._overruled = [*doubts.values()] if is_meant else [doubts[self._payment.key]]
@@ -73,6 +71,7 @@ class RepeatGuard:
                     has_verdict = exit_code == 0 or isinstance(end, NotPaid)
                     _remove(*own, *(self._overruled if has_verdict else ()))
                 raise
+            _remove(*own, *self._overruled)
 
     async def _check_is_not_paid(self, key: str, deadline: Deadline) -> None:
         chain, sender = self._chain, self._payment.sender

@@ -14,7 +14,7 @@ from chain.proofs import BadProof
 from wallet.delivery import recorded
 from wallet.delivery.endings import is_owed, parked_line
 from wallet.delivery.payment import Payment, State, is_effect_of
-from wallet.delivery.review import by_sender
+from wallet.delivery.review import ReviewItem, by_sender, item_of
 from wallet.delivery.verdict import questions
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE
@@ -27,10 +27,10 @@ _KEYS_AT_A_TIME = 2000
 class Losses(Struct):
     """What a home had done, and a restored ledger no longer holds."""
 
-    queued: list[Payment]  # Payments and cancels to make again, in the order they were made.
-    overtaken: list[tuple[Payment, wire.Effect]]  # Their keys have since done something else.
+    queued: list[ReviewItem]  # Payments and cancels to make again, in the order they were made.
+    overtaken: list[tuple[ReviewItem, wire.Effect]]  # Their keys have since done something else.
     damaged_lines: int = 0  # Of the home's own record, so more may have been lost.
-    may_have_paid: list[Payment] = field(default_factory=list)  # They were in doubt.
+    may_have_paid: list[ReviewItem] = field(default_factory=list)  # They were in doubt.
     predates_journal: bool = False  # It lost blocks from a time of which the record may be partial.
 
 
@@ -39,23 +39,24 @@ async def accept_node(chain: BoundChain) -> Losses:
 
     Both are one write to the journal, so that nothing is paid ahead of a lost cancel.
     """
-    losses = Losses([], [])
+    losses, lost, doubts = Losses([], []), list[Payment](), list[Payment]()
     if not chain.genesis.dev:  # To take blocks back is part of a dev chain's job.
-        await _find_lost(chain, losses)
+        lost = await _find_lost(chain, losses)
         in_doubt = [p for p in recorded.unsettled(chain.journal) if p.state is not State.PARKED]
-        is_listed = {each.id for each in losses.queued}.__contains__
-        for own in by_sender([each for each in in_doubt if not is_listed(each.id)]).values():
+        listed = {each.id for each in lost}
+        for own in by_sender([each for each in in_doubt if each.id not in listed]).values():
             effects = await _effects_of(chain, own)
-            losses.may_have_paid += [payment for payment in own if not effects[payment]]
-    for payment in losses.may_have_paid:
+            doubts += [payment for payment in own if not effects[payment]]
+    for payment in doubts:
         payment.transition(State.PARKED, MAY_HAVE_PAID)
-    parked = [*losses.queued, *losses.may_have_paid]
-    await chain.pins.accept([parked_line(each, each.reason) for each in parked])
+    await chain.pins.accept([parked_line(each, each.reason) for each in (*lost, *doubts)])
+    losses.queued, losses.may_have_paid = [*map(item_of, lost)], [*map(item_of, doubts)]
     return losses
 
 
-async def _find_lost(chain: BoundChain, losses: Losses) -> None:
-    unasked = defaultdict[str, list[Payment]](list)
+async def _find_lost(chain: BoundChain, losses: Losses) -> list[Payment]:
+    """Returns the payments to make again, and notes in `losses` whatever else it finds."""
+    unasked, queued = defaultdict[str, list[Payment]](list), list[Payment]()
     lost: dict[str, tuple[Payment, wire.Effect | None]] = {}
 
     async def ask(sender: str) -> None:
@@ -84,10 +85,11 @@ async def _find_lost(chain: BoundChain, losses: Losses) -> None:
 
     for payment, effect in sorted(lost.values(), key=lambda each: each[0].was_made[0]):
         if effect and not is_owed(payment.body, effect):
-            losses.overtaken.append((payment, effect))
+            losses.overtaken.append((item_of(payment), effect))
         else:
             payment.transition(State.PARKED, OWED if effect else LOST)
-            losses.queued.append(payment)
+            queued.append(payment)
+    return queued
 
 
 async def _effects_of(

@@ -79,8 +79,6 @@ class Run:
         file: PayoutFile,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         released: Collection[str] = (),
-        on_progress: Callable[[int], None] = lambda rows_done: None,
-        on_held: Callable[[str], None] = lambda holder: None,
     ) -> None:
         """`timeout` is how long it may go without progress. To buy a lease is none."""
         self._chain = chain
@@ -89,8 +87,8 @@ class Run:
         self._file = file
         self._timeout = timeout
         self._released = set(released)
-        self._on_progress = on_progress
-        self._on_held = on_held
+        self.on_progress: Callable[[int], None] = lambda rows_done: None
+        self.on_held: Callable[[str], None] = lambda holder: None
         self._deadline = chain.deadline(timeout)
         self._journal = chain.journal
         self._lease = AsyncLease(chain, key, lease_resource(file.run), SHORTEST_LEASE_MS)
@@ -202,7 +200,7 @@ class Run:
         self.results = {
             key: paid_now.get(key, result) for key, result in results_so_far(plan).items()
         }
-        self._on_progress(len(self.results))
+        self.on_progress(len(self.results))
         ended = [replace(row) for key, row in plan.recorded.items() if key in plan.taken]
         for row in ended:
             decide(row, plan.taken[row.key])
@@ -235,7 +233,7 @@ class Run:
         self.results |= {row.key: _result_of(row) for row in ended}
         self._released -= {row.id for row in ended}
         self.has_rows_in_doubt = any(row.own for row in rows if row.key not in self.results)
-        self._on_progress(len(self.results))
+        self.on_progress(len(self.results))
 
     def _park_the_rest(self, plan: Plan) -> None:
         """The sender cannot even pay for the lease."""
@@ -250,7 +248,7 @@ class Run:
         if lease.expires_ms != self._held_until_ms:  # It is renewing, so it is getting on.
             self._held_until_ms = lease.expires_ms
             self._deadline.renew()
-        self._on_held(lease.holder)
+        self.on_held(lease.holder)
 
     async def _release(self) -> None:
         """Only by its own handle, and only while that is live. Failing that, it runs out."""

@@ -11,7 +11,6 @@ import msgspec
 from chain import wire
 from chain.encoding import encode
 from wallet.errors import BadInput, NoReply, Refused, Unreachable
-from wallet.remote.blocking import Blocking, blocking, blocking_each
 from wallet.remote.deadline import Deadline, cutoff_in_force
 from wallet.remote.transport import Transport
 
@@ -39,18 +38,23 @@ class AsyncApi:
         self.batch_bytes = BATCH_BYTES  # The largest batch that is worth trying.
 
     async def status(self) -> wire.Status:
+        """Returns the node's status."""
         return await self._get(wire.Status, "/v1/status")
 
     async def genesis(self) -> wire.Genesis:
+        """Returns the chain id, and the header that hashes to it."""
         return await self._get(wire.Genesis, "/v1/genesis")
 
     async def block(self, height: int) -> wire.Block:
+        """Returns a block with its transactions. It may not be final."""
         return await self._get(wire.Block, f"/v1/blocks/{height}")
 
     def pool(self, limit: int = wire.MAX_PAGE_ITEMS) -> AsyncGenerator[wire.Fields, None]:
+        """Yields the transactions that wait in the mempool, in their order."""
         return self._pages(wire.Page[wire.Fields], "/v1/pool", "after", limit=limit)
 
     async def account(self, address: str) -> wire.Account:
+        """Returns an account's final balance and its nonce."""
         return await self._get(wire.Account, f"/v1/accounts/{address}")
 
     async def briefing(
@@ -64,7 +68,10 @@ class AsyncApi:
         pinned: Sequence[int] = (),
         wait: float = 0,
     ) -> wire.Briefing:
-        """If that takes several requests, the account is read first and the keys last."""
+        """Returns all that a sender must know before it signs.
+
+        If that takes several requests, the account is read first and the effect keys last.
+        """
         path = f"/v1/accounts/{address}/briefing"
         first, *others = _in_parts(resource=resources, hash=hashes, key=keys, hold=holds)
         whole = await self._get(wire.Briefing, path, first, pinned=pinned, wait=wait or None)
@@ -89,18 +96,21 @@ class AsyncApi:
         limit: int = wire.MAX_PAGE_ITEMS,
         before: str | None = None,
     ) -> AsyncGenerator[wire.Entry, None]:
-        """Newest first, or oldest first from `after`, where "0" is the start."""
+        """Yields an account's entries newest first or, from the cursor `after`, oldest first."""
         path, cursor = f"/v1/accounts/{address}/history", "before" if after is None else "after"
         query = {"after": after, "before": before, "fees": str(fees).lower(), "limit": limit}
         return self._pages(wire.Page[wire.Entry], path, cursor, **query)
 
     async def moment(self, before_ms: int | None = None) -> wire.Moment:
+        """Returns the last final block before a time, with a cursor for its end."""
         return await self._get(wire.Moment, "/v1/moment", before_ms=before_ms)
 
     async def balance(self, address: str, at: str | None = None) -> wire.Balance:
+        """Returns an account's balance, now or at a cursor."""
         return await self._get(wire.Balance, f"/v1/accounts/{address}/balance", at=at)
 
     def balances(self, at: str) -> AsyncGenerator[wire.Balance, None]:
+        """Yields every account's balance at a cursor."""
         return self._pages(
             wire.Page[wire.Balance], "/v1/balances", "after", at=at, limit=wire.MAX_PAGE_ITEMS
         )
@@ -108,18 +118,22 @@ class AsyncApi:
     def entries(
         self, after: str = "0", before: str | None = None
     ) -> AsyncGenerator[wire.Entry, None]:
+        """Yields the chain's final, permanent entries between two cursors, oldest first."""
         query = {"after": after, "before": before, "limit": wire.MAX_PAGE_ITEMS}
         return self._pages(wire.Page[wire.Entry], "/v1/entries", "after", **query)
 
     async def deposits(self, address: str, after: str, wait: float = 0) -> wire.Page[wire.Entry]:
+        """Returns a page of what others have paid an account. It can wait for the first."""
         path = f"/v1/accounts/{address}/deposits"
         query: dict[str, Any] = {"after": after, "limit": wire.MAX_PAGE_ITEMS, "wait": wait}
         return await self._get(wire.Page[wire.Entry], path, **query)
 
     async def effects(self, address: str, keys: Sequence[str]) -> dict[str, wire.Effect]:
+        """Returns what each of a sender's effect keys has done. A free key is left out."""
         return (await self.briefing(address, keys=keys)).effects
 
     async def effects_page(self, address: str, prefix: str, after: str) -> wire.Page[wire.Effect]:
+        """Returns a page of a sender's effect keys that begin with a prefix."""
         path = f"/v1/accounts/{address}/effects"
         query: dict[str, Any] = {"prefix": prefix, "after": after, "limit": wire.MAX_PAGE_ITEMS}
         return await self._get(wire.Page[wire.Effect], path, **query)
@@ -127,12 +141,14 @@ class AsyncApi:
     def holds(
         self, address: str, side: Literal["payer", "payee"], limit: int = wire.MAX_PAGE_ITEMS
     ) -> AsyncGenerator[wire.OpenHold, None]:
+        """Yields the unsettled holds that an account has placed, or that are for it."""
         path = f"/v1/accounts/{address}/holds"
         return self._pages(wire.Page[wire.OpenHold], path, "after", side=side, limit=limit)
 
     def leases(
         self, address: str, resource: str | None = None, prefix: str | None = None
     ) -> AsyncGenerator[wire.Lease, None]:
+        """Yields the newest lease of each of an account's resources."""
         path = f"/v1/accounts/{address}/leases"
         return self._pages(
             wire.Page[wire.Lease],
@@ -144,6 +160,7 @@ class AsyncApi:
         )
 
     async def lease(self, address: str, resource: str) -> wire.Lease | None:
+        """Returns a resource's newest lease, or None if it never had one."""
         return (await self.briefing(address, resources=[resource])).leases.get(resource)
 
     async def grant(
@@ -154,7 +171,7 @@ class AsyncApi:
         before: int | None = None,
         ahead_of: str | None = None,
     ) -> wire.Grant | None:
-        """The first with a token above `after` or, without that, the last below `before`.
+        """Returns the first lease with a token above `after`, or else the last below `before`.
 
         With a transaction's hash as `ahead_of`, only leases acquired before that one count.
         """
@@ -164,7 +181,7 @@ class AsyncApi:
         return page.items[0] if page.items else None
 
     async def transaction(self, transaction_hash: str, wait: float = 0) -> wire.Receipt | None:
-        """None if the node has no record of it."""
+        """Returns a transaction's receipt, or None if the node has no record of it."""
         try:
             return await self._get(wire.Receipt, f"/v1/transactions/{transaction_hash}", wait=wait)
         except Refused as refusal:
@@ -173,11 +190,14 @@ class AsyncApi:
             raise
 
     async def hashes(self, prefix: str) -> list[str]:
-        """Of the transactions whose hashes begin with these 12 or more hex digits."""
+        """Returns the known hashes that begin with these 12 or more hex digits."""
         return (await self._get(wire.Page[str], f"/v1/hashes/{prefix}")).items
 
     async def submit(self, raws: Sequence[bytes], wait: float = 0) -> list[Answer]:
-        """Sends once, and answers for each. `NoReply` means that they may have arrived."""
+        """Sends signed bytes once, and returns an answer for each.
+
+        Raises `NoReply` if they may have arrived.
+        """
         return (await self.submit_for_evidence(raws, wait, pinned=()))[0]
 
     async def submit_for_evidence(
@@ -201,23 +221,29 @@ class AsyncApi:
             raise NoReply(f"The reply from {self.transport.url} cannot be read.") from None
 
     async def evidence(self, hashes: Sequence[str], pinned: Sequence[int]) -> wire.Evidence:
+        """Returns the checkpoint, with proofs that it holds these transactions."""
         return await self._get(wire.Evidence, "/v1/evidence", hash=hashes, pinned=pinned)
 
     async def receipt_file(self, transaction_hash: str) -> bytes:
+        """Returns a transaction's receipt file, unchecked."""
         path = f"/v1/transactions/{transaction_hash}/proof"
         return bytes.fromhex((await self._get(wire.Proof, path)).proof)
 
     async def balance_proof(self, address: str) -> bytes:
+        """Returns the proof of an account's balance, unchecked."""
         return bytes.fromhex((await self._get(wire.Proof, f"/v1/accounts/{address}/proof")).proof)
 
     async def block_proof(self, height: int, size: int) -> list[bytes]:
+        """Returns a block's Merkle path in the log of that size."""
         answer = await self._get(wire.BlockProof, f"/v1/blocks/{height}/proof", size=size)
         return [bytes.fromhex(node) for node in answer.proof]
 
     async def checkpoint(self) -> str:
+        """Returns the node's newest signed checkpoint."""
         return (await self.transport.get("/v1/checkpoint")).decode(errors="replace")
 
     async def consistency(self, old_size: int, new_size: int) -> list[bytes]:
+        """Returns the proof that the log of `new_size` blocks extends that of `old_size`."""
         answer = await self._get(
             wire.Consistency, "/v1/consistency", f"from={old_size}", to=new_size
         )
@@ -226,7 +252,7 @@ class AsyncApi:
     async def events(
         self, after: str, closings: int | None = None
     ) -> AsyncGenerator[wire.Block, None]:
-        """The blocks of one connection."""
+        """Yields final blocks as they come, until its one connection ends."""
         unread, path = bytearray(), f"/v1/events?{_query(after=after)}"
         closings = self.transport.closings if closings is None else closings
         async with aclosing(self.transport.stream(path, closings)) as pieces:
@@ -297,39 +323,6 @@ class AsyncApi:
                 f"There is no node's API under the path {path}. Use {url.removesuffix(path)}."
             )
         return BadInput(f"The node at {url} is older than this wallet. Upgrade it first.")
-
-
-class Api(Blocking[AsyncApi]):
-    """`AsyncApi` for blocking code."""
-
-    status = blocking(AsyncApi.status)
-    genesis = blocking(AsyncApi.genesis)
-    block = blocking(AsyncApi.block)
-    pool = blocking_each(AsyncApi.pool)
-    account = blocking(AsyncApi.account)
-    briefing = blocking(AsyncApi.briefing)
-    history = blocking_each(AsyncApi.history)
-    moment = blocking(AsyncApi.moment)
-    balance = blocking(AsyncApi.balance)
-    balances = blocking_each(AsyncApi.balances)
-    entries = blocking_each(AsyncApi.entries)
-    deposits = blocking(AsyncApi.deposits)
-    effects = blocking(AsyncApi.effects)
-    effects_page = blocking(AsyncApi.effects_page)
-    holds = blocking_each(AsyncApi.holds)
-    leases = blocking_each(AsyncApi.leases)
-    lease = blocking(AsyncApi.lease)
-    grant = blocking(AsyncApi.grant)
-    transaction = blocking(AsyncApi.transaction)
-    hashes = blocking(AsyncApi.hashes)
-    submit = blocking(AsyncApi.submit)
-    evidence = blocking(AsyncApi.evidence)
-    receipt_file = blocking(AsyncApi.receipt_file)
-    balance_proof = blocking(AsyncApi.balance_proof)
-    block_proof = blocking(AsyncApi.block_proof)
-    checkpoint = blocking(AsyncApi.checkpoint)
-    consistency = blocking(AsyncApi.consistency)
-    events = blocking_each(AsyncApi.events)
 
 
 def _answer(data: msgspec.Raw) -> Answer:

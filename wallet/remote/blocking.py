@@ -6,8 +6,7 @@ import socket
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Iterator
 from contextlib import suppress
-from functools import wraps
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from wallet.remote.resolver import Address, resolve
 from wallet.remote.runtime import Link, Runtime, Signal
@@ -17,9 +16,7 @@ if TYPE_CHECKING:
 
 _LONGEST_WAIT_SECONDS = 3600
 
-A = TypeVar("A", covariant=True)
 T = TypeVar("T")
-P = ParamSpec("P")
 
 
 def drive(work: Coroutine[Any, Any, T]) -> T:
@@ -40,33 +37,6 @@ def drive_each(items: AsyncGenerator[T, None]) -> Iterator[T]:
         return
     finally:
         drive(items.aclose())
-
-
-class Blocking(Generic[A]):
-    """The blocking face of `core`, whose methods it takes over with `blocking`."""
-
-    def __init__(self, core: A) -> None:
-        self.core = core
-
-
-def blocking(
-    method: Callable[Concatenate[A, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate[Blocking[A], P], T]:
-    @wraps(method)
-    def call(self: Blocking[A], /, *arguments: P.args, **options: P.kwargs) -> T:
-        return drive(method(self.core, *arguments, **options))
-
-    return call
-
-
-def blocking_each(
-    method: Callable[Concatenate[A, P], AsyncGenerator[T, None]],
-) -> Callable[Concatenate[Blocking[A], P], Iterator[T]]:
-    @wraps(method)
-    def call(self: Blocking[A], /, *arguments: P.args, **options: P.kwargs) -> Iterator[T]:
-        return drive_each(method(self.core, *arguments, **options))
-
-    return call
 
 
 class BlockingRuntime(Runtime):

@@ -34,6 +34,13 @@ class Deadline:
         self._end = self._runtime.now() + self._seconds
         self._pause = FIRST_PAUSE_SECONDS
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Stops the clock, as while a person types a password."""
+        left = self.left
+        yield
+        self._end = self._runtime.now() + left
+
     @property
     def left(self) -> float:
         return max(0.0, self._end - self._runtime.now())

@@ -1,15 +1,42 @@
 """Waits that outlast one request: for an attempt to end, and for each next block."""
 
+import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from chain import wire
 from chain.sentences import WHY_UNKNOWN
-from wallet.errors import LullError, NotKnownYet, Refused, is_passing
+from wallet.errors import BadInput, LullError, NotKnownYet, Refused, is_passing
 from wallet.remote.api import AsyncApi
 from wallet.remote.deadline import Deadline
 
 AttemptReceipt = wire.Receipt  # Its public name, beside the `Receipt` of a payment.
+
+
+async def full_hash(api: AsyncApi, text: str, deadline: Deadline) -> str:
+    """Returns the hash that begins with these digits.
+
+    Raises `BadInput` if they fit several transactions, and `NotKnownYet` if they fit none.
+    """
+    digits = str(text).strip().lower().removeprefix("0x")
+    if not re.fullmatch(f"[0-9a-f]{{{wire.MIN_PREFIX_DIGITS},64}}", digits):
+        raise BadInput(
+            f"A hash is 64 hex digits. Give at least its first {wire.MIN_PREFIX_DIGITS}."
+        )
+    if len(digits) == 64:
+        return digits
+    known = await deadline.retry(lambda: api.hashes(digits))
+    found = [at for at in known if re.fullmatch("[0-9a-f]{64}", at) and at.startswith(digits)]
+    if len(found) > 1:
+        raise BadInput(
+            f"{len(found)} transactions begin with {digits}: {', '.join(found)}. Give more digits."
+        )
+    if not found:
+        raise NotKnownYet(
+            f"The node has no record of a transaction that begins with {digits}. {WHY_UNKNOWN}",
+            code="unknown",
+        )
+    return found[0]
 
 
 async def settled_receipt(api: AsyncApi, transaction_hash: str, deadline: Deadline) -> wire.Receipt:

@@ -12,7 +12,14 @@ from chain.checkpoint import Checkpoint
 from chain.encoding import Malformed
 from chain.merkle import are_included, is_included, leaf_hash
 from chain.outcome import Outcome
-from chain.proofs import BadProof, ProvedTransaction, check_transaction, permanent
+from chain.proofs import (
+    BadProof,
+    ProvedBalance,
+    ProvedTransaction,
+    check_balance,
+    check_transaction,
+    permanent,
+)
 from chain.transaction import Body, Settle
 from wallet.errors import CheckFailed
 from wallet.trust.bound_chain import BoundChain
@@ -60,6 +67,21 @@ async def proved_receipt_file(
     shown = replace(told, height=header.height, time_ms=header.time_ms)
     await prove(chain, [Claim(shown, proved.transaction.raw)])
     return data, proved
+
+
+async def proved_balance(chain: BoundChain, public: bytes) -> ProvedBalance:
+    """Returns an account as a signed block shows it. Raises `CheckFailed` unless that is pinned."""
+    try:
+        proved = check_balance(await chain.api.balance_proof(format_address(public)), chain.id)
+    except BadProof as error:
+        raise CheckFailed(f"The node's proof is false: {error}.") from None
+    if proved.account.public != public:
+        raise CheckFailed("The node gave the proof of another account.")
+    if pin := await chain.audit():
+        height = proved.block.header.height
+        path = await chain.api.block_proof(height, pin.size) if height < pin.size else []
+        check_pinned(pin, height, proved.block.hash, path)
+    return proved
 
 
 def claims_of(chain: BoundChain, sender: str, effect: wire.Effect) -> list[Claim]:

@@ -1,0 +1,109 @@
+"""Takes a signed transaction or a receipt apart, field by field. It needs no node."""
+
+from collections.abc import Iterator
+from hashlib import sha256
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from chain.address import format_address
+from chain.block import is_signed_by_validator, parse_header
+from chain.display import format_time
+from chain.encoding import Malformed, encode
+from chain.encoding import decode as decode_cbor
+from chain.genesis import Genesis
+from chain.proofs import MAX_PROOF_BYTES, RECEIPT_LABEL, BadProof, ReceiptProof, check_receipt
+from chain.transaction import KINDS, Transaction, has_good_signature, parse_transaction
+from wallet.errors import BadInput, checking
+
+_PUBLIC_KEYS = ("sender", "to", "payer", "validator", "fee_account")
+_TIMES = ("expires_ms", "time_ms")
+
+
+class DecodedField(Struct, frozen=True):
+    """One field. `name` is a path such as `body.amount`, and `cbor` its encoded bytes in hex."""
+
+    name: str
+    value: str
+    cbor: str
+
+
+class Decoded(Struct, frozen=True):
+    """What a file holds, and whether its signatures are good.
+
+    A receipt is checked only against the chain that it names itself, which anyone can make up. Use
+    `verify_receipt` with a chain id that you trust before you believe one.
+    """
+
+    kind: Literal["transaction", "receipt"]
+    hash: str
+    chain_id: str
+    fields: list[DecodedField]
+    signatures: dict[str, bool]  # Whether each holds, by the name of its field.
+    fault: str | None  # Why the file is not valid, or None if it is.
+
+
+def decode(data: bytes) -> Decoded:
+    """Returns the fields of a signed transaction or of a receipt. Raises `BadInput` if neither."""
+    if not data[1:].startswith(encode(RECEIPT_LABEL)):
+        with checking("This is no signed transaction and no receipt, and it"):
+            signed = parse_transaction(data)
+        is_good = has_good_signature(signed)
+        fault = None if is_good else "the sender's signature is bad"
+        names = signed.hash.hex(), signed.chain_id.hex()
+        return Decoded("transaction", *names, [*_fields(signed)], {"signature": is_good}, fault)
+    if len(data) > MAX_PROOF_BYTES:
+        raise BadInput(f"A receipt has at most {MAX_PROOF_BYTES:,} bytes, and this has more.")
+    with checking("The receipt"):
+        return _decode_receipt(data)
+
+
+def _decode_receipt(data: bytes) -> Decoded:
+    proof = decode_cbor(data, ReceiptProof)
+    genesis, chain_id = decode_cbor(proof.genesis, Genesis), sha256(proof.genesis).digest()
+    signed = parse_transaction(proof.transaction)
+    fields = [*_leaves("label", proof.label), *_leaves("version", proof.version)]
+    fields += _leaves("genesis", genesis)
+    signatures = {}
+    for number, (raw, signature) in enumerate(proof.headers):
+        block, name = parse_header(raw, signature), f"headers.{number}"
+        fields += [*_leaves(name, block.header), *_leaves(f"{name}.signature", signature)]
+        signatures[f"{name}.signature"] = is_signed_by_validator(block, genesis)
+    fields += [*_leaves("index", proof.index), *_leaves("path", proof.path)]
+    fields += [*_fields(signed, "transaction."), *_leaves("outcome", proof.outcome)]
+    signatures["transaction.signature"] = has_good_signature(signed)
+    try:
+        check_receipt(data, chain_id)
+        fault = None
+    except (BadProof, Malformed) as error:
+        fault = str(error)
+    return Decoded("receipt", signed.hash.hex(), chain_id.hex(), fields, signatures, fault)
+
+
+def _fields(signed: Transaction, prefix: str = "") -> Iterator[DecodedField]:
+    for name in ("version", "chain_id", "sender", "nonce", "expires_ms"):
+        yield from _leaves(prefix + name, getattr(signed, name))
+    kind = signed.body.kind
+    yield DecodedField(f"{prefix}kind", f"{kind} ({KINDS[kind]})", encode(kind).hex())
+    yield from _leaves(f"{prefix}body", signed.body)
+    yield from _leaves(f"{prefix}signature", signed.signature)
+
+
+def _leaves(name: str, value: object) -> Iterator[DecodedField]:
+    if isinstance(value, Struct):
+        for field, inner in asdict(value).items():
+            yield from _leaves(f"{name}.{field}", inner)
+    elif isinstance(value, list | tuple) and value:
+        for number, inner in enumerate(value):
+            yield from _leaves(f"{name}.{number}", inner)
+    else:
+        yield DecodedField(name, _shown(name.rpartition(".")[2], value), encode(value).hex())
+
+
+def _shown(field: str, value: object) -> str:
+    if isinstance(value, bytes):
+        return format_address(value) if field in _PUBLIC_KEYS else f"{len(value)} bytes"
+    if isinstance(value, int) and field in _TIMES:
+        return f"{value} ({format_time(value)})"
+    return "none" if value is None else repr(value)

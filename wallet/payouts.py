@@ -1,0 +1,74 @@
+"""Pays a whole file exactly once, for blocking code."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from chain.display import counted
+from wallet.blocking.wallet import Wallet
+from wallet.journal import home_error
+from wallet.payout.duplicate_runs import check_is_no_duplicate_run
+from wallet.payout.other_senders import check_no_other_sender_paid, remember_sender
+from wallet.payout.plan import compare
+from wallet.payout.rows import read_payout, run_name
+from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, Run
+from wallet.remote.blocking import drive
+
+_LONGEST_CONNECT_SECONDS = 10
+
+
+class Payout:
+    """One attempt to pay a CSV or .xlsx file. Creating it reads the file and pays nothing.
+
+    `file` is what was read, and `plan` says which rows are paid already and which are due. `run`
+    names the payout, and a later attempt must use the same name. `timeout` is how long to go on
+    without progress. `again` pays rows that another run or signing key has paid. `released` holds
+    the ids of parked rows to try again. `reading` takes the options of `lull-wallet payout` that
+    say how to read the file, such as `amount_column`.
+    """
+
+    def __init__(
+        self,
+        wallet: Wallet,
+        path: str | Path,
+        run: str,
+        *,
+        again: bool = False,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        released: Collection[str] = (),
+        **reading: Any,
+    ) -> None:
+        run = run_name(run)
+        wallet.client.connect(min(timeout, _LONGEST_CONNECT_SECONDS))
+        chain, sender = wallet.client.chain(), wallet.address
+        self.wallet = wallet
+        self.released = released
+        self.file = read_payout(Path(path), run, chain.names, chain.genesis.decimals, **reading)
+        self.plan = drive(compare(chain, sender, self.file, timeout, released))
+        if not again:
+            drive(check_is_no_duplicate_run(chain, sender, self.file, self.plan, timeout))
+            drive(check_no_other_sender_paid(chain, sender, self.file, self.plan, timeout))
+        self._chain = chain
+        self._timeout = timeout
+        self._run: Run | None = None
+
+    def start(self) -> Run:
+        """Unlocks the signing key, and returns the object that will hold each row's result."""
+        if not self._run:
+            chain, due = self._chain, self.plan.due
+            total = chain.coins(sum(row.amount for row in due))
+            key = drive(
+                self.wallet.core.unlock(f"pay {counted(len(due), 'row')}, {total:f} in all")
+            )
+            try:
+                if due:
+                    remember_sender(chain, self.wallet.address, self.file.run)
+            except OSError as error:
+                raise home_error(chain.home, error) from None
+            self._run = Run(chain, key, self.file, self._timeout, self.released)
+        return self._run
+
+    def pay(self) -> Run:
+        """Pays the rows that are due. After any error, a new `Payout` of the same run is safe."""
+        drive((run := self.start()).pay(self.plan))
+        return run
