@@ -41,8 +41,8 @@ from .errors import OperationFailed as OperationFailed
 from .errors import Refused as Refused
 from .errors import Unreachable as Unreachable
 from .interactive import InteractiveWallet as InteractiveWallet
+from .keys.contact_changes import ContactChanges as ContactChanges
 from .keys.contacts import Contact as Contact
-from .keys.naming import ContactChanges as ContactChanges
 from .orders.direct import SubmitResult as SubmitResult
 from .orders.lease import AsyncLease as AsyncLease
 from .orders.preparing import Order as Order

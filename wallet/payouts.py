@@ -7,8 +7,11 @@ from typing import Any
 from chain.display import counted
 from wallet.blocking.wallet import Wallet
 from wallet.journal import home_error
-from wallet.payout.duplicate_runs import check_is_no_duplicate_run
-from wallet.payout.other_senders import check_no_other_sender_paid, remember_sender
+from wallet.payout.duplicate_runs import (
+    check_is_no_duplicate_run,
+    check_no_other_sender_paid,
+    remember_sender,
+)
 from wallet.payout.plan import compare
 from wallet.payout.rows import read_payout, run_name
 from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, Run

@@ -5,9 +5,11 @@ from decimal import Decimal
 
 from msgspec import Struct
 
+from chain import wire
 from wallet.coins import exact_sum
 from wallet.errors import CheckFailed
 from wallet.trust.bound_chain import BoundChain
+from wallet.trust.receipts import Holding
 
 
 class AccountBalance(Struct, frozen=True):
@@ -35,3 +37,18 @@ async def balances(chain: BoundChain, cursor: str) -> AsyncGenerator[AccountBala
             f"The node's balances add up to {coins(total):f}, and the supply is "
             f"{coins(chain.genesis.supply):f}."
         )
+
+
+async def open_holds(chain: BoundChain, address: str) -> AsyncGenerator[Holding, None]:
+    async for hold in chain.api.holds(address, "payer"):
+        yield _holding(chain, hold)
+    async for hold in chain.api.holds(address, "payee"):
+        if hold.payer != address:
+            yield _holding(chain, hold)
+
+
+def _holding(chain: BoundChain, hold: wire.OpenHold) -> Holding:
+    what = hold.hash, hold.key, hold.payer, hold.payee, chain.coins(hold.held), hold.memo
+    return Holding(
+        *what, "live" if hold.live else "expired", hold.end_ms, hold.height, hold.time_ms
+    )

@@ -18,7 +18,7 @@ _COMMANDS_BY_TASK = {
     "Every day": {
         "send": "paying",
         "balance": "queries",
-        "history": "history",
+        "history": "books",
         "contact": "contacts",
         "payment": "paying",
         "refund": "paying",

@@ -12,8 +12,8 @@ from wallet.cli.output import columns
 from wallet.cli.payout_reading import advising_on_options, sheet_option
 from wallet.cli.session import Session
 from wallet.errors import BadInput
+from wallet.keys.contact_changes import ContactChanges
 from wallet.keys.contact_tables import contact_rows
-from wallet.keys.naming import ContactChanges
 from wallet.tables.spreadsheet import write_rows
 
 _FIRST_SHOWN = 3

@@ -1,24 +1,35 @@
 """`payout`: show the plan, ask, pay, and sum up."""
 
 import sys
+from collections import Counter
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
 import click
 
-from chain.display import counted
-from wallet import BadInput, LullError, NotKnownYet, Payout
+from chain.address import format_address
+from chain.cells import text_cell
+from chain.display import counted, cut_short, local_time
+from chain.transaction import Acquire, Release, Transfer
+from wallet import BadInput, CheckFailed, FencedOut, LeaseHeld, LullError, NotKnownYet, Payout
 from wallet.cli.advice import advise
 from wallet.cli.files import PATH, read_file, writing
 from wallet.cli.options import sender_option, timeout_option, with_session
-from wallet.cli.output import say
-from wallet.cli.payout_reading import advising_on_options, sheet_option
-from wallet.cli.payout_reports import RESULTS_HEADER, preview, result_rows, summary
-from wallet.cli.progress import progress_bar
+from wallet.cli.output import facts, progress_bar, say
+from wallet.cli.payout_reading import (
+    advising_on_options,
+    reading_figures,
+    reading_lines,
+    reading_notes,
+    sheet_option,
+)
 from wallet.cli.prompts import confirm
 from wallet.cli.session import Session
-from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, results_so_far
+from wallet.payout.plan import Plan
+from wallet.payout.rows import PayoutFile, Row, lease_resource
+from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, RowResult, Run, results_so_far
 from wallet.tables.spreadsheet import save_rows
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
@@ -27,6 +38,11 @@ progress_timeout_option = timeout_option(
 )
 
 _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
+
+RESULTS_HEADER = ("line", "id", "to", "amount", "memo", "result", "reason", "hash", "height", "key")
+
+_LATER_TITLES = ("time", "to_name")  # A results file from before they were added lacks them.
+_LINES_LISTED = 10
 
 
 @click.command()
@@ -143,3 +159,139 @@ def _check_may_write(results: Path) -> None:
 @cache
 def _announce(holder: str) -> None:
     say(f"Waiting for the run's lease, which {holder} holds.", err=True)
+
+
+def preview(
+    session: Session, address: str, file: PayoutFile, plan: Plan
+) -> tuple[dict[str, object], list[str]]:
+    """As JSON, and as lines."""
+    fee_of, coins = session.client.genesis.fees, session.coins
+    total, due = sum(row.amount for row in file.rows), sum(row.amount for row in plan.due)
+    lease_fees = fee_of[Acquire.kind] + fee_of[Release.kind] if plan.due else 0
+    fees = len(plan.due) * fee_of[Transfer.kind] + lease_fees
+    balance = int(session.client.api.account(address).balance)
+    shortfall = max(0, due + fees - balance)
+    cancelled = {key for key, effect in plan.taken.items() if effect.state == "cancelled"}
+    details = {
+        "file": f"{counted(len(file.rows), 'row')}, {coins(total)} in all",
+        "paid before": _paid_before(session, plan),
+        "cancelled": _lines_of(plan.rows, cancelled | plan.cancelled_again),
+        "parked": _lines_of(plan.rows, plan.parked),
+        "to pay now": f"{counted(len(plan.due), 'row')}, {coins(due)} in all",
+        "fees": coins(fees),
+        "balance": coins(balance),
+        "shortfall": f"{coins(shortfall)}, so some rows will be parked" if shortfall else None,
+    }
+    notes = _namesakes(session, address, file.run)
+    units = {"total": total, "due_total": due, "fees": fees, "balance": balance}
+    figures = {
+        "run": file.run,
+        "rows": len(file.rows),
+        "paid": len(plan.taken) - len(cancelled),
+        "cancelled": len(cancelled | plan.cancelled_again),
+        "parked": len(plan.parked),
+        "due": len(plan.due),
+        **{name: str(value) for name, value in units.items()},
+        "shortfall": str(shortfall),
+        "reading": reading_figures(file),
+        "notes": reading_notes(file) + notes,
+    }
+    run = f"Run {file.run}, from {session.name(address)}"
+    return figures, [*reading_lines(session, file), run, *facts(details), *notes]
+
+
+def summary(
+    session: Session, file: PayoutFile, run: Run, stopped: LullError | None
+) -> tuple[dict[str, object], list[str], int]:
+    """As JSON, as lines, and as an exit code."""
+    states = Counter(result.state for result in run.results.values())
+    rest = {name: states[name] for name in ("cancelled", "parked")}
+    rest["not_known_yet"] = len(file.rows) - len(run.results)
+    new = sum(result.is_new for result in run.results.values())
+    paid = f"{states['paid']:,} of {counted(len(file.rows), 'row')} paid ({new:,} by this command)"
+    others = [f"{count:,} {name.replace('_', ' ')}" for name, count in rest.items() if count]
+    lines = [", ".join([paid, *others]) + "."]
+    value = {
+        "run": file.run,
+        "rows": len(file.rows),
+        "paid": states["paid"],
+        **rest,
+        "paid_now": new,
+    }
+    times = [each.time_ms or 0 for each in run.results.values() if each.state == "paid"]
+    if times and not new and not stopped:
+        earlier = f"{counted(len(times), 'row')} of this file at {_when(session, times)}"
+        lines.insert(0, f"Nothing was paid now: run {file.run} had already paid {earlier}.")
+        if not states["parked"]:
+            lines.append("If this is a new payout, give it a new run name.")
+        value["last_paid_ms"] = max(times)
+    if states["parked"]:
+        lines.append("See why with `lull-wallet review list`. A rerun does not retry a parked row.")
+    if cause := stopped or run.takeover:
+        for line in cause.lines:
+            say(line, err=True)
+        value |= {"code": cause.code, "detail": str(cause)}
+    if not stopped:
+        return value, lines, 1 if states["parked"] else 0
+    needs_a_person = isinstance(stopped, BadInput | CheckFailed)
+    if not needs_a_person:
+        lines.append("Run the same command again to see the rest through. It pays nothing twice.")
+    if isinstance(stopped, FencedOut | LeaseHeld) or (needs_a_person and not run.has_rows_in_doubt):
+        return value, lines, stopped.exit_code
+    # A node that went away or stayed full has failed no row.
+    return value, lines, NotKnownYet.exit_code
+
+
+def result_rows(
+    session: Session,
+    file: PayoutFile,
+    rows: Sequence[Row],
+    results: Mapping[str, RowResult],
+    otherwise: str,
+) -> Iterator[Sequence[object]]:
+    yield *RESULTS_HEADER, *_LATER_TITLES, *map(text_cell, _distinct(file.other_columns.titles))
+    for row in rows:
+        result = results.get(row.key) or RowResult(otherwise)
+        what = format_address(row.to), session.coins(row.amount), text_cell(row.memo)
+        how = result.state, text_cell(result.reason), text_cell(result.hash or ""), result.height
+        time = local_time(result.time_ms, session.zone)[0] if result.time_ms else ""
+        others = map(text_cell, file.other_columns.cells(row.line))
+        later = time, text_cell(row.contact or session.client.names.label(what[0]))
+        yield row.line, text_cell(row.id or ""), *what, *how, text_cell(row.key), *later, *others
+
+
+def _distinct(titles: Sequence[str]) -> Iterator[str]:
+    """So that a program which looks up `result` never gets a column of the user's own."""
+    uses = Counter([*RESULTS_HEADER, *_LATER_TITLES])
+    for title in titles:
+        uses[title.lower()] += 1
+        yield title if uses[title.lower()] == 1 else f"{title} ({uses[title.lower()]})"
+
+
+def _paid_before(session: Session, plan: Plan) -> str:
+    if not (paid := [effect for effect in plan.taken.values() if effect.state == "paid"]):
+        return "nothing" if plan.taken or plan.recorded else "nothing: this run is new"
+    when = _when(session, [effect.time_ms for effect in paid])
+    spent = session.coins(sum(int(effect.amount or 0) for effect in paid))
+    return f"{counted(len(paid), 'row')}, {spent} in all, at {when}"
+
+
+def _when(session: Session, times_ms: Sequence[int]) -> str:
+    return " to ".join(dict.fromkeys(map(session.time, (min(times_ms), max(times_ms)))))
+
+
+def _lines_of(rows: Sequence[Row], keys: Container[str]) -> str | None:
+    if not (lines := [str(row.line) for row in rows if row.key in keys]):
+        return None
+    listed = ", ".join(cut_short(lines, _LINES_LISTED, "..."))
+    return f"{counted(len(lines), 'row')}: line {listed}"
+
+
+def _namesakes(session: Session, address: str, run: str) -> list[str]:
+    """Keys belong to one sender, so a run that is finished from another account pays again."""
+    others = {other: name for other, name in session.client.names.own.items() if other != address}
+    return [
+        f"{name} also has a run named {run}. Whatever that one paid does not count here."
+        for other, name in others.items()
+        if session.client.api.lease(other, lease_resource(run))
+    ]

@@ -43,7 +43,7 @@ from wallet.trust import proving
 from wallet.trust.bound_chain import BoundChain
 
 if TYPE_CHECKING:
-    from wallet.keys.naming import Proposed
+    from wallet.keys.contact_changes import Proposed
 
 _FIRST_CALLER_SECONDS = 0.2
 
@@ -228,7 +228,7 @@ class AsyncClient:
 
     async def holds(self, who: str) -> AsyncGenerator["wallet.Holding", None]:
         """Yields an account's unsettled holds: those that it placed, then those placed for it."""
-        from wallet.books.holds import open_holds
+        from wallet.books.balances import open_holds
 
         chain = await self.chain()
         async for hold in open_holds(chain, chain.names.address(who)):
@@ -392,7 +392,7 @@ class AsyncClient:
         self, name: str, address: str, *, replace: bool = False
     ) -> "wallet.ContactChanges":
         """Names an address. If a contact has that name and another address, it takes `replace`."""
-        from wallet.keys.naming import Proposed
+        from wallet.keys.contact_changes import Proposed
 
         return await self._add_contacts([Proposed(name, address)], replace)
 
@@ -416,7 +416,7 @@ class AsyncClient:
 
     async def remove_contact(self, name: str) -> Contact:
         """Removes a contact, and returns it. Raises `BadInput` if there is none of that name."""
-        from wallet.keys.naming import remove_contact
+        from wallet.keys.contact_changes import remove_contact
 
         return await self.runtime.offload(lambda: remove_contact(self.keystore, name))
 
@@ -508,7 +508,7 @@ class AsyncClient:
     async def _add_contacts(
         self, proposed: "list[Proposed]", replace: bool
     ) -> "wallet.ContactChanges":
-        from wallet.keys.naming import add_contacts, has_dev_name
+        from wallet.keys.contact_changes import add_contacts, has_dev_name
 
         is_dev = False
         if has_dev_name(proposed):

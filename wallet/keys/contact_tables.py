@@ -8,11 +8,10 @@ from chain.address import looks_like_address
 from chain.cells import original_text, text_cell
 from chain.names import folded
 from wallet.errors import BadInput
+from wallet.keys.contact_changes import Proposed
 from wallet.keys.contacts import Contact
-from wallet.keys.naming import Proposed
 from wallet.tables.records import Record
-from wallet.tables.table import Table, has_address, open_table
-from wallet.tables.titles import title_key
+from wallet.tables.table import Table, has_address, open_table, title_key
 
 _WHO = "contact|member|person|who|to|payee|recipient|employee|customer|vendor|supplier"
 _NAME = re.compile(rf"(full|display|{_WHO})?names?")

@@ -1,6 +1,6 @@
 """Who is meant by the name of a key, a contact or a dev account, or by an address."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import cache
 
@@ -12,6 +12,11 @@ from chain.names import folded
 from wallet.errors import BadInput, LullError
 from wallet.keys.contacts import Contact
 from wallet.keys.keystore import Keystore
+
+_MOST_SUGGESTED = 3
+_MOST_COMPARED = 200
+_LONGEST_COMPARED = 120
+_LIKENESS = 0.65
 
 
 class UnknownName(Malformed):
@@ -91,8 +96,6 @@ class Names:
 
     def suggestion(self, who: str) -> str:
         """Words that end a sentence, such as "; did you mean 'Maria'?", or else ""."""
-        from wallet.keys.near_misses import near_misses  # Only a mistake needs it.
-
         contacts, wanted = self._keystore.contacts.by_folded_name(), folded(who)
         found = near_misses(wanted, [*self._keystore.names(), *contacts])
         if not found and (dev := near_misses(wanted, dev_accounts.ALL_NAMES)):
@@ -162,3 +165,25 @@ def quoted(value: object) -> str:
     """Long text with spaces is not repeated: it may be a phrase, pasted in the wrong place."""
     text = str(value)
     return "That text" if len(text.split()) > 6 else f"{text[:70]!r}"
+
+
+def near_misses(wanted: str, names: Collection[str]) -> list[str]:
+    """The likeliest first. All of them are folded."""
+    import difflib  # Imported late, since only a mistyped name needs these.
+    import heapq
+
+    if not 0 < len(wanted) <= _LONGEST_COMPARED:
+        return []
+    if len(names) > _MOST_COMPARED:  # difflib would take seconds over a long list.
+        pieces = list({wanted[at : at + 3] for at in range(max(1, len(wanted) - 2))})[:24]
+        names = heapq.nlargest(
+            _MOST_COMPARED, names, key=lambda name: sum(map(name.__contains__, pieces))
+        )
+    words = _words(wanted)
+    with_those_words = [name for name in names if words <= _words(name)]
+    alike = difflib.get_close_matches(wanted, names, _MOST_SUGGESTED, _LIKENESS)
+    return list(dict.fromkeys(with_those_words + alike))[:_MOST_SUGGESTED]
+
+
+def _words(name: str) -> set[str]:
+    return set(name.replace(",", " ").split())

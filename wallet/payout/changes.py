@@ -1,6 +1,10 @@
 """Stops a rerun whose file has changed so that it would pay twice, or pay what was cancelled."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
+from itertools import combinations
 from typing import NoReturn
 
 from chain import wire
@@ -10,11 +14,17 @@ from chain.transaction import Transfer
 from wallet.delivery.payment import Payment
 from wallet.errors import BadInput
 from wallet.journal.records import LOST
-from wallet.payout.rewritten_ids import rewritings
 from wallet.payout.rows import PayoutFile, Row, row_key
 from wallet.trust.bound_chain import BoundChain
 
 _MOST_LISTED = 20
+
+_DIGITS_KEPT = 15
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,3})?")
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = re.compile(f"({'|'.join(_MONTHS)})[a-z]*")
+_DATE_OR_TIME = re.compile(r"\d{1,4}([-/.: t]+\d{1,4}){1,5}[. ]*(am|pm)?")
+_ANY_SERIAL_DATE = "a date, as the count of days that a spreadsheet keeps"
 
 
 def check_rows_are_as_paid(
@@ -139,3 +149,82 @@ def _check_contacts_are_as_they_were(
 def _stop(what: str, cases: Sequence[str], advice: str) -> NoReturn:
     listed = [f"  {case}" for case in cut_short(cases, _MOST_LISTED)]
     raise BadInput(f"{what}, so nothing more was paid.", *listed, advice, code="file_changed")
+
+
+def check_no_marked_row_is_due(file: PayoutFile, due: Sequence[Row]) -> None:
+    """Raises `BadInput` with the code `marked_rows`. `due` has the rows that the run would pay.
+
+    Only those count, so a user may mark the rows that the run has paid, and run it again.
+    """
+    if not (marked := [row for row in file.rows if row.mark]):
+        return
+    # Equal rows get their keys by their order, so only their numbers can be compared.
+    excess = Counter(map(_payment, due))
+    excess.subtract(_payment(row) for row in file.rows if not row.mark)
+    if lines := [f"  line {row.line}: {row.mark}" for row in marked if excess[_payment(row)] > 0]:
+        raise BadInput(
+            f"{file.path} marks {counted(len(lines), 'row')} as not to be paid, which run "
+            f"{file.run} would pay. Nothing was paid.",
+            *cut_short(lines, _MOST_LISTED),
+            "Delete those rows, or correct their status.",
+            code="marked_rows",
+        )
+
+
+def _payment(row: Row) -> Hashable:
+    return row.id, row.to, row.amount, row.memo
+
+
+def rewritings(old_ids: Iterable[str], new_ids: Iterable[str]) -> dict[str, str]:
+    """For each old id that could have become one of the new ones, that one."""
+    if not (old_ids := list(old_ids)):
+        return {}
+    by_meaning = {meaning: new for new in new_ids for meaning in _read(new)}
+    matches = ((old, by_meaning.get(form)) for old in old_ids for form in _saved(old))
+    return {old: new for old, new in reversed([*matches]) if new is not None}
+
+
+def _saved(identity: str) -> Iterator[Hashable]:
+    """What is left of an id once a spreadsheet has kept only its meaning."""
+    yield (text := _plain(identity))
+    for number in _numbers(text):
+        yield number
+        yield Context(_DIGITS_KEPT, ROUND_DOWN).plus(number)
+        yield Context(_DIGITS_KEPT, ROUND_HALF_UP).plus(number)
+        for digits in range(1, _DIGITS_KEPT):
+            yield "rounded", Context(digits, ROUND_HALF_UP).plus(number)
+    if parts := _date_parts(text):
+        yield from (parts, _ANY_SERIAL_DATE)
+
+
+def _read(identity: str) -> Iterator[Hashable]:
+    yield (text := _plain(identity))
+    for number in _numbers(text):
+        yield ("rounded", number) if "e" in text else number
+        yield number
+    if re.fullmatch(r"[3-5]\d{4}", text):
+        yield _ANY_SERIAL_DATE
+    parts = _date_parts(text)  # It may have gained a year or a day.
+    yield from (some for count in range(2, len(parts) + 1) for some in combinations(parts, count))
+
+
+def _plain(identity: str) -> str:
+    return " ".join(identity.casefold().removeprefix("'").removeprefix("=").strip('"').split())
+
+
+def _numbers(text: str) -> set[Decimal]:
+    bare = re.sub(r"[\s'$%\u20ac\u00a3]", "", text)
+    spellings = (
+        bare.replace(",", ""),
+        bare.replace(".", "").replace(",", "."),
+        bare.replace(",", "."),
+    )
+    return {Decimal(each) for each in spellings if _NUMBER.fullmatch(each)}
+
+
+def _date_parts(text: str) -> tuple[int, ...]:
+    """In no order, since the order is what changes. A year has two digits."""
+    numeric = _MONTH.sub(lambda month: f" {_MONTHS.index(month[1]) + 1} ", text).strip(" -/.,")
+    if not _DATE_OR_TIME.fullmatch(numeric.replace(",", "")):
+        return ()
+    return tuple(sorted(int(each) % 100 for each in re.findall(r"\d+", numeric)))

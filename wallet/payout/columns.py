@@ -16,8 +16,7 @@ from wallet.payout.amounts import is_number, readings
 from wallet.payout.currencies import without_currency
 from wallet.payout.net_pay import net_columns
 from wallet.payout.totals import is_total_label
-from wallet.tables.table import Table
-from wallet.tables.titles import title_key
+from wallet.tables.table import Table, title_key
 
 # Titles are matched as `title_key` spells them. The vague ones often mean something else, such as
 # a number in the books, so they give way to `to`, `address`, `recipient` and `amount`.

@@ -5,8 +5,7 @@ import re
 from wallet.errors import BadInput
 from wallet.payout.amounts import is_number
 from wallet.tables.records import Record
-from wallet.tables.table import Table
-from wallet.tables.titles import title_key
+from wallet.tables.table import Table, title_key
 
 _TITLE = re.compile(
     r".*currency(code)?|ccy|curr?|units?|denom(ination)?|symbol|ticker"

@@ -7,8 +7,7 @@ from decimal import Decimal
 from wallet.payout.amounts import readings
 from wallet.payout.currencies import WELL_KNOWN
 from wallet.tables.records import Record
-from wallet.tables.table import Table
-from wallet.tables.titles import title_words
+from wallet.tables.table import Table, title_words
 
 # The patterns down to `_BEFORE_TAX` match a title as `title_words` spells it.
 _PAY = "pay(ment|out)?|amount|amt|salary|wages?|earnings|income|total|sum|balance|che(ck|que)"

@@ -15,7 +15,6 @@ from wallet.delivery.recorded import damaged_ids, lost_cancels, unsettled
 from wallet.journal.lines import UNREADABLE
 from wallet.journal.records import AFTER_A_RESTORE, Origin, payment_id
 from wallet.payout import changes
-from wallet.payout.marked_rows import check_no_marked_row_is_due
 from wallet.payout.rows import PayoutFile, Row, lease_resource
 from wallet.trust.bound_chain import BoundChain
 
@@ -81,7 +80,7 @@ async def compare(
     changes.check_no_row_inherits_a_cancellation(rows, taken, plan.corrected)
     spoken_for = taken.keys() | plan.parked.keys() | uncancelled
     plan.due = [row for row in in_order if row.key not in spoken_for]
-    check_no_marked_row_is_due(file, plan.due)
+    changes.check_no_marked_row_is_due(file, plan.due)
     return plan
 
 

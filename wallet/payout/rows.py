@@ -20,8 +20,7 @@ from wallet.keys.names import Names, UnknownName, quoted
 from wallet.payout.amounts import AmountReader, UnsettledMark
 from wallet.payout.cells import Cells, Gathered, gather
 from wallet.payout.columns import ColumnFinder, Columns
-from wallet.payout.other_columns import OtherColumns
-from wallet.payout.reading import Reading, reading_of
+from wallet.payout.reading import OtherColumns, Reading, reading_of
 from wallet.payout.totals import check_total, is_total_label
 from wallet.tables.table import Table, has_address, open_table
 

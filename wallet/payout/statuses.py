@@ -6,8 +6,7 @@ from functools import lru_cache
 
 from wallet.payout.columns import is_free_text
 from wallet.tables.records import Record
-from wallet.tables.table import Table
-from wallet.tables.titles import title_words
+from wallet.tables.table import Table, title_words
 
 # All of these patterns match text as `title_words` spells it.
 _PAID = (

@@ -6,7 +6,7 @@ from contextlib import suppress
 from chain.amounts import format_coins, parse_coins
 from chain.encoding import Malformed
 from wallet.payout.amounts import AmountReader, UnsettledMark, readings
-from wallet.tables.titles import title_words
+from wallet.tables.table import title_words
 
 _TOTAL = (
     "(sub|grand)?totals?|sum|summe|(ins)?gesamt(summe|betrag)?|total[et]|totaal|totaux|somme"

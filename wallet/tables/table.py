@@ -1,6 +1,7 @@
 """Finds the table in a file: its separator or sheet, its header if it has one, and its rows."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property, partial
@@ -12,7 +13,6 @@ from msgspec import Struct
 from chain.address import PREFIX
 from wallet.errors import BadInput
 from wallet.tables.records import NotARecord, Record, encoding_of, records
-from wallet.tables.titles import title_key
 
 MAX_FILE_BYTES = 100 * 2**20
 MAX_ROWS = 500_000
@@ -23,6 +23,11 @@ _XLSX_START = b"PK\x03\x04"
 _XLS_START = b"\xd0\xcf\x11\xe0"  # An .xlsx with a password begins so too.
 
 CellsTest = Callable[[list[str]], bool]
+
+# `%` and currency signs are not among these: they change what a title means.
+_DECORATION = re.compile(r"[\s_\-.:*()\[\]]+")
+_WORD = re.compile(r"[^\W_]+")
+_CAMEL_CASE = re.compile("(?<=[a-z])(?=[A-Z])")
 
 
 class Source(Struct, frozen=True):
@@ -196,3 +201,14 @@ def _is_prose(record: Record) -> bool:
     text = record.cells[-1]
     has_words = re.search(r"[^\W\d] [^\W\d]|: ", text)
     return bool(has_words) and not _has_columns(record.cells) and not has_address(text)
+
+
+def title_key(title: str) -> str:
+    """The same for `Wallet Address`, `wallet_address` and `walletAddress`."""
+    return _DECORATION.sub("", title.casefold())
+
+
+def title_words(title: str) -> str:
+    """Returns the words in lower case: `net pay` for `Net Pay:`, `net_pay` and `netPay`."""
+    spaced = _CAMEL_CASE.sub(" ", unicodedata.normalize("NFKC", title))
+    return " ".join(_WORD.findall(spaced.casefold()))

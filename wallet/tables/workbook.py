@@ -13,6 +13,7 @@ from operator import attrgetter
 from typing import Any
 from xml.etree.ElementTree import Element, iterparse
 
+from msgspec import Struct
 from openpyxl import load_workbook
 from openpyxl.cell.read_only import ReadOnlyCell
 from openpyxl.utils import range_boundaries
@@ -24,7 +25,6 @@ from openpyxl.worksheet._reader import COL_TAG, FORMULA_TAG, ROW_TAG, VALUE_TAG,
 
 from chain.display import cut_short
 from wallet.errors import BadInput
-from wallet.tables.number_formats import NumberFormat, number_format
 from wallet.tables.records import CellType, Record
 
 SHEET_COLUMNS = 16_384
@@ -43,6 +43,22 @@ _NO_VALUE = CellType(
     "and save it",
     is_unknown=True,
 )
+
+# Quoted text, escaped characters, padding, and brackets with a colour, a locale or a currency.
+_LITERAL = re.compile(r'"([^"]*)"|\\(.)|[_*].|\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|([$€£¥₹₿])')
+_DATE_OR_TIME = re.compile("[dmyhs]")
+# A percentage, an exponent, a fraction, or thousands that a last comma cuts off.
+_SCALED = re.compile(r"%|e[+-]|/|[0#?],+(?![0#?,])")
+
+
+class NumberFormat(Struct, frozen=True):
+    """How a cell shows a positive number."""
+
+    is_date: bool = False
+    is_plain: bool = True  # It shows the number itself, and not a percentage of it or the like.
+    decimals: int | None = None  # The most that it shows. None stands for all.
+    least_digits: int = 0  # 3 for `000`, which shows 7 as 007.
+    unit: str = ""  # Any text beside the number, such as a currency sign.
 
 
 def read_sheet(
@@ -236,3 +252,27 @@ def _listed(sheets: list[Any]) -> str:
         for sheet in sheets
     ]
     return ", ".join(cut_short(names, _MOST_LISTED))
+
+
+@lru_cache(maxsize=1024)
+def number_format(code: str) -> NumberFormat:
+    """Returns the meaning of a format's code, such as `#,##0.00 "EUR"`."""
+    sections = re.split(r';(?=(?:[^"]*"[^"]*")*[^"]*$)', code[:255] or "General")
+    # The first section is for positive numbers. With conditions, any may be, so the worst counts.
+    shown = map(_section, sections[: 3 if re.search(r"\[[<>=]", code) else 1])
+    return min(shown, key=lambda each: (each.is_plain, each.decimals is None, each.decimals))
+
+
+def _section(code: str) -> NumberFormat:
+    unit = "".join(map("".join, _LITERAL.findall(code))).strip(" \u00a0()+,")
+    digits = _LITERAL.sub("", code).lower().strip()
+    if digits in ("general", "@"):
+        return NumberFormat(unit=unit)
+    if _DATE_OR_TIME.search(digits):
+        return NumberFormat(is_date=True)
+    return NumberFormat(
+        is_plain=bool(re.search("[0#?]", digits)) and not _SCALED.search(digits),
+        decimals=len(re.findall("[0#?]", digits.partition(".")[2])),
+        least_digits=0 if digits.strip("0") else len(digits),
+        unit=unit,
+    )
