@@ -43,6 +43,7 @@ from .errors import Unreachable as Unreachable
 from .interactive import InteractiveWallet as InteractiveWallet
 from .keys.contact_changes import ContactChanges as ContactChanges
 from .keys.contacts import Contact as Contact
+from .keys.keychain import Keychain as Keychain
 from .orders.direct import SubmitResult as SubmitResult
 from .orders.lease import AsyncLease as AsyncLease
 from .orders.preparing import Order as Order

@@ -134,6 +134,12 @@ class FencedOut(OperationFailed):
     code = "fenced_out"
 
 
+def no_home() -> BadInput:
+    """Returns the error for whatever needs files, when the client is stateless."""
+    words = "This needs a home directory, and a stateless client has none."
+    return BadInput(words, code="stateless")
+
+
 def is_passing(error: Exception) -> bool:
     """Whether the same request may well succeed in a moment."""
     return isinstance(error, Unreachable | NoReply | Refused) and error.retryable

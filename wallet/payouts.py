@@ -41,7 +41,7 @@ class Payout:
         released: Collection[str] = (),
         **reading: Any,
     ) -> None:
-        run = run_name(run)
+        run, self._home = run_name(run), wallet.client.home
         wallet.client.connect(min(timeout, _LONGEST_CONNECT_SECONDS))
         chain, sender = wallet.client.chain(), wallet.address
         self.wallet = wallet
@@ -67,7 +67,7 @@ class Payout:
                 if due:
                     remember_sender(chain, self.wallet.address, self.file.run)
             except OSError as error:
-                raise home_error(chain.home, error) from None
+                raise home_error(self._home, error) from None
             self._run = Run(chain, key, self.file, self._timeout, self.released)
         return self._run
 

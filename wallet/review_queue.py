@@ -17,7 +17,7 @@ from wallet.delivery.recorded import damaged_ids
 from wallet.delivery.report import code_of
 from wallet.delivery.review import ReviewItem, item_of
 from wallet.errors import BadInput, LullError
-from wallet.journal import Journal, all_journals
+from wallet.journal import Journal
 from wallet.journal.records import LOST, Decision
 from wallet.orders.replay import make_again
 from wallet.orders.results import holding_of, receipt_of
@@ -44,7 +44,7 @@ class ReviewQueue:
     """
 
     def __init__(self, client: Client) -> None:
-        self._client = client
+        self._client, _ = client, client.home  # A stateless client has no queue, and raises here.
 
     def refresh(self) -> Listing:
         """Asks the node about each item. Those that the chain has settled leave the queue."""
@@ -59,7 +59,7 @@ class ReviewQueue:
 
     def unchecked(self) -> list[ReviewItem]:
         """Returns the items of every chain as the home has recorded them. It needs no node."""
-        journals = all_journals(self._client.home, self._client.core.runtime)
+        journals = self._client.core.journals()
         return [item_of(each) for journal in journals for each in review.queued(journal)]
 
     def find(self, identity: str) -> ReviewItem:

@@ -30,13 +30,20 @@ class NodeProcess:
         self._listen = "127.0.0.1:0"
         self._process: subprocess.Popen[str] | None = None
         self.url = ""
+        self.token: str | None = None
 
     @property
     def is_running(self) -> bool:
         return self._process is not None and self._process.poll() is None
 
-    def create(self, config: Mapping[str, object]) -> None:
-        """Creates the chain from a config. Raises `BadInput` if the node refuses the config."""
+    def create(
+        self, chain: Mapping[str, object], settings: Mapping[str, object], token: str | None
+    ) -> None:
+        """Creates the chain from a config's two tables. Raises `BadInput` if the node refuses."""
+        if token is not None:
+            (token_file := self._directory / "tokens").write_text(token)
+            settings, self.token = {**settings, "token_file": str(token_file)}, token
+        config = {"chain": chain, "node": settings}
         (path := self._directory / "config.toml").write_bytes(msgspec.toml.encode(config))
         self._run("init", "--config", str(path))
         self._options = []

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from decimal import Decimal
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import pytest
 
@@ -24,6 +25,7 @@ from wallet.sandbox import NodeProcess
 ACCOUNT_COINS = 1_000_000
 TREASURY_COINS = 1_000_000_000
 
+_OPTIONS = {"decimals", "fees", "heartbeat_seconds", "token"}
 _NODES = pytest.StashKey[list[NodeProcess]]()
 
 Keys = Mapping[str, PrivateKey]  # By the dev accounts' names. The faucet's is the treasury's.
@@ -39,6 +41,7 @@ class Lull(DevControls):
         self._backups: list[Path] = []
         self.client = client
         self.url = client.url
+        self.token = node.token
         self.home = client.home
         self.treasury = Wallet(client, keys[FAUCET])
         self.alice = Wallet(client, keys["alice"])
@@ -111,22 +114,26 @@ class LullFactory:
         decimals: int = 8,
         fees: Mapping[str, Coins] | None = None,
         heartbeat_seconds: float | None = None,
+        token: str | None = None,
     ) -> Lull:
-        """Each option is as in a chain's config. Raises `BadInput` if the node refuses one."""
-        keys = _dev_keys() if dev else {name: _new_key() for name in ALL_NAMES}
-        chain = {
-            "name": "lull-dev" if dev else "lull-test",
-            "dev": dev,
-            "decimals": decimals,
-            "fees": {kind: _exact(fee) for kind, fee in (fees or {}).items()},
-            "fee_account": format_address(keys[FAUCET].public),
-            "balances": {} if dev else _opening_balances(keys, decimals),
-        }
-        settings = {} if heartbeat_seconds is None else {"heartbeat_seconds": heartbeat_seconds}
+        """Starts a node, and returns it. Raises `BadInput` if the node refuses an option.
+
+        `token` is an access token for the node to demand. The others are as in a chain's config.
+        """
         node = self._cleanup.enter_context(_temporary_node())
-        node.create({"chain": chain, "node": settings})
+        keys = _create_chain(node, dev, decimals, fees, heartbeat_seconds, token)
         node.start()
         return self._cleanup.enter_context(_lull_on(node, keys, self._test))
+
+
+@pytest.fixture(scope="session")
+def lull_options() -> Mapping[str, Any]:
+    """The options of the `lull` fixture's node, for the whole test run.
+
+    Override this in conftest.py, with the same scope, to return `decimals`, `fees`, `token` or
+    `heartbeat_seconds` as `lull_factory` takes them.
+    """
+    return {}
 
 
 @pytest.fixture
@@ -148,8 +155,12 @@ def lull_factory(request: pytest.FixtureRequest) -> Iterator[LullFactory]:
 
 
 @pytest.fixture(scope="session")
-def _lull_node() -> Iterator[NodeProcess]:
+def _lull_node(lull_options: Mapping[str, Any]) -> Iterator[NodeProcess]:
+    if unknown := sorted(lull_options.keys() - _OPTIONS):
+        raise BadInput(f"`lull_options` takes {', '.join(sorted(_OPTIONS))}, and not {unknown[0]}.")
     with _temporary_node() as node:
+        if lull_options:
+            _create_chain(node, dev=True, **lull_options)
         yield node
 
 
@@ -180,10 +191,33 @@ def _lull_on(node: NodeProcess, keys: Keys, test: pytest.Item) -> Iterator[Lull]
         (home := Path(scratch, "home")).mkdir(mode=0o700)
         (nodes := test.stash.setdefault(_NODES, [])).append(node)
         try:
-            with Client(node.url, home=home) as client:
+            with Client(node.url, home=home, token=node.token) as client:
                 yield Lull(node, client, keys, Path(scratch))
         finally:
             nodes.remove(node)
+
+
+def _create_chain(
+    node: NodeProcess,
+    dev: bool,
+    decimals: int = 8,
+    fees: Mapping[str, Coins] | None = None,
+    heartbeat_seconds: float | None = None,
+    token: str | None = None,
+) -> Keys:
+    """Gives a node its chain, and returns the signing keys of the funded accounts."""
+    keys = _dev_keys() if dev else {name: _new_key() for name in ALL_NAMES}
+    chain = {
+        "name": "lull-dev" if dev else "lull-test",
+        "dev": dev,
+        "decimals": decimals,
+        "fees": {kind: _exact(fee) for kind, fee in (fees or {}).items()},
+        "fee_account": format_address(keys[FAUCET].public),
+        "balances": {} if dev else _opening_balances(keys, decimals),
+    }
+    settings = {} if heartbeat_seconds is None else {"heartbeat_seconds": heartbeat_seconds}
+    node.create(chain, settings, token)
+    return keys
 
 
 def _opening_balances(keys: Keys, decimals: int) -> dict[str, str]:

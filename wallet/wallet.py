@@ -9,11 +9,13 @@ from collections.abc import (
     Iterable,
     Sequence,
 )
+from contextlib import aclosing
 from decimal import Decimal
 from typing import Any, Self, TypeVar
 
 from chain import wire
 from chain.address import format_address
+from chain.display import counted
 from chain.keys import PrivateKey
 from chain.refunds import REFUND_PREFIX
 from chain.transaction import Fence, Release, Renew
@@ -24,7 +26,6 @@ from wallet.delivery.deliver import deliver, deliver_all
 from wallet.delivery.past import keeping_doubt
 from wallet.delivery.payment import Payment
 from wallet.errors import BadInput, LullError, checking
-from wallet.journal import Journal
 from wallet.orders import by_key
 from wallet.orders.lease import AsyncLease, change_lease, ttl_ms_of
 from wallet.orders.preparing import (
@@ -39,7 +40,7 @@ from wallet.orders.preparing import (
     prepare_split,
     prepare_transfer,
 )
-from wallet.orders.refunds import prepare_refund
+from wallet.orders.refunds import prepare_refund, return_holds
 from wallet.orders.results import holding_of, receipt_of
 from wallet.orders.signing import DAY_SECONDS, sign_offline, sign_online
 from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
@@ -73,12 +74,15 @@ class AsyncWallet:
         """Returns this account's final balance."""
         return await self.client.balance(self.address)
 
-    def history(self, after: str | None = None) -> AsyncGenerator[HistoryItem, None]:
-        """Yields this account's final transactions, newest first.
+    def history(
+        self, after: str | None = None, *, before: str | None = None, limit: int | None = None
+    ) -> AsyncGenerator[HistoryItem, None]:
+        """Yields this account's final transactions, newest first, and at most `limit` of them.
 
-        With a cursor as `after`, it yields the later ones, oldest first. "0" means the start.
+        For the next page, give the last item's `cursor` as `before`. With a cursor as `after`, it
+        yields the later ones, oldest first, where "0" means the start.
         """
-        return self.client.history(self.address, after)
+        return self.client.history(self.address, after, before=before, limit=limit)
 
     async def send(
         self,
@@ -213,23 +217,39 @@ class AsyncWallet:
 
         return await self._pay(prepare, receipt_of, key, timeout, wait)
 
+    async def return_expired(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> list[Holding]:
+        """Takes back the coins of every expired hold that this account placed, and returns those.
+
+        It raises as `send` does, and is safe to repeat.
+        """
+
+        async def take_back(chain: BoundChain, deadline: Deadline) -> list[Holding]:
+            if not (holds := await deadline.retry(self._expired_holds)):
+                return []
+            signer = await self.unlock(f"take back {counted(len(holds), 'hold')}", deadline)
+            return await return_holds(chain, signer, holds, deadline)
+
+        return await self._on_chain(take_back, timeout)
+
     async def refund(
         self,
         transaction_hash: str,
         amount: Coins | None = None,
         *,
+        part: int = 1,
         memo: str | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> Receipt:
-        """Pays back what a transaction brought this account, or `amount` of it.
+        """Pays back `amount` of what a transaction brought this account, by default all the rest.
 
-        The effect key follows from that transaction, so it is refunded once, from whatever machine
-        and however often this is called. It raises as `send` does.
+        The effect key follows from that transaction and `part`, so each part is paid once, from
+        whatever machine. To refund more, give the next `part`. The parts can never add up to more
+        than the payment. It raises as `send` does.
         """
 
         async def prepare(chain: BoundChain, deadline: Deadline) -> Payment:
             wanted = await full_hash(chain.api, transaction_hash, deadline)
-            return await prepare_refund(chain, self.public, wanted, amount, memo, deadline)
+            return await prepare_refund(chain, self.public, wanted, amount, part, memo, deadline)
 
         return await self._pay(prepare, receipt_of, REFUND_PREFIX, timeout, wait=True)
 
@@ -257,7 +277,7 @@ class AsyncWallet:
         client = self.client
         if expected and nonce is not None and decimals is not None:
             terms = decimals, nonce, expires_in
-            journal = Journal(client.home, expected, client.runtime)
+            journal = client.journal_of(expected)
             return await sign_offline(
                 journal, client.keystore, self.unlock, self.public, order, *terms
             )
@@ -355,6 +375,15 @@ class AsyncWallet:
     async def _connect(self, deadline: Deadline) -> BoundChain:
         return self.client.known_chain or await deadline.retry(self.client.chain)
 
+    async def _expired_holds(self) -> list[Holding]:
+        expired = []
+        async with aclosing(self.client.holds(self.address)) as holds:
+            async for hold in holds:  # Its own come first, in the order of their ends.
+                if hold.payer != self.address or hold.state != "expired":
+                    break
+                expired.append(hold)
+        return expired
+
     async def _change_lease(self, body: Renew | Release, timeout: float) -> wire.Receipt:
         async def change(chain: BoundChain, deadline: Deadline) -> wire.Receipt:
             return await change_lease(chain, await self.unlock("", deadline), body, deadline)
@@ -386,7 +415,7 @@ class AsyncWallet:
         """Runs `work`. If another chain has taken the URL and no pin objects, it runs it there."""
         client = self.client
         deadline = Deadline(client.runtime, timeout)
-        with keeping_doubt(client.home, client.runtime, self.address, keys):
+        with keeping_doubt(client.journals, self.address, keys):
             began = await self._connect(deadline)
             try:
                 return await work(began, deadline)

@@ -161,12 +161,13 @@ def entry(placed: queries.Placed, ledger: Ledger, reader: bytes | None = None) -
     )
     if hold:
         shown.payee = format_address(hold.to)
+        if reader:
+            shown.memo = effect(queries.entry_of_key(ledger.store, hold.payer, hold.key)).memo
     for paid in payments_of(transaction) if is_ok and reader and not shown.to else ():
         if paid.target == reader:
             shown.to, shown.amount = format_place(paid.target), str(paid.amount)
             if hold:
                 shown.sender, shown.signer = format_place(paid.source), shown.sender
-                shown.memo = effect(queries.entry_of_key(ledger.store, hold.payer, hold.key)).memo
     return shown
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from chain.moves import payments_of
 from chain.outcome import Outcome
-from chain.refunds import is_refund_key, refund_key
+from chain.refunds import is_refund_key, refund_key, split_part
 from chain.transaction import Settle, Split, Transaction, Transfer
 from chain.wire import MIN_PREFIX_DIGITS
 from node.store import listings, queries
@@ -53,6 +53,6 @@ def _candidates(
 def _is_refunded_by(paid: Transaction, refunder: bytes, refund: Transfer) -> bool:
     if not isinstance(paid.body, Transfer | Split | Settle):
         return False
-    return refund.key == refund_key(refund.to, paid.body.key, paid.hash) and any(
+    return split_part(refund.key)[0] == refund_key(refund.to, paid.body.key, paid.hash) and any(
         (move.source, move.target) == (refund.to, refunder) for move in payments_of(paid)
     )

@@ -13,10 +13,12 @@ import anyio
 
 from chain.address import format_address
 from tests.benchmarks.rig import recipient, sender
-from wallet import AsyncClient, AsyncWallet, Client, Wallet
+from wallet import AsyncClient, AsyncWallet, Client, Keychain, Order, Wallet
+from wallet.keys.phrases import new_phrase
 
 PAYEE = format_address(recipient(0))
 WARM_UP = 20
+WORKERS, EACH = 32, 100
 
 
 def one_at_a_time_ms(url, home, key, count=200):
@@ -76,20 +78,40 @@ def processes_per_s(url, home, processes=4, threads=50, count=2000):
         return count / (time.perf_counter() - began)
 
 
-def workers_per_s(url, home, workers=32, each=100):
-    """As on PostgreSQL's side, the clock runs from when all have connected until all have ended."""
-    context = multiprocessing.get_context("fork")
-    ready = context.Barrier(workers + 1, timeout=60)
-
-    def work(worker):
+def workers_per_s(url, home):
+    def work(worker, ready):
         with Client(url, home=home) as client:
             wallet = Wallet(client, sender(0))
             client.chain()
             ready.wait()
-            for number in range(each):
+            for number in range(EACH):
                 wallet.send(PAYEE, 1, key=f"worker {worker}/{number}")
 
-    processes = [context.Process(target=work, args=(worker,)) for worker in range(workers)]
+    return _from_processes_per_s(url, home, work)
+
+
+def customers_per_s(url, home):
+    """Stateless clients, where each charge derives the key of a different customer."""
+
+    def work(worker, ready):
+        with Client(url, stateless=True, chain_id=chain_id) as client:
+            client.chain()
+            ready.wait()
+            for customer in range(worker * EACH, (worker + 1) * EACH):
+                Wallet(client, keys[customer]).send(PAYEE, 1, key="request/1")
+
+    keys = Keychain(new_phrase())
+    with Client(url, home=home) as funding:
+        chain_id, top_ups = funding.status().chain_id, map(keys.address, range(WORKERS * EACH))
+        Wallet(funding, sender(0)).send_batch([Order(address, 2) for address in top_ups])
+    return _from_processes_per_s(url, home, work)
+
+
+def _from_processes_per_s(url, home, work):
+    """As on PostgreSQL's side, the clock runs from when all have connected until all have ended."""
+    context = multiprocessing.get_context("fork")
+    ready = context.Barrier(WORKERS + 1, timeout=60)
+    processes = [context.Process(target=work, args=(at, ready)) for at in range(WORKERS)]
     for process in processes:
         process.start()
     ready.wait()
@@ -97,9 +119,9 @@ def workers_per_s(url, home, workers=32, each=100):
     for process in processes:
         process.join()
     seconds = time.perf_counter() - began
-    if (paid := Client(url, home=home).balance(PAYEE)) != workers * each:
+    if (paid := Client(url, home=home).balance(PAYEE)) != WORKERS * EACH:
         raise AssertionError(f"{paid} were paid")
-    return workers * each / seconds
+    return WORKERS * EACH / seconds
 
 
 def empty_look_ms(url, home, address):

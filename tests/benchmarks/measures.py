@@ -25,8 +25,9 @@ from tests.benchmarks.rig import SENDERS, create_ledger, recipient, running, sen
 from tests.benchmarks.survey import Survey
 from tests.support.signing import ALICE, address, signed, transfer
 from tests.support.vectors import ROOT
-from wallet import Client, Order, Wallet
+from wallet import Client, Keychain, Order, Wallet
 from wallet.keys.keystore import Keystore
+from wallet.keys.phrases import new_phrase
 
 WARM_UP = 20
 QUIET_SECONDS = IDLE_SECONDS + 12  # Workers, connections and Trio's spare thread have all ended.
@@ -155,6 +156,21 @@ class Measures:
             figures = quiet_rounds(self._repeat, partial(run_round, environment))
             label = f"send, 32 processes, {disk}, a second"
             yield from _compared(label, figures["ours"], "PostgreSQL", figures["theirs"])
+
+    def customers(self):
+        """32 stateless processes charge a different customer each time, as a service does."""
+
+        def run_round():
+            create_ledger(path := next(self._paths))
+            with running(self._scripts, path) as node:
+                ours = library.customers_per_s(node.url, path.with_suffix(".home"))
+            return {"ours": [ours], "theirs": self._peers.postgres("payers_per_s")}
+
+        figures = quiet_rounds(self._repeat, run_round)
+        label = "send, 32 stateless processes, a second"
+        yield from _compared(label, figures["ours"], "PostgreSQL", figures["theirs"])
+        keys = Keychain(new_phrase())
+        yield "one key of a keychain, ms", _seconds(lambda: all(keys[at] for at in range(1000)))
 
     def syncs(self):
         create_ledger(path := next(self._paths))

@@ -50,3 +50,28 @@ def test_installing_lull_adds_no_fixture_unasked(pytester):
     pytester.makepyfile("def test_it(lull): pass")
     result = pytester.runpytest_subprocess("-p", "no:schemathesis")
     result.stdout.fnmatch_lines(["*fixture 'lull' not found*"])
+
+
+def test_a_whole_run_can_be_given_decimals_fees_and_a_token(pytester):
+    pytester.makeconftest("""
+        import pytest
+
+        pytest_plugins = ["wallet.testing"]
+
+        @pytest.fixture(scope="session")
+        def lull_options():
+            return {"decimals": 2, "fees": {"transfer": "0.05"}, "token": "sixteen-or-more-letters"}
+    """)
+    pytester.makepyfile("""
+        import pytest
+        from wallet import Client, Refused
+
+        @pytest.mark.parametrize("again", range(2))
+        def test_it(lull, again):
+            assert str(lull.alice.send("bob", "0.01").fee) == "0.05"
+            assert str(lull.bob.balance()) == "1000000.01"
+            assert Client(lull.url, token=lull.token).status().decimals == 2
+            with pytest.raises(Refused):
+                Client(lull.url).status()
+    """)
+    pytester.runpytest_inprocess("-p", "no:schemathesis").assert_outcomes(passed=2)

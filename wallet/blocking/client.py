@@ -72,11 +72,14 @@ class Client(Blocking[AsyncClient]):
     `url` defaults to `LULL_NODE`, then to the node that `use` saved, then to one on this machine.
     `home` is the directory with the signing keys, contacts, journal and pins. It defaults to the
     one that `lull-wallet` uses. `token` is the node's access token, and `ca_file` a certificate
-    to trust.
+    to trust. `timeout` bounds each read, in seconds.
+
+    With `stateless=True` the client has no home, and reads and writes no file. It then needs the
+    `chain_id` to expect, and a `key` for every payment. `checkpoint` is an earlier value of
+    `client.checkpoint`, which the node's history must extend.
     """
 
     url: str
-    home: Path
     keystore: Keystore
     names: Names
     api: Api
@@ -89,11 +92,23 @@ class Client(Blocking[AsyncClient]):
         home: str | Path | None = None,
         token: str | None = None,
         ca_file: str | Path | None = None,
+        stateless: bool = False,
+        chain_id: str | None = None,
+        checkpoint: str | None = None,
+        timeout: float | None = None,
         transport: Transport | None = None,
     ) -> None:
-        transport = transport or transport_for(BLOCKING, home_path(home), url, token, ca_file)
-        super().__init__(core := AsyncClient(home=home, transport=transport))
-        self.url, self.home, self.keystore = core.url, core.home, core.keystore
+        used = None if stateless else home_path(home)
+        core = AsyncClient(
+            home=home,
+            stateless=stateless,
+            chain_id=chain_id,
+            checkpoint=checkpoint,
+            timeout=timeout,
+            transport=transport or transport_for(BLOCKING, used, url, token, ca_file),
+        )
+        super().__init__(core)
+        self.url, self.keystore = core.url, core.keystore
         self.api = Api(core.api)
         self.names = Names(core.keystore, lambda: bool(self.genesis.dev))
         self.dev = DevControls(core.dev)
@@ -135,6 +150,19 @@ class Client(Blocking[AsyncClient]):
     remove_contact = blocking(AsyncClient.remove_contact)
     use = blocking(AsyncClient.use)
     forget_saved = blocking(AsyncClient.forget_saved)
+
+    @property
+    def home(self) -> Path:
+        """The home directory. A stateless client has none, and raises `BadInput`."""
+        return self.core.home
+
+    @property
+    def checkpoint(self) -> str | None:
+        """The newest pinned checkpoint as text, for a later client's `checkpoint=`, or None.
+
+        It asks the node nothing. Each payment and each `audit` moves it forward.
+        """
+        return self.core.checkpoint
 
     @property
     def saved(self) -> Saved | None:

@@ -161,11 +161,14 @@ class Client(Blocking[AsyncClient]):
     `url` defaults to `LULL_NODE`, then to the node that `use` saved, then to one on this machine.
     `home` is the directory with the signing keys, contacts, journal and pins. It defaults to the
     one that `lull-wallet` uses. `token` is the node's access token, and `ca_file` a certificate
-    to trust.
+    to trust. `timeout` bounds each read, in seconds.
+
+    With `stateless=True` the client has no home, and reads and writes no file. It then needs the
+    `chain_id` to expect, and a `key` for every payment. `checkpoint` is an earlier value of
+    `client.checkpoint`, which the node's history must extend.
     """
 
     url: str
-    home: Path
     keystore: Keystore
     names: Names
     api: Api
@@ -177,6 +180,10 @@ class Client(Blocking[AsyncClient]):
         home: str | Path | None = None,
         token: str | None = None,
         ca_file: str | Path | None = None,
+        stateless: bool = False,
+        chain_id: str | None = None,
+        checkpoint: str | None = None,
+        timeout: float | None = None,
         transport: Transport | None = None,
     ) -> None: ...
     def __enter__(self) -> Self: ...
@@ -210,10 +217,18 @@ class Client(Blocking[AsyncClient]):
         """Returns the final balance of an address, or of a name that the wallet knows."""
     def prove_balance(self, who: str) -> ProvedBalance:
         """Returns an account as a signed and pinned block shows it, or raises `CheckFailed`."""
-    def history(self, who: str, after: str | None = None) -> Iterator[HistoryItem]:
-        """Yields an account's final transactions, newest first.
+    def history(
+        self,
+        who: str,
+        after: str | None = None,
+        *,
+        before: str | None = None,
+        limit: int | None = None,
+    ) -> Iterator[HistoryItem]:
+        """Yields an account's final transactions, newest first, and at most `limit` of them.
 
-        With a cursor as `after`, it yields the later ones, oldest first. "0" means the start.
+        For the next page, give the last item's `cursor` as `before`. With a cursor as `after`, it
+        yields the later ones, oldest first, where "0" means the start.
         """
     def deposits(self, who: str, after: str | None = None) -> Iterator[Deposit]:
         """Yields what others have paid an account, oldest first, from the start or a cursor."""
@@ -324,6 +339,15 @@ class Client(Blocking[AsyncClient]):
         """
     def forget_saved(self) -> bool:
         """Undoes `use` for later clients, and returns whether anything was saved. Pins stay."""
+    @property
+    def home(self) -> Path:
+        """The home directory. A stateless client has none, and raises `BadInput`."""
+    @property
+    def checkpoint(self) -> str | None:
+        """The newest pinned checkpoint as text, for a later client's `checkpoint=`, or None.
+
+        It asks the node nothing. Each payment and each `audit` moves it forward.
+        """
     @property
     def saved(self) -> Saved | None:
         """The settings that `use` has saved in this home."""

@@ -72,6 +72,7 @@ class Wallet(Blocking[AsyncWallet]):
     hold = blocking(AsyncWallet.hold)
     settle = blocking(AsyncWallet.settle)
     refund = blocking(AsyncWallet.refund)
+    return_expired = blocking(AsyncWallet.return_expired)
     sign = blocking(AsyncWallet.sign)
     payment = blocking(AsyncWallet.payment)
     cancel = blocking(AsyncWallet.cancel)

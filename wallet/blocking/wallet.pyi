@@ -65,10 +65,13 @@ class Wallet(Blocking[AsyncWallet]):
         """The signing key."""
     def balance(self) -> Decimal:
         """Returns this account's final balance."""
-    def history(self, after: str | None = None) -> Iterator[HistoryItem]:
-        """Yields this account's final transactions, newest first.
+    def history(
+        self, after: str | None = None, *, before: str | None = None, limit: int | None = None
+    ) -> Iterator[HistoryItem]:
+        """Yields this account's final transactions, newest first, and at most `limit` of them.
 
-        With a cursor as `after`, it yields the later ones, oldest first. "0" means the start.
+        For the next page, give the last item's `cursor` as `before`. With a cursor as `after`, it
+        yields the later ones, oldest first, where "0" means the start.
         """
     def send(
         self,
@@ -160,13 +163,20 @@ class Wallet(Blocking[AsyncWallet]):
         transaction_hash: str,
         amount: Coins | None = None,
         *,
+        part: int = 1,
         memo: str | None = None,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
     ) -> Receipt:
-        """Pays back what a transaction brought this account, or `amount` of it.
+        """Pays back `amount` of what a transaction brought this account, by default all the rest.
 
-        The effect key follows from that transaction, so it is refunded once, from whatever machine
-        and however often this is called. It raises as `send` does.
+        The effect key follows from that transaction and `part`, so each part is paid once, from
+        whatever machine. To refund more, give the next `part`. The parts can never add up to more
+        than the payment. It raises as `send` does.
+        """
+    def return_expired(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> list[Holding]:
+        """Takes back the coins of every expired hold that this account placed, and returns those.
+
+        It raises as `send` does, and is safe to repeat.
         """
     def sign(
         self,

@@ -1,10 +1,14 @@
 """An account's history, in coins."""
 
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from decimal import Decimal
 
 from msgspec import Struct
 
+from chain import wire
+from chain.outcome import Outcome
+from wallet.errors import BadInput
 from wallet.trust.bound_chain import BoundChain
 
 
@@ -27,24 +31,39 @@ class HistoryItem(Struct, frozen=True):
     height: int
     time_ms: int
     change: Decimal  # What it did to this account's balance, with the fee if that paid it.
+    taken: Decimal | None = None  # What a settle took from its hold, whose memo it shows.
 
 
 async def history(
-    chain: BoundChain, address: str, after: str | None
+    chain: BoundChain, address: str, after: str | None, before: str | None, limit: int | None
 ) -> AsyncGenerator[HistoryItem, None]:
-    async for entry in chain.api.history(address, after):
-        yield HistoryItem(
-            cursor=entry.cursor,
-            hash=entry.hash,
-            kind=entry.kind,
-            outcome=entry.outcome,
-            sender=entry.sender,
-            to=entry.to,
-            amount=None if entry.amount is None else chain.coins(entry.amount),
-            fee=chain.coins(entry.fee),
-            memo=entry.memo or "",
-            key=entry.key or "",
-            height=entry.height,
-            time_ms=entry.time_ms,
-            change=chain.coins(entry.net_for(address) - entry.fee_for(address)),
-        )
+    """Yields an account's items between two cursors. It asks for no more than `limit`."""
+    if limit is not None and (type(limit) is not int or limit < 1):
+        raise BadInput(f"A limit is a whole number above 0, and cannot be {limit!r:.40}.")
+    page_size, count = min(limit or wire.MAX_PAGE_ITEMS, wire.MAX_PAGE_ITEMS), 0
+    async with aclosing(
+        chain.api.history(address, after, limit=page_size, before=before)
+    ) as entries:
+        async for entry in entries:
+            yield _item_of(chain, entry, address)
+            if (count := count + 1) == limit:
+                return
+
+
+def _item_of(chain: BoundChain, entry: wire.Entry, address: str) -> HistoryItem:
+    return HistoryItem(
+        cursor=entry.cursor,
+        hash=entry.hash,
+        kind=entry.kind,
+        outcome=entry.outcome,
+        sender=entry.sender,
+        to=entry.to,
+        amount=None if entry.amount is None else chain.coins(entry.amount),
+        fee=chain.coins(entry.fee),
+        memo=entry.memo or "",
+        key=entry.key or "",
+        height=entry.height,
+        time_ms=entry.time_ms,
+        change=chain.coins(entry.net_for(address) - entry.fee_for(address)),
+        taken=chain.coins(entry.taken) if entry.taken and entry.outcome == Outcome.OK else None,
+    )

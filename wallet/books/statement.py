@@ -27,6 +27,7 @@ class StatementLine(Struct, frozen=True):
     memo: str = ""
     outcome: str = ""
     hash: str = ""
+    key: str = ""  # The effect key or, for a settle, its hold's.
 
 
 async def statement(
@@ -44,7 +45,7 @@ async def statement(
             balance += amount - fee
             what = entry.time_ms, kind, other, other and label(other)
             sums = coins(amount), coins(fee), chain.coins(balance)
-            yield StatementLine(*what, *sums, memo, entry.outcome, entry.hash)
+            yield StatementLine(*what, *sums, memo, entry.outcome, entry.hash, entry.key or "")
     if balance != int((await api.balance(address, end.cursor)).balance):
         raise CheckFailed("The node's history does not add up to its balance for this account.")
 

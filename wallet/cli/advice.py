@@ -8,6 +8,7 @@ import click
 
 from chain.display import printable
 from chain.outcome import FENCE_FAILURES
+from chain.refunds import split_part
 from wallet.errors import LullError, NodeChanged, NotKnownYet, NotPaid, OperationFailed
 from wallet.remote.urls import DEFAULT_URL, split_url
 
@@ -47,7 +48,7 @@ def _advice(error: LullError, url: str, saved_url: str | None) -> list[str]:
         return [f"If this was a deliberate restore or replacement, accept it with {accept}."]
     if error.code == "held":
         return []
-    if isinstance(error, NotKnownYet) and command in ("settle", "refund"):
+    if isinstance(error, NotKnownYet) and command in ("settle", "refund", "return"):
         return ["To repeat this very command is safe, and tells how it has ended."]
     if isinstance(error, NotKnownYet) and error.key:
         dashes = "-- " if error.key.startswith("-") else ""
@@ -66,6 +67,8 @@ def _advice(error: LullError, url: str, saved_url: str | None) -> list[str]:
         return [f"Do not retry. See `lull-wallet explain {error.hash}`."]
     if isinstance(error, NotPaid) and error.code == "insufficient_funds" and command == "send":
         return ["--all sends the most that can be."]
+    if error.code == "key_conflict" and command == "refund":
+        return [f"Add --part {split_part(error.key or '')[1] + 1} for that."]
     if error.code == "repeated_payment":
         return [f"To see that one through, add --key={key}. To pay a second time, add --again."]
     if error.code == "unreachable":

@@ -70,6 +70,21 @@ def settle(
         show_receipt(session, receipt, wallet.seconds_unlocked)
 
 
+@hold.command(name="return")
+@sender_option("The signing key that placed the holds.")
+@timeout_option()
+@with_session
+def return_expired(session: Session, sender: str, timeout: float) -> None:
+    """Take back the coins of all your holds that have expired.
+
+    An expired hold keeps its coins until someone returns it. Each hold costs one fee.
+    """
+    holds = session.wallet(sender).return_expired(timeout)
+    lines = [f"Returned {each.held:f} from the hold {each.key}." for each in holds]
+    values = [holding_fields(session, each) for each in holds]
+    session.conclude(values, lines or [f"No hold of {sender}'s has expired."])
+
+
 @hold.command(name="list")
 @who_argument()
 @with_session

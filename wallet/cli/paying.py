@@ -99,6 +99,13 @@ def split(
 @click.argument("transaction_hash", metavar="HASH")
 @click.argument("amount", required=False)
 @sender_option("The key that was paid.")
+@click.option(
+    "--part",
+    type=int,
+    default=1,
+    metavar="N",
+    help="Give 2, 3 and so on to refund more of the same payment.",
+)
 @click.option("--memo", help="By default it names the payment.")
 @timeout_option()
 @with_session
@@ -107,12 +114,19 @@ def refund(
     transaction_hash: str,
     amount: str | None,
     sender: str,
+    part: int,
     memo: str | None,
     timeout: float,
 ) -> None:
-    """Pay back what a payment brought this account, or AMOUNT of it. Each is refunded once."""
+    """Pay back a payment that this account received, or AMOUNT of it.
+
+    To repeat the command is safe, since each part of a refund is paid once. The parts can never
+    add up to more than the payment.
+    """
     with paying(session, sender) as wallet:
-        receipt = wallet.refund(transaction_hash, amount, memo=memo, timeout=timeout)
+        receipt = wallet.refund(transaction_hash, amount, part=part, memo=memo, timeout=timeout)
+        if receipt.already_paid:
+            say(f"To refund more of this payment, add --part {part + 1}.", err=True)
         show_receipt(session, receipt, wallet.seconds_unlocked)
 
 

@@ -31,9 +31,19 @@ from wallet.client import saved
 from wallet.client.saved import Saved, transport_for
 from wallet.coins import Coins
 from wallet.dev import AsyncDevControls
-from wallet.errors import BadInput, CheckFailed, LullError, NodeChanged, checking, is_passing
+from wallet.errors import (
+    BadInput,
+    CheckFailed,
+    LullError,
+    NodeChanged,
+    checking,
+    is_passing,
+    no_home,
+)
+from wallet.journal import Journal, all_journals
+from wallet.journal.memory import MemoryJournal
 from wallet.keys.contacts import Contact
-from wallet.keys.keystore import Keystore
+from wallet.keys.keystore import EmptyKeystore, Keystore
 from wallet.keys.names import Names
 from wallet.remote.api import AsyncApi
 from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
@@ -65,7 +75,11 @@ class AsyncClient:
     `url` defaults to `LULL_NODE`, then to the node that `use` saved, then to one on this machine.
     `home` is the directory with the signing keys, contacts, journal and pins. It defaults to the
     one that `lull-wallet` uses. `token` is the node's access token, and `ca_file` a certificate
-    to trust.
+    to trust. `timeout` bounds each read, in seconds.
+
+    With `stateless=True` the client has no home, and reads and writes no file. It then needs the
+    `chain_id` to expect, and a `key` for every payment. `checkpoint` is an earlier value of
+    `client.checkpoint`, which the node's history must extend.
     """
 
     def __init__(
@@ -75,19 +89,49 @@ class AsyncClient:
         home: str | Path | None = None,
         token: str | None = None,
         ca_file: str | Path | None = None,
+        stateless: bool = False,
+        chain_id: str | None = None,
+        checkpoint: str | None = None,
+        timeout: float | None = None,
         transport: Transport | None = None,
     ) -> None:
-        self.home = home_path(home)
+        if stateless and (home or chain_id is None):
+            raise BadInput("A stateless client takes a `chain_id`, and no `home`.")
+        if not isinstance(checkpoint, str | None):
+            raise BadInput("A checkpoint is text, as `client.checkpoint` gave it.")
+        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+            raise BadInput(f"A timeout is a number of seconds above 0, and not {timeout!r:.40}.")
+        self._home = None if stateless else home_path(home)
+        self._chain_id = None if chain_id is None else saved.parse_chain_id(chain_id)
+        self._first_checkpoint = checkpoint or None
+        self._memory: dict[bytes, Journal] = {}  # A stateless client's journals, by chain id.
         if not transport:
             from wallet.remote.evented import EventedRuntime  # A blocking program needs none of it.
 
-            transport = transport_for(EventedRuntime(), self.home, url, token, ca_file)
+            transport = transport_for(EventedRuntime(), self._home, url, token, ca_file)
         self.transport, self.runtime, self.url = transport, transport.runtime, transport.url
+        transport.timeout = timeout
         self.api = AsyncApi(transport)
-        self.keystore = Keystore(self.home / "keys")
+        self.keystore = Keystore(self._home / "keys") if self._home else EmptyKeystore()
         self.dev = AsyncDevControls(self.api, self.chain)
         self.known_chain: BoundChain | None = None
         self.on_wait: Callable[[float], None] = lambda seconds: None  # See `connect`.
+
+    @property
+    def home(self) -> Path:
+        """The home directory. A stateless client has none, and raises `BadInput`."""
+        if not self._home:
+            raise no_home()
+        return self._home
+
+    @property
+    def checkpoint(self) -> str | None:
+        """The newest pinned checkpoint as text, for a later client's `checkpoint=`, or None.
+
+        It asks the node nothing. Each payment and each `audit` moves it forward.
+        """
+        newest = self.known_chain.pins.newest if self.known_chain else None
+        return newest.note if newest else self._first_checkpoint
 
     async def __aenter__(self) -> Self:
         return self
@@ -203,14 +247,20 @@ class AsyncClient:
         return await proving.proved_balance(chain, chain.names.public(who))
 
     async def history(
-        self, who: str, after: str | None = None
+        self,
+        who: str,
+        after: str | None = None,
+        *,
+        before: str | None = None,
+        limit: int | None = None,
     ) -> AsyncGenerator[HistoryItem, None]:
-        """Yields an account's final transactions, newest first.
+        """Yields an account's final transactions, newest first, and at most `limit` of them.
 
-        With a cursor as `after`, it yields the later ones, oldest first. "0" means the start.
+        For the next page, give the last item's `cursor` as `before`. With a cursor as `after`, it
+        yields the later ones, oldest first, where "0" means the start.
         """
         chain = await self.chain()
-        async for item in history.history(chain, chain.names.address(who), after):
+        async for item in history.history(chain, chain.names.address(who), after, before, limit):
             yield item
 
     async def deposits(self, who: str, after: str | None = None) -> AsyncGenerator[Deposit, None]:
@@ -423,7 +473,7 @@ class AsyncClient:
     @property
     def saved(self) -> Saved | None:
         """The settings that `use` has saved in this home."""
-        return saved.read_saved(self.home)
+        return saved.read_saved(self._home) if self._home else None
 
     async def use(self, *, chain_id: str | None = None, sender: str | None = None) -> Saved:
         """Audits the node, and saves it as the home's default, with the token and certificate.
@@ -432,8 +482,12 @@ class AsyncClient:
         chain is not `chain_id`, this raises `CheckFailed`, and nothing is pinned or saved.
         """
         chain, before = await self._ask_chain(), self.saved
-        if chain_id is not None:
-            saved.check_chain_id(self.url, chain_id, chain.id)
+        if chain_id is not None and (expected := saved.parse_chain_id(chain_id)) != chain.id:
+            raise CheckFailed(
+                f"The node at {self.url} has the chain {chain.id.hex()}, and not {expected.hex()}. "
+                "Nothing was pinned or saved.",
+                code="wrong_chain",
+            )
         kept = before.sender if before and before.url == self.url else None
         sender = kept if sender is None else chain.names.signer(sender)
         await chain.audit()
@@ -464,7 +518,17 @@ class AsyncClient:
         """Returns a context in which an error becomes `NotKnownYet` if a key may have paid."""
         from wallet.delivery.past import keeping_doubt
 
-        return keeping_doubt(self.home, self.runtime, address, keys)
+        return keeping_doubt(self.journals, address, keys)
+
+    def journal_of(self, chain_id: bytes) -> Journal:
+        """Returns this client's journal of a chain: in its home, or else in memory."""
+        if self._home:
+            return Journal(self._home, chain_id, self.runtime)
+        return self._memory.setdefault(chain_id, MemoryJournal(chain_id, self.runtime))
+
+    def journals(self) -> list[Journal]:
+        """Returns the journal of each chain that this client's home has used."""
+        return all_journals(self._home, self.runtime) if self._home else [*self._memory.values()]
 
     async def _audit(self, must_store: bool) -> Checkpoint | None:
         known, chain = self.known_chain, await self._ask_chain()
@@ -485,7 +549,13 @@ class AsyncClient:
             raise CheckFailed(f"The node's genesis is false: {error}.") from None
         if (known := self.known_chain) and known.id == genesis.chain_id:
             return known
-        return BoundChain(self.api, self.home, genesis)
+        if self._chain_id not in (None, found := genesis.chain_id):
+            words = f"The node at {self.url} has the chain {found.hex()}, and not the given one."
+            raise NodeChanged(words, code="other_chain")
+        chain = BoundChain(self.api, genesis, self.journal_of(found), self.keystore)
+        if self._first_checkpoint and not genesis.dev:
+            chain.pins.start_from(self._first_checkpoint)
+        return chain
 
     async def _follow_deposits(
         self, who: str, after: str, closings: int

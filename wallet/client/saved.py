@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from wallet.errors import BadInput, CheckFailed
+from wallet.errors import BadInput
 from wallet.files import decode_versioned, read_secret, sync_directory, write_whole
 from wallet.remote.runtime import Runtime
 from wallet.remote.transport import Transport
@@ -39,18 +39,22 @@ class _SavedFile(Struct):
 
 
 def transport_for(
-    runtime: Runtime, home: Path, url: str | None, token: str | None, ca_file: str | Path | None
+    runtime: Runtime,
+    home: Path | None,
+    url: str | None,
+    token: str | None,
+    ca_file: str | Path | None,
 ) -> Transport:
     """What is given wins, and then the variables, which serve only where no address is given.
 
     A saved token or certificate serves only the very address saved.
     """
-    saved = read_saved(home)
+    saved = read_saved(home) if home else None
     if not url:
         url = default_url(saved.url) if saved else default_url()
         token = token or read_token(os.environ.get("LULL_TOKEN_FILE"))
         ca_file = ca_file or os.environ.get("LULL_CA_FILE") or None
-    if saved and split_url(url).url == saved.url:
+    if home and saved and split_url(url).url == saved.url:
         token = token or saved.token
         ca_file = ca_file or (home / saved.ca_name if saved.ca_name else None)
     return Transport(runtime, url, token, ca_file)
@@ -64,15 +68,11 @@ def read_token(path: str | Path | None) -> str | None:
     return text.split()[0] if text else None
 
 
-def check_chain_id(url: str, expected: str, found: bytes) -> None:
-    if not re.fullmatch("[0-9a-f]{64}", expected := expected.strip().lower()):
+def parse_chain_id(text: str) -> bytes:
+    """Returns the bytes of a chain id in hex. Raises `BadInput`."""
+    if not (isinstance(text, str) and re.fullmatch("[0-9a-f]{64}", text.strip().lower())):
         raise BadInput("A chain id is 64 hex digits.")
-    if expected != found.hex():
-        raise CheckFailed(
-            f"The node at {url} has the chain {found.hex()}, and not {expected}. "
-            "Nothing was pinned or saved.",
-            code="wrong_chain",
-        )
+    return bytes.fromhex(text.strip())
 
 
 def read_saved(home: Path) -> Saved | None:

@@ -1,10 +1,12 @@
 """The wallet's one loop. It gets payments of any kind through, and says what is known of each."""
 
+import logging
 from collections.abc import Sequence
 
 from chain import wire
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
+from chain.transaction import KINDS
 from wallet.delivery.endings import record_endings
 from wallet.delivery.past import recall
 from wallet.delivery.payment import NO_ROOM, Payment, State
@@ -14,6 +16,7 @@ from wallet.delivery.review import sweep
 from wallet.delivery.sender import submit_shared
 from wallet.delivery.submit import TRIP_PAYMENTS, CancelsFirst, submit
 from wallet.errors import BadInput, LullError, Unreachable, is_passing
+from wallet.log import log
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 
@@ -41,12 +44,17 @@ async def deliver_all(
     trouble = await submit_until_through(chain, key, payments, deadline)
     if not trouble and (chain.journal.has_grown or chain.journal.has_left_payments):
         await sweep(chain, deadline, has_paid=any(each.state is State.DONE for each in payments))
-    if len(payments) == 1 and payments[0].state is State.DONE:
-        return [None]
-    unsent = (p for p in payments if not (_is_through(p) or p.attempts or p.is_key_new))
-    keys = {each.key for each in unsent if each.moves_coins}
-    doubts = recall([chain.journal], payments[0].sender, keys, trouble) if keys else {}
-    return [doubts.get(each.key) or failure_of(chain, each, trouble) for each in payments]
+    failures: list[LullError | None] = [None]
+    if len(payments) != 1 or payments[0].state is not State.DONE:
+        unsent = (p for p in payments if not (_is_through(p) or p.attempts or p.is_key_new))
+        keys = {each.key for each in unsent if each.moves_coins}
+        doubts = recall([chain.journal], payments[0].sender, keys, trouble) if keys else {}
+        failures = [doubts.get(each.key) or failure_of(chain, each, trouble) for each in payments]
+    if log.isEnabledFor(logging.INFO):
+        for payment, failure in zip(payments, failures, strict=True):
+            success = "Done." if payment.state is State.DONE else "Accepted, and not final yet."
+            log.info("%s: %s", _name_of(payment), failure.lines[0] if failure else success)
+    return failures
 
 
 async def submit_until_through(
@@ -73,6 +81,9 @@ async def submit_until_through(
                 trouble = await _cancel_again(chain, key, batch[0].sender, deadline)
             if trouble and (deadline.is_over or not _may_pass(trouble)):
                 return trouble
+            for payment in unfinished if log.isEnabledFor(logging.INFO) else ():
+                if payment.state is State.OPEN and (why := trouble or payment.reason):
+                    log.info("%s: Trying again (%s).", _name_of(payment), why)
             if remaining and len(unfinished) < len(batch):
                 deadline.renew()  # A long batch is getting on.
             if deadline.is_over:  # Each gets one last look, but a row is left to a rerun.
@@ -87,6 +98,10 @@ async def submit_until_through(
             payment.is_abandoned = True
         if unended := [each for each in payments if not each.is_over]:
             record_endings(chain.journal, unended)
+
+
+def _name_of(payment: Payment) -> str:
+    return f"{KINDS[payment.body.kind]} {payment.key!r} from {payment.sender}"
 
 
 def _is_through(payment: Payment) -> bool:

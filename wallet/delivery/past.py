@@ -1,8 +1,7 @@
 """What a home knows of a key when the ledger cannot be asked. An error must not deny that."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 from chain.address import parse_address
 from chain.refunds import REFUND_PREFIX
@@ -11,16 +10,15 @@ from wallet.delivery import recorded
 from wallet.delivery.payment import Payment
 from wallet.delivery.report import not_known_yet
 from wallet.errors import BadInput, CheckFailed, LullError, NotKnownYet, NotPaid, checking
-from wallet.journal import Journal, all_journals
+from wallet.journal import Journal
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE
 from wallet.journal.records import KEY_DIGITS, payment_id
-from wallet.remote.runtime import Runtime
 
 
 @contextmanager
 def keeping_doubt(
-    home: Path, runtime: Runtime, sender: str, keys: Sequence[str | None]
+    journals: Callable[[], Iterable[Journal]], sender: str, keys: Sequence[str | None]
 ) -> Iterator[None]:
     """Turns an error into `NotKnownYet` if one of the keys may have paid, on any chain."""
     try:
@@ -31,7 +29,7 @@ def keeping_doubt(
         with checking("The key"):
             for key in (named := {key for key in keys if key}):
                 check_text("key", key)
-        if named and (doubts := recall(all_journals(home, runtime), sender, named, error)):
+        if named and (doubts := recall(journals(), sender, named, error)):
             raise doubts[min(doubts)] from None
         raise
 

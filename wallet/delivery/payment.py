@@ -77,6 +77,7 @@ class Payment(Struct, eq=False):
     own: dict[str, Transaction] = field(default_factory=dict)  # All that this call signed, by hash.
     attempts: dict[str, Transaction] = field(default_factory=dict)  # Any call's that may have left.
     has_lost_attempts: bool = False  # The journal cannot list them all, so it never fails.
+    has_replicas: bool = False  # Stateless processes may have signed attempts that nobody lists.
     is_abandoned: bool = False  # Its caller has left, so nothing more may be sent.
     setbacks: int = 0
     error: LullError | None = None  # What cut its last trip short.

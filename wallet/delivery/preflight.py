@@ -33,6 +33,8 @@ def preflight(
             left -= cost
         elif outcome is Outcome.OK:
             payment.state = State.OPEN
+        elif chain.journal.is_stateless and payment.moves_coins and briefing.has_account:
+            worthwhile.append(payment)  # Only a failure on the chain binds other replicas.
         elif payment.state is State.REFUSED and _would_kill_all_attempts(payment, briefing):
             worthwhile.append(payment)
         else:

@@ -25,7 +25,7 @@ def load_attempts(journal: Journal, payments: Sequence[Payment]) -> None:
     payments = [each for each in payments if each.moves_coins and not each.origin]
     unsettled = journal.unsettled() if payments else {}
     for payment in payments:
-        lines = unsettled.get(payment.id, ())
+        lines, payment.has_replicas = unsettled.get(payment.id, ()), journal.is_stateless
         if recorded := payment_in(lines):
             others = {h: each for h, each in recorded.attempts.items() if h not in payment.own}
             payment.attempts = others | payment.attempts

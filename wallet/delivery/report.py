@@ -3,7 +3,7 @@
 from chain import wire
 from chain.display import format_time
 from chain.outcome import Outcome, in_plain_words
-from chain.refunds import REFUND_PREFIX
+from chain.refunds import REFUND_PREFIX, split_part
 from chain.transaction import KINDS, Debit
 from wallet.delivery.payment import LOST_RACE, NO_ANSWER, NO_ROOM, Payment, State
 from wallet.errors import (
@@ -153,7 +153,8 @@ def _why_not(chain: BoundChain, payment: Payment) -> str:
         return f"{_why(payment)} {_terms_of(chain, hold)}"
     if payment.key.startswith(REFUND_PREFIX) and (effect := payment.effect) and effect.to:
         paid = f"{chain.coins(effect.amount or 0):f} to {chain.names.name(effect.to)}"
-        return f"Its key has already refunded {paid}, and a key pays once."
+        more = f"To refund more, ask for part {split_part(payment.key)[1] + 1}."
+        return f"This part has already refunded {paid}, and each part pays once. {more}"
     if reason == Outcome.KEY_CONFLICT:
         return f"{_why(payment)} If this is a new payment, give it a new key."
     return _why(payment)

@@ -100,7 +100,7 @@ async def submit_shared(
     shared = chain.runtime.shared()
     lock = shared.get(Sender) or shared.setdefault(Sender, threading.Lock())
     is_keyed = bool(payment.id)  # Lease operations share the account's nonce, so cannot overlap.
-    name = Sender, chain.home, chain.id, key.public, chain.api.transport.identity, is_keyed
+    name = Sender, chain.journal.identity, key.public, chain.api.transport.identity, is_keyed
     signal = chain.runtime.signal()
     with lock:
         sender = shared.get(name) or shared.setdefault(name, Sender(lock, 2 if is_keyed else 1))

@@ -5,7 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from chain import wire
 from chain.outcome import Outcome
 from chain.transaction import Transaction
-from wallet.delivery.payment import Payment, State, fence_of, is_effect_of, reason_of
+from wallet.delivery.payment import (
+    REFUSED_FOR_GOOD,
+    Payment,
+    State,
+    fence_of,
+    is_effect_of,
+    reason_of,
+)
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.pins import Pinned
 from wallet.trust.proving import Claim, claims_of, prove
@@ -77,12 +84,22 @@ async def act_on_receipts(
 def conclude(payment: Payment, briefing: wire.Briefing) -> None:
     """Ends a payment whose key is free. The journal must have been read before the briefing."""
     was_called_paid = payment.effect or payment.reason == Outcome.OK
+    may_be_unlisted = payment.has_lost_attempts or (
+        payment.has_replicas and not _has_failed_for_every_replica(payment, briefing)
+    )
     if payment.origin:  # A row waits for the operator, however dead its attempts are.
         payment.transition(State.PARKED, payment.reason)
-    elif was_called_paid or payment.has_lost_attempts or live_attempts(payment, briefing):
+    elif was_called_paid or may_be_unlisted or live_attempts(payment, briefing):
         payment.transition(State.IN_DOUBT, payment.reason)
     else:
         payment.transition(State.FAILED, payment.reason)
+
+
+def _has_failed_for_every_replica(payment: Payment, briefing: wire.Briefing) -> bool:
+    """Returns whether the nonce that this call saw is used, or no replica could have used it."""
+    nonce = payment.nonce_in(briefing)
+    is_used = any(each.nonce < nonce for each in payment.own.values())
+    return is_used or not briefing.has_account or payment.reason in REFUSED_FOR_GOOD
 
 
 def live_attempts(payment: Payment, briefing: wire.Briefing) -> list[Transaction]:

@@ -27,8 +27,11 @@ _CHAIN_ID = "[0-9a-f]" * 64
 class Journal:
     """Any trouble with the home's files raises `BadInput`, with the code `file_error`."""
 
+    is_stateless = False
+
     def __init__(self, home: Path, chain_id: bytes, runtime: Runtime) -> None:
-        self.home, self.chain_id, self.runtime = home, chain_id, runtime
+        self._home, self.chain_id, self.runtime = home, chain_id, runtime
+        self.identity: object = home, chain_id  # Equal for two that append to the same file.
         self.directory = directory = home / "journal" / chain_id.hex()
         self.commands = directory / "commands"  # Those that pay with no key of the user's own.
         self.log = log = Log(directory)
@@ -41,6 +44,10 @@ class Journal:
             log, directory / "verdicts.index", rules.VERDICT_LINES, rules.keep_verdicts
         )
         self._is_imported = self._is_checked = False
+
+    @property
+    def home(self) -> Path:
+        return self._home
 
     def head(self) -> Lines:
         """The pins, the cancels that a restore has undone, and whether a payment was left."""

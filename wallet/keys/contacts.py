@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from chain.address import LENGTH
 from chain.names import folded
-from wallet.errors import BadInput
+from wallet.errors import BadInput, no_home
 from wallet.files import decode_versioned, write_whole
 
 FORMAT_VERSION = 1
@@ -37,7 +37,7 @@ class _Heading(Struct):
 class Contacts:
     """Each call sees the file as it is then, and raises `BadInput` if that is damaged."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | None) -> None:
         self.path = path
         self._seen: tuple[object, _Lines] = None, _Lines(b"\n")
 
@@ -57,6 +57,8 @@ class Contacts:
         lines = "".join(f"{each.address}\t{name}\t{each.name}\n" for name, each in contacts)
         body = b"\n" + lines.encode()
         heading = msgspec.json.encode(_Heading(FORMAT_VERSION, zlib.crc32(body)))
+        if not self.path:
+            raise no_home()
         write_whole(self.path, [heading, body], overwrite=True)
 
     def forget_what_was_read(self) -> None:
@@ -64,29 +66,31 @@ class Contacts:
         self._seen = None, _Lines(b"\n")
 
     def _lines(self) -> "_Lines":
+        if not self.path:
+            return _NO_LINES
         try:
             found = self.path.stat()
         except (FileNotFoundError, NotADirectoryError):
             return _NO_LINES
         stamp, lines = self._seen
         if stamp != (now := (found.st_ino, found.st_ctime_ns, found.st_size)):
-            self._seen = now, (lines := self._read())
+            self._seen = now, (lines := self._read(self.path))
         if lines.damage:
             raise BadInput(*lines.damage.lines, code=lines.damage.code)
         return lines
 
-    def _read(self) -> "_Lines":
-        data = self.path.read_bytes()
+    def _read(self, path: Path) -> "_Lines":
+        data = path.read_bytes()
         start = max(0, data.find(b"\n"))
         try:
-            heading = decode_versioned(data[:start], _Heading, FORMAT_VERSION, self.path)
+            heading = decode_versioned(data[:start], _Heading, FORMAT_VERSION, path)
             if heading.crc32 == zlib.crc32(memoryview(data)[start:]):
                 return _Lines(data)
         except BadInput as error:
             if error.code != "damaged_file":
                 return _Lines(b"\n", error)
         advice = "Restore it from a copy, or move it away and import the contacts again."
-        damage = f"{self.path} is damaged or was edited, so no contact is trusted. {advice}"
+        damage = f"{path} is damaged or was edited, so no contact is trusted. {advice}"
         return _Lines(b"\n", BadInput(damage, code="damaged_file"))
 
 

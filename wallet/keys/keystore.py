@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import msgspec
 from cryptography.exceptions import InvalidTag
@@ -16,7 +16,7 @@ from msgspec import Meta, Struct
 
 from chain.address import format_address, looks_like_address, parse_address
 from chain.keys import PrivateKey
-from wallet.errors import BadInput
+from wallet.errors import BadInput, no_home
 from wallet.files import decode_versioned, locked, sync_directory, write_whole
 from wallet.keys.contacts import Contacts
 
@@ -163,6 +163,25 @@ class Keystore:
         self.check_has(name)
         path = self.path(name)
         return decode_versioned(path.read_bytes(), _KeyFile, FORMAT_VERSION, path)
+
+
+class EmptyKeystore(Keystore):
+    """The keystore of a stateless client. It has no keys and no contacts, and reads no file."""
+
+    def __init__(self) -> None:
+        self.contacts = Contacts(None)
+
+    def __contains__(self, name: str) -> bool:
+        return False
+
+    def names(self) -> list[str]:
+        return []
+
+    def changed_ns(self) -> int:
+        return 0
+
+    def locked(self) -> NoReturn:
+        raise no_home()
 
 
 def _sealed(seed: bytes, password: str) -> tuple[str, bytes]:

@@ -7,7 +7,8 @@ from slip10 import SLIP10
 
 from wallet.errors import BadInput
 
-DERIVATION_PATH = "m/44'/7711'/0'"
+ACCOUNTS_PATH = "m/44'/7711'"
+DERIVATION_PATH = f"{ACCOUNTS_PATH}/0'"
 
 MAX_WORDS = 24
 
@@ -19,7 +20,14 @@ def new_phrase() -> str:
 
 
 def key_seed_of(phrase: str) -> bytes:
-    """The private key. No message repeats a word of the phrase."""
+    """Returns the private key that `key new` and `key import` make from a phrase."""
+    return derive(checked_seed(phrase), DERIVATION_PATH)
+
+
+def checked_seed(phrase: str) -> bytes:
+    """Returns a phrase's BIP-39 seed. Raises `BadInput`, which never repeats a word of it."""
+    if not isinstance(phrase, str):
+        raise BadInput(f"A recovery phrase is text, and not {type(phrase).__name__}.")
     english = Mnemonic("english")
     words = words_of(phrase)
     if len(words) not in _WORD_COUNTS:
@@ -29,7 +37,7 @@ def key_seed_of(phrase: str) -> bytes:
             raise BadInput(f"Word {number} of the phrase is not a BIP-39 word. Check its spelling.")
     if not english.check(" ".join(words)):
         raise BadInput("The phrase fails its checksum: a word is wrong or out of order.")
-    return derive(master_seed(" ".join(words)), DERIVATION_PATH)
+    return master_seed(" ".join(words))
 
 
 def words_of(phrase: str) -> list[str]:

@@ -33,7 +33,9 @@ async def look_up(chain: BoundChain, sender: str, key: str) -> Payment:
     try:
         if (found := recorded.find(journal, bare.id)) and found.moves_coins:
             await settle(chain, [found])
-            if found.state is not State.CONFLICT:  # Then the ledger knows better what it means.
+            # After a conflict the ledger knows better, and without a home other replicas may.
+            is_partial = journal.is_stateless and found.state is State.FAILED
+            if found.state is not State.CONFLICT and not is_partial:
                 return found
         is_damaged = not {bare.id, UNREADABLE}.isdisjoint(recorded.damaged_ids(journal))
         bare.state = State.STOPPING

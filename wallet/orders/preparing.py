@@ -121,6 +121,11 @@ async def check_keys(chain: BoundChain, payments: Sequence[Payment], deadline: D
 
     An untidy key that has been used already must go on working.
     """
+    if chain.journal.is_stateless and any(each.is_key_new for each in payments):
+        raise BadInput(
+            "A stateless client needs a `key` for every payment. It keeps no record, so only a key "
+            "of yours makes it safe to try again after a crash."
+        )
     firsts: dict[str, Payment] = {}
     for payment in payments:
         if (first := firsts.setdefault(payment.id, payment)) is not payment:

@@ -1,21 +1,31 @@
-"""Pays back what an account received: at most that much, and once."""
+"""Gives coins back: a refund of what an account received, or a payer's own expired holds.
 
-from collections.abc import Sequence
+A refund may come in parts. Part N is signed only once the ledger holds the keys of all earlier
+parts, and so their amounts are fixed. Two machines therefore cannot refund too much between them.
+"""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+
+from msgspec.structs import replace
 
 from chain import wire
 from chain.address import format_address, parse_address
+from chain.keys import PrivateKey
 from chain.moves import Move, owner_of, payments_of
 from chain.outcome import Outcome
-from chain.refunds import is_refund_key, refund_key
-from chain.transaction import Hold, Transaction, Transfer
+from chain.refunds import MAX_PARTS, is_refund_key, part_key, refund_key, split_part
+from chain.transaction import Hold, Settle, Transaction
 from wallet.coins import Coins
-from wallet.delivery.payment import Payment, key_of
+from wallet.delivery.deliver import deliver_all
+from wallet.delivery.payment import Payment, key_of, payment_for
 from wallet.errors import BadInput, NotKnownYet
 from wallet.orders.preparing import Order, prepare_transfer
 from wallet.remote.deadline import Deadline
 from wallet.remote.waiting import settled_receipt
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import proved_receipt_file
+from wallet.trust.receipts import Holding
 
 
 async def prepare_refund(
@@ -23,10 +33,13 @@ async def prepare_refund(
     sender: bytes,
     text: str,
     amount: Coins | None,
+    part: int,
     memo: str | None,
     deadline: Deadline,
 ) -> Payment:
     """`text` is the hash of the payment, or of a repeat of it. The payment is proved first."""
+    if type(part) is not int or not 1 <= part <= MAX_PARTS:
+        raise BadInput(f"A refund's part is a whole number from 1 to {MAX_PARTS:,}.")
     told = await _final(chain, text, deadline)
     if told.outcome == Outcome.ALREADY_APPLIED and told.original:
         told = await _final(chain, told.original, deadline)
@@ -36,32 +49,89 @@ async def prepare_refund(
         )
     _, proved = await deadline.retry(lambda: proved_receipt_file(chain, told))
     paid = _received(chain, proved.transaction, sender)
-    if amount is not None and chain.units(amount) > paid.amount:
-        raise BadInput(
-            f"That payment brought this account only {chain.coins(paid.amount):f}.",
-            code="over_refund",
-        )
-    payer, coins = owner_of(paid.source), chain.coins(paid.amount) if amount is None else amount
-    key = refund_key(payer, key_of(proved.transaction.body), proved.transaction.hash)
+    payer = owner_of(paid.source)
+    first = refund_key(payer, key_of(proved.transaction.body), proved.transaction.hash)
+    parts = await deadline.retry(lambda: _parts_of(chain, format_address(sender), first))
+    rest = paid.amount - sum(units for number, units in parts.items() if number < part)
+    units = rest if amount is None else chain.units(amount)
+    # A part that the ledger holds is a repeat, which pays nothing and gets that part's verdict.
+    is_repeat = part in parts and 0 < units <= paid.amount
+    if not is_repeat and (fault := _fault_of(chain, part, units, paid.amount, parts)):
+        raise fault
     memo = f"refund of {told.hash[:12]}" if memo is None else memo
-    return prepare_transfer(chain, sender, Order(format_address(payer), coins, memo, key))
+    order = Order(format_address(payer), chain.coins(units), memo, part_key(first, part))
+    return prepare_transfer(chain, sender, order)
 
 
-async def lacking_their_originals(chain: BoundChain, payments: Sequence[Payment]) -> list[Payment]:
-    """Among one sender's payments, the refunds of more than the ledger shows that it received."""
-    refunds = {each.key: each for each in payments if is_refund_key(each.key)}
-    owed = {
-        key: each.body.amount for key, each in refunds.items() if isinstance(each.body, Transfer)
-    }
-    if owed:
-        async for entry in chain.api.history(address := payments[0].sender):
-            if entry.outcome == Outcome.OK and entry.to == address:
-                key = refund_key(
-                    parse_address(entry.sender), entry.key or "", bytes.fromhex(entry.hash)
-                )
-                if key in owed and owed[key] <= int(entry.amount or 0):
-                    del owed[key]
-    return [refunds[key] for key in owed]
+async def refunds_not_due(chain: BoundChain, payments: Sequence[Payment]) -> dict[Payment, str]:
+    """Returns those of one sender's payments that are refunds and must wait, each with why."""
+    refunds = [each for each in payments if is_refund_key(each.key)]
+    if not refunds:
+        return {}
+    address, received = refunds[0].sender, {split_part(each.key)[0]: 0 for each in refunds}
+    async for entry in chain.api.history(address):
+        if entry.outcome == Outcome.OK and entry.to == address:
+            origin = parse_address(entry.sender), entry.key or "", bytes.fromhex(entry.hash)
+            if (key := refund_key(*origin)) in received:
+                received[key] = int(entry.amount or 0)
+    waiting, seen = {}, set[str]()
+    for refund in refunds:
+        (first, part), units = split_part(refund.key), getattr(refund.body, "amount", 0)
+        if not units:
+            continue  # It is a cancel.
+        if not received[first]:
+            waiting[refund] = "The payment that it refunds has not been made again."
+        elif first in seen:
+            waiting[refund] = "Another part of this refund must be made first."
+        else:
+            parts = await _parts_of(chain, address, first)
+            if part not in parts and (
+                fault := _fault_of(chain, part, units, received[first], parts)
+            ):
+                waiting[refund] = str(fault)
+        seen.add(first)
+    return waiting
+
+
+async def return_holds(
+    chain: BoundChain, key: PrivateKey, holds: Sequence[Holding], deadline: Deadline
+) -> list[Holding]:
+    """Settles each hold for 0, and returns those whose coins are back with their payer."""
+    settles = [payment_for(chain.id, key.public, Settle(key.public, at.key, 0)) for at in holds]
+    returned = []
+    for hold, failure in zip(holds, await deliver_all(chain, key, settles, deadline), strict=True):
+        if not failure:
+            returned.append(replace(hold, state="settled", taken=Decimal(0)))
+        elif failure.code != Outcome.HOLD_SETTLED:  # Its payee may have settled it just in time.
+            raise failure
+    return returned
+
+
+async def _parts_of(chain: BoundChain, sender: str, first: str) -> dict[int, int]:
+    """Returns the units that each part in the ledger has paid, by its number. A cancel paid 0."""
+    parts: dict[int, int] = {}
+    after: str | None = ""
+    while after is not None:
+        page = await chain.api.effects_page(sender, first, after)
+        for effect in (each for each in page.items if is_refund_key(each.key)):
+            parts[split_part(effect.key)[1]] = int(effect.amount or 0)
+        after = page.next
+    return parts
+
+
+def _fault_of(
+    chain: BoundChain, part: int, units: int, received: int, others: Mapping[int, int]
+) -> BadInput | None:
+    """Returns why a part that is not in the ledger must not be signed, if there is a reason."""
+    refunded = sum(others.values())
+    if not 0 < units <= received - refunded:
+        words = f"That payment brought this account only {chain.coins(received):f}"
+        words += f", and {chain.coins(refunded):f} of it is refunded." if refunded else "."
+        return BadInput(words, code="over_refund")
+    if missing := next((each for each in range(1, part) if each not in others), None):
+        words = f"Part {missing} of this refund has not been made, so part {part} must wait for it."
+        return BadInput(words, code="refund_part_missing")
+    return None
 
 
 async def _final(chain: BoundChain, text: str, deadline: Deadline) -> wire.Receipt:

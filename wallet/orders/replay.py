@@ -17,7 +17,7 @@ from wallet.delivery.payment import Payment, State, payment_for
 from wallet.delivery.review import by_sender
 from wallet.errors import LullError, NotKnownYet, NotPaid, OperationFailed
 from wallet.journal.records import OWED
-from wallet.orders.refunds import lacking_their_originals
+from wallet.orders.refunds import refunds_not_due
 from wallet.trust.bound_chain import BoundChain
 
 _SHORTEST_TTL_MS = 1
@@ -69,10 +69,9 @@ class _Replay:
         chain, deadline = self._chain, self._chain.deadline(self._timeout)
         briefing = await deadline.retry(lambda: chain.briefing(queue[0].sender))
         lost = queue[: max(1, _count_covered(chain, queue, int(briefing.balance)))]
-        early = set(await deadline.retry(lambda: lacking_their_originals(chain, lost)))
+        early = await deadline.retry(lambda: refunds_not_due(chain, lost))
         if not (lost := list(takewhile(lambda each: each not in early, lost))):
-            why = "The payment that it refunds has not been made again."
-            self.waits[queue[0]] = _waiting(queue[0], why)
+            self.waits[queue[0]] = _waiting(queue[0], early[queue[0]])
             return queue[:1]
         payments = [self._anew(each, briefing.time_ms) for each in lost]
         failures = await deliver_all(chain, key, payments, deadline)

@@ -40,7 +40,8 @@ async def accept_node(chain: BoundChain) -> Losses:
     Both are one write to the journal, so that nothing is paid ahead of a lost cancel.
     """
     losses, lost, doubts = Losses([], []), list[Payment](), list[Payment]()
-    if not chain.genesis.dev:  # To take blocks back is part of a dev chain's job.
+    # To take blocks back is part of a dev chain's job, and a stateless client has no queue.
+    if not (chain.genesis.dev or chain.journal.is_stateless):
         lost = await _find_lost(chain, losses)
         in_doubt = [p for p in recorded.unsettled(chain.journal) if p.state is not State.PARKED]
         listed = {each.id for each in lost}

@@ -290,7 +290,9 @@ class AsyncApi:
             except Refused as refusal:
                 # A caller with a deadline asks again by itself.
                 is_waited_out = refusal.code == "busy" and not cutoff_in_force()
-                deadline = deadline or Deadline(transport.runtime, BUSY_SECONDS)
+                deadline = deadline or Deadline(
+                    transport.runtime, transport.timeout or BUSY_SECONDS
+                )
                 if not is_waited_out or deadline.is_over:
                     raise self._explained(refusal) from None
                 pause = deadline.backoff(refusal)
@@ -307,7 +309,7 @@ class AsyncApi:
             read = partial(self._get, shape, path, **query)
             # A long report should outlive one busy moment, or a restart of the node.
             page = await (deadline.retry(read) if deadline else read())
-            deadline = Deadline(self.transport.runtime, PAGE_SECONDS)
+            deadline = Deadline(self.transport.runtime, self.transport.timeout or PAGE_SECONDS)
             for item in page.items:
                 yield item
             if page.next is None:

@@ -57,6 +57,7 @@ class Transport:
         self.url = self.address.url
         self.identity = self.url, token, ca_file  # Equal for two that would be answered alike.
         self.closings = 0
+        self.timeout: float | None = None  # For a request that has no deadline of its own.
         self._ca_file = ca_file
         self._tls_by_process: dict[int, SSLContext] = {}
         self._headers = f"host: {self.address.authority}\r\naccept-encoding: identity\r\n"
@@ -143,7 +144,7 @@ class Transport:
         body: bytes = b"",
         content_type: str = "",
     ) -> tuple[int, bytes]:
-        connection.allow(wait + SILENCE_SECONDS, self._cutoff(wait))
+        connection.allow(wait + max(SILENCE_SECONDS, self.timeout or 0), self._cutoff(wait))
         status = await connection.ask(self._request(method, path, body, content_type))
         return status, await connection.body()
 
@@ -156,7 +157,8 @@ class Transport:
         return f"{head}\r\n".encode() + body
 
     def _cutoff(self, wait: float) -> float:
-        return cutoff_in_force() or self.runtime.now() + wait + LONGEST_REQUEST_SECONDS
+        seconds = wait + (self.timeout or LONGEST_REQUEST_SECONDS)
+        return cutoff_in_force() or self.runtime.now() + seconds
 
     @asynccontextmanager
     async def _connection(self) -> AsyncIterator[Connection]:

@@ -26,16 +26,21 @@ class ChainReplaced(NodeChanged):
 class BoundChain:
     """Work that begins on one of these ends on it, whatever takes the node's address meanwhile."""
 
-    def __init__(self, api: AsyncApi, home: Path, genesis: Genesis) -> None:
+    def __init__(
+        self, api: AsyncApi, genesis: Genesis, journal: Journal, keystore: Keystore
+    ) -> None:
         self.api = api
         self.url = api.transport.url
         self.runtime = api.transport.runtime
-        self.home = home
         self.genesis = genesis
         self.id = genesis.chain_id
-        self.journal = Journal(home, self.id, self.runtime)
+        self.journal = journal
         self.pins = Pins(self.journal, api, genesis)
-        self.names = Names(Keystore(home / "keys"), lambda: bool(genesis.dev))
+        self.names = Names(keystore, lambda: bool(genesis.dev))
+
+    @property
+    def home(self) -> Path:
+        return self.journal.home
 
     def coins(self, units: int | str) -> Decimal:
         return to_coins(units, self.genesis.decimals)

@@ -7,8 +7,9 @@ extends it is stored. Processes that pay at once may leave several, and each of 
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from hashlib import sha256
+from pathlib import Path
 from typing import NoReturn
 
 import msgspec
@@ -48,13 +49,32 @@ class Pins:
 
     def __init__(self, journal: Journal, api: AsyncApi, genesis: Genesis) -> None:
         self._journal = journal
-        self._home = home = journal.home
         self._api = api
         self._genesis = genesis
         self._chain_id = genesis.chain_id.hex()
         self._url = api.transport.url
-        self._node_file = home / "pins" / f"node-{sha256(self._url.encode()).hexdigest()[:16]}.json"
-        self._is_url_pinned = False
+        # A stateless client is told its chain's id, so it needs no file to remember that.
+        self._is_url_pinned = journal.is_stateless
+
+    @cached_property
+    def _node_file(self) -> Path:
+        name = f"node-{sha256(self._url.encode()).hexdigest()[:16]}.json"
+        return self._journal.home / "pins" / name
+
+    @property
+    def newest(self) -> Checkpoint | None:
+        """The pinned checkpoint that covers the most blocks."""
+        pins = self.within(self._journal.head()).checkpoints.values()
+        return max(pins, key=lambda each: each.size, default=None)
+
+    def start_from(self, note: str) -> None:
+        """Pins a checkpoint that the program has kept. Raises `BadInput` if it is not genuine."""
+        try:
+            kept = _opened("\n".join(note.strip().splitlines()) + "\n", self._genesis)
+        except BadProof as error:
+            words = f"The given checkpoint cannot be used: {error}."
+            raise BadInput(words, code="damaged_pin") from None
+        self._journal.append([line_of(PIN, _id_of(kept), Pin(kept.note))])
 
     async def read(self, afresh: bool = False) -> Pinned:
         """Raises `NodeChanged` if the URL is pinned to another chain. A dev chain has no pins."""
@@ -106,16 +126,19 @@ class Pins:
             offered = self._offered(await self._api.checkpoint())
             lines.append(line_of(PIN, _id_of(offered), Pin(offered.note)))
         await self._journal.append_synced(lines)
-        await self._pin_url()
+        if not self._journal.is_stateless:
+            await self._pin_url()
 
     def pinned_chain(self) -> str | None:
         """The id of the chain that this home has seen at the node's URL, if any."""
+        if self._journal.is_stateless:
+            return self._chain_id
         try:
             data = self._node_file.read_bytes()
         except FileNotFoundError:
             return None
         except OSError as error:
-            raise home_error(self._home, error) from None
+            raise home_error(self._journal.home, error) from None
         try:
             return decode_versioned(data, _NodePin, FORMAT_VERSION, self._node_file).chain_id
         except BadInput as error:
@@ -128,7 +151,7 @@ class Pins:
             return
         notes = []
         with suppress(ValueError):
-            other = Journal(self._home, bytes.fromhex(expected), self._journal.runtime)
+            other = Journal(self._journal.home, bytes.fromhex(expected), self._journal.runtime)
             if other.chain_id.hex() == expected:  # One flipped bit can change a letter's case.
                 notes = [each.note for each in _checkpoints_in(other, other.head()).values()]
         if not notes:  # Those are written first, and never all dropped.
@@ -148,7 +171,7 @@ class Pins:
         try:
             await self._journal.runtime.offload(write)
         except OSError as error:
-            raise home_error(self._home, error) from None
+            raise home_error(self._journal.home, error) from None
         self._is_url_pinned = not self._genesis.dev
 
     def _check_extends(self, pinned: Checkpoint, offered: Checkpoint, proof: list[str]) -> None:
@@ -169,15 +192,22 @@ class Pins:
         self._accuse(code, what, pinned.note, offered.note)
 
     def _accuse(self, code: str, what: str, pinned: str, offered: str) -> NoReturn:
+        raise NodeChanged(
+            f"The node at {self._url} {what}. {self._keep(code, pinned, offered)}", code=code
+        )
+
+    def _keep(self, code: str, pinned: str, offered: str) -> str:
+        """Saves two checkpoints that contradict each other, and returns words on where they are."""
+        if self._journal.is_stateless:
+            return f"The two signed checkpoints are {pinned!r} and {offered!r}."
         digest = sha256((pinned + offered).encode()).hexdigest()
-        case = self._home / "evidence" / f"{code}-{digest[:12]}"
+        case = self._journal.home / "evidence" / f"{code}-{digest[:12]}"
         try:
             write_whole(case / "pinned.note", pinned.encode(), overwrite=True)
             write_whole(case / "offered.note", offered.encode(), overwrite=True)
-            kept = f"The two signed checkpoints are kept in {case}."
         except OSError as error:
-            kept = f"The two signed checkpoints could not be kept in {case}: {error.strerror}."
-        raise NodeChanged(f"The node at {self._url} {what}. {kept}", code=code)
+            return f"The two signed checkpoints could not be kept in {case}: {error.strerror}."
+        return f"The two signed checkpoints are kept in {case}."
 
     def _offered(self, note: str, check_signature: bool = True) -> Checkpoint:
         try:

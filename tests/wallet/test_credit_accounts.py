@@ -1,0 +1,101 @@
+"""Refunds in parts, taking back holds, and a page of usage."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import pytest
+
+from wallet import BadInput, Client, LullError, NotPaid, ReviewQueue, Unreachable, Wallet
+
+
+def code_of(ask):
+    with pytest.raises(LullError) as caught:
+        ask()
+    return caught.value.code
+
+
+def test_the_parts_of_a_refund_come_in_order_and_never_exceed_the_payment(lull):
+    paid, refund = lull.alice.send("bob", 10).hash, lull.bob.refund
+    assert code_of(lambda: refund(paid, 1, part=2)) == "refund_part_missing"
+    first, second = refund(paid, 3), refund(paid, 4, part=2)
+    assert second.key == f"{first.key}/2" and refund(paid, 4, part=2).already_paid
+    with pytest.raises(NotPaid, match="part 3"):
+        refund(paid, 2, part=2)
+    assert code_of(lambda: refund(paid, 4, part=3)) == "over_refund"
+    assert refund(paid, part=3).amount == 3 and refund(paid, part=3).already_paid
+    assert code_of(lambda: refund(paid, part=4)) == "over_refund"
+    assert lull.client.wait(second.hash).context.refund_of == paid
+
+
+@pytest.mark.parametrize("part", [0, -1, "2", True, 10_000])
+def test_a_part_is_a_small_whole_number(lull, part):
+    with pytest.raises(BadInput):
+        lull.bob.refund(lull.alice.send("bob", 10).hash, 1, part=part)
+
+
+def test_machines_that_refund_at_once_never_refund_too_much(lull, tmp_path):
+    def refund_all_it_can(amount):
+        bob = Wallet(Client(lull.url, home=tmp_path / str(amount)), lull.bob.key)
+        for part in range(1, 6):
+            with suppress(NotPaid, BadInput):
+                bob.refund(paid, amount, part=part)
+
+    paid = lull.alice.send("bob", 10).hash
+    with ThreadPoolExecutor() as machines:
+        list(machines.map(refund_all_it_can, (3, 4, 5, 6)))
+    assert 6 <= sum(each.amount for each in lull.client.deposits("alice")) <= 10
+
+
+def test_a_replayed_part_must_still_fit(lull_factory, tmp_path):
+    lull = lull_factory(dev=False)
+    paid, backup = lull.alice.send(lull.bob.address, 10).hash, lull.backup()
+    for part, amount in enumerate((2, 3, 5), 1):
+        lull.bob.refund(paid, amount, part=part)
+    lull.restore(backup)
+    Wallet(Client(lull.url, home=tmp_path / "other"), lull.bob.key).refund(paid, 4)
+    lost = lull.client.accept().queued
+    (waiting,) = ReviewQueue(lull.client).make_again(lost, lambda address: lull.bob, 5)
+    assert waiting.key.endswith("/3") and "7 of it is refunded" in str(waiting)
+    assert [each.amount for each in lull.client.deposits(lull.alice.address)] == [4, 3]
+
+
+def test_the_command_says_how_to_refund_more(cli):
+    paid = cli("send 10 --from alice --to bob --json").json["hash"]
+    cli(f"refund {paid} 3 --from bob")
+    assert "--part 2" in cli(f"refund {paid} 3 --from bob").text
+    assert "--part 2" in cli(f"refund {paid} 4 --from bob", code=1).text
+    assert cli(f"refund {paid} --part 2 --from bob --json").json["amount"] == "700000000"
+
+
+def test_every_expired_hold_comes_back_even_to_an_empty_account(cli, lull):
+    payer = lull.new_wallet("6.0003")
+    for key, amount, ttl in (("a", 1, 10), ("b", 2, 20), ("live", 3, 9000)):
+        payer.hold("bob", amount, ttl=ttl, key=key)
+    assert payer.return_expired() == [] and payer.balance() == 0
+    lull.time(60)
+    assert [(each.key, each.held) for each in payer.return_expired()] == [("a", 1), ("b", 2)]
+    assert [each.key for each in lull.client.holds(payer.address)] == ["live"]
+
+    lull.alice.hold("bob", 5, ttl=1, key="c")
+    lull.time(60)
+    assert "Returned 5" in cli("hold return --from alice").out
+    assert cli("hold return --from alice --json").json == []
+
+
+def test_usage_is_paged_from_the_newest_and_a_settle_says_what_it_took(lull):
+    for number in range(4):
+        lull.alice.send("bob", 1, key=f"k{number}")
+    lull.alice.hold("bob", 50, ttl=60, key="h", memo="a long job")
+    lull.bob.settle("alice", "h", 35)
+    first = list(lull.alice.history(limit=4))
+    rest = list(lull.alice.history(before=first[-1].cursor, limit=4))
+    assert [each.key for each in first + rest] == ["h", "h", "k3", "k2", "k1", "k0"]
+    for settle in (first[0], next(lull.bob.history())):
+        assert (settle.kind, settle.taken, settle.memo) == ("settle", 35, "a long job")
+    assert [each.key for each in lull.client.statement("alice")][:2] == ["", "k0"]
+
+
+def test_a_client_s_timeout_bounds_a_read(lull):
+    lull.faults("delay", seconds=60)
+    with pytest.raises(Unreachable):
+        Client(lull.url, timeout=0.05).status()
