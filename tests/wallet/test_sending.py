@@ -644,3 +644,22 @@ def test_the_blocking_client_and_the_command_import_no_event_loop(lull):
         "sys.exit(any(name in sys.modules for name in ('trio', 'anyio', 'asyncio')))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_a_call_that_joined_another_home_s_attempt_is_not_denied_while_that_lives(lull, tmp_path):
+    def keep_a_copy(send, body):
+        copies.append(send)
+        return send()
+
+    copies, customer = [], lull.new_wallet(3)
+    other = Client(home=tmp_path / "other", transport=hurried_client(lull.url, keep_a_copy)[1])
+    lull.pause()
+    theirs = Wallet(other, customer.key).send("bob", 2, key="k", wait=False)
+    assert customer.send("bob", 2, key="k", wait=False).hash == theirs.hash
+    lull.crash()
+    customer.send("carol", 2)
+    with pytest.raises(NotPaid):
+        customer.send("bob", 2, key="k")
+    lull.faucet(customer.address, 9)
+    copies[0]()
+    assert lull.bob.balance() == 1_000_000

@@ -75,10 +75,29 @@ async def _make_trip(
     if lost_cancels(head := chain.journal.head(), ready[0].sender):
         for payment in ready:
             payment.error = None if isinstance(payment.body, Cancel) else CancelsFirst()
-    if signed := await _sign(chain, key, preflight(chain, ready, briefing), briefing):
+    worthwhile = preflight(chain, ready, briefing)
+    if joined := [each for each in ready if each.state is State.ACCEPTED]:
+        await _record_joined(chain, key, joined)
+    if signed := await _sign(chain, key, worthwhile, briefing):
         on_signed()
         is_awaited = any(each.is_awaited for each in signed) or not briefing.paused
         await _send(chain, signed, chain.pins.within(head), wait if is_awaited else 0)
+
+
+async def _record_joined(chain: BoundChain, key: PrivateKey, payments: Sequence[Payment]) -> None:
+    """Records the payments that rely on an attempt which the node already had.
+
+    That attempt may be another home's. This home must not call the payment failed while it lives,
+    so it records bytes with the same nonce and expiry, which die together with it.
+    """
+    lines = []
+    for payment in payments:
+        if theirs := payment.known_receipt.transaction:
+            terms = theirs.nonce, theirs.expires_ms, payment.body, KEY_NONCE_VERSION
+            twin = sign_transaction(key, chain.id, *terms)
+            payment.attempts[twin.hash.hex()] = payment.own[twin.hash.hex()] = twin
+            lines += [signed_line(payment, twin)] if payment.moves_coins else []
+    await chain.journal.append_synced(lines)
 
 
 async def _sign(
