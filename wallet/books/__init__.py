@@ -1,1 +1,1 @@
-"""What the chain shows of the past: deposits, statements and explanations."""
+"""Reports on the chain's past: balances, deposits, statements, journals and explanations."""

@@ -1,4 +1,4 @@
-"""Every account's balance at one moment, which must add up to the supply."""
+"""Lists what accounts have: every balance at one moment, and one account's open holds."""
 
 from collections.abc import AsyncGenerator
 from decimal import Decimal
@@ -13,7 +13,7 @@ from wallet.trust.receipts import Holding
 
 
 class AccountBalance(Struct, frozen=True):
-    """`held` is in the account's open holds, and not in `balance`. `name` may be empty."""
+    """An account's coins. `held` is in open holds, and not in `balance`. `name` may be empty."""
 
     address: str
     name: str
@@ -27,6 +27,7 @@ class AccountBalance(Struct, frozen=True):
 
 
 async def balances(chain: BoundChain, cursor: str) -> AsyncGenerator[AccountBalance, None]:
+    """Yields every account. Raises `CheckFailed` if they do not add up to the supply."""
     total, coins = 0, chain.coins
     async for each in chain.api.balances(cursor):
         total += int(each.balance) + int(each.held)
@@ -40,6 +41,7 @@ async def balances(chain: BoundChain, cursor: str) -> AsyncGenerator[AccountBala
 
 
 async def open_holds(chain: BoundChain, address: str) -> AsyncGenerator[Holding, None]:
+    """Yields the unsettled holds that an account placed, and then those placed for it."""
     async for hold in chain.api.holds(address, "payer"):
         yield _holding(chain, hold)
     async for hold in chain.api.holds(address, "payee"):

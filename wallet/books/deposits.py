@@ -1,4 +1,4 @@
-"""What has reached an account, in the order in which it became final."""
+"""Lists the payments that an account has received, in the order in which they became final."""
 
 from collections.abc import AsyncGenerator
 from decimal import Decimal
@@ -39,7 +39,10 @@ async def deposits(chain: BoundChain, address: str, after: str) -> AsyncGenerato
 async def follow_deposits(
     chain: BoundChain, address: str, after: str, closings: int
 ) -> AsyncGenerator[Deposit, None]:
-    """Each is given only once the pin holds its block. It ends when the transport is closed."""
+    """Yields deposits as they become final, until the transport is closed.
+
+    The node is audited before each page is yielded, so a later rewrite of those blocks is noticed.
+    """
     transport, deadline, is_audited = chain.api.transport, chain.deadline(float("inf")), False
     while transport.closings == closings:
         try:

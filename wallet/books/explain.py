@@ -1,4 +1,4 @@
-"""Why a transaction ended as it did, from evidence on the chain."""
+"""Explains why a transaction ended as it did, from evidence on the chain."""
 
 from msgspec import Struct
 
@@ -37,7 +37,7 @@ class LeaseEvidence(Struct):
 
 
 class Explanation(Struct):
-    """`case` names the cause for a program, and `story` tells it to a person."""
+    """Why a transaction ended as it did. `case` is for programs, and `story` is for people."""
 
     hash: str
     outcome: str | None
@@ -54,23 +54,23 @@ async def explain(chain: BoundChain, receipt: wire.Receipt) -> Explanation:
         raise BadInput("This receipt lacks its transaction. Give one that `wait` returned.")
     explanation = Explanation(receipt.hash, receipt.outcome, "", "", "", original=receipt.original)
     if receipt.state != "final" or not receipt.outcome:
-        told = _unsettled(receipt)
+        finding = _unsettled(receipt)
     elif not receipt.permanent:
-        told = _free_failure(chain, receipt, fields)
+        finding = _free_failure(chain, receipt, fields)
     else:
         leases = _LeaseHistory(chain.api, fields)
         await leases.load()
         explanation.lease = leases.evidence(receipt)
-        told = await leases.case(receipt.outcome) or await _other_case(chain, receipt, fields)
-    explanation.case, explanation.story, explanation.next_check = told
+        finding = await leases.case(receipt.outcome) or await _other_case(chain, receipt, fields)
+    explanation.case, explanation.story, explanation.next_check = finding
     return explanation
 
 
 # The case's name, what happened, and the next thing to check.
-Told = tuple[str, str, str]
+_Finding = tuple[str, str, str]
 
 
-def _unsettled(receipt: wire.Receipt) -> Told:
+def _unsettled(receipt: wire.Receipt) -> _Finding:
     if receipt.state == "dropped":
         story = f"The node left it out of its block ({receipt.reason}). It changed nothing."
         return "dropped", story, "Ask the operator to look at `lull-node quarantine`."
@@ -78,7 +78,8 @@ def _unsettled(receipt: wire.Receipt) -> Told:
     return receipt.state, story, "Wait until it is final, and ask again."
 
 
-def _free_failure(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> Told:
+def _free_failure(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> _Finding:
+    """Explains a failure that cost no fee and used no nonce."""
     outcome = receipt.outcome or ""
     story = " ".join(
         as_text(note, chain.names, chain.genesis.decimals) for note in notes(fields, receipt)
@@ -98,7 +99,7 @@ def _free_failure(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields)
     return outcome, story, f"These bytes can still succeed. {first}, submit them again."
 
 
-async def _other_case(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> Told:
+async def _other_case(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> _Finding:
     api, outcome = chain.api, receipt.outcome or ""
     story = in_plain_words(outcome)
     if outcome in KEY_TAKEN:
@@ -116,9 +117,8 @@ async def _other_case(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fie
     story = _payment_story(chain, receipt, fields)
     if fields.fence:
         return outcome, story, next_check
-    if await api.grant(
-        fields.sender, None, after=None, ahead_of=fields.hash
-    ):  # It does use leases.
+    uses_leases = await api.grant(fields.sender, None, after=None, ahead_of=fields.hash)
+    if uses_leases:
         story += " It carried no fence, so no lease could have stopped it."
         if outcome == Outcome.OK:
             next_check = "If only a lease's holder may make this write, give it a fence."
@@ -126,7 +126,7 @@ async def _other_case(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fie
 
 
 def _payment_story(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> str:
-    """What happened to the money of a transfer, a split or a hold that used its nonce."""
+    """Returns what happened to the money of a transfer, split or hold that used its nonce."""
     only = wire.Leg(to=fields.to or fields.payee or "", amount=fields.amount or fields.held or "0")
     name, word = chain.names.name, "for" if fields.payee else "to"
     legs = [f"{chain.coins(leg.amount):f} {word} {name(leg.to)}" for leg in fields.legs or [only]]
@@ -164,7 +164,7 @@ class _LeaseHistory:
             highest_after=receipt.token or before,
         )
 
-    async def case(self, outcome: str) -> Told | None:
+    async def case(self, outcome: str) -> _Finding | None:
         named, newest, resource = self._named, self._newest, self._resource
         if named and named.resource != resource:
             story = f"Its token, {named.token}, belongs to another resource: {named.resource}."
@@ -183,7 +183,7 @@ class _LeaseHistory:
         return None
 
     async def _named_grant(self) -> wire.Grant | None:
-        """The lease that the transaction names, by its token or by its id."""
+        """Returns the lease that the transaction names, by fencing token or by id."""
         token = self._fields.fence.token if self._fields.fence else 0
         if self._fields.lease_id and (
             acquire := await self._api.transaction(self._fields.lease_id)

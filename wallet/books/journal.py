@@ -1,4 +1,4 @@
-"""The whole ledger as double entries."""
+"""Presents the whole ledger as double-entry bookkeeping."""
 
 from collections.abc import AsyncGenerator, Iterator
 from decimal import Decimal
@@ -33,7 +33,7 @@ class Posting(Struct, frozen=True, gc=False):
 
 
 class JournalEntry(Struct, frozen=True, gc=False):
-    """Its postings add up to zero."""
+    """One transaction or opening balance, as postings that add up to zero."""
 
     time_ms: int
     height: int

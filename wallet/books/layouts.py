@@ -1,4 +1,4 @@
-"""The books as rows for a spreadsheet, and as a journal for hledger. Users' text stays text."""
+"""Formats reports as spreadsheet rows or as an hledger journal, escaping users' text."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -40,7 +40,7 @@ def statement_rows(lines: Iterable[StatementLine], zone: tzinfo) -> Rows:
 
 
 def with_total(accounts: Iterable[AccountBalance]) -> Iterator[AccountBalance]:
-    """The last has no address, and the name `total`."""
+    """Yields the accounts, and then their sum as one with no address and the name `total`."""
     balance = held = Decimal(0)
     for each in accounts:
         balance, held = exact_sum(balance, each.balance), exact_sum(held, each.held)
@@ -56,7 +56,7 @@ def balance_rows(accounts: Iterable[AccountBalance]) -> Rows:
 
 
 def journal_rows(entries: Iterable[JournalEntry], zone: tzinfo) -> Rows:
-    """One for each posting. Those of one entry share its number."""
+    """Yields a header and a row for each posting. The rows of one entry share its number."""
     yield _JOURNAL_TITLES.split(",")
     for number, entry in enumerate(entries, 1):
         time, kind = local_time(entry.time_ms, zone)[0], text_cell(entry.kind)
@@ -70,7 +70,7 @@ def journal_rows(entries: Iterable[JournalEntry], zone: tzinfo) -> Rows:
 def hledger_text(entries: Iterable[JournalEntry], zone: tzinfo, opening: bool) -> Iterator[str]:
     """Yields a journal's text. `opening` says whether the entries begin with opening balances."""
     yield _OPENING_HEADER if opening else _CONTINUATION_HEADER
-    yield "decimal-mark .\n"  # Or it might take 1.000 for a thousand.
+    yield "decimal-mark .\n"  # Otherwise hledger might read 1.000 as a thousand.
     for entry in entries:
         day = local_time(entry.time_ms, zone)[0][:10]
         code = f" ({_word(entry.hash)})" if entry.hash else ""
@@ -87,7 +87,7 @@ def _posting(posting: Posting) -> str:
 
 @lru_cache(maxsize=4096)
 def _account(book: str, name: str, address: str) -> str:
-    """The address keeps two accounts apart, however their names had to be changed."""
+    """Returns an hledger account name. It ends in the address, as escaped names may collide."""
     return ":".join(filter(None, [_HLEDGER_TOP[book], _word(name), _word(address)]))
 
 

@@ -1,4 +1,4 @@
-"""What a date or a time means, in a time zone."""
+"""Turns the dates and times that a user gives into periods, in a time zone."""
 
 import re
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
@@ -17,14 +17,14 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Period(Struct, frozen=True):
-    """From `since_ms`, up to but not including `until_ms`."""
+    """The time from `since_ms` up to, but not including, `until_ms`."""
 
     since_ms: int
     until_ms: int
 
 
 def period_of(since: When, until: When, timezone: Zone) -> Period:
-    """A date as `until` includes the whole of that day."""
+    """Returns the period between two times. A date as `until` includes the whole of that day."""
     zone = zone_of(timezone)
     first, last = _date_or_time(since, zone), _date_or_time(until, zone)
     since_ms = 0 if first is None else _start_ms(first, zone)
@@ -36,6 +36,7 @@ def period_of(since: When, until: When, timezone: Zone) -> Period:
 
 
 def zone_of(timezone: Zone) -> tzinfo:
+    """Returns the time zone of this name. Raises `BadInput` if there is none."""
     if isinstance(timezone, tzinfo):
         return timezone
     if (name := timezone.strip().lower().replace(" ", "_")) == "utc":
@@ -49,7 +50,7 @@ def zone_of(timezone: Zone) -> tzinfo:
 
 
 def misdating(status: wire.Status, period: Period) -> str | None:
-    """Says so, if the chain's clock has put wrong dates on entries of a period."""
+    """Returns a warning if the chain's clock has put wrong dates on entries of the period."""
     if status.misdated_after_ms is None or period.until_ms <= status.misdated_after_ms:
         return None
     return (
@@ -82,7 +83,7 @@ def _date_or_time(when: When, zone: tzinfo) -> date | None:
 
 
 def _parsed(text: str, zone: tzinfo) -> date:
-    """It may end in the name of its zone, as times are shown."""
+    """Returns the date or time in the text, which may end in a zone's name such as `CET`."""
     bare, name = text.strip(), ""
     if match := re.fullmatch(r"(.*\d)\s*([A-Za-z]{3,5})", bare):
         bare, name = match[1], match[2].upper()

@@ -1,4 +1,4 @@
-"""What signed bytes would do, by the chain's own rules on what the node shows now."""
+"""Predicts what signed transactions would do, by running the chain's rules on a local copy."""
 
 from collections.abc import Sequence
 from decimal import Decimal
@@ -17,7 +17,7 @@ _FIRST_NEW_SLOT = 1 << 32
 
 
 class Preview(Struct, frozen=True):
-    """`outcome` is the one that it would have in a block, or else the door's refusal."""
+    """A transaction's predicted result. `outcome` may also be the node's reason to refuse it."""
 
     transaction: wire.Fields
     outcome: str
@@ -26,8 +26,8 @@ class Preview(Struct, frozen=True):
 
 
 async def preview(chain: BoundChain, transactions: Sequence[Transaction]) -> list[Preview]:
-    """As if they were submitted now, in this order. Nothing is sent or recorded."""
-    state, time_ms = _Known(), 0
+    """Returns what each would do if they were submitted now, in order. Nothing is sent."""
+    state, time_ms = _PartialState(), 0
     for sender in dict.fromkeys(each.sender for each in transactions):
         bodies = [each.body for each in transactions if each.sender == sender]
         fields = [*map(described.body_fields, bodies)]
@@ -61,7 +61,7 @@ def _run(chain: BoundChain, transaction: Transaction, changes: Changes, time_ms:
     return Preview(fields, result.outcome.value, *sums)
 
 
-class _Known:
+class _PartialState:
     """The part of the state that the briefings have shown."""
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""The `lull-wallet` command: it parses, calls the library, and presents the answer."""
+"""The `lull-wallet` command, which parses arguments, calls the library and prints the answer."""
 
 import atexit
 import gc
@@ -29,7 +29,7 @@ _COMMANDS_BY_TASK = {
         "use": "use",
         "key": "keys",
     },
-    "Pay many": {
+    "Pay many people": {
         "payout": "payout",
         "review": "review",
     },
@@ -63,6 +63,8 @@ _INTERRUPTED = 130
 
 
 class _LazyGroup(click.Group):
+    """A group that imports each command on demand, and lists the commands by task."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 
@@ -86,16 +88,30 @@ def _command(name: str) -> click.Command:
 @click.group(
     cls=_LazyGroup,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="Exit codes: 0 done, 1 failed or not paid, 2 bad input, 3 not known yet, 4 no node.",
+    epilog="Exit codes: 0 done, 1 failed or not paid, 2 bad input, 3 not known yet (the payment "
+    "may still go through), 4 the node could not be reached.",
 )
 @click.version_option(package_name="lullchain")
 def cli() -> None:
-    """Pay on a Lull chain, and prove it. Options go after a command's name."""
+    """Make payments on a Lull chain, look them up, and prove them.
+
+    Options go after the command's name. WHO is a signing key's name, a contact, an address or, on a
+    dev chain, a dev account such as alice. To try it, run `lull-node start --dev` in another
+    terminal.
+
+    \b
+    Examples:
+      lull-wallet send 5 --from alice --to bob
+      lull-wallet balance bob
+    """
 
 
 def main() -> None:
-    atexit.register(gc.freeze)  # A last collection would take a sixth of a quick command's time.
-    gc.set_threshold(50_000)  # And the default would scan a payout's rows again and again.
+    """Runs the command, and turns any error into a message and an exit code."""
+    # Garbage collection at exit would take a sixth of a quick command's time, and the default
+    # threshold would scan a large payout's rows again and again.
+    atexit.register(gc.freeze)
+    gc.set_threshold(50_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

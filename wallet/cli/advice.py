@@ -1,4 +1,4 @@
-"""What to type next. The library's messages name no option, so the command adds that."""
+"""Advice on what to type after an error. The library's own messages name no option."""
 
 import ipaddress
 import shlex
@@ -12,23 +12,26 @@ from chain.refunds import split_part
 from wallet.errors import LullError, NodeChanged, NotKnownYet, NotPaid, OperationFailed
 from wallet.remote.urls import DEFAULT_URL, split_url
 
-_TOKEN = "Give it with --token-file or LULL_TOKEN. `lull-wallet use --token-file FILE` saves it."
+_TOKEN = (
+    "Give the access token with --token-file or LULL_TOKEN. "
+    "`lull-wallet use --token-file FILE` saves it for later commands."
+)
 _BY_CODE = {
     "unauthorized": _TOKEN,
     "token_in_address": _TOKEN,
-    "untrusted_certificate": "If it is your own, name it with --ca-file.",
-    "damaged_pin": "`lull-wallet audit --accept` replaces it.",
+    "untrusted_certificate": "If it is your own certificate, give its file with --ca-file.",
+    "damaged_pin": "To trust the node as it is now, run `lull-wallet audit --accept`.",
     "damaged_settings": "Run `lull-wallet use --forget`, and then `lull-wallet use URL` again.",
     "contact_exists": "If the address has really changed, add --replace.",
     "unsettled_name_column": "Say which with --name-column and its title or number.",
     "unsettled_address_column": "Say which with --address-column and its title or number.",
-    "key_in_use": "If you have that phrase, or give up the funds, add --force.",
+    "key_in_use": "If you have its phrase, or accept losing the funds, add --force.",
     "paid_by_another_run": "If they are meant to be paid a second time, add --again.",
 }
 
 
 def advise(error: LullError, url: str, saved_url: str | None = None) -> None:
-    """Adds to the error's lines."""
+    """Appends to the error's message what the user should do next, if that is known."""
     if advice := _advice(error, url, saved_url):
         if len(error.lines) > 1:
             error.lines += map(printable, advice)
@@ -37,6 +40,7 @@ def advise(error: LullError, url: str, saved_url: str | None = None) -> None:
 
 
 def node_option(url: str, saved_url: str | None = None) -> str:
+    """Returns " --node URL" for a suggested command, or "" if that URL is the default."""
     return "" if url == (saved_url or DEFAULT_URL) else f" --node {shlex.quote(url)}"
 
 
@@ -49,7 +53,7 @@ def _advice(error: LullError, url: str, saved_url: str | None) -> list[str]:
     if error.code == "held":
         return []
     if isinstance(error, NotKnownYet) and command in ("settle", "refund", "return"):
-        return ["To repeat this very command is safe, and tells how it has ended."]
+        return ["It is safe to repeat this exact command, which will report how it ended."]
     if isinstance(error, NotKnownYet) and error.key:
         dashes = "-- " if error.key.startswith("-") else ""
         options = f"--from {error.sender}{node}"
@@ -66,14 +70,14 @@ def _advice(error: LullError, url: str, saved_url: str | None) -> list[str]:
     if isinstance(error, NotPaid) and error.code in FENCE_FAILURES:
         return [f"Do not retry. See `lull-wallet explain {error.hash}`."]
     if isinstance(error, NotPaid) and error.code == "insufficient_funds" and command == "send":
-        return ["--all sends the most that can be."]
+        return ["To send the whole balance less the fee, use --all."]
     if error.code == "key_conflict" and command == "refund":
         return [f"Add --part {split_part(error.key or '')[1] + 1} for that."]
     if error.code == "repeated_payment":
-        return [f"To see that one through, add --key={key}. To pay a second time, add --again."]
+        return [f"To finish that payment, add --key={key}. To pay a second time, add --again."]
     if error.code == "unreachable":
         start = "Start one with `lull-node start`, adding --dev for a dev chain"
-        first = start if _is_on_this_machine(url) else "Check its address and the network"
+        first = start if _is_on_this_machine(url) else "Check the URL and the network"
         return [f"{first}, or name another with --node."]
     return [_BY_CODE[error.code]] if error.code in _BY_CODE else []
 

@@ -1,4 +1,4 @@
-"""`tx` and `explain`: one attempt, by its hash."""
+"""The commands `tx` and `explain`, which look up one transaction by its hash."""
 
 import click
 
@@ -15,13 +15,17 @@ _EXIT_CODES: dict[sentences.Verdict, int] = {"succeeded": 0, "failed": 1, "not_k
 
 @click.command()
 @click.argument("transaction_hash", metavar="HASH")
-@click.option("--wait", is_flag=True, help="Until it is final.")
-@timeout_option()
+@click.option("--wait", is_flag=True, help="Wait until the transaction is final.")
+@timeout_option(meaning="How long --wait waits.")
 @with_session
 def tx(session: Session, transaction_hash: str, wait: bool, timeout: float) -> None:
-    """Say what one attempt did with the money.
+    """Show a transaction, and what it did with the money.
 
-    Exit 0 if it succeeded, 1 if it failed, and 3 if that is not known yet.
+    HASH is the transaction's hash, or its first 12 or more digits. The exit code is 0 if the
+    transaction succeeded, 1 if it failed, and 3 if that is not known yet.
+
+    The wallet may sign several transactions for one payment. To ask about the payment as a whole,
+    use `lull-wallet payment`.
     """
     receipt, fields = _look_up(session, transaction_hash, timeout if wait else 0)
     said = [sentences.headline(fields, receipt), *sentences.notes(fields, receipt)]
@@ -58,20 +62,25 @@ def tx(session: Session, transaction_hash: str, wait: bool, timeout: float) -> N
 @click.argument("transaction_hash", metavar="HASH")
 @with_session
 def explain(session: Session, transaction_hash: str) -> None:
-    """Tell why a transaction ended as it did, and what to check next."""
+    """Explain why a transaction succeeded or failed, and what to check next.
+
+    HASH is the transaction's hash, or its first 12 or more digits.
+    """
     receipt, fields = _look_up(session, transaction_hash, 0)
-    told = session.client.explain(receipt)
+    explanation = session.client.explain(receipt)
     details: dict[str, object] = {
         "what": session.summary(fields),
-        "outcome": told.outcome,
+        "outcome": explanation.outcome,
         "block": receipt.height,
     }
-    if lease := told.lease:
+    if lease := explanation.lease:
         before, after = lease.highest_before or "none", lease.highest_after or "none"
         details |= {"resource": lease.resource, "lease id": lease.lease_id, "token": lease.token}
         details["highest token"] = f"{before} before, {after} after"
-    details["case"] = told.case.replace("_", " ")
-    session.show(told, [told.story, *facts(details), f"Next: {told.next_check}"])
+    details["case"] = explanation.case.replace("_", " ")
+    session.show(
+        explanation, [explanation.story, *facts(details), f"Next: {explanation.next_check}"]
+    )
 
 
 def _can_sign(session: Session, who: str) -> bool:
@@ -84,10 +93,10 @@ def _can_sign(session: Session, who: str) -> bool:
 def _look_up(session: Session, text: str, timeout: float) -> tuple[wire.Receipt, wire.Fields]:
     try:
         receipt = session.client.wait(text, timeout)
-    except NotKnownYet as doubt:
-        if not doubt.receipt:
+    except NotKnownYet as error:
+        if not error.receipt:
             raise
-        receipt = doubt.receipt
+        receipt = error.receipt
     if not receipt.transaction:
         raise CheckFailed("The node's answer lacks the transaction.")
     return receipt, receipt.transaction

@@ -1,4 +1,4 @@
-"""`balances` and `journal`: the whole ledger, for an auditor."""
+"""The commands `history`, `balances` and `journal`, which write reports for bookkeeping."""
 
 import json
 import sys
@@ -35,27 +35,38 @@ _ITEMS_PER_UPDATE = 500
 T = TypeVar("T")
 
 since_option = click.option(
-    "--since", metavar="WHEN", help="Such as 2027-01-31 or 2027-01-31T09:00."
+    "--since", metavar="WHEN", help="Start at this date or time, such as 2027-01-31T09:00."
 )
 until_option = click.option(
-    "--until", metavar="WHEN", help="A date includes the whole of that day."
+    "--until", metavar="WHEN", help="End at this date or time. A date includes that whole day."
 )
-out_option = click.option("--out", type=PATH, metavar="FILE", help="Save it in a new file.")
+out_option = click.option("--out", type=PATH, metavar="FILE", help="Save to this new file.")
 
 
 @click.command()
-@click.option("--at", metavar="WHEN", help="A date means the end of that day. By default, now.")
-@click.option("--csv", "as_csv", is_flag=True, help="As CSV, as --out is too.")
+@click.option(
+    "--at",
+    metavar="WHEN",
+    help="Show the balances at this time, or at the end of this date. By default, now.",
+)
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV. --out always writes CSV.")
 @out_option
 @with_session
 def balances(session: Session, at: str | None, as_csv: bool, out: Path | None) -> None:
-    """List every account, with what it has in holds. The total is the supply."""
+    """List every account's balance, and the coins that it has in holds.
+
+    The total always equals the chain's supply.
+
+    \b
+    Example:
+      lull-wallet balances --at 2027-01-31 --out january.csv
+    """
     if (as_csv or out) and session.as_json:
         raise BadInput("Give either --json, or --csv or --out.")
-    begin_report(session, None, at, out)
-    accounts = with_progress(session.client.balances(at, session.zone), "Accounts", out)
+    _begin_report(session, None, at, out)
+    accounts = _with_progress(session.client.balances(at, session.zone), "Accounts", out)
     if as_csv or out:
-        put_rows(balance_rows(accounts), out)
+        _put_rows(balance_rows(accounts), out)
     else:
         sys.stdout.writelines((_as_json if session.as_json else _as_table)(session, accounts))
 
@@ -64,7 +75,11 @@ def balances(session: Session, at: str | None, as_csv: bool, out: Path | None) -
 @since_option
 @until_option
 @click.option(
-    "--format", "layout", type=click.Choice(["hledger", "csv"], case_sensitive=False), required=True
+    "--format",
+    "layout",
+    type=click.Choice(["hledger", "csv"], case_sensitive=False),
+    required=True,
+    help="Write a journal for the hledger accounting tool, or CSV.",
 )
 @click.option(
     "--no-opening",
@@ -81,15 +96,22 @@ def journal(
     no_opening: bool,
     out: Path | None,
 ) -> None:
-    """Write the whole ledger as double entries, with fees, holds and opening balances."""
+    """Export the whole ledger as double-entry bookkeeping.
+
+    The journal has every payment, fee and hold of the period, after the opening balances.
+
+    \b
+    Example:
+      lull-wallet journal --format hledger --since 2027-01-01 --out 2027.journal
+    """
     if session.as_json:
-        raise BadInput("A journal is for hledger or is CSV, so it takes no --json.")
-    begin_report(session, since, until, out)
+        raise BadInput("`journal` has no JSON output. Leave out --json.")
+    _begin_report(session, since, until, out)
     zone, opening = session.zone, not no_opening
     entries = session.client.journal(since, until, zone, opening=opening)
-    entries = with_progress(entries, "Entries", out)
+    entries = _with_progress(entries, "Entries", out)
     if layout == "csv":
-        put_rows(journal_rows(entries, zone), out)
+        _put_rows(journal_rows(entries, zone), out)
     elif out:
         with writing(out):
             write_whole(out, map(str.encode, hledger_text(entries, zone, opening)), private=False)
@@ -98,7 +120,7 @@ def journal(
 
 
 def _as_table(session: Session, accounts: Iterable[AccountBalance]) -> Iterator[str]:
-    """No amount is wider than the supply, so the columns are known before the first row."""
+    """Yields the table's lines. No amount is wider than the supply, which sets the widths."""
     genesis = session.client.genesis
     width = max(len("balance"), len(str(genesis.supply)) + 1, genesis.decimals + 2)
 
@@ -119,16 +141,23 @@ def _as_json(session: Session, accounts: Iterable[AccountBalance]) -> Iterator[s
         balance, held = session.units(each.balance), session.units(each.held)
         fields = {"address": each.address, "name": each.name, "balance": balance, "held": held}
         yield ", " * bool(number) + json.dumps(fields)
-    yield f'], "total": "{genesis.supply}"}}\n'  # The accounts have been checked against it.
+    yield f'], "total": "{genesis.supply}"}}\n'  # `balances` has checked that they add up.
 
 
 @click.command()
 @who_argument()
-@click.option("--csv", "as_csv", is_flag=True, help="A whole statement, with a running balance.")
+@click.option(
+    "--csv", "as_csv", is_flag=True, help="Print a full statement as CSV, with a running balance."
+)
 @out_option
 @since_option
 @until_option
-@click.option("--limit", type=click.IntRange(1), help=f"By default the newest {DEFAULT_LIMIT}.")
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    metavar="N",
+    help=f"List the newest N entries. By default {DEFAULT_LIMIT}.",
+)
 @with_session
 def history(
     session: Session,
@@ -139,14 +168,25 @@ def history(
     until: str | None,
     limit: int | None,
 ) -> None:
-    """List what an account sent and received."""
+    """List what an account sent and received, newest first.
+
+    WHO is a name or an address. By default it is the sender that `lull-wallet use` saved. --csv and
+    --out write a full statement for a spreadsheet.
+
+    \b
+    Examples:
+      lull-wallet history alice
+      lull-wallet history alice --since 2027-01-01 --until 2027-01-31 --out january.csv
+    """
     if (as_csv or out) and (limit or session.as_json):
-        raise BadInput("A statement is whole and is CSV, so it takes neither --limit nor --json.")
-    client, period = session.client, begin_report(session, since, until, out)
+        raise BadInput(
+            "--csv and --out write a full statement as CSV. Leave out --limit and --json."
+        )
+    client, period = session.client, _begin_report(session, since, until, out)
     address = client.names.address(who)
     if as_csv or out:
         lines = client.statement(address, since, until, session.zone)
-        put_rows(statement_rows(with_progress(lines, "Lines", out), session.zone), out)
+        _put_rows(statement_rows(_with_progress(lines, "Lines", out), session.zone), out)
         return
     limit, end = limit or DEFAULT_LIMIT, until and client.api.moment(period.until_ms).cursor
     newest = client.api.history(address, limit=min(limit + 1, wire.MAX_PAGE_ITEMS), before=end)
@@ -189,9 +229,10 @@ def _row(session: Session, entry: wire.Entry, address: str) -> tuple[str, ...]:
     )
 
 
-def begin_report(
+def _begin_report(
     session: Session, since: str | None, until: str | None, out: Path | None
 ) -> Period:
+    """Returns the report's period, after checking the options and the chain's clock."""
     period = period_of(since, until, session.zone)
     if out and out.exists():
         raise BadInput(f"{out} exists, and is never overwritten. Name a new file.")
@@ -200,8 +241,8 @@ def begin_report(
     return period
 
 
-def with_progress(items: Iterable[T], title: str, out: Path | None) -> Iterator[T]:
-    if not out and sys.stdout.isatty():  # The report is its own progress.
+def _with_progress(items: Iterable[T], title: str, out: Path | None) -> Iterator[T]:
+    if not out and sys.stdout.isatty():  # The printed rows already show the progress.
         yield from items
         return
     with progress_bar(title, None) as advance:
@@ -213,7 +254,7 @@ def with_progress(items: Iterable[T], title: str, out: Path | None) -> Iterator[
         advance(count)
 
 
-def put_rows(rows: Iterable[Sequence[object]], out: Path | None) -> None:
+def _put_rows(rows: Iterable[Sequence[object]], out: Path | None) -> None:
     if out:
         with writing(out):
             save_rows(out, rows)

@@ -1,4 +1,4 @@
-"""`contact`: names for other people's accounts."""
+"""The `contact` commands, which give names to other people's addresses."""
 
 import io
 from pathlib import Path
@@ -9,7 +9,7 @@ from chain.display import counted, cut_short
 from wallet.cli.files import PATH
 from wallet.cli.options import with_session
 from wallet.cli.output import columns
-from wallet.cli.payout_reading import advising_on_options, sheet_option
+from wallet.cli.payout_reading import advising_on_options, encoding_option, sheet_option
 from wallet.cli.session import Session
 from wallet.errors import BadInput
 from wallet.keys.contact_changes import ContactChanges
@@ -20,13 +20,17 @@ _FIRST_SHOWN = 3
 _MOST_LISTED = 10
 
 _replace_option = click.option(
-    "--replace", is_flag=True, help="Change the address of a name that has another."
+    "--replace", is_flag=True, help="If the name is already a contact, change its address."
 )
 
 
 @click.group()
 def contact() -> None:
-    """Give names to other people's accounts."""
+    """Give names to other people's addresses.
+
+    A contact's name works wherever an address does. Contacts are kept in the wallet's home
+    directory, and never on the chain.
+    """
 
 
 @contact.command()
@@ -35,15 +39,22 @@ def contact() -> None:
 @_replace_option
 @with_session
 def add(session: Session, name: str, address: str, replace: bool) -> None:
-    """Name an address. Put quotes around a name with spaces."""
+    """Save ADDRESS under NAME.
+
+    Put quotes around a name that has spaces.
+
+    \b
+    Example:
+      lull-wallet contact add "Maria Silva" lull1...
+    """
     changes = session.client.add_contact(name, address, replace=replace)
     lines = [f"Added {each.name}: {each.address}" for each in changes.added]
     lines += [f"{each.name} is already {each.address}" for each in changes.unchanged]
-    session.show(changes, lines + _worth_a_look(changes))
+    session.show(changes, lines + _warnings(changes))
 
 
 @contact.command(name="list")
-@click.option("--csv", "as_csv", is_flag=True, help="As CSV, which `contact import` reads.")
+@click.option("--csv", "as_csv", is_flag=True, help="Print CSV that `contact import` can read.")
 @with_session
 def list_contacts(session: Session, as_csv: bool) -> None:
     """List the contacts and their addresses."""
@@ -65,7 +76,7 @@ def list_contacts(session: Session, as_csv: bool) -> None:
 @click.argument("name")
 @with_session
 def remove(session: Session, name: str) -> None:
-    """Forget a name. Its account is not touched."""
+    """Remove the contact NAME. Nothing changes on the chain."""
     removed = session.client.remove_contact(name)
     session.show(removed, [f"Removed {removed.name}, which was {removed.address}"])
 
@@ -73,28 +84,35 @@ def remove(session: Session, name: str) -> None:
 @contact.command(name="import")
 @click.argument("path", metavar="FILE", type=PATH)
 @_replace_option
-@click.option("--name-column", metavar="COLUMN", help="The names: a title, or a number from 1.")
-@click.option("--address-column", metavar="COLUMN", help="The addresses, likewise.")
-@click.option("--encoding", metavar="NAME", help="For a code page other than Windows-1252.")
+@click.option(
+    "--name-column", metavar="COLUMN", help="The column of names, by title or number (from 1)."
+)
+@click.option(
+    "--address-column", metavar="COLUMN", help="The column of addresses, by title or number."
+)
+@encoding_option
 @sheet_option
 @with_session
-def import_contacts(session: Session, path: Path, replace: bool, **told: str | None) -> None:
-    """Add every row of a CSV or .xlsx file of names and addresses, or else none."""
+def import_contacts(session: Session, path: Path, replace: bool, **reading: str | None) -> None:
+    """Add contacts from a CSV or .xlsx file.
+
+    FILE needs a column of names and a column of addresses. If any row is bad, no contact is added.
+    """
     with advising_on_options():
-        changes = session.client.import_contacts(path, replace=replace, **told)
+        changes = session.client.import_contacts(path, replace=replace, **reading)
     summary = (
         f"Added {counted(len(changes.added), 'contact')}, replaced {len(changes.replaced):,}, "
         f"and had {len(changes.unchanged):,} already."
     )
-    # Accents first: they show whether the file's encoding was read rightly.
+    # Names with accents come first, since they reveal a wrong encoding.
     sample = sorted(changes.added, key=lambda each: each.name.isascii())[:_FIRST_SHOWN]
     first = columns(("", each.name, each.address) for each in sample)
     others = len(changes.added) - len(sample)
     more = [f"  and {others:,} more"] if others else []
-    session.show(changes, [summary, *first, *more, *_worth_a_look(changes)])
+    session.show(changes, [summary, *first, *more, *_warnings(changes)])
 
 
-def _worth_a_look(changes: ContactChanges) -> list[str]:
+def _warnings(changes: ContactChanges) -> list[str]:
     replaced = [
         f"{each.name} is now {each.address}, and was {each.old_address}"
         for each in changes.replaced

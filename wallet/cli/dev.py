@@ -1,4 +1,4 @@
-"""`dev`: the controls of a dev chain."""
+"""The `dev` commands, which control a dev chain."""
 
 from typing import get_args
 
@@ -12,20 +12,24 @@ from wallet.cli.session import Session
 
 @click.group()
 def dev() -> None:
-    """Pause a dev chain, move its clock, revert it, or make it fail."""
+    """Pause a dev chain, move its clock, revert it, or inject faults.
+
+    These commands work only on a node that was started with `lull-node start --dev`. A round is one
+    turn of the node's loop, which makes one block.
+    """
 
 
 @dev.command()
 @with_session
 def pause(session: Session) -> None:
-    """Stop rounds and heartbeats. The door stays open."""
+    """Stop making blocks. New transactions wait in the mempool."""
     _show(session, "Paused", session.client.dev.pause())
 
 
 @dev.command()
 @with_session
 def resume(session: Session) -> None:
-    """Start rounds and heartbeats again."""
+    """Start making blocks again."""
     _show(session, "Resumed", session.client.dev.resume())
 
 
@@ -33,7 +37,10 @@ def resume(session: Session) -> None:
 @click.argument("count", metavar="[N]", type=click.IntRange(1, wire.MAX_STEPS), default=1)
 @with_session
 def step(session: Session, count: int) -> None:
-    """While paused, run exactly one round, or N."""
+    """Run one round, or N rounds, while the chain is paused.
+
+    Each round makes one block. A block is final once two more blocks follow it.
+    """
     rounds = "one round" if count == 1 else f"{count:,} rounds"
     _show(session, f"Ran {rounds}", session.client.dev.step(count))
 
@@ -41,7 +48,10 @@ def step(session: Session, count: int) -> None:
 @dev.command()
 @with_session
 def reorg(session: Session) -> None:
-    """Replace the two blocks that are not final with empty ones."""
+    """Replace the two blocks that are not final with empty ones.
+
+    The node forgets their transactions. Use this to test that your code waits for finality.
+    """
     after = session.client.dev.reorg()
     replaced = counted(after.tip_height - after.final_height, "block")
     done = f"Replaced {replaced}, and forgot {counted(len(after.forgotten), 'transaction')}"
@@ -52,17 +62,25 @@ def reorg(session: Session) -> None:
 @click.argument("seconds", type=Seconds())
 @with_session
 def time(session: Session, seconds: float) -> None:
-    """Move the chain's clock forward."""
+    """Move the chain's clock forward by SECONDS.
+
+    Use this to make leases, holds and signed transactions expire.
+    """
     status = session.client.dev.time(seconds)
     _show(session, f"It is now {session.time(status.time_ms)}", status)
 
 
 @dev.command()
 @click.argument("amount")
-@click.option("--to", metavar="WHO", required=True)
+@click.option("--to", metavar="WHO", required=True, help="The recipient: a name or an address.")
 @with_session
 def faucet(session: Session, amount: str, to: str) -> None:
-    """Pay AMOUNT coins from the faucet."""
+    """Send AMOUNT free coins to an account.
+
+    \b
+    Example:
+      lull-wallet dev faucet 100 --to bob
+    """
     receipt = session.client.dev.faucet(to, amount)
     session.show(receipt, [f"The faucet's {amount} to {to} is {receipt.state}: {receipt.hash}"])
 
@@ -70,7 +88,7 @@ def faucet(session: Session, amount: str, to: str) -> None:
 @dev.command()
 @with_session
 def snapshot(session: Session) -> None:
-    """Save the blocks, state, pool and clock."""
+    """Save the blocks, state, mempool and clock, and print the snapshot's id."""
     number = session.client.dev.snapshot()
     session.show(
         {"id": number},
@@ -82,24 +100,37 @@ def snapshot(session: Session) -> None:
 @click.argument("number", metavar="ID", type=click.IntRange(1))
 @with_session
 def revert(session: Session, number: int) -> None:
-    """Restore a snapshot."""
+    """Go back to the snapshot with this ID, from `dev snapshot`."""
     _show(session, f"Reverted to snapshot {number}", session.client.dev.revert(number))
 
 
 @dev.command()
 @with_session
 def reset(session: Session) -> None:
-    """Go back to genesis, with no pause, fault or snapshot left over."""
+    """Go back to the genesis block, and clear any pause, fault and snapshot."""
     _show(session, "Reset", session.client.dev.reset())
 
 
 @dev.command()
-@click.argument("kind", type=click.Choice(get_args(wire.FaultKind)))
+@click.argument("kind", metavar="KIND", type=click.Choice(get_args(wire.FaultKind)))
 @click.argument("count", type=click.IntRange(0), default=1)
-@click.option("--seconds", type=Seconds(), help="How late a delay makes an answer.  [default: 1]")
+@click.option(
+    "--seconds", type=Seconds(), help="How long `delay` holds an answer back. By default 1."
+)
 @with_session
 def faults(session: Session, kind: wire.FaultKind, count: int, seconds: float | None) -> None:
-    """Make the next COUNT submissions, reads or streams meet a fault. 0 clears it."""
+    """Make the node misbehave for the next COUNT requests.
+
+    COUNT is 1 by default, and 0 clears the fault. KIND is one of these:
+
+    \b
+      lose_reply   accept a transaction, and cut the connection
+      forget       answer `pending`, but never queue the transaction
+      pool_full    refuse a transaction, as if the mempool were full
+      fail_read    answer a read with an error
+      delay        answer a read late
+      drop_stream  cut an event stream, or a wait for deposits
+    """
     left = session.client.dev.faults(kind, count, seconds=seconds)
     listed = ", ".join(f"{number} {name}" for name, number in left.items())
     session.show(left, [f"Faults to come: {listed or 'none'}."])
@@ -107,4 +138,4 @@ def faults(session: Session, kind: wire.FaultKind, count: int, seconds: float | 
 
 def _show(session: Session, done: str, status: wire.Status, *more: str) -> None:
     heights = f"Height {status.tip_height}, final to {status.final_height}"
-    session.show(status, [f"{done}. {heights}, with {status.pool.size:,} in the pool.", *more])
+    session.show(status, [f"{done}. {heights}, with {status.pool.size:,} in the mempool.", *more])

@@ -1,4 +1,4 @@
-"""The files that a user names. Any trouble with one is `BadInput`."""
+"""Reading and writing the files that a user names. Any failure raises `BadInput`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +13,7 @@ PATH = click.Path(path_type=Path)
 
 
 def read_file(path: Path, limit: int) -> bytes:
-    """One byte past the limit at most, which is enough for a parser to refuse it."""
+    """Returns up to `limit` + 1 bytes, so that a parser can see that the file is too long."""
     try:
         with path.open("rb") as file:
             return file.read(limit + 1)
@@ -22,7 +22,7 @@ def read_file(path: Path, limit: int) -> bytes:
 
 
 def check_is_new(path: Path) -> None:
-    """Before anything is done that only that file would make use of."""
+    """Raises `BadInput` if the file exists or its directory does not."""
     with writing(path):
         if path.exists():
             raise FileExistsError
@@ -30,7 +30,7 @@ def check_is_new(path: Path) -> None:
 
 
 def save_file(path: Path, data: bytes) -> None:
-    """Whole or not at all, and never over other content."""
+    """Writes the file atomically. Raises `BadInput` if it exists with other content."""
     if not (path.is_file() and read_file(path, len(data)) == data):
         with writing(path):
             write_whole(path, data, private=False)

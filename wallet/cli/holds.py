@@ -1,4 +1,4 @@
-"""`hold`: set coins aside for someone, who may then take up to that much."""
+"""The `hold` commands, which reserve coins for a payee and settle them later."""
 
 import click
 
@@ -12,15 +12,26 @@ from wallet.cli.session import Session
 
 @click.group()
 def hold() -> None:
-    """Set a deposit aside, and settle it later."""
+    """Reserve coins for a payee, who collects them later.
+
+    A hold works like a card pre-authorisation. The payer places it, and the payee settles it for
+    any amount up to what is held. The rest goes back to the payer.
+    """
 
 
 @hold.command()
 @click.argument("amount")
-@sender_option("The key that pays.")
-@click.option("--to", metavar="WHO", required=True, help="Who may take from it.")
-@click.option("--ttl", type=Seconds(), required=True, help="For how long, up to 30 days.")
-@click.option("--key", metavar="KEY", required=True, help="Names the hold, which is placed once.")
+@sender_option("The payer's signing key.")
+@click.option("--to", metavar="WHO", required=True, help="The payee, who may settle the hold.")
+@click.option(
+    "--ttl", type=Seconds(), required=True, help="How long the hold lasts, up to 30 days."
+)
+@click.option(
+    "--key",
+    metavar="KEY",
+    required=True,
+    help="An effect key (idempotency key) that names the hold. Each key places one hold at most.",
+)
 @memo_option
 @fence_option
 @timeout_option()
@@ -38,7 +49,15 @@ def place(
     timeout: float,
     no_wait: bool,
 ) -> None:
-    """Hold AMOUNT coins. Until the hold ends, only its payee can settle it."""
+    """Reserve AMOUNT coins for a payee.
+
+    Until the hold expires, only its payee can settle it. After that, anyone can return the coins to
+    the payer by settling it for 0.
+
+    \b
+    Example:
+      lull-wallet hold place 50 --from alice --to bob --ttl 3600 --key booking-7
+    """
     with paying(session, sender) as wallet:
         placed = wallet.hold(
             to,
@@ -57,14 +76,21 @@ def place(
 @click.argument("key")
 @click.argument("amount")
 @click.option("--payer", metavar="WHO", required=True, help="Who placed the hold.")
-@sender_option("Its payee or, once it has expired, anyone.")
+@sender_option("The payee's signing key, or any signing key if the hold has expired.")
 @timeout_option()
 @no_wait_option
 @with_session
 def settle(
     session: Session, key: str, amount: str, payer: str, sender: str, timeout: float, no_wait: bool
 ) -> None:
-    """End a hold: AMOUNT goes to its payee, and the rest back. One that has expired takes 0."""
+    """Pay AMOUNT of a hold to its payee, and return the rest.
+
+    KEY is the --key that the hold was placed with. An expired hold can only be settled for 0.
+
+    \b
+    Example:
+      lull-wallet hold settle booking-7 35 --payer alice --from bob
+    """
     with paying(session, sender) as wallet:
         receipt = wallet.settle(payer, key, amount, timeout=timeout, wait=not no_wait)
         show_receipt(session, receipt, wallet.seconds_unlocked)
@@ -89,7 +115,10 @@ def return_expired(session: Session, sender: str, timeout: float) -> None:
 @who_argument()
 @with_session
 def list_holds(session: Session, who: str) -> None:
-    """List the holds that are not settled: placed by this account, and for it."""
+    """List the unsettled holds that WHO has placed or may settle.
+
+    WHO is a name or an address. By default it is the sender that `lull-wallet use` saved.
+    """
     holds = list(session.client.holds(who))
     rows = [
         (

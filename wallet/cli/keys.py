@@ -1,4 +1,4 @@
-"""`key`: make, restore, list and remove keys, and change their passwords."""
+"""The `key` commands, which make, restore, list and remove signing keys."""
 
 import os
 import select
@@ -29,14 +29,23 @@ _LOCAL_MODES = 3
 
 @click.group()
 def key() -> None:
-    """Make, restore and look after your keys."""
+    """Make, restore and manage your signing keys.
+
+    Each signing key controls one account. It is stored in the wallet's home directory, encrypted
+    with a password.
+    """
 
 
 @key.command()
 @click.argument("name")
 @with_session
 def new(session: Session, name: str) -> None:
-    """Make a key, and show its recovery phrase once."""
+    """Make a signing key called NAME, and show its recovery phrase once.
+
+    \b
+    Example:
+      lull-wallet key new treasury
+    """
     keystore, phrase = session.client.keystore, new_phrase()
     keystore.check_free(name)
     keystore.check_is_no_contact(name)
@@ -74,15 +83,18 @@ def _show_new_key(session: Session, name: str, address: str, phrase: str) -> Non
 
 @key.command(name="import")
 @click.argument("name")
-@click.option("--phrase-file", type=PATH, metavar="FILE", help="By default, it is asked for.")
+@click.option("--phrase-file", type=PATH, metavar="FILE", help="Read the phrase from this file.")
 @with_session
 def import_key(session: Session, name: str, phrase_file: Path | None) -> None:
-    """Restore a key from its phrase."""
+    """Restore a signing key from its recovery phrase, and call it NAME.
+
+    Type the phrase when asked, pipe it in, or give --phrase-file.
+    """
     session.client.keystore.check_free(name)
     if phrase_file:
         phrase = read_secret(phrase_file)
     elif sys.stdin.isatty():
-        phrase = ask_phrase()
+        phrase = _ask_phrase()
     else:
         phrase = sys.stdin.buffer.read(MAX_SECRET_BYTES).decode(errors="replace")
     seed = key_seed_of(phrase)
@@ -95,7 +107,7 @@ def import_key(session: Session, name: str, phrase_file: Path | None) -> None:
 @key.command(name="list")
 @with_session
 def list_keys(session: Session) -> None:
-    """List your keys and their addresses."""
+    """List your signing keys and their addresses."""
     keystore = session.client.keystore
     keys = [{"name": name, "address": keystore.address(name)} for name in keystore.names()]
     lines = columns([list(each.values()) for each in keys])
@@ -108,23 +120,31 @@ def list_keys(session: Session) -> None:
 @who_argument("name")
 @with_session
 def address(session: Session, name: str) -> None:
-    """Print the address of a key, a contact or a dev account."""
+    """Print the address of a signing key, a contact or a dev account.
+
+    By default NAME is the sender that `lull-wallet use` saved.
+    """
     found = session.client.names.address(name)
     session.show({"name": name.lower(), "address": found}, [found])
 
 
 @key.command()
 @click.argument("name")
-@click.option("--new-password-file", type=PATH, metavar="FILE", help="By default, it is asked for.")
+@click.option(
+    "--new-password-file",
+    type=PATH,
+    metavar="FILE",
+    help="Read the new password from this file, instead of asking.",
+)
 @with_session
 def passwd(session: Session, name: str, new_password_file: Path | None) -> None:
-    """Change a key's password. Its address and its phrase stay."""
+    """Change a signing key's password. Its address and phrase stay the same."""
     keystore = session.client.keystore
     address, old = keystore.address(name), session.password(name)
     if new_password_file:
         chosen = read_password(new_password_file)
     else:
-        keystore.unlock(name, old)  # Before a new one is typed twice in vain.
+        keystore.unlock(name, old)  # Catch a wrong password before asking for the new one.
         chosen = ask_secret(f"New password for {name}", "--new-password-file", twice=True)
     session.client.change_password(name, old, chosen)
     warning = "A copy of its file from before still opens with the old one."
@@ -136,11 +156,14 @@ def passwd(session: Session, name: str, new_password_file: Path | None) -> None:
 
 @key.command()
 @click.argument("name")
-@click.option("--force", is_flag=True, help="Although it has funds, or the node cannot say.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@click.option("--force", is_flag=True, help="Delete the key without checking for funds.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 @with_session
 def remove(session: Session, name: str, force: bool, yes: bool) -> None:
-    """Delete a key that has no funds. Only its phrase can bring it back."""
+    """Delete a signing key that has no funds.
+
+    Only its recovery phrase can bring it back.
+    """
     client, name = session.client, name.lower()
     client.keystore.check_has(name)
     try:
@@ -156,11 +179,12 @@ def remove(session: Session, name: str, force: bool, yes: bool) -> None:
     session.show({"name": name}, [f"Removed {name}. Its phrase restores it, with `key import`."])
 
 
-def ask_phrase() -> str:
-    """Reads standard input, which must be a terminal, and echoes nothing.
+def _ask_phrase() -> str:
+    """Returns a recovery phrase that is typed or pasted at the terminal, without echoing it.
 
-    A line end alone does not end the phrase: the first half of one in sixteen is itself a phrase,
-    of another key. `getpass` will not do, since it throws away what was pasted after a line.
+    A newline alone does not end the phrase, because for one phrase in sixteen the first half is
+    itself a valid phrase, of another key. `getpass` cannot be used, since it discards whatever was
+    pasted after the first line.
     """
     terminal = sys.stdin.fileno()
     before = termios.tcgetattr(terminal)
@@ -184,7 +208,7 @@ def ask_phrase() -> str:
 
 def _is_still_pasting(terminal: int) -> bool:
     by_lines = termios.tcgetattr(terminal)
-    _turn_off(terminal, termios.ICANON)  # Otherwise a last line with no end would not show.
+    _turn_off(terminal, termios.ICANON)  # Or `select` would miss a line with no newline.
     is_waiting = bool(select.select([terminal], [], [], _PASTE_GAP_SECONDS)[0])
     termios.tcsetattr(terminal, termios.TCSANOW, by_lines)
     return is_waiting

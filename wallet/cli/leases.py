@@ -1,4 +1,4 @@
-"""`lease`: acquire, renew, release and show."""
+"""The `lease` commands: acquire, renew, release and show."""
 
 import shlex
 
@@ -12,21 +12,34 @@ from wallet.cli.session import Session
 from wallet.errors import checking
 from wallet.wording import lease_in_words
 
-_ttl_option = click.option("--ttl", type=Seconds(), default=30, show_default=True)
-_id_option = click.option("--lease-id", metavar="HEX", required=True, help="From `lease acquire`.")
+_ttl_option = click.option(
+    "--ttl", type=Seconds(), default=30, show_default=True, help="How long the lease lasts."
+)
+_id_option = click.option(
+    "--lease-id", metavar="HEX", required=True, help="The id that `lease acquire` printed."
+)
 
 
 @click.group()
 def lease() -> None:
-    """Hold a named resource, so that only its newest holder can pay."""
+    """Lock a named resource, so that only one worker at a time can pay.
+
+    A lease is a lock that expires, and each lease has a higher fencing token than the one before.
+    The chain rejects a payment whose --fence has an old token, so a stalled worker cannot pay after
+    another has taken over.
+    """
 
 
 @lease.command()
 @click.argument("resource")
 @sender_option()
 @_ttl_option
-@click.option("--holder", help="Must be unique to this worker, as the default is.")
-@click.option("--wait", is_flag=True, help="For another holder, up to the timeout.")
+@click.option(
+    "--holder",
+    metavar="NAME",
+    help="A name that is unique to this worker. By default, one is generated.",
+)
+@click.option("--wait", is_flag=True, help="If the lease is taken, wait for it, up to --timeout.")
 @timeout_option()
 @with_session
 def acquire(
@@ -38,7 +51,14 @@ def acquire(
     wait: bool,
     timeout: float,
 ) -> None:
-    """Take the lease, and print its id and its fencing token."""
+    """Take the lease on RESOURCE, and print its id and fencing token.
+
+    RESOURCE is any name that your workers agree on. Each account has its own resources.
+
+    \b
+    Example:
+      lull-wallet lease acquire nightly --from alice --ttl 60
+    """
     held = session.wallet(sender).lease(resource, ttl, holder=holder, wait=wait, timeout=timeout)
     fields = {
         name: getattr(held, name)
@@ -67,7 +87,7 @@ def acquire(
 def renew(
     session: Session, resource: str, sender: str, lease_id: str, ttl: float, timeout: float
 ) -> None:
-    """Make the lease last for another --ttl from now."""
+    """Extend your lease on RESOURCE to --ttl seconds from now."""
     receipt = session.wallet(sender).renew_lease(resource, lease_id, ttl, timeout)
     _show_change(session, receipt, f"Renewed {resource} for {ttl:g} s")
 
@@ -79,17 +99,17 @@ def renew(
 @timeout_option()
 @with_session
 def release(session: Session, resource: str, sender: str, lease_id: str, timeout: float) -> None:
-    """End the lease now."""
+    """End your lease on RESOURCE now, so that another worker can take it."""
     receipt = session.wallet(sender).release_lease(resource, lease_id, timeout)
     _show_change(session, receipt, f"Released {resource}")
 
 
 @lease.command()
 @click.argument("resource", required=False)
-@sender_option("The account whose leases these are.")
+@sender_option("The account that owns the leases.")
 @with_session
 def show(session: Session, resource: str | None, sender: str) -> None:
-    """Show a resource's newest lease, or those of all an account's resources."""
+    """Show the newest lease on RESOURCE, or on each of an account's resources."""
     if resource is not None:
         with checking("The lease"):
             check_text("resource", resource)

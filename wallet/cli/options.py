@@ -1,4 +1,4 @@
-"""The options that commands share. `with_session` turns those that all take into a `Session`."""
+"""The options that many commands share, and the decorator that gives a command its `Session`."""
 
 from collections.abc import Callable
 from functools import wraps
@@ -35,8 +35,8 @@ class Seconds(click.FloatRange):
         return seconds
 
 
-class _LeftOut:
-    """Stands for an account that was not named, until the home's saved sender is known."""
+class _Omitted:
+    """A placeholder for an omitted account, which `with_session` replaces with the saved one."""
 
     def __init__(self, parameter: str) -> None:
         self._parameter = parameter
@@ -48,31 +48,34 @@ class _LeftOut:
 
 
 def _or_saved(parameter: str) -> Callable[[click.Context, click.Parameter, str | None], object]:
-    # Not for an empty one, as from a shell variable that was never set.
-    return lambda context, option, value: _LeftOut(parameter) if value is None else value
+    # An empty value is not an omitted one: it may come from an unset shell variable.
+    return lambda context, option, value: _Omitted(parameter) if value is None else value
 
 
 def timeout_option(
-    default: float = DEFAULT_TIMEOUT_SECONDS, meaning: str = "How long to try."
+    default: float = DEFAULT_TIMEOUT_SECONDS, meaning: str = "How long to keep trying."
 ) -> Decorator:
     return click.option(
         "--timeout", type=Seconds(), default=default, show_default=True, help=meaning
     )
 
 
-def sender_option(meaning: str = "The key that signs.") -> Decorator:
-    meaning += " By default, the one that `use` saved."
+def sender_option(meaning: str = "The signing key's name.") -> Decorator:
+    meaning += " By default, the sender that `use` saved."
     saved = _or_saved("--from WHO")
     return click.option("--from", "sender", metavar="WHO", callback=saved, help=meaning)
 
 
 def who_argument(name: str = "who") -> Decorator:
-    """An account, which by default is the saved sender's."""
+    """Returns an optional argument for an account, which defaults to the saved sender."""
     return click.argument(name, required=False, callback=_or_saved(name.upper()))
 
 
 def with_session(command: Command) -> Command:
-    """Goes last among a command's decorators."""
+    """Adds the options that every command takes, and passes the command a `Session`.
+
+    Put it below the command's click decorators.
+    """
 
     def setting(name: str, kind: Any, metavar: str, meaning: str) -> Decorator:
         variable = "LULL_" + name.upper().replace("-", "_")
@@ -86,12 +89,12 @@ def with_session(command: Command) -> Command:
         )
 
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON value.")
-    @setting("node", str, "URL", f"By default the saved one, or {DEFAULT_URL}.")
-    @setting("home", PATH, "DIR", "Where the keys, contacts and pins are.")
-    @setting("password-file", PATH, "FILE", "Holds the key's password.")
-    @setting("token-file", PATH, "FILE", "Holds the node's access token.")
-    @setting("ca-file", PATH, "FILE", "The certificate to trust for https.")
-    @setting("timezone", str, "ZONE", "For dates and times, such as Europe/Berlin. By default UTC.")
+    @setting("node", str, "URL", f"The node's URL. By default the saved one, or {DEFAULT_URL}.")
+    @setting("home", PATH, "DIR", "The wallet's directory, for signing keys, contacts and records.")
+    @setting("password-file", PATH, "FILE", "Read the signing key's password from this file.")
+    @setting("token-file", PATH, "FILE", "Read the node's access token from this file.")
+    @setting("ca-file", PATH, "FILE", "A certificate to trust for https.")
+    @setting("timezone", str, "ZONE", "The time zone, such as Europe/Berlin. By default UTC.")
     @wraps(command)
     def run(
         as_json: bool,
@@ -107,12 +110,12 @@ def with_session(command: Command) -> Command:
         if ca_file and not ca_file.is_file():
             raise BadInput(f"There is no certificate file {ca_file}.")
         if node == "":
-            raise BadInput("--node is empty.")
+            raise BadInput("--node is empty. Give the node's URL, or leave the option out.")
         client = None
         try:
             with Client(node, home=home, token=token, ca_file=ca_file) as client:
                 for name, value in options.items():
-                    if isinstance(value, _LeftOut):
+                    if isinstance(value, _Omitted):
                         options[name] = value.saved_sender(client)
                 command(
                     Session(client, as_json, password_file, zone_of(timezone or "UTC")), **options

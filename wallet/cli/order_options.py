@@ -1,4 +1,4 @@
-"""The arguments that the commands which pay have in common."""
+"""The options that the paying commands share."""
 
 from functools import wraps
 from typing import Any
@@ -15,21 +15,28 @@ from wallet.cli.session import Session
 from wallet.coins import to_units
 from wallet.errors import BadInput, checking
 
-memo_option = click.option("--memo", default="", help="Up to 256 bytes, which anyone can read.")
+memo_option = click.option("--memo", default="", help="A public note of up to 256 bytes.")
 key_option = click.option(
-    "--key", metavar="KEY", help="Pays at most once, however often it is sent."
+    "--key",
+    metavar="KEY",
+    help="An effect key (idempotency key). The chain pays each key at most once, so a retry is "
+    "safe.",
 )
-fence_option = click.option("--fence", metavar="RESOURCE:TOKEN", help="Pay only under this lease.")
+fence_option = click.option(
+    "--fence",
+    metavar="RESOURCE:TOKEN",
+    help="Pay only while the lease with this fencing token is held.",
+)
 again_option = click.option(
-    "--again", is_flag=True, help="Pay, although an equal payment was left in doubt."
+    "--again", is_flag=True, help="Pay even if an identical earlier payment may have gone through."
 )
 no_wait_option = click.option(
-    "--no-wait", is_flag=True, help="Return once the node has accepted it."
+    "--no-wait", is_flag=True, help="Return once the node accepts it, without waiting for finality."
 )
 
 
 def with_order(command: Command) -> Command:
-    """Gives the command an `order`. What can be checked without the node is checked first."""
+    """Passes the command an `Order`, after the checks that need no node."""
 
     @wraps(command)
     def run(
@@ -47,7 +54,7 @@ def with_order(command: Command) -> Command:
                 if amount is None
                 else "Give an amount or --all, not both."
             )
-        amount = "1" if amount is None else amount  # With --all, a stand-in.
+        amount = "1" if amount is None else amount  # A placeholder, for --all.
         to_units(amount, decimals=min(MAX_DECIMALS, len(amount.partition(".")[2].rstrip("0"))))
         if looks_like_address(to):
             session.client.names.public(to)
@@ -57,10 +64,13 @@ def with_order(command: Command) -> Command:
 
 
 def order_options(command: Command) -> Command:
+    """Adds the options that `send` and `sign` share."""
     for decorate in reversed(
         [
             sender_option(),
-            click.option("--to", metavar="WHO", required=True, help="A name or an address."),
+            click.option(
+                "--to", metavar="WHO", required=True, help="The recipient: a name or an address."
+            ),
             memo_option,
             key_option,
             fence_option,
@@ -68,7 +78,7 @@ def order_options(command: Command) -> Command:
                 "--nonce",
                 type=click.IntRange(0, MAX_UINT),
                 metavar="N",
-                help="Use exactly this nonce.",
+                help="Sign with this nonce, instead of letting the wallet choose.",
             ),
         ]
     ):
@@ -77,6 +87,7 @@ def order_options(command: Command) -> Command:
 
 
 def parse_fence(text: str | None) -> Fence | None:
+    """Returns the fence that RESOURCE:TOKEN names. Raises `BadInput` for any other text."""
     if text is None:
         return None
     resource, _, token = text.rpartition(":")

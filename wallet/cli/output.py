@@ -1,4 +1,4 @@
-"""Everything that the wallet prints passes through here, so no text can steer a terminal."""
+"""The wallet's printing. All text is escaped here, so that none can control the terminal."""
 
 import json
 import os
@@ -24,8 +24,8 @@ def say_json(value: object) -> None:
 
 
 @contextmanager
-def whatever_becomes_of_the_output() -> Iterator[None]:
-    """Once money may have moved, a full disk or a closed pipe must not change the exit code."""
+def ignoring_output_errors() -> Iterator[None]:
+    """Keeps a full disk or a closed pipe from changing the exit code, as money may have moved."""
     try:
         yield
     except OSError as error:
@@ -38,24 +38,25 @@ def whatever_becomes_of_the_output() -> Iterator[None]:
 
 
 def abandon_output() -> None:
-    """After a failed write, so that the flush at exit does not fail too and set the exit code."""
+    """Discards further output, so that the flush at exit cannot fail and set the exit code."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def facts(pairs: Mapping[str, object]) -> list[str]:
-    """Labelled lines, leaving out what is empty."""
+    """Returns an aligned line for each label and value, leaving out empty values."""
     return columns(
         [("", name, str(value)) for name, value in pairs.items() if value not in (None, "")]
     )
 
 
 def columns(rows: Iterable[Sequence[str]]) -> list[str]:
+    """Returns the rows as lines, with their columns aligned."""
     table = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
 
-@whatever_becomes_of_the_output()
+@ignoring_output_errors()
 def show_error(error: LullError, as_json: bool) -> None:
     prefix = "" if isinstance(error, NotPaid | NotKnownYet) else "Error: "
     for line in [prefix + error.lines[0], *error.lines[1:]]:
@@ -65,10 +66,11 @@ def show_error(error: LullError, as_json: bool) -> None:
 
 
 def error_fields(error: LullError) -> dict[str, object]:
+    """Returns an error as --json prints it."""
     fields = msgspec.to_builtins(error.receipt) if error.receipt else {}
     fields |= {name: value for name in ("hash", "key") if (value := getattr(error, name))}
     if error.key and isinstance(error, NotPaid | NotKnownYet):
-        if error.code in list(Outcome):  # Also where it was not sent, because that was plain.
+        if error.code in list(Outcome):  # Also if the failure was foreseen and nothing was sent.
             fields["outcome"] = error.code
         fields["payment"] = "not_paid" if isinstance(error, NotPaid) else "not_known_yet"
     return {**fields, "code": str(error.code), "detail": str(error), "retryable": error.retryable}
@@ -76,6 +78,7 @@ def error_fields(error: LullError) -> dict[str, object]:
 
 @contextmanager
 def progress_bar(title: str, total: int | None) -> Iterator[Callable[[int], None]]:
+    """Shows a progress bar at a terminal, and yields the function that updates it."""
     if not sys.stderr.isatty():
         yield lambda done: None
         return

@@ -22,14 +22,17 @@ from wallet.cli.receipts import expired_hold_lines, paying, show_receipt
 from wallet.cli.session import Session
 from wallet.cli.signing import submit_and_show
 
-_BY_HAND_SECONDS = 600  # How long the bytes of `send --nonce` stay valid.
+_BY_HAND_SECONDS = 600  # How long the transaction of `send --nonce` stays valid.
 
 
 @click.command()
 @click.argument("amount", required=False)
 @order_options
 @click.option(
-    "--all", "send_all", is_flag=True, help="In place of AMOUNT: all that the fee leaves."
+    "--all",
+    "send_all",
+    is_flag=True,
+    help="Send the whole balance less the fee, instead of AMOUNT.",
 )
 @again_option
 @timeout_option()
@@ -46,7 +49,17 @@ def send(
     timeout: float,
     no_wait: bool,
 ) -> None:
-    """Pay AMOUNT coins exactly once, and wait until that is final."""
+    """Pay AMOUNT coins, and wait until the payment is final.
+
+    The wallet retries by itself, and never pays twice. Exit code 3 means that the result is not
+    known yet. Then send again only with the --key that was printed, since a new key could pay
+    twice.
+
+    \b
+    Examples:
+      lull-wallet send 5 --from alice --to bob
+      lull-wallet send 12.50 --from alice --to bob --key invoice-42 --memo "March rent"
+    """
     to, wait = order.to, not no_wait
     terms: dict[str, Any] = {"memo": order.memo, "key": order.key, "fence": order.fence}
     with paying(session, sender, again) as wallet:
@@ -84,7 +97,14 @@ def split(
     timeout: float,
     no_wait: bool,
 ) -> None:
-    """Pay 2 to 16 recipients, all of them or none, for one fee."""
+    """Pay 2 to 16 recipients in one transaction, for one fee.
+
+    Either all of them are paid, or none is.
+
+    \b
+    Example:
+      lull-wallet split bob=95 carol=5 --from alice
+    """
     if not all("=" in leg for leg in legs):
         raise BadInput("Each share is WHO=AMOUNT, with no space around the sign, such as bob=95.")
     pairs = [leg.rpartition("=")[::2] for leg in legs]
@@ -98,7 +118,7 @@ def split(
 @click.command()
 @click.argument("transaction_hash", metavar="HASH")
 @click.argument("amount", required=False)
-@sender_option("The key that was paid.")
+@sender_option("The signing key that received the payment.")
 @click.option(
     "--part",
     type=int,
@@ -106,7 +126,7 @@ def split(
     metavar="N",
     help="Give 2, 3 and so on to refund more of the same payment.",
 )
-@click.option("--memo", help="By default it names the payment.")
+@click.option("--memo", help="A public note. By default it names the original payment.")
 @timeout_option()
 @with_session
 def refund(
@@ -118,10 +138,10 @@ def refund(
     memo: str | None,
     timeout: float,
 ) -> None:
-    """Pay back a payment that this account received, or AMOUNT of it.
+    """Pay back a payment that you received, or AMOUNT of it.
 
-    To repeat the command is safe, since each part of a refund is paid once. The parts can never
-    add up to more than the payment.
+    HASH is the payment's hash, or its first 12 or more digits. It is safe to repeat the command,
+    since each part of a refund is paid once. The parts can never add up to more than the payment.
     """
     with paying(session, sender) as wallet:
         receipt = wallet.refund(transaction_hash, amount, part=part, memo=memo, timeout=timeout)
@@ -132,10 +152,17 @@ def refund(
 
 @click.command()
 @click.argument("key")
-@sender_option("The account that sent it.")
+@sender_option("The account that sent the payment.")
 @click.option("--to", metavar="WHO", help="Exit 0 only if it paid this account.")
-@click.option("--amount", metavar="N", help="Exit 0 only if it paid just this much.")
+@click.option("--amount", metavar="N", help="Exit 0 only if it paid exactly this amount.")
 @with_session
 def payment(session: Session, key: str, sender: str, to: str | None, amount: str | None) -> None:
-    """Say whether a key is paid, not paid or not known yet, and who was paid how much."""
+    """Look up a payment by the --key that it was sent with.
+
+    The exit code is 0 if it is paid, 1 if it is not paid, and 3 if that is not known yet.
+
+    \b
+    Example:
+      lull-wallet payment invoice-42 --from alice
+    """
     show_receipt(session, session.client.payment(sender, key, 0, to=to, amount=amount))

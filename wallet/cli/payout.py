@@ -1,4 +1,4 @@
-"""`payout`: show the plan, ask, pay, and sum up."""
+"""The `payout` command, which shows its plan, asks, pays, and reports each row's result."""
 
 import sys
 from collections import Counter
@@ -20,6 +20,7 @@ from wallet.cli.options import sender_option, timeout_option, with_session
 from wallet.cli.output import facts, progress_bar, say
 from wallet.cli.payout_reading import (
     advising_on_options,
+    encoding_option,
     reading_figures,
     reading_lines,
     reading_notes,
@@ -32,9 +33,9 @@ from wallet.payout.rows import PayoutFile, Row, lease_resource
 from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, RowResult, Run, results_so_far
 from wallet.tables.spreadsheet import save_rows
 
-yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 progress_timeout_option = timeout_option(
-    DEFAULT_TIMEOUT_SECONDS, "How long to go without progress."
+    DEFAULT_TIMEOUT_SECONDS, "Give up after this long without progress."
 )
 
 _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
@@ -48,32 +49,47 @@ _LINES_LISTED = 10
 @click.command()
 @click.argument("path", metavar="FILE", type=PATH)
 @sender_option()
-@click.option("--run", "name", metavar="NAME", required=True, help="Use it again for a rerun.")
+@click.option(
+    "--run",
+    "name",
+    metavar="NAME",
+    required=True,
+    help="A name for this payout. Use the same name to resume it.",
+)
 @click.option("--dry-run", is_flag=True, help="Show the plan, and pay nothing.")
 @yes_option
-@click.option("--again", is_flag=True, help="Pay, although another run or key has paid the same.")
-@click.option("--results", type=PATH, metavar="FILE", help="Write each row's result as CSV.")
+@click.option(
+    "--again", is_flag=True, help="Pay even if another run or signing key has paid the same rows."
+)
+@click.option(
+    "--results", type=PATH, metavar="FILE", help="Write each row's result to this CSV file."
+)
 @click.option(
     "--decimal-mark",
     type=click.Choice(list(_MARKS)),
     metavar="point|comma",
-    help="Settles amounts such as 1,500.",
+    help="The file's decimal mark, which decides whether 1,500 means 1500 or 1.5.",
 )
-@click.option("--to-column", metavar="COLUMN", help="The recipients: a title, or a number from 1.")
+@click.option(
+    "--to-column", metavar="COLUMN", help="The column of recipients, by title or number (from 1)."
+)
 @click.option(
     "--amount-column",
     metavar="COLUMN",
-    help="The amounts, likewise. Its cells are never joined to their neighbours.",
+    help="The column of amounts, by title or number. Its cells are never joined to their "
+    "neighbours.",
 )
-@click.option("--memo-column", metavar="COLUMN", help="The memos, if their title is not `memo`.")
+@click.option(
+    "--memo-column", metavar="COLUMN", help="The column of memos, if its title is not `memo`."
+)
 @click.option(
     "--ignore-column",
     "ignore_columns",
     metavar="COLUMN",
     multiple=True,
-    help="Take no notice of a column, such as a status. May be repeated.",
+    help="Ignore this column, such as a status column. May be repeated.",
 )
-@click.option("--encoding", metavar="NAME", help="For a code page other than Windows-1252.")
+@encoding_option
 @sheet_option
 @progress_timeout_option
 @with_session
@@ -90,7 +106,18 @@ def payout(
     timeout: float,
     **reading: Any,
 ) -> None:
-    """Pay every row of a CSV or .xlsx file exactly once. To run it again is always safe."""
+    """Pay every row of a CSV or .xlsx file exactly once.
+
+    FILE needs a column of recipients and a column of amounts, such as `to` and `amount`. The
+    command shows its plan and asks before it pays. If it is interrupted, run it again with the same
+    --run, and it pays only the rows that are left.
+
+    A row that cannot be paid is parked, which means set aside for `lull-wallet review`.
+
+    \b
+    Example:
+      lull-wallet payout wages.csv --from alice --run wages-2027-01 --dry-run
+    """
     if results:
         _check_may_write(results)
     reading["decimal_mark"] = _MARKS.get(decimal_mark or "")
@@ -111,19 +138,20 @@ def pay_and_show(
     dry_run: bool = False,
     results: Path | None = None,
 ) -> NoReturn:
+    """Shows the plan, asks if `ask` is true, pays, and exits with a _summary."""
     file, plan, released = planned.file, planned.plan, planned.released
-    figures, lines = preview(session, planned.wallet.address, file, plan)
+    figures, lines = _preview(session, planned.wallet.address, file, plan)
     if dry_run:
         if results:
-            rows = result_rows(session, file, plan.rows, results_so_far(plan), "due")
+            rows = _result_rows(session, file, plan.rows, results_so_far(plan), "due")
             with writing(results):
                 save_rows(results, rows, overwrite=True)
         session.conclude(figures, [*lines, "This is a dry run. Nothing was paid."])
-    # With nothing to agree to, the outcome comes first, where it cannot be missed.
+    # If there is nothing to confirm, print the outcome before the plan, so that it is not missed.
     plan_first, plan_last = (lines, []) if plan.due or plan.corrected else ([], lines)
     for line in plan_first:
         say(line, err=session.as_json)
-    # A replay is itself the decision about its rows, so a script is asked only about further ones.
+    # A script that runs `review replay` has already chosen those rows. Ask only if more are due.
     is_decided = bool(released) and len(plan.due) <= len(released) and not sys.stdin.isatty()
     if ask and (plan.due or plan.corrected) and not is_decided:
         confirm(f"Pay {counted(len(plan.due), 'row')}?", "nothing was paid")
@@ -140,11 +168,11 @@ def pay_and_show(
             stopped = NotKnownYet(f"The run was interrupted. {error}".strip())
     try:
         if results:
-            rows = result_rows(session, file, run.rows, run.results, "not_known_yet")
+            rows = _result_rows(session, file, run.rows, run.results, "not_known_yet")
             save_rows(results, rows, overwrite=True)
     except OSError as error:
         say(f"Cannot write {results}: {error.strerror}. A rerun writes it again.", err=True)
-    value, lines, exit_code = summary(session, file, run, stopped)
+    value, lines, exit_code = _summary(session, file, run, stopped)
     session.conclude(value | {"reading": figures["reading"]}, lines + plan_last, exit_code)
 
 
@@ -161,10 +189,10 @@ def _announce(holder: str) -> None:
     say(f"Waiting for the run's lease, which {holder} holds.", err=True)
 
 
-def preview(
+def _preview(
     session: Session, address: str, file: PayoutFile, plan: Plan
 ) -> tuple[dict[str, object], list[str]]:
-    """As JSON, and as lines."""
+    """Returns the plan, as fields for --json and as lines of text."""
     fee_of, coins = session.client.genesis.fees, session.coins
     total, due = sum(row.amount for row in file.rows), sum(row.amount for row in plan.due)
     lease_fees = fee_of[Acquire.kind] + fee_of[Release.kind] if plan.due else 0
@@ -182,7 +210,7 @@ def preview(
         "balance": coins(balance),
         "shortfall": f"{coins(shortfall)}, so some rows will be parked" if shortfall else None,
     }
-    notes = _namesakes(session, address, file.run)
+    notes = _same_run_warnings(session, address, file.run)
     units = {"total": total, "due_total": due, "fees": fees, "balance": balance}
     figures = {
         "run": file.run,
@@ -200,10 +228,10 @@ def preview(
     return figures, [*reading_lines(session, file), run, *facts(details), *notes]
 
 
-def summary(
+def _summary(
     session: Session, file: PayoutFile, run: Run, stopped: LullError | None
 ) -> tuple[dict[str, object], list[str], int]:
-    """As JSON, as lines, and as an exit code."""
+    """Returns the outcome, as fields for --json, lines of text and an exit code."""
     states = Counter(result.state for result in run.results.values())
     rest = {name: states[name] for name in ("cancelled", "parked")}
     rest["not_known_yet"] = len(file.rows) - len(run.results)
@@ -235,14 +263,14 @@ def summary(
         return value, lines, 1 if states["parked"] else 0
     needs_a_person = isinstance(stopped, BadInput | CheckFailed)
     if not needs_a_person:
-        lines.append("Run the same command again to see the rest through. It pays nothing twice.")
+        lines.append("Run the same command again to pay the rest. It pays nothing twice.")
     if isinstance(stopped, FencedOut | LeaseHeld) or (needs_a_person and not run.has_rows_in_doubt):
         return value, lines, stopped.exit_code
-    # A node that went away or stayed full has failed no row.
+    # An unreachable or busy node does not mean that any row has failed.
     return value, lines, NotKnownYet.exit_code
 
 
-def result_rows(
+def _result_rows(
     session: Session,
     file: PayoutFile,
     rows: Sequence[Row],
@@ -261,7 +289,7 @@ def result_rows(
 
 
 def _distinct(titles: Sequence[str]) -> Iterator[str]:
-    """So that a program which looks up `result` never gets a column of the user's own."""
+    """Yields the user's column titles, numbered where they clash with ours or each other."""
     uses = Counter([*RESULTS_HEADER, *_LATER_TITLES])
     for title in titles:
         uses[title.lower()] += 1
@@ -287,8 +315,11 @@ def _lines_of(rows: Sequence[Row], keys: Container[str]) -> str | None:
     return f"{counted(len(lines), 'row')}: line {listed}"
 
 
-def _namesakes(session: Session, address: str, run: str) -> list[str]:
-    """Keys belong to one sender, so a run that is finished from another account pays again."""
+def _same_run_warnings(session: Session, address: str, run: str) -> list[str]:
+    """Returns a warning for each other signing key that has a run of this name.
+
+    Effect keys belong to one sender, so finishing a run from another account pays its rows again.
+    """
     others = {other: name for other, name in session.client.names.own.items() if other != address}
     return [
         f"{name} also has a run named {run}. Whatever that one paid does not count here."

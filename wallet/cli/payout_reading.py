@@ -1,4 +1,4 @@
-"""Shows how a payout's file was read, or which option would settle that."""
+"""Reports on how a payout's file was read, and advice for a file that is ambiguous."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -40,13 +40,18 @@ _PASSED_OVER = {
 }
 
 sheet_option = click.option(
-    "--sheet", metavar="SHEET", help="Of a workbook with several: a name, or a number from 1."
+    "--sheet", metavar="SHEET", help="The workbook's sheet to read, by name or number (from 1)."
+)
+encoding_option = click.option(
+    "--encoding",
+    metavar="NAME",
+    help="The file's encoding, such as cp1251. Unicode and Windows-1252 are detected.",
 )
 
 
 @contextmanager
 def advising_on_options(is_replay: bool = False) -> Iterator[None]:
-    """Adds to a file's refusal the option that would settle it."""
+    """Appends to an error about an ambiguous file the option that resolves it."""
     try:
         yield
     except BadInput as error:
@@ -59,7 +64,7 @@ def advising_on_options(is_replay: bool = False) -> Iterator[None]:
 
 
 def reading_figures(file: PayoutFile) -> dict[str, object]:
-    """For --json. Amounts are in base units."""
+    """Returns how the file was read, for --json. Amounts are in base units."""
 
     def figures(row: Row) -> dict[str, object]:
         what = {"to": format_address(row.to), "amount": str(row.amount), "memo": row.memo}
@@ -73,7 +78,7 @@ def reading_figures(file: PayoutFile) -> dict[str, object]:
 
 
 def reading_lines(session: Session, file: PayoutFile) -> list[str]:
-    """For a person. Long lists are cut short."""
+    """Returns how the file was read, as lines of text. Long lists are cut short."""
     reading = file.reading
     header = f"its header on line {reading.header_line}" if reading.header_line else "no header"
     layout = SEPARATORS[reading.separator] if reading.separator else f"the sheet {reading.sheet!r}"
@@ -115,7 +120,7 @@ def reading_lines(session: Session, file: PayoutFile) -> list[str]:
 
 
 def reading_notes(file: PayoutFile) -> list[str]:
-    """What else deserves a look before paying."""
+    """Returns the warnings that the user should read before paying."""
     if file.reading.encoding == "Windows-1252" and "encoding" not in file.options:
         texts = ((row.line, text) for row in file.rows for text in (row.memo, row.id or ""))
         if odd := next(((line, text) for line, text in texts if not text.isascii()), None):

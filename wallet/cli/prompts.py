@@ -1,4 +1,4 @@
-"""Asks the user, or reads from a file the secret that it would ask for."""
+"""Prompts for passwords and confirmations, and the password file that replaces a prompt."""
 
 import warnings
 from pathlib import Path
@@ -19,8 +19,9 @@ def read_password(path: Path) -> str:
 
 
 def ask_secret(prompt: str, option: str, twice: bool = False) -> str:
+    """Returns a secret typed at a hidden prompt. `option` is the alternative for scripts."""
     try:
-        with warnings.catch_warnings(action="ignore"):  # That a pipe cannot hide what is typed.
+        with warnings.catch_warnings(action="ignore"):  # getpass warns if its input is a pipe.
             return str(click.prompt(prompt, hide_input=True, confirmation_prompt=twice, err=True))
     except click.Abort:
         raise BadInput(f"Nothing was typed. Without a terminal, use {option}.") from None

@@ -1,4 +1,4 @@
-"""`receipt`, `verify` and `audit`."""
+"""The commands `receipt`, `verify` and `audit`, which save and check proofs."""
 
 import shlex
 from pathlib import Path
@@ -23,11 +23,17 @@ from wallet.wording import order_in_words
 
 @click.command()
 @click.argument("transaction_hash", metavar="HASH")
-@click.option("--out", type=PATH, metavar="FILE", required=True, help="A new file.")
+@click.option(
+    "--out", type=PATH, metavar="FILE", required=True, help="Save the receipt to this file."
+)
 @timeout_option()
 @with_session
 def receipt(session: Session, transaction_hash: str, out: Path, timeout: float) -> None:
-    """Save a proof that anyone can check without the node."""
+    """Save a receipt that proves a transaction's outcome.
+
+    HASH is the transaction's hash, or its first 12 or more digits. Anyone can check the receipt
+    with `lull-wallet verify`, without a node.
+    """
     data = session.client.receipt_file(transaction_hash, timeout)
     proved = open_receipt(data, chain_id := session.client.genesis.chain_id.hex())
     wanted = proved.transaction.hash.hex()
@@ -43,14 +49,24 @@ def receipt(session: Session, transaction_hash: str, out: Path, timeout: float) 
 
 @click.command()
 @click.argument("file", type=PATH)
-@click.option("--chain-id", metavar="HEX", required=True, help="From a source that you trust.")
+@click.option(
+    "--chain-id",
+    metavar="HEX",
+    required=True,
+    help="The chain's id. Get it from a source that you trust, not from the receipt.",
+)
 @click.option("--to", metavar="WHO", help="Exit 0 only if it paid this account.")
-@click.option("--amount", metavar="N", help="Exit 0 only if it paid just this much.")
+@click.option("--amount", metavar="N", help="Exit 0 only if it paid exactly this amount.")
 @with_session
 def verify(session: Session, file: Path, chain_id: str, to: str | None, amount: str | None) -> None:
-    """Check a receipt, with no node. Exit 0 only if it is valid and its outcome is ok.
+    """Check a receipt from `lull-wallet receipt`, without a node.
 
-    That of a hold, or of a settle of 0, names money but pays nobody, and is exit 1.
+    The exit code is 0 only if FILE is a valid receipt and its transaction succeeded. A receipt for
+    a hold, or for a hold that was settled for 0, gives exit code 1, because nobody was paid.
+
+    \b
+    Example:
+      lull-wallet verify rent.receipt --chain-id HEX --to bob --amount 12.50
     """
     proved = open_receipt(data := read_file(file, MAX_PROOF_BYTES), chain_id)
     genesis, header = proved.genesis, proved.block.header
@@ -108,10 +124,18 @@ def verify(session: Session, file: Path, chain_id: str, to: str | None, amount: 
 
 
 @click.command()
-@click.option("--accept", is_flag=True, help="Trust the node as it is now, after a restore.")
+@click.option(
+    "--accept",
+    is_flag=True,
+    help="Trust the node as it is now, after a deliberate restore or replacement.",
+)
 @with_session
 def audit(session: Session, accept: bool) -> None:
-    """Check the node against what it showed before, and move the pin."""
+    """Check that the node has not rewritten its history.
+
+    The wallet keeps the newest signed checkpoint that it has verified, which is called its pin.
+    This command checks that the node's chain extends the pin, and then moves the pin forward.
+    """
     losses = session.client.accept() if accept else Losses([], [])
     pin = session.client.audit()
     chain_id = session.client.genesis.chain_id.hex()

@@ -1,4 +1,4 @@
-"""Commands that only read."""
+"""The commands that only read: `status`, `pool`, `block`, `balance` and `watch`."""
 
 import shlex
 from collections.abc import Iterator
@@ -21,7 +21,10 @@ from wallet.errors import Refused
 @click.argument("who", required=False)
 @with_session
 def status(session: Session, who: str | None) -> None:
-    """Show the chain, its heights and its pool, and WHO's balance and nonces."""
+    """Show the chain's id, height, mempool and fees.
+
+    With WHO, a name or an address, also show that account's balance and nonce.
+    """
     now = session.client.status()
     fees = ", ".join(f"{kind} {session.coins(fee)}" for kind, fee in now.fees.items())
     title = f"{now.name}{' (a dev chain)' if now.dev else ''} at {session.client.url}"
@@ -50,17 +53,24 @@ def status(session: Session, who: str | None) -> None:
 
 
 @click.command()
-@click.option("--limit", type=click.IntRange(1), default=100, show_default=True)
+@click.option(
+    "--limit",
+    type=click.IntRange(1),
+    default=100,
+    show_default=True,
+    metavar="N",
+    help="List at most N transactions.",
+)
 @with_session
 def pool(session: Session, limit: int) -> None:
-    """List what is queued, in order."""
+    """List the transactions that are waiting in the mempool, in order."""
     size = session.client.status().pool.size
     queued = list(islice(session.client.api.pool(min(limit, wire.MAX_PAGE_ITEMS)), limit))
     rows = [
         ("", each.hash, f"{each.nonce_owner} nonce {each.nonce}", session.summary(each))
         for each in queued
     ]
-    session.show(queued, [f"{counted(size, 'transaction')} in the pool.", *columns(rows)])
+    session.show(queued, [f"{counted(size, 'transaction')} in the mempool.", *columns(rows)])
 
 
 def _height_or_latest(ctx: click.Context, param: click.Parameter, text: str) -> int | None:
@@ -76,7 +86,10 @@ def _height_or_latest(ctx: click.Context, param: click.Parameter, text: str) -> 
 @click.argument("height", callback=_height_or_latest)
 @with_session
 def block(session: Session, height: int | None) -> None:
-    """Show a block, with each transaction's nonce and outcome. HEIGHT may be `latest`."""
+    """Show a block and its transactions.
+
+    HEIGHT is the block's number, or `latest`. The newest two blocks are not final yet.
+    """
     if height is None:
         height = session.client.status().tip_height
     found = session.client.api.block(height)
@@ -100,10 +113,18 @@ def block(session: Session, height: int | None) -> None:
 
 @click.command()
 @who_argument()
-@click.option("--prove", is_flag=True, help="Check it against the signed state root.")
+@click.option(
+    "--prove",
+    is_flag=True,
+    help="Verify the balance with a Merkle proof, instead of trusting the node.",
+)
 @with_session
 def balance(session: Session, who: str, prove: bool) -> None:
-    """Show an account's final balance, in coins."""
+    """Show an account's balance, in coins.
+
+    WHO is a name or an address. By default it is the sender that `lull-wallet use` saved. Only
+    final blocks count.
+    """
     address = session.client.names.address(who)
     if not prove:
         account = session.client.api.account(address)
@@ -123,11 +144,18 @@ def balance(session: Session, who: str, prove: bool) -> None:
 @click.command()
 @click.argument("who", required=False)
 @click.option(
-    "--after", type=click.IntRange(0, MAX_UINT), metavar="HEIGHT", help="By default, now."
+    "--after",
+    type=click.IntRange(0, MAX_UINT),
+    metavar="HEIGHT",
+    help="Start after this block. By default, start now.",
 )
 @with_session
 def watch(session: Session, who: str | None, after: int | None) -> None:
-    """Print payments as they become final, until Ctrl-C. With --json, one value a line."""
+    """Print payments as they become final, until Ctrl-C.
+
+    With WHO, a name or an address, print only that account's payments. With --json, print one JSON
+    value on each line.
+    """
     address = session.client.names.address(who) if who else None
     with suppress(KeyboardInterrupt):
         for final in _blocks(session, after):

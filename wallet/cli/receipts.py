@@ -1,4 +1,4 @@
-"""Shows what was paid or held, and ends the command."""
+"""Prints the result of a payment or a hold, and exits."""
 
 import shlex
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ _MOST_HOLDS_NAMED = 5
 
 @contextmanager
 def paying(session: Session, sender: str, again: bool = False) -> Iterator["InteractiveWallet"]:
-    """Gives the wallet for a command that pays. A lack of funds also names any expired holds."""
+    """Yields the wallet for a paying command, and names expired holds if funds are short."""
     wallet = session.wallet(sender)
     try:
         with wallet.guarding(again):
@@ -78,7 +78,7 @@ def show_receipt(session: Session, result: Receipt, seconds: float | None = None
 
 
 def show_holding(session: Session, hold: Holding, ttl_ms: int | None = None) -> NoReturn:
-    """`ttl_ms` is what this command asked for, which a hold that was already placed ignores."""
+    """Shows a hold, and warns if it was placed earlier with another duration than `ttl_ms`."""
     what = f"{hold.held:f} of {session.name(hold.payer)}'s for {session.name(hold.payee)}"
     if hold.state == "pending":
         opening = f"{_ACCEPTED} a hold of {what}"
@@ -104,9 +104,9 @@ def show_holding(session: Session, hold: Holding, ttl_ms: int | None = None) -> 
 
 
 def expired_hold_lines(session: Session, payer: str) -> list[str]:
-    """Names the payer's expired holds, whose coins it cannot spend until it takes them back."""
+    """Returns a line for each expired hold whose coins the payer has not taken back."""
     expired, who, saved = [], shlex.quote(session.name(payer)), session.client.saved
-    with suppress(LullError):  # The verdict matters more than this advice.
+    with suppress(LullError):  # A failed lookup must not hide the payment's result.
         expired = [each for each in session.client.api.holds(payer, "payer") if not each.live]
     options = (
         f"--payer {who} --from {who}{node_option(session.client.url, saved.url if saved else None)}"

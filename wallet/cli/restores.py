@@ -1,4 +1,4 @@
-"""What a restore has lost, in words."""
+"""Messages about the payments that were lost when the node was restored from a backup."""
 
 import shlex
 from collections.abc import Sequence
@@ -45,7 +45,10 @@ def loss_lines(session: Session, losses: Losses) -> list[str]:
 
 
 def refilled_key_lines(session: Session, lost: Sequence[ReviewItem]) -> list[str]:
-    """Warns of each signing key that a lost `send --all` had emptied, perhaps after a leak."""
+    """Returns a warning for each signing key that has coins again after a lost `send --all`.
+
+    The key may have been emptied because it had leaked.
+    """
     lines = []
     for sender, item in {each.sender: each for each in lost if each.is_all}.items():
         with suppress(LullError):

@@ -1,4 +1,4 @@
-"""`review`: list what is parked, and decide."""
+"""The `review` commands, which list the payments that need a decision and act on them."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -27,13 +27,20 @@ _DAMAGE = (
 
 @click.group()
 def review() -> None:
-    """Decide on payments that are parked or not known yet."""
+    """Cancel or retry the payments that need your decision.
+
+    The review queue holds two kinds of payment. A parked payment could not be paid, and the wallet
+    has stopped trying. A payment that is not known yet may still go through.
+    """
 
 
 @review.command(name="list")
 @with_session
 def list_queue(session: Session) -> None:
-    """Show each one, and what would help. Those that the chain has settled leave the queue."""
+    """List the payments in the queue, with advice for each.
+
+    A payment that has since been paid or cancelled leaves the queue.
+    """
     queue = ReviewQueue(session.client)
     in_words: Callable[[ReviewItem], str] = session.order
     try:
@@ -73,14 +80,24 @@ def list_queue(session: Session) -> None:
 
 @review.command()
 @click.argument("identity", metavar="[ID]", required=False)
-@click.option("--key", metavar="KEY", help="With --from: a key that is not in the queue.")
-@click.option("--from", "sender", metavar="WHO")
+@click.option(
+    "--key", metavar="KEY", help="Cancel this effect key, even if it is not in the queue."
+)
+@click.option("--from", "sender", metavar="WHO", help="The signing key that --key belongs to.")
 @timeout_option()
 @with_session
 def cancel(
     session: Session, identity: str | None, key: str | None, sender: str | None, timeout: float
 ) -> None:
-    """Cancel a payment's key on the chain, so that it never pays from any machine."""
+    """Cancel a payment on the chain, so that no machine can ever pay it.
+
+    Give an ID from `review list`, or an effect key with --key and --from. The exit code is 1 if the
+    payment has already gone through.
+
+    \b
+    Example:
+      lull-wallet review cancel --key invoice-42 --from alice
+    """
     left = session.client.connect(timeout)
     if identity and key:
         raise BadInput("Give either an id or --key, and not both.")
@@ -113,15 +130,27 @@ def _cancel_and_show(session: Session, sender: str, key: str, timeout: float) ->
 
 @review.command()
 @click.argument("identity", metavar="[ID]", required=False)
-@click.option("--run", "name", metavar="NAME", help="Release all of this run's parked rows.")
-@click.option("--lost", is_flag=True, help="All that a restore of the ledger has undone.")
+@click.option("--run", "name", metavar="NAME", help="Retry all of this payout's parked rows.")
+@click.option(
+    "--lost",
+    is_flag=True,
+    help="Redo everything that was lost when the node was restored from a backup.",
+)
 @yes_option
 @progress_timeout_option
 @with_session
 def replay(
     session: Session, identity: str | None, name: str | None, lost: bool, yes: bool, timeout: float
 ) -> None:
-    """Try again. A row's run is paid anew from its file as that now stands."""
+    """Try a payment again.
+
+    Give an ID from `review list`, or --run, or --lost. For a payout's row, the wallet reads the
+    payout's file again, and also pays any other row of it that is due.
+
+    \b
+    Example:
+      lull-wallet review replay --run wages-2027-01
+    """
     if [bool(identity), bool(name), lost].count(True) != 1:
         raise BadInput("Give one of an id from `lull-wallet review list`, --run NAME and --lost.")
     session.client.connect(min(timeout, 10))
@@ -145,7 +174,7 @@ def replay(
 @review.command()
 @with_session
 def log(session: Session) -> None:
-    """Show the decisions that this wallet has recorded."""
+    """List the past decisions on payments in the queue."""
     decisions = ReviewQueue(session.client).decisions()
     rows = [
         (session.time(each.time_ms), each.id, each.decision, each.reason, each.key)

@@ -1,4 +1,4 @@
-"""What a command runs with: its client, its password and its way of showing things."""
+"""The `Session` that each command runs with: its client, its password and its formatting."""
 
 import sys
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ from chain.amounts import format_coins
 from chain.display import format_time, printable
 from chain.phrases import Phrase
 from wallet import Client
-from wallet.cli.output import say, say_json, whatever_becomes_of_the_output
+from wallet.cli.output import ignoring_output_errors, say, say_json
 from wallet.cli.prompts import ask_secret, read_password
 from wallet.coins import to_units
 from wallet.wording import as_text, order_in_words
@@ -36,6 +36,7 @@ class Session:
         client.core.on_wait = self._announce_wait
 
     def show(self, value: object, lines: Iterable[str]) -> None:
+        """Prints `value` with --json, and otherwise `lines`."""
         if self.as_json:
             say_json(value)
         else:
@@ -43,8 +44,8 @@ class Session:
                 say(line)
 
     def conclude(self, value: object, lines: Iterable[str], exit_code: int = 0) -> NoReturn:
-        """Shows a verdict, and ends with its exit code."""
-        with whatever_becomes_of_the_output():
+        """Prints the result as `show` does, and exits with this code even if printing fails."""
+        with ignoring_output_errors():
             self.show(value, lines)
         raise click.exceptions.Exit(exit_code)
 
@@ -65,7 +66,7 @@ class Session:
         return "" if units is None else format_coins(int(units), self.client.genesis.decimals)
 
     def units(self, coins: Decimal) -> str:
-        """As --json gives an amount."""
+        """Returns an amount in base units, as --json prints it."""
         return str(to_units(coins, self.client.genesis.decimals, may_be_zero=True))
 
     def time(self, time_ms: int) -> str:

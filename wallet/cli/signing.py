@@ -26,10 +26,26 @@ DAY_SECONDS = 86_400
 @click.command()
 @click.argument("amount")
 @order_options
-@click.option("--out", type=PATH, metavar="FILE", required=True, help="A new file.")
-@click.option("--expires-in", type=Seconds(), default=DAY_SECONDS, help="By default, a day.")
-@click.option("--chain-id", metavar="HEX", help="With --nonce and --decimals, no node is needed.")
-@click.option("--decimals", type=click.IntRange(0, MAX_DECIMALS), metavar="N")
+@click.option(
+    "--out", type=PATH, metavar="FILE", required=True, help="Save the transaction to this new file."
+)
+@click.option(
+    "--expires-in",
+    type=Seconds(),
+    default=DAY_SECONDS,
+    help="How long the transaction stays valid. By default, a day.",
+)
+@click.option(
+    "--chain-id",
+    metavar="HEX",
+    help="The chain's id. With --nonce and --decimals too, signing needs no node.",
+)
+@click.option(
+    "--decimals",
+    type=click.IntRange(0, MAX_DECIMALS),
+    metavar="N",
+    help="The coin's decimal places, as `status` shows them.",
+)
 @timeout_option()
 @with_session
 @with_order
@@ -44,7 +60,14 @@ def sign(
     decimals: int | None,
     timeout: float,
 ) -> None:
-    """Sign a payment into a file, and send nothing."""
+    """Sign a payment of AMOUNT coins into a file, and send nothing.
+
+    Anyone can send the file later, with `lull-wallet submit`.
+
+    \b
+    Example:
+      lull-wallet sign 5 --from alice --to bob --out payment.tx
+    """
     check_is_new(out)
     raw = session.wallet(sender).sign(
         order.to,
@@ -72,13 +95,24 @@ def sign(
 @click.command()
 @click.argument("files", type=PATH, nargs=-1, required=True)
 @timeout_option()
-@click.option("--no-wait", is_flag=True, help="Return once the node has accepted them.")
+@click.option(
+    "--no-wait",
+    is_flag=True,
+    help="Return once the node accepts them, without waiting for finality.",
+)
 @click.option("--dry-run", is_flag=True, help="Show what they would do, and send nothing.")
 @with_session
 def submit(
     session: Session, files: Sequence[Path], timeout: float, no_wait: bool, dry_run: bool
 ) -> None:
-    """Send signed files once, in order, and report on each."""
+    """Send files from `lull-wallet sign`, in order, and report on each.
+
+    Each file is sent once, exactly as it was signed.
+
+    \b
+    Example:
+      lull-wallet submit payment.tx
+    """
     signed = [_read_transaction(path) for path in files]
     if dry_run:
         _show_previews(session, session.client.preview(signed))
@@ -155,10 +189,10 @@ def submit_and_show(
         ) from None
     values, lines, saved = [], [], session.client.saved
     node = node_option(session.client.url, saved.url if saved else None)
-    for told in attempts:
-        fields = described.decoded(told.transaction)
-        answer = msgspec.to_builtins(told.answer) or {}
-        values.append({"hash": fields.hash, "key": fields.key, **answer, "detail": told.words})
+    for attempt in attempts:
+        fields = described.decoded(attempt.transaction)
+        answer = msgspec.to_builtins(attempt.answer) or {}
+        values.append({"hash": fields.hash, "key": fields.key, **answer, "detail": attempt.words})
         fee = session.coins(answer.get("fee"))
         details = {
             "what": session.summary(fields),
@@ -166,11 +200,11 @@ def submit_and_show(
             "key": fields.key,
             "fee": fee,
         }
-        lines += [told.words, *facts(details)]
-        if told.verdict == "not_known_yet":
+        lines += [attempt.words, *facts(details)]
+        if attempt.verdict == "not_known_yet":
             lines.append(f"Find out with: lull-wallet tx {fields.hash} --wait{node}")
-    verdicts = {told.verdict for told in attempts}
-    # Doubt comes first, so that nothing which may yet pay is taken for a failure.
+    verdicts = {attempt.verdict for attempt in attempts}
+    # "Not known yet" outranks "failed", so that a script never retries what may still pay.
     exit_code = 3 if "not_known_yet" in verdicts else 1 if "failed" in verdicts else 0
     session.conclude(values[0] if len(values) == 1 else {"results": values}, lines, exit_code)
 

@@ -1,4 +1,4 @@
-"""`use`: save the node, its token and the usual sender."""
+"""The `use` command, which saves the node's URL, its access token and the default sender."""
 
 import os
 from functools import wraps
@@ -19,7 +19,10 @@ _NOTHING = "Nothing is saved. `lull-wallet use URL` saves a node."
 
 
 def _before_the_session(command: Command) -> Command:
-    """The session is for URL. To forget needs none, so it works where the settings are damaged."""
+    """Handles --forget and URL before a session is opened.
+
+    The session must connect to URL. --forget opens none, so it works even with damaged settings.
+    """
 
     @wraps(command)
     def run(forget: bool, **options: Any) -> None:
@@ -27,9 +30,9 @@ def _before_the_session(command: Command) -> Command:
         given = {name for name in _SETTINGS if source(name) is click.ParameterSource.COMMANDLINE}
         url = options.pop("url")
         if forget and given:
-            raise BadInput("--forget forgets all that is saved, so it takes no settings.")
+            raise BadInput("--forget deletes all the saved settings. Give it no other setting.")
         if url == "" or {"url", "node"} <= given:
-            raise BadInput("Give the node's address once, as URL.")
+            raise BadInput("Give the node's URL once, as in `lull-wallet use URL`.")
         if not forget:
             command(**options | {"node": url or options["node"]}, given=given)
             return
@@ -44,15 +47,22 @@ def _before_the_session(command: Command) -> Command:
 
 @click.command()
 @click.argument("url", required=False)
-@click.option("--chain-id", metavar="HEX", help="Refuse a node that has another chain.")
-@click.option("--from", "sender", metavar="KEY", help="The key that signs unless another is named.")
-@click.option("--forget", is_flag=True, help="Forget what is saved.")
+@click.option("--chain-id", metavar="HEX", help="Refuse the node unless its chain has this id.")
+@click.option(
+    "--from", "sender", metavar="KEY", help="The signing key to use when a command has no --from."
+)
+@click.option("--forget", is_flag=True, help="Delete the saved settings.")
 @_before_the_session
 @with_session
 def use(session: Session, chain_id: str | None, sender: str | None, given: set[str]) -> None:
-    """Save the node, its token and your key, for later commands.
+    """Save the node's URL, its access token and your default sender.
 
-    It checks the node and pins it first. With no URL and no option, it shows what is saved.
+    The wallet first checks the node, and remembers which chain runs at URL. With no URL and no
+    option, this shows what is saved.
+
+    \b
+    Example:
+      lull-wallet use https://ledger.example.com --token-file token --from treasury
     """
     client = session.client
     if given and not given & {"url", "node"} and (old := client.saved) and old.url != client.url:

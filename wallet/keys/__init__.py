@@ -1,1 +1,1 @@
-"""Keys, their recovery phrases, and the names by which accounts are known."""
+"""Signing keys, their recovery phrases, and the names by which accounts are known."""

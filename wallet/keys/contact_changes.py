@@ -39,7 +39,7 @@ class Replacement(Struct, frozen=True):
 
 
 class ContactChanges(Struct):
-    """What adding or importing contacts has done."""
+    """The changes that adding or importing contacts has made."""
 
     added: list[Contact] = field(default_factory=list)
     replaced: list[Replacement] = field(default_factory=list)
@@ -48,14 +48,17 @@ class ContactChanges(Struct):
     passed_over: list[int] = field(default_factory=list)  # A file's titles and notes, by line.
 
 
-class _Moved(Malformed):
-    """The name is a contact's, at another address."""
+class _NameTaken(Malformed):
+    """A contact already has this name, with another address."""
 
 
 def add_contacts(
     keystore: Keystore, proposed: Sequence[Proposed], replace: bool, is_dev: bool
 ) -> ContactChanges:
-    """All or none. Raises `BadInput`, whose code is `contact_exists` if `replace` would do."""
+    """Adds all of the contacts or none.
+
+    Raises `BadInput`, with the code `contact_exists` if `replace` would have let it succeed.
+    """
     changes, faults = ContactChanges(), list[tuple[Proposed, Malformed]]()
     given: dict[str, tuple[Contact, int]] = {}
     for each in proposed:
@@ -94,7 +97,7 @@ def add_contacts(
 
 
 def remove_contact(keystore: Keystore, name: str) -> Contact:
-    """Raises `BadInput` if there is none of that name."""
+    """Removes a contact and returns it. Raises `BadInput` if there is none of that name."""
     with keystore.locked():
         contacts = dict(keystore.contacts.by_folded_name())
         if removed := contacts.pop(folded(name), None):
@@ -137,11 +140,11 @@ def _note(changes: ContactChanges, old: Contact | None, new: Contact, replace: b
     elif replace:
         changes.replaced.append(Replacement(new.name, new.address, old.address))
     else:
-        raise _Moved(f"that name already means {old.address}")
+        raise _NameTaken(f"that name already means {old.address}")
 
 
 def _refuse(faults: list[tuple[Proposed, Malformed]]) -> NoReturn:
-    code = "contact_exists" if all(isinstance(error, _Moved) for _, error in faults) else None
+    code = "contact_exists" if all(isinstance(error, _NameTaken) for _, error in faults) else None
     first, error = faults[0]
     if not first.line:
         raise BadInput(f"{quoted(first.name)} cannot be added: {error}.", code=code)

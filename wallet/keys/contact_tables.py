@@ -28,7 +28,7 @@ def read_contacts(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> tuple[list[Proposed], list[int]]:
-    """The rows, and the lines that were passed over as titles or notes.
+    """Returns the file's contacts, and the numbers of the lines skipped as titles or notes.
 
     Raises `BadInput`. The codes `unsettled_name_column`, `unsettled_address_column`,
     `unsettled_sheet` and `not_text` say which argument would settle the file.

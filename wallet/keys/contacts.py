@@ -19,7 +19,7 @@ from wallet.files import decode_versioned, write_whole
 
 FORMAT_VERSION = 1
 
-_SEARCHES_BEFORE_INDEX = 30  # About as many as cost what the index does.
+_SEARCHES_BEFORE_INDEX = 30  # Building the index costs about as much as this many searches.
 
 
 class Contact(Struct, frozen=True, gc=False):
@@ -35,7 +35,7 @@ class _Heading(Struct):
 
 
 class Contacts:
-    """Each call sees the file as it is then, and raises `BadInput` if that is damaged."""
+    """The contacts file. Each call sees its current content, or raises `BadInput` on damage."""
 
     def __init__(self, path: Path | None) -> None:
         self.path = path
@@ -45,15 +45,15 @@ class Contacts:
         return self._lines().named(folded(name))
 
     def at(self, address: str) -> Contact | None:
-        """Of several with this address, the one that was added first."""
+        """Returns the contact with this address. Of several, it is the one added first."""
         return self._lines().at(address)
 
     def by_folded_name(self) -> dict[str, Contact]:
-        """All of them, oldest first. The caller must not change it."""
+        """Returns all the contacts, oldest first. The caller must not change the result."""
         return self._lines().by_name
 
     def save(self, contacts: Iterable[tuple[str, Contact]]) -> None:
-        """Takes each with its folded name. Only under the keystore's lock."""
+        """Replaces the file with these (folded name, contact) pairs. Hold the keystore's lock."""
         lines = "".join(f"{each.address}\t{name}\t{each.name}\n" for name, each in contacts)
         body = b"\n" + lines.encode()
         heading = msgspec.json.encode(_Heading(FORMAT_VERSION, zlib.crc32(body)))
@@ -62,7 +62,7 @@ class Contacts:
         write_whole(self.path, [heading, body], overwrite=True)
 
     def forget_what_was_read(self) -> None:
-        """Before a change, which must not rest on a file's times alone."""
+        """Drops the cache. Call it before a change, since timestamps can miss a recent write."""
         self._seen = None, _Lines(b"\n")
 
     def _lines(self) -> "_Lines":
@@ -95,7 +95,7 @@ class Contacts:
 
 
 class _Lines:
-    """One state of the file. A command that needs a name or two does not wait for an index."""
+    """One version of the file's content. It builds an index only after many searches."""
 
     def __init__(self, data: bytes, damage: BadInput | None = None) -> None:
         self.damage = damage
@@ -126,7 +126,7 @@ class _Lines:
         return self._searches > _SEARCHES_BEFORE_INDEX
 
     def _search(self, text: str, start: int) -> Contact | None:
-        """`start` is where the line begins, from where the text does."""
+        """Returns the contact whose line has this text. `start` is the line's offset from it."""
         if (at := self._data.find(text.encode())) < 0:
             return None
         line = self._data[at + start : self._data.index(b"\n", at + 1)]

@@ -1,4 +1,4 @@
-"""Who is meant by the name of a key, a contact or a dev account, or by an address."""
+"""Resolves the names of signing keys, contacts and dev accounts to addresses, and back."""
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -24,7 +24,10 @@ class UnknownName(Malformed):
 
 
 class Names:
-    """A key and a contact never differ on a name. Either wins over a dev account of that name."""
+    """The names that a wallet knows. A signing key or a contact hides a dev account's name.
+
+    A signing key and a contact may share a name only if they share the address.
+    """
 
     def __init__(self, keystore: Keystore, is_dev: Callable[[], bool]) -> None:
         self._keystore = keystore
@@ -41,7 +44,7 @@ class Names:
         return self._checked(self.parse_recipient, who)
 
     def parse_recipient(self, who: str) -> bytes:
-        """Raises `Malformed`, also for an account where coins would be as good as lost."""
+        """Returns a public key. Raises `Malformed` for a bad name, or if coins would be lost."""
         public = self._parse(who)
         if is_weak_point(public):
             raise Malformed("no key can sign for this address, so coins sent there are lost")
@@ -56,7 +59,7 @@ class Names:
         return dev_accounts.dev_key(signer)
 
     def signer(self, who: str) -> str:
-        """The name of the key or dev account that signs for this name. Raises `BadInput`."""
+        """Returns the signing key or dev account that signs for `who`, or raises `BadInput`."""
         if not isinstance(who, str) or looks_like_address(who):
             raise BadInput(
                 "Signing takes a key's name, not an address. See `lull-wallet key list`."
@@ -71,11 +74,11 @@ class Names:
         raise BadInput(f"{quoted(who)} is a contact, and only its owner has the key that signs.")
 
     def name(self, address: str) -> str:
-        """A name that means this address, or else the address."""
+        """Returns a name for this address, or else the address itself."""
         return self.label(address) or address
 
     def label(self, address: str) -> str:
-        """The name of a key, else of a contact, else of a dev account at this address, or ""."""
+        """Returns the name of a signing key, contact or dev account at this address, or ""."""
         if own := self.own.get(address):
             return own
         try:
@@ -89,16 +92,16 @@ class Names:
         return dev if self._is_dev() else ""
 
     def contact(self, who: str) -> Contact | None:
-        """The contact that is meant, unless this is an address or a key's name."""
+        """Returns the contact of this name, unless `who` is an address or a signing key."""
         if looks_like_address(who) or folded(who) in self._keystore:
             return None
         return self._keystore.contacts.named(who)
 
     def suggestion(self, who: str) -> str:
-        """Words that end a sentence, such as "; did you mean 'Maria'?", or else ""."""
+        """Returns the end of a sentence, such as "; did you mean 'Maria'?", or else ""."""
         contacts, wanted = self._keystore.contacts.by_folded_name(), folded(who)
-        found = near_misses(wanted, [*self._keystore.names(), *contacts])
-        if not found and (dev := near_misses(wanted, dev_accounts.ALL_NAMES)):
+        found = _similar_names(wanted, [*self._keystore.names(), *contacts])
+        if not found and (dev := _similar_names(wanted, dev_accounts.ALL_NAMES)):
             with suppress(LullError):
                 found = dev if self._is_dev() else []
         shown = [repr(contacts[name].name if name in contacts else name) for name in found]
@@ -162,13 +165,13 @@ def _dev_names() -> dict[str, str]:
 
 
 def quoted(value: object) -> str:
-    """Long text with spaces is not repeated: it may be a phrase, pasted in the wrong place."""
+    """Returns the value in quotes, or "That text" if it is long enough to be a recovery phrase."""
     text = str(value)
     return "That text" if len(text.split()) > 6 else f"{text[:70]!r}"
 
 
-def near_misses(wanted: str, names: Collection[str]) -> list[str]:
-    """The likeliest first. All of them are folded."""
+def _similar_names(wanted: str, names: Collection[str]) -> list[str]:
+    """Returns the names most like `wanted`, best first. All names must already be folded."""
     import difflib  # Imported late, since only a mistyped name needs these.
     import heapq
 

@@ -1,5 +1,8 @@
-"""Pays a whole file exactly once: its columns, its amounts, its rows, the plan, then the run.
+"""Payouts, which pay every row of a file exactly once.
 
-One rule governs the reading. Where a file has two readings that pay differently, and nothing in
-it rules one out, it is refused with both, and with what settles it.
+`rows.py` reads the file, `plan.py` works out which rows are still due, and `run.py` pays them. The
+other modules serve those three.
+
+The reader never guesses. If a file can be read in two ways that pay differently, it is refused with
+a message that shows both readings and says how to choose.
 """

@@ -1,4 +1,4 @@
-"""Rows of a comma-separated file in which an unquoted comma may be part of a cell.
+"""Finds the rows of a CSV file in which an unquoted comma may be part of a cell.
 
 A comma may lie inside a number where exactly two digits follow it, or three with or without a
 fraction. Beside the amount, that gives a row another reading in three ways:
@@ -28,7 +28,7 @@ _MOST_PIECES = 9  # Of the largest amount, in groups of two.
 
 
 class AmbiguousComma(Struct, frozen=True, gc=False):
-    """A row's other reading."""
+    """A second way to read a row, in which a comma is part of a cell."""
 
     line: int
     amount: str  # As the cells stand.
@@ -42,7 +42,7 @@ class AmbiguousComma(Struct, frozen=True, gc=False):
 
 
 class CommaCheck:
-    """Is shown every row of a table, and then tells which are in doubt."""
+    """Observes every row of a table, and then reports those with an ambiguous comma."""
 
     def __init__(
         self, table: Table, columns: Columns, mark: str | None, is_total: CellsTest
@@ -55,8 +55,8 @@ class CommaCheck:
         self._id_follows = columns.id == self._at + 1
         self._looks_before = self._at - 1 not in (-1, columns.to, columns.id)
         self._may_shift = self._looks_before and columns.to < self._at
-        # Even a single digit may be a tail where a cell may simply be one too many, and where
-        # words belong.
+        # A "tail" is the digits after a comma inside a number. Even one digit may be a tail if the
+        # rows differ in length, or if the next column has no title or should hold words.
         is_uneven = widths != {table.width}
         after = self._at + 1
         self._words_follow = after in (columns.memo, *columns.names) or is_free_text(
@@ -66,7 +66,9 @@ class CommaCheck:
         self._overlong: list[AmbiguousComma] = []
         self._after: list[AmbiguousComma] = []
         self._before: list[AmbiguousComma] = []
-        self._own_numbers_after: set[int] = set()  # Lines. Two vouch for every row.
+        # The lines whose next cell is clearly a separate number. Each such line clears every
+        # other row, so two of them clear the whole file.
+        self._own_numbers_after: set[int] = set()
         self._has_own_number_before = self._has_words_before = False
 
     def observe(self, record: Record) -> None:
@@ -81,7 +83,7 @@ class CommaCheck:
             self._look_before(record)
 
     def of_overlong(self, record: Record) -> AmbiguousComma | None:
-        """The other reading of a row with more cells than it should have, if there is one."""
+        """Returns the second reading of a row that has too many cells, if it has one."""
         if not self._is_comma_separated:
             return None
         shifted = self._shifted(record)
@@ -90,11 +92,11 @@ class CommaCheck:
         return self._joined(record, self._at) or shifted
 
     def in_doubt(self) -> Iterator[AmbiguousComma]:
-        """The readings that nothing in the file rules out."""
+        """Yields the second readings that nothing in the file rules out."""
         yield from self._overlong
         yield from (each for each in self._after if not self._own_numbers_after - {each.line})
         if not self._has_own_number_before:
-            # A column of nothing but numbers is taken for one, but no amount is written as 000.
+            # A column of only numbers is trusted as a real one, unless the amount looks like 000.
             yield from (
                 each for each in self._before if self._has_words_before or each.amount[0] == "0"
             )
@@ -121,7 +123,7 @@ class CommaCheck:
             self._before.append(comma)
 
     def _joined(self, record: Record, start: int) -> AmbiguousComma | None:
-        """The reading in which the longest number that begins at this cell is the amount."""
+        """Returns the reading whose amount is the longest number that begins at `start`."""
         amount, pieces = record.cell(self._at), record.cells[start : start + _MOST_PIECES]
         while len(pieces) > 1:
             whole = without_currency(",".join(pieces))
@@ -135,7 +137,7 @@ class CommaCheck:
         return None
 
     def _shifted(self, record: Record) -> AmbiguousComma | None:
-        """The reading in which the amount's cell ends the one before, and the next is paid."""
+        """Returns the reading that joins the amount to the cell before, and pays the next."""
         before, amount, after = map(record.cell, range(self._at - 1, self._at + 2))
         last = _LAST_NUMBER.search(before) if self._may_shift else None
         if not last or not readings(after) or after == amount:
@@ -145,7 +147,7 @@ class CommaCheck:
         return None
 
     def _is_end_of_a_list(self, record: Record) -> bool:
-        """As in `Invoices 12,13`: words, and then numbers of one length."""
+        """Returns whether the amount looks like the end of a list, as in `Invoices 12,13`."""
         before, amount = record.cell(self._at - 1), record.cell(self._at)
         last = _LAST_NUMBER.search(before) if self._may_shift and amount.isdigit() else None
         if not last or not last.start() or len(last[0]) != len(amount):
@@ -154,13 +156,13 @@ class CommaCheck:
 
 
 def _may_end(record: Record, before: str, amount: str) -> bool:
-    """Whether the amount may be the cents or the last thousand of the number before it."""
+    """Returns whether the amount may be the cents or last three digits of the number before."""
     # Most amounts have three digits, so here they are not also taken for three decimals.
     could_be = len(amount) == 2 or "." in readings(f"{before},{amount}")
     return bool(_TAIL.fullmatch(amount)) and could_be and _is_one_number(record, before, amount)
 
 
 def _is_one_number(record: Record, head: str, tail: str) -> bool:
-    """A quote or a space beside the comma shows that it parts two cells."""
+    """Returns whether `head,tail` is a number, with no quote or space beside the comma."""
     whole = f"{head},{tail}"
     return whole in record.text and bool(readings(whole))

@@ -1,4 +1,4 @@
-"""Amounts with decimal commas and thousands separators. One with two readings is never guessed."""
+"""Reads amounts with decimal commas and thousands separators, and refuses ambiguous ones."""
 
 import re
 from collections import Counter
@@ -10,7 +10,7 @@ from chain.encoding import Malformed
 
 _OTHER_SEPARATORS = " \u00a0\u202f\u2009'\u2019"
 _OTHER_MARK = {".": ",", ",": "."}
-# A spreadsheet puts this between cells only where the mark is not its decimal one.
+# For each decimal mark, the cell separator that a spreadsheet would not use with it.
 _UNLIKELY_SEPARATOR = {".": ";", ",": ","}
 
 
@@ -29,18 +29,18 @@ _NOT_A_DIGIT = re.compile(r"\D")
 
 
 class UnsettledMark(Malformed):
-    """The amount depends on which mark is the decimal one, and the file does not show that."""
+    """The amount depends on the decimal mark, and the file does not show which that is."""
 
 
 class AmountReader:
-    """Reads the amounts of one file, each in the light of the others."""
+    """Reads the amounts of one file, and infers the decimal mark from all of them."""
 
     def __init__(
         self, texts: Iterable[str], separator: str | None, mark: str | None, decimals: int
     ) -> None:
-        """`texts` are all that are text. Without `mark`, they may show which is the decimal one."""
+        """Takes all the amounts that are text, and the decimal mark if the user gave it."""
         self._decimals = decimals
-        self._told = mark
+        self._given_mark = mark
         self._separator = separator
         self._texts = texts
 
@@ -51,10 +51,10 @@ class AmountReader:
         found = readings(text)
         if not found:
             raise Malformed("an amount is a positive number, with no currency sign or exponent")
-        if self._told and self._told not in found:
-            raise Malformed(f"it is not a number with {self._told!r} as its decimal mark")
+        if self._given_mark and self._given_mark not in found:
+            raise Malformed(f"it is not a number with {self._given_mark!r} as its decimal mark")
         is_plain = len(set(found.values())) == 1
-        mark = self._told or (next(iter(found)) if is_plain else self._settle(text))
+        mark = self._given_mark or (next(iter(found)) if is_plain else self._inferred_mark(text))
         if not mark:
             raise UnsettledMark(
                 f"it could mean {found['.']} or {found[',']}, "
@@ -62,13 +62,16 @@ class AmountReader:
             )
         return parse_coins(found[mark], self._decimals)
 
-    def _settle(self, text: str) -> str | None:
-        mark, may_multiply = self._shown
+    def _inferred_mark(self, text: str) -> str | None:
+        mark, may_multiply = self._evidence
         return mark if mark and (mark in text or may_multiply) else None
 
     @cached_property
-    def _shown(self) -> tuple[str | None, bool]:
-        """The one mark that the file shows, and whether surely enough to make 1.500 into 1500."""
+    def _evidence(self) -> tuple[str | None, bool]:
+        """The decimal mark that the file shows, and whether it is sure enough to multiply.
+
+        Reading 1.500 as 1500 pays a thousand times more than 1.5, so it needs more evidence.
+        """
         showing: Counter[str] = Counter()  # Amounts that fit this decimal mark alone.
         multiplied: Counter[str] = Counter()  # Those that it makes a thousand times as much.
         shows_thousands = False
@@ -82,13 +85,13 @@ class AmountReader:
         if len(showing) != 1:
             return None, False
         ((mark, count),) = showing.items()
-        # One cell may be a slip of the hand, and so may a few that go against the separator.
+        # One cell may be a typo. So may several, if their mark is unusual with this separator.
         enough = max if self._separator == _UNLIKELY_SEPARATOR[mark] else min
         return mark, shows_thousands or count >= enough(2, multiplied[mark])
 
 
 def readings(text: str) -> dict[str, str]:
-    """The shortest plain decimal that the text means, under each decimal mark that it fits."""
+    """Returns the text as a plain decimal, for each decimal mark with which it is a number."""
     if text.isdigit() and text.isascii():
         return dict.fromkeys(_PATTERNS, text.lstrip("0") or "0")
     found = {}
@@ -102,5 +105,5 @@ def readings(text: str) -> dict[str, str]:
 
 
 def is_number(text: str) -> bool:
-    """Whether it is a number of either sign, under either decimal mark."""
+    """Returns whether the text is a number, of either sign and with either decimal mark."""
     return text[-1:].isdigit() and bool(readings(text.removeprefix("-")))

@@ -1,4 +1,4 @@
-"""One pass over a payout's table, which keeps only the cells that are used."""
+"""Reads a payout's table in one pass, and keeps only the cells that are used."""
 
 import re
 from itertools import compress, count
@@ -26,11 +26,11 @@ class Cells(Struct, frozen=True, gc=False):
     name: str
     fault: str | None
     is_number_cell: bool  # Whether a workbook holds the amount as a number.
-    mark: str  # What in the row says that it is not to be paid.
+    mark: str  # The status that marks the row as not to be paid, if it has one.
 
 
-class Gathered(Struct, frozen=True):
-    """What a table holds of a payout, before any of it is checked."""
+class TableContents(Struct, frozen=True):
+    """A payout's table as text, before its rows are checked."""
 
     rows: list[Cells]
     total: Cells | None  # A last row of totals, which is not among `rows`.
@@ -40,10 +40,10 @@ class Gathered(Struct, frozen=True):
     notes: list[str]
 
 
-def gather(
+def read_cells(
     table: Table, columns: Columns, decimal_mark: str | None, is_total: CellsTest
-) -> Gathered:
-    """Raises `BadInput` if the table cannot be read to its end, or mixes currencies."""
+) -> TableContents:
+    """Returns the table's contents. Raises `BadInput` if it is unreadable or mixes currencies."""
     commas = CommaCheck(table, columns, decimal_mark, is_total)
     currencies = Currencies(table, columns.unused, columns.amount)
     statuses, ends_in_total = Statuses(table, columns.unused), False
@@ -53,7 +53,7 @@ def gather(
     width, titled = table.width, [*table.titles, ""].index("")
     for record in table.rows(asides.append):
         is_odd = record.inner_rows or len(record.cells) > width
-        fault = _slip(record, table, columns, commas) if is_odd else None
+        fault = _layout_fault(record, table, columns, commas) if is_odd else None
         ends_in_total = (
             not fault and _names_nobody(record.cell(columns.to)) and is_total(record.cells)
         )
@@ -70,15 +70,15 @@ def gather(
         is_number_cell = record.type(columns.amount).is_number
         rows.append(Cells(record.line, *paid, name, fault, is_number_cell, statuses.mark(record)))
     total = rows.pop() if ends_in_total else None
-    return Gathered(rows, total, asides, filled, list(commas.in_doubt()), currencies.notes())
+    return TableContents(rows, total, asides, filled, list(commas.in_doubt()), currencies.notes())
 
 
 def _names_nobody(to: str) -> bool:
-    """A row of totals has its label where the recipient belongs, or a count, or nothing."""
+    """Returns whether the recipient's cell is empty, a count or a label such as `Total`."""
     return not to or is_number(to) or is_total_label(to)
 
 
-def _slip(record: Record, table: Table, columns: Columns, commas: CommaCheck) -> str | None:
+def _layout_fault(record: Record, table: Table, columns: Columns, commas: CommaCheck) -> str | None:
     for cells in record.inner_rows:
         if len(cells) > max(columns.to, columns.amount):
             to, amount = cells[columns.to], cells[columns.amount]

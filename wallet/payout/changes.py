@@ -1,4 +1,4 @@
-"""Stops a rerun whose file has changed so that it would pay twice, or pay what was cancelled."""
+"""Checks that stop a rerun whose file has changed in a way that could pay a row wrongly."""
 
 import re
 from collections import Counter
@@ -30,6 +30,7 @@ _ANY_SERIAL_DATE = "a date, as the count of days that a spreadsheet keeps"
 def check_rows_are_as_paid(
     chain: BoundChain, file: PayoutFile, rows: Mapping[str, Row], effects: Mapping[str, wire.Effect]
 ) -> None:
+    """Raises `BadInput` if a row that the run has paid was changed or deleted."""
     _check_ids_are_as_they_were(file, rows, effects)
     _check_contacts_are_as_they_were(chain, file, rows, effects)
     gone, renamed = [], []
@@ -66,6 +67,7 @@ def check_rows_are_as_paid(
 def check_lost_rows_are_as_paid(
     chain: BoundChain, file: PayoutFile, corrected: Sequence[Payment]
 ) -> None:
+    """Raises `BadInput` if a row that was paid before a restore was changed or deleted."""
     lost = [each.body for each in corrected if each.reason == LOST]
     if paid := [body for body in lost if isinstance(body, Transfer)]:
         _stop(
@@ -82,7 +84,10 @@ def check_lost_rows_are_as_paid(
 def check_no_row_inherits_a_cancellation(
     rows: Mapping[str, Row], taken: Mapping[str, wire.Effect], corrected: Sequence[Payment]
 ) -> None:
-    """Equal rows with no id differ only in order, so deleting one gives its key to the next."""
+    """Raises `BadInput` if a row has taken over the effect key of a cancelled row.
+
+    Identical rows with no id get their keys by order, so deleting one gives its key to the next.
+    """
     bodies = (each.body for each in corrected if each.key not in rows)
     gone = {(body.to, body.amount) for body in bodies if isinstance(body, Transfer)}
     for key, effect in taken.items():
@@ -98,7 +103,10 @@ def check_no_row_inherits_a_cancellation(
 def _check_ids_are_as_they_were(
     file: PayoutFile, rows: Mapping[str, Row], effects: Mapping[str, wire.Effect]
 ) -> None:
-    """No advice here names a new run, under which every row would be paid again."""
+    """Raises `BadInput` if the ids were added, removed or rewritten since the run began.
+
+    The advice never suggests a new run name, which would pay every row again.
+    """
     prefix, has_ids = row_key(file.run, "", b"", 0, 0), file.rows[0].id is not None
     missing = {key: effect for key, effect in effects.items() if key not in rows}
     if switched := [key for key in missing if key.startswith(prefix) != has_ids]:
@@ -125,7 +133,7 @@ def _check_ids_are_as_they_were(
 def _check_contacts_are_as_they_were(
     chain: BoundChain, file: PayoutFile, rows: Mapping[str, Row], effects: Mapping[str, wire.Effect]
 ) -> None:
-    """A contact's new address changes a row although nobody has touched the file."""
+    """Raises `BadInput` if a contact that the file names has a new address since the run began."""
     unpaid = [row for key, row in rows.items() if row.contact and key not in effects]
     unpaid_like = {(str(row.amount), row.memo): row for row in reversed(unpaid) if row.id is None}
     cases = []
@@ -176,16 +184,19 @@ def _payment(row: Row) -> Hashable:
 
 
 def rewritings(old_ids: Iterable[str], new_ids: Iterable[str]) -> dict[str, str]:
-    """For each old id that could have become one of the new ones, that one."""
+    """Returns each old id that a spreadsheet may have rewritten, with the new id it became.
+
+    A spreadsheet reformats any id that it takes for a number, a date or a truth value.
+    """
     if not (old_ids := list(old_ids)):
         return {}
-    by_meaning = {meaning: new for new in new_ids for meaning in _read(new)}
-    matches = ((old, by_meaning.get(form)) for old in old_ids for form in _saved(old))
+    by_meaning = {meaning: new for new in new_ids for meaning in _possible_meanings(new)}
+    matches = ((old, by_meaning.get(form)) for old in old_ids for form in _forms_after_saving(old))
     return {old: new for old, new in reversed([*matches]) if new is not None}
 
 
-def _saved(identity: str) -> Iterator[Hashable]:
-    """What is left of an id once a spreadsheet has kept only its meaning."""
+def _forms_after_saving(identity: str) -> Iterator[Hashable]:
+    """Yields the values that a spreadsheet might keep in place of this id."""
     yield (text := _plain(identity))
     for number in _numbers(text):
         yield number
@@ -197,7 +208,7 @@ def _saved(identity: str) -> Iterator[Hashable]:
         yield from (parts, _ANY_SERIAL_DATE)
 
 
-def _read(identity: str) -> Iterator[Hashable]:
+def _possible_meanings(identity: str) -> Iterator[Hashable]:
     yield (text := _plain(identity))
     for number in _numbers(text):
         yield ("rounded", number) if "e" in text else number
@@ -223,7 +234,7 @@ def _numbers(text: str) -> set[Decimal]:
 
 
 def _date_parts(text: str) -> tuple[int, ...]:
-    """In no order, since the order is what changes. A year has two digits."""
+    """Returns a date's numbers in sorted order, since formats reorder them. Years get 2 digits."""
     numeric = _MONTH.sub(lambda month: f" {_MONTHS.index(month[1]) + 1} ", text).strip(" -/.,")
     if not _DATE_OR_TIME.fullmatch(numeric.replace(",", "")):
         return ()

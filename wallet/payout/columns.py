@@ -1,4 +1,4 @@
-"""Which column of a payout's table is which. Two that could pay differently are never guessed."""
+"""Chooses a payout's columns, and refuses to guess between two that would pay differently."""
 
 import re
 from collections.abc import Callable, Hashable, Sequence
@@ -59,19 +59,19 @@ _COLUMNS_LISTED = 12
 
 
 class Columns(Struct, frozen=True):
-    """The place of each column, counted from 0."""
+    """The position of each column, counted from 0."""
 
     to: int
     amount: int
     memo: int | None
     id: int | None
-    names: list[int]  # These say who a recipient is, and decide nothing.
-    unused: list[int]  # Those with a title or a cell in the first rows, unless told to ignore.
+    names: list[int]  # People's names, which are used only in warnings.
+    unused: list[int]  # The other columns with content, except those that the user ignores.
 
 
 @dataclass(frozen=True)
 class _Role:
-    """How to know the column of recipients, or that of amounts."""
+    """The rules that recognise the column of recipients, or the column of amounts."""
 
     noun: str
     contents: str
@@ -93,7 +93,7 @@ class _Role:
 
 
 class ColumnFinder:
-    """Knows a payout's header and rows by sight, and then chooses its columns."""
+    """Recognises a payout's header and rows, and then chooses its columns."""
 
     def __init__(
         self,
@@ -129,27 +129,27 @@ class ColumnFinder:
         )
 
     def is_header(self, cells: list[str]) -> bool:
-        """Whether these cells hold a title for recipients and one for amounts."""
+        """Returns whether these cells hold a title for recipients and one for amounts."""
         filled = list(filter(None, set(cells)))
         has_both = all(any(map(role.is_title, filled)) for role in (self._to, self._amount))
         return has_both and not self.is_row(filled)
 
     def is_row(self, cells: list[str]) -> bool:
-        """Whether these cells hold a recipient and a number."""
+        """Returns whether these cells hold a recipient and a number."""
         filled = list(filter(None, set(cells)))
         return any(map(is_number, filled)) and any(map(self.is_recipient, filled))
 
     def is_recipient(self, cell: str) -> bool:
-        """Whether it is a known name or has the shape of an address, even a mistyped one."""
+        """Returns whether the cell is a known name, or looks like an address, even mistyped."""
         return bool(_ADDRESS.fullmatch(cell)) or isinstance(self._account(cell), bytes)
 
     def is_total(self, cells: list[str]) -> bool:
-        """Whether these cells hold a word such as `Total`, and no recipient, not even that word."""
+        """Returns whether these cells hold a word such as `Total`, and no recipient."""
         filled = list(filter(None, set(cells)))
         return any(map(is_total_label, filled)) and not any(map(self.is_recipient, filled))
 
     def choose(self, table: Table) -> Columns:
-        """Raises `BadInput` where a column is missing, or two could be meant."""
+        """Returns the columns. Raises `BadInput` if one is missing, or two could be meant."""
         shown = [table.titles, *(record.cells for record in table.first_rows)]
         filled = sorted({at for cells in shown for at in compress(count(), cells)})
         ignored = {at for name in self._ignore_columns for at in _named(table, name, filled)}
@@ -168,7 +168,7 @@ class ColumnFinder:
         return Columns(to, amount, memo, identity, names, unused)
 
     def _recipient_groups(self, table: Table, places: list[int]) -> list[list[int]]:
-        """Where no title is known, the addresses say whom to pay, or else a column of names."""
+        """Returns the candidates by title, or else the columns of addresses, or else of names."""
         if any(groups := _groups(self._to, table, places)) or self._to.named is not None:
             return groups
         names = [at for at in places if _WHOLE_NAME.fullmatch(_key(table, at))]
@@ -203,7 +203,10 @@ class ColumnFinder:
         return first
 
     def _check_no_address_is_overlooked(self, table: Table, to: int, unused: list[int]) -> None:
-        """A name beside an address is likely its owner's, and not that of a key in this wallet."""
+        """Raises `BadInput` if the recipients are names, and a column of addresses disagrees.
+
+        A name beside an address probably means its owner, and not a namesake in this wallet.
+        """
         cells = (record.cell(to) for record in table.first_rows)
         has_names = any(self.is_recipient(cell) and not looks_like_address(cell) for cell in cells)
         if has_names or not _holds_addresses(table, to):
@@ -256,7 +259,7 @@ def _fitting(role: _Role, table: Table, places: list[int]) -> list[int]:
 
 
 def _fits(role: _Role, table: Table, place: int) -> bool:
-    """A column is ruled out only if no first row fits, so a typing error never moves the choice.
+    """Returns whether any of the first rows fits the role, so that one typo changes nothing.
 
     A workbook's cell that has no value could hold anything, so it fits.
     """
@@ -291,7 +294,10 @@ def _named(table: Table, name: str, filled: list[int]) -> list[int]:
 
 
 def _titled_only(table: Table, title: str, places: list[int]) -> int | None:
-    """By this title alone: to take another for `id` would change the keys of a run under way."""
+    """Returns the column with exactly this title, if there is one.
+
+    Synonyms are not accepted, since a new `id` column would change the effect keys of a run.
+    """
     found = [at for at in places if table.title(at).lower() == title]
     if len(found) > 1:
         raise BadInput(f"it has {len(found)} columns `{title}`. Rename all but one")
@@ -313,7 +319,7 @@ def _holds_addresses(table: Table, place: int) -> bool:
 
 
 def _is_sum(cell: str) -> bool:
-    """Also with a currency sign: such a column may be the one meant, though it cannot be paid."""
+    """Returns whether the cell is a number, with or without a currency sign."""
     return is_number(without_currency(cell).lstrip("$€£¥₹ "))
 
 

@@ -1,4 +1,4 @@
-"""Columns that say what the amounts count. The chain has one coin, so they must all agree."""
+"""Checks the columns that name a currency. The chain has one coin, so all rows must agree."""
 
 import re
 
@@ -11,7 +11,7 @@ _TITLE = re.compile(
     r".*currency(code)?|ccy|curr?|units?|denom(ination)?|symbol|ticker"
     r"|(token|asset|coin)(type|symbol|name|address|code)?"
 )
-# These tell such a column where its title does not.
+# These values identify a currency column whose title does not.
 WELL_KNOWN = (
     "[$€£¥₹₿]|usd|eur|gbp|jpy|chf|cad|aud|cny|inr|brl|mxn|sek|nok|dkk|pln"
     "|btc|sats?|eth|wei|gwei|usdc|usdt|dai|lull|coins?|cents?"
@@ -48,7 +48,7 @@ class Currencies:
                     )
 
     def notes(self) -> list[str]:
-        """What the user should know before paying."""
+        """Returns the warnings that the user should read before paying."""
         return [
             f"Amounts are paid in this chain's coins, whatever {self._table.label(at)} says: "
             f"{said!r:.70}."
@@ -57,7 +57,7 @@ class Currencies:
 
 
 def without_currency(text: str) -> str:
-    """`50` for `50 EUR`."""
+    """Returns the text without a trailing currency: `50` for `50 EUR`."""
     return text if text[-1:].isdigit() else _CURRENCY_AT_END.sub("", text, count=1)
 
 

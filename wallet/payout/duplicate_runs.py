@@ -1,4 +1,7 @@
-"""Stops a new run that is only an earlier one under another name."""
+"""Stops a run whose rows were already paid under another run name or by another sender.
+
+Effect keys include the run's name and belong to one sender, so the chain itself would pay again.
+"""
 
 from collections import Counter
 from functools import partial
@@ -18,9 +21,9 @@ WINDOW_MS = 24 * 60 * 60 * 1000
 async def check_is_no_duplicate_run(
     chain: BoundChain, sender: str, file: PayoutFile, plan: Plan, timeout: float
 ) -> None:
-    """Raises `BadInput` if a run of the last day paid all of this file, or only rows that it holds.
+    """Raises `BadInput` if a run of the last day paid all of this file, or only rows of it.
 
-    The second is how a run that stopped halfway looks.
+    A run that stopped halfway has paid only rows of the file.
     """
     if not plan.due or any(effect.state == "paid" for effect in plan.taken.values()):
         return
@@ -47,7 +50,7 @@ async def check_is_no_duplicate_run(
 
 
 async def _runs_since(chain: BoundChain, sender: str, since_ms: int) -> list[str]:
-    """A run's lease ends no sooner than its last payment."""
+    """Returns the runs whose lease ended after this time, as it does after any later payment."""
     prefix = lease_resource("")
     leases = chain.api.leases(sender, prefix=prefix)
     return [

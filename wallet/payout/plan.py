@@ -20,15 +20,15 @@ from wallet.trust.bound_chain import BoundChain
 
 
 class Plan(Struct):
-    """Every row's key is in `taken`, `parked`, `cancelled_again` or `due`."""
+    """What is left to pay. Each row is in `taken`, `parked`, `cancelled_again` or `due`."""
 
-    rows: list[Row]  # The file's, where each of several equal ones has the key that it had before.
-    taken: dict[str, wire.Effect]
-    parked: dict[str, Payment]
+    rows: list[Row]  # Identical rows keep the effect keys that they had in earlier attempts.
+    taken: dict[str, wire.Effect]  # Paid or cancelled on the chain, by effect key.
+    parked: dict[str, Payment]  # Set aside until the user decides.
     due: list[Row]
-    recorded: dict[str, Payment]  # What the journal holds of this run, and is unsettled.
-    corrected: list[Payment]  # Of those, the ones that the file no longer holds as they were.
-    cancelled_again: set[str]  # Keys whose cancellation a restore undid. It is made before any row.
+    recorded: dict[str, Payment]  # This run's unsettled payments in the journal.
+    corrected: list[Payment]  # Those of `recorded` whose rows were since edited or deleted.
+    cancelled_again: set[str]  # Keys whose cancellation a restore undid. They are cancelled first.
 
 
 async def compare(
@@ -39,7 +39,7 @@ async def compare(
     released: Collection[str] = (),
     between_pages: Callable[[], Awaitable[None]] | None = None,
 ) -> Plan:
-    """Raises `BadInput` if the file has changed in a way that could pay twice.
+    """Returns the plan. Raises `BadInput` if the file has changed so that it could pay twice.
 
     `released` holds the ids of parked rows to try again. `timeout` is for each page.
     """
@@ -78,8 +78,8 @@ async def compare(
             plan.parked[row.key] = payment
     changes.check_lost_rows_are_as_paid(chain, file, plan.corrected)
     changes.check_no_row_inherits_a_cancellation(rows, taken, plan.corrected)
-    spoken_for = taken.keys() | plan.parked.keys() | uncancelled
-    plan.due = [row for row in in_order if row.key not in spoken_for]
+    not_due = taken.keys() | plan.parked.keys() | uncancelled
+    plan.due = [row for row in in_order if row.key not in not_due]
     changes.check_no_marked_row_is_due(file, plan.due)
     return plan
 
@@ -87,7 +87,11 @@ async def compare(
 async def _ids_that_may_be_lost(
     chain: BoundChain, sender: str, run: str, timeout: float
 ) -> Collection[str]:
-    """Damage of no known id concerns a run that has begun, until that run has parked its rows."""
+    """Returns the ids of the payments whose journal lines are damaged.
+
+    A line with an unreadable id could belong to any run that has begun. It counts against each such
+    run until that run has parked its rows.
+    """
     lost = set(damaged_ids(chain.journal))
     if UNREADABLE in lost:
         checked = {line.id for line in chain.journal.unsettled().get(UNREADABLE, ())}
@@ -104,6 +108,7 @@ def run_id(chain: BoundChain, sender: str, run: str) -> str:
 async def effects_of_run(
     chain: BoundChain, sender: str, run: str, timeout: float
 ) -> AsyncGenerator[list[wire.Effect], None]:
+    """Yields the run's paid and cancelled effect keys, a page at a time."""
     after: str | None = ""
     while after is not None:
         read = partial(chain.api.effects_page, sender, f"{lease_resource(run)}/", after)
@@ -128,7 +133,10 @@ def _transfer(row: Row, fence: Fence | None) -> Transfer:
 
 
 def _with_keys_as_before(rows: list[Row], memos: Mapping[str, str | None]) -> list[Row]:
-    """Rows that differ only in memo get their keys by order, which sorting a sheet changes."""
+    """Returns the rows, each with the effect key that it had in earlier attempts.
+
+    Rows that differ only in memo get their keys by order, so sorting the sheet would swap them.
+    """
     if all(memos.get(row.key) in (None, row.memo) for row in rows):
         return rows
     equals = defaultdict(list)

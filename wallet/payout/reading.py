@@ -1,4 +1,4 @@
-"""How a payout's file was read, for the user to check before anything is paid."""
+"""A record of how a payout's file was read, for the user to check before anything is paid."""
 
 from collections.abc import Iterable, Sequence
 from itertools import compress, count
@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from chain.address import format_address, looks_like_address
 from chain.names import folded
-from wallet.payout.cells import Cells, Gathered
+from wallet.payout.cells import Cells, TableContents
 from wallet.payout.columns import Columns
 from wallet.tables.records import Record
 from wallet.tables.table import Table
@@ -17,7 +17,7 @@ _decode = msgspec.msgpack.Decoder(dict[int, str]).decode
 
 
 class Column(Struct, frozen=True):
-    """`number` counts from 1. `title` is empty where the file gives none."""
+    """A column's number, counted from 1, and its title, which may be empty."""
 
     number: int
     title: str
@@ -40,7 +40,7 @@ class SharedAddress(Struct, frozen=True):
 
 
 class Reading(Struct, frozen=True):
-    """What was made of a file, apart from its rows."""
+    """How a file was read: its format, its columns and the lines that were skipped."""
 
     encoding: str | None  # A text file has these two, and a workbook has the next.
     separator: str | None
@@ -55,12 +55,12 @@ class Reading(Struct, frozen=True):
 def reading_of(
     table: Table,
     columns: Columns,
-    gathered: Gathered,
+    contents: TableContents,
     paying: Iterable[tuple[Cells, bytes]],
     zeros: Iterable[Cells],
     has_ids: bool,
 ) -> Reading:
-    """`paying` has each row that pays with its recipient, and `zeros` the others."""
+    """Returns how the table was read. `paying` pairs each paying row with its recipient."""
     roles = {"to": columns.to, "amount": columns.amount, "memo": columns.memo}
     roles["id"] = columns.id if has_ids else None
     used = {role: at for role, at in roles.items() if at is not None}
@@ -68,10 +68,10 @@ def reading_of(
         *(_aside(record, "title") for record in table.above),
         *(
             _aside(record, "repeated_header" if record.cells == table.titles else "footnote")
-            for record in gathered.asides
+            for record in contents.asides
         ),
         *(PassedOver(cells.line, "zero_amount", cells.to[:80]) for cells in zeros),
-        *(PassedOver(cells.line, "total", cells.amount) for cells in [gathered.total] if cells),
+        *(PassedOver(cells.line, "total", cells.amount) for cells in [contents.total] if cells),
     ]
     return Reading(
         table.encoding,
@@ -79,7 +79,7 @@ def reading_of(
         table.sheet,
         table.header.line if table.header else None,
         {role: Column(at + 1, table.title(at)) for role, at in used.items()},
-        [Column(at + 1, table.title(at)) for at in sorted(gathered.filled - set(used.values()))],
+        [Column(at + 1, table.title(at)) for at in sorted(contents.filled - set(used.values()))],
         sorted(passed_over, key=lambda each: each.line),
         _shared_addresses(paying),
     )
@@ -109,7 +109,10 @@ def _shared_addresses(paying: Iterable[tuple[Cells, bytes]]) -> list[SharedAddre
 
 
 class OtherColumns:
-    """Holds only the cells that are not empty, packed, so padding costs no memory."""
+    """The ignored columns, kept so that the results file can repeat them.
+
+    Only cells that are not empty are stored, so padding costs no memory.
+    """
 
     def __init__(self, table: Table, columns: Sequence[Column]) -> None:
         self.titles = [column.title or f"column {column.number}" for column in columns]
@@ -122,6 +125,6 @@ class OtherColumns:
                 self._by_line[record.line] = msgspec.msgpack.encode(kept)
 
     def cells(self, line: int) -> list[str]:
-        """Of the row that begins on this line, one for each title."""
+        """Returns one cell for each title, from the row that begins on this line."""
         kept = _decode(self._by_line[line]) if line in self._by_line else {}
         return [kept.get(at, "") for at in self._places]

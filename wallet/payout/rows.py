@@ -1,4 +1,4 @@
-"""A payout file as checked rows, each with the effect key that makes it pay once."""
+"""Reads a payout's file into checked rows, each with the effect key that makes it pay once."""
 
 import re
 from collections import Counter
@@ -18,7 +18,7 @@ from chain.transaction import check_memo, check_text
 from wallet.errors import BadInput
 from wallet.keys.names import Names, UnknownName, quoted
 from wallet.payout.amounts import AmountReader, UnsettledMark
-from wallet.payout.cells import Cells, Gathered, gather
+from wallet.payout.cells import Cells, TableContents, read_cells
 from wallet.payout.columns import ColumnFinder, Columns
 from wallet.payout.reading import OtherColumns, Reading, reading_of
 from wallet.payout.totals import check_total, is_total_label
@@ -27,7 +27,7 @@ from wallet.tables.table import Table, has_address, open_table
 MAX_ID_BYTES = 64
 
 _MOST_SUGGESTIONS = 10  # Each searches every contact.
-_MOST_STRANGERS = 10
+_MOST_MISMATCHES = 10
 
 
 class Row(Struct, frozen=True, gc=False):
@@ -40,7 +40,7 @@ class Row(Struct, frozen=True, gc=False):
     id: str | None
     key: str
     contact: str = ""  # The name of the contact that gave `to`, if one did.
-    mark: str = ""  # What in the row says that it is not to be paid, such as its status.
+    mark: str = ""  # The status that marks the row as not to be paid, if it has one.
 
 
 class PayoutFile(Struct, frozen=True):
@@ -48,7 +48,7 @@ class PayoutFile(Struct, frozen=True):
 
     run: str
     path: Path
-    options: dict[str, Any]  # Those that `read_payout` was given, for a replay. JSON can hold them.
+    options: dict[str, Any]  # The arguments of `read_payout`, as JSON values, for a replay.
     rows: list[Row]
     reading: Reading
     notes: list[str]
@@ -56,6 +56,7 @@ class PayoutFile(Struct, frozen=True):
 
 
 def run_name(text: str) -> str:
+    """Returns the name in lower case. Raises `BadInput` if it is not a valid run name."""
     if not (text.isascii() and re.fullmatch(r"[a-z0-9._-]{1,40}", text.lower())):
         raise BadInput("A run's name is 1 to 40 of a-z, 0-9 and ._- such as wages-2027-01.")
     return text.lower()
@@ -66,7 +67,7 @@ def lease_resource(run: str) -> str:
 
 
 def row_key(run: str, identity: str | None, to: bytes, amount: int, repeat: int) -> str:
-    """A stored format: to change it would pay old runs again."""
+    """Returns a row's effect key. Never change this format, or old runs would be paid again."""
     if identity is not None:
         return f"pay/{run}/id/{identity}"
     return f"pay/{run}/row/{sha256(encode([to, amount, repeat])).hexdigest()[:32]}"
@@ -86,7 +87,7 @@ def read_payout(
     ignore_columns: Sequence[str] = (),
     keep_other_columns: bool = False,
 ) -> PayoutFile:
-    """Checks the whole file. Raises `BadInput`, which names every bad line.
+    """Returns the file's checked rows. Raises `BadInput`, which names every bad line.
 
     A column is named by its title, or by its number from 1. These codes of the error say which
     argument would settle a file that can be read in two ways, or in none:
@@ -115,40 +116,40 @@ def read_payout(
     try:
         table = open_table(path, finder.is_header, finder.is_row, encoding, sheet)
         columns = finder.choose(table)
-        gathered = gather(table, columns, decimal_mark, finder.is_total)
+        contents = read_cells(table, columns, decimal_mark, finder.is_total)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
     except BadInput as error:
         raise BadInput(f"{path} cannot be paid: {error}.", code=error.code) from None
-    texts = (cells.amount for cells in gathered.rows if not cells.is_number_cell)
+    texts = (cells.amount for cells in contents.rows if not cells.is_number_cell)
     amounts = AmountReader(texts, table.separator, decimal_mark, decimals)
-    has_ids = any(cells.id for cells in gathered.rows)
+    has_ids = any(cells.id for cells in contents.rows)
     checker = _RowChecker(run, names, recipient, amounts, has_ids)
     checker.faults += _payments_above(table, columns, finder)
-    if amount_column is None and gathered.commas:
+    if amount_column is None and contents.commas:
         checker.code = "split_amount"
         checker.faults += [
             (comma.line, f"a comma may have split a cell: {comma}; put quotes around its amount")
-            for comma in gathered.commas
+            for comma in contents.commas
         ]
-    checked = [checker.check(cells) for cells in gathered.rows]
+    checked = [checker.check(cells) for cells in contents.rows]
     rows = [row for row in checked if row]
-    if gathered.total and not checker.faults:
-        checker.faults += _faults_of_total(gathered.total, rows, amounts, decimals)
+    if contents.total and not checker.faults:
+        checker.faults += _faults_of_total(contents.total, rows, amounts, decimals)
     checker.refuse_if_faulty(path)
     if not rows:
         lack = "only amounts of zero" if checked else "a header, and no rows under it"
         raise BadInput(f"{path} has {lack}.")
-    pairs = zip(gathered.rows, checked, strict=True)
+    pairs = zip(contents.rows, checked, strict=True)
     paying = ((cells, row.to) for cells, row in pairs if row)
-    reading = reading_of(table, columns, gathered, paying, checker.zeros, has_ids)
+    reading = reading_of(table, columns, contents, paying, checker.zeros, has_ids)
     return PayoutFile(
         run,
         path.absolute(),
         {name: value for name, value in options.items() if value is not None},
         rows,
         reading,
-        _notes(gathered) + _strangers(names, gathered.rows),
+        _notes(contents) + _contact_mismatches(names, contents.rows),
         OtherColumns(table, reading.ignored if keep_other_columns else ()),
     )
 
@@ -258,8 +259,8 @@ def _payments_above(
             yield record.line, "it holds an address, but is not laid out as the rows below are"
 
 
-def _strangers(names: Names, rows: list[Cells]) -> list[str]:
-    """Rows that put a contact's name beside another address, as a forged invoice would."""
+def _contact_mismatches(names: Names, rows: list[Cells]) -> list[str]:
+    """Returns warnings for rows with a contact's name but another address, as in a forgery."""
     found = []
     with suppress(BadInput):  # A file of addresses pays although the contacts are damaged.
         for cells in rows:
@@ -269,12 +270,12 @@ def _strangers(names: Names, rows: list[Cells]) -> list[str]:
                     f"Line {cells.line} pays {cells.to}, but your contact {contact.name!r} "
                     f"is {contact.address}."
                 )
-    return cut_short(found, _MOST_STRANGERS, "{:,} more lines differ from a contact.")
+    return cut_short(found, _MOST_MISMATCHES, "{:,} more lines differ from a contact.")
 
 
-def _notes(gathered: Gathered) -> list[str]:
-    return gathered.notes + [
+def _notes(contents: TableContents) -> list[str]:
+    return contents.notes + [
         f"The amounts are paid as they stand. Line {comma.line} pays {comma.amount}, "
         f"and {comma.whole!r} is taken as two cells."
-        for comma in gathered.commas[:1]
+        for comma in contents.commas[:1]
     ]

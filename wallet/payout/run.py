@@ -1,4 +1,4 @@
-"""Pays what is due, under the run's lease."""
+"""Pays a payout's due rows while holding the run's lease, so that only one runner pays."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import claims_of, prove
 
 WINDOW = TRIP_PAYMENTS
-SHORTEST_LEASE_MS = 8000  # The longest that a dead runner delays the next, on a quick link.
+SHORTEST_LEASE_MS = 8000  # On a fast network, a crashed runner delays the next this long.
 LONGEST_LEASE_MS = 600_000
 REQUESTS_PER_LEASE = 16
 RELEASE_SECONDS = 2
@@ -51,6 +51,7 @@ class RowResult:
 
 
 def results_so_far(plan: Plan) -> dict[str, RowResult]:
+    """Returns the result of each row that is already paid, cancelled or parked, by effect key."""
     results = {key: _result_of(payment) for key, payment in plan.parked.items()}
     for key, effect in plan.taken.items():
         results[key] = RowResult(effect.state, "", effect.hash, effect.height, effect.time_ms)
@@ -66,11 +67,11 @@ def _result_of(row: Payment) -> RowResult:
 
 
 class _RenewalDue(LullError):
-    pass
+    """Interrupts delivery, so that the lease can be renewed."""
 
 
 class Run:
-    """One runner's go at a file. `results` lacks the rows whose end is not known yet."""
+    """One attempt to pay a file. `results` omits the rows whose outcome is not known yet."""
 
     def __init__(
         self,
@@ -80,7 +81,7 @@ class Run:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         released: Collection[str] = (),
     ) -> None:
-        """`timeout` is how long it may go without progress. To buy a lease is none."""
+        """`timeout` is how long to go without progress. Acquiring a lease is not progress."""
         self._chain = chain
         self._key = key
         self._sender = format_address(key.public)
@@ -98,12 +99,12 @@ class Run:
         self.rows = file.rows
         self.results: dict[str, RowResult] = {}
         self.has_rows_in_doubt = False
-        self.takeover: FencedOut | None = None  # One that came when nothing was left to do.
+        self.takeover: FencedOut | None = None  # Another runner took over after the last row.
 
     async def pay(self, plan: Plan) -> None:
-        """`plan` is what the user was shown. It is made again once the lease is held."""
+        """Pays the due rows. `plan` is what the user saw, and is recomputed under the lease."""
         await self._deadline.retry(self._timed_audit)
-        await self._take_stock(plan)
+        await self._adopt_plan(plan)
         released = [each for each in plan.recorded.values() if each.id in self._released]
         self._journal.append(decision_lines(self._journal, released, "replayed"))
         try:
@@ -117,7 +118,10 @@ class Run:
             self._journal.save_indexes()
 
     async def _timed_audit(self) -> None:
-        """One stall is no slow link, and must not buy a lease that outlasts a dead runner."""
+        """Audits the node, and measures the time of a request to choose the lease's length.
+
+        A slow result is measured again, since a long lease delays the next runner after a crash.
+        """
         self._request_seconds = await self._seconds_to_audit()
         if self._fitting_ttl_ms() > SHORTEST_LEASE_MS:
             self._request_seconds = min(self._request_seconds, await self._seconds_to_audit())
@@ -147,13 +151,13 @@ class Run:
             await self._release()
 
     async def _pay_what_is_due(self) -> None:
-        # The new token has killed every earlier attempt, so what the ledger lacks now is unpaid.
+        # The new fencing token stops every earlier attempt, so a row not on the chain is unpaid.
         chain, sender, file = self._chain, self._sender, self._file
         plan = await compare(chain, sender, file, self._timeout, self._released, self._renew_if_due)
-        if not self._has_compared:  # However long that took.
+        if not self._has_compared:  # The first comparison does not count against the timeout.
             self._has_compared = True
             self._deadline.renew()
-        await self._take_stock(plan)
+        await self._adopt_plan(plan)
         self._drop_corrected(plan)
         for at in range(0, len(plan.due), WINDOW):
             rows = [self._payment(row, plan) for row in plan.due[at : at + WINDOW]]
@@ -190,7 +194,8 @@ class Run:
         await self._lease.renew(self._timeout)
         self._renewed_at, self._is_just_renewed = self._chain.runtime.now(), True
 
-    async def _take_stock(self, plan: Plan) -> None:
+    async def _adopt_plan(self, plan: Plan) -> None:
+        """Proves the plan's newest payment, and brings `results` and the journal up to date."""
         if paid := [effect for effect in plan.taken.values() if effect.state == "paid"]:
             newest = max(paid, key=lambda effect: effect.height)
             claims = claims_of(self._chain, self._sender, newest)
@@ -207,12 +212,12 @@ class Run:
         record_endings(self._journal, ended)
         lines = []
         for each in (each for each in plan.rows if each.key in plan.parked):
-            # A replay reads the file that a parked row names, so that must be today's.
+            # A replay reads the file that a parked row names, so record the current path.
             row, origin = plan.parked[each.key], origin_of(self._file, each)
             is_new = row is not plan.recorded.get(row.key)
             if is_new or row.has_lost_attempts or row.origin != origin:
                 lines.append(parked_line(replace(row, origin=origin), row.reason))
-        if UNREADABLE in self._journal.unsettled():  # Any rows that this hid are now parked.
+        if UNREADABLE in self._journal.unsettled():  # Any rows that the damage hid are now parked.
             lines.append(line_of(CHECKED, run_id(self._chain, self._sender, self._file.run)))
         self._journal.append(lines)
 
@@ -236,7 +241,7 @@ class Run:
         self.on_progress(len(self.results))
 
     def _park_the_rest(self, plan: Plan) -> None:
-        """The sender cannot even pay for the lease."""
+        """Parks every remaining row, because the sender cannot even pay the lease's fee."""
         self._drop_corrected(plan)
         rest = [self._payment(row, plan) for row in self.rows if row.key not in self.results]
         for row in rest:
@@ -245,13 +250,13 @@ class Run:
         self._count(rest)
 
     def _wait_for(self, lease: wire.Lease) -> None:
-        if lease.expires_ms != self._held_until_ms:  # It is renewing, so it is getting on.
+        if lease.expires_ms != self._held_until_ms:  # The holder renewed, so it is making progress.
             self._held_until_ms = lease.expires_ms
             self._deadline.renew()
         self.on_held(lease.holder)
 
     async def _release(self) -> None:
-        """Only by its own handle, and only while that is live. Failing that, it runs out."""
+        """Releases this runner's own lease. If that fails, the lease expires by itself."""
         if self._lease.token:
             try:
                 await self._lease.release(RELEASE_SECONDS + 2 * self._request_seconds)

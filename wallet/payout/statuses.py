@@ -1,4 +1,4 @@
-"""Rows that the file itself marks as not to be paid, such as those whose status is `Paid`."""
+"""Finds the rows that the file marks as not to be paid, such as with the status `Paid`."""
 
 import re
 from collections.abc import Callable

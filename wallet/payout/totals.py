@@ -1,4 +1,4 @@
-"""A last row of totals, which pays nothing and must agree with the rows above it."""
+"""Recognises a last row of totals, which pays nothing and must equal the sum of the others."""
 
 import re
 from contextlib import suppress
@@ -16,7 +16,7 @@ _MONTH = (
     "(jan|febr)uary|march|april|may|june|july|august|(septem|octo|novem|decem)ber"
     "|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec|q[1-4]"
 )
-# Not any words after it, since "Total Energies" may be a mistyped contact.
+# Only certain words may follow, since "Total Energies" may be a mistyped contact.
 _LABEL = re.compile(
     rf"(\w+ ){{0,2}}({_TOTAL})"
     r"( (amount|net|gross|paid|payout|payroll|payments?|payable|wages|salar(y|ies)|lull|coins"

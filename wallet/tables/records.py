@@ -16,12 +16,12 @@ _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
 
 
 class CellType(Struct, frozen=True):
-    """What a workbook tells of a cell that does not hold text."""
+    """The type of a workbook's cell that does not hold text."""
 
     is_number: bool = False  # Its text then has a decimal point, and no thousands separator.
     unit: str = ""  # What its format shows beside the number, such as a currency sign.
     fault: str = ""  # Why it cannot be paid as an amount, worded to follow "cell B2".
-    is_unknown: bool = False  # It has no value, so the fault stands whatever the cell is used for.
+    is_unknown: bool = False  # It has no value, so the fault applies to any use of the cell.
 
 
 _TEXT = CellType()
@@ -30,7 +30,7 @@ _TEXT = CellType()
 class Record(Struct, frozen=True, gc=False):
     """A row of the file that is not empty."""
 
-    line: int  # On which it begins.
+    line: int  # The line on which the row begins.
     cells: list[str]  # Without spaces around them, and without the empty ones at the end.
     width: int  # How many cells were written, the empty ones included.
     text: str  # As it was written, with its quotes.
@@ -40,19 +40,19 @@ class Record(Struct, frozen=True, gc=False):
 
     @property
     def next_line(self) -> int:
-        """The line after its last."""
+        """The number of the line after this row."""
         return self.line + len(self.inner_rows) + 1
 
     def cell(self, place: int | None) -> str:
-        """The cell at this place, counted from 0. Where there is none, it is empty."""
+        """Returns the cell at this position, counted from 0, or "" if there is none."""
         return self.cells[place] if place is not None and 0 <= place < len(self.cells) else ""
 
     def type(self, place: int | None) -> CellType:
-        """The type of the cell at this place."""
+        """Returns the type of the cell at this position."""
         return self.types.get(place, _TEXT) if self.types and place is not None else _TEXT
 
     def fault(self, needed: Container[int | None], amount: int | None = None) -> str | None:
-        """Names a workbook's cell that is needed and has no value, or that is a bad amount."""
+        """Returns a message if a needed workbook cell has no value, or the amount is unusable."""
         for at, kind in (self.types or {}).items():
             if kind.fault and (at == amount or (kind.is_unknown and at in needed)):
                 return f"cell {_letters(at)}{self.line}, {self.cells[at][:40]!r}, {kind.fault}"
@@ -64,13 +64,16 @@ class NotARecord(BadInput):
 
 
 def encoding_of(data: bytes) -> str:
-    """The name of UTF-8, UTF-16, UTF-32 or Windows-1252, whichever fits."""
+    """Returns the name of the data's encoding: UTF-8, UTF-16, UTF-32 or Windows-1252."""
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
     return found["encoding"] or "utf-8"
 
 
 def records(data: bytes, encoding: str, separator: str) -> Iterator[Record]:
-    """Raises `NotARecord`, or `BadInput` with the code `not_text`, on reaching the fault."""
+    """Yields the rows that are not empty.
+
+    Raises `NotARecord`, or `BadInput` with the code `not_text`, when it reaches a bad line.
+    """
     lines, number = _lines(data, encoding), 1
     padding, quoted_record = separator + " \n", _quoted_reader(lines, separator)
     for line in lines:
@@ -108,7 +111,7 @@ def _lines(data: bytes, encoding: str) -> Iterator[str]:
 
 
 def _quoted_reader(lines: Iterator[str], separator: str) -> Callable[[int, str], Record]:
-    """Reads the record that begins with a given line, and takes the rest of it from `lines`."""
+    """Returns a function that reads one quoted record, taking further lines from `lines`."""
     first: list[str] = []
     taken: list[str] = []
 

@@ -1,4 +1,4 @@
-"""CSV that a spreadsheet can open without running anything in it."""
+"""Writes CSV files for spreadsheets. Callers escape users' text with `text_cell`."""
 
 import codecs
 import csv
@@ -18,7 +18,7 @@ def write_rows(file: IO[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def save_rows(path: Path, rows: Iterable[Sequence[object]], overwrite: bool = False) -> None:
-    """Saves all of the rows or none. Raises what `write_whole` does, and whatever `rows` does."""
+    """Writes the file atomically. Errors from `write_whole` and from `rows` pass through."""
     write_whole(path, _encoded(rows), overwrite, private=False)
 
 

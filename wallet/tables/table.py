@@ -16,7 +16,7 @@ from wallet.tables.records import NotARecord, Record, encoding_of, records
 
 MAX_FILE_BYTES = 100 * 2**20
 MAX_ROWS = 500_000
-FIRST_ROWS = 50  # The table must begin within so many, and so many show what its columns hold.
+FIRST_ROWS = 50  # How many rows are searched for the header, and sampled to choose columns.
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
 _XLSX_START = b"PK\x03\x04"
@@ -48,12 +48,12 @@ class Table:
     def __init__(self, source: Source, above: list[Record], header: Record | None) -> None:
         self._records = source.records
         self.encoding, self.separator, self.sheet = source.encoding, source.separator, source.sheet
-        self.above = above  # A title, unless the sheet was sorted together with its header.
+        self.above = above  # The rows above the header, which are usually a title.
         self.header = header
         self.titles = header.cells if header else []
 
     def rows(self, on_aside: Callable[[Record], object] = lambda record: None) -> Iterator[Record]:
-        """Every row, from the first. A repeated header or a footnote goes to `on_aside` instead."""
+        """Yields every row. A repeated header or a footnote goes to `on_aside` instead."""
         found = self._records()
         notes: list[Record] = []  # Prose after an empty row. It is a footnote if no row follows.
         count = next_line = 0
@@ -77,25 +77,25 @@ class Table:
 
     @cached_property
     def first_rows(self) -> list[Record]:
-        """Enough rows to see what each column holds."""
+        """The first rows, which are enough to see what each column holds."""
         return list(islice(self.rows(), FIRST_ROWS))
 
     @cached_property
     def width(self) -> int:
-        """How many cells a row should have."""
+        """The number of cells that a row should have."""
         shown_by = [self.header] if self.header else self.first_rows
         return max((record.width for record in shown_by), default=0)
 
     def title(self, place: int) -> str:
-        """Of the column at this place, counted from 0. It is empty if the column has none."""
+        """Returns the title of the column at this position, counted from 0, or ""."""
         return self.header.cell(place) if self.header else ""
 
     def label(self, place: int) -> str:
-        """A column as a message names it."""
+        """Returns the name that messages use for the column at this position."""
         return column_label(place + 1, self.title(place))
 
     def places_named(self, name: str) -> list[int]:
-        """The columns with this title, in any spelling, or else the one with this number."""
+        """Returns the columns with this title, in any spelling, or else with this number."""
         for spelling in (str.strip, title_key):
             wanted = spelling(name)
             found = [at for at, title in enumerate(self.titles) if spelling(title) == wanted]
@@ -112,10 +112,10 @@ def open_table(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> Table:
-    """Finds the table by the first record that `is_header` knows, or else that `is_row` knows.
+    """Returns the table that starts at the first header, or failing that at the first row.
 
-    In the second case, words in the record above it are a header with unknown titles. Raises
-    `OSError`, or `BadInput` as `Table` does.
+    `is_header` and `is_row` recognise those. Words just above a first row are taken as a header
+    with unknown titles. Raises `OSError`, or `BadInput` as `Table` does.
     """
     sources = _sources(path, encoding, sheet)
     if found := _earliest(sources, is_header):
@@ -142,12 +142,12 @@ def open_table(
 
 
 def column_label(number: int, title: str) -> str:
-    """A column as a message names it: by its title, or else by its number from 1."""
+    """Returns the name that messages use for a column: its title, or else its number from 1."""
     return f"`{title:.40}`" if title else f"column {number}"
 
 
 def has_address(text: str) -> bool:
-    """Whether anything in the text begins as an address does."""
+    """Returns whether the text contains the prefix of an address."""
     return f"{PREFIX}1" in text.lower()
 
 
@@ -173,7 +173,7 @@ def _sources(path: Path, encoding: str | None, sheet: str | None) -> list[Source
 
 
 def _earliest(sources: list[Source], test: CellsTest) -> tuple[Source, list[Record]] | None:
-    """The source in which a record passes soonest, and the records up to that one."""
+    """Returns the source whose record passes the test soonest, and its records up to there."""
     found = []
     for source in sources:
         top = []
@@ -191,7 +191,7 @@ def _has_columns(cells: list[str]) -> bool:
 
 
 def _has_values(cells: list[str]) -> bool:
-    """Whether these are several cells that cannot all be titles."""
+    """Returns whether these are several cells, of which one is an address or a number."""
     return _has_columns(cells) and any(
         has_address(cell) or re.fullmatch(r"\W*\d[\W\d]*", cell) for cell in filter(None, cells)
     )
@@ -204,7 +204,7 @@ def _is_prose(record: Record) -> bool:
 
 
 def title_key(title: str) -> str:
-    """The same for `Wallet Address`, `wallet_address` and `walletAddress`."""
+    """Returns one spelling for `Wallet Address`, `wallet_address` and `walletAddress`."""
     return _DECORATION.sub("", title.casefold())
 
 
