@@ -46,6 +46,10 @@ class Decoded(Struct, frozen=True):
 
 def decode(data: bytes) -> Decoded:
     """Returns the fields of a signed transaction or of a receipt. Raises `BadInput` if neither."""
+    if not isinstance(data, bytes):
+        raise BadInput(
+            f"A signed transaction or a receipt is bytes, and not {type(data).__name__}."
+        )
     if not data[1:].startswith(encode(RECEIPT_LABEL)):
         with checking("This is no signed transaction and no receipt, and it"):
             signed = parse_transaction(data)

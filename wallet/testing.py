@@ -156,8 +156,8 @@ def lull_factory(request: pytest.FixtureRequest) -> Iterator[LullFactory]:
 
 @pytest.fixture(scope="session")
 def _lull_node(lull_options: Mapping[str, Any]) -> Iterator[NodeProcess]:
-    if unknown := sorted(lull_options.keys() - _OPTIONS):
-        raise BadInput(f"`lull_options` takes {', '.join(sorted(_OPTIONS))}, and not {unknown[0]}.")
+    if not isinstance(lull_options, Mapping) or lull_options.keys() - _OPTIONS:
+        raise BadInput(f"`lull_options` returns a dict of {', '.join(sorted(_OPTIONS))}.")
     with _temporary_node() as node:
         if lull_options:
             _create_chain(node, dev=True, **lull_options)
@@ -206,6 +206,8 @@ def _create_chain(
     token: str | None = None,
 ) -> Keys:
     """Gives a node its chain, and returns the signing keys of the funded accounts."""
+    if not isinstance(fees, Mapping | None):
+        raise BadInput("`fees` gives a fee for each kind, as in {'transfer': 0}.")
     keys = _dev_keys() if dev else {name: _new_key() for name in ALL_NAMES}
     chain = {
         "name": "lull-dev" if dev else "lull-test",

@@ -56,6 +56,8 @@ class AsyncWallet:
     """A signing key that pays through a client, for Trio or asyncio. Tasks may share it."""
 
     def __init__(self, client: AsyncClient, key: PrivateKey) -> None:
+        if not isinstance(key, PrivateKey):  # It may be a phrase, so the message leaves it out.
+            raise BadInput("A wallet takes a `PrivateKey`, such as `keychain[0]`.")
         self.client = client
         self.key = key
         self.public = key.public

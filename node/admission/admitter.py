@@ -143,7 +143,9 @@ class Admitter:
                 detail = "The signature is not valid for this transaction and its sender."
                 answers.append(Refusal("bad_signature", detail))
             elif first := self._tracker.find_duplicate(transaction):
-                detail = f"This transaction is already {first.state}. Its receipt is attached."
+                detail = (
+                    f"This transaction is already {first.state}. It is not queued a second time."
+                )
                 answers.append(Refusal("duplicate", detail, first.receipt()))
             elif request.offer(submission := Submission(transaction, admitted_at=now)):
                 if len(self._pool) == size_before + 1:  # Signal only for the first to enter.

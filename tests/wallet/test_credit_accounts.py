@@ -5,7 +5,18 @@ from contextlib import suppress
 
 import pytest
 
-from wallet import BadInput, Client, LullError, NotPaid, ReviewQueue, Unreachable, Wallet
+from tests.support.stand_ins import hurried_wallet
+from wallet import (
+    BadInput,
+    Client,
+    LullError,
+    NotKnownYet,
+    NotPaid,
+    ReviewQueue,
+    Unreachable,
+    Wallet,
+)
+from wallet.errors import NoReply
 
 
 def code_of(ask):
@@ -99,3 +110,34 @@ def test_a_client_s_timeout_bounds_a_read(lull):
     lull.faults("delay", seconds=60)
     with pytest.raises(Unreachable):
         Client(lull.url, timeout=0.05).status()
+
+
+@pytest.mark.parametrize("is_payment_lost", [False, True])
+def test_a_part_that_is_retried_across_a_rollback_is_checked_again(lull, is_payment_lost):
+    def roll_back_once(send, body):
+        if transport.submissions > 1:
+            return send()
+        lull.revert(empty if is_payment_lost else only_paid)
+        if not is_payment_lost:
+            lull.bob.refund(paid, 10)
+        raise NoReply
+
+    empty, paid, only_paid = lull.snapshot(), lull.alice.send("bob", 10).hash, lull.snapshot()
+    lull.bob.refund(paid, 3)
+    bob, transport = hurried_wallet(lull, roll_back_once, "bob")
+    with pytest.raises(NotKnownYet):
+        bob.refund(paid, 7, part=2)
+    assert sum(each.amount for each in lull.client.deposits("alice")) == 10 * (not is_payment_lost)
+
+
+def test_bad_arguments_are_bad_input(lull, lull_factory):
+    for wrong in (
+        lambda: Client(lull.url, timeout=float("inf")),
+        lambda: Client(lull.url, checkpoint="junk"),
+        lambda: Wallet(lull.client, "a phrase"),
+        lambda: list(lull.alice.history(before="\ud800")),
+        lambda: list(lull.alice.history(limit=0)),
+        lambda: lull_factory(fees=0),
+    ):
+        with pytest.raises(BadInput):
+            wrong()

@@ -208,4 +208,4 @@ def test_retries_and_verdicts_are_logged(lull, caplog):
     with pytest.raises(NotPaid):
         lull.alice.send("bob", 10**9, key="b")
     retry, paid, refused = (each.message for each in caplog.records if each.name == "lull")
-    assert "'a'" in retry and "pool_full" in retry and "Done" in paid and "Not paid" in refused
+    assert "'a'" in retry and "pool_full" in retry and "as ok" in paid and "Not paid" in refused

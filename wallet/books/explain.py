@@ -173,8 +173,12 @@ class _LeaseHistory:
             taker = await self._grant(resource, after=named.token) or newest
             takeover = f"{taker.holder} took over at block {taker.height}, with token {taker.token}"
             if self._fields.fence:
-                story = f"It is from a stale generation. {takeover}, so it moved nothing."
-                return "stale_generation", story, f"Do not retry. Find why {named.holder} ran on."
+                story = f"Its lease had been replaced. {takeover}, so it moved nothing."
+                return (
+                    "stale_generation",
+                    story,
+                    f"Do not retry. Find why {named.holder} kept working.",
+                )
             story = f"It is a {self._fields.kind} by an old handle. {takeover}, and was left alone."
             return "old_handle", story, f"Do not retry. Find why {named.holder} outlived its lease."
         if newest and outcome == Outcome.LEASE_HELD:

@@ -1,5 +1,6 @@
 """An account's history, in coins."""
 
+import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from decimal import Decimal
@@ -10,6 +11,8 @@ from chain import wire
 from chain.outcome import Outcome
 from wallet.errors import BadInput
 from wallet.trust.bound_chain import BoundChain
+
+_CURSOR = re.compile("[0-9]{1,19}(-[0-9a-f]{16})?")
 
 
 class HistoryItem(Struct, frozen=True):
@@ -40,6 +43,8 @@ async def history(
     """Yields an account's items between two cursors. It asks for no more than `limit`."""
     if limit is not None and (type(limit) is not int or limit < 1):
         raise BadInput(f"A limit is a whole number above 0, and cannot be {limit!r:.40}.")
+    if not all(each is None or _CURSOR.fullmatch(str(each)) for each in (after, before)):
+        raise BadInput("A cursor is the text that an earlier item had as its `cursor`.")
     page_size, count = min(limit or wire.MAX_PAGE_ITEMS, wire.MAX_PAGE_ITEMS), 0
     async with aclosing(
         chain.api.history(address, after, limit=page_size, before=before)

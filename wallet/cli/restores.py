@@ -16,8 +16,12 @@ def loss_lines(session: Session, losses: Losses) -> list[str]:
             f"The ledger has lost {counted(len(lost), 'thing')} that this wallet had done:",
             *_listed(session, lost),
             "They are in the review queue, and `lull-wallet review replay --lost` makes them "
-            "again. Run that before you pay from any other machine. The restore undid your "
-            "cancellations, so those payments could go through.",
+            "again.",
+        ]
+    if any(each.kind == "cancel" for each in lost):
+        lines += [
+            "Run that before you pay from any other machine. The restore undid your cancellations, "
+            "so those payments could go through."
         ]
     if owed := [each for each in losses.queued if each.is_owed]:
         lines += [
@@ -34,8 +38,7 @@ def loss_lines(session: Session, losses: Losses) -> list[str]:
         was = session.order(payment)
         lines += [f"The key {effect.key} was {was}, and is now {effect.state} by {effect.hash}."]
     if losses.damaged_lines:
-        damage = counted(losses.damaged_lines, "damaged line")
-        lines += [f"This wallet's record of what it paid has {damage}, so more may have been lost."]
+        lines += ["This wallet's record of what it paid is damaged, so more may have been lost."]
     if losses.predates_journal:
         lines += [
             "This list may be incomplete. The ledger has lost blocks from before this home was "

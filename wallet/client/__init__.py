@@ -97,10 +97,10 @@ class AsyncClient:
     ) -> None:
         if stateless and (home or chain_id is None):
             raise BadInput("A stateless client takes a `chain_id`, and no `home`.")
-        if not isinstance(checkpoint, str | None):
-            raise BadInput("A checkpoint is text, as `client.checkpoint` gave it.")
-        if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
-            raise BadInput(f"A timeout is a number of seconds above 0, and not {timeout!r:.40}.")
+        if checkpoint and not (isinstance(checkpoint, str) and checkpoint.strip()[:5] == "lull/"):
+            raise BadInput("A checkpoint is the text that `client.checkpoint` gave.")
+        if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout <= 86_400):
+            raise BadInput("A client's timeout is a number of seconds, above 0 and up to a day.")
         self._home = None if stateless else home_path(home)
         self._chain_id = None if chain_id is None else saved.parse_chain_id(chain_id)
         self._first_checkpoint = checkpoint or None

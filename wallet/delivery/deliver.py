@@ -52,7 +52,9 @@ async def deliver_all(
         failures = [doubts.get(each.key) or failure_of(chain, each, trouble) for each in payments]
     if log.isEnabledFor(logging.INFO):
         for payment, failure in zip(payments, failures, strict=True):
-            success = "Done." if payment.state is State.DONE else "Accepted, and not final yet."
+            success = "Accepted, and not final yet."
+            if payment.state is State.DONE:
+                success = f"Final in block {payment.known_receipt.height}, as {payment.reason}."
             log.info("%s: %s", _name_of(payment), failure.lines[0] if failure else success)
     return failures
 

@@ -12,7 +12,7 @@ To sign again is always safe, because the chain lets a key pay once. Every kind 
 this way. For a settle, the hold that it names stands in for a key, since a hold is settled once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from enum import Enum, auto
 
 from msgspec import Struct, field
@@ -71,6 +71,8 @@ class Payment(Struct, eq=False):
     is_key_new: bool = False  # Its key is known to be free, so the first read need not ask.
     is_awaited: bool = True  # If not, its caller leaves once the node has accepted it.
     guard: Guard | None = None  # Sees each read before anything is sent, and may raise.
+    guard_keys: Sequence[str] = ()  # Other effect keys that each read must show its guard.
+    guard_hashes: Sequence[str] = ()  # The same, for transactions.
     state: State = State.OPEN
     reason: str = ""  # How its last attempt ended, as far as is known.
     attempt: Transaction | None = None  # The bytes to send. They are synced in the journal.

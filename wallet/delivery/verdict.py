@@ -25,11 +25,15 @@ async def read(chain: BoundChain, payments: Sequence[Payment], wait: float = 0) 
     or the chain's time, and is not in the ledger, never will be.
     """
     keys, holds = questions(each for each in payments if each.own or not each.is_key_new)
+    hashes = [each.attempt.hash.hex() for each in payments if each.attempt]
+    for guarded in (each for each in payments if each.guard):
+        keys += guarded.guard_keys
+        hashes += guarded.guard_hashes
     briefing = await chain.briefing(
         payments[0].sender,
         keys=keys,
         holds=holds,
-        hashes=[each.attempt.hash.hex() for each in payments if each.attempt],
+        hashes=hashes,
         resources=sorted({name for each in payments for name in _resources_of(each)}),
         wait=wait,
         moves_pins=not all(each.state is State.OPEN for each in payments),

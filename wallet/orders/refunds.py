@@ -4,7 +4,7 @@ A refund may come in parts. Part N is signed only once the ledger holds the keys
 parts, and so their amounts are fixed. Two machines therefore cannot refund too much between them.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
 from msgspec.structs import replace
@@ -60,7 +60,19 @@ async def prepare_refund(
         raise fault
     memo = f"refund of {told.hash[:12]}" if memo is None else memo
     order = Order(format_address(payer), chain.coins(units), memo, part_key(first, part))
-    return prepare_transfer(chain, sender, order)
+    payment = prepare_transfer(chain, sender, order)
+
+    def check_again(now: wire.Briefing) -> None:
+        """Runs before each attempt, since a restore may come while this call is retrying."""
+        if not (original := now.receipts.get(told.hash)) or original.outcome != Outcome.OK:
+            raise BadInput("The ledger no longer holds the payment that this refunds.")
+        others = _amounts_of(now.effects[key] for key in payment.guard_keys if key in now.effects)
+        if fault := _fault_of(chain, part, units, paid.amount, others):
+            raise fault
+
+    payment.guard, payment.guard_hashes = check_again, [told.hash]
+    payment.guard_keys = [part_key(first, number) for number in parts]
+    return payment
 
 
 async def refunds_not_due(chain: BoundChain, payments: Sequence[Payment]) -> dict[Payment, str]:
@@ -113,10 +125,14 @@ async def _parts_of(chain: BoundChain, sender: str, first: str) -> dict[int, int
     after: str | None = ""
     while after is not None:
         page = await chain.api.effects_page(sender, first, after)
-        for effect in (each for each in page.items if is_refund_key(each.key)):
-            parts[split_part(effect.key)[1]] = int(effect.amount or 0)
+        parts |= _amounts_of(page.items)
         after = page.next
     return parts
+
+
+def _amounts_of(effects: Iterable[wire.Effect]) -> dict[int, int]:
+    parts = (effect for effect in effects if is_refund_key(effect.key))
+    return {split_part(effect.key)[1]: int(effect.amount or 0) for effect in parts}
 
 
 def _fault_of(

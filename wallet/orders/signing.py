@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 
 from chain.address import format_address
 from chain.dev_accounts import dev_name
+from chain.encoding import MAX_UINT
 from chain.keys import PrivateKey
 from chain.transaction import Body, sign_transaction
 from wallet.coins import to_coins
@@ -66,8 +67,8 @@ async def _sign(
 ) -> bytes:
     if not (isinstance(expires_in, int | float) and 0 <= expires_in <= _CENTURY_SECONDS):
         raise BadInput("`expires_in` is a number of seconds, up to a century.")
-    if type(nonce) is not int:
-        raise BadInput(f"A nonce is a whole number, and cannot be {nonce!r:.40}.")
+    if type(nonce) is not int or not 0 <= nonce <= MAX_UINT:
+        raise BadInput(f"A nonce is a whole number from 0, and cannot be {nonce!r:.40}.")
     expires_ms = now_ms + round(1000 * expires_in)
     with checking("The payment"):
         signed = sign_transaction(key, journal.chain_id, nonce, expires_ms, body)

@@ -199,7 +199,7 @@ class Pins:
     def _keep(self, code: str, pinned: str, offered: str) -> str:
         """Saves two checkpoints that contradict each other, and returns words on where they are."""
         if self._journal.is_stateless:
-            return f"The two signed checkpoints are {pinned!r} and {offered!r}."
+            return "Keep `client.checkpoint`, which proves what the node had signed before."
         digest = sha256((pinned + offered).encode()).hexdigest()
         case = self._journal.home / "evidence" / f"{code}-{digest[:12]}"
         try:
