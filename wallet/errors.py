@@ -140,7 +140,7 @@ def no_home() -> BadInput:
     return BadInput(words, code="stateless")
 
 
-def is_passing(error: Exception) -> bool:
+def is_transient(error: Exception) -> bool:
     """Whether the same request may well succeed in a moment."""
     return isinstance(error, Unreachable | NoReply | Refused) and error.retryable
 

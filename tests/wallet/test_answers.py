@@ -3,7 +3,7 @@
 import pytest
 
 from wallet import Refused
-from wallet.remote.answers import MAX_HEAD_BYTES, AnswerParser
+from wallet.remote.connection import MAX_HEAD_BYTES, AnswerParser
 
 OK = b"HTTP/1.1 200 OK\r\n"
 SIZED = OK + b"Content-Length: 2\r\n\r\nhi"

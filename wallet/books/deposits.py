@@ -6,7 +6,7 @@ from decimal import Decimal
 from msgspec import Struct
 
 from chain import wire
-from wallet.errors import LullError, is_passing
+from wallet.errors import LullError, is_transient
 from wallet.remote.transport import ending_on_close
 from wallet.trust.bound_chain import BoundChain
 
@@ -52,7 +52,7 @@ async def follow_deposits(
                 page = await chain.api.deposits(address, after, WAIT_SECONDS)
                 await chain.audit(must_store=True)
         except LullError as error:
-            if not is_passing(error):
+            if not is_transient(error):
                 raise
             is_audited = False
             await transport.pause(deadline.backoff(error), closings)

@@ -37,7 +37,7 @@ from wallet.errors import (
     LullError,
     NodeChanged,
     checking,
-    is_passing,
+    is_transient,
     no_home,
 )
 from wallet.journal import Journal, all_journals
@@ -182,7 +182,7 @@ class AsyncClient:
             with deadline.in_force():
                 await self._audit(must_store=False)
         except LullError as error:
-            if not is_passing(error) or deadline.is_over:
+            if not is_transient(error) or deadline.is_over:
                 raise
             self.on_wait(timeout)
             await deadline.retry(lambda: self._audit(must_store=False))
@@ -566,7 +566,7 @@ class AsyncClient:
                 with ending_on_close(closings):
                     await self.chain()
             except LullError as error:
-                if not is_passing(error):
+                if not is_transient(error):
                     raise
                 await self.transport.pause(deadline.backoff(error), closings)
         if chain := self.known_chain:

@@ -15,7 +15,7 @@ from wallet.delivery.report import failure_of
 from wallet.delivery.review import sweep
 from wallet.delivery.sender import submit_shared
 from wallet.delivery.submit import TRIP_PAYMENTS, CancelsFirst, submit
-from wallet.errors import BadInput, LullError, Unreachable, is_passing
+from wallet.errors import BadInput, LullError, Unreachable, is_transient
 from wallet.log import log
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
@@ -81,7 +81,7 @@ async def submit_until_through(
             trouble = _take_error(unfinished)
             if isinstance(trouble, CancelsFirst):
                 trouble = await _cancel_again(chain, key, batch[0].sender, deadline)
-            if trouble and (deadline.is_over or not _may_pass(trouble)):
+            if trouble and (deadline.is_over or not _is_worth_retrying(trouble)):
                 return trouble
             for payment in unfinished if log.isEnabledFor(logging.INFO) else ():
                 if payment.state is State.OPEN and (why := trouble or payment.reason):
@@ -117,8 +117,8 @@ def _take_error(payments: Sequence[Payment]) -> LullError | None:
     return error
 
 
-def _may_pass(error: LullError) -> bool:
-    return is_passing(error) or error.code == "reverted"
+def _is_worth_retrying(error: LullError) -> bool:
+    return is_transient(error) or error.code == "reverted"
 
 
 def _pause(payments: Sequence[Payment], trouble: LullError | None, deadline: Deadline) -> float:

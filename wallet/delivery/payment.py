@@ -141,8 +141,12 @@ class Payment(Struct, eq=False):
     @property
     def memo(self) -> str:
         """The memo of the attempt that its receipt is for, which another call may have signed."""
-        told = self.known_receipt
-        shown = self.body if told.hash in self.own else self.effect or told.transaction or self.body
+        receipt = self.known_receipt
+        shown = (
+            self.body
+            if receipt.hash in self.own
+            else self.effect or receipt.transaction or self.body
+        )
         return getattr(shown, "memo", None) or ""
 
     def effect_in(self, briefing: wire.Briefing) -> wire.Effect | None:

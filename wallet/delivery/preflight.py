@@ -22,7 +22,7 @@ def preflight(
     """Returns those to send now. One that only the others leave no money for waits for a trip."""
     most = left = int(briefing.balance) + int(briefing.incoming)
     worthwhile = []
-    for payment in _past_their_guards(payments, briefing):
+    for payment in _run_guards(payments, briefing):
         if not payment.is_awaited and (receipt := _same_order_on_its_way(payment, briefing)):
             payment.receipt = receipt
             payment.transition(State.ACCEPTED, reason_of(receipt))
@@ -46,7 +46,7 @@ def preflight(
     return worthwhile
 
 
-def _past_their_guards(payments: Sequence[Payment], briefing: wire.Briefing) -> list[Payment]:
+def _run_guards(payments: Sequence[Payment], briefing: wire.Briefing) -> list[Payment]:
     for guard in dict.fromkeys(each.guard for each in payments):
         try:
             if guard:

@@ -13,7 +13,7 @@ from wallet.errors import (
     NotPaid,
     OperationFailed,
     Unreachable,
-    is_passing,
+    is_transient,
 )
 from wallet.journal.records import AFTER_A_RESTORE, LOST, MAY_HAVE_PAID, OWED
 from wallet.trust.bound_chain import BoundChain
@@ -54,7 +54,7 @@ def failure_of(
     if payment.origin and payment.state is State.PARKED:
         return not_known_yet(payment, why=f"It is parked for review. {_why(payment)}")
     if payment.attempts or payment.effect or payment.has_lost_attempts:
-        return (not_known_yet if payment.moves_coins else _in_doubt)(payment, trouble)
+        return (not_known_yet if payment.moves_coins else _operation_in_doubt)(payment, trouble)
     return nothing_sent(trouble or Unreachable(_why(payment)), payment.key or None)
 
 
@@ -85,7 +85,7 @@ def not_known_yet(payment: Payment, trouble: LullError | None = None, why: str =
 
 
 def nothing_sent(trouble: LullError, key: str | None = None) -> LullError:
-    if is_passing(trouble):
+    if is_transient(trouble):
         return Unreachable(f"Nothing was sent. {trouble}", key=key)
     if trouble.code == "file_error":
         return BadInput(f"Nothing was sent. {trouble}", code=trouble.code, key=key)
@@ -103,7 +103,7 @@ def _not_made(chain: BoundChain, operation: Payment) -> LullError:
     return OperationFailed(f"The {KINDS[kind]} was not made: {why}.", code=reason)
 
 
-def _in_doubt(operation: Payment, trouble: LullError | None) -> NotKnownYet:
+def _operation_in_doubt(operation: Payment, trouble: LullError | None) -> NotKnownYet:
     words = f"It is not known yet whether the {KINDS[operation.body.kind]} went through."
     return NotKnownYet(f"{words} {trouble or ''}".strip(), transaction=operation.last_hash)
 

@@ -29,7 +29,7 @@ class Sender:
     signing: Payment | None = None  # The leader of the trip that has not sent its bytes yet.
     callers: dict[Payment, Signal] = field(default_factory=dict)
     waiting: dict[Payment, None] = field(default_factory=dict)
-    travelling: set[Payment] = field(default_factory=set)
+    in_flight: set[Payment] = field(default_factory=set)
 
     @property
     def has_room(self) -> bool:
@@ -45,22 +45,22 @@ class Sender:
                     del self.waiting[payment]
                     self.trips, self.signing = self.trips + 1, payment
                     break
-                if not (payment in self.waiting or payment in self.travelling):
+                if not (payment in self.waiting or payment in self.in_flight):
                     return
             if (seconds := deadline.cutoff - chain.runtime.now()) <= 0:
                 raise Unreachable("The node did not answer in time.")
             await self.callers[payment].wait(seconds)
-        load = [payment]
+        batch = [payment]
         try:
             for _ in range(2 if len(self.callers) > 1 else 0):
                 await chain.runtime.sleep(0)  # Those whom the last trip answered are coming back.
-            load += self._take_along(payment)
-            await submit(chain, key, load, deadline, partial(self._let_next_sign, payment))
+            batch += self._join_batch(payment)
+            await submit(chain, key, batch, deadline, partial(self._let_next_sign, payment))
         finally:
             with self.lock:
                 self.trips -= 1
-                self.travelling.difference_update(load)
-                for each in load[1:]:
+                self.in_flight.difference_update(batch)
+                for each in batch[1:]:
                     self.wake(each)
             self._let_next_sign(payment)
 
@@ -68,7 +68,7 @@ class Sender:
         if payment and (signal := self.callers.get(payment)):
             signal.set()
 
-    def _take_along(self, leader: Payment) -> list[Payment]:
+    def _join_batch(self, leader: Payment) -> list[Payment]:
         """Takes one trip's share of the crowd, so that the node works while the others sign."""
         with self.lock:
             share = max(_SMALLEST_SHARE, len(self.callers) // self.most_trips)
@@ -80,7 +80,7 @@ class Sender:
             _, *others = by_name.values()
             for payment in others:
                 del self.waiting[payment]
-            self.travelling.update(others)
+            self.in_flight.update(others)
             return others
 
     def _let_next_sign(self, leader: Payment) -> None:

@@ -40,14 +40,14 @@ async def prepare_refund(
     """`text` is the hash of the payment, or of a repeat of it. The payment is proved first."""
     if type(part) is not int or not 1 <= part <= MAX_PARTS:
         raise BadInput(f"A refund's part is a whole number from 1 to {MAX_PARTS:,}.")
-    told = await _final(chain, text, deadline)
-    if told.outcome == Outcome.ALREADY_APPLIED and told.original:
-        told = await _final(chain, told.original, deadline)
-    if told.outcome != Outcome.OK:
+    receipt = await _final(chain, text, deadline)
+    if receipt.outcome == Outcome.ALREADY_APPLIED and receipt.original:
+        receipt = await _final(chain, receipt.original, deadline)
+    if receipt.outcome != Outcome.OK:
         raise BadInput(
-            f"That transaction failed ({told.outcome or told.reason}), so it paid nothing."
+            f"That transaction failed ({receipt.outcome or receipt.reason}), so it paid nothing."
         )
-    _, proved = await deadline.retry(lambda: proved_receipt_file(chain, told))
+    _, proved = await deadline.retry(lambda: proved_receipt_file(chain, receipt))
     paid = _received(chain, proved.transaction, sender)
     payer = owner_of(paid.source)
     first = refund_key(payer, key_of(proved.transaction.body), proved.transaction.hash)
@@ -58,19 +58,19 @@ async def prepare_refund(
     is_repeat = part in parts and 0 < units <= paid.amount
     if not is_repeat and (fault := _fault_of(chain, part, units, paid.amount, parts)):
         raise fault
-    memo = f"refund of {told.hash[:12]}" if memo is None else memo
+    memo = f"refund of {receipt.hash[:12]}" if memo is None else memo
     order = Order(format_address(payer), chain.coins(units), memo, part_key(first, part))
     payment = prepare_transfer(chain, sender, order)
 
     def check_again(now: wire.Briefing) -> None:
         """Runs before each attempt, since a restore may come while this call is retrying."""
-        if not (original := now.receipts.get(told.hash)) or original.outcome != Outcome.OK:
+        if not (original := now.receipts.get(receipt.hash)) or original.outcome != Outcome.OK:
             raise BadInput("The ledger no longer holds the payment that this refunds.")
         others = _amounts_of(now.effects[key] for key in payment.guard_keys if key in now.effects)
         if fault := _fault_of(chain, part, units, paid.amount, others):
             raise fault
 
-    payment.guard, payment.guard_hashes = check_again, [told.hash]
+    payment.guard, payment.guard_hashes = check_again, [receipt.hash]
     payment.guard_keys = [part_key(first, number) for number in parts]
     return payment
 

@@ -47,7 +47,7 @@ def result_of(chain: BoundChain, payment: Payment) -> Receipt | LullError:
 
 
 def receipt_of(chain: BoundChain, payment: Payment) -> Receipt:
-    body, told, is_paid = payment.body, payment.known_receipt, payment.state is State.DONE
+    body, receipt, is_paid = payment.body, payment.known_receipt, payment.state is State.DONE
     memo = payment.memo
     if isinstance(body, Transfer):
         legs = {(to := format_address(body.to)): (amount := chain.coins(body.amount))}
@@ -63,18 +63,18 @@ def receipt_of(chain: BoundChain, payment: Payment) -> Receipt:
     else:
         raise TypeError("Only a payment has a receipt.")
     return Receipt(
-        hash=told.hash,
+        hash=receipt.hash,
         key=payment.key,
         sender=payment.payer,
         to=to,
         amount=amount,
         memo=memo,
-        state=told.state,
-        outcome=told.outcome if is_paid else None,
-        height=told.height,
-        time_ms=told.time_ms,
+        state=receipt.state,
+        outcome=receipt.outcome if is_paid else None,
+        height=receipt.height,
+        time_ms=receipt.time_ms,
         fee=chain.coins(chain.genesis.fee(body.kind)) if is_paid else None,
-        already_paid=is_paid and told.hash not in payment.own,
+        already_paid=is_paid and receipt.hash not in payment.own,
         kind=KINDS[body.kind],
         legs=legs,
     )
@@ -83,14 +83,14 @@ def receipt_of(chain: BoundChain, payment: Payment) -> Receipt:
 def holding_of(chain: BoundChain, payment: Payment) -> Holding:
     if not isinstance(body := payment.body, Hold):
         raise TypeError("Only a hold has a holding.")
-    told, effect, end_ms = payment.known_receipt, payment.effect, None
+    receipt, effect, end_ms = payment.known_receipt, payment.effect, None
     state: Literal["pending", "live", "expired", "settled"] = "pending"
-    if payment.state is State.DONE and told.time_ms is not None:
-        end_ms = (effect and effect.end_ms) or told.time_ms + body.ttl_ms
+    if payment.state is State.DONE and receipt.time_ms is not None:
+        end_ms = (effect and effect.end_ms) or receipt.time_ms + body.ttl_ms
         has_ended = bool(payment.briefing and payment.briefing.time_ms >= end_ms)
         state = "settled" if effect and effect.settlement else "expired" if has_ended else "live"
     return Holding(
-        hash=told.hash,
+        hash=receipt.hash,
         key=body.key,
         payer=payment.sender,
         payee=format_address(body.to),
@@ -98,10 +98,10 @@ def holding_of(chain: BoundChain, payment: Payment) -> Holding:
         memo=payment.memo,
         state=state,
         end_ms=end_ms,
-        height=told.height,
-        time_ms=told.time_ms,
+        height=receipt.height,
+        time_ms=receipt.time_ms,
         taken=chain.coins(effect.amount) if effect and effect.amount else None,
-        already_placed=state != "pending" and told.hash not in payment.own,
+        already_placed=state != "pending" and receipt.hash not in payment.own,
     )
 
 

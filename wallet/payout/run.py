@@ -20,7 +20,7 @@ from wallet.errors import (
     LullError,
     NotKnownYet,
     OperationFailed,
-    is_passing,
+    is_transient,
 )
 from wallet.journal.lines import UNREADABLE, line_of
 from wallet.journal.records import CHECKED
@@ -175,7 +175,7 @@ class Run:
             rows = [row for row in rows if not row.is_over]
             if isinstance(trouble, _RenewalDue):
                 await self._renew()
-            elif trouble and not is_passing(trouble):
+            elif trouble and not is_transient(trouble):
                 raise trouble
             elif rows:
                 raise NotKnownYet(str(trouble or "The node stopped taking payments."))

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
-from wallet.errors import BadInput, LullError, is_passing
+from wallet.errors import BadInput, LullError, is_transient
 from wallet.remote.runtime import Runtime
 
 DEFAULT_TIMEOUT_SECONDS = 10.0
@@ -77,7 +77,7 @@ class Deadline:
                 with self.in_force():
                     return await read()
             except LullError as error:
-                if self.is_over or not is_passing(error):
+                if self.is_over or not is_transient(error):
                     raise
                 from wallet.log import log  # A command that meets no trouble starts sooner without.
 

@@ -14,7 +14,7 @@ Headers = Mapping[bytes, bytes]  # The names are in lower case.
 LONGEST_RETRY_AFTER_SECONDS = 3600.0
 
 _NODE_RETRY_AFTER_SECONDS = 1.0  # The least that the header can say, and the node is free sooner.
-_PASSING_4XX = (404, 408, 425, 429)  # Some proxies answer 404 while their node restarts.
+_TRANSIENT_4XX = (404, 408, 425, 429)  # Some proxies answer 404 while their node restarts.
 
 
 def is_compressed(headers: Headers) -> bool:
@@ -60,7 +60,7 @@ def _explained(url: str, status: int, headers: Headers, seconds: float) -> tuple
         )
     if seconds:
         return "", f"{answered}, and asks for a wait of {seconds:,.0f} s."
-    if 300 <= status < 500 and status not in _PASSING_4XX and b"retry-after" not in headers:
+    if 300 <= status < 500 and status not in _TRANSIENT_4XX and b"retry-after" not in headers:
         return "proxy_refused", (
             f"{answered}, and not as a Lull node. Check the URL, and the rules of any proxy "
             "in front of the node."

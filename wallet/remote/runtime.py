@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_CHANCE = random.SystemRandom()  # Which a fork does not repeat.
+_RANDOM = random.SystemRandom()  # Which a fork does not repeat.
 
 
 class Link(Protocol):
@@ -73,7 +73,7 @@ class Runtime(ABC):
         return time.time_ns() // 1_000_000
 
     def between(self, low: float, high: float) -> float:
-        return _CHANCE.uniform(low, high)
+        return _RANDOM.uniform(low, high)
 
     def process_name(self) -> str:
         return f"{socket.gethostname()[:40]}/{os.getpid()}"

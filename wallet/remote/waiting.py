@@ -6,7 +6,7 @@ from contextlib import aclosing
 
 from chain import wire
 from chain.sentences import WHY_UNKNOWN
-from wallet.errors import BadInput, LullError, NotKnownYet, Refused, is_passing
+from wallet.errors import BadInput, LullError, NotKnownYet, Refused, is_transient
 from wallet.remote.api import AsyncApi
 from wallet.remote.deadline import Deadline
 
@@ -89,7 +89,7 @@ async def follow_blocks(
                     deadline.renew()
                     yield block
         except LullError as error:
-            if not is_passing(error):
+            if not is_transient(error):
                 raise
             pause = deadline.backoff(error)
         else:

@@ -28,7 +28,7 @@ from wallet.remote.api import AsyncApi
 
 FORMAT_VERSION = 1
 
-_opened = lru_cache(maxsize=16)(check_checkpoint)
+_verified = lru_cache(maxsize=16)(check_checkpoint)
 
 
 class _NodePin(msgspec.Struct):
@@ -70,7 +70,7 @@ class Pins:
     def start_from(self, note: str) -> None:
         """Pins a checkpoint that the program has kept. Raises `BadInput` if it is not genuine."""
         try:
-            kept = _opened("\n".join(note.strip().splitlines()) + "\n", self._genesis)
+            kept = _verified("\n".join(note.strip().splitlines()) + "\n", self._genesis)
         except BadProof as error:
             words = f"The given checkpoint cannot be used: {error}."
             raise BadInput(words, code="damaged_pin") from None
@@ -157,7 +157,7 @@ class Pins:
         if not notes:  # Those are written first, and never all dropped.
             raise BadInput(f"The pin {self._node_file} is damaged.", code="damaged_pin")
         what = f"has become another chain: it was {expected}, and is now {self._chain_id}"
-        self._accuse("other_chain", what, notes[-1], await self._api.checkpoint())
+        self._raise_node_changed("other_chain", what, notes[-1], await self._api.checkpoint())
 
     async def _pin_url(self) -> None:
         def write() -> None:
@@ -186,17 +186,18 @@ class Pins:
             return
         self._offered(offered.note)  # Only two signed checkpoints are evidence against a node.
         try:
-            _opened(pinned.note, self._genesis)
+            _verified(pinned.note, self._genesis)
         except BadProof:
             raise _damaged_pin(self._journal) from None
-        self._accuse(code, what, pinned.note, offered.note)
+        self._raise_node_changed(code, what, pinned.note, offered.note)
 
-    def _accuse(self, code: str, what: str, pinned: str, offered: str) -> NoReturn:
+    def _raise_node_changed(self, code: str, what: str, pinned: str, offered: str) -> NoReturn:
         raise NodeChanged(
-            f"The node at {self._url} {what}. {self._keep(code, pinned, offered)}", code=code
+            f"The node at {self._url} {what}. {self._save_evidence(code, pinned, offered)}",
+            code=code,
         )
 
-    def _keep(self, code: str, pinned: str, offered: str) -> str:
+    def _save_evidence(self, code: str, pinned: str, offered: str) -> str:
         """Saves two checkpoints that contradict each other, and returns words on where they are."""
         if self._journal.is_stateless:
             return "Keep `client.checkpoint`, which proves what the node had signed before."
@@ -211,7 +212,7 @@ class Pins:
 
     def _offered(self, note: str, check_signature: bool = True) -> Checkpoint:
         try:
-            return _opened(note, self._genesis) if check_signature else _parsed(note)
+            return _verified(note, self._genesis) if check_signature else _parsed(note)
         except BadProof as error:
             raise CheckFailed(f"The node's checkpoint is false: {error}.") from None
 

@@ -57,14 +57,14 @@ async def prove(
 
 
 async def proved_receipt_file(
-    chain: BoundChain, told: wire.Receipt
+    chain: BoundChain, reported: wire.Receipt
 ) -> tuple[bytes, ProvedTransaction]:
-    """Raises `CheckFailed` unless the file shows what was told, in a block that is now pinned."""
-    proved = open_receipt(data := await chain.api.receipt_file(told.hash), chain.id)
-    if (proved.transaction.hash.hex(), proved.outcome) != (told.hash, told.outcome):
+    """Raises `CheckFailed` unless the file shows what was reported, in a block that is now pinned."""
+    proved = open_receipt(data := await chain.api.receipt_file(reported.hash), chain.id)
+    if (proved.transaction.hash.hex(), proved.outcome) != (reported.hash, reported.outcome):
         raise CheckFailed("The node gave the receipt of another transaction or outcome.")
     header = proved.block.header
-    shown = replace(told, height=header.height, time_ms=header.time_ms)
+    shown = replace(reported, height=header.height, time_ms=header.time_ms)
     await prove(chain, [Claim(shown, proved.transaction.raw)])
     return data, proved
 
@@ -157,13 +157,17 @@ def _header_of(block: wire.BlockEvidence) -> SignedHeader:
 
 def _leaf(chain: BoundChain, claim: Claim, entry: wire.Inclusion, header: Header) -> bytes:
     """The leaf that the block must hold, if the claim is true."""
-    told = claim.receipt
-    if (told.outcome, told.height, told.time_ms) != (entry.outcome, header.height, header.time_ms):
+    reported = claim.receipt
+    if (reported.outcome, reported.height, reported.time_ms) != (
+        entry.outcome,
+        header.height,
+        header.time_ms,
+    ):
         raise BadProof("it shows another outcome or block than the node reported")
     if not (raw := claim.own_bytes):
         (raw,) = unhex([entry.transaction or ""])
         transaction = check_transaction(raw, chain.id)
-        if transaction.hash.hex() != told.hash:
+        if transaction.hash.hex() != reported.hash:
             raise BadProof("it is that of another transaction")
         effect = described.effect_of(transaction, header.height, header.time_ms)
         is_its_effect = claim.effect in (None, (format_address(transaction.sender), effect))
