@@ -1,4 +1,4 @@
-"""Amounts as the library takes and gives them."""
+"""Converts between coins, which the library takes and returns, and the chain's base units."""
 
 from decimal import Context, Decimal
 
@@ -14,6 +14,7 @@ _EXACT = Context(prec=_LARGEST_EXPONENT)
 
 
 def to_units(amount: Coins, decimals: int, may_be_zero: bool = False) -> int:
+    """Returns an amount in base units. Raises `BadInput` if it is invalid or needs rounding."""
     if isinstance(amount, bool) or not isinstance(amount, Coins):
         raise BadInput(
             f"An amount is a Decimal, an int or text such as '1.5', and not a "
@@ -29,7 +30,7 @@ def to_units(amount: Coins, decimals: int, may_be_zero: bool = False) -> int:
 
 
 def exact_sum(one: Decimal, other: Decimal) -> Decimal:
-    """Whatever precision the caller's own context has."""
+    """Returns the exact sum, whatever precision the caller's decimal context has."""
     total = _EXACT.add(one, other)
     return total.normalize(_EXACT) if one and other else total
 

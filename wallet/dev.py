@@ -10,7 +10,7 @@ from wallet.trust.bound_chain import BoundChain
 
 
 class AsyncDevControls:
-    """Each raises `Refused` unless the chain is a dev chain."""
+    """The controls of a dev chain. On any other chain, each raises `Refused`."""
 
     def __init__(self, api: AsyncApi, chain: Callable[[], Awaitable[BoundChain]]) -> None:
         self._control = api.dev

@@ -1,4 +1,4 @@
-"""Everything that the wallet raises. Each class has its command's exit code."""
+"""The errors that the wallet raises. Each class has the exit code that the command gives for it."""
 
 from chain import wire
 from chain.display import printable
@@ -8,8 +8,9 @@ _PROXY_CODES = ("redirected", "compressed", "proxy_refused")
 
 
 class LullError(Exception):
-    """`key`, `sender`, `hash` and `receipt` are set where it is about a payment or a transaction.
+    """The base of every error that the wallet raises.
 
+    `key`, `sender`, `hash` and `receipt` are set if the error is about a payment or a transaction.
     `retryable` says that the same call, with the same key, is safe and may well succeed later.
     `retry_after` is how many seconds a proxy asked for before that, or else 0.
     """
@@ -28,7 +29,7 @@ class LullError(Exception):
         transaction: str | None = None,
         receipt: wire.Receipt | None = None,
     ) -> None:
-        # Kept apart, so that text from the chain within one line can never begin another.
+        # Each line is escaped alone, so that text from the chain cannot start a line of its own.
         self.lines = [printable(line) for line in lines]
         self.code = str(code or self.code)
         self.key = key
@@ -43,7 +44,7 @@ class LullError(Exception):
         return f"{type(self).__name__}({str(self)!r})"
 
     def __reduce__(self) -> tuple[object, ...]:
-        """So that it can cross a process pool, whatever its class takes as arguments."""
+        """Makes the error picklable, whatever arguments its class takes."""
         return _blank, (type(self),), vars(self)
 
 
@@ -54,7 +55,7 @@ class NotPaid(LullError):
 
 
 class NotKnownYet(LullError):
-    """It may have happened, or may yet. To send it again under the same `key` is always safe."""
+    """The payment may have been made, or may still be. A retry with the same `key` is safe."""
 
     code = "not_known_yet"
     exit_code = 3
@@ -68,7 +69,7 @@ class NoReply(NotKnownYet):
 
 
 class Unreachable(LullError):
-    """The node could not be reached, and no attempt left."""
+    """The node could not be reached, and nothing was sent."""
 
     code = "unreachable"
     exit_code = 4
@@ -76,14 +77,14 @@ class Unreachable(LullError):
 
 
 class BadInput(LullError, ValueError):
-    """Nothing was sent."""
+    """An argument, a file or a setting is wrong. Nothing was sent."""
 
     code = "bad_input"
     exit_code = 2
 
 
 class KeyInUse(BadInput):
-    """Two different orders of one batch have the same key."""
+    """Two different orders of one batch have the same effect key."""
 
 
 class Refused(LullError):
@@ -108,7 +109,10 @@ class CheckFailed(LullError):
 
 
 class NodeChanged(CheckFailed):
-    """The node contradicts its pin. `code` is `went_back`, `forked` or `other_chain`."""
+    """The node contradicts what it showed before, as it does after a restore from a backup.
+
+    `code` is `went_back`, `forked` or `other_chain`.
+    """
 
 
 class OperationFailed(LullError):
@@ -141,7 +145,7 @@ def no_home() -> BadInput:
 
 
 def is_transient(error: Exception) -> bool:
-    """Whether the same request may well succeed in a moment."""
+    """Returns whether the same request may succeed if it is repeated shortly."""
     return isinstance(error, Unreachable | NoReply | Refused) and error.retryable
 
 

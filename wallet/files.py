@@ -1,4 +1,4 @@
-"""Files that are whole or absent, even after a kill or a power cut."""
+"""Atomic file writes, syncs and locks. A file is whole or absent, even after a power cut."""
 
 import errno
 import fcntl
@@ -57,7 +57,7 @@ def write_whole(
             file.flush()
             if is_synced:
                 sync(file.fileno())
-        (os.replace if overwrite else _name_anew)(partial, path)
+        (os.replace if overwrite else _rename_exclusively)(partial, path)
     except BaseException:
         partial.unlink(missing_ok=True)
         raise
@@ -69,13 +69,14 @@ def _open_private(name: str, flags: int) -> int:
     return os.open(name, flags, 0o600)
 
 
-def _name_anew(partial: Path, path: Path) -> None:
+def _rename_exclusively(partial: Path, path: Path) -> None:
+    """Renames the file. Raises `FileExistsError` if the new name is taken."""
     try:
         os.link(partial, path)
     except OSError as error:
         if error.errno not in _NO_HARD_LINKS:
             raise
-        # A memory stick, which is how a signed file travels. Claim the name, then fill it.
+        # FAT, as on a memory stick, has no hard links. Claim the name, and then replace the file.
         path.touch(exist_ok=False)
         partial.replace(path)
     else:
@@ -111,7 +112,7 @@ def sync_directory(path: Path) -> None:
 
 @contextmanager
 def locked(directory: Path) -> Iterator[None]:
-    """Keeps other threads and processes out. A frozen holder gives `BadInput`, and not a hang."""
+    """Locks a directory against other threads and processes. Raises `BadInput` after 30 s."""
     make_directory(directory)
     descriptor, deadline = os.open(directory, os.O_RDONLY), time.monotonic() + _LOCK_SECONDS
     try:
@@ -134,6 +135,7 @@ def _try_lock(descriptor: int) -> bool:
 
 
 def decode_versioned(data: bytes, shape: type[T], version: int, path: Path) -> T:
+    """Returns a JSON file's content. Raises `BadInput` if it is damaged or too new."""
     try:
         if (found := msgspec.json.decode(data, type=_Versioned).version) == version:
             return msgspec.json.decode(data, type=shape)
@@ -153,7 +155,7 @@ def newer_format(path: Path, found: int, version: int) -> BadInput:
 
 
 def read_secret(path: Path) -> str:
-    """No message repeats the path, in case the secret itself was given in its place."""
+    """Returns a secret file's text. Errors omit the path, which may be the secret by mistake."""
     what = "password, phrase or token file"
     try:
         with path.open(encoding="utf-8-sig") as file:
@@ -161,4 +163,4 @@ def read_secret(path: Path) -> str:
     except OSError as error:
         raise BadInput(f"Cannot read the {what}: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise BadInput(f"The {what} is not UTF-8. Save it as that.") from None
+        raise BadInput(f"The {what} is not UTF-8. Save it as UTF-8.") from None

@@ -30,7 +30,7 @@ _DONE = {"cancel": "cancelled", "hold": "placed", "settle": "the hold is settled
 
 
 class Listing(Struct):
-    """The queue after a look at the chain."""
+    """The review queue, after it was checked against the chain."""
 
     items: list[ReviewItem]
     settled: dict[str, str]  # What became of each that has just left the queue, by its id.

@@ -1,4 +1,4 @@
-"""This module runs a real node in a child process, for the pytest fixtures."""
+"""Runs a real node in a child process, for the pytest fixtures."""
 
 import os
 import re
@@ -17,7 +17,7 @@ _LULL_NODE = (sys.executable, "-P", "-m", "node")
 
 
 class NodeProcess:
-    """This is a node in a child process. It runs a dev chain, unless `create` is called first.
+    """A node in a child process. It runs a dev chain, unless `create` is called first.
 
     The node stops when its standard input closes, so it cannot outlive a test run that is killed.
     """

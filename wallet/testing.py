@@ -56,7 +56,7 @@ class Lull(DevControls):
         self.judy = Wallet(client, keys["judy"])
 
     def new_wallet(self, balance: Coins | None = None) -> Wallet:
-        """A fresh key, funded by the faucet or, on a chain that is not dev, from the treasury."""
+        """Returns a wallet with a new signing key, funded by the faucet or the treasury."""
         wallet = Wallet(self.client, _new_key())
         if balance:
             fund = self.faucet if self.client.genesis.dev else self.treasury.send
@@ -64,19 +64,19 @@ class Lull(DevControls):
         return wallet
 
     def log(self) -> str:
-        """What the node has logged during this test."""
+        """Returns what the node has logged during this test."""
         with suppress(LullError):
-            # A block is logged just after its payer has heard of it, and before metrics are given.
+            # The node logs a block just after it answers the payer. This request waits for that.
             drive(self.client.core.transport.get("/metrics"))
         return self._node.log()
 
     def crash(self) -> None:
-        """Kill the node and start it again. It forgets its pool, its pause and its faults."""
+        """Kills the node and starts it again. It loses its mempool, its pause and its faults."""
         self.kill()
         self.start()
 
     def kill(self) -> None:
-        """The first half of `crash`: the node stays down until `start`."""
+        """Kills the node, which stays down until `start`."""
         self._node.kill()
 
     def start(self) -> None:
@@ -84,13 +84,13 @@ class Lull(DevControls):
         self._node.start()
 
     def backup(self) -> Path:
-        """Copy the chain as `lull-node backup` does, into a directory that lasts for this test."""
+        """Copies the chain as `lull-node backup` does, and returns the copy's directory."""
         self._node.back_up_to(path := self._scratch / f"backup-{len(self._backups) + 1}")
         self._backups.append(path)
         return path
 
     def restore(self, backup: Path) -> None:
-        """Lose all that came after a backup, and run on from it at the same address.
+        """Restarts the node from a backup at the same URL, and loses everything after it.
 
         The home stays as it is, so on a chain that is not dev, payments raise `NodeChanged` until
         `client.accept()`. A backup can be restored any number of times.
@@ -149,7 +149,7 @@ def lull(_lull_node: NodeProcess, request: pytest.FixtureRequest) -> Iterator[Lu
 
 @pytest.fixture
 def lull_factory(request: pytest.FixtureRequest) -> Iterator[LullFactory]:
-    """Call it for a further node like `lull`, with `dev`, `decimals`, `fees` or a heartbeat."""
+    """A function that starts further nodes like `lull`, with options such as `dev=False`."""
     with ExitStack() as cleanup:
         yield LullFactory(request.node, cleanup)
 
@@ -223,7 +223,7 @@ def _create_chain(
 
 
 def _opening_balances(keys: Keys, decimals: int) -> dict[str, str]:
-    """As on a dev chain, or less in proportion where many decimals leave no room for that."""
+    """Returns the dev chain's balances, scaled down if many decimals would overflow them."""
     if decimals not in range(MAX_DECIMALS + 1):
         raise BadInput(f"A chain has 0 to {MAX_DECIMALS} decimals, and not {decimals!r}.")
     coins = {FAUCET: TREASURY_COINS, **dict.fromkeys(NAMES, ACCOUNT_COINS)}

@@ -414,7 +414,7 @@ class AsyncWallet:
         timeout: float,
         keys: Sequence[str | None] = (),
     ) -> T:
-        """Runs `work`. If another chain has taken the URL and no pin objects, it runs it there."""
+        """Runs `work`. It starts again if another chain appears and the pins allow that."""
         client = self.client
         deadline = Deadline(client.runtime, timeout)
         with keeping_doubt(client.journals, self.address, keys):

@@ -163,7 +163,7 @@ def test_sign_needs_no_node_given_the_chain_id_nonce_and_decimals(cli, lull):
         ("tx abc", "64 hex digits"),
         ("lease acquire job --from alice --ttl 0", "millisecond"),
         ("history bob --since 01/02/2027", "2027-01-31"),
-        ("status --node ftp://x", "address"),
+        ("status --node ftp://x", "URL"),
     ],
     ids=lambda value: value[:30].encode(errors="replace").decode(),
 )

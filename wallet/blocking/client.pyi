@@ -317,7 +317,7 @@ class Client(Blocking[AsyncClient]):
     def add_contact(
         self, name: str, address: str, *, replace: bool = False
     ) -> wallet.ContactChanges:
-        """Names an address. If a contact has that name and another address, it takes `replace`."""
+        """Saves an address under a name. Changing an existing contact needs `replace=True`."""
     def import_contacts(
         self,
         path: str | Path,

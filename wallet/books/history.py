@@ -16,9 +16,9 @@ _CURSOR = re.compile("[0-9]{1,19}(-[0-9a-f]{16})?")
 
 
 class HistoryItem(Struct, frozen=True):
-    """Something final that an account sent, or that reached it. Read `outcome`: some failed.
+    """A final transaction that an account sent or received. `outcome` says if it failed.
 
-    `to` and `amount` are there for a transfer, and for anything else that paid this account.
+    `to` and `amount` are set for a transfer, and for anything else that paid this account.
     """
 
     cursor: str
@@ -33,7 +33,7 @@ class HistoryItem(Struct, frozen=True):
     key: str
     height: int
     time_ms: int
-    change: Decimal  # What it did to this account's balance, with the fee if that paid it.
+    change: Decimal  # The change to this account's balance, including any fee that it paid.
     taken: Decimal | None = None  # What a settle took from its hold, whose memo it shows.
 
 

@@ -15,7 +15,10 @@ from wallet.trust.bound_chain import BoundChain
 
 
 class StatementLine(Struct, frozen=True):
-    """`balance` is the one before, plus `amount`, less `fee`. `name` is the counterparty's."""
+    """One line of a statement. `balance` is the previous one, plus `amount`, less `fee`.
+
+    `name` is the counterparty's name, if the wallet knows one.
+    """
 
     time_ms: int
     kind: str
@@ -33,6 +36,7 @@ class StatementLine(Struct, frozen=True):
 async def statement(
     chain: BoundChain, address: str, period: Period
 ) -> AsyncGenerator[StatementLine, None]:
+    """Yields a statement's lines. Raises `CheckFailed` if they miss the closing balance."""
     api, fee_account = chain.api, chain.genesis.fee_account
     label, coins = lru_cache(4096)(chain.names.label), lru_cache(4096)(chain.coins)
     collects_fees = fee_account is not None and format_address(fee_account) == address
@@ -53,7 +57,7 @@ async def statement(
 def _lines_of(
     entry: wire.Entry, address: str, collects_fees: bool
 ) -> Iterator[tuple[str, str, int, int, str]]:
-    """One for each move that touches the account, or else just one. The first has the fee."""
+    """Yields a line for each move that touches the account. The first line has the fee."""
     signer, changes = entry.signer or entry.sender, []
     for move in entry.moves:
         if address in (move.source, move.to):
@@ -74,5 +78,5 @@ def _lines_of(
 
 
 def _other_party(entry: wire.Entry, address: str) -> str:
-    """To a hold, if the entry has one."""
+    """Returns the other party to the entry's hold, or "" if it has no hold."""
     return (entry.payee if entry.payer in (None, address) else entry.payer) or ""

@@ -441,7 +441,7 @@ class AsyncClient:
     async def add_contact(
         self, name: str, address: str, *, replace: bool = False
     ) -> "wallet.ContactChanges":
-        """Names an address. If a contact has that name and another address, it takes `replace`."""
+        """Saves an address under a name. Changing an existing contact needs `replace=True`."""
         from wallet.keys.contact_changes import Proposed
 
         return await self._add_contacts([Proposed(name, address)], replace)

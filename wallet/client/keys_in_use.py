@@ -1,4 +1,4 @@
-"""Whether a key can be removed without losing anything."""
+"""Checks that a signing key can be removed without losing funds."""
 
 from contextlib import aclosing
 
@@ -12,7 +12,7 @@ from wallet.trust.bound_chain import BoundChain
 
 
 async def check_is_unused(chain: BoundChain, name: str, address: str) -> None:
-    """Raises `BadInput` with the code `key_in_use`, or whatever keeps the node from answering."""
+    """Raises `BadInput` with the code `key_in_use` if the key may still be needed."""
     await chain.audit()
     account, fee_account = await chain.api.account(address), chain.genesis.fee_account
     reasons = []
@@ -23,7 +23,7 @@ async def check_is_unused(chain: BoundChain, name: str, address: str) -> None:
     async with aclosing(chain.api.holds(address, "payee", limit=1)) as holds:
         if await anext(holds, None):
             reasons.append("a hold for it is not settled")
-    if account.next_nonce != account.nonce or await _has_one_in_the_pool(chain, address):
+    if account.next_nonce != account.nonce or await _has_pending_transaction(chain, address):
         reasons.append("a transaction of its own is on its way")
     if fee_account and format_address(fee_account) == address:
         reasons.append("every fee is paid to it, for ever")
@@ -45,5 +45,5 @@ async def check_is_unused(chain: BoundChain, name: str, address: str) -> None:
         )
 
 
-async def _has_one_in_the_pool(chain: BoundChain, address: str) -> bool:
+async def _has_pending_transaction(chain: BoundChain, address: str) -> bool:
     return any([each.sender == address async for each in chain.api.pool()])

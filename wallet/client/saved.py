@@ -1,4 +1,4 @@
-"""The node that a home uses unless it is told another, with its token and the usual sender."""
+"""The settings that `use` saves: the node's URL, its access token and the default sender."""
 
 import os
 import re
@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 
 
 class Saved(Struct, frozen=True):
-    """What `use` saved. The chain is the one that it found, to which the pins hold the node."""
+    """The settings that `use` saved, with the name and id of the chain that it found."""
 
     url: str
     chain_name: str
@@ -34,7 +34,7 @@ class Saved(Struct, frozen=True):
 
 class _SavedFile(Struct):
     version: int
-    crc32: int  # A changed digit of the address would send the token to a stranger.
+    crc32: int  # One changed character of the URL would send the access token to a stranger.
     saved: msgspec.Raw
 
 
@@ -45,9 +45,10 @@ def transport_for(
     token: str | None,
     ca_file: str | Path | None,
 ) -> Transport:
-    """What is given wins, and then the variables, which serve only where no address is given.
+    """Returns a transport from the arguments, or else the environment, or else the settings.
 
-    A saved token or certificate serves only the very address saved.
+    The environment counts only if no URL is given. A saved access token or certificate is used only
+    for the exact URL that it was saved with.
     """
     saved = read_saved(home) if home else None
     if not url:
@@ -61,7 +62,7 @@ def transport_for(
 
 
 def read_token(path: str | Path | None) -> str | None:
-    """From a file, or else `LULL_TOKEN`. A member's name after it, as the node has, is dropped."""
+    """Returns the access token from a file or `LULL_TOKEN`, without any name that follows it."""
     text = (read_secret(Path(path)) if path else os.environ.get("LULL_TOKEN", "")).strip()
     if len(text.splitlines()) > 1:
         raise BadInput("An access token is one line of ASCII. Keep only your own in its file.")
@@ -76,7 +77,7 @@ def parse_chain_id(text: str) -> bytes:
 
 
 def read_saved(home: Path) -> Saved | None:
-    """Raises `BadInput`, with the code `damaged_settings` or `newer_format`."""
+    """Returns the settings, or None. Raises `BadInput` if they are damaged or too new."""
     try:
         data = (path := _path(home)).read_bytes()
         stored = decode_versioned(data, _SavedFile, FORMAT_VERSION, path)
@@ -97,7 +98,7 @@ def write_saved(home: Path, saved: Saved) -> None:
 
 
 def keep_certificate(home: Path, ca_file: str | Path) -> str:
-    """Copies it into the home, under a name that no other certificate gets."""
+    """Copies a certificate into the home, and returns the copy's name."""
     content = Path(ca_file).read_bytes()
     name = f"ca-{sha256(content).hexdigest()[:16]}.pem"
     write_whole(home / name, content, overwrite=True)
@@ -105,7 +106,7 @@ def keep_certificate(home: Path, ca_file: str | Path) -> str:
 
 
 def forget_saved(home: Path) -> bool:
-    """Whether anything was saved. The pins stay."""
+    """Deletes the settings, and returns whether there were any. The pins stay."""
     if not _path(home).exists():
         return False
     for path in (_path(home), *home.glob(f"ca-{'[0-9a-f]' * 16}.pem")):

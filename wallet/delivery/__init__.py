@@ -1,1 +1,4 @@
-"""Gets a payment made exactly once: its states, its sender, its record and its review."""
+"""Makes each payment exactly once, although requests and replies can be lost.
+
+Start with `deliver.py`, which has the loop and defines the words that this package uses.
+"""

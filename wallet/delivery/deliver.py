@@ -1,4 +1,23 @@
-"""The wallet's one loop. It gets payments of any kind through, and says what is known of each."""
+"""The delivery loop, which sends every kind of payment and reports what is known of each.
+
+The loop repeats a trip to the node until each payment has a result or the time is up. Retrying is
+safe because each payment has an effect key (idempotency key), and the chain pays each key once.
+
+This package uses these words:
+
+- An *attempt* is one signed transaction. A payment may need several, all with its effect key.
+- A *briefing* is the node's answer to one read: the sender's balance, the time, and the state and
+  nonce of each effect key that was asked about.
+- A *trip* reads a briefing, signs attempts, submits them and acts on the answers (`submit.py`).
+- An attempt is *dead* when it can never succeed: its nonce is used, it has expired, or its lease
+  has ended. Until then it is *live*, even if the node says that it has never seen it.
+- A *verdict* is paid, not paid or not known yet (`verdict.py`). A payment whose verdict is not
+  known yet is *in doubt*.
+- A payment is *through* when the loop has nothing more to do for it.
+- A payment is *parked* when it waits in the review queue for a person (`review.py`).
+- The *journal* is the wallet's own record on disk. Its *head* is the small part that every trip
+  reads: the pinned checkpoints, and any cancels that a restore of the node has undone.
+"""
 
 import logging
 from collections.abc import Sequence
@@ -24,7 +43,10 @@ from wallet.trust.bound_chain import BoundChain
 async def deliver(
     chain: BoundChain, key: PrivateKey, payment: Payment, deadline: Deadline, wait: bool = True
 ) -> wire.Receipt:
-    """Raises unless it is done or accepted. A lease operation is done whatever its outcome."""
+    """Delivers one payment, and returns its receipt. Raises unless it is done or accepted.
+
+    A lease operation counts as done whatever its outcome, so its caller must check the receipt.
+    """
     (failure,) = await deliver_all(chain, key, [payment], deadline, wait)
     if failure:
         raise failure
@@ -38,7 +60,7 @@ async def deliver_all(
     deadline: Deadline,
     wait: bool = True,
 ) -> list[LullError | None]:
-    """Returns for each payment the error that says how much is known, or None if it is through."""
+    """Returns None for each payment that is done or accepted, and an error for each other."""
     for payment in payments:
         payment.is_awaited = wait
     trouble = await submit_until_through(chain, key, payments, deadline)
@@ -62,7 +84,7 @@ async def deliver_all(
 async def submit_until_through(
     chain: BoundChain, key: PrivateKey, payments: Sequence[Payment], deadline: Deadline
 ) -> LullError | None:
-    """Makes trips until each payment is through. Returns the error that cut that short, if any.
+    """Makes trips until each payment is through. Returns the error that stopped it early, if any.
 
     If this is cancelled, whatever was signed stays in the journal, and nothing more is sent.
     """
@@ -87,8 +109,8 @@ async def submit_until_through(
                 if payment.state is State.OPEN and (why := trouble or payment.reason):
                     log.info("%s: Trying again (%s).", _name_of(payment), why)
             if remaining and len(unfinished) < len(batch):
-                deadline.renew()  # A long batch is getting on.
-            if deadline.is_over:  # Each gets one last look, but a row is left to a rerun.
+                deadline.renew()  # The timeout restarts whenever a long batch makes progress.
+            if deadline.is_over:  # Read once more for a verdict. A payout's rows wait for a rerun.
                 remaining = [each for each in remaining if not each.origin]
                 for payment in remaining:
                     payment.transition(State.STOPPING, payment.reason)
@@ -122,6 +144,7 @@ def _is_worth_retrying(error: LullError) -> bool:
 
 
 def _pause(payments: Sequence[Payment], trouble: LullError | None, deadline: Deadline) -> float:
+    """Returns how many seconds to wait before the next trip."""
     reasons = {each.reason for each in payments if each.state in (State.OPEN, State.ACCEPTED)}
     if trouble or reasons & NO_ROOM or any(each.setbacks for each in payments):
         return deadline.backoff(trouble)
@@ -131,7 +154,10 @@ def _pause(payments: Sequence[Payment], trouble: LullError | None, deadline: Dea
 async def _cancel_again(
     chain: BoundChain, key: PrivateKey, sender: str, deadline: Deadline
 ) -> LullError | None:
-    """Makes the cancels that a restore has undone. Until then, any machine could pay their keys."""
+    """Repeats the cancels that a restore has undone, and returns the error if that fails.
+
+    Until they are repeated, any machine could pay their effect keys.
+    """
     cancels = lost_cancels(chain.journal.head(), sender)
     if trouble := await submit_until_through(chain, key, cancels, deadline):
         return trouble

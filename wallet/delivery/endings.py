@@ -21,7 +21,7 @@ from wallet.journal.records import AFTER_A_RESTORE, OWED, Decision, Failure, Rec
 
 
 def record_endings(journal: Journal, payments: Sequence[Payment]) -> None:
-    """Records what is known of each. A verdict stands even if the home cannot be written."""
+    """Records what is known of each payment. A failure to write does not change a verdict."""
     with suppress(BadInput):
         lines: list[bytes] = []
         for payment in (each for each in payments if each.id):
@@ -38,6 +38,7 @@ def record_endings(journal: Journal, payments: Sequence[Payment]) -> None:
 
 
 def parked_line(payment: Payment, reason: str) -> bytes:
+    """Returns the journal line that puts a payment in the review queue."""
     kind = kinds.UNCANCELLED if isinstance(payment.body, Cancel) else kinds.PARKED
     what = payment.sender, payment.body, payment.origin, payment.is_all
     return record_line(kind, payment.id, Record(*what, str(reason), *payment.was_made))
@@ -48,6 +49,7 @@ def decision_lines(
     payments: Sequence[Payment],
     decision: Literal["cancelled", "replayed", "corrected"],
 ) -> list[bytes]:
+    """Returns the journal lines that record a person's decision on these payments."""
     now_ms = journal.runtime.wall_ms()
     made = (Decision(each.id, each.key, decision, each.reason, now_ms) for each in payments)
     return [line_of(kinds.DECIDED, each.id, each) for each in made]
@@ -58,12 +60,12 @@ def closed_lines(payments: Sequence[Payment]) -> list[bytes]:
 
 
 def is_owed(body: Body, effect: wire.Effect) -> bool:
-    """Whether a settle that a restore has undone took coins from a hold that is now returned."""
+    """Returns whether a restore undid this settle, and its hold has since been returned."""
     return isinstance(body, Settle) and body.amount > 0 and effect.amount == "0"
 
 
 def _is_own_doing(payment: Payment) -> bool:
-    """A cancel counts whoever made it, since its caller now relies on it."""
+    """Returns whether this call made it. Any cancel counts, since the caller relies on it."""
     receipt = payment.receipt
     return bool(receipt and (receipt.hash in payment.own or not payment.moves_coins))
 
@@ -71,7 +73,10 @@ def _is_own_doing(payment: Payment) -> bool:
 def _made_line(
     payment: Payment, body: Body, block: wire.Receipt | wire.Effect | wire.Settlement, kind: str
 ) -> bytes:
-    """The record from which it can be made again after a restore, when its lease is long gone."""
+    """Returns the line from which a payment can be repeated after a restore.
+
+    It drops the fence, since the lease will have ended by then.
+    """
     body = replace(body, fence=None) if isinstance(body, Debit) and body.fence else body
     what = payment.sender, body, payment.origin, payment.is_all
     record = Record(*what, height=block.height or 0, time_ms=block.time_ms or 0)
@@ -79,7 +84,7 @@ def _made_line(
 
 
 def _lines_of_a_taken_key(held: Sequence[Line], effect: wire.Effect) -> Iterator[bytes]:
-    """Closes what the journal holds under a key, and records any order of it that was made."""
+    """Yields the lines that close a taken key, and record which of its orders was made."""
     if recorded := payment_in(held):
         if recorded.reason in AFTER_A_RESTORE and is_owed(recorded.body, effect):
             if recorded.reason == kinds.LOST:
@@ -97,7 +102,7 @@ def _lines_of_a_taken_key(held: Sequence[Line], effect: wire.Effect) -> Iterator
 
 
 def _lines_of_a_free_key(payment: Payment, now_ms: int) -> Iterator[bytes]:
-    """A payment for which nothing was ever signed leaves no record."""
+    """Yields the line that records a failure or a doubt. If nothing was signed, it is none."""
     if payment.state is State.FAILED or not (payment.attempts or payment.origin):
         if dead := [*(payment.own | payment.attempts)]:
             failure = Failure(payment.id, payment.key, "not_paid", payment.reason, now_ms, dead)

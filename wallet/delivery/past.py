@@ -1,4 +1,8 @@
-"""What a home knows of a key when the ledger cannot be asked. An error must not deny that."""
+"""Checks the journal for earlier attempts when the node cannot be asked.
+
+An error such as `Unreachable` tells the caller that nothing was sent. That would mislead if an
+earlier call with the same effect key may have paid, so the error becomes `NotKnownYet`.
+"""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -37,7 +41,10 @@ def keeping_doubt(
 def recall(
     journals: Iterable[Journal], sender: str, keys: Collection[str], trouble: LullError | None
 ) -> dict[str, NotKnownYet]:
-    """Those of the keys that may have paid, or may yet. `REFUND_PREFIX` stands for any refund's."""
+    """Returns `NotKnownYet` for each of the keys that may have paid, or may still pay.
+
+    `REFUND_PREFIX` among the keys stands for the key of any refund.
+    """
     unsettled, unsure = list[Payment](), set[str]()
     try:
         for journal in journals:
@@ -59,7 +66,10 @@ def recall(
 def _may_have_paid(
     journal: Journal, sender: str, keys: Collection[str], is_lasting: bool
 ) -> set[str]:
-    """The keys that are damaged or were once in doubt. Lasting trouble is worth the whole past."""
+    """Returns the keys whose records are damaged, or that were once in doubt.
+
+    If the error will not go away by itself, it also searches the whole journal for paid keys.
+    """
     if UNREADABLE in (ids := set(recorded.damaged_ids(journal))):
         return set(keys)
     ids |= {line.id for *_, line in journal.verdicts().values() if line.kind != kinds.FAILED}

@@ -1,15 +1,17 @@
-"""A payment, where it stands, and what each answer about an attempt at it means.
+"""A payment, its states, and how each answer from the node changes its state.
 
-An attempt is signed bytes. Once it has left it may arrive at any time, so silence settles nothing.
-Only the ledger does: it holds the payment's key, or lacks that key when every attempt is dead.
+Once an attempt has been sent, it may reach the node at any time, so a timeout proves nothing. A
+payment is paid when the ledger holds its effect key. It is not paid when the ledger lacks that key
+and every attempt is dead. `deliver.py` defines these words.
 
     OPEN <--> ACCEPTED
      |  \\         |                     any state --key taken--> DONE, CANCELLED or CONFLICT
      v   v        v
     REFUSED    STOPPING --look at the journal, then read--> FAILED, IN_DOUBT or PARKED
 
-To sign again is always safe, because the chain lets a key pay once. Every kind of transaction takes
-this way. For a settle, the hold that it names stands in for a key, since a hold is settled once.
+Signing a new attempt is always safe, because the chain lets each effect key pay once. Every kind of
+transaction goes through these states. A settle has no effect key of its own. The hold that it names
+serves as one, since a hold can be settled only once.
 """
 
 from collections.abc import Callable, Sequence
@@ -28,8 +30,8 @@ from wallet.journal.records import Origin, id_of
 
 RETRY_LIMIT = 20
 
-# Any copy of the request would be refused alike. That is not so for lack of room: a proxy may have
-# repeated the request, and the other copy may yet get in.
+# The node would refuse any copy of the request for these reasons. `NO_ROOM` is different: a proxy
+# may have repeated the request, and the other copy may still get into the mempool.
 REFUSED_FOR_GOOD = frozenset(
     {"too_large", "malformed", "wrong_chain", "bad_signature"}
     | {"unauthorized", "foreign_host", "foreign_origin", "wrong_content_type"}
@@ -43,15 +45,17 @@ Guard = Callable[[wire.Briefing], None]
 
 
 class State(Enum):
+    """Where a payment stands. The last four states are final."""
+
     OPEN = auto()  # It is to be sent, or sent again.
     ACCEPTED = auto()  # The node has an attempt, which is not final.
-    REFUSED = auto()  # It is sure to fail. The journal may hold a reason to send it all the same.
+    REFUSED = auto()  # Preflight expects it to fail. It is sent only to kill earlier attempts.
     STOPPING = auto()  # Nothing more is sent. The journal and the ledger give the verdict.
     IN_DOUBT = auto()  # The ledger lacks its key, and an attempt may still arrive.
     PARKED = auto()  # It waits in the review queue for a person.
     DONE = auto()
     CANCELLED = auto()
-    CONFLICT = auto()  # Its key has done something else.
+    CONFLICT = auto()  # Its effect key was used for a different transaction.
     FAILED = auto()  # Its key is free, and every attempt is dead.
 
 
@@ -61,33 +65,33 @@ _OVER = (*_SETTLED, State.IN_DOUBT, State.PARKED)
 
 
 class Payment(Struct, eq=False):
-    """One call's order: a payment of any kind, a cancel or a lease operation."""
+    """The working state of one call's order: a payment, a cancel or a lease operation."""
 
-    id: str  # Follows from its chain, sender and key. Empty if it has no key.
+    id: str  # A hash of its chain, sender and effect key. It is empty if there is no key.
     sender: str
     body: Body
-    origin: Origin | None = None  # If it is a payout's row.
+    origin: Origin | None = None  # The file and line, if it is a payout's row.
     is_all: bool = False  # It is meant to empty the account.
     is_key_new: bool = False  # Its key is known to be free, so the first read need not ask.
-    is_awaited: bool = True  # If not, its caller leaves once the node has accepted it.
-    guard: Guard | None = None  # Sees each read before anything is sent, and may raise.
-    guard_keys: Sequence[str] = ()  # Other effect keys that each read must show its guard.
+    is_awaited: bool = True  # False if the caller waits only until the node accepts it.
+    guard: Guard | None = None  # Checks each briefing before anything is sent, and may raise.
+    guard_keys: Sequence[str] = ()  # Other effect keys that its guard needs in each briefing.
     guard_hashes: Sequence[str] = ()  # The same, for transactions.
     state: State = State.OPEN
     reason: str = ""  # How its last attempt ended, as far as is known.
     attempt: Transaction | None = None  # The bytes to send. They are synced in the journal.
     own: dict[str, Transaction] = field(default_factory=dict)  # All that this call signed, by hash.
-    attempts: dict[str, Transaction] = field(default_factory=dict)  # Any call's that may have left.
-    has_lost_attempts: bool = False  # The journal cannot list them all, so it never fails.
+    attempts: dict[str, Transaction] = field(default_factory=dict)  # Maybe sent, by any call.
+    has_lost_attempts: bool = False  # Some attempts are unknown, so it can never be FAILED.
     has_replicas: bool = False  # Stateless processes may have signed attempts that nobody lists.
-    is_abandoned: bool = False  # Its caller has left, so nothing more may be sent.
-    setbacks: int = 0
-    error: LullError | None = None  # What cut its last trip short.
-    balance: int | None = None  # The sender's, if it was refused unsent.
-    receipt: wire.Receipt | None = None  # Of what settled it, else of its last attempt.
-    effect: wire.Effect | None = None  # What its key holds, if the ledger was seen to hold it.
-    briefing: wire.Briefing | None = None  # The last in which it was asked about.
-    # For one that was read from the journal:
+    is_abandoned: bool = False  # Its caller has stopped waiting, so nothing more may be sent.
+    setbacks: int = 0  # The retries so far, which `RETRY_LIMIT` bounds.
+    error: LullError | None = None  # The error that interrupted its last trip.
+    balance: int | None = None  # The sender's balance, if preflight refused the payment.
+    receipt: wire.Receipt | None = None  # Of the deciding transaction, or the last attempt.
+    effect: wire.Effect | None = None  # What the ledger holds under its effect key.
+    briefing: wire.Briefing | None = None  # The latest briefing that covered it.
+    # These are set only on a payment that was read back from the journal.
     times_sent: int = 0
     was_made: tuple[int, int] = (0, 0)  # The height and time of the block that a restore has lost.
 
@@ -101,7 +105,7 @@ class Payment(Struct, eq=False):
 
     @property
     def hold_name(self) -> str | None:
-        """What a settle asks the ledger about, in place of a key of its sender's own."""
+        """The hold that a settle names, which serves as its effect key. It is otherwise None."""
         body = self.body
         return format_place(HoldName(body.payer, body.key)) if isinstance(body, Settle) else None
 
@@ -111,15 +115,20 @@ class Payment(Struct, eq=False):
 
     @property
     def moves_coins(self) -> bool:
-        """False for a cancel or a lease operation, whose attempts need no record."""
+        """Whether it is a real payment, and not a cancel or a lease operation.
+
+        Only the attempts of real payments are recorded in the journal.
+        """
         return bool(self.id) and not isinstance(self.body, Cancel)
 
     @property
     def is_settled(self) -> bool:
+        """Whether its state is final."""
         return self.state in _SETTLED
 
     @property
     def is_over(self) -> bool:
+        """Whether this call has finished with it, even if the outcome is not known."""
         return self.state in _OVER
 
     @property
@@ -133,7 +142,7 @@ class Payment(Struct, eq=False):
 
     @property
     def known_receipt(self) -> wire.Receipt:
-        """The receipt of one that is done or accepted."""
+        """The receipt of a payment that is done or accepted."""
         if not self.receipt:
             raise RuntimeError(f"A payment that is {self.state.name} has no receipt.")
         return self.receipt
@@ -150,16 +159,17 @@ class Payment(Struct, eq=False):
         return getattr(shown, "memo", None) or ""
 
     def effect_in(self, briefing: wire.Briefing) -> wire.Effect | None:
-        """What has decided it for good, one way or the other."""
+        """Returns what the ledger holds under its effect key, or None if the key is free."""
         if name := self.hold_name:
             return hold if (hold := briefing.holds.get(name)) and hold.settlement else None
         return briefing.effects.get(self.key)
 
     def nonce_in(self, briefing: wire.Briefing) -> int:
-        """The nonce that a version-2 attempt at it must have now."""
+        """Returns its effect key's next nonce, which a new attempt must use."""
         return briefing.key_nonces.get(self.hold_name or self.key, 0)
 
     def transition(self, state: State, reason: str) -> None:
+        """Changes the state. Raises `RuntimeError` if the state was already final."""
         if self.is_settled:
             raise RuntimeError(f"A payment that is {self.state.name} cannot become {state.name}.")
         self.state, self.reason = state, str(reason)
@@ -170,9 +180,9 @@ class Payment(Struct, eq=False):
         if not receipt.is_settled:
             self.transition(State.ACCEPTED, reason_of(receipt))
         elif is_proved and (outcome == Outcome.OK or not self.id):
-            self.effect = None  # Any that the node has named was never proved.
+            self.effect = None  # An effect that the node reported earlier was never proved.
             self.transition(State.DONE, outcome)  # A lease operation is done whatever its outcome.
-        elif outcome in LOST_RACE:  # That counts against the deadline alone.
+        elif outcome in LOST_RACE:  # Only the deadline limits these retries, not `RETRY_LIMIT`.
             self.attempt = None
             self.transition(State.OPEN, outcome)
         elif outcome in _WORTH_A_NEW_ATTEMPT or (self.origin and outcome in FENCE_FAILURES):
@@ -184,6 +194,7 @@ class Payment(Struct, eq=False):
             self.transition(State.STOPPING, outcome)
 
     def on_refusal(self, code: str) -> None:
+        """Acts on the node's refusal to take an attempt into its mempool."""
         if code in NO_ANSWER:
             self.transition(State.OPEN, code)
         elif code in NO_ROOM:
@@ -192,7 +203,7 @@ class Payment(Struct, eq=False):
             self.transition(State.STOPPING, code)
 
     def on_setback(self, reason: str) -> None:
-        """Tries again, up to a limit. A run waits for a full node, and parks no row for that."""
+        """Schedules a retry, up to a limit. A full node never counts against a payout's row."""
         self.setbacks += not (self.origin and reason in NO_ROOM)
         self.transition(State.OPEN if self.setbacks < RETRY_LIMIT else State.STOPPING, reason)
 
@@ -210,12 +221,14 @@ def fence_of(body: Body) -> Fence | None:
 
 
 def is_effect_of(body: Body, effect: wire.Effect) -> bool:
+    """Returns whether the ledger's effect is this order, and not another with the same key."""
     if isinstance(body, Settle):
         return effect.amount == str(body.amount)
     return is_repeat(body, body_of(effect))
 
 
 def reason_of(answer: wire.Receipt | wire.Problem) -> str:
+    """Returns one word for an answer: a refusal's code, an outcome, or how far it has come."""
     if isinstance(answer, wire.Problem):
         return answer.code
     if not answer.is_settled:

@@ -1,4 +1,7 @@
-"""Stops what is sure to fail, which would burn a fee or stay alive until it expires."""
+"""Holds back the payments that are sure to fail.
+
+Sending one would waste a fee, or leave an attempt that stays live until it expires.
+"""
 
 from collections.abc import Sequence
 
@@ -13,13 +16,16 @@ from wallet.delivery.verdict import conclude, live_attempts
 from wallet.errors import LullError
 from wallet.trust.bound_chain import BoundChain
 
-_MAY_DIFFER = ("memo", "ttl_ms")  # Between two calls that make the same order.
+_MAY_DIFFER = ("memo", "ttl_ms")  # Two calls that differ only in these make the same order.
 
 
 def preflight(
     chain: BoundChain, payments: Sequence[Payment], briefing: wire.Briefing
 ) -> list[Payment]:
-    """Returns those to send now. One that only the others leave no money for waits for a trip."""
+    """Returns the payments to send now.
+
+    One that is unaffordable only because of the others in its batch waits for the next trip.
+    """
     most = left = int(briefing.balance) + int(briefing.incoming)
     worthwhile = []
     for payment in _run_guards(payments, briefing):
@@ -34,7 +40,7 @@ def preflight(
         elif outcome is Outcome.OK:
             payment.state = State.OPEN
         elif chain.journal.is_stateless and payment.moves_coins and briefing.has_account:
-            worthwhile.append(payment)  # Only a failure on the chain binds other replicas.
+            worthwhile.append(payment)  # Only a failure on the chain stops the other replicas.
         elif payment.state is State.REFUSED and _would_kill_all_attempts(payment, briefing):
             worthwhile.append(payment)
         else:
@@ -47,6 +53,7 @@ def preflight(
 
 
 def _run_guards(payments: Sequence[Payment], briefing: wire.Briefing) -> list[Payment]:
+    """Runs each guard once, and returns the payments that still have no error."""
     for guard in dict.fromkeys(each.guard for each in payments):
         try:
             if guard:
@@ -58,6 +65,7 @@ def _run_guards(payments: Sequence[Payment], briefing: wire.Briefing) -> list[Pa
 
 
 def _same_order_on_its_way(payment: Payment, briefing: wire.Briefing) -> wire.Receipt | None:
+    """Returns the receipt of an equal attempt that the node has already accepted, if any."""
     receipt = briefing.attempts.get(payment.hold_name or payment.key)
     if not (receipt and (theirs := receipt.transaction)) or receipt.is_settled:
         return None
@@ -67,7 +75,10 @@ def _same_order_on_its_way(payment: Payment, briefing: wire.Briefing) -> wire.Re
 
 
 def _would_kill_all_attempts(payment: Payment, briefing: wire.Briefing) -> bool:
-    """Whether there are live attempts, and one more failure would use the nonce of them all."""
+    """Returns whether one more failure would use the nonce that all live attempts share.
+
+    That is worth a fee, since it turns "not known yet" into "not paid".
+    """
     live, nonce = live_attempts(payment, briefing), payment.nonce_in(briefing)
     can_use_a_nonce = briefing.has_account and not payment.has_lost_attempts
     return can_use_a_nonce and bool(live) and all(a.nonce_key and a.nonce == nonce for a in live)
@@ -76,7 +87,7 @@ def _would_kill_all_attempts(payment: Payment, briefing: wire.Briefing) -> bool:
 def _predict(
     chain: BoundChain, payment: Payment, briefing: wire.Briefing, balance: int
 ) -> tuple[Outcome, int]:
-    """Its outcome if it were alone, and what it would take from the balance."""
+    """Returns the payment's outcome if it were sent alone, and its cost to the balance."""
     body, outcome = payment.body, Outcome.OK
     fee = cost = chain.genesis.fee(body.kind)
     if isinstance(body, Debit):
@@ -90,7 +101,7 @@ def _predict(
 
 
 def _predict_settle(payment: Payment, settle: Settle, now: wire.Briefing) -> tuple[Outcome, int]:
-    """Its outcome now, and what it would bring its sender."""
+    """Returns a settle's outcome if it ran now, and the amount that its sender would receive."""
     if payment.hold_name in now.pending_holds:
         return Outcome.OK, settle.amount
     effect, sender = now.holds.get(payment.hold_name or ""), parse_address(payment.sender)

@@ -21,7 +21,7 @@ def signed_line(payment: Payment, signed: Transaction, in_file: bool = False) ->
 
 
 def load_attempts(journal: Journal, payments: Sequence[Payment]) -> None:
-    """Tells each payment of the attempts that any other call has recorded under its key."""
+    """Adds to each payment the attempts that other calls have recorded under its effect key."""
     payments = [each for each in payments if each.moves_coins and not each.origin]
     unsettled = journal.unsettled() if payments else {}
     for payment in payments:
@@ -35,7 +35,7 @@ def load_attempts(journal: Journal, payments: Sequence[Payment]) -> None:
 
 
 def unsettled(journal: Journal) -> list[Payment]:
-    """Every payment that has no verdict yet, oldest first."""
+    """Returns every payment that has no verdict yet, oldest first."""
     return [payment for lines in journal.unsettled().values() if (payment := payment_in(lines))]
 
 
@@ -44,20 +44,20 @@ def find(journal: Journal, identity: str) -> Payment | None:
 
 
 def damaged_ids(journal: Journal) -> Collection[str]:
-    """The ids of payments with a damaged line. `UNREADABLE` stands for any payment."""
+    """Returns the ids of payments with a damaged line. `UNREADABLE` stands for any payment."""
     held = journal.unsettled()
     return {each for each, lines in held.items() if each == UNREADABLE or _is_damaged(lines)}
 
 
 def lost_cancels(head: Lines, sender: str) -> list[Payment]:
-    """The cancels of a sender that a restore has undone, ready to be made again."""
+    """Returns a sender's cancels that a restore has undone, ready to be sent again."""
     lines = (line for line, *_ in head.values() if line.kind == kinds.UNCANCELLED)
     records = {line.id: record_in(line) for line in lines if line.data}
     return [Payment(at, sender, each.body) for at, each in records.items() if each.sender == sender]
 
 
 def payment_in(lines: Sequence[Line]) -> Payment | None:
-    """The payment that one id's lines tell of, unless they are all damaged.
+    """Returns the payment that one id's lines describe, or None if they are all damaged.
 
     It is parked, or else ready for a read that gives its verdict.
     """
@@ -100,7 +100,7 @@ def _parked(earlier: Payment | None, identity: str, record: Record) -> Payment:
 
 
 def _is_damaged(lines: Sequence[Line]) -> bool:
-    """Whether a line is lost. A row that was parked since then is safe whatever that line said."""
+    """Returns whether a line is damaged, unless the payment has been parked since then."""
     for line in reversed(lines):
         if not line.data or line.kind == kinds.DAMAGED:
             return True

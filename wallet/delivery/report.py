@@ -1,4 +1,4 @@
-"""Tells how a payment stands: unless it is done, by the error that says just how much is known."""
+"""Turns a payment's state into the error, and the message, that its caller sees."""
 
 from chain import wire
 from chain.display import format_time
@@ -23,19 +23,19 @@ WORTH_A_RETRY = NO_END_HEARD | NO_ROOM | LOST_RACE | {"", "unreachable", Outcome
 
 _WORDS = {
     "": "Its time ran out before it was sent.",
-    "pool_full": "The node's pool stayed full, and its signed bytes are still valid.",
+    "pool_full": "The node's mempool stayed full, and its signed bytes are still valid.",
     "busy": "The node stayed too busy to take it.",
     "unreachable": "The node could not be reached.",
     "reply_lost": "It was sent, and no reply came.",
     "signed": "It was signed into a file, which can still be submitted.",
-    "pending": "It is waiting in the pool.",
+    "pending": "It is waiting in the mempool.",
     "included": "It is in a block that is not final.",
     "forgotten": "The node has no record of it, though it may yet arrive.",
     LOST: "It had paid, and a restore of the ledger undid that. It is in the review queue.",
     MAY_HAVE_PAID: "It was in doubt when the ledger was restored. It is in the review queue.",
     OWED: "It had paid, but its hold ended before it could be made again after a restore.",
     "poison": "The node dropped it, because executing it raised an error.",
-    "too_large": "The node, or a proxy before it, answered 413: the request is too large.",
+    "too_large": "The node, or a proxy in front of it, answered 413: the request is too large.",
     Outcome.OK: "The node calls it paid, but has not proved that.",
 }
 
@@ -43,7 +43,10 @@ _WORDS = {
 def failure_of(
     chain: BoundChain, payment: Payment, trouble: LullError | None = None
 ) -> LullError | None:
-    """The one place that tells failure from doubt, for every kind. None if it is through."""
+    """Returns the error for a payment, or None if it is done or accepted.
+
+    This is the only place that chooses between `NotPaid`, `NotKnownYet` and "nothing was sent".
+    """
     if payment.state is State.DONE or payment.is_accepted_for_good:
         return None
     if isinstance(trouble, OperationFailed):  # Its guard has decided, from what the node showed.
@@ -74,7 +77,7 @@ def not_paid(chain: BoundChain, payment: Payment) -> NotPaid:
 def not_known_yet(payment: Payment, trouble: LullError | None = None, why: str = "") -> NotKnownYet:
     why = why or f"{_why(payment)} {trouble or ''}".strip()
     return NotKnownYet(
-        f"Not known yet. {why} To send it again is safe only under the same key.",
+        f"Not known yet. {why} Send it again only with the same effect key.",
         f"  hash  {payment.last_hash or 'none'}",
         f"  key   {payment.key}",
         key=payment.key,
@@ -85,6 +88,7 @@ def not_known_yet(payment: Payment, trouble: LullError | None = None, why: str =
 
 
 def nothing_sent(trouble: LullError, key: str | None = None) -> LullError:
+    """Returns the error for a payment that was never sent."""
     if is_transient(trouble):
         return Unreachable(f"Nothing was sent. {trouble}", key=key)
     if trouble.code == "file_error":
@@ -109,7 +113,7 @@ def _operation_in_doubt(operation: Payment, trouble: LullError | None) -> NotKno
 
 
 def code_of(payment: Payment) -> str:
-    """The code of one that is not paid. What was last heard of it may be long out of date."""
+    """Returns the error code of an unpaid payment, ignoring a stale reason such as `pending`."""
     if payment.state is State.FAILED and payment.reason in NO_END_HEARD:
         return "attempts_dead"
     if payment.reason == Outcome.FEE_UNPAID:
@@ -119,7 +123,7 @@ def code_of(payment: Payment) -> str:
 
 def _why(payment: Payment) -> str:
     if payment.has_lost_attempts and payment.reason not in AFTER_A_RESTORE:
-        lost = "Its record is damaged or predates a restore, so an earlier attempt may be alive."
+        lost = "Its record is damaged or predates a restore, so an earlier attempt may still pay."
         return f"{_cause(payment)} {lost}"
     if payment.state is State.IN_DOUBT and payment.balance is not None:
         return f"{_cause(payment)} Nothing was sent now, but an earlier attempt may yet arrive."
@@ -139,7 +143,7 @@ def _cause(payment: Payment) -> str:
 def _why_not(chain: BoundChain, payment: Payment) -> str:
     body, reason = payment.body, payment.reason
     if code_of(payment) in ("attempts_dead", "pool_full"):
-        return "Every attempt at it has expired or lost its nonce, and the ledger lacks its key."
+        return "It is not in the ledger, and every attempt at it has expired or lost its nonce."
     is_short = code_of(payment) in (Outcome.INSUFFICIENT_FUNDS, Outcome.FEE_UNAFFORDABLE)
     if is_short and payment.is_all and payment.balance in range(chain.genesis.fee(body.kind) + 1):
         left = f"only {chain.coins(payment.balance or 0):f}, which the fee would take"
@@ -164,7 +168,7 @@ def _terms_of(chain: BoundChain, hold: wire.Effect) -> str:
     held = f"{chain.coins(hold.held or 0):f} for {chain.names.name(hold.payee or '')}"
     if hold.settlement:
         return f"Of {held}, {chain.coins(hold.amount or 0):f} was taken, by {hold.settlement.hash}."
-    return f"It is of {held}, and its end is {format_time(hold.end_ms or 0)}."
+    return f"The hold is {held}, and its end is {format_time(hold.end_ms or 0)}."
 
 
 def _shortfall(chain: BoundChain, payment: Payment) -> str:

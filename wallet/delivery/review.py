@@ -1,4 +1,4 @@
-"""The review queue: parked rows, and single payments that are not known yet."""
+"""The review queue, which holds parked payments and single payments that are not known yet."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -25,7 +25,7 @@ from wallet.trust.bound_chain import BoundChain
 
 _TERMS = ("to", "amount", "legs", "payee", "held", "payer", "taken")
 _TOP_UP = "Top up the sender, then replay it."
-_NEW_LEASE = "Its lease is gone. Do not retry under that token."
+_NEW_LEASE = "Its lease has ended. Do not retry with that fencing token."
 _HELP: dict[str, str] = {
     Outcome.INSUFFICIENT_FUNDS: _TOP_UP,
     Outcome.FEE_UNAFFORDABLE: _TOP_UP,
@@ -78,7 +78,7 @@ class ReviewItem(Struct, frozen=True):
 
 
 def queued(journal: Journal) -> list[Payment]:
-    """The payments in the queue. A row that is merely on its way is its run's business."""
+    """Returns the payments in the queue. A payout's row is there only if it is parked."""
     return [p for p in recorded.unsettled(journal) if p.state is State.PARKED or not p.origin]
 
 
@@ -99,10 +99,10 @@ async def settle(chain: BoundChain, payments: Sequence[Payment]) -> None:
 
 
 async def sweep(chain: BoundChain, deadline: Deadline, has_paid: bool) -> None:
-    """Settles what earlier callers have left, so that little in the journal stays unsettled.
+    """Settles the payments that earlier callers stopped waiting for, to keep the index small.
 
-    It asks once after each caller that left, when a later payment shows that the chain has moved
-    on. It also asks whenever the journal has grown a lot, which finds what a killed process left.
+    It runs once after each such caller, when a later payment shows that the chain has moved on. It
+    also runs whenever the journal has grown a lot, which finds the payments of a killed process.
     """
     journal = chain.journal
     if not (journal.has_grown or (has_paid and journal.has_left_payments)):
@@ -121,7 +121,7 @@ def _is_left(payment: Payment, now_ms: int) -> bool:
 
 
 async def give_up(chain: BoundChain, entry: Payment) -> None:
-    """Takes a settle out of the queue. It has no key to cancel, so its attempts must be dead."""
+    """Removes a settle from the queue. It has no key to cancel, so its attempts must be dead."""
     is_owed, lines = entry.reason == OWED, decision_lines(chain.journal, [entry], "cancelled")
     briefing = await read(chain, [entry])
     if (entry.is_settled or live_attempts(entry, briefing)) and not is_owed:
@@ -133,7 +133,7 @@ async def give_up(chain: BoundChain, entry: Payment) -> None:
 
 
 def decisions(journal: Journal) -> Iterator[Decision]:
-    """What was decided about payments that did not pay, oldest first."""
+    """Yields what was decided about the payments that did not pay, oldest first."""
     for line in journal.scan(kinds.DECIDED, kinds.FAILED):
         if line.data:
             yield msgspec.json.decode(line.data, type=Decision)
@@ -147,7 +147,7 @@ def by_sender(payments: Sequence[Payment]) -> dict[str, list[Payment]]:
 
 
 def find(journal: Journal, identity: str) -> Payment:
-    """By its id, or by a start of it that no other has."""
+    """Returns the one queued payment whose id begins with this text, or raises `BadInput`."""
     start = identity.strip().lower()
     found = [payment for payment in queued(journal) if start and payment.id.startswith(start)]
     if len(found) == 1:
@@ -187,5 +187,5 @@ def _what_would_help(reason: str) -> str:
     if reason in NO_END_HEARD or reason == Outcome.OK:
         return "Wait for the node, then look again. Cancel it to be sure that it never pays."
     if reason not in WORTH_A_RETRY:
-        return "The wallet does not guess at this cause. Look into it, then decide."
-    return "Replay it once the node is well, or cancel it."
+        return "The wallet has no advice for this cause. Find out why, then replay or cancel it."
+    return "Replay it once the node is working again, or cancel it."

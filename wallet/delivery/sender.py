@@ -1,7 +1,8 @@
-"""Lets the callers in one process share their trips to the node. No verdict depends on this.
+"""Batches the concurrent payments of one signing key into shared trips.
 
-There is no thread or task in the background. A caller that finds a free trip leads it, and takes
-along those who wait. If it is cancelled, they only find their payments unfinished, and go again.
+This is only an optimisation, and no verdict depends on it. There is no background thread or task. A
+caller that finds room for a trip becomes its leader, and adds the waiting payments to its batch. If
+the leader is cancelled, the others find their payments unfinished and try again.
 """
 
 import threading
@@ -16,12 +17,12 @@ from wallet.remote.deadline import Deadline
 from wallet.remote.runtime import Signal
 from wallet.trust.bound_chain import BoundChain
 
-_SMALLEST_SHARE = 16  # To halve a smaller crowd costs more in requests than the overlap saves.
+_SMALLEST_SHARE = 16  # Splitting a smaller batch costs more in requests than the overlap saves.
 
 
 @dataclass(eq=False, slots=True)
 class Sender:
-    """The callers of one signing key. Its lock is never held across a wait."""
+    """The queue of one signing key's callers. Its lock is never held across a wait."""
 
     lock: threading.Lock
     most_trips: int
@@ -33,12 +34,13 @@ class Sender:
 
     @property
     def has_room(self) -> bool:
-        """Trips sign one after another, so that the node works on one while the next is signed."""
+        """Whether a trip may start. Only one signs at a time, while the node works on another."""
         return self.trips < self.most_trips and not self.signing
 
     async def submit(
         self, chain: BoundChain, key: PrivateKey, payment: Payment, deadline: Deadline
     ) -> None:
+        """Leads a trip, or waits until another leader's trip has carried this payment."""
         while True:
             with self.lock:
                 if payment in self.waiting and self.has_room:
@@ -53,7 +55,9 @@ class Sender:
         batch = [payment]
         try:
             for _ in range(2 if len(self.callers) > 1 else 0):
-                await chain.runtime.sleep(0)  # Those whom the last trip answered are coming back.
+                await chain.runtime.sleep(
+                    0
+                )  # Let the last trip's callers queue their next payments.
             batch += self._join_batch(payment)
             await submit(chain, key, batch, deadline, partial(self._let_next_sign, payment))
         finally:
@@ -69,7 +73,7 @@ class Sender:
             signal.set()
 
     def _join_batch(self, leader: Payment) -> list[Payment]:
-        """Takes one trip's share of the crowd, so that the node works while the others sign."""
+        """Returns the waiting payments that join this trip, leaving a share for the next."""
         with self.lock:
             share = max(_SMALLEST_SHARE, len(self.callers) // self.most_trips)
             # A second call with the same key waits for the next trip, which may find it paid.

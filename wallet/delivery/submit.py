@@ -1,4 +1,4 @@
-"""One trip to the node for a list of payments: read, sign, submit, and act on the answers."""
+"""One trip to the node: read a briefing, sign attempts, submit them, and act on the answers."""
 
 from collections.abc import Callable, Sequence
 from itertools import count
@@ -24,7 +24,7 @@ from wallet.trust.pins import Pinned
 
 ATTEMPT_LIFETIME_MS = 10 * 60 * 1000
 TRIP_PAYMENTS = wire.MAX_BATCH_TRANSACTIONS
-WAIT_SECONDS = 0.25  # Then whoever has come meanwhile gets a trip, even on a paused chain.
+WAIT_SECONDS = 0.25  # A trip waits only this long for finality, so that other callers get a turn.
 
 _EXPIRY_SPREAD_MS = 30_000
 
@@ -40,10 +40,10 @@ async def submit(
     deadline: Deadline,
     on_signed: Callable[[], None] = lambda: None,
 ) -> None:
-    """Moves each payment on as far as one trip can. If that fails, each gets the `error`.
+    """Makes one trip for these payments. If the trip fails, each payment gets the `error`.
 
-    It calls `on_signed` just before it sends. It may be cancelled at any moment, since each
-    attempt is in the journal before it leaves.
+    It calls `on_signed` just before it sends. It may be cancelled at any moment, since each attempt
+    is in the journal before it is sent.
     """
     try:
         with deadline.in_force():
@@ -62,7 +62,8 @@ async def _make_trip(
     wait: float,
     on_signed: Callable[[], None],
 ) -> None:
-    # "Not paid" takes a look at the journal, and then a read, in that order.
+    # Read the journal before the chain. "Not paid" needs a briefing that is newer than every known
+    # attempt, and shows them all to be dead.
     load_attempts(chain.journal, ending := [p for p in payments if p.state in AWAITING_A_VERDICT])
     is_all_waiting = all(each.state is State.ACCEPTED for each in payments)
     briefing = await read(chain, payments, wait if is_all_waiting else 0)
@@ -103,14 +104,14 @@ async def _record_joined(chain: BoundChain, key: PrivateKey, payments: Sequence[
 async def _sign(
     chain: BoundChain, key: PrivateKey, payments: Sequence[Payment], briefing: wire.Briefing
 ) -> dict[Payment, Transaction]:
-    """Returns an attempt for as many as fit in a batch. The new ones are synced in the journal."""
-    # At random, so that no two processes sign the same bytes and each take them for its own.
+    """Returns an attempt for each payment that fits in a batch, after syncing the new ones."""
+    # A random expiry keeps two processes from signing identical bytes, and both claiming them.
     spread_ms = round(chain.runtime.between(0, _EXPIRY_SPREAD_MS))
     usual_ms = briefing.time_ms + ATTEMPT_LIFETIME_MS - spread_ms
     account_nonces = count(briefing.next_nonce)
 
     def sign(payment: Payment) -> Transaction:
-        # A row expires with its lease, so that one which comes too late fails for free.
+        # A payout's row expires with its lease, so that a late attempt fails without a fee.
         fence = payment.fence if payment.origin else None
         lease = briefing.leases.get(fence.resource) if fence else None
         expires_ms = lease.expires_ms - 1 if lease else usual_ms
@@ -136,12 +137,17 @@ async def _sign(
 async def _send(
     chain: BoundChain, signed: dict[Payment, Transaction], pinned: Pinned, wait: float
 ) -> None:
+    """Submits the attempts, and acts on each answer.
+
+    Each counts as sent from the start. That is undone only if it is certain that it never arrived.
+    """
     hashes = {payment: attempt.hash.hex() for payment, attempt in signed.items()}
     first_copies = {each for each in signed if hashes[each] not in each.attempts}
     for payment, attempt in signed.items():
         payment.attempts[hashes[payment]], payment.receipt = attempt, None
         payment.transition(State.OPEN, "reply_lost")
-    # A caller in another thread sets this flag and then reads `attempts`, so one sees the other.
+    # A caller in another thread sets `is_abandoned` and then reads `attempts`. Here the order is
+    # the reverse, so either this sends nothing or that caller sees the attempt.
     if not (sent := [each for each in signed if not each.is_abandoned]):
         return
     raws = [signed[each].raw for each in sent]
@@ -153,7 +159,7 @@ async def _send(
             payment.reason = "unreachable"
         raise
     if is_too_large := len(raws) > 1 and reason_of(answers[0]) == "too_large":
-        chain.api.batch_bytes = sum(map(len, raws)) // 2  # For a proxy on the way.
+        chain.api.batch_bytes = sum(map(len, raws)) // 2  # A proxy limits the size of a request.
     receipts = {}
     for payment, answer in zip(sent, answers, strict=True):
         if isinstance(answer, wire.Receipt):

@@ -1,4 +1,4 @@
-"""Paid, not paid, or not known yet. Only the chain's final state decides."""
+"""Decides whether a payment is paid, not paid or not known yet, from the chain's final state."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -19,10 +19,10 @@ from wallet.trust.proving import Claim, claims_of, prove
 
 
 async def read(chain: BoundChain, payments: Sequence[Payment], wait: float = 0) -> wire.Briefing:
-    """Asks the node once about some payments of one sender. A key that is taken decides its own.
+    """Returns a briefing on one sender's payments, and settles those whose effect key is taken.
 
-    The account is read no later than the keys. So an attempt that was dead by the account's nonce
-    or the chain's time, and is not in the ledger, never will be.
+    The account is read no later than the keys. So if the account's nonce or the chain's time shows
+    an attempt to be dead, and the ledger lacks its key, that attempt will never pay.
     """
     keys, holds = questions(each for each in payments if each.own or not each.is_key_new)
     hashes = [each.attempt.hash.hex() for each in payments if each.attempt]
@@ -42,7 +42,7 @@ async def read(chain: BoundChain, payments: Sequence[Payment], wait: float = 0) 
     for payment in payments:
         payment.briefing = briefing
         if effect := payment.effect_in(briefing):
-            payment.effect = effect  # Even with no proof, it must never again be called unsent.
+            payment.effect = effect  # Even if the proof fails, never report "nothing was sent".
             taken[payment] = effect, claims_of(chain, payment.payer, effect)
     claims = {claim.receipt.hash: claim for _, held in taken.values() for claim in held}
     await prove(chain, list(claims.values()))
@@ -53,7 +53,7 @@ async def read(chain: BoundChain, payments: Sequence[Payment], wait: float = 0) 
 
 
 def decide(payment: Payment, effect: wire.Effect, receipt: wire.Receipt | None = None) -> None:
-    """Settles a payment by what its key holds."""
+    """Settles a payment as done, cancelled or in conflict, by what its effect key holds."""
     payment.effect = effect
     if is_effect_of(payment.body, effect):
         payment.receipt = receipt
@@ -70,7 +70,7 @@ async def act_on_receipts(
     receipts: Mapping[Payment, wire.Receipt],
     offered: tuple[Pinned, wire.Evidence] | None = None,
 ) -> None:
-    """Tells each payment of its own attempt's receipt. A permanent outcome is proved first."""
+    """Passes each payment its attempt's receipt, after proving any permanent outcome."""
     claims = {}
     for payment, receipt in receipts.items():
         if payment.attempt:  # A proof of the wallet's own bytes does not check the node's hash.
@@ -86,12 +86,15 @@ async def act_on_receipts(
 
 
 def conclude(payment: Payment, briefing: wire.Briefing) -> None:
-    """Ends a payment whose key is free. The journal must have been read before the briefing."""
+    """Gives the verdict on a payment whose effect key is free.
+
+    The caller must have loaded the journal's attempts before it read the briefing.
+    """
     was_called_paid = payment.effect or payment.reason == Outcome.OK
     may_be_unlisted = payment.has_lost_attempts or (
         payment.has_replicas and not _has_failed_for_every_replica(payment, briefing)
     )
-    if payment.origin:  # A row waits for the operator, however dead its attempts are.
+    if payment.origin:  # A payout's row waits for a person, even if its attempts are dead.
         payment.transition(State.PARKED, payment.reason)
     elif was_called_paid or may_be_unlisted or live_attempts(payment, briefing):
         payment.transition(State.IN_DOUBT, payment.reason)
@@ -111,7 +114,10 @@ def live_attempts(payment: Payment, briefing: wire.Briefing) -> list[Transaction
 
 
 def is_dead(attempt: Transaction, payment: Payment, briefing: wire.Briefing) -> bool:
-    """Whether its nonce is used, it has expired by a final block's time, or it is fenced out."""
+    """Returns whether an attempt can never succeed.
+
+    That is so once its nonce is used, a final block is later than its expiry, or its lease is over.
+    """
     nonce = payment.nonce_in(briefing) if attempt.nonce_key else briefing.nonce
     if attempt.nonce < nonce or attempt.expires_ms < briefing.final_time_ms:
         return True
@@ -122,7 +128,7 @@ def is_dead(attempt: Transaction, payment: Payment, briefing: wire.Briefing) -> 
 
 
 def questions(payments: Iterable[Payment]) -> tuple[list[str], list[str]]:
-    """The keys and the holds on which these payments depend."""
+    """Returns the effect keys and the holds that a briefing on these payments must cover."""
     keys, holds = dict[str, None](), dict[str, None]()
     for payment in payments:
         if payment.id:
@@ -140,6 +146,7 @@ def _resources_of(payment: Payment) -> list[str]:
 async def _follow_attempts(
     chain: BoundChain, payments: Sequence[Payment], briefing: wire.Briefing
 ) -> None:
+    """Acts on what the briefing says about each payment's current attempt."""
     receipts = {}
     for payment in payments:
         if not payment.attempt:
@@ -159,5 +166,5 @@ async def _follow_attempts(
 def _is_news(payment: Payment, receipt: wire.Receipt) -> bool:
     if payment.state is State.STOPPING:
         return receipt != payment.receipt
-    # A free failure may be that of an earlier copy, which has been acted on.
+    # A failure that used no nonce may belong to an earlier submission, which was already handled.
     return payment.state is State.ACCEPTED or not receipt.is_settled or bool(receipt.permanent)

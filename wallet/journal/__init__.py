@@ -1,7 +1,10 @@
-"""A home's journal of one chain: all that it has signed, how each ended, and its pins.
+"""The wallet's append-only record of one chain: its attempts, their results and its pins.
 
-The chain is the truth, and the journal only a record. It takes no lock, because a process that
-froze while holding one would block the process that takes over.
+A *home* is the wallet's directory, and has one journal for each chain. The journal lets the wallet
+ask about an attempt after a crash. Only the chain decides whether that attempt paid.
+
+The journal takes no lock, because a process that froze while holding one would block the process
+that takes over.
 """
 
 import itertools
@@ -20,12 +23,12 @@ from wallet.remote.runtime import Runtime
 
 Lines = Mapping[str, tuple[Line, ...]]
 
-_BATCH_LINES = 16  # To sign so many has already held up the event loop for a millisecond.
+_BATCH_LINES = 16  # Signing this many has already blocked the event loop for a millisecond.
 _CHAIN_ID = "[0-9a-f]" * 64
 
 
 class Journal:
-    """Any trouble with the home's files raises `BadInput`, with the code `file_error`."""
+    """The log and its three indexes. A file error raises `BadInput` with the code `file_error`."""
 
     is_stateless = False
 
@@ -33,7 +36,7 @@ class Journal:
         self._home, self.chain_id, self.runtime = home, chain_id, runtime
         self.identity: object = home, chain_id  # Equal for two that append to the same file.
         self.directory = directory = home / "journal" / chain_id.hex()
-        self.commands = directory / "commands"  # Those that pay with no key of the user's own.
+        self.commands = directory / "commands"  # The files of `RepeatGuard`.
         self.log = log = Log(directory)
         self.has_grown = False  # This object's last append made the indexes due to be saved.
         self._head = Index(log, directory / "head.index", rules.HEAD_LINES, rules.keep_head)
@@ -50,7 +53,7 @@ class Journal:
         return self._home
 
     def head(self) -> Lines:
-        """The pins, the cancels that a restore has undone, and whether a payment was left."""
+        """Returns the lines that every payment reads: pins, undone cancels and a `LEFT` flag."""
         head = self._read(self._head)
         for line in head.get(FORMAT, ()):
             if line.data and (version := int(line.data)) > FORMAT_VERSION:
@@ -59,11 +62,14 @@ class Journal:
 
     @property
     def has_left_payments(self) -> bool:
-        """Whether, at the last read of the head, a caller had left a payment with no verdict."""
+        """Whether, as of the last `head`, a caller had stopped waiting before its verdict."""
         return LEFT in self._head.last_read
 
     def unsettled(self) -> Lines:
-        """The lines of each payment with no verdict. Damage of no known id is `UNREADABLE`."""
+        """Returns the lines of each payment with no verdict, by id.
+
+        Damage that could belong to any payment is listed under `UNREADABLE`.
+        """
         self.head()
         lines = self._read(self._unsettled)
         if self.log.is_cut_short():
@@ -71,11 +77,11 @@ class Journal:
         return lines
 
     def verdicts(self) -> Lines:
-        """The last word on each payment that has failed, or was once in doubt."""
+        """Returns the latest lines of each payment that has failed, or was once in doubt."""
         return self._read(self._verdicts)
 
     def scan(self, *kinds: str) -> Iterator[Line]:
-        """Every line of these kinds, or of any kind, oldest first. This reads the whole past."""
+        """Yields the lines of these kinds, or all lines, oldest first. It reads the whole log."""
         self.head()
         try:
             for piece, _ in self.log.read(Position(), self.log.size()):
@@ -88,6 +94,7 @@ class Journal:
         self._append(lines, is_synced=False)
 
     async def append_synced(self, lines: Sequence[bytes]) -> None:
+        """Appends, and returns once the lines are on the disk."""
         if lines:
             is_batch = len(lines) >= _BATCH_LINES
             offload = self.runtime.offload_urgent if is_batch else self.runtime.offload
@@ -133,7 +140,7 @@ class Journal:
         self.has_grown |= end // SAVE_BYTES > (end - len(data)) // SAVE_BYTES
 
     def _check(self) -> None:
-        """Makes sure of a log to append to. One that was cut short says so, before it regrows."""
+        """Makes sure that the log exists, and records any truncation before appends hide it."""
         self._create(even_if_empty=True)
         self.head()
         if self.log.is_cut_short():
@@ -141,7 +148,7 @@ class Journal:
         self._is_checked = True
 
     def _create(self, even_if_empty: bool) -> None:
-        """Begins the log with what an older Lull has left. Only one process can succeed in that."""
+        """Creates the log, with an older Lull's records. If processes race, only one succeeds."""
         if not (path := Path(self.log.path)).exists():
             from wallet.journal import upgrade  # Needed once in a home's life.
 
@@ -162,7 +169,7 @@ def _first_line() -> bytes:
 
 
 def all_journals(home: Path, runtime: Runtime) -> list[Journal]:
-    """The journal of each chain that this home has used, also under an older Lull."""
+    """Returns the journal of each chain that this home has used, even with an older Lull."""
     folders = (home / name for name in ("journal", "outbox", "pins"))
     chains = {path.name for folder in folders for path in folder.glob(_CHAIN_ID)}
     return [Journal(home, bytes.fromhex(name), runtime) for name in sorted(chains)]

@@ -32,7 +32,7 @@ class _Header(Struct):
 
 
 class Index:
-    """`rule` adds one line to the index, and takes out the lines that it makes needless.
+    """The lines that `rule` keeps. A rule adds one line, and removes those that it supersedes.
 
     The lines in memory are replaced and never changed, so threads share them without a lock.
     """
@@ -52,7 +52,7 @@ class Index:
         return self._known[1]
 
     def read(self) -> Mapping[str, tuple[Line, ...]]:
-        """The lines that matter as the log stands now, oldest first, by id."""
+        """Returns the index's current lines by id, oldest first."""
         (position, lines), end = self._known, self._log.size()
         if end == position.offset:
             return lines
@@ -64,7 +64,7 @@ class Index:
             self._known = self._catch_up(position := Position(), {}, end)
             self._save()
         if end - position.offset > 2 * SAVE_BYTES and self._is_due():
-            self._save()  # Whoever was to save it has not.
+            self._save()  # The process that should have saved it did not.
         return self._known[1]
 
     def save_if_due(self) -> None:

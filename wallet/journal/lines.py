@@ -1,8 +1,9 @@
-"""The journal's lines, and how a line that a crash cut short is told from a damaged one.
+"""The format of the journal's lines, which tells a torn write from later damage.
 
     KIND ID LENGTH DATA_CRC HEAD_CRC JSON
 
-The head has a checksum of its own, so damage to the JSON is known to concern that one id.
+The first four fields, the line's head, have a checksum of their own. So damage to the JSON is known
+to concern only that id.
 """
 
 import re
@@ -34,18 +35,18 @@ def line_of(kind: str, identity: str, value: object = None) -> bytes:
 
 
 def joined(lines: Iterable[bytes]) -> bytes:
-    """The bytes of one write. They begin with a line end, so they never join a torn line."""
+    """Returns the bytes of one write. A leading newline keeps them apart from any torn line."""
     return b"\n%b\n" % b"\n".join(lines)
 
 
 def pattern_of(*kinds: str) -> re.Pattern[bytes]:
-    """A pattern that finds the lines of these kinds, or with no kinds every line."""
+    """Returns a pattern that finds the lines of these kinds, or every line if none is given."""
     start = b"(?:%b) " % "|".join(kinds).encode() if kinds else rb"[^\n]"
     return re.compile(rb"\n(%b.*)" % start)
 
 
 def parse_lines(data: bytes, pattern: re.Pattern[bytes]) -> Iterator[Line]:
-    """The lines that match. A torn one is left out: it was never synced, and never relied on."""
+    """Yields the matching lines. It skips a torn line, which was never synced or relied on."""
     for raw in pattern.findall(data):
         if line := _parse(raw.rstrip(b"\0")):  # A power cut may leave zeros for unsynced bytes.
             yield line

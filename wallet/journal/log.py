@@ -18,7 +18,7 @@ _unsynced: set[str] = set()  # The files to which this process has appended sinc
 
 
 class Position(Struct, frozen=True):
-    """The end of a line. `tail` is the bytes before it, which show that the file is the same."""
+    """The end of a line. `tail` holds the bytes before it, to detect a replaced file."""
 
     offset: int = 0
     tail: bytes = b""
@@ -44,7 +44,7 @@ class Log:
         """Appends in one write, and returns the offset of its end. The file must exist."""
         descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND)
         try:
-            if os.write(descriptor, data) < len(data):  # To write the rest could split a line.
+            if os.write(descriptor, data) < len(data):  # Another process could append in between.
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), self.path)
             end = os.lseek(descriptor, 0, os.SEEK_CUR)
             if is_synced:
@@ -63,7 +63,7 @@ class Log:
             self.append(b"\n", is_synced=True)
 
     def read(self, position: Position, end: int) -> Iterator[tuple[bytes, Position]]:
-        """The whole lines from a position up to `end`, in pieces, each with the position after it.
+        """Yields the whole lines up to `end` in pieces, each with the position after it.
 
         Raises `Replaced` if the file is no longer the one that the position came from.
         """
@@ -84,7 +84,7 @@ class Log:
                 return
 
     def is_cut_short(self) -> bool:
-        """Whether the end of a synced write is missing. A mark that cannot be read says nothing."""
+        """Returns whether the end of a synced write is missing. A damaged mark gives False."""
         with suppress(OSError, ValueError, IndexError):
             end = int((mark := Path(self._mark).read_bytes()).split()[0])
             return mark == _mark_of(end) and self._read(end - 1, 1) != b"\n"
@@ -101,7 +101,7 @@ class Log:
             os.close(descriptor)
 
     def _write_mark(self, end: int) -> None:
-        """The mark is written after the log's sync, so it is never ahead of the log."""
+        """Records the synced length. Call it after the sync, so it is never ahead of the log."""
         with suppress(OSError):
             descriptor = os.open(self._mark, os.O_WRONLY | os.O_CREAT, 0o600)
             try:

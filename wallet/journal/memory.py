@@ -47,7 +47,7 @@ class MemoryJournal(Journal):
     def append(self, lines: Sequence[bytes]) -> None:
         if not lines:
             return
-        # The runtime's own lock, since one from before a fork could be held for ever.
+        # Each process makes its own lock, since one inherited through a fork could stay held.
         with self.runtime.shared().setdefault(MemoryJournal, threading.Lock()):
             head = self._head_lines.copy()  # Readers take no lock, and must never see no pin.
             for line in parse_lines(data := joined(lines), rules.UNSETTLED_LINES):

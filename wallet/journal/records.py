@@ -1,4 +1,4 @@
-"""What each kind of line in the journal holds. A payment's lines share its id."""
+"""The kinds of line in the journal, and what each holds. A payment's lines share its id."""
 
 from collections.abc import Sequence
 from hashlib import sha256
@@ -12,16 +12,16 @@ from wallet.journal.lines import Line, line_of
 
 FORMAT_VERSION = 3
 ID_DIGITS = 16
-KEY_DIGITS = 8  # So many digits of an id follow from its key, whatever its kind.
+KEY_DIGITS = 8  # This many leading digits of an id depend only on the chain, sender and key.
 
 FORMAT: Final = "format"  # The journal's version. It is the first line.
 IMPORTED: Final = "imported"  # The lines above came from an older Lull, which had these pins.
 PIN: Final = "pin"  # A `Pin`.
 ACCEPT: Final = "accept"  # The user has accepted the node as it is, and any damage so far.
-SIGNED: Final = "signed"  # An `Attempt`. This is synced before its bytes leave.
-LEFT: Final = "left"  # The caller went away with no verdict. It holds the last reason heard.
+SIGNED: Final = "signed"  # An `Attempt`. It is synced before the attempt is sent.
+LEFT: Final = "left"  # The caller stopped waiting, with no verdict. It holds the last reason.
 PENDING: Final = "pending"  # As `LEFT`, but the node had accepted it, which is all that was asked.
-SWEPT: Final = "swept"  # The ledger is being asked about all that was left so far.
+SWEPT: Final = "swept"  # A sweep has begun to ask about all earlier `LEFT` and `PENDING` lines.
 PARKED: Final = "parked"  # A `Record` that waits for a person.
 UNCANCELLED: Final = "uncancelled"  # The `Record` of a cancel that a restore has undone.
 PAID: Final = "paid"  # A `Record` that its own call saw paid.
@@ -50,7 +50,7 @@ class Origin(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Record(Struct, eq=False, omit_defaults=True):
-    """What was ordered. Once that is done, `height` and `time_ms` are those of its block."""
+    """An order. Once it is done, `height` and `time_ms` are those of its block."""
 
     sender: str
     body: Body
@@ -62,7 +62,7 @@ class Record(Struct, eq=False, omit_defaults=True):
 
 
 class Attempt(Struct, omit_defaults=True, gc=False):
-    """Signed bytes. If they are `in_file`, anyone who has the file may send them."""
+    """A signed transaction. If it is `in_file`, anyone who has the file may send it."""
 
     raw: bytes
     origin: Origin | None = None
@@ -115,10 +115,10 @@ def payment_id(chain_id: bytes, sender: bytes, key: str) -> str:
 
 
 def id_of(chain_id: bytes, sender: bytes, body: Body) -> str:
-    """The id that all attempts with one nonce share. It is empty if the body has no key."""
+    """Returns the id that all of a payment's attempts share, or "" if it has no effect key."""
     if not (key := getattr(body, "key", "")):
         return ""
     identity = payment_id(chain_id, sender, key)
-    if isinstance(body, Settle):  # Its key names another's hold, so the payer tells it apart.
+    if isinstance(body, Settle):  # Two payers' holds may have the same key, so add the payer.
         return identity[:KEY_DIGITS] + sha256(identity.encode() + body.payer).hexdigest()[:16]
     return identity

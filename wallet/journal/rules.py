@@ -1,4 +1,4 @@
-"""The rules of the journal's three indexes: which lines still matter, and what ends each."""
+"""The rules of the journal's three indexes, which say what each keeps and when it drops a line."""
 
 import msgspec
 
@@ -21,7 +21,7 @@ _decode_pin = msgspec.json.Decoder(Pin).decode
 
 
 def keep_head(lines: LinesById, line: Line) -> None:
-    """Keeps the little that every payment reads: pins, lost cancels, and whether any was left."""
+    """Keeps the lines that every payment reads: pins, undone cancels and the `LEFT` flag."""
     match line.kind:
         case kinds.PIN:
             for identity in _decode_pin(line.data).extends if line.data else ():
@@ -68,9 +68,9 @@ def keep_unsettled(lines: LinesById, line: Line) -> None:
 
 
 def keep_verdicts(lines: LinesById, line: Line) -> None:
-    """Keeps the last word on each payment that has failed, or was once in doubt.
+    """Keeps the latest line of each payment that has failed, or was once in doubt.
 
-    A caller may leave after another has ruled out its attempts, so that failure is kept too.
+    One caller may write `LEFT` after another has shown its attempts dead, so that failure is kept.
     """
     failures = (each for each in lines.get(line.id, ()) if each.kind == kinds.FAILED)
     lines[line.id] = (*failures, line) if line.kind == kinds.LEFT else (line,)

@@ -71,7 +71,7 @@ def has_older_files(home: Path, chain_id: bytes) -> bool:
 
 
 def shut_out_older_versions(home: Path, chain_id: bytes) -> None:
-    """Leaves a file that they refuse as too new, since they cannot see the journal's attempts."""
+    """Writes a file that older versions refuse, since they cannot see the journal's attempts."""
     notice = b'{"version":%d}\n' % kinds.FORMAT_VERSION
     write_whole(home / "outbox" / chain_id.hex() / _NOTICE, notice, overwrite=True)
 
@@ -86,7 +86,7 @@ def move_doubts(home: Path, chain_id: bytes, directory: Path) -> None:
 
 
 def older_lines(home: Path, chain_id: bytes) -> Iterator[bytes]:
-    """What was settled comes first, so that it does not close what is still in doubt."""
+    """Yields the old records as lines. Settled ones come first, so they close no later doubt."""
     name = chain_id.hex()
     yield from _paid(home / "paid" / f"{name}.jsonl", chain_id, kinds.PAID)
     for line in _read(home / "outbox" / name / "decisions.jsonl"):
@@ -106,7 +106,7 @@ def older_lines(home: Path, chain_id: bytes) -> Iterator[bytes]:
 
 
 def _paid(path: Path, chain_id: bytes, kind: str) -> Iterator[bytes]:
-    """That log has no times, but nothing in it is later than its last change."""
+    """Yields the old log of paid orders. It has no times, so the file's own time is used."""
     time_ms = path.stat().st_mtime_ns // 1_000_000 if path.exists() else 0
     for line in _read(path):
         if not line:
@@ -142,7 +142,7 @@ def _unsettled(path: Path, chain_id: bytes) -> Iterator[bytes]:
     lost = set(listed or ()) - entries.keys()
     is_unlisted = listed is None and (is_damaged or _RECORD_SUFFIX in path.name)
     for identity in sorted(lost | ({"any"} if is_unlisted else set())):
-        # A settle's id has changed, so one that is lost can no longer be told by it.
+        # A settle's id has changed, so one that is lost can no longer be identified.
         yield line_of(kinds.DAMAGED, identity if len(identity) == 16 else UNREADABLE)
 
 
@@ -169,7 +169,7 @@ def _origin(fields: dict[str, Any] | None) -> Origin | None:
 
 
 def _read(path: Path) -> Iterator[_Line | None]:
-    """None stands for a damaged line. One that a kill cut short was never relied on."""
+    """Yields a file's lines, with None for a damaged one. A torn line is skipped."""
     with suppress(FileNotFoundError), path.open("rb") as file:
         for raw in file:
             if (raw := raw.rstrip(b"\n")) and not _is_torn(raw):

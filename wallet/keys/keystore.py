@@ -1,4 +1,4 @@
-"""Named keys, each in a file of its own, encrypted under a password."""
+"""Stores named signing keys, each in its own file and encrypted with a password."""
 
 import os
 import re
@@ -26,7 +26,7 @@ _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,39}")
 
 
 class _Argon2id(Struct):
-    """The defaults are the second choice of RFC 9106."""
+    """The settings that turn a password into a key. The defaults are RFC 9106's second choice."""
 
     salt: Annotated[bytes, Meta(min_length=16)]
     iterations: Annotated[int, Meta(ge=1, le=100)] = 3
@@ -59,7 +59,7 @@ class _KeyFile(Struct):
 
 
 class Keystore:
-    """Its directory also holds the contacts, since the two share one set of names."""
+    """A directory of signing keys. It also holds the contacts, which share the keys' names."""
 
     def __init__(self, directory: Path) -> None:
         self._directory = directory
@@ -74,7 +74,7 @@ class Keystore:
         )
 
     def changed_ns(self) -> int:
-        """When a key or a contact last came or went, or 0."""
+        """Returns when a key or a contact was last added or removed, or 0."""
         try:
             return self._directory.stat().st_mtime_ns
         except OSError:
@@ -93,21 +93,21 @@ class Keystore:
             raise BadInput(f"There is a key named {name}, and it is never overwritten.")
 
     def check_is_no_contact(self, name: str, address: str | None = None) -> None:
-        """A key may take a contact's name only if it is that very account's."""
+        """Raises `BadInput` if a contact has this name and another address."""
         if (contact := self.contacts.named(name)) and contact.address != address:
             raise BadInput(f"{contact.name} is a contact, at another address. Choose another name.")
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        """Held from checking that a name is free until it has been written."""
+        """Locks the keystore, so that a name stays free between its check and its write."""
         with locked(self._directory):
             self.contacts.forget_what_was_read()
             yield
 
     def add(self, name: str, seed: bytes, password: str) -> str:
-        """Returns its address."""
+        """Stores a signing key, and returns its address."""
         self.check_free(name)
-        address, content = _sealed(seed, password)
+        address, content = _encrypted(seed, password)
         with self.locked():
             self.check_free(name)
             self.check_is_no_contact(name, address)
@@ -115,9 +115,9 @@ class Keystore:
         return address
 
     def change_password(self, name: str, old: str, new: str) -> str:
-        """Returns its address. After a kill, the key opens with one password or the other."""
+        """Encrypts a key anew, and returns its address. The file is replaced atomically."""
         stored = self._read(name)
-        address, content = _sealed(self._open(name, stored, old), new)
+        address, content = _encrypted(self._open(name, stored, old), new)
         with self.locked():
             if self._read(name) != stored:
                 raise BadInput(f"Another process has just changed the key {name}. Try again.")
@@ -125,7 +125,7 @@ class Keystore:
         return address
 
     def remove(self, name: str) -> None:
-        """With no look at its funds. It also takes a file that is damaged."""
+        """Deletes a key's file, even a damaged one, without checking for funds."""
         self.check_has(name)
         with self.locked():
             self.path(name).unlink(missing_ok=True)
@@ -137,7 +137,7 @@ class Keystore:
 
     @contextmanager
     def adding(self, name: str, seed: bytes, password: str) -> Iterator[str]:
-        """As `add`, but the key is kept only if the block that shows its phrase ends well."""
+        """Adds a key and yields its address, but removes the key again if the block raises."""
         address = self.add(name, seed, password)
         try:
             yield address
@@ -184,8 +184,8 @@ class EmptyKeystore(Keystore):
         raise no_home()
 
 
-def _sealed(seed: bytes, password: str) -> tuple[str, bytes]:
-    """The key's address, and its file."""
+def _encrypted(seed: bytes, password: str) -> tuple[str, bytes]:
+    """Returns the key's address, and the content of its file."""
     if not password:
         raise BadInput("The password is empty. A key is only stored encrypted.")
     address = format_address(PrivateKey(seed).public)

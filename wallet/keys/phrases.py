@@ -41,7 +41,7 @@ def checked_seed(phrase: str) -> bytes:
 
 
 def words_of(phrase: str) -> list[str]:
-    """The words alone, in lower case: people number them, or add commas."""
+    """Returns a phrase's words in lower case, without any numbers or commas between them."""
     return re.findall(r"[^\W\d_]+", phrase.lower())
 
 

@@ -1,1 +1,1 @@
-"""What a caller can order: how each is checked, and what comes back. `delivery` sends them."""
+"""The orders that a caller can give, with their checks and results. `delivery` sends them."""

@@ -1,4 +1,4 @@
-"""What can be done with a payment's key alone: ask how it stands, or cancel it."""
+"""Looks up or cancels a payment by its effect key alone."""
 
 from contextlib import suppress
 
@@ -25,15 +25,15 @@ from wallet.trust.proving import claims_of
 
 
 async def look_up(chain: BoundChain, sender: str, key: str) -> Payment:
-    """A payment that is on record or in the ledger. It pays nothing.
+    """Returns the payment that the journal or the ledger has under this key. It sends nothing.
 
-    Raises `NotPaid` for a key that is known to have none, and otherwise `NotKnownYet`.
+    If there is none, it raises `NotPaid` when that is certain, and otherwise `NotKnownYet`.
     """
     bare, journal = known_by_key_alone(chain, sender, key), chain.journal
     try:
         if (found := recorded.find(journal, bare.id)) and found.moves_coins:
             await settle(chain, [found])
-            # After a conflict the ledger knows better, and without a home other replicas may.
+            # Ask the ledger again after a conflict, or if another replica may have paid the key.
             is_partial = journal.is_stateless and found.state is State.FAILED
             if found.state is not State.CONFLICT and not is_partial:
                 return found
@@ -57,8 +57,8 @@ async def look_up(chain: BoundChain, sender: str, key: str) -> Payment:
             raise not_paid(chain, bare)
     raise NotKnownYet(
         f"Not known yet. The ledger does not hold the key {key}, so it has not paid so far. This "
-        "wallet has no record of it, and cannot rule out an attempt that is still on its way. To "
-        "send it again under the same key is safe, and to cancel the key rules it out for good.",
+        "wallet has no record of it, and cannot rule out an attempt that is still on its way. You "
+        "can safely send it again under the same key, or cancel the key so that it never pays.",
         key=key,
         sender=sender,
     )
@@ -72,7 +72,7 @@ async def cancel(
     lines = decision_lines(journal, [recorded.find(journal, order.id) or order], "cancelled")
     (failure,) = await deliver_all(chain, key, [order], deadline)
     if not failure:
-        with suppress(BadInput):  # It is cancelled all the same, and the caller must hear that.
+        with suppress(BadInput):  # A write error must not hide that the cancel succeeded.
             await journal.append_synced(lines)  # After a restore, only this record can redo it.
     if order.is_settled and order.effect:
         return order.effect
@@ -83,6 +83,6 @@ async def cancel(
 
 
 def known_by_key_alone(chain: BoundChain, sender: str, key: str) -> Payment:
-    """A cancel of the key, which has the id of any payment under it."""
+    """Returns a cancel of the key, which has the same id as any payment under that key."""
     with checking("The key"):
         return payment_for(chain.id, parse_address(sender), Cancel(key))

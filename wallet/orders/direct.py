@@ -1,4 +1,4 @@
-"""Sends signed bytes once, exactly as told, and reports on that attempt alone."""
+"""Submits already signed transactions once, with no retry, and reports on each."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -29,7 +29,7 @@ from wallet.wording import as_text
 
 
 class SubmitResult(Struct, frozen=True):
-    """How one submission of signed bytes ended.
+    """The result of submitting one signed transaction.
 
     `answer` is the node's receipt or its refusal, or None if no answer came. `words` says the same
     for a person.
@@ -74,6 +74,7 @@ async def put_on_record(
 async def submit_once(
     chain: BoundChain, transactions: Sequence[Transaction], deadline: Deadline, wait: bool = True
 ) -> list[SubmitResult]:
+    """Records the transactions in the journal, submits them once, and returns their results."""
     valid = [
         each for each in transactions if each.chain_id == chain.id and has_good_signature(each)
     ]
@@ -145,7 +146,7 @@ async def _waited(
         return answer
     with suppress(LullError):
         receipt = await settled_receipt(chain.api, sent.hash.hex(), deadline)
-        # With no reply, a free failure on record may be that of an earlier attempt.
+        # If no reply came, a failure that used no nonce may belong to an earlier submission.
         return receipt if answer or receipt.permanent else None
     return answer
 

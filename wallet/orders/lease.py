@@ -1,4 +1,4 @@
-"""Holding a lease: acquire it, keep it alive, and release it by its own handle."""
+"""Acquires, renews and releases leases, which are locks on the chain that expire."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -73,9 +73,10 @@ class AsyncLease:
     async def acquire(
         self, deadline: Deadline, on_held: Callable[[wire.Lease], None] | None = None
     ) -> None:
-        """With `on_held`, waits for another holder. It waits by reading, which costs no fee.
+        """Acquires the lease. If it is taken, raises `LeaseHeld`, or waits if given `on_held`.
 
-        Taking a lapsed lease again raises `FencedOut` if anyone else has held it in between.
+        Waiting only reads, which costs no fee. Acquiring a lapsed lease again raises `FencedOut` if
+        anyone else has held it in between.
         """
         while True:
             try:
@@ -110,7 +111,7 @@ class AsyncLease:
 
     def check_held(self, briefing: wire.Briefing) -> None:
         """Raises `LeaseLapsed` or `FencedOut` unless the briefing shows this lease as live."""
-        current = self._look(briefing)
+        current = self._current_lease(briefing)
         if not (current and current.live and current.lease_id == self.lease_id):
             raise self._lapsed()
         self.expires_ms = current.expires_ms
@@ -120,11 +121,11 @@ class AsyncLease:
         return self.expires_ms - briefing.time_ms < self.ttl_ms / 2
 
     async def _change(self, body: Renew | Release, timeout: float) -> int:
-        """Returns the time of its block."""
+        """Sends a renew or a release, and returns the time of its block."""
         deadline = self._chain.deadline(timeout)
         receipt = await self._perform(body, deadline, self.check_held)
         if receipt.outcome != Outcome.OK or receipt.time_ms is None:
-            self._look(await deadline.retry(self._briefing))
+            self._current_lease(await deadline.retry(self._briefing))
             raise self._lapsed()
         return receipt.time_ms
 
@@ -142,10 +143,11 @@ class AsyncLease:
         )
 
     def _check_free(self, briefing: wire.Briefing) -> None:
-        if (current := self._look(briefing)) and current.live:
+        if (current := self._current_lease(briefing)) and current.live:
             raise LeaseHeld(f"{lease_in_words(current)}.")
 
-    def _look(self, briefing: wire.Briefing) -> wire.Lease | None:
+    def _current_lease(self, briefing: wire.Briefing) -> wire.Lease | None:
+        """Returns the resource's newest lease. Raises `FencedOut` if another took over."""
         self._seen = current = briefing.leases.get(self.resource)
         if current and 0 < self.token < current.token and current.holder != self.holder:
             raise FencedOut(

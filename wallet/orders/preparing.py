@@ -1,4 +1,4 @@
-"""Checks what a caller orders, and makes a payment of it. Nothing here signs or sends."""
+"""Checks a caller's order, and turns it into a `Payment`. Nothing here signs or sends."""
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -42,7 +42,7 @@ class Order(Struct, frozen=True):
 
 
 def list_of(orders: Iterable[Order]) -> list[Order]:
-    """A generator can be read only once."""
+    """Returns the orders as a list. Raises `BadInput` if they are not all `Order`s."""
     found = list(orders) if isinstance(orders, Iterable) else None
     if found is None or not all(isinstance(each, Order) for each in found):
         raise BadInput("A batch is a list with an `Order` for each payment.")
@@ -117,9 +117,10 @@ def _check_terms(key: str, fence: Fence | None) -> None:
 
 
 async def check_keys(chain: BoundChain, payments: Sequence[Payment], deadline: Deadline) -> None:
-    """Refuses a key that is in two orders, or that only looks like another and so would pay again.
+    """Raises `BadInput` for an effect key that is missing, repeated or untidy.
 
-    An untidy key that has been used already must go on working.
+    An untidy key has outer spaces or control characters, so it looks like another key but would pay
+    separately. One that has already been used is still accepted.
     """
     if chain.journal.is_stateless and any(each.is_key_new for each in payments):
         raise BadInput(
@@ -155,14 +156,14 @@ def untidy_key(key: str) -> BadInput:
 
 
 async def prepare_all(chain: BoundChain, sender: bytes, order: Order) -> Payment:
-    """A transfer of all that the fee leaves, whatever the order's amount.
+    """Returns a transfer of the whole balance less the fee. The order's amount is ignored.
 
-    Under a key that was used for this recipient before, it has the amount that it had then.
+    If its key was used for this recipient before, the amount is the same as it was then.
     """
     payment = prepare_transfer(chain, sender, replace(order, amount=chain.coins(1)))
     earlier = None if payment.is_key_new else recorded.find(chain.journal, payment.id)
     briefing = await chain.briefing(payment.sender, keys=[payment.key])
-    # With nothing to send, the least amount gets the answer that says so.
+    # With nothing to send, ask for one unit, so that preflight reports the lack of funds.
     units = max(1, int(briefing.balance) - chain.genesis.fee(Transfer.kind))
     if (effect := payment.effect_in(briefing)) and effect.state == "paid" and effect.amount:
         units = int(effect.amount)

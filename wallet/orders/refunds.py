@@ -37,7 +37,10 @@ async def prepare_refund(
     memo: str | None,
     deadline: Deadline,
 ) -> Payment:
-    """`text` is the hash of the payment, or of a repeat of it. The payment is proved first."""
+    """Returns the refund of the payment whose hash is `text`, after proving that payment.
+
+    `text` may also be the hash of a duplicate of the payment.
+    """
     if type(part) is not int or not 1 <= part <= MAX_PARTS:
         raise BadInput(f"A refund's part is a whole number from 1 to {MAX_PARTS:,}.")
     receipt = await _final(chain, text, deadline)

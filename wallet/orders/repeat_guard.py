@@ -1,9 +1,9 @@
-"""Keeps a command that paid with no key, and ended in doubt, from being repeated by mistake.
+"""Stops a user from paying twice by repeating a command that had no `--key` and ended in doubt.
 
-Each such command leaves an empty file, named for its order and the key that it made up, and removes
-it once it has a verdict. It holds a lock on that file while it runs. So a file that nobody has
-locked is from a command that ended in doubt or was killed, and one that is locked is from an equal
-command that is meant to run at the same time.
+Each such command creates an empty file, named for its order and its generated effect key. It locks
+the file while it runs, and removes it once it has a verdict. So an unlocked file belongs to a
+command that ended in doubt or was killed. A locked file belongs to an equal command that is running
+now, which is taken to be deliberate.
 """
 
 import fcntl
@@ -32,7 +32,7 @@ GUARD_SECONDS = 24 * 60 * 60
 
 
 class RepeatGuard:
-    """Stands for all payments of this home that differ from `payment` in nothing but their key."""
+    """The guard for all of this home's payments that equal `payment` apart from their key."""
 
     def __init__(self, chain: BoundChain, payment: Payment) -> None:
         self._chain = chain
@@ -60,7 +60,7 @@ class RepeatGuard:
 
     @contextmanager
     def paying(self) -> Iterator[None]:
-        """Goes around the payment. Any end but an exit with a verdict leaves a record of doubt."""
+        """Wraps the payment, and leaves its file behind unless it ends with a verdict."""
         with ExitStack() as held:
             own = [held.enter_context(self._record())] if self._payment.is_key_new else []
             try:
@@ -110,7 +110,7 @@ class RepeatGuard:
 
     @contextmanager
     def _record(self) -> Iterator[Path]:
-        """The file is locked before it gets its name, so it never looks like a dead command's."""
+        """Creates this command's file. It is locked before it is named, so never looks stale."""
         path = self._chain.journal.commands / f"{self._prefix}{self._payment.key}"
         with ExitStack() as held:
             try:
@@ -125,5 +125,5 @@ class RepeatGuard:
 
 def _remove(*paths: Path) -> None:
     for path in paths:
-        with suppress(OSError):  # The caller must hear its verdict, whatever becomes of this.
+        with suppress(OSError):  # A file error must not hide the payment's verdict.
             path.unlink()

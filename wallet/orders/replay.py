@@ -1,4 +1,4 @@
-"""Makes again what a restore has undone, in the order in which it was first made."""
+"""Repeats the payments that a restore has undone, in their original order."""
 
 from collections.abc import Collection, Mapping, Sequence
 from itertools import accumulate, takewhile
@@ -26,10 +26,11 @@ _SHORTEST_TTL_MS = 1
 async def make_again(
     chain: BoundChain, keys: Mapping[str, PrivateKey], lost: Sequence[Payment], timeout: float
 ) -> list[LullError]:
-    """Returns why each that is not made is not. Those stay queued. `keys` are by address.
+    """Repeats the lost payments, and returns an error for each that was not made.
 
-    A sender stops at its first payment that must wait, as a settle does for its hold. A later one
-    could otherwise take the coins that it needs. The senders take turns while any gets further.
+    `keys` holds the signing keys by address. Each sender stops at its first payment that must wait,
+    such as a settle whose hold is not there yet, since a later payment could take the coins that it
+    needs. The senders take turns for as long as any makes progress.
     """
     chain.journal.append(decision_lines(chain.journal, lost, "replayed"))
     in_order = sorted(lost, key=lambda each: (not isinstance(each.body, Cancel), each.was_made[0]))
@@ -53,7 +54,7 @@ class _Replay:
         self._chain = chain
         self._timeout = timeout
         self._returned = returned
-        self.ended: list[LullError] = []  # Of those that can never be made.
+        self.ended: list[LullError] = []  # The errors of payments that can never be made.
         self.waits: dict[Payment, LullError] = {}
 
     async def advance(self, key: PrivateKey, queue: list[Payment]) -> list[Payment]:
@@ -73,7 +74,7 @@ class _Replay:
         if not (lost := list(takewhile(lambda each: each not in early, lost))):
             self.waits[queue[0]] = _waiting(queue[0], early[queue[0]])
             return queue[:1]
-        payments = [self._anew(each, briefing.time_ms) for each in lost]
+        payments = [self._repeat_of(each, briefing.time_ms) for each in lost]
         failures = await deliver_all(chain, key, payments, deadline)
         for original, payment, failure in zip(lost, payments, failures, strict=True):
             self.waits.pop(original, None)
@@ -85,14 +86,15 @@ class _Replay:
                 await deliver_all(chain, key, [settle], deadline)
         return lost
 
-    def _anew(self, lost: Payment, now_ms: int) -> Payment:
-        """The same order. A row needs no lease for this, since its key and amount are on record."""
+    def _repeat_of(self, lost: Payment, now_ms: int) -> Payment:
+        """Returns the same order without a fence, since its key and amount are on record."""
         body, (_, placed_ms) = lost.body, lost.was_made
         if isinstance(body, Debit):
             body = replace(body, fence=None)
         if isinstance(body, Hold):
-            # It keeps its end. If that has passed, it only takes its key, and is returned at once.
-            # One that was in doubt has no known end, unless this home had given it back.
+            # A hold keeps its original end. If that has passed, it is placed only to take its key,
+            # and returned at once. A hold that was in doubt has no known end, so it gets its whole
+            # duration again, unless this home had returned it.
             left_ms = (
                 min(body.ttl_ms, placed_ms + body.ttl_ms - now_ms) if placed_ms else body.ttl_ms
             )
@@ -125,13 +127,13 @@ class _Replay:
 
 
 def _count_covered(chain: BoundChain, queue: Sequence[Payment], balance: int) -> int:
-    """How many at the queue's front can go in one batch: they need only coins that are there."""
+    """Returns how many payments at the front of the queue the balance covers in one batch."""
     plain = takewhile(lambda each: isinstance(each.body, Transfer | Split | Cancel), queue)
     costs = (getattr(each.body, "amount", 0) + chain.genesis.fee(each.body.kind) for each in plain)
     return sum(1 for _ in takewhile(balance.__ge__, accumulate(costs)))
 
 
 def _waiting(payment: Payment, why: str) -> NotKnownYet:
-    """Its old signed bytes may still be valid, so it is never called not paid."""
+    """Returns `NotKnownYet`, and never `NotPaid`, since the old attempts may still be live."""
     words = f"It cannot be made yet, and stays in the queue. {why}"
     return NotKnownYet(words, key=payment.key, sender=payment.payer)

@@ -25,13 +25,13 @@ _KEYS_AT_A_TIME = 2000
 
 
 class Losses(Struct):
-    """What a home had done, and a restored ledger no longer holds."""
+    """The payments and cancels of this home that a restored ledger no longer holds."""
 
     queued: list[ReviewItem]  # Payments and cancels to make again, in the order they were made.
-    overtaken: list[tuple[ReviewItem, wire.Effect]]  # Their keys have since done something else.
-    damaged_lines: int = 0  # Of the home's own record, so more may have been lost.
+    overtaken: list[tuple[ReviewItem, wire.Effect]]  # Their keys were since used for other orders.
+    damaged_lines: int = 0  # Damaged lines in the journal, which may hide further losses.
     may_have_paid: list[ReviewItem] = field(default_factory=list)  # They were in doubt.
-    predates_journal: bool = False  # It lost blocks from a time of which the record may be partial.
+    predates_journal: bool = False  # Blocks from before the journal began were lost too.
 
 
 async def accept_node(chain: BoundChain) -> Losses:
@@ -40,7 +40,7 @@ async def accept_node(chain: BoundChain) -> Losses:
     Both are one write to the journal, so that nothing is paid ahead of a lost cancel.
     """
     losses, lost, doubts = Losses([], []), list[Payment](), list[Payment]()
-    # To take blocks back is part of a dev chain's job, and a stateless client has no queue.
+    # A dev chain is expected to lose blocks, and a stateless client has no queue.
     if not (chain.genesis.dev or chain.journal.is_stateless):
         lost = await _find_lost(chain, losses)
         in_doubt = [p for p in recorded.unsettled(chain.journal) if p.state is not State.PARKED]
@@ -62,7 +62,7 @@ async def _find_lost(chain: BoundChain, losses: Losses) -> list[Payment]:
 
     async def ask(sender: str) -> None:
         for payment, effect in (await _effects_of(chain, unasked.pop(sender))).items():
-            lost.pop(payment.id, None)  # The last word on a key is the one that counts.
+            lost.pop(payment.id, None)  # Only the latest record of a key counts.
             if not (effect and is_effect_of(payment.body, effect)):
                 lost[payment.id] = payment, effect
 
@@ -96,7 +96,7 @@ async def _find_lost(chain: BoundChain, losses: Losses) -> list[Payment]:
 async def _effects_of(
     chain: BoundChain, payments: Sequence[Payment]
 ) -> dict[Payment, wire.Effect | None]:
-    """Asks with no audit, which a restored node would fail."""
+    """Returns what each payment's key holds. It skips the audit, which a restored node fails."""
     keys, holds = questions(payments)
     briefing = await chain.api.briefing(payments[0].sender, keys=keys, holds=holds)
     chain.check_id(briefing.chain_id)
@@ -104,7 +104,7 @@ async def _effects_of(
 
 
 async def _still_holds(chain: BoundChain, notes: Sequence[str]) -> bool:
-    """Whether the node still has every block that these checkpoints cover."""
+    """Returns whether the node still has every block that these checkpoints cover."""
     with suppress(BadProof):
         now = check_checkpoint(await chain.api.checkpoint(), chain.genesis)
         for old in (check_checkpoint(note, chain.genesis) for note in notes):

@@ -1,4 +1,4 @@
-"""What a caller holds once a payment is done, or accepted."""
+"""Builds the `Receipt` or `Holding` that a caller gets for a payment."""
 
 from typing import Literal
 
@@ -15,7 +15,7 @@ from wallet.trust.receipts import Holding, Receipt, mismatch_of
 
 
 def answer(chain: BoundChain, payment: Payment, to: str | None, amount: Coins | None) -> Receipt:
-    """Raises unless the key has paid, and has paid just `amount` to `to` where those are given."""
+    """Returns a lookup's receipt. Raises unless it paid, and matches any `to` and `amount`."""
     expected = None if to is None else chain.names.address(to)
     if isinstance(result := result_of(chain, payment), LullError):
         raise result
@@ -31,7 +31,7 @@ def answer(chain: BoundChain, payment: Payment, to: str | None, amount: Coins | 
 
 
 def result_of(chain: BoundChain, payment: Payment) -> Receipt | LullError:
-    """For one who asks whether a key has paid. A hold has only once something is taken from it."""
+    """Returns a lookup's receipt or its error. A hold counts as paid once coins are taken."""
     if failure := failure_of(chain, payment):
         return failure
     if not isinstance(payment.body, Hold):
@@ -57,7 +57,7 @@ def receipt_of(chain: BoundChain, payment: Payment) -> Receipt:
     elif isinstance(body, Settle):
         effect = payment.briefing.holds.get(payment.hold_name or "") if payment.briefing else None
         to, amount = (effect and effect.payee) or payment.sender, chain.coins(body.amount)
-        if amount and not payment.effect:  # That payee is unproved, and only a payee can take.
+        if amount and not payment.effect:  # The node's payee is unproved, but must be the sender.
             to = payment.sender
         legs, memo = {to: amount} if amount else {}, (effect and effect.memo) or ""
     else:
@@ -119,5 +119,5 @@ def _unpaid(hold: Holding, payee: str, final_time_ms: int) -> LullError:
         words = f"Not paid ({code}). {what}, which ran out at {format_time(end_ms)}."
     else:  # A settle from just before its end could be in a block that is not final.
         code = "held"
-        words = f"Not known yet. {what}, which has run out. To return it makes that final."
+        words = f"Not known yet. {what}, which has run out. Return it to make that final."
     return kind(words, code=code, key=hold.key, sender=hold.payer, transaction=hold.hash)

@@ -47,7 +47,7 @@ class CommaCheck:
     def __init__(
         self, table: Table, columns: Columns, mark: str | None, is_total: CellsTest
     ) -> None:
-        """`mark` is the decimal mark, if the user has given it."""
+        """Starts a check. `mark` is the decimal mark, if the user has given it."""
         self._at, self._mark = columns.amount, mark
         self._is_comma_separated = table.separator == ","
         widths = {record.width for record in table.first_rows if not is_total(record.cells)}

@@ -103,7 +103,7 @@ class ColumnFinder:
         memo_column: str | None,
         ignore_columns: Sequence[str],
     ) -> None:
-        """`recipient` reads a name or an address. A column is named by its title or its number."""
+        """Takes a parser of recipients, and any columns named by their title or number."""
         self._recipient = recipient
         self._memo_column = memo_column
         self._ignore_columns = ignore_columns

@@ -81,7 +81,7 @@ class Run:
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         released: Collection[str] = (),
     ) -> None:
-        """`timeout` is how long to go without progress. Acquiring a lease is not progress."""
+        """Prepares a run that may go `timeout` seconds without progress, leases aside."""
         self._chain = chain
         self._key = key
         self._sender = format_address(key.public)

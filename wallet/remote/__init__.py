@@ -1,1 +1,1 @@
-"""The way to a node: HTTP, its API, deadlines, and the two ways in which all that is run."""
+"""Talks to a node: the HTTP transport, the API, deadlines, and the blocking and async runtimes."""

@@ -31,7 +31,7 @@ class _Batch(msgspec.Struct):
 
 
 class AsyncApi:
-    """Nothing here is proved. A read raises `Unreachable` or `Refused`."""
+    """The node's HTTP API. Nothing is proved, and a read raises `Unreachable` or `Refused`."""
 
     def __init__(self, transport: Transport) -> None:
         self.transport = transport
@@ -203,6 +203,7 @@ class AsyncApi:
     async def submit_for_evidence(
         self, raws: Sequence[bytes], wait: float, pinned: Sequence[int]
     ) -> tuple[list[Answer], wire.Evidence | None]:
+        """Submits like `submit`, and also returns any proofs that came with the answers."""
         query = _query(wait=f"{wait:.3f}", pinned=pinned)
         try:
             if len(raws) == 1:
@@ -335,7 +336,7 @@ def _answer(data: msgspec.Raw) -> Answer:
 
 
 def _query(**values: object) -> str:
-    """A query string. A list gives one term for each item, and None gives none."""
+    """Returns a query string. A list gives one term for each item, and None gives none."""
     terms = (
         f"{name}={each if isinstance(each, int) else quote(str(each))}"
         for name, value in values.items()
@@ -346,7 +347,7 @@ def _query(**values: object) -> str:
 
 
 def _in_parts(**named: Iterable[str]) -> Iterator[str]:
-    """At least one query, and none too long."""
+    """Yields one or more query strings, each short enough for a proxy."""
     part = ""
     for name, values in named.items():
         for value in values:

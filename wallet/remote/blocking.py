@@ -22,7 +22,7 @@ Address = tuple[socket.AddressFamily, Any]  # The second is what `socket.connect
 
 
 def drive(work: Coroutine[Any, Any, T]) -> T:
-    """The result of logic that runs on a `BlockingRuntime`."""
+    """Runs a coroutine that uses a `BlockingRuntime`, and returns its result."""
     try:
         work.send(None)
     except StopIteration as end:
@@ -42,7 +42,7 @@ def drive_each(items: AsyncGenerator[T, None]) -> Iterator[T]:
 
 
 class BlockingRuntime(Runtime):
-    """Each wait holds up the calling thread."""
+    """The runtime in which each wait blocks the calling thread."""
 
     def __init__(self) -> None:
         self._shared: dict[int, dict[object, Any]] = {}
@@ -53,7 +53,7 @@ class BlockingRuntime(Runtime):
 
     async def connect(self, host: str, port: int, tls: "SSLContext | None", seconds: float) -> Link:
         end = time.monotonic() + seconds
-        connected = _connect_to_any(resolve(host, port, seconds, self.shared()), end)
+        connected = _connect_to_any(_resolve(host, port, seconds, self.shared()), end)
         connected.settimeout(_seconds_until(end))  # For the whole handshake.
         connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         return _Link(tls.wrap_socket(connected, server_hostname=host) if tls else connected)
@@ -126,11 +126,12 @@ class _Signal:
             self._queue.get(timeout=min(seconds, _LONGEST_WAIT_SECONDS))
 
 
-def resolve(host: str, port: int, seconds: float, shared: dict[object, Any]) -> list[Address]:
+def _resolve(host: str, port: int, seconds: float, shared: dict[object, Any]) -> list[Address]:
     """Returns a host's addresses. Raises `OSError`, and `TimeoutError` after `seconds`.
 
-    A lookup that times out goes on, and the next caller joins it through `shared`. So a slow
-    resolver still gets to answer, and a dead one holds only one thread for each name.
+    The system's resolver takes no timeout, so it runs in a thread. A lookup that times out goes on,
+    and the next caller joins it through `shared`. So a slow resolver still gets to answer, and a
+    dead one holds only one thread for each name.
     """
     for family in (socket.AF_INET, socket.AF_INET6):
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""One HTTP/1.1 connection, whose bytes a runtime's link carries."""
+"""One HTTP/1.1 connection, and the parser of its answers."""
 
 import os
 import select
@@ -17,7 +17,7 @@ MAX_HEAD_BYTES = 2**16
 
 
 class Connection:
-    """Its waits raise `OSError`, and then it is of no further use."""
+    """An HTTP connection over a runtime's link. After any `OSError` it must be discarded."""
 
     def __init__(self, runtime: Runtime, link: Link) -> None:
         self.link = link
@@ -28,11 +28,11 @@ class Connection:
         self._silence = self._cutoff = self._idle_since = 0.0
 
     def allow(self, silence: float, cutoff: float) -> None:
-        """How long each wait may take, and the moment by which the whole answer must be in."""
+        """Sets how long each wait may take, and the time by which the answer must be complete."""
         self._silence, self._cutoff = silence, cutoff
 
     async def ask(self, request: bytes) -> int:
-        """Returns the answer's status."""
+        """Sends a request, and returns the answer's status."""
         self._answer = AnswerParser()
         with suppress(ConnectionError):  # An early refusal may be waiting to be read.
             for at in range(0, len(request), _SEND_BYTES):
@@ -47,7 +47,7 @@ class Connection:
         return self._answer.headers
 
     async def piece(self) -> bytes:
-        """The next part of the answer's body, or no bytes at its end."""
+        """Returns the next part of the answer's body, or no bytes at its end."""
         while not (self._answer.body or self._answer.is_whole):
             await self._receive()
         piece = bytes(self._answer.body)
@@ -60,12 +60,12 @@ class Connection:
         return await self.piece()
 
     def begin_again(self) -> bool:
-        """Whether it can carry another request."""
+        """Marks the connection as idle, and returns whether it can carry another request."""
         self.is_reused, self._idle_since = True, self._runtime.now()
         return self._answer.allows_another
 
     def is_usable(self) -> bool:
-        """An idle connection that has anything to read has been closed at its other end."""
+        """Returns whether it can be reused. If it is readable while idle, the peer closed it."""
         if self._runtime.now() - self._idle_since > KEPT_SECONDS or self.link.socket.fileno() < 0:
             return False
         (poll := select.poll()).register(self.link.socket, select.POLLIN)
@@ -87,9 +87,9 @@ class Connection:
 
 
 class AnswerParser:
-    """Gathers what httptools finds of one answer. `feed` raises `ConnectionError` for no answer.
+    """Parses one HTTP answer from bytes. `feed` raises `ConnectionError` if they are not one.
 
-    `status` is 0 until its head is in. The caller takes from `body` as that grows.
+    `status` is 0 until the headers have arrived. The caller takes bytes from `body` as it grows.
     """
 
     def __init__(self) -> None:
@@ -102,7 +102,7 @@ class AnswerParser:
         self._head_bytes = 0
 
     def feed(self, data: bytes) -> None:
-        """No bytes mean that the connection has ended."""
+        """Parses more bytes. Empty `data` means that the connection has ended."""
         if not data:
             if not self.status or self.headers.keys() & {b"content-length", b"transfer-encoding"}:
                 raise ConnectionError
@@ -122,13 +122,13 @@ class AnswerParser:
 
     def on_message_begin(self) -> None:
         if self.is_whole:
-            raise ConnectionError  # Nobody asked for a second.
+            raise ConnectionError  # A second answer to one request.
 
     def on_header(self, name: bytes, value: bytes) -> None:
         self.headers[name.lower()] = value
 
     def on_headers_complete(self) -> None:
-        if (status := self._parser.get_status_code()) >= 200:  # A lower one only heralds it.
+        if (status := self._parser.get_status_code()) >= 200:  # 1xx is an interim answer.
             self.status = status
         else:
             self.headers.clear()

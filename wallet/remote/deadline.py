@@ -9,7 +9,7 @@ from wallet.errors import BadInput, LullError, is_transient
 from wallet.remote.runtime import Runtime
 
 DEFAULT_TIMEOUT_SECONDS = 10.0
-GRACE_SECONDS = 1.0  # Past a deadline, for the request in hand and one last look.
+GRACE_SECONDS = 1.0  # Extra time after a deadline, to finish a request and read once more.
 FIRST_PAUSE_SECONDS = 0.02
 LONGEST_PAUSE_SECONDS = 1.0
 LONGEST_WAIT_SECONDS = 2.0  # Of one long poll.
@@ -30,7 +30,7 @@ class Deadline:
         self.renew()
 
     def renew(self) -> None:
-        """Progress was made, so start the wait afresh."""
+        """Restarts the timeout and the backoff, after progress was made."""
         self._end = self._runtime.now() + self._seconds
         self._pause = FIRST_PAUSE_SECONDS
 
@@ -51,7 +51,7 @@ class Deadline:
 
     @property
     def cutoff(self) -> float:
-        """The moment at which even a request in hand is given up."""
+        """The time at which even a request in progress is abandoned."""
         return self._end + GRACE_SECONDS
 
     @property
@@ -71,7 +71,7 @@ class Deadline:
         return min(self.left, asked + self.jittered(pause))
 
     async def retry(self, read: Callable[[], Awaitable[T]]) -> T:
-        """For requests that are safe to repeat."""
+        """Returns `read`'s result, and repeats it after transient errors until time is up."""
         while True:
             try:
                 with self.in_force():
@@ -87,7 +87,7 @@ class Deadline:
 
     @contextmanager
     def in_force(self) -> Iterator[None]:
-        """Inside this, no request outlasts the cutoff, however its answer trickles."""
+        """Makes every request in this context end by the cutoff, even if its answer trickles."""
         outer = _in_force.set(self)
         try:
             yield

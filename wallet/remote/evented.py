@@ -24,7 +24,7 @@ _shared_by_loop = WeakKeyDictionary[object, dict[object, Any]]()
 
 
 class EventedRuntime(Runtime):
-    """It serves whichever loop is running, and waits for the disk in a worker thread."""
+    """The runtime for whichever event loop is running. Disk waits go to a worker thread."""
 
     def shared(self) -> dict[object, Any]:
         loop = _asyncio_loop() or sys.modules["trio"].lowlevel.current_trio_token()
@@ -84,7 +84,7 @@ class _Link:
 
 
 class _TrioSignal:
-    """Every caller waits on a signal, which through AnyIO would be a fifth of a payment's cost."""
+    """A signal in plain Trio. Going through AnyIO would be a fifth of a payment's cost."""
 
     def __init__(self) -> None:
         self._trio = trio = sys.modules["trio"]  # It is running, so it is loaded.
@@ -100,7 +100,7 @@ class _TrioSignal:
 
 
 class _AsyncioSignal:
-    """The same, for asyncio."""
+    """A signal in plain asyncio, for the same reason."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop

@@ -1,4 +1,4 @@
-"""What an answer other than the one asked for means, whether the node or a proxy gave it."""
+"""Turns an HTTP error from the node, or from a proxy in front of it, into the wallet's error."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -13,7 +13,7 @@ Headers = Mapping[bytes, bytes]  # The names are in lower case.
 
 LONGEST_RETRY_AFTER_SECONDS = 3600.0
 
-_NODE_RETRY_AFTER_SECONDS = 1.0  # The least that the header can say, and the node is free sooner.
+_NODE_RETRY_AFTER_SECONDS = 1.0  # The node sends this minimum, but is usually free sooner.
 _TRANSIENT_4XX = (404, 408, 425, 429)  # Some proxies answer 404 while their node restarts.
 
 
@@ -46,7 +46,7 @@ def error_for(
 
 
 def _explained(url: str, status: int, headers: Headers, seconds: float) -> tuple[str, str]:
-    """Returns a code, which is empty if to ask again may help, and the answer in words."""
+    """Returns a code, which is empty if a retry may help, and the answer in words."""
     answered = f"{url} answered {status}"
     if 300 <= status < 400 and (location := _text(headers, b"location")):
         return "redirected", (

@@ -1,4 +1,4 @@
-"""What the wallet's logic needs of the world.
+"""The interface through which the wallet's logic reaches sockets, clocks and randomness.
 
 That logic is written once, as `async def`. `blocking.py` runs it with no event loop, and
 `evented.py` runs it on Trio or asyncio. A simulation stands in for either.
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_RANDOM = random.SystemRandom()  # Which a fork does not repeat.
+_RANDOM = random.SystemRandom()  # Unlike a seeded generator, it differs after a fork.
 
 
 class Link(Protocol):
@@ -42,15 +42,15 @@ class Signal(Protocol):
 
 
 class Runtime(ABC):
-    """Connections, waits, time and chance."""
+    """The source of connections, waits, time and random numbers."""
 
     @abstractmethod
     def shared(self) -> dict[object, Any]:
-        """One store for all that can wait on each other: a process's threads, or a loop's tasks."""
+        """Returns a dict that is shared by a process's threads, or by an event loop's tasks."""
 
     @abstractmethod
     async def connect(self, host: str, port: int, tls: "SSLContext | None", seconds: float) -> Link:
-        """Raises `OSError`."""
+        """Opens a connection. Raises `OSError` if that fails."""
 
     @abstractmethod
     def signal(self) -> Signal: ...
@@ -60,7 +60,7 @@ class Runtime(ABC):
 
     @abstractmethod
     async def offload(self, work: Callable[[], T]) -> T:
-        """Runs what waits for the disk or derives a key. It runs to its end, even if cancelled."""
+        """Runs slow work, such as a disk sync. The work finishes even if this is cancelled."""
 
     async def offload_urgent(self, work: Callable[[], T]) -> T:
         """Runs like `offload`, for quick work that a whole batch of payments is waiting for."""
@@ -79,5 +79,5 @@ class Runtime(ABC):
         return f"{socket.gethostname()[:40]}/{os.getpid()}"
 
     def unique_name(self) -> str:
-        """32 hex digits that sort by time, which keeps the node's index of keys compact."""
+        """Returns 32 hex digits. They sort by time, to keep the node's index of keys compact."""
         return f"{self.wall_ms():012x}{os.urandom(10).hex()}"

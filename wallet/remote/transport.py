@@ -1,4 +1,8 @@
-"""HTTP to one node. It never repeats a POST, and tells one that never left from one in doubt."""
+"""HTTP requests to one node.
+
+A POST is never repeated here. It raises `Unreachable` if it was certainly not sent, and `NoReply`
+if it may have arrived.
+"""
 
 import math
 import os
@@ -32,7 +36,7 @@ _stream_closings: ContextVar[int | None] = ContextVar("stream_closings", default
 
 @contextmanager
 def ending_on_close(closings: int) -> Iterator[None]:
-    """For the reads of a stream, which began when its transport had been closed so often."""
+    """Makes the reads in this context end once the transport's `closings` passes this count."""
     outer = _stream_closings.set(closings)
     try:
         yield
@@ -41,7 +45,7 @@ def ending_on_close(closings: int) -> Iterator[None]:
 
 
 class Transport:
-    """Keeps connections for reuse, and is safe to share. A cancelled request closes its own."""
+    """A pool of connections that is safe to share. A cancelled request closes its connection."""
 
     def __init__(
         self,
@@ -56,7 +60,7 @@ class Transport:
         self.address = split_url(url)
         self.url = self.address.url
         self.identity = self.url, token, ca_file  # Equal for two that would be answered alike.
-        self.closings = 0
+        self.closings = 0  # How often it was closed. A stream ends when this changes.
         self.timeout: float | None = None  # For a request that has no deadline of its own.
         self._ca_file = ca_file
         self._tls_by_process: dict[int, SSLContext] = {}
@@ -92,7 +96,7 @@ class Transport:
             return self.content(status, data, NoReply, connection.headers)
 
     async def stream(self, path: str, closings: int) -> AsyncGenerator[bytes, None]:
-        """The body as it comes, until the connection ends or `closings` is out of date."""
+        """Yields the body as it arrives, until the connection ends or the transport is closed."""
         async with self._connection() as connection:
             self._end_on_close(connection, closings)
             connection.allow(STREAM_SILENCE_SECONDS, math.inf)
@@ -113,7 +117,7 @@ class Transport:
         raise error_for(self.url, status, headers, data, otherwise)
 
     async def pause(self, seconds: float, closings: int) -> None:
-        """Waits before a stream's next try, but not for long once `closings` is out of date."""
+        """Waits before a stream's next try. It ends early if the transport is closed."""
         while seconds > 0 and closings == self.closings:
             await self.runtime.sleep(min(seconds, LONGEST_PAUSE_SECONDS))
             seconds -= LONGEST_PAUSE_SECONDS
@@ -125,7 +129,7 @@ class Transport:
             connection.interrupt()
 
     async def close(self) -> None:
-        """A later request opens a new connection."""
+        """Ends every stream, and closes the connections. A later request opens a new one."""
         self.end_waits()
         while connection := self._take_kept():
             await connection.link.close()
@@ -149,7 +153,7 @@ class Transport:
         return status, await connection.body()
 
     def _request(self, method: str, path: str, body: bytes, content_type: str) -> bytes:
-        """Whatever a caller has put in the path stays part of the target."""
+        """Returns a request's bytes. The path is escaped, so it cannot inject a header."""
         target = quote(self.address.path + path, _PLAIN_IN_TARGET, errors="replace")
         head = f"{method} {target} HTTP/1.1\r\n{self._headers}"
         if method == "POST":

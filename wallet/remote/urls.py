@@ -1,4 +1,4 @@
-"""A node's address."""
+"""Parses a node's URL."""
 
 import os
 from contextlib import suppress
@@ -27,8 +27,9 @@ def default_url(otherwise: str = DEFAULT_URL) -> str:
 
 
 def split_url(url: str) -> NodeAddress:
+    """Returns a URL's parts. Raises `BadInput` unless it is a plain http or https URL."""
     if "@" in url:  # Never repeated in the message, since it holds a secret.
-        raise BadInput("A node's address must not hold a token.", code="token_in_address")
+        raise BadInput("A node's URL must not contain an access token.", code="token_in_address")
     with suppress(ValueError):
         parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
         is_plain = parts.scheme in ("http", "https") and not (parts.query or parts.fragment)
@@ -41,4 +42,4 @@ def split_url(url: str) -> NodeAddress:
             return NodeAddress(
                 f"{parts.scheme}://{authority}{path}", is_tls, authority, host, port, path
             )
-    raise BadInput(f"That is not a node's address, which looks like {DEFAULT_URL}.")
+    raise BadInput(f"That is not a node's URL, which looks like {DEFAULT_URL}.")

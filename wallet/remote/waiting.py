@@ -1,4 +1,4 @@
-"""Waits that outlast one request: for an attempt to end, and for each next block."""
+"""Waits that take more than one request: for a transaction to end, and for new blocks."""
 
 import re
 from collections.abc import AsyncGenerator
@@ -40,7 +40,7 @@ async def full_hash(api: AsyncApi, text: str, deadline: Deadline) -> str:
 
 
 async def settled_receipt(api: AsyncApi, transaction_hash: str, deadline: Deadline) -> wire.Receipt:
-    """One attempt's receipt, once it is final or dropped. Raises `NotKnownYet` otherwise."""
+    """Returns a transaction's receipt once it is final or dropped, or raises `NotKnownYet`."""
     while True:
         try:
             receipt = await deadline.retry(
@@ -67,7 +67,7 @@ async def settled_receipt(api: AsyncApi, transaction_hash: str, deadline: Deadli
 
 
 async def event_id(api: AsyncApi, after: int | str | None) -> str:
-    """A height, or by default the final one, as an id that only this chain has."""
+    """Returns `HEIGHT:HASH` for a height, by default the final one, to start a stream from."""
     if isinstance(after, str):
         return after
     if after is None:
@@ -78,7 +78,7 @@ async def event_id(api: AsyncApi, after: int | str | None) -> str:
 async def follow_blocks(
     api: AsyncApi, after: int | str | None, closings: int
 ) -> AsyncGenerator[wire.Block, None]:
-    """Reconnects until the transport is closed. `closings` is how often that had been, so far."""
+    """Yields final blocks, and reconnects until the transport's `closings` passes this count."""
     transport, after = api.transport, await event_id(api, after)
     deadline = Deadline(transport.runtime, float("inf"))
     while transport.closings == closings:

@@ -1,1 +1,1 @@
-"""Takes no word of a node on trust: pins, proofs and receipts."""
+"""Verifies what a node says, with pinned checkpoints, Merkle proofs and receipts."""

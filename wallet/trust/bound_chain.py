@@ -1,4 +1,4 @@
-"""One chain, as one home reaches it at one address."""
+"""`BoundChain`, which bundles what the wallet needs to work on one chain at one URL."""
 
 from collections.abc import Iterable
 from decimal import Decimal
@@ -24,7 +24,10 @@ class ChainReplaced(NodeChanged):
 
 
 class BoundChain:
-    """Work that begins on one of these ends on it, whatever takes the node's address meanwhile."""
+    """A chain's API, journal, pins and names, tied to its chain id.
+
+    If another chain appears at the URL, work in progress raises `ChainReplaced`.
+    """
 
     def __init__(
         self, api: AsyncApi, genesis: Genesis, journal: Journal, keystore: Keystore
@@ -56,7 +59,7 @@ class BoundChain:
             raise ChainReplaced(f"The node at {self.url} has become another chain.")
 
     async def audit(self, must_store: bool = False) -> Checkpoint | None:
-        """Checks the node against the pins, and moves them forward. None on a dev chain.
+        """Checks the node against the pins, and returns the new pin, or None on a dev chain.
 
         A home that cannot be written keeps its older pins. That is an error only with `must_store`.
         """
@@ -78,7 +81,7 @@ class BoundChain:
         wait: float = 0,
         moves_pins: bool = True,
     ) -> wire.Briefing:
-        """An account's state, from a node that has passed an audit in the same answer.
+        """Returns an account's state, after checking the same answer against the pins.
 
         A caller that is about to get a newer checkpoint need not move the pins to this one.
         """

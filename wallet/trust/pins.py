@@ -1,8 +1,12 @@
-"""Holds a node to what it has shown before: its chain id, and its last checkpoint.
+"""Detects a node that rewrites its history, or is replaced by another chain.
 
-Checkpoints are lines of the journal, so no lock is taken. Pins are read before the node is asked,
-and so an honest node is never behind one. A pin is dropped only when a checkpoint that provably
-extends it is stored. Processes that pay at once may leave several, and each of those is checked.
+A *checkpoint* is the node's signed statement of how many final blocks it has, with their Merkle
+root. A *pin* is a checkpoint that the wallet has kept. Every later checkpoint must provably extend
+it. The wallet also remembers which chain id it saw at each URL.
+
+Pins are lines of the journal, so no lock is taken. They are read before the node is asked, so an
+honest node is never behind one. A pin is dropped only when a checkpoint that extends it is stored.
+Processes that pay at the same time may leave several pins, and each of those is checked.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -38,7 +42,7 @@ class _NodePin(msgspec.Struct):
 
 
 class Pinned(msgspec.Struct, frozen=True):
-    """What the home held before a request. `sizes` is what that must ask the node to extend."""
+    """The pins as they were before a request. `sizes` lists the proofs to ask the node for."""
 
     checkpoints: Mapping[str, Checkpoint]  # By their ids in the journal.
     sizes: list[int]
@@ -77,13 +81,13 @@ class Pins:
         self._journal.append([line_of(PIN, _id_of(kept), Pin(kept.note))])
 
     async def read(self, afresh: bool = False) -> Pinned:
-        """Raises `NodeChanged` if the URL is pinned to another chain. A dev chain has no pins."""
+        """Returns the pins. Raises `NodeChanged` if the URL is pinned to another chain."""
         if afresh or not self._is_url_pinned:
             await self._check_url()
         return self.within(self._journal.head())
 
     def within(self, head: Lines) -> Pinned:
-        """The pins in a head of the journal that the caller has just read."""
+        """Returns the pins in a journal's head that the caller has read. A dev chain has none."""
         if self._genesis.dev:
             return Pinned({}, [])
         checkpoints = _checkpoints_in(self._journal, head)
@@ -130,7 +134,7 @@ class Pins:
             await self._pin_url()
 
     def pinned_chain(self) -> str | None:
-        """The id of the chain that this home has seen at the node's URL, if any."""
+        """Returns the id of the chain that this home has seen at the node's URL, if any."""
         if self._journal.is_stateless:
             return self._chain_id
         try:
@@ -154,7 +158,7 @@ class Pins:
             other = Journal(self._journal.home, bytes.fromhex(expected), self._journal.runtime)
             if other.chain_id.hex() == expected:  # One flipped bit can change a letter's case.
                 notes = [each.note for each in _checkpoints_in(other, other.head()).values()]
-        if not notes:  # Those are written first, and never all dropped.
+        if not notes:  # Checkpoints are pinned before the URL is, so one must exist.
             raise BadInput(f"The pin {self._node_file} is damaged.", code="damaged_pin")
         what = f"has become another chain: it was {expected}, and is now {self._chain_id}"
         self._raise_node_changed("other_chain", what, notes[-1], await self._api.checkpoint())

@@ -1,4 +1,4 @@
-"""The one way in which the wallet comes to believe that something is final."""
+"""Proves that transactions are final. The wallet calls nothing paid without such a proof."""
 
 from collections.abc import Sequence
 
@@ -30,12 +30,12 @@ HASHES_PER_REQUEST = 80  # What fits in a request line.
 
 
 class Claim(Struct, frozen=True, gc=False):
-    """What a node has said of one transaction."""
+    """The node's statement about one transaction, which has yet to be proved."""
 
     receipt: wire.Receipt
-    own_bytes: bytes | None = None  # If this wallet signed them itself.
+    own_bytes: bytes | None = None  # The transaction, if this wallet signed it.
     effect: tuple[str, wire.Effect] | None = None  # A sender, and what its key is said to hold.
-    body: Body | None = None  # What it is said to be.
+    body: Body | None = None  # The body that the transaction is said to have.
 
 
 async def prove(
@@ -43,7 +43,7 @@ async def prove(
 ) -> None:
     """Raises `CheckFailed` unless each claim is true of a final block that is now pinned.
 
-    `offered` is evidence that came with an answer. A dev chain is taken at its word.
+    `offered` is evidence that came with an answer. A dev chain is trusted without proof.
     """
     if chain.genesis.dev or not claims:
         return
@@ -59,7 +59,7 @@ async def prove(
 async def proved_receipt_file(
     chain: BoundChain, reported: wire.Receipt
 ) -> tuple[bytes, ProvedTransaction]:
-    """Raises `CheckFailed` unless the file shows what was reported, in a block that is now pinned."""
+    """Returns a receipt file and its content, or raises `CheckFailed` if it proves less."""
     proved = open_receipt(data := await chain.api.receipt_file(reported.hash), chain.id)
     if (proved.transaction.hash.hex(), proved.outcome) != (reported.hash, reported.outcome):
         raise CheckFailed("The node gave the receipt of another transaction or outcome.")
@@ -85,7 +85,7 @@ async def proved_balance(chain: BoundChain, public: bytes) -> ProvedBalance:
 
 
 def claims_of(chain: BoundChain, sender: str, effect: wire.Effect) -> list[Claim]:
-    """That a key holds this effect: what took it and then, for a hold, what has settled it."""
+    """Returns the claims behind an effect: the transaction that took the key, and any settle."""
 
     def receipt(of: wire.Effect | wire.Settlement, body: Body) -> wire.Receipt:
         return wire.Receipt(
@@ -113,6 +113,7 @@ def claims_of(chain: BoundChain, sender: str, effect: wire.Effect) -> list[Claim
 
 
 def check_pinned(pin: Checkpoint, height: int, block_hash: bytes, path: Sequence[bytes]) -> None:
+    """Raises `CheckFailed` unless the Merkle path shows that the pin covers this block."""
     if not is_included(leaf_hash(block_hash), height, pin.size, path, pin.root):
         raise CheckFailed(f"The node's checkpoint does not hold its own block {height}.")
 
@@ -148,7 +149,7 @@ async def _check(
 
 
 def _header_of(block: wire.BlockEvidence) -> SignedHeader:
-    """The block's header. The checkpoint covers only final blocks, so no signature is checked."""
+    """Returns the block's header. Its signature is skipped, as the checkpoint covers it."""
     try:
         return parse_header(*unhex(block.headers[0]))
     except (Malformed, IndexError) as error:
@@ -156,7 +157,7 @@ def _header_of(block: wire.BlockEvidence) -> SignedHeader:
 
 
 def _leaf(chain: BoundChain, claim: Claim, entry: wire.Inclusion, header: Header) -> bytes:
-    """The leaf that the block must hold, if the claim is true."""
+    """Returns the Merkle leaf that the block must hold if the claim is true."""
     reported = claim.receipt
     if (reported.outcome, reported.height, reported.time_ms) != (
         entry.outcome,

@@ -1,4 +1,4 @@
-"""What a program holds after paying, and how anyone checks a receipt file."""
+"""The results `Receipt` and `Holding`, and the offline check of a receipt file."""
 
 from collections.abc import Callable, Mapping
 from decimal import Decimal
@@ -16,7 +16,7 @@ from wallet.errors import BadInput, CheckFailed, checking
 
 
 class Receipt(Struct, frozen=True):
-    """Of a payment that is paid. After `wait=False` it is only accepted, with no outcome yet.
+    """A payment that is paid. After `wait=False` it is only accepted, and has no outcome yet.
 
     `sender` paid each of `legs`. A split has no `to`, and its `amount` is their sum. For a settle,
     `sender` is the hold's payer and `amount` what was taken.
@@ -33,7 +33,7 @@ class Receipt(Struct, frozen=True):
     height: int | None
     time_ms: int | None
     fee: Decimal | None
-    already_paid: bool = False  # The key had paid before this call took it up.
+    already_paid: bool = False  # An earlier call had already paid this effect key.
     kind: str = "transfer"
     legs: Mapping[str, Decimal] = field(default_factory=dict)
 
@@ -42,9 +42,10 @@ class Receipt(Struct, frozen=True):
 
 
 class Holding(Struct, frozen=True):
-    """A hold, which is no payment. Only while `state` is "live" can its payee take from it.
+    """Coins that are reserved for a payee, who can take them only while `state` is "live".
 
-    It is "pending" after `wait=False`. An "expired" one can be returned, by a settle of 0.
+    A hold is not a payment. It is "pending" after `wait=False`. An "expired" hold can be returned
+    by settling it for 0.
     """
 
     hash: str
@@ -58,15 +59,15 @@ class Holding(Struct, frozen=True):
     height: int | None
     time_ms: int | None
     taken: Decimal | None = None  # Once it is settled.
-    already_placed: bool = False  # Before this call took it up.
+    already_placed: bool = False  # An earlier call had already placed it.
 
 
 def verify_receipt(
     data: bytes, chain_id: str | bytes, *, to: str | None = None, amount: Coins | None = None
 ) -> Receipt:
-    """Needs no node. Raises `CheckFailed` unless the file proves a payment.
+    """Returns the payment that a receipt file proves, or raises `CheckFailed`.
 
-    With an address `to` or an `amount`, that must be just what it paid.
+    It needs no node. If you give the address `to` or an `amount`, the payment must match exactly.
     """
     proved = open_receipt(data, chain_id)
     if proved.outcome is not Outcome.OK:
@@ -110,7 +111,7 @@ def mismatch_of(
     decimals: int,
     name: Callable[[str], str] = str,
 ) -> str | None:
-    """Says what was paid, unless that is just `amount` to `to`. A split is judged by that leg."""
+    """Returns what was paid, in words, or None if it matches. A split is judged by `to`'s leg."""
     with checking("The recipient"):
         paid = receipt.amount if to is None else receipt.legs.get(format_address(parse_address(to)))
     if paid and (amount is None or paid == to_coins(to_units(amount, decimals), decimals)):
@@ -120,7 +121,10 @@ def mismatch_of(
 
 
 def open_receipt(data: bytes, chain_id: str | bytes) -> ProvedTransaction:
-    """Of any kind and any permanent outcome."""
+    """Returns the transaction that a receipt file proves, or raises `CheckFailed`.
+
+    Unlike `verify_receipt`, it accepts any kind of transaction, and a failed one too.
+    """
     try:
         return check_receipt(data, parse_hash(chain_id) if isinstance(chain_id, str) else chain_id)
     except BadProof as error:
