@@ -7,6 +7,7 @@ from unittest.mock import patch
 import trio
 
 from chain.encoding import decode, encode
+from chain.keys import PrivateKey
 from chain.transaction import SIGNING_PREFIX, Cancel, Settle, parse_transaction
 from tests.simulation.books import slot_of
 from tests.simulation.liar import Liar
@@ -109,7 +110,7 @@ class Process(EventedRuntime):
         return "simulated"
 
 
-class WatchedKey:
+class WatchedKey(PrivateKey):
     """A real signing key, which shows its process each transaction that it signs."""
 
     def __init__(self, key, on_signed):
