@@ -8,7 +8,9 @@ DEV_INSTALLED := .venv/dev-installed
 run: $(INSTALLED)
 	@exec $(BIN)/lull-node start --dev $(ARGS)
 
+# The tests start hundreds of processes, which must not each compile the source again.
 test: $(DEV_INSTALLED)
+	@$(BIN)/python -m compileall -q chain node wallet
 	$(BIN)/pytest -n 3 --ignore tests/browser $(ARGS)
 
 browser: $(DEV_INSTALLED)
