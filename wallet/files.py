@@ -65,6 +65,17 @@ def write_whole(
         sync_directory(path.parent)
 
 
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turns a failure to write the file that the user named into `BadInput`."""
+    try:
+        yield
+    except FileExistsError:
+        raise BadInput(f"{path} exists, and is never overwritten. Name a new file.") from None
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
+
+
 def _open_private(name: str, flags: int) -> int:
     return os.open(name, flags, 0o600)
 

@@ -21,12 +21,12 @@ from wallet.books.layouts import (
     with_total,
 )
 from wallet.books.periods import Period, misdating, period_of
-from wallet.cli.files import PATH, writing
+from wallet.cli.files import PATH
 from wallet.cli.options import who_argument, with_session
 from wallet.cli.output import columns, progress_bar, say
 from wallet.cli.session import Session
 from wallet.errors import BadInput
-from wallet.files import write_whole
+from wallet.files import write_whole, writing
 from wallet.tables.spreadsheet import save_rows, write_rows
 
 DEFAULT_LIMIT = 50

@@ -1,13 +1,11 @@
 """Reading and writing the files that a user names. Any failure raises `BadInput`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import click
 
 from wallet.errors import BadInput
-from wallet.files import write_whole
+from wallet.files import write_whole, writing
 
 PATH = click.Path(path_type=Path)
 
@@ -34,14 +32,3 @@ def save_file(path: Path, data: bytes) -> None:
     if not (path.is_file() and read_file(path, len(data)) == data):
         with writing(path):
             write_whole(path, data, private=False)
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Turns a failure to write the file that the user named into `BadInput`."""
-    try:
-        yield
-    except FileExistsError:
-        raise BadInput(f"{path} exists, and is never overwritten. Name a new file.") from None
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None

@@ -15,7 +15,7 @@ from chain.display import counted, cut_short, local_time
 from chain.transaction import Acquire, Release, Transfer
 from wallet import BadInput, CheckFailed, FencedOut, LeaseHeld, LullError, NotKnownYet, Payout
 from wallet.cli.advice import advise
-from wallet.cli.files import PATH, read_file, writing
+from wallet.cli.files import PATH, read_file
 from wallet.cli.options import sender_option, timeout_option, with_session
 from wallet.cli.output import facts, progress_bar, say
 from wallet.cli.payout_reading import (
@@ -28,6 +28,7 @@ from wallet.cli.payout_reading import (
 )
 from wallet.cli.prompts import confirm
 from wallet.cli.session import Session
+from wallet.files import writing
 from wallet.payout.plan import Plan
 from wallet.payout.rows import PayoutFile, Row, lease_resource
 from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, RowResult, Run, results_so_far
