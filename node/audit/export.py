@@ -4,13 +4,13 @@ The file is a sequence of CBOR items: a preface, and then one item for each bloc
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
 import cbor2
 
-from chain.block import Block, Entry, parse_header, with_entries
+from chain.block import Block, Entry, SignedHeader, parse_header, with_entries
 from chain.encoding import MAX_DEPTH, NO_TAGS, Bytes32, Record, Uint, conform, decode, encode
 from chain.genesis import Genesis
 from chain.outcome import Outcome
@@ -18,9 +18,11 @@ from chain.tip import BadBlock
 from chain.transaction import parse_transaction
 from node.audit.replay import Transcript
 from node.errors import NodeError
+from node.store.chain_store import Store
 
 LABEL = "lull export"
 FORMAT_VERSION = 1
+PIECE_BYTES = 65_536
 
 
 class _Preface(Record, frozen=True):
@@ -50,12 +52,42 @@ def save_export(transcript: Transcript, path: Path) -> None:
 
 
 def write_export(transcript: Transcript, file: IO[bytes]) -> None:
-    genesis, openings = encode(transcript.genesis), sorted(transcript.openings.items())
-    preface = _Preface(LABEL, FORMAT_VERSION, genesis, transcript.tip_height, openings)
-    file.write(encode(preface))
+    file.write(_encode_preface(transcript.genesis, transcript.openings, transcript.tip_height))
     for block in transcript.blocks:
-        entries = [(entry.transaction.raw, str(entry.outcome)) for entry in block.entries]
-        file.write(encode(_Item(block.raw, block.signature, entries)))
+        file.write(encode_block(block))
+
+
+def export_pieces(store: Store, tip_height: int) -> Iterator[bytes]:
+    """Yields the export of a store's blocks up to `tip_height`, in pieces of `PIECE_BYTES`."""
+    unsent = bytearray(_encode_preface(store.genesis, store.openings(), tip_height))
+    heights = iter(range(1, tip_height + 1))
+    while True:
+        while len(unsent) < PIECE_BYTES and (height := next(heights, 0)):
+            unsent += encode_stored_block(store, height)
+        if not unsent:
+            return
+        yield bytes(unsent[:PIECE_BYTES])
+        del unsent[:PIECE_BYTES]
+
+
+def encode_block(block: Block) -> bytes:
+    """Returns a block as one item of an export."""
+    entries = [(entry.transaction.raw, str(entry.outcome)) for entry in block.entries]
+    return _encode_item(block, entries)
+
+
+def encode_stored_block(store: Store, height: int) -> bytes:
+    """Returns what `encode_block` would for a stored block, without parsing its transactions."""
+    return _encode_item(store.header(height), store.raw_entries(height))
+
+
+def decode_blocks(items: Iterable[bytes], first_height: int) -> Iterator[Block]:
+    """Yields the block in each item, not yet verified. Raises `BadBlock` at a malformed one."""
+    for height, item in enumerate(items, first_height):
+        try:
+            yield _block_of(decode(item, _Item))
+        except ValueError as error:
+            raise BadBlock(height, f"the block is malformed ({error})") from None
 
 
 def read_export(file: IO[bytes]) -> Transcript:
@@ -88,9 +120,7 @@ def read_export(file: IO[bytes]) -> Transcript:
 def _blocks(decoder: cbor2.CBORDecoder, file: IO[bytes], tip_height: int) -> Iterator[Block]:
     for height in range(1, tip_height + 1):
         try:
-            item = conform(_next_item(decoder, file), _Item)
-            entries = [Entry(parse_transaction(raw), Outcome(code)) for raw, code in item.entries]
-            yield with_entries(parse_header(item.header, item.signature), entries)
+            yield _block_of(conform(_next_item(decoder, file), _Item))
         except (cbor2.CBORError, ValueError) as error:
             raise BadBlock(height, f"the block is cut short or malformed ({error})") from None
     try:
@@ -98,6 +128,20 @@ def _blocks(decoder: cbor2.CBORDecoder, file: IO[bytes], tip_height: int) -> Ite
     except cbor2.CBORDecodeEOF:
         return
     raise BadBlock(tip_height + 1, "the file goes on after the last block that it announces")
+
+
+def _encode_preface(genesis: Genesis, openings: Mapping[bytes, int], tip_height: int) -> bytes:
+    in_order = sorted(openings.items())
+    return encode(_Preface(LABEL, FORMAT_VERSION, encode(genesis), tip_height, in_order))
+
+
+def _encode_item(signed: SignedHeader, entries: list[tuple[bytes, str]]) -> bytes:
+    return encode(_Item(signed.raw, signed.signature, entries))
+
+
+def _block_of(item: _Item) -> Block:
+    entries = [Entry(parse_transaction(raw), Outcome(code)) for raw, code in item.entries]
+    return with_entries(parse_header(item.header, item.signature), entries)
 
 
 def _next_item(decoder: cbor2.CBORDecoder, file: IO[bytes]) -> object:

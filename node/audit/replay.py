@@ -30,6 +30,51 @@ class Transcript(Struct, frozen=True):
     blocks: Iterable[Block]  # From height 1, read as they are needed.
 
 
+class Replayer:
+    """Verifies blocks that were made earlier, and adds them to a tip and its store."""
+
+    def __init__(self, workers: trio.Nursery, tip: Tip, store: Store) -> None:
+        self._tip = tip
+        self._store = store
+        self._checked = trio.lowlevel.ParkingLot()
+        self._signatures = SignatureChecker(workers, on_progress=self._checked.unpark)
+
+    async def replay(
+        self, blocks: Iterable[Block], on_added: Callable[[int], None] = lambda height: None
+    ) -> None:
+        """Adds the blocks in order, inside `Store.writing`. Raises `BadBlock` at an invalid one.
+
+        Worker processes check the signatures ahead of time. An error in reading a block is raised
+        only after the earlier blocks were added, so that the lowest fault is the one reported.
+        """
+
+        def add(block: Block, verdicts: bytes) -> None:
+            _check_supply(self._tip.replay(block, verdicts))
+            self._store.add_blocks([block])
+            self._store.finalize(self._tip.newly_final)
+            self._tip.forget_final()
+            on_added(block.header.height)
+
+        ahead = _ReadAhead(iter(blocks), self._tip.genesis)
+        while ahead.fill(self._signatures):
+            await trio.lowlevel.checkpoint()  # Lets the tasks that feed the workers run.
+            while not ahead.visit_checked(add):
+                await self._checked.park()
+        if ahead.fault:
+            raise ahead.fault
+
+
+@asynccontextmanager
+async def replaying(tip: Tip, store: Store) -> AsyncIterator[Replayer]:
+    """Yields a replayer, and ends its worker processes afterwards."""
+    try:
+        async with trio.open_nursery() as workers:
+            yield Replayer(workers, tip, store)
+            workers.cancel_scope.cancel()
+    except BaseExceptionGroup as group:
+        raise group.exceptions[0] from None
+
+
 def transcript_of(store: Store) -> Transcript:
     tip_height = store.tip_height()
     blocks = (inspection.read_block(store, height) for height in range(1, tip_height + 1))
@@ -44,13 +89,6 @@ async def verify_transcript(transcript: Transcript, progress: Progress) -> None:
 
 @asynccontextmanager
 async def _replayed(transcript: Transcript, progress: Progress) -> AsyncIterator[Store]:
-    def replay(block: Block, verdicts: bytes) -> None:
-        _check_supply(tip.replay(block, verdicts))
-        scratch.add_blocks([block])
-        scratch.finalize(tip.newly_final)
-        tip.forget_final()
-        progress(block.header.height, transcript.tip_height)
-
     genesis, openings = transcript.genesis, transcript.openings
     is_typed = all((type(who), type(units)) == (bytes, int) for who, units in openings.items())
     if not is_typed or sum(openings.values()) != genesis.supply:
@@ -59,8 +97,10 @@ async def _replayed(transcript: Transcript, progress: Progress) -> AsyncIterator
         raise BadBlock(0, "an opening balance is below zero")
     with closing(Store.at_genesis(genesis, openings)) as scratch:
         tip = Tip(genesis, [genesis_block(genesis)], scratch, scratch.state_tree(len(openings)))
-        with scratch.writing():
-            await _for_each_checked(transcript.blocks, genesis, replay)
+        async with replaying(tip, scratch) as replayer:
+            with scratch.writing():
+                end = transcript.tip_height
+                await replayer.replay(transcript.blocks, lambda height: progress(height, end))
         yield scratch
 
 
@@ -89,28 +129,6 @@ def _check_supply(made: Round) -> None:
         gained += hold.still_held - (earlier.still_held if earlier else 0)
     if gained:
         raise BadBlock(made.block.header.height, f"it changes the supply by {gained} units")
-
-
-async def _for_each_checked(blocks: Iterable[Block], genesis: Genesis, visit: Visit) -> None:
-    """Calls `visit` with each block, in order, and the verdicts on its signatures.
-
-    Worker processes check the signatures ahead of time. An error in reading a block is raised only
-    after the earlier blocks were visited, so that the lowest fault is the one reported.
-    """
-    ahead = _ReadAhead(iter(blocks), genesis)
-    try:
-        async with trio.open_nursery() as workers:
-            progress = trio.lowlevel.ParkingLot()
-            signatures = SignatureChecker(workers, on_progress=progress.unpark)
-            while ahead.fill(signatures):
-                await trio.lowlevel.checkpoint()  # Lets the tasks that feed the workers run.
-                while not ahead.visit_checked(visit):
-                    await progress.park()
-            workers.cancel_scope.cancel()
-    except BaseExceptionGroup as group:
-        raise group.exceptions[0] from None
-    if ahead.fault:
-        raise ahead.fault
 
 
 class _ReadAhead:

@@ -112,6 +112,12 @@ class Ledger:
             self.final = newly_final[-1].block
         self._note_synced()
 
+    def note_replayed(self) -> None:
+        """Shows the blocks that a replay has added to `tip`, once the store has synced them."""
+        self.final = self.store.header(final_height(self.tip.newest.header.height))
+        self.unfinal = tuple(self.tip.rounds)
+        self._note_synced()
+
     def _note_synced(self) -> None:
         self.store.on_synced(self.newest)
         self._wal_has_commits.set()
