@@ -40,6 +40,13 @@ class PoolLevel(Answer):
     capacity: int
 
 
+class MirrorStatus(Answer):
+    """The role of a node that has a mirror, `active` or `standby`, and how many blocks it lacks."""
+
+    role: str
+    blocks_behind: int
+
+
 class Status(Answer):
     """The chain's identity, settings, heights and clock.
 
@@ -64,6 +71,7 @@ class Status(Answer):
     verifier_key: str
     clock_lead_ms: int | None = None
     misdated_after_ms: int | None = None
+    mirror: MirrorStatus | None = None
 
 
 class Fence(Answer):
@@ -266,6 +274,7 @@ class Problem(Answer):
     detail: str
     retryable: bool
     receipt: Receipt | None = None
+    mirror: MirrorStatus | None = None
 
 
 _RECEIPT_OR_PROBLEM = [{"$ref": f"#/components/schemas/{name}"} for name in ("Receipt", "Problem")]

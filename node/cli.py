@@ -20,6 +20,7 @@ from chain.finality import final_height
 from chain.tip import BadBlock
 from chain.wire import DEFAULT_ADDRESS
 from node.audit import maintenance
+from node.audit.catch_up import catch_up
 from node.audit.export import read_export, save_export, write_export
 from node.audit.replay import transcript_of, verify_transcript
 from node.config import read_config, usual_config
@@ -164,7 +165,14 @@ def init(
     "--promote",
     is_flag=True,
     help="Run a backup, or a chain that has lost its newest blocks, as the real chain. "
-    "Payments that it lacks are lost, so use this only when the original is gone.",
+    "Payments that it lacks are lost, so use this only when the original is gone. "
+    "With a mirror: upload this directory's blocks to a mirror that is empty or has lost some.",
+)
+@click.option(
+    "--leave-mirror",
+    is_flag=True,
+    help="Run without the mirror that this directory has used. "
+    "First stop every other node, and let this one catch up.",
 )
 @click.option(
     "--accept-clock",
@@ -182,6 +190,7 @@ def start(
     reset: bool,
     listen: str | None,
     promote: bool,
+    leave_mirror: bool,
     accept_clock: bool,
     stop_with_stdin: bool,
 ) -> None:
@@ -190,6 +199,9 @@ def start(
     The node reads its settings from node.toml in the data directory. An environment variable
     overrides each one: LULL_LISTEN for `listen`, LULL_ALLOWED_HOSTS for `allowed_hosts`, and so
     on. The variable for `token_file` is LULL_NODE_TOKEN_FILE.
+
+    With a PostgreSQL URL in `mirror` or LULL_MIRROR, the node commits each block to that database
+    first. A second node with the same mirror is a standby, and takes over when the first is gone.
     """
     if reset and not dev:
         raise BadInput("--reset goes with --dev: a real chain is never reset.")
@@ -197,7 +209,13 @@ def start(
     start_logging()
     directory = DataDirectory(data or default_path(dev))
     opening = open_node(
-        directory, listen=listen, dev=dev, reset=reset, promote=promote, accept_clock=accept_clock
+        directory,
+        listen=listen,
+        dev=dev,
+        reset=reset,
+        promote=promote,
+        accept_clock=accept_clock,
+        leave_mirror=leave_mirror,
     )
     with suppress(KeyboardInterrupt), opening as opened:
         on_ready = partial(announce, directory=directory, url=opened.endpoint.url)
@@ -270,6 +288,23 @@ def export(directory: DataDirectory, out: Path | None) -> None:
             with open(sys.stdout.fileno(), "wb", closefd=False) as stdout:
                 write_export(transcript, stdout)
     click.echo(f"Exported the blocks to height {transcript.tip_height}.", err=True)
+
+
+@cli.command("catch-up")
+@click.argument("path", metavar="EXPORT", type=click.Path(True, dir_okay=False, path_type=Path))
+@_with_directory
+def catch_up_command(directory: DataDirectory, path: Path) -> None:
+    """Add an export's later blocks to a backup.
+
+    Use this before you restore a backup, with the newest export that anyone has, so that the
+    restore loses fewer payments. Name the backup with --data. Every added block is verified, and
+    if one is bad, none is added.
+    """
+    with directory.locked(), path.open("rb") as file, progress_shown("Catching up") as progress:
+        added = trio.run(catch_up, directory, read_export(file), progress)
+    with directory.reading() as store:
+        height = final_height(store.tip_height())
+    click.echo(f"Added {counted(added, 'block')}. {directory.path} is final to height {height}.")
 
 
 @cli.command()

@@ -57,6 +57,7 @@ class Settings(Struct, forbid_unknown_fields=True, frozen=True):
     tls_certificate: str = ""
     tls_key: str = ""
     names_file: str = ""
+    mirror: str = ""  # A PostgreSQL URL. It may hold a password, so it is never shown.
 
     def __post_init__(self) -> None:
         parse_listen(self.listen)

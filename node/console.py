@@ -17,22 +17,22 @@ from chain.display import counted, printable
 from chain.genesis import KINDS_WITH_FEES, Genesis
 from node.audit.replay import Progress
 from node.store.directory import DataDirectory
-from node.wiring import Parts
+from node.store.ledger import Ledger
 
 
-def announce(node: Parts, directory: DataDirectory, url: str) -> None:
+def announce(ledger: Ledger, directory: DataDirectory, url: str) -> None:
     """Prints that the node is ready. Programs read its URL from the first line."""
-    genesis = node.ledger.genesis
+    genesis = ledger.genesis
     lines = [
         f"Lull is listening on {url}",
-        f"  chain     {printable(genesis.name)}, at height {node.ledger.newest.header.height}",
-        f"  chain id  {node.ledger.chain_id.hex()}",
+        f"  chain     {printable(genesis.name)}, at height {ledger.newest.header.height}",
+        f"  chain id  {ledger.chain_id.hex()}",
         f"  data      {directory.path}",
     ]
     if genesis.dev:
         is_default = url == f"http://{wire.DEFAULT_ADDRESS}" and "LULL_NODE" not in os.environ
         option = "" if is_default else f" --node {shlex.quote(url)}"
-        lines += ["", "Funded accounts, with their balances:", *_dev_accounts(node)]
+        lines += ["", "Funded accounts, with their balances:", *_dev_accounts(ledger)]
         lines += ["", "Open the URL above in a browser, and pay from another terminal:"]
         lines += [f"  {_wallet_command()} send 1.5 --from alice --to bob{option}", ""]
     click.echo("\n".join(lines))
@@ -56,11 +56,11 @@ def fixed_facts(genesis: Genesis, balances: Mapping[bytes, int]) -> list[str]:
     ]
 
 
-def _dev_accounts(node: Parts) -> Iterator[str]:
+def _dev_accounts(ledger: Ledger) -> Iterator[str]:
     """Yields a line for each dev account, with its name, its address and its final balance."""
     for name in ALL_NAMES:
-        account = node.ledger.store.account(public := dev_key(name).public)
-        coins = format_coins(account.balance if account else 0, node.ledger.genesis.decimals)
+        account = ledger.store.account(public := dev_key(name).public)
+        coins = format_coins(account.balance if account else 0, ledger.genesis.decimals)
         yield f"  {name:<8}  {format_address(public)}  {coins}"
 
 

@@ -1,6 +1,6 @@
 """The errors that the node reports to its operator and to its clients."""
 
-from chain.wire import Receipt
+from chain.wire import MirrorStatus, Receipt
 
 STATUS_BY_CODE = {
     "malformed": 400,
@@ -28,9 +28,10 @@ STATUS_BY_CODE = {
     "headers_too_large": 431,
     "pool_full": 503,
     "busy": 503,
+    "standby": 503,
     "storage_failed": 503,
 }
-RETRYABLE = frozenset({"pool_full", "busy", "too_slow", "not_final", "storage_failed"})
+RETRYABLE = frozenset({"pool_full", "busy", "too_slow", "not_final", "storage_failed", "standby"})
 
 
 class NodeError(Exception):
@@ -48,12 +49,19 @@ class BadInput(NodeError):
 class Refusal(Exception):
     """An error that ends a request, with a code from `STATUS_BY_CODE` and a `detail` to show."""
 
-    def __init__(self, code: str, detail: str, receipt: Receipt | None = None) -> None:
+    def __init__(
+        self,
+        code: str,
+        detail: str,
+        receipt: Receipt | None = None,
+        mirror: MirrorStatus | None = None,
+    ) -> None:
         super().__init__(detail)
         self.code = code
         self.status = STATUS_BY_CODE[code]
         self.detail = detail
         self.receipt = receipt
+        self.mirror = mirror
 
 
 class HangUp(Exception):

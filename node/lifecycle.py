@@ -10,33 +10,38 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 
 import trio
 from msgspec.structs import replace
 
-from chain.display import format_duration, format_time
 from chain.genesis import Genesis
 from chain.keys import PrivateKey
 from node.audit.maintenance import rebuild
 from node.config import DEV_CONFIG, Config, Settings, plan_genesis, read_settings, with_environment
-from node.consensus.clock import DAY_MS, Clock
+from node.consensus.clock import Clock, check_not_long_after
 from node.console import progress_shown
 from node.dev.snapshots import Snapshots
 from node.errors import BadInput, NodeError
+from node.failover import run_with_mirror
 from node.hangups import deliver_hangups, has_lost_terminal, ignore_hangups
 from node.http.app import Application
 from node.http.endpoint import Endpoint, open_endpoint
 from node.http.limits import MAX_CONNECTIONS
 from node.http.reloading import reload_tokens
 from node.http.server import Server
+from node.mirror.database import Database
+from node.mirror.history import mirror_has
+from node.mirror.standby import Standby
+from node.mirror.tables import Tables
+from node.mirror.takeover import Consent
 from node.names import PublishedNames
 from node.store.chain_store import Store
 from node.store.directory import DataDirectory
 from node.store.ledger import Ledger
+from node.store.mark import read_mark
 from node.store.schema import FORMAT_VERSION
 from node.wiring import Parts, start_parts
-
-LONGEST_GAP_DAYS = 30
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +56,13 @@ class Opened:
     settings: Settings
     endpoint: Endpoint
     names: PublishedNames
+    standby: Standby | None  # None if the node has no mirror.
+
+    def start_parts(self, clock: Clock, nursery: trio.Nursery) -> Parts:
+        seconds, snapshots = self.settings.heartbeat_seconds, self.directory.snapshots
+        return start_parts(
+            nursery, self.store, self.key, clock, seconds, snapshots, self.names, self.standby
+        )
 
 
 def create_chain(directory: DataDirectory, config: Config, treasury: str | None = None) -> Genesis:
@@ -71,6 +83,7 @@ def open_node(
     reset: bool,
     promote: bool,
     accept_clock: bool = False,
+    leave_mirror: bool = False,
 ) -> Iterator[Opened]:
     """Locks the directory, binds the port, and resets, migrates or promotes the store as needed.
 
@@ -79,18 +92,28 @@ def open_node(
     with ExitStack() as stack:
         endpoint = None
         if dev and not directory.has_chain:
-            endpoint = open_endpoint(with_environment(DEV_CONFIG.node), listen)
+            _check_dev_has_no_mirror(settings := with_environment(DEV_CONFIG.node))
+            endpoint = open_endpoint(settings, listen)
             stack.enter_context(endpoint.socket)
             create_chain(directory, DEV_CONFIG)
         stack.enter_context(directory.locked())
-        loss = directory.loss() if promote else None
-        reading = directory.reading if promote else directory.reading_all_that_was_synced
-        with reading(past_checksums=bool(loss)) as store:
-            _check_may_start(directory, store.genesis, dev, promote)
-            if not (store.genesis.dev or accept_clock):
-                _check_clock(store.header(store.tip_height()).header.time_ms)
-            key, is_old = directory.validator_key(store.genesis), store.version < FORMAT_VERSION
         settings = with_environment(read_settings(directory.settings_file))
+        _check_keeps_mirror(directory, settings, leave_mirror)
+        mirror, mark = None, read_mark(directory.mark_file)
+        if settings.mirror:
+            mirror = Tables(stack.enter_context(closing(Database(settings.mirror))))
+        loss = directory.loss() if promote or mirror else None
+        # Blocks that the mirror has are not lost, since the node will fetch them again.
+        accepts_loss = promote or bool(loss and mirror and mark and mirror_has(mirror, mark))
+        reading = directory.reading if accepts_loss else directory.reading_all_that_was_synced
+        with reading(past_checksums=bool(loss and accepts_loss)) as store:
+            # With a mirror, a backup may follow, and the clock is checked at each takeover.
+            _check_may_start(directory, store.genesis, dev, promote or bool(mirror))
+            if store.genesis.dev:
+                _check_dev_has_no_mirror(settings)
+            elif not (accept_clock or mirror):
+                check_not_long_after(store.header(store.tip_height()).header.time_ms, _now_ms())
+            key, is_old = directory.validator_key(store.genesis), store.version < FORMAT_VERSION
         if not endpoint:
             endpoint = open_endpoint(settings, listen)
             stack.enter_context(endpoint.socket)
@@ -98,29 +121,32 @@ def open_node(
             _start_afresh(directory)
         elif is_old:
             with progress_shown(f"Migrating to format {FORMAT_VERSION}") as progress:
-                trio.run(rebuild, directory, progress, promote)
+                trio.run(rebuild, directory, progress, accepts_loss)
         elif loss:
-            log.warning("Promoting a store that is behind its mark: %s.", loss)
+            verb = "Promoting" if promote else "Repairing"
+            log.warning("%s a store that is behind its mark: %s.", verb, loss)
             # Part of the lost log may be in the database already, so its tables may disagree.
             with progress_shown("Rebuilding what is left") as progress:
-                trio.run(rebuild, directory, progress, promote)
+                trio.run(rebuild, directory, progress, accepts_loss)
         directory.replace_snapshots()
         store = stack.enter_context(directory.writing())
-        if promote:
-            Ledger(store)  # A backup that cannot run stays a backup.
+        standby = None
+        if mirror:
+            standby = Standby(mirror, directory, store, Consent(promote, accept_clock), mark)
+        elif promote or leave_mirror:
+            Ledger(store)  # A directory that cannot run keeps its labels.
             directory.promote()
-        yield Opened(directory, store, key, settings, endpoint, PublishedNames(settings.names_file))
+            directory.leave_mirror()
+        names = PublishedNames(settings.names_file)
+        yield Opened(directory, store, key, settings, endpoint, names, standby)
 
 
 async def run_node(
     opened: Opened, clock: Clock, stop: trio.Event, on_ready: Callable[[Parts], None]
 ) -> None:
     """Serves requests until `stop` is set. Cancelling it acts like a kill: synced blocks stay."""
-    seconds, snapshots = opened.settings.heartbeat_seconds, opened.directory.snapshots
     async with trio.open_nursery() as nursery:
-        node = start_parts(
-            nursery, opened.store, opened.key, clock, seconds, snapshots, opened.names
-        )
+        node = opened.start_parts(clock, nursery)
         guard = opened.endpoint.guard
         server = Server(Application(node, guard), opened.endpoint.tls)
         guard.on_tokens_replaced = lambda: server.cut_off_unless(guard.has_token)
@@ -133,7 +159,7 @@ async def run_node(
 
 
 async def run_until_signalled(
-    opened: Opened, on_ready: Callable[[Parts], None], stop_with_stdin: bool
+    opened: Opened, on_ready: Callable[[Ledger], None], stop_with_stdin: bool
 ) -> None:
     """Runs the node until SIGINT or SIGTERM. SIGHUP reads the tokens and names again."""
     stop = trio.Event()
@@ -167,7 +193,12 @@ async def run_until_signalled(
             nursery.start_soon(reload_on_hangup)
             if stop_with_stdin:
                 nursery.start_soon(stop_at_end_of_input)
-            await run_node(opened, Clock(), stop, on_ready)
+            if standby := opened.standby:
+                on_ready(standby.ledger)
+                start = partial(opened.start_parts, Clock())
+                await run_with_mirror(standby, opened.endpoint, start, stop)
+            else:
+                await run_node(opened, Clock(), stop, lambda node: on_ready(node.ledger))
             nursery.cancel_scope.cancel()
     ignore_hangups()
 
@@ -195,13 +226,25 @@ def _check_may_start(directory: DataDirectory, genesis: Genesis, dev: bool, prom
         )
 
 
-def _check_clock(last_block_ms: int) -> None:
-    now_ms = _now_ms()
-    if (gap_ms := now_ms - last_block_ms) > LONGEST_GAP_DAYS * DAY_MS:
+def _check_keeps_mirror(directory: DataDirectory, settings: Settings, leave_mirror: bool) -> None:
+    if leave_mirror and settings.mirror:
+        raise BadInput(
+            "--leave-mirror was given, but a mirror is still set. Unset LULL_MIRROR, and remove "
+            f"`mirror` from {directory.settings_file}."
+        )
+    if directory.has_had_mirror and not (settings.mirror or leave_mirror):
         raise NodeError(
-            f"The clock says {format_time(now_ms)}, which is {format_duration(gap_ms)} after the "
-            f"last block, of {format_time(last_block_ms)}. A block's date can never be taken "
-            "back, so nothing was signed. If the clock is right, start once with --accept-clock."
+            f"{directory.path} has used a mirror, and none is set now. The mirror may hold newer "
+            "payments, and running without it would fork the chain. Set LULL_MIRROR, or `mirror` "
+            "in node.toml. To stop using a mirror for good, start this once with --leave-mirror."
+        )
+
+
+def _check_dev_has_no_mirror(settings: Settings) -> None:
+    if settings.mirror:
+        raise BadInput(
+            "A dev chain cannot have a mirror, because its blocks can be reverted. Unset "
+            "LULL_MIRROR or `mirror` in node.toml, or create a real chain with `lull-node init`."
         )
 
 

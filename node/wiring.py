@@ -18,6 +18,8 @@ from node.dev.controls import DevChain
 from node.dev.faults import FaultyAdmitter
 from node.dev.snapshots import Snapshots
 from node.metrics import Reporter
+from node.mirror.role import Role
+from node.mirror.standby import Standby
 from node.names import PublishedNames
 from node.store.chain_store import Store
 from node.store.ledger import Ledger
@@ -40,6 +42,7 @@ class Parts:
     reporter: Reporter
     dev: DevChain | None
     names: PublishedNames
+    role: Role | None  # None on a node that has no mirror.
 
 
 def start_parts(
@@ -50,9 +53,13 @@ def start_parts(
     heartbeat_seconds: float,
     snapshots: Path,
     names: PublishedNames | None = None,
+    standby: Standby | None = None,
 ) -> Parts:
-    """Starts the parts in `nursery`, to run until it is cancelled or the store fails."""
-    ledger = Ledger(store)
+    """Starts the parts in `nursery`, to run until it is cancelled or the store fails.
+
+    `standby` is given if the node has a mirror, and has just taken its lease.
+    """
+    ledger = standby.ledger if standby else Ledger(store)
     clock.restart(ledger.newest.header.time_ms, store.clock_offset_ms(), not store.genesis.dev)
     pool, wakeup, waiters = Mempool(), Wakeup(), Waiters()
     tracker = Tracker(ledger)
@@ -80,4 +87,5 @@ def start_parts(
         reporter=reporter,
         dev=dev,
         names=names or PublishedNames(),
+        role=standby.role if standby else None,
     )

@@ -6,10 +6,12 @@ from collections.abc import Callable
 
 import trio
 
-from chain.display import format_duration
+from chain.display import format_duration, format_time
+from node.errors import NodeError
 
 DAY_MS = 24 * 60 * 60 * 1000
 LONGEST_JUMP_MS = DAY_MS
+LONGEST_GAP_DAYS = 30
 PACE_WHEN_AHEAD = 0.9
 NOTABLE_MS = 1000
 
@@ -18,9 +20,24 @@ _SINCE_BOOT = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 log = logging.getLogger(__name__)
 
 
+def seconds_since_boot() -> float:
+    """Returns a time that nobody can set, and that keeps counting while the machine sleeps."""
+    return time.clock_gettime(_SINCE_BOOT)
+
+
 def seconds_suspended() -> float:
     """Returns how long the machine has slept, which Trio's clock leaves out."""
-    return round(time.clock_gettime(_SINCE_BOOT) - time.monotonic())
+    return round(seconds_since_boot() - time.monotonic())
+
+
+def check_not_long_after(last_block_ms: int, now_ms: int) -> None:
+    """Raises `NodeError` if so much time has passed that the wall clock may well be wrong."""
+    if (gap_ms := now_ms - last_block_ms) > LONGEST_GAP_DAYS * DAY_MS:
+        raise NodeError(
+            f"The clock says {format_time(now_ms)}, which is {format_duration(gap_ms)} after the "
+            f"last block, of {format_time(last_block_ms)}. A block's date can never be taken "
+            "back, so nothing was signed. If the clock is right, start once with --accept-clock."
+        )
 
 
 class Clock:

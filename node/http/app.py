@@ -3,7 +3,7 @@
 import re
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import cache, lru_cache
-from typing import Any, get_origin, get_type_hints
+from typing import Any, Protocol, get_origin, get_type_hints
 from urllib.parse import parse_qsl
 
 import msgspec
@@ -25,6 +25,7 @@ from node.http.routes import (
     briefings,
     dev,
     events,
+    export,
     proofs,
     transactions,
 )
@@ -37,13 +38,26 @@ from node.wiring import Parts
 ReadMore = Callable[[], Awaitable[None]]
 
 
+class Answerer(Protocol):
+    """This is what a connection needs of an application. `Application.answer` describes it."""
+
+    async def answer(
+        self,
+        request: Request,
+        read_more: ReadMore,
+        holdings: Holdings,
+        scheme: str,
+        own_address: str,
+    ) -> Response: ...
+
+
 class Application:
     """This serves the API and the explorer, and on a dev chain also the dev routes."""
 
     def __init__(self, node: Parts, guard: Guard) -> None:
         self._node = node
         self._guard = guard
-        modules = (transactions, briefings, accounts, blocks, books, events, proofs)
+        modules = (transactions, briefings, accounts, blocks, books, events, proofs, export)
         api: list[Route] = [route for module in modules for route in module.routes]
         if node.dev:
             api += dev.routes

@@ -10,7 +10,7 @@ import trio
 
 from node.errors import HangUp, Refusal
 from node.http import limits, views
-from node.http.app import Application
+from node.http.app import Answerer
 from node.http.framing import CONTINUE, RequestParser, chunk_of, head_of
 from node.http.messages import Request, Response
 from node.http.sockets import RECEIVE_BYTES, PromptStream
@@ -31,7 +31,7 @@ class Connection:
 
     def __init__(
         self,
-        app: Application,
+        app: Answerer,
         accepted: socket.socket,
         tls: ssl.SSLContext | None,
         idle: dict["Connection", None],

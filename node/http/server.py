@@ -12,7 +12,7 @@ import trio
 from chain.display import printable
 from node.errors import Refusal
 from node.http import limits
-from node.http.app import Application
+from node.http.app import Answerer
 from node.http.connection import LAST_ANSWER_SECONDS, Connection
 from node.http.framing import head_of
 from node.http.sockets import PromptStream
@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 class Server:
     """This runs a task for each connection. At the limit, it closes the one idle for longest."""
 
-    def __init__(self, app: Application, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(self, app: Answerer, tls: ssl.SSLContext | None = None) -> None:
         self._app = app
         self._tls = tls
         self._connections: set[Connection] = set()

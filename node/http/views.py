@@ -64,6 +64,7 @@ def problem(refusal: Refusal) -> wire.Problem:
         detail=refusal.detail,
         retryable=refusal.code in RETRYABLE,
         receipt=refusal.receipt,
+        mirror=refusal.mirror,
     )
 
 
@@ -93,6 +94,7 @@ def status(node: Parts) -> wire.Status:
         verifier_key=verifier_key(origin(ledger.chain_id), genesis.validator),
         clock_lead_ms=(lead_ms := node.clock.lead_ms()) or None,
         misdated_after_ms=_misdated_after_ms(node, lead_ms) if lead_ms > 0 else None,
+        mirror=node.role.status() if node.role else None,
     )
 
 

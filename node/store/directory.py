@@ -40,11 +40,17 @@ class DataDirectory:
         self.settings_file = path / "node.toml"
         self.backup_label = path / "BACKUP"
         self.mark_file = path / "chain.mark"
+        self.mirror_label = path / "MIRRORED"
         self.snapshots = path / "snapshots"
 
     @property
     def has_chain(self) -> bool:
         return self.database.exists()
+
+    @property
+    def has_had_mirror(self) -> bool:
+        """Returns whether a mirror may hold blocks that this directory lacks."""
+        return self.mirror_label.exists()
 
     def require_chain(self) -> None:
         if not self.has_chain:
@@ -161,6 +167,18 @@ class DataDirectory:
             _write_private(new.settings_file, self.settings_file.read_bytes())
             _write_private(new.backup_label, b"A backup: `lull-node start --promote` runs it.\n")
             new._write_store(store)
+            if self.has_had_mirror:
+                new.note_mirror()
+
+    def note_mirror(self) -> None:
+        """Labels the directory as one that must not run without a mirror."""
+        if not self.has_had_mirror:
+            _write_private(self.mirror_label, b"This chain has a mirror, and needs it to start.\n")
+            sync(self.path)
+
+    def leave_mirror(self) -> None:
+        self.mirror_label.unlink(missing_ok=True)
+        sync(self.path)
 
     def promote(self) -> None:
         """Takes away a backup's label, so that it starts like any other directory."""

@@ -15,6 +15,7 @@ import trio
 
 from chain.encoding import encode
 from node import lifecycle
+from node.consensus.clock import DAY_MS
 from node.dev.snapshots import MemoryState
 from node.store.directory import DataDirectory, reading
 from node.store.mark import read_mark
@@ -120,7 +121,7 @@ def test_every_refusal_comes_before_the_migration(run, monkeypatch):
 
     with reading(DATABASE) as store:
         last_ms = store.header(12).header.time_ms
-    monkeypatch.setattr(lifecycle, "_now_ms", lambda: last_ms + 31 * lifecycle.DAY_MS)
+    monkeypatch.setattr(lifecycle, "_now_ms", lambda: last_ms + 31 * DAY_MS)
     refuses("", "--accept-clock")
     monkeypatch.setattr(lifecycle, "_now_ms", lambda: last_ms)
     refuses("--dev", "never touches", code=2)
@@ -130,6 +131,7 @@ def test_every_refusal_comes_before_the_migration(run, monkeypatch):
         refuses(f"--listen 127.0.0.1:{taken.getsockname()[1]}", "in use", code=None)
     (CHAIN / "node.toml").write_text("[nod]")
     refuses("", "not a valid config", code=2)
+    (CHAIN / "node.toml").write_text("[node]")
     (CHAIN / "validator.key").write_text("00" * 32)
     refuses("", "not this chain's key")
     (CHAIN / "BACKUP").write_text("A backup.")

@@ -18,6 +18,7 @@ from node.http.guard import Guard
 from tests.support.signing import ALICE, BOB, address, hold, split, transfer
 
 STREAM = "/v1/events"
+EXPORT = "/v1/export"
 
 schemathesis.serializer.alias("application/cbor", "application/octet-stream")
 
@@ -52,7 +53,7 @@ async def test_every_route_is_described_and_answers_as_described(node):
     }
     last = ["/v1/dev/resume", "/v1/dev/reset"]
     for method, path in sorted(
-        described - {("GET", STREAM)},
+        described - {("GET", STREAM), ("GET", EXPORT)},
         key=lambda each: (last.index(each[1]) if each[1] in last else -1, each),
     ):
         operation = description["paths"][path][method.lower()]

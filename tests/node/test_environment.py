@@ -26,6 +26,7 @@ def test_every_setting_has_a_variable_that_overrides_the_file(monkeypatch, tmp_p
         "LULL_TLS_CERTIFICATE": "/cert.pem",
         "LULL_TLS_KEY": "/key.pem",
         "LULL_NAMES_FILE": "/names.csv",
+        "LULL_MIRROR": "postgresql://db/lull",
     }.items():
         monkeypatch.setenv(name, value)
     assert asdict(with_environment(Settings(listen="[::1]:2", token_file="/old"))) == {
@@ -36,6 +37,7 @@ def test_every_setting_has_a_variable_that_overrides_the_file(monkeypatch, tmp_p
         "tls_certificate": "/cert.pem",
         "tls_key": "/key.pem",
         "names_file": "/names.csv",
+        "mirror": "postgresql://db/lull",
     }
 
 

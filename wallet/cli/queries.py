@@ -31,6 +31,7 @@ def status(session: Session, who: str | None) -> None:
     details = {
         "chain id": now.chain_id,
         "height": f"{now.tip_height}, final to {now.final_height}",
+        "role": now.mirror and f"{now.mirror.role}, with a mirror in PostgreSQL",
         "rounds": "paused" if now.paused else None,
         "pool": f"{now.pool.size:,} of {now.pool.capacity:,}",
         "time": session.time(now.time_ms),

@@ -37,7 +37,9 @@ REFUSED_FOR_GOOD = frozenset(
     | {"unauthorized", "foreign_host", "foreign_origin", "wrong_content_type"}
 )
 NO_ROOM = frozenset({"pool_full", "busy", "too_slow"})
-NO_ANSWER = frozenset({"reply_lost", "duplicate", "reverted", "storage_failed", "batch_too_large"})
+NO_ANSWER = frozenset(
+    {"reply_lost", "duplicate", "reverted", "storage_failed", "standby", "batch_too_large"}
+)
 LOST_RACE = frozenset({Outcome.NONCE_TOO_LOW, Outcome.NONCE_TOO_HIGH})
 _WORTH_A_NEW_ATTEMPT = KEY_TAKEN | {Outcome.EXPIRED, Outcome.HOLD_SETTLED}
 

@@ -25,6 +25,7 @@ _WORDS = {
     "": "Its time ran out before it was sent.",
     "pool_full": "The node's mempool stayed full, and its signed bytes are still valid.",
     "busy": "The node stayed too busy to take it.",
+    "standby": "It was sent, but only a standby answered.",
     "unreachable": "The node could not be reached.",
     "reply_lost": "It was sent, and no reply came.",
     "signed": "It was signed into a file, which can still be submitted.",

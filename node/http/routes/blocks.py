@@ -34,7 +34,8 @@ async def get_block(call: Call, query: BlockQuery) -> wire.Block:
 @routes.get("/metrics", answer_type="text/plain")
 async def get_metrics(call: Call) -> Response:
     """Returns the node's metrics, in Prometheus's text format."""
-    return Response(call.node.reporter.metrics(), CONTENT_TYPE_LATEST)
+    of_mirror = call.node.role.metrics() if call.node.role else b""
+    return Response(call.node.reporter.metrics() + of_mirror, CONTENT_TYPE_LATEST)
 
 
 def block_or_refuse(node: Parts, height: int) -> Block:

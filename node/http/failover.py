@@ -1,0 +1,100 @@
+"""This module answers requests on a node that has a mirror, and so may be active or a standby.
+
+The lease is checked after each answer is made, and before it is sent. If the lease is held then, no
+other node had taken over when the answer was made, so the answer is not stale.
+"""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
+
+import trio
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from node.errors import HangUp, Refusal
+from node.http.app import Application, ReadMore
+from node.http.guard import Guard
+from node.http.health import health, is_health_check
+from node.http.limits import Holdings
+from node.http.messages import Request, Response
+from node.http.views import refusal_response
+from node.mirror.lease import Lease
+from node.mirror.role import Role
+
+T = TypeVar("T")
+
+
+class FailoverApplication:
+    """This passes requests to the real application while the node is active, or answers 503."""
+
+    def __init__(self, lease: Lease, role: Role, guard: Guard) -> None:
+        self._lease = lease
+        self._role = role
+        self._guard = guard
+        self._active: Application | None = None
+        self._in_progress: set[trio.CancelScope] = set()
+
+    @contextmanager
+    def serving(self, app: Application) -> Iterator[None]:
+        """Passes requests to `app` inside this. At the end, those still in progress get 503."""
+        self._active = app
+        try:
+            yield
+        finally:
+            self._active = None
+            for scope in self._in_progress:
+                scope.cancel()
+
+    async def answer(
+        self,
+        request: Request,
+        read_more: ReadMore,
+        holdings: Holdings,
+        scheme: str,
+        own_address: str,
+    ) -> Response:
+        """Returns the response to a request, as `Application.answer` does."""
+        if app := self._active:
+            work = partial(app.answer, request, read_more, holdings, scheme, own_address)
+            if response := await self._if_still_active(app, work):
+                if response.more:
+                    response.more = partial(self._next_piece, app, response.more)
+                return response
+        return self._answer_as_standby(request, own_address)
+
+    async def _next_piece(self, app: Application, more: Callable[[], Awaitable[bytes]]) -> bytes:
+        if (piece := await self._if_still_active(app, more)) is None:
+            raise HangUp
+        return piece
+
+    async def _if_still_active(
+        self, app: Application, work: Callable[[], Awaitable[T]]
+    ) -> T | None:
+        """Returns the result of `work`, or None unless `app` is active both before and after."""
+        if not self._is_active(app):
+            return None
+        with trio.CancelScope() as scope:
+            self._in_progress.add(scope)
+            try:
+                result = await work()
+            finally:
+                self._in_progress.remove(scope)
+            if self._is_active(app):
+                return result
+        return None
+
+    def _is_active(self, app: Application) -> bool:
+        return self._active is app and self._lease.is_held()
+
+    def _answer_as_standby(self, request: Request, own_address: str) -> Response:
+        if is_health_check(request):
+            return health(is_serving=False)
+        try:
+            self._guard.check(request.headers, own_address)
+            if request.path == "/metrics" and request.method in ("GET", "HEAD"):
+                return Response(self._role.metrics(), CONTENT_TYPE_LATEST)
+            status = self._role.status(is_serving=False)
+            raise Refusal("standby", self._role.refusal_detail(), mirror=status)
+        except Refusal as refusal:
+            return refusal_response(refusal)
