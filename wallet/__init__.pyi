@@ -6,6 +6,7 @@ from .blocking.wallet import Wallet as Wallet
 from .books.balances import AccountBalance as AccountBalance
 from .books.deposits import Deposit as Deposit
 from .books.explain import Explanation as Explanation
+from .books.export import Export as Export
 from .books.history import HistoryItem as HistoryItem
 from .books.journal import JournalEntry as JournalEntry
 from .books.journal import Posting as Posting

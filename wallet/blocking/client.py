@@ -48,6 +48,7 @@ class Api(Blocking[AsyncApi]):
     block_proof = blocking(AsyncApi.block_proof)
     checkpoint = blocking(AsyncApi.checkpoint)
     consistency = blocking(AsyncApi.consistency)
+    export = blocking_each(AsyncApi.export)
     events = blocking_each(AsyncApi.events)
 
 
@@ -140,6 +141,7 @@ class Client(Blocking[AsyncClient]):
     wait = blocking(AsyncClient.wait)
     explain = blocking(AsyncClient.explain)
     receipt_file = blocking(AsyncClient.receipt_file)
+    export = blocking(AsyncClient.export)
     create_key = blocking(AsyncClient.create_key)
     change_password = blocking(AsyncClient.change_password)
     check_key_is_unused = blocking(AsyncClient.check_key_is_unused)

@@ -124,6 +124,8 @@ class Api(Blocking[AsyncApi]):
         """Returns the node's newest signed checkpoint."""
     def consistency(self, old_size: int, new_size: int) -> list[bytes]:
         """Returns the proof that the log of `new_size` blocks extends that of `old_size`."""
+    def export(self) -> Iterator[bytes]:
+        """Yields the chain's export in pieces. If the connection is cut, it just ends early."""
     def events(self, after: str, closings: int | None = None) -> Iterator[wire.Block]:
         """Yields final blocks as they come, until its one connection ends."""
 
@@ -304,6 +306,11 @@ class Client(Blocking[AsyncClient]):
         self, transaction_hash: str, timeout: float = DEFAULT_TIMEOUT_SECONDS
     ) -> bytes:
         """Returns a proof of a final transaction, which `verify_receipt` checks with no node."""
+    def export(self, path: str | Path) -> wallet.Export:
+        """Saves the whole chain to a new file, which `lull-node verify` checks with no node.
+
+        The file is whole or absent. If the download is cut short, this raises `Unreachable`.
+        """
     def create_key(self, name: str, password: str, phrase: str | None = None) -> NewKey:
         """Stores a new signing key, or restores one from its `phrase`. It never overwrites one."""
     def change_password(self, name: str, old: str, new: str) -> None:

@@ -39,6 +39,7 @@ _COMMANDS_BY_TASK = {
         "receipt": "proofs",
         "verify": "proofs",
         "audit": "proofs",
+        "export": "proofs",
     },
     "Sign now, send later": {
         "sign": "signing",

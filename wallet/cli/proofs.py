@@ -1,4 +1,4 @@
-"""The commands `receipt`, `verify` and `audit`, which save and check proofs."""
+"""The commands `receipt`, `verify`, `audit` and `export`, which save and check proofs."""
 
 import shlex
 from pathlib import Path
@@ -161,5 +161,24 @@ def audit(session: Session, accept: bool) -> None:
             verdict,
             *facts({"chain id": chain_id, "pinned to": f"final height {pin.size - 1}"}),
             *loss_lines(session, losses),
+        ],
+    )
+
+
+@click.command()
+@click.option("--out", type=PATH, metavar="FILE", required=True, help="The file to create.")
+@with_session
+def export(session: Session, out: Path) -> None:
+    """Save the whole chain to a file, for an auditor.
+
+    The file holds every block, and no secret. `lull-node verify FILE` checks it with no node, and
+    `lull-node catch-up` can add its newest blocks to a backup.
+    """
+    saved = session.client.export(out)
+    session.show(
+        {"chain_id": saved.chain_id, "height": saved.height, "file": str(out)},
+        [
+            f"Exported the blocks to height {saved.height}, into {out}.",
+            f"Check it with: lull-node verify {shlex.quote(str(out))} --chain-id {saved.chain_id}",
         ],
     )

@@ -400,6 +400,15 @@ class AsyncClient:
         receipt = await self.wait(transaction_hash, timeout)
         return (await proving.proved_receipt_file(await self.chain(), receipt))[0]
 
+    async def export(self, path: str | Path) -> "wallet.Export":
+        """Saves the whole chain to a new file, which `lull-node verify` checks with no node.
+
+        The file is whole or absent. If the download is cut short, this raises `Unreachable`.
+        """
+        from wallet.books.export import save_export
+
+        return await save_export(self.api, Path(path))
+
     # The home
 
     async def create_key(self, name: str, password: str, phrase: str | None = None) -> NewKey:

@@ -250,6 +250,16 @@ class AsyncApi:
         )
         return [bytes.fromhex(node) for node in answer.proof]
 
+    async def export(self) -> AsyncGenerator[bytes, None]:
+        """Yields the chain's export in pieces. If the connection is cut, it just ends early."""
+        transport = self.transport
+        try:
+            async with aclosing(transport.stream("/v1/export", transport.closings)) as pieces:
+                async for piece in pieces:
+                    yield piece
+        except Refused as refusal:
+            raise self._explained(refusal) from None
+
     async def events(
         self, after: str, closings: int | None = None
     ) -> AsyncGenerator[wire.Block, None]:
