@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 DEV_INSTALLED := .venv/dev-installed
 
-.PHONY: run test browser lint stubs bench simulate crashes damage fuzz
+.PHONY: run test browser lint stubs bench simulate crashes damage failover fuzz
 
 run: $(INSTALLED)
 	@exec $(BIN)/lull-node start --dev $(ARGS)
@@ -37,6 +37,9 @@ crashes: $(DEV_INSTALLED)
 
 damage: $(DEV_INSTALLED)
 	$(BIN)/python -m tests.damage $(ARGS)
+
+failover: $(DEV_INSTALLED)
+	$(BIN)/python -m tests.mirror $(ARGS)
 
 fuzz: $(DEV_INSTALLED)
 	$(BIN)/pytest tests/fuzz --hypothesis-profile long --timeout 0 -n 2 $(ARGS)

@@ -1,0 +1,46 @@
+"""`make failover` runs this: many rounds of faults, with the lease at its real length."""
+
+import random
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from tests.mirror.chaos import FAULTS, run_rounds
+from tests.mirror.cluster import NGINX
+from tests.support.postgres import INITDB, running_postgres
+
+ROUNDS_PER_CHAIN = 20
+
+
+@click.command()
+@click.option("--rounds", default=200, help="How many faults to inject.")
+@click.option("--seed", default=0, help="The first chain's seed. It picks faults, but not timing.")
+@click.option("--unfenced", is_flag=True, help="Remove the epoch's check. The run should fail.")
+def main(rounds, seed, unfenced):
+    """Pay through nginx while the active node, its link and its database fail."""
+    if not (INITDB and NGINX):
+        raise click.ClickException("This needs PostgreSQL and nginx to be installed.")
+    counts, payments = Counter(), 0
+    with running_postgres() as postgres:
+        for number, done in enumerate(range(0, rounds, ROUNDS_PER_CHAIN), seed):
+            faults = random.Random(number).choices(FAULTS, k=min(ROUNDS_PER_CHAIN, rounds - done))
+            print(f"Seed {number}: {' '.join(faults)}", flush=True)
+            with TemporaryDirectory() as scratch:
+                try:
+                    path = Path(scratch)
+                    payments += run_rounds(path, postgres, faults, number, is_fenced=not unfenced)
+                except Exception:
+                    for log in path.glob("[ab].log"):
+                        lines = log.read_text().splitlines()
+                        print(
+                            log.name, *(line for line in lines if "  block " not in line), sep="\n"
+                        )
+                    raise
+            counts.update(faults)
+    print(f"{rounds} rounds passed, with {payments:,} payments: {dict(counts)}")
+
+
+if __name__ == "__main__":
+    main()
