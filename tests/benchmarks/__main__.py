@@ -48,7 +48,7 @@ def main(names, peers, repeat, editable):
 
 def install(venv):
     subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-    subprocess.run([venv / "bin/pip", "install", "-qq", ROOT], check=True)
+    subprocess.run([venv / "bin/pip", "install", "-qq", f"{ROOT}[postgres]"], check=True)
     return venv / "bin"
 
 

@@ -18,11 +18,13 @@ from statistics import median
 from chain.address import format_address
 from chain.transaction import ACCOUNT_NONCE_VERSION, has_good_signature
 from node.admission.signatures import IDLE_SECONDS, usable_cores
-from tests.benchmarks import library
+from tests.benchmarks import library, mirror
 from tests.benchmarks.peers import SLOW_SYNC_MS
 from tests.benchmarks.quiet import quiet_rounds
 from tests.benchmarks.rig import SENDERS, create_ledger, recipient, running, sender
 from tests.benchmarks.survey import Survey
+from tests.mirror.cluster import NGINX
+from tests.support.postgres import INITDB, running_postgres
 from tests.support.signing import ALICE, address, signed, transfer
 from tests.support.vectors import ROOT
 from wallet import Client, Keychain, Order, Wallet
@@ -317,6 +319,34 @@ class Measures:
             yield "1,000,000 accounts, start-up, ms", 1000 * node.start_seconds
             workload.check_balances(node)
 
+    def mirror(self):
+        if _lacks_servers():
+            return
+        with running_postgres(mirror.ON_DISK) as postgres:
+            for label, count, measure in (
+                ("transfers a second", 30_000, lambda node, raws: node.load(raws)[0]),
+                ("one transfer, median ms", WARM_UP + 300, _lone_ms),
+            ):
+                run_round = mirror.with_and_without(self._scripts, self._paths, count, measure)
+                figures = quiet_rounds(self._repeat, partial(run_round, postgres))
+                ours, plain = figures["mirrored"], figures["plain"]
+                yield from _compared(f"with a mirror, {label}", ours, "with none", plain)
+
+    def takeover(self):
+        if _lacks_servers():
+            return
+        with running_postgres(mirror.ON_DISK) as postgres:
+            times = mirror.takeover_seconds(
+                self._scripts, next(self._paths), postgres, self._repeat
+            )
+        for how, seconds in times.items():
+            yield f"from a {how} to the next paid payment, s", median(seconds)
+            yield "  longest", max(seconds)
+
+    def standby(self):
+        if not _lacks_servers():
+            yield from mirror.upload_and_catch_up(self._scripts, self._paths, (100_000, 1_000_000))
+
     def idle(self):
         workload = create_ledger(path := next(self._paths))
         with running(self._scripts, path) as node:
@@ -444,6 +474,12 @@ class Measures:
                 self._scratch / "home",
             ]
         )
+
+
+def _lacks_servers():
+    if lacks := not (INITDB and NGINX):
+        print("  (skipped: this needs PostgreSQL and nginx)")
+    return lacks
 
 
 def _lone_ms(node, raws):
