@@ -61,7 +61,11 @@ class Traffic:
 
     def wait_for_payments(self, count):
         goal = len(self.paid) + count
-        wait_for(lambda: self._raise_any_error() or len(self.paid) >= goal, "payments")
+        self.wait_for(lambda: len(self.paid) >= goal, "payments")
+
+    def wait_for(self, condition, what):
+        """Waits for a condition, but raises at once if a thread has seen a broken promise."""
+        return wait_for(lambda: self._raise_any_error() or condition(), what)
 
     @contextmanager
     def asking(self, member):
@@ -127,7 +131,7 @@ def run_rounds(scratch, postgres, faults, seed, payers=2, **options):
         with Traffic(cluster, scratch, payers) as traffic:
             for fault in faults:
                 traffic.wait_for_payments(chance.randint(3, 30))
-                active, standby = cluster.active_and_standby()
+                active, standby = cluster.active_and_standby(traffic.wait_for)
                 time.sleep(chance.uniform(0, 0.01))  # So that it strikes anywhere in a payment.
                 _inject(fault, cluster, active, standby, traffic, chance)
             traffic.wait_for_payments(5)
@@ -137,12 +141,16 @@ def run_rounds(scratch, postgres, faults, seed, payers=2, **options):
 
 def _inject(fault, cluster, active, standby, traffic, chance):
     def wait_for_takeover():
-        wait_for(lambda: standby.role() == "active", "the standby to take over")
+        traffic.wait_for(lambda: standby.role() == "active", "the standby to take over")
         traffic.wait_for_payments(3)
 
     def last_a_while():
         """Some faults end before the lease does, and others after."""
         time.sleep(cluster.time_scale * chance.uniform(0, 4))
+
+    def outlast_and_mend():
+        wait_for_takeover() if chance.random() < 0.5 else last_a_while()
+        active.link.mend()
 
     match fault:
         case "kill":
@@ -164,13 +172,20 @@ def _inject(fault, cluster, active, standby, traffic, chance):
         case "freeze_database":
             with cluster.postgres.frozen():
                 last_a_while()
-        case _:
+        case "cut":
+            active.link.cut()
+            outlast_and_mend()
+        case "silence":
             active.link.fault = fault
-            if fault == "cut":
-                active.link.cut()
-            assert active.link.has_struck.wait(60)
-            wait_for_takeover() if chance.random() < 0.5 else last_a_while()
-            active.link.mend()
+            outlast_and_mend()
+        case _:
+            # On a busy machine the two may have swapped roles, so this strikes whichever writes.
+            active.link.fault = standby.link.fault = fault
+            traffic.wait_for(lambda: "cut" in (active.link.fault, standby.link.fault), "a write")
+            if active.link.fault != "cut":
+                active, standby = standby, active
+            standby.link.mend()
+            outlast_and_mend()
 
 
 def _audit(cluster, scratch, paid):

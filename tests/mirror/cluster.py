@@ -99,7 +99,7 @@ class Cluster(ExitStack):
         DataDirectory(source.path).back_up_to(DataDirectory(member.path))
         member.start()
 
-    def active_and_standby(self):
+    def active_and_standby(self, wait_for=wait_for):
         def find():
             by_role = {member.role(): member for member in self.members}
             return by_role.keys() == {"active", "standby"} and by_role

@@ -17,7 +17,6 @@ class Relay:
 
     def __init__(self, port):
         self.fault = None
-        self.has_struck = threading.Event()
         self._target = ("127.0.0.1", port)
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
@@ -30,10 +29,9 @@ class Relay:
         self.fault = "cut"
         for client in list(self._clients):
             _shut(client)
-        self.has_struck.set()
 
     def mend(self):
-        self.fault, self.has_struck = None, threading.Event()
+        self.fault = None
         mended, self._mended = self._mended, threading.Event()
         mended.set()
 
@@ -66,16 +64,14 @@ class Relay:
     def _pass_requests(self, client, server, replies):
         while self.fault != "cut" and (data := client.recv(2**20)):
             fault, mended = self.fault, self._mended
-            if fault == "silence":
-                self.has_struck.set()
-            elif fault in ("lose_reply", "land_late") and _WRITE_OF_BLOCKS in data:
+            if fault in ("lose_reply", "land_late") and _WRITE_OF_BLOCKS in data:
                 self.cut()
                 if fault == "land_late":
                     mended.wait()
                 server.sendall(data)
                 replies.join()  # It ends at the reply, which it cannot pass on.
                 return
-            else:
+            if fault != "silence":
                 server.sendall(data)
 
     def _pass_replies(self, server, client):
