@@ -11,7 +11,7 @@ from chain.genesis import Genesis
 from chain.keys import Claim, PrivateKey, is_signed_by
 from chain.merkle import EMPTY_ROOT, Tree, tree_of
 from chain.outcome import Outcome
-from chain.transaction import Transaction, sender_claim
+from chain.transaction import Transaction, signature_claims
 
 SIGNING_PREFIX = b"lull/block\x00"
 MAX_BLOCK_TRANSACTIONS = 2000
@@ -83,8 +83,8 @@ def is_signed_by_validator(signed: SignedHeader, genesis: Genesis) -> bool:
 
 
 def claims_of(block: Block, genesis: Genesis) -> list[Claim]:
-    """Returns every signature to check in a block: the validator's, then each sender's."""
-    senders = (sender_claim(entry.transaction) for entry in block.entries)
+    """Returns every signature to check in a block: the validator's, then each entry's."""
+    senders = signature_claims(entry.transaction for entry in block.entries)
     return [_validator_claim(block, genesis), *senders]
 
 

@@ -4,6 +4,7 @@ from typing import Any, assert_never
 
 from chain import wire
 from chain.address import format_address, parse_address
+from chain.authority import own_key
 from chain.encoding import Malformed
 from chain.moves import Place
 from chain.state import HoldName, HoldRecord
@@ -19,6 +20,7 @@ from chain.transaction import (
     Release,
     Renew,
     Settle,
+    Signers,
     Split,
     Transaction,
     Transfer,
@@ -38,7 +40,7 @@ def decoded(transaction: Transaction) -> wire.Fields:
 
 def fields_of(transaction: Transaction) -> dict[str, Any]:
     """Returns a transaction's fields as keyword arguments for `wire.Fields` or `wire.Entry`."""
-    body = transaction.body
+    body, approvals = transaction.body, transaction.approvals
     return {
         "hash": transaction.hash.hex(),
         "version": transaction.version,
@@ -46,6 +48,7 @@ def fields_of(transaction: Transaction) -> dict[str, Any]:
         "sender": format_address(transaction.sender),
         "nonce": transaction.nonce,
         "expires_ms": transaction.expires_ms,
+        "approvals": [format_address(each.key) for each in approvals] if approvals else None,
         **body_fields(body),
     }
 
@@ -69,8 +72,20 @@ def body_fields(body: Body) -> dict[str, Any]:
             return {"resource": resource, "lease_id": lease_id.hex(), "ttl_ms": ttl_ms}
         case Release(resource, lease_id):
             return {"resource": resource, "lease_id": lease_id.hex()}
+        case Signers():
+            return {"signers": shown_signers(body)}
         case _:
             assert_never(body)
+
+
+def shown_signers(signers: Signers) -> wire.Signers:
+    """Returns a set of signers as the API shows it."""
+    return wire.Signers(need=signers.need, keys=[*map(format_address, signers.keys)])
+
+
+def signers_of(account: bytes, shown: wire.Signers | None) -> Signers:
+    """Returns the signers that the API shows for an account. Raises `Malformed`."""
+    return Signers(shown.need, tuple(map(parse_address, shown.keys))) if shown else own_key(account)
 
 
 def _leg(leg: Leg) -> wire.Leg:

@@ -3,10 +3,11 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
+from chain.authority import is_authorized_in
 from chain.genesis import Genesis
 from chain.moves import Move, moves_of, received
 from chain.outcome import UNCHARGED, Outcome
-from chain.state import Account, Changes, HoldName, HoldRecord, LeaseRecord, State
+from chain.state import Account, Changes, HoldName, HoldRecord, LeaseRecord, SignersRecord, State
 from chain.transaction import (
     Acquire,
     Cancel,
@@ -16,6 +17,7 @@ from chain.transaction import (
     Release,
     Renew,
     Settle,
+    Signers,
     Split,
     Transaction,
     Transfer,
@@ -50,7 +52,7 @@ def execute_into(
 ) -> Result:
     """Runs a transaction into a draft. The state changes only if the caller then applies that."""
     state, body, nonce_key = draft.state, transaction.body, transaction.nonce_key
-    if failure := _expiry_or_nonce_failure(transaction, state, time_ms):
+    if failure := _first_checks(transaction, state, time_ms):
         return Result(failure)
 
     known = state.account(transaction.sender)
@@ -66,6 +68,8 @@ def execute_into(
     elif isinstance(body, Settle):
         hold = state.hold(HoldName(body.payer, body.key))
         outcome, original = judge_settle(body, hold, sender.public, time_ms)
+    elif isinstance(body, Signers):
+        outcome, original = OK, None
     else:
         outcome, original = _judge_lease(body, state.lease(sender.public, body.resource), time_ms)
     moves, key = (moves_of(transaction, hold), key) if outcome is OK else ((), "")
@@ -127,11 +131,12 @@ def token_of(acquire: Transaction) -> int:
     return acquire.nonce + 1
 
 
-def _expiry_or_nonce_failure(
-    transaction: Transaction, state: State, time_ms: int
-) -> Outcome | None:
+def _first_checks(transaction: Transaction, state: State, time_ms: int) -> Outcome | None:
+    """Returns the failure of the expiry, the approvals or the nonce, if there is one."""
     if time_ms > transaction.expires_ms:
         return Outcome.EXPIRED
+    if not is_authorized_in(state, transaction):
+        return Outcome.NOT_AUTHORIZED
     expected = expected_nonce(transaction, state)
     if transaction.nonce < expected:
         return Outcome.NONCE_TOO_LOW
@@ -185,8 +190,8 @@ def _judge_lease(
 
 def _record_after(
     transaction: Transaction, hold: HoldRecord | None, draft: "Draft", time_ms: int
-) -> LeaseRecord | HoldRecord | None:
-    """Returns the lease or the hold that an `ok` transaction makes or changes."""
+) -> LeaseRecord | HoldRecord | SignersRecord | None:
+    """Returns the lease, hold or signers that an `ok` transaction makes or changes."""
     sender, body = transaction.sender, transaction.body
     if isinstance(body, (Transfer, Split, Cancel)):
         return None
@@ -195,6 +200,9 @@ def _record_after(
         return HoldRecord(draft.new_slot(), sender, body.key, body.to, body.amount, end_ms)
     if isinstance(body, Settle):
         return hold and replace(hold, taken=body.amount, settled_by=transaction.hash)
+    if isinstance(body, Signers):
+        before = draft.state.signers(sender)
+        return SignersRecord(before.slot if before else draft.new_slot(), sender, body)
     lease = draft.state.lease(sender, body.resource)
     end_ms = time_ms + (0 if isinstance(body, Release) else body.ttl_ms)
     if isinstance(body, Acquire):
@@ -216,7 +224,7 @@ class Draft:
         self.state = state
         self.size = state.size
         self.accounts: dict[bytes, Account] = {}
-        self.record: LeaseRecord | HoldRecord | None = None
+        self.record: LeaseRecord | HoldRecord | SignersRecord | None = None
         self.used_nonce: Transaction | None = None  # None if it failed without using its nonce.
         self.key = ""  # The effect key that it took.
 
@@ -240,7 +248,11 @@ class Draft:
             state.key_nonces[transaction.nonce_key] = transaction.nonce + 1
         if self.key:
             state.effects[self.accounts[transaction.sender].slot, self.key] = transaction
+        if not record:
+            return
         if isinstance(record, LeaseRecord):
             state.leases[record.sender, record.resource] = record
-        elif record:
+        elif isinstance(record, HoldRecord):
             state.holds[record.name] = record
+        else:
+            state.new_signers[record.account] = record

@@ -8,6 +8,7 @@ class Outcome(StrEnum):
 
     OK = "ok"
     EXPIRED = "expired"
+    NOT_AUTHORIZED = "not_authorized"
     NONCE_TOO_LOW = "nonce_too_low"
     NONCE_TOO_HIGH = "nonce_too_high"
     FEE_UNAFFORDABLE = "fee_unaffordable"
@@ -32,7 +33,13 @@ class Outcome(StrEnum):
 # A free failure uses no nonce and pays no fee, so the same transaction may be submitted again and
 # succeed. Every other outcome is permanent.
 FREE_FAILURES = frozenset(
-    {Outcome.EXPIRED, Outcome.NONCE_TOO_LOW, Outcome.NONCE_TOO_HIGH, Outcome.FEE_UNAFFORDABLE}
+    {
+        Outcome.EXPIRED,
+        Outcome.NOT_AUTHORIZED,
+        Outcome.NONCE_TOO_LOW,
+        Outcome.NONCE_TOO_HIGH,
+        Outcome.FEE_UNAFFORDABLE,
+    }
 )
 UNCHARGED = FREE_FAILURES | {Outcome.FEE_UNPAID}
 FENCE_FAILURES = frozenset(
@@ -43,6 +50,7 @@ KEY_TAKEN = frozenset({Outcome.ALREADY_APPLIED, Outcome.KEY_CONFLICT, Outcome.KE
 _PLAIN_WORDS: dict[str, str] = {
     Outcome.OK: "It succeeded.",
     Outcome.EXPIRED: "It reached a block after its expiry time. Nothing was charged.",
+    Outcome.NOT_AUTHORIZED: "Its approvals were not those of its account's signers. It was free.",
     Outcome.NONCE_TOO_LOW: "Another transaction had already used its nonce. Nothing was charged.",
     Outcome.NONCE_TOO_HIGH: "It came before the nonces below its own. Nothing was charged.",
     Outcome.FEE_UNAFFORDABLE: "The sender could not afford the fee. Nothing was charged.",

@@ -13,6 +13,12 @@ class Account(Struct, frozen=True):
     address: str
 
 
+class Key(Struct, frozen=True):
+    """A signing key, written as an address. Its name may differ from that of an account there."""
+
+    address: str
+
+
 class Coins(Struct, frozen=True):
     units: int
 
@@ -39,7 +45,7 @@ class Marked(Struct, frozen=True):
     phrase: "Phrase"
 
 
-Part = str | Account | Coins | Time | Link | UserText | Marked
+Part = str | Account | Key | Coins | Time | Link | UserText | Marked
 Phrase = tuple[Part, ...]
 
 

@@ -1,12 +1,13 @@
 """Receipts and balance proofs: small files that verify against a chain id alone."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from itertools import pairwise
 from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from chain.authority import is_authorized, own_key
 from chain.block import (
     SignedHeader,
     entry_leaf,
@@ -21,12 +22,19 @@ from chain.genesis import Genesis
 from chain.merkle import is_included, leaf_hash
 from chain.outcome import FREE_FAILURES, Outcome
 from chain.state import Account
-from chain.transaction import Transaction, has_good_signature, parse_transaction
+from chain.transaction import (
+    MAX_APPROVED_BYTES,
+    Signers,
+    Transaction,
+    has_good_signature,
+    parse_transaction,
+)
 
 RECEIPT_LABEL = "lull receipt"
 BALANCE_LABEL = "lull balance"
 FORMAT_VERSION = 1
-MAX_PROOF_BYTES = 8192
+APPROVED_VERSION = 2  # Of a receipt whose transaction has a list of approvals.
+MAX_PROOF_BYTES = 8192 + 200 * (3 + MAX_APPROVED_BYTES)  # With room for 200 changes of signers.
 
 P = TypeVar("P", bound="Proof")
 
@@ -51,6 +59,16 @@ class ReceiptProof(Proof, frozen=True):
 
     transaction: bytes
     outcome: str
+
+
+class ApprovedReceiptProof(ReceiptProof, frozen=True):
+    """The receipt file of a transaction with approvals.
+
+    `changes` are its account's earlier changes of signers, oldest first. They show that the keys
+    which approve are the account's own choice, and not the validator's.
+    """
+
+    changes: list[bytes]
 
 
 class BalanceProof(Proof, frozen=True):
@@ -84,7 +102,7 @@ def check_receipt(data: bytes, chain_id: bytes) -> ProvedTransaction:
 
     A failure can be proved as well as a payment: the caller must read `outcome`.
     """
-    proof = _open(data, RECEIPT_LABEL, ReceiptProof)
+    proof = read_receipt(data)
     genesis = check_genesis(proof.genesis, chain_id)
     block = check_final(proof.headers, genesis)
     header, leaf = block.header, leaf_hash(entry_leaf(proof.transaction, proof.outcome))
@@ -92,12 +110,48 @@ def check_receipt(data: bytes, chain_id: bytes) -> ProvedTransaction:
     if not is_included(leaf, proof.index, count, proof.path, root):
         raise BadProof("the transaction, outcome and path do not lead to the block's root")
     transaction, outcome = check_transaction(proof.transaction, chain_id), permanent(proof.outcome)
+    if bool(transaction.approvals) != isinstance(proof, ApprovedReceiptProof):
+        raise BadProof("its format version does not match the form of its transaction")
+    changes = proof.changes if isinstance(proof, ApprovedReceiptProof) else []
+    check_authority(transaction, check_changes(changes, transaction.sender, chain_id)[-1:])
     fee = fee_charged(transaction, outcome, genesis)
     return ProvedTransaction(genesis, block, transaction, outcome, fee)
 
 
+def read_receipt(data: bytes) -> ReceiptProof:
+    """Returns the fields of a receipt file, unchecked. Raises `BadProof` if it is none."""
+    shapes = {FORMAT_VERSION: ReceiptProof, APPROVED_VERSION: ApprovedReceiptProof}
+    return _open(data, RECEIPT_LABEL, shapes)
+
+
+def check_changes(changes: Sequence[bytes], account: bytes, chain_id: bytes) -> list[Signers]:
+    """Returns each set of signers that an account has had, from its own key on.
+
+    Raises `BadProof` unless each change was authorized by the set before it.
+    """
+    sets, nonce = [own_key(account)], -1
+    for number, raw in enumerate(changes, 1):
+        change = check_transaction(raw, chain_id)
+        if not isinstance(change.body, Signers) or change.sender != account:
+            raise BadProof(f"change {number} is no change of this account's signers")
+        if change.nonce <= nonce or not is_authorized(change, sets[-1]):
+            raise BadProof(f"change {number} of signers does not follow from the one before it")
+        sets.append(change.body)
+        nonce = change.nonce
+    return sets
+
+
+def check_authority(transaction: Transaction, sets: Sequence[Signers]) -> None:
+    """Raises `BadProof` unless one of these sets of signers authorizes the transaction."""
+    if not any(is_authorized(transaction, signers) for signers in reversed(sets)):
+        raise BadProof("the keys that approve it are not shown to be its account's signers")
+
+
 def check_transaction(raw: bytes, chain_id: bytes) -> Transaction:
-    """Returns a parsed transaction. Raises `BadProof` if its format, chain or signature is bad."""
+    """Returns a parsed transaction. Raises `BadProof` if its format, chain or signature is bad.
+
+    Any key can make a valid approval, so the caller must also call `check_authority`.
+    """
     try:
         transaction = parse_transaction(raw)
     except Malformed as error:
@@ -122,7 +176,7 @@ def permanent(code: str) -> Outcome:
 
 def check_balance(data: bytes, chain_id: bytes) -> ProvedBalance:
     """Returns the account that a balance proof shows after a final block. Raises `BadProof`."""
-    proof = _open(data, BALANCE_LABEL, BalanceProof)
+    proof = _open(data, BALANCE_LABEL, {FORMAT_VERSION: BalanceProof})
     genesis = check_genesis(proof.genesis, chain_id)
     block = check_final(proof.headers, genesis) if proof.headers else genesis_block(genesis)
     account = Account(proof.index, proof.public, proof.balance, proof.nonce)
@@ -164,7 +218,7 @@ def check_final(headers: Sequence[tuple[bytes, bytes]], genesis: Genesis) -> Sig
     return rounds[0]
 
 
-def _open(data: bytes, label: str, shape: type[P]) -> P:
+def _open(data: bytes, label: str, shapes: Mapping[int, type[P]]) -> P:
     if len(data) > MAX_PROOF_BYTES:
         raise BadProof(f"this is not a {label}: it has over {MAX_PROOF_BYTES:,} bytes")
     try:
@@ -172,11 +226,11 @@ def _open(data: bytes, label: str, shape: type[P]) -> P:
         found_label, version = conform(fields[:2], tuple[str, int])
         if found_label != label:
             raise Malformed("it has another label")
-        if version != FORMAT_VERSION:
+        if version not in shapes:
             raise BadProof(
                 f"this {label} has format version {version}, and this Lull reads version "
-                f"{FORMAT_VERSION}; a newer file needs a newer Lull"
+                f"{max(shapes)}; a newer file needs a newer Lull"
             )
-        return conform(fields, shape)
+        return conform(fields, shapes[version])
     except Malformed as error:
         raise BadProof(f"this is not a {label}: {error}") from None

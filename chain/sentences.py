@@ -10,7 +10,7 @@ from typing import Literal, assert_never
 from chain import wire
 from chain.display import LAST_DATE_MS, exact_duration, printable
 from chain.outcome import Outcome, in_plain_words
-from chain.phrases import Account, Coins, Link, Marked, Phrase, Time, UserText, listed, phrase
+from chain.phrases import Account, Coins, Key, Link, Marked, Phrase, Time, UserText, listed, phrase
 from chain.refunds import is_refund_key
 
 Verdict = Literal["not_known_yet", "succeeded", "failed"]
@@ -21,7 +21,7 @@ WHY_UNKNOWN = (
 )
 
 _NO_CONTEXT = wire.Context()
-_NOUNS = {"transfer": "payment", "acquire": "request", "renew": "renewal"}
+_NOUNS = {"transfer": "payment", "acquire": "request", "renew": "renewal", "signers": "change"}
 # Another transaction took the key or the hold, so "nobody was paid" could be false.
 _PAID_OTHERWISE = {Outcome.ALREADY_APPLIED, Outcome.KEY_CONFLICT, Outcome.HOLD_SETTLED}
 _OBSTACLES: dict[str, str] = {
@@ -80,6 +80,9 @@ def notes(tx: wire.Fields, receipt: wire.Receipt) -> list[Phrase]:
                 said.append(phrase("The node dropped it: {}.", UserText(receipt.reason)))
             if fee := int(receipt.fee or 0):
                 said.append(phrase("It cost {} a fee of {}.", Account(tx.sender), Coins(fee)))
+            outlook = context.outlook
+            if outlook and not outlook.obstacle and receipt.outcome == Outcome.NOT_AUTHORIZED:
+                said.append(phrase("It needs the approvals of the account's present signers."))
             if context.outlook:
                 said.append(outlook_in_words(tx, context.outlook))
             elif receipt.permanent:
@@ -146,6 +149,12 @@ def hold_in_short(hold: wire.HoldStatus) -> Phrase:
             return phrase("since returned unpaid")
         case _:
             assert_never(hold.state)
+
+
+def signers_in_words(signers: wire.Signers) -> Phrase:
+    """Returns a set of signers in words, such as "2 of ana, ben and cara"."""
+    keys = listed([Key(address) for address in signers.keys])
+    return keys if len(signers.keys) == 1 else phrase("{} of {}", str(signers.need), keys)
 
 
 def return_command(hold: wire.HoldStatus, payer: str, signer: str, node_option: str) -> str:
@@ -282,13 +291,17 @@ def _object(tx: wire.Fields, context: wire.Context) -> Phrase:
         return phrase(" for {}", Account(tx.payee))
     if tx.payer:
         return phrase(" on a hold from {}", Account(tx.payer))
+    if tx.signers:
+        return phrase(" of signers to {}", signers_in_words(tx.signers))
     if tx.resource:
         return phrase(" {} the lease {}", "for" if tx.holder else "of", UserText(tx.resource))
     return phrase(" of the effect key {}", UserText(tx.key or ""))
 
 
 def _act(tx: wire.Fields) -> Phrase:
-    """Returns what a cancel or a lease operation did, without its subject."""
+    """Returns what a transaction that moves no coins did, without its subject."""
+    if tx.signers:
+        return phrase("changed its signers to {}", signers_in_words(tx.signers))
     if not tx.resource:
         return phrase("cancelled the effect key {}", UserText(tx.key or ""))
     if not tx.ttl_ms:

@@ -1,8 +1,7 @@
-"""The chain's state: accounts, leases, holds, and effect keys with their nonces.
+"""The chain's state: accounts, leases, holds, signers, and effect keys with their nonces.
 
-Accounts, leases and holds are the leaves of one Merkle tree. Each gets the next free leaf index,
-its `slot`, when it is created. Effect keys are not in the tree: they can be derived from the
-blocks.
+All but the effect keys are the leaves of one Merkle tree. Each gets the next free leaf index, its
+`slot`, when it is created. Effect keys are not in the tree: they can be derived from the blocks.
 """
 
 from typing import Protocol
@@ -11,7 +10,7 @@ from msgspec import Struct
 
 from chain.encoding import encode
 from chain.merkle import leaf_hash
-from chain.transaction import NonceKey, Transaction
+from chain.transaction import NonceKey, Signers, Transaction
 
 
 class Account(Struct, frozen=True, gc=False):
@@ -80,7 +79,18 @@ class HoldRecord(Struct, frozen=True, gc=False):
         return leaf_hash(encode([2, *fields]))
 
 
-StateRecord = Account | LeaseRecord | HoldRecord
+class SignersRecord(Struct, frozen=True, gc=False):
+    """The signers that an account has set. Without this record, its own key signs for it."""
+
+    slot: int
+    account: bytes
+    signers: Signers
+
+    def leaf(self) -> bytes:
+        return leaf_hash(encode([3, self.account, self.signers.need, self.signers.keys]))
+
+
+StateRecord = Account | LeaseRecord | HoldRecord | SignersRecord
 
 
 class State(Protocol):
@@ -91,6 +101,8 @@ class State(Protocol):
     def lease(self, sender: bytes, resource: str) -> LeaseRecord | None: ...
 
     def hold(self, name: HoldName) -> HoldRecord | None: ...
+
+    def signers(self, account: bytes) -> SignersRecord | None: ...
 
     def effect(self, sender: Account, key: str) -> Transaction | None:
         """Returns the transaction that used this effect key."""
@@ -108,6 +120,7 @@ class Changes:
         self.accounts: dict[bytes, Account] = {}
         self.leases: dict[tuple[bytes, str], LeaseRecord] = {}
         self.holds: dict[HoldName, HoldRecord] = {}
+        self.new_signers: dict[bytes, SignersRecord] = {}
         self.effects: dict[tuple[int, str], Transaction] = {}
         self.key_nonces: dict[NonceKey, int] = {}
 
@@ -120,6 +133,9 @@ class Changes:
     def hold(self, name: HoldName) -> HoldRecord | None:
         return self.holds.get(name) or self.below.hold(name)
 
+    def signers(self, account: bytes) -> SignersRecord | None:
+        return self.new_signers.get(account) or self.below.signers(account)
+
     def effect(self, sender: Account, key: str) -> Transaction | None:
         return self.effects.get((sender.slot, key)) or self.below.effect(sender, key)
 
@@ -129,5 +145,5 @@ class Changes:
     def leaves(self) -> dict[int, bytes]:
         """Returns the new leaf hash of every changed record, by slot."""
         records: list[StateRecord] = [*self.accounts.values(), *self.leases.values()]
-        records += self.holds.values()
+        records += [*self.holds.values(), *self.new_signers.values()]
         return {record.slot: record.leaf() for record in records}

@@ -21,6 +21,7 @@ from chain.genesis import Genesis
 from chain.keys import PrivateKey
 from chain.merkle import EMPTY_ROOT, Tree
 from chain.state import Changes, State
+from chain.transaction import verdict_of_each
 
 
 class BadBlock(Exception):
@@ -50,7 +51,7 @@ class Tip:
         """
         final = last_final[-1].header
         if (tree.size, tree.root) != (final.state_size, final.state_root):
-            fault = "the accounts, leases and holds do not match the state root"
+            fault = "the accounts, leases, holds and signers do not match the state root"
             raise BadBlock(final.height, fault)
         self.genesis = genesis
         self.rounds: list[Round] = []
@@ -108,10 +109,11 @@ class Tip:
             raise BadBlock(height, f"it has over {MAX_BLOCK_TRANSACTIONS:,} transactions")
 
         changes, results = self.open_round(), []
+        is_signed = verdict_of_each([each.transaction for each in block.entries], verdicts[1:])
         for index, entry in enumerate(block.entries):
             if entry.transaction.chain_id != self.newest.header.chain_id:
                 raise BadBlock(height, f"transaction {index} is for another chain")
-            if not verdicts[1 + index]:
+            if not is_signed[index]:
                 raise BadBlock(height, f"transaction {index} has a bad signature")
             result = execute(entry.transaction, changes, self.genesis, time_ms)
             if result.outcome != entry.outcome:

@@ -84,6 +84,13 @@ class Leg(Answer):
     amount: Units
 
 
+class Signers(Answer):
+    """The keys that sign for an account, as addresses. `need` of them must approve."""
+
+    need: int
+    keys: list[str]
+
+
 class Move(Answer):
     """Coins that moved. Each end is an address, or a hold as `hold:PAYER:KEY`."""
 
@@ -97,6 +104,7 @@ class Fields(Answer, kw_only=True):
 
     Only a transfer has `to` and `amount`. A split has `legs`, a hold `payee` and `held`, and a
     settle `payer` and `taken`. With `version` 1 the `nonce` is the account's, and with 2 the key's.
+    `approvals` names the keys that signed, unless it has just the signature of the sender's own.
     """
 
     hash: str
@@ -119,6 +127,8 @@ class Fields(Answer, kw_only=True):
     held: Units | None = None
     payer: str | None = None
     taken: Units | None = None
+    signers: Signers | None = None
+    approvals: list[str] | None = None
 
     @property
     def nonce_owner(self) -> str:
@@ -187,11 +197,16 @@ class BlockEvidence(Answer):
 
 
 class Evidence(Answer):
-    """The proof that transactions are final. It covers only those that used their nonce."""
+    """The proof that transactions are final. It covers only those that used their nonce.
+
+    For each sender whose `transaction` is given with approvals, `changes` has the transactions
+    that changed its signers before then, oldest first and in hex.
+    """
 
     chain_id: str
     head: LogHead
     blocks: list[BlockEvidence]
+    changes: dict[str, list[str]] = field(default_factory=dict)
 
 
 class HoldStatus(Answer):
@@ -292,6 +307,7 @@ class Account(Answer):
 
     `nonce` is the account's own, which version-1 transactions use. `next_nonce` is a hint that also
     counts those that are not final yet. `held` is what open holds have taken out of `balance`.
+    `signers` is left out if the account has never set any, so that its own key signs for it.
     """
 
     address: str
@@ -301,6 +317,7 @@ class Account(Answer):
     next_nonce: int
     opening_balance: Units
     height: int
+    signers: Signers | None = None
 
 
 class Moment(Answer):
@@ -379,6 +396,7 @@ class Briefing(Answer):
 
     `key_nonces` has the final nonce of each requested effect key and hold, unless that is 0.
     `attempts` has the first pending or included transaction that uses such a nonce.
+    `signers` are those of the newest block, final or not, if the account has ever set any.
     """
 
     chain_id: str
@@ -398,6 +416,7 @@ class Briefing(Answer):
     has_account: bool = True
     key_nonces: dict[str, int] = field(default_factory=lambda: {})  # noqa: PIE807  Sent if empty.
     attempts: dict[str, Receipt] = field(default_factory=dict)
+    signers: Signers | None = None
 
 
 class Grant(Answer):

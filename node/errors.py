@@ -6,6 +6,7 @@ STATUS_BY_CODE = {
     "malformed": 400,
     "wrong_chain": 400,
     "bad_signature": 400,
+    "not_authorized": 400,
     "needs_tls": 400,
     "unauthorized": 401,
     "foreign_host": 403,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, assert_never
 from chain import wire
 from chain.amounts import format_coins
 from chain.display import format_time
-from chain.phrases import Account, Coins, Link, Marked, Part, Phrase, Time, UserText
+from chain.phrases import Account, Coins, Key, Link, Marked, Part, Phrase, Time, UserText
 from wallet.keys.names import Names
 
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ def as_text(words: Phrase, names: Names, decimals: int, zone: tzinfo = UTC) -> s
             case str():
                 return part
             case Account(address):
+                return names.name(address)
+            case Key(address):
                 return names.name(address)
             case Coins(units):
                 return format_coins(int(units), decimals)

@@ -1,7 +1,7 @@
 """Checks submitted transactions, and puts those that pass in the mempool.
 
-It checks size, format, chain id, signature and duplicates. Nonces and balances are checked later,
-when a block executes the transaction.
+It checks size, format, chain id, signatures, duplicates and approvals. Nonces and balances are
+checked later, when a block executes the transaction.
 """
 
 from collections import OrderedDict
@@ -9,8 +9,16 @@ from collections.abc import Callable, Sequence
 
 import trio
 
+from chain.authority import is_authorized_in
 from chain.encoding import Malformed, array_length, decode
-from chain.transaction import MAX_TRANSACTION_BYTES, Transaction, parse_transaction, sender_claim
+from chain.transaction import (
+    MAX_TRANSACTION_BYTES,
+    Transaction,
+    parse_transaction,
+    signature_claims,
+    size_limit,
+    verdict_of_each,
+)
 from chain.wire import MAX_BATCH_TRANSACTIONS
 from node.admission.mempool import CAPACITY, Mempool
 from node.admission.signatures import INLINE_LIMIT, Check, SignatureChecker, checks_of, verdicts_of
@@ -21,6 +29,11 @@ from node.tracking.tracker import Tracker
 
 Offer = Callable[[Submission], bool]
 
+_NOT_AUTHORIZED = (
+    "This transaction needs the approvals of enough of its account's signers, and of nobody else. "
+    "A change of signers also needs those of all the keys that it names."
+)
+
 
 class _Request:
     """One request's transactions, from when its body is received until it is answered."""
@@ -28,7 +41,10 @@ class _Request:
     def __init__(self, transactions: Sequence[Transaction], offer: Offer) -> None:
         self.transactions = transactions
         self.offer = offer
-        self.checks = checks_of([sender_claim(each) for each in transactions])
+        if len(claims := signature_claims(transactions)) > MAX_BATCH_TRANSACTIONS:
+            sizes = f"{len(claims):,} signatures, and the limit is {MAX_BATCH_TRANSACTIONS:,}"
+            raise Refusal("too_large", f"This batch has {sizes}.")
+        self.checks = checks_of(claims)
         self.answers: Sequence[Submission | Refusal] | Refusal = ()
         self.answered = trio.Event()
 
@@ -72,7 +88,8 @@ class Admitter:
 
         Calls enter the mempool in the order in which they were made, whichever's signatures are
         checked first. A cancelled call adds nothing, unless its transactions have entered already.
-        `offer` replaces `enter`, for injected faults. Raises `Refusal` if the store fails.
+        `offer` replaces `enter`, for injected faults. Raises `Refusal` if the store fails, or if
+        there are too many signatures.
         """
         items = [self._parse(raw) for raw in raws]
         transactions = [item for item in items if isinstance(item, Transaction)]
@@ -103,8 +120,8 @@ class Admitter:
         return has_entered
 
     def _parse(self, raw: bytes) -> Transaction | Refusal:
-        if len(raw) > MAX_TRANSACTION_BYTES:
-            sizes = f"{len(raw):,} bytes, and the limit is {MAX_TRANSACTION_BYTES:,}"
+        if len(raw) > MAX_TRANSACTION_BYTES and len(raw) > (limit := size_limit(raw)):
+            sizes = f"{len(raw):,} bytes, and the limit is {limit:,}"
             return Refusal("too_large", f"This transaction has {sizes}.")
         try:
             transaction = parse_transaction(raw)
@@ -138,7 +155,9 @@ class Admitter:
         """
         now, size_before = trio.current_time(), len(self._pool)
         answers: list[Submission | Refusal] = []
-        for transaction, is_signed in zip(request.transactions, verdicts, strict=True):
+        transactions, state = request.transactions, self._tracker.ledger.newest_state
+        each_verdict = verdict_of_each(transactions, verdicts)
+        for transaction, is_signed in zip(transactions, each_verdict, strict=True):
             if not is_signed:
                 detail = "The signature is not valid for this transaction and its sender."
                 answers.append(Refusal("bad_signature", detail))
@@ -147,6 +166,9 @@ class Admitter:
                     f"This transaction is already {first.state}. It is not queued a second time."
                 )
                 answers.append(Refusal("duplicate", detail, first.receipt()))
+            elif not is_authorized_in(state, transaction):
+                # Otherwise a stranger could queue a payload under the hash that its owner needs.
+                answers.append(Refusal("not_authorized", _NOT_AUTHORIZED))
             elif request.offer(submission := Submission(transaction, admitted_at=now)):
                 if len(self._pool) == size_before + 1:  # Signal only for the first to enter.
                     self._on_entry()

@@ -4,10 +4,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import starmap
 
+from msgspec.structs import asdict
+
 from chain import wire
+from chain.address import format_address
 from chain.block import Header, entry_leaf
 from chain.checkpoint import sign_checkpoint
-from chain.encoding import encode
+from chain.encoding import MAX_UINT, encode
 from chain.finality import ROUNDS_TO_FINALITY
 from chain.keys import PrivateKey
 from chain.merkle import (
@@ -21,11 +24,22 @@ from chain.merkle import (
     with_leaves,
 )
 from chain.outcome import FREE_FAILURES
-from chain.proofs import BALANCE_LABEL, FORMAT_VERSION, RECEIPT_LABEL, BalanceProof, ReceiptProof
+from chain.proofs import (
+    APPROVED_VERSION,
+    BALANCE_LABEL,
+    FORMAT_VERSION,
+    MAX_PROOF_BYTES,
+    RECEIPT_LABEL,
+    ApprovedReceiptProof,
+    BalanceProof,
+    ReceiptProof,
+)
 from chain.state import StateRecord
 from node.errors import Refusal
+from node.store import queries
 from node.store.damage import Damaged
 from node.store.ledger import Ledger
+from node.store.schema import POSITIONS_PER_BLOCK
 from node.tracking.submission import Submission
 
 MAX_CACHED_TREES = 8
@@ -81,7 +95,14 @@ class Prover:
             transaction=transaction.raw,
             outcome=str(result.outcome),
         )
-        return height, encode(proof)
+        if transaction.approvals:
+            changes = self._changes(transaction.sender, height * POSITIONS_PER_BLOCK + index)
+            fields = asdict(proof) | {"version": APPROVED_VERSION, "changes": changes}
+            proof = ApprovedReceiptProof(**fields)
+        if len(data := encode(proof)) > MAX_PROOF_BYTES:
+            detail = "This account has changed its signers more often than a receipt can hold."
+            raise Refusal("too_large", detail)
+        return height, data
 
     def balance(self, public: bytes) -> tuple[int, bytes]:
         """Returns the final height, and the proof of an account there."""
@@ -136,6 +157,18 @@ class Prover:
         chain_id, head = self._ledger.chain_id.hex(), self.head(pinned)
         return wire.Evidence(chain_id=chain_id, head=head, blocks=list(blocks.values()))
 
+    def changes_behind(self, submissions: Iterable[Submission]) -> dict[str, list[str]]:
+        """Returns `Evidence.changes` for these final submissions."""
+        ends: dict[bytes, int] = {}
+        for each in submissions:
+            if each.header and each.transaction.approvals:
+                sender, end = (
+                    each.transaction.sender,
+                    (each.header.height + 1) * POSITIONS_PER_BLOCK,
+                )
+                ends[sender] = max(end, ends.get(sender, 0))
+        return {format_address(at): _hex(self._changes(at, end)) for at, end in ends.items()}
+
     def head(self, pinned: Sequence[int]) -> wire.LogHead:
         """Returns the newest checkpoint, with a consistency proof from each `pinned` log size."""
         reached = {size for size in pinned if 0 < size <= self.log_size}
@@ -158,6 +191,11 @@ class Prover:
     def block_in_log(self, height: int, size: int) -> list[bytes]:
         self._check_sizes(height + 1, size)
         return inclusion_proof(self._store.log_subtree, height, size)
+
+    def _changes(self, account: bytes, before: int) -> list[bytes]:
+        """Returns the transactions that changed an account's signers before a position."""
+        found = queries.signer_changes(self._store, account, queries.Span(0, before, MAX_UINT))
+        return [placed.entry.transaction.raw for placed in found]
 
     def _path_to(
         self, final: bytes, proof: Callable[[Subtrees, int, int], list[bytes]], place: int
@@ -200,6 +238,7 @@ class Prover:
             at_final += [self._store.account(public) for public in unfinal.changes.accounts]
             at_final += [self._store.lease(*resource) for resource in unfinal.changes.leases]
             at_final += [self._store.hold(name) for name in unfinal.changes.holds]
+            at_final += [self._store.signers(account) for account in unfinal.changes.new_signers]
         leaves = {record.slot: record.leaf() for record in at_final if record}
         subtrees = with_leaves(self._ledger.tip.tree.subtree, leaves)
         return inclusion_proof(subtrees, slot, self._ledger.final.header.state_size)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Literal, assert_never, get_args
 
 from chain import wire
+from chain.address import format_address
 from chain.state import HoldRecord, LeaseRecord
 from node.consensus.clock import DAY_MS
 from node.explorer.paging import MAX_COUNTED, PAGE_ROWS, KeyedList, Listing, PageRequest, numbered
@@ -29,6 +30,8 @@ def account_values(node: Parts, public: bytes, wanted: PageRequest) -> dict[str,
     preview = partial(account_list, node, public, wanted=PageRequest(), start=0, size=PREVIEW_ROWS)
     return {
         "account": views.account(node, public),
+        "signs_for": [*map(format_address, queries.signed_for(store, public, b"", PAGE_ROWS + 1))],
+        "most_shown": PAGE_ROWS,
         "held_for": held_for,
         "is_held_for_whole": hold_count <= MAX_COUNTED,
         "listing": statement.page(wanted),

@@ -8,7 +8,7 @@ from chain.address import parse_address
 from chain.amounts import format_coins
 from chain.dev_accounts import dev_name
 from chain.display import LAST_DATE_MS, format_time, printable
-from chain.phrases import Account, Coins, Link, Marked, Part, Phrase, Time, UserText
+from chain.phrases import Account, Coins, Key, Link, Marked, Part, Phrase, Time, UserText
 from chain.wire import MIN_PREFIX_DIGITS
 from node.wiring import Parts
 
@@ -31,7 +31,7 @@ class Writer:
             match part:
                 case str():
                     return escape(part)
-                case Account(address):
+                case Account(address) | Key(address):
                     return self.account(address, with_addresses)
                 case Coins(units):
                     return self.coins(units)

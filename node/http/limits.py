@@ -10,7 +10,8 @@ from chain.transaction import MAX_TRANSACTION_BYTES
 from chain.wire import MAX_BATCH_TRANSACTIONS
 from node.errors import Refusal
 
-MAX_BATCH_BYTES = 3 + MAX_BATCH_TRANSACTIONS * (3 + MAX_TRANSACTION_BYTES)
+_APPROVAL_BYTES = 36  # What a list of one approval takes, beyond a bare signature.
+MAX_BATCH_BYTES = 3 + MAX_BATCH_TRANSACTIONS * (3 + MAX_TRANSACTION_BYTES + _APPROVAL_BYTES)
 MAX_JSON_BYTES = 1024
 MAX_CONNECTIONS = 1000
 MAX_WAITERS = 500

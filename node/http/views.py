@@ -17,7 +17,7 @@ from chain.genesis import KINDS_WITH_FEES
 from chain.moves import Move, moves_of, payments_of
 from chain.notes import verifier_key
 from chain.outcome import FREE_FAILURES, Outcome
-from chain.state import HoldName, HoldRecord, LeaseRecord
+from chain.state import HoldName, HoldRecord, LeaseRecord, State
 from chain.transaction import Settle
 from node.admission.mempool import CAPACITY
 from node.errors import RETRYABLE, Refusal
@@ -108,7 +108,13 @@ def account(node: Parts, public: bytes) -> wire.Account:
         next_nonce=node.tracker.next_nonce(public),
         opening_balance=str(queries.opening_balance(node.ledger.store, public)),
         height=height,
+        signers=signers(node.ledger.store, public),
     )
+
+
+def signers(state: State, account: bytes) -> wire.Signers | None:
+    """Returns an account's signers, or None if it has never set any."""
+    return described.shown_signers(record.signers) if (record := state.signers(account)) else None
 
 
 def receipt(submission: Submission) -> wire.Receipt:

@@ -12,9 +12,9 @@ from chain.encoding import conform, decode, encode
 from chain.genesis import Genesis, opening_accounts
 from chain.merkle import Tree, leaf_hash, node_hash
 from chain.outcome import Outcome
-from chain.state import Account, HoldName, HoldRecord, LeaseRecord, State
+from chain.state import Account, HoldName, HoldRecord, LeaseRecord, SignersRecord, State
 from chain.tip import Round
-from chain.transaction import NonceKey, Transaction, parse_transaction
+from chain.transaction import NonceKey, Signers, Transaction, parse_transaction
 from node.store.damage import Damaged
 from node.store.database import UNREADABLE, checkpoint_wal, copy_pages, open_scratch, version_of
 from node.store.indexing import index_fee_payments, index_round, insert_rows, positioned
@@ -24,6 +24,7 @@ from node.store.schema import (
     HOLD_COLUMNS,
     LEASE_COLUMNS,
     POSITIONS_PER_BLOCK,
+    SIGNERS_COLUMNS,
     hash_prefix,
 )
 
@@ -53,6 +54,8 @@ class Store:
         self._peaks: dict[tuple[int, int], bytes] = {}
         self._accounts: dict[bytes, Account] = {}  # A cache of the accounts table.
         self._keys: dict[tuple[int, str], tuple[int | None, int | None]] = {}
+        # The accounts that have set signers, so that the others need no query. Read at first use.
+        self._with_signers: set[bytes] | None = None
         with _decoding(0):
             header = db.execute("SELECT header FROM blocks WHERE height = 0").get
             self.genesis = decode(header, Genesis)
@@ -144,6 +147,14 @@ class Store:
         row = self.db.execute(query, (name.payer, name.key)).fetchone()
         return HoldRecord(*row) if row else None
 
+    def signers(self, account: bytes) -> SignersRecord | None:
+        if self._with_signers is None:
+            self._with_signers = {row[0] for row in self.db.execute("SELECT account FROM signers")}
+        if account not in self._with_signers:
+            return None
+        query = f"SELECT {SIGNERS_COLUMNS} FROM signers WHERE account = ?"
+        return _signers_record(*self.db.execute(query, (account,)).get)
+
     def effect(self, sender: Account, key: str) -> Transaction | None:
         position, _ = self._key_row(sender.slot, key)
         return None if position is None else self.entries([position])[0].transaction
@@ -193,12 +204,13 @@ class Store:
             raise Damaged("in its log, which does not match its final blocks")
 
     def state_tree(self, size: int) -> Tree:
-        """Builds the tree of `size` leaves anew, from every account, lease and hold."""
+        """Builds the tree of `size` leaves anew, from every record of the state."""
         leaves = bytearray(32 * size)
         for shape, table, columns in (
             (Account, "accounts", ACCOUNT_COLUMNS),
             (LeaseRecord, "leases", LEASE_COLUMNS),
             (HoldRecord, "holds", HOLD_COLUMNS),
+            (_signers_record, "signers", SIGNERS_COLUMNS),
         ):
             for row in self.db.execute(f"SELECT {columns} FROM {table}"):
                 if not isinstance(slot := row[0], int) or not 0 <= slot < size:
@@ -269,6 +281,8 @@ class Store:
                 height = final.block.header.height
                 self._put_accounts(list(final.changes.accounts.values()), height)
                 index_round(self.db, final, self.account)
+                if self._with_signers is not None:
+                    self._with_signers.update(final.changes.new_signers)
                 if any(self.genesis.fees) and not all(self.genesis.fees):
                     index_fee_payments(self.db, final)
 
@@ -307,6 +321,7 @@ class Store:
     def _clear_caches(self) -> None:
         self._keys.clear()
         self._peaks.clear()
+        self._with_signers = None
         self._accounts.clear()
 
     def _cache_accounts(self, accounts: Sequence[Account]) -> None:
@@ -336,6 +351,14 @@ class Store:
             hashes.append((hash_prefix(block.hash), height * POSITIONS_PER_BLOCK + BLOCK_INDEX))
         self.db.executemany("INSERT INTO log VALUES (?, ?, ?)", rows)
         self.db.executemany("INSERT INTO hashes VALUES (?, ?)", hashes)
+
+
+def _signers_record(slot: int, account: bytes, need: int, keys: bytes) -> SignersRecord:
+    try:
+        each_key = tuple(keys[at : at + 32] for at in range(0, len(keys), 32))
+        return SignersRecord(slot, account, Signers(need, each_key))
+    except (ValueError, TypeError):
+        raise Damaged("in its signers table: a row is malformed") from None
 
 
 @contextmanager

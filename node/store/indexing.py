@@ -1,4 +1,4 @@
-"""Writes the tables that are derived from a final block: leases, holds and the indexes."""
+"""Writes the tables that are derived from a final block: leases, holds, signers and indexes."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -13,7 +13,7 @@ from chain.moves import owner_of
 from chain.outcome import FREE_FAILURES
 from chain.state import Account, HoldName
 from chain.tip import Round
-from chain.transaction import Acquire
+from chain.transaction import Acquire, Signers
 from node.store.damage import Damaged
 from node.store.schema import HOLD_COLUMNS, LEASE_COLUMNS, POSITIONS_PER_BLOCK, hash_prefix
 
@@ -41,6 +41,8 @@ def index_round(db: apsw.Connection, final: Round, stored: FindAccount) -> None:
         query = f"REPLACE INTO holds ({HOLD_COLUMNS}, height) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
         db.executemany(query, [(*astuple(hold), height) for hold in changes.holds.values()])
         _add_up_holds(db, final, account)
+    if changes.new_signers:
+        _put_signers(db, final, account)
 
 
 def index_fee_payments(db: apsw.Connection, final: Round) -> None:
@@ -112,6 +114,22 @@ def _put_key_nonces(db: apsw.Connection, final: Round, account: Callable[[bytes]
         for (sender, payer, key), nonce in nonces.items()
     ]
     db.executemany("REPLACE INTO key_nonces VALUES (?, ?, ?, ?, ?)", rows)
+
+
+def _put_signers(db: apsw.Connection, final: Round, account: Callable[[bytes], Account]) -> None:
+    height = final.block.header.height
+    for public, record in final.changes.new_signers.items():
+        need, keys = record.signers.need, record.signers.keys
+        row = public, record.slot, need, b"".join(keys), height
+        db.execute("REPLACE INTO signers VALUES (?, ?, ?, ?, ?)", row)
+        db.execute("DELETE FROM signer_keys WHERE account = ?", (public,))
+        insert_rows(db, "signer_keys", [(public, key, height) for key in keys])
+    changes = [
+        (account(entry.transaction.sender).slot, position)
+        for position, entry in positioned(final.block)
+        if isinstance(entry.transaction.body, Signers) and entry.outcome is OK
+    ]
+    insert_rows(db, "signer_changes", changes)
 
 
 def _add_up_holds(db: apsw.Connection, final: Round, account: Callable[[bytes], Account]) -> None:

@@ -21,6 +21,9 @@ _TABLES = {
     "holds": ("payer, key", "height"),
     "held": ("account, height", "height"),
     "key_nonces": ("account, payer, key", "height"),
+    "signers": ("account", "height"),
+    "signer_keys": ("account, key", "height"),
+    "signer_changes": ("account, position", _HEIGHT_OF_POSITION),
     "grants": ("account, token", _HEIGHT_OF_POSITION),
     "effects": ("account, key", _HEIGHT_OF_POSITION),
     "deposits": ("account, position", _HEIGHT_OF_POSITION),
@@ -37,6 +40,7 @@ _FORMER_TABLES = {
 }
 _FIRST_FORMAT_WITH = dict.fromkeys(["deposits", "sent", "holds", "held"], 2)
 _FIRST_FORMAT_WITH |= dict.fromkeys(["key_nonces", "fee_payments"], 3)
+_FIRST_FORMAT_WITH |= dict.fromkeys(["signers", "signer_keys", "signer_changes"], 3)
 _FORMER_COLUMNS = {(1, "log"): "height, subtrees"}
 _LAST_FORMAT_WITH = {"history": 1}
 

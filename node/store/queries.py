@@ -223,6 +223,19 @@ def grants(
     return _select(store, query, resource, *terms)
 
 
+def signer_changes(store: Store, account: bytes, span: Span) -> list[Placed]:
+    """Returns the entries in a span that changed an account's signers."""
+    clause, bounds = span.clause("position")
+    query = f"SELECT position FROM signer_changes WHERE account = ? AND {clause}"
+    return _select(store, query, _slot(store, account), *bounds)
+
+
+def signed_for(store: Store, key: bytes, after: bytes, limit: int) -> list[bytes]:
+    """Returns the accounts that have made a key one of their signers, in order, after `after`."""
+    query = "SELECT account FROM signer_keys WHERE key = ? AND account > ? ORDER BY account LIMIT ?"
+    return [account for (account,) in store.db.execute(query, (key, after, limit))]
+
+
 def quarantined(store: Store) -> list[Poison]:
     rows = store.db.execute("SELECT raw, reason, height FROM quarantine ORDER BY id")
     return [Poison(parse_transaction(raw), reason, height) for raw, reason, height in rows]

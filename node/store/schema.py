@@ -11,6 +11,7 @@ BLOCK_INDEX = POSITIONS_PER_BLOCK - 1  # Stands for the block itself.
 ACCOUNT_COLUMNS = "slot, public, balance, nonce"
 LEASE_COLUMNS = "slot, sender, resource, holder, lease_id, token, expires_ms"
 HOLD_COLUMNS = "slot, payer, key, payee, amount, end_ms, taken, settled_by"
+SIGNERS_COLUMNS = "slot, account, need, keys"
 
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
@@ -40,6 +41,17 @@ CREATE TABLE holds (
 ) WITHOUT ROWID;
 CREATE INDEX open_by_payer ON holds (payer, end_ms, slot) WHERE taken IS NULL;
 CREATE INDEX open_by_payee ON holds (payee, end_ms, slot) WHERE taken IS NULL;
+-- `keys` are joined end to end. `signer_keys` has a row for each, to find what a key signs for.
+CREATE TABLE signers (
+    account BLOB PRIMARY KEY, slot INTEGER, need INTEGER, keys BLOB, height INTEGER
+) WITHOUT ROWID;
+CREATE TABLE signer_keys (
+    account BLOB, key BLOB, height INTEGER, PRIMARY KEY (account, key)
+) WITHOUT ROWID;
+CREATE INDEX accounts_by_key ON signer_keys (key, account);
+CREATE TABLE signer_changes (
+    account INTEGER, position INTEGER, PRIMARY KEY (account, position)
+) WITHOUT ROWID;
 CREATE TABLE effects (
     account INTEGER, key TEXT, position INTEGER, PRIMARY KEY (account, key)
 ) WITHOUT ROWID;

@@ -21,7 +21,7 @@ class Tracker:
     """Keeps the submissions that are not settled yet, and looks the others up in the store."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+        self.ledger = ledger
         self._open: dict[bytes, Submission] = {}  # Admitted and not yet settled, oldest first.
         self._unfinal: deque[tuple[int, Sequence[Submission]]] = deque()
         self.removed_count = 0  # Of the transactions that reorgs have taken out of their blocks.
@@ -35,7 +35,7 @@ class Tracker:
         self._open.clear()
         self._unfinal.clear()
         self._removed.clear()
-        for stored in self._ledger.unfinal:
+        for stored in self.ledger.unfinal:
             submissions = [Submission(entry.transaction) for entry in stored.block.entries]
             for submission in submissions:
                 self.admitted(submission)
@@ -57,13 +57,13 @@ class Tracker:
         """Returns an earlier submission of this transaction that is queued or used its nonce."""
         if not (first := self._open.get(transaction.hash)):
             # With an unused nonce it can have no permanent outcome, so most need no search.
-            is_used = transaction.nonce < expected_nonce(transaction, self._ledger.store)
+            is_used = transaction.nonce < expected_nonce(transaction, self.ledger.store)
             first = self._find_stored(transaction.hash) if is_used else None
         return first if first and first.prevents_resubmission else None
 
     def next_nonce(self, sender: bytes) -> int:
         """Returns the account's next nonce, counting its queued transactions. It is only a hint."""
-        account = self._ledger.tip.state.account(sender)
+        account = self.ledger.tip.state.account(sender)
         nonce = account.nonce if account else 0
         for each in self._open.values():
             signed = each.transaction
@@ -82,11 +82,11 @@ class Tracker:
 
     def incoming(self, public: bytes) -> int:
         """Returns the most that unsettled transactions may pay an account, fees included."""
-        genesis, total = self._ledger.genesis, 0
+        genesis, total = self.ledger.genesis, 0
         for each in self._open.values():
             sender, body = each.transaction.sender, each.transaction.body
             if isinstance(body, Settle):
-                hold = self._ledger.hold(HoldName(body.payer, body.key))
+                hold = self.ledger.hold(HoldName(body.payer, body.key))
                 total += body.amount * (public == sender)
                 total += hold.amount if hold and public == hold.payer else 0
             elif public != sender:
@@ -118,7 +118,7 @@ class Tracker:
                 drop.submission.state = "dropped"
                 drop.submission.result, drop.submission.reason = drop.result, drop.reason
                 settled.append(drop.submission)
-        while self._unfinal and self._unfinal[0][0] <= self._ledger.final.header.height:
+        while self._unfinal and self._unfinal[0][0] <= self.ledger.final.header.height:
             for submission in self._unfinal.popleft()[1]:
                 submission.state = "final"
                 settled.append(submission)
@@ -146,7 +146,7 @@ class Tracker:
         self._unfinal.append((header.height, submissions))
 
     def _find_stored(self, transaction_hash: bytes) -> Submission | None:
-        store = self._ledger.store
+        store = self.ledger.store
         placed = queries.find_entry(store, transaction_hash)
         may_come_again = not placed or placed.entry.outcome in FREE_FAILURES
         poison = queries.find_poison(store, transaction_hash) if may_come_again else None

@@ -19,6 +19,9 @@ class NoState:
     def hold(self, name):
         return None
 
+    def signers(self, account):
+        return None
+
     def effect(self, sender, key):
         return None
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct, field
 
 from chain import described, wire
-from chain.address import parse_address
+from chain.address import format_address, parse_address
 from chain.encoding import Uint
 from chain.execution import token_of
 from node.errors import Refusal
@@ -55,6 +55,16 @@ class EffectsQuery(NamesQuery):
 
 class LeasesQuery(NamesQuery):
     resource: str | None = None
+
+
+class ChangesQuery(AccountQuery):
+    before: Cursor | None = None
+    limit: Limit = 100
+
+
+class SignsForQuery(AccountQuery):
+    after: Address | None = None
+    limit: Limit = 100
 
 
 class HoldsQuery(AccountQuery):
@@ -150,6 +160,24 @@ async def get_grants(call: Call, query: GrantsQuery) -> wire.Page[wire.Grant]:
         raise Refusal("unknown", "No final block holds that transaction.")
     places = queries.grants(store, sender, query.resource, span, last.position if last else None)
     return views.page(list(map(_grant, places)), query.limit, lambda grant: grant.token)
+
+
+@routes.get("/v1/accounts/{address}/signer-changes", is_bulky=True)
+async def get_signer_changes(call: Call, query: ChangesQuery) -> wire.Page[wire.Entry]:
+    """Lists the transactions that changed an account's signers, newest first."""
+    ledger, public = call.node.ledger, parse_address(query.address)
+    span = queries.Span(None, position_of(ledger, query.before), query.limit + 1)
+    places = queries.signer_changes(ledger.store, public, span)
+    items = [views.entry(placed, ledger) for placed in places]
+    return views.page(items, query.limit, lambda entry: entry.cursor)
+
+
+@routes.get("/v1/accounts/{address}/signs-for", is_bulky=True)
+async def get_signs_for(call: Call, query: SignsForQuery) -> wire.Page[str]:
+    """Lists the accounts that have made the key with this address one of their signers."""
+    key, after = parse_address(query.address), parse_address(query.after) if query.after else b""
+    found = queries.signed_for(call.node.ledger.store, key, after, query.limit + 1)
+    return views.page([*map(format_address, found)], query.limit, str)
 
 
 def _grant(placed: queries.Placed) -> wire.Grant:

@@ -65,6 +65,7 @@ async def get_briefing(call: Call, query: BriefingQuery) -> wire.Briefing:
         has_account=account is not None,
         key_nonces={nonce_name(name): nonce for name, nonce in nonces.items() if nonce},
         attempts={nonce_name(name): views.receipt(each) for name, each in attempts.items()},
+        signers=views.signers(node.ledger.newest_state, public),
     )
 
 

@@ -1,6 +1,7 @@
 """Routes for proofs and checkpoints."""
 
 from contextlib import AbstractAsyncContextManager, nullcontext
+from itertools import chain
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
@@ -58,11 +59,14 @@ async def get_evidence(call: Call, query: EvidenceQuery) -> wire.Evidence:
     """Returns the newest checkpoint, with proof that it covers these transactions."""
     node, blocks, reverts = call.node, {}, call.node.waiters.reverts
     found = (node.tracker.find(bytes.fromhex(each)) for each in query.hash)
-    for header, submissions in provable_by_block(filter(None, found)).items():
+    provable = provable_by_block(filter(None, found))
+    for header, submissions in provable.items():
         async with _turn_for(call, header):
             node.waiters.check_not_reverted(reverts)
             blocks[header.height] = node.prover.entries(header, submissions, whole=True)
-    return node.prover.evidence(blocks, query.pinned)
+    evidence = node.prover.evidence(blocks, query.pinned)
+    evidence.changes = node.prover.changes_behind(chain.from_iterable(provable.values()))
+    return evidence
 
 
 @routes.get("/v1/accounts/{address}/proof")

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct, field
 from chain import described, wire
 from chain.encoding import Uint
 from chain.sentences import WHY_UNKNOWN
-from chain.transaction import MAX_TRANSACTION_BYTES
+from chain.transaction import MAX_APPROVED_BYTES
 from node.admission.admitter import parse_batch
 from node.audit.prover import provable_by_block
 from node.errors import Refusal
@@ -44,7 +44,7 @@ class PoolQuery(Struct):
     limit: Limit = 100
 
 
-@routes.post("/v1/transactions", MAX_TRANSACTION_BYTES, statuses=(200, 202))
+@routes.post("/v1/transactions", MAX_APPROVED_BYTES, statuses=(200, 202))
 async def submit_transaction(call: Call, query: SubmitQuery, body: bytes) -> wire.Receipt:
     """Submits one transaction. The status is 200 if it is final or dropped, else 202."""
     call.count_as_waiter(query.wait)
