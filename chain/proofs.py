@@ -71,6 +71,12 @@ class ApprovedReceiptProof(ReceiptProof, frozen=True):
     changes: list[bytes]
 
 
+_RECEIPTS: Mapping[int, type[ReceiptProof]] = {
+    FORMAT_VERSION: ReceiptProof,
+    APPROVED_VERSION: ApprovedReceiptProof,
+}
+
+
 class BalanceProof(Proof, frozen=True):
     """A balance proof, which proves an account's balance and nonce after a final block."""
 
@@ -120,8 +126,7 @@ def check_receipt(data: bytes, chain_id: bytes) -> ProvedTransaction:
 
 def read_receipt(data: bytes) -> ReceiptProof:
     """Returns the fields of a receipt file, unchecked. Raises `BadProof` if it is none."""
-    shapes = {FORMAT_VERSION: ReceiptProof, APPROVED_VERSION: ApprovedReceiptProof}
-    return _open(data, RECEIPT_LABEL, shapes)
+    return _open(data, RECEIPT_LABEL, _RECEIPTS)
 
 
 def check_changes(changes: Sequence[bytes], account: bytes, chain_id: bytes) -> list[Signers]:

@@ -200,7 +200,7 @@ class Evidence(Answer):
     """The proof that transactions are final. It covers only those that used their nonce.
 
     For each sender whose `transaction` is given with approvals, `changes` has the transactions
-    that changed its signers before then, oldest first and in hex.
+    that changed its signers up to that block, oldest first and in hex.
     """
 
     chain_id: str

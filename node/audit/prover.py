@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import starmap
+from typing import Any
 
 from msgspec.structs import asdict
 
@@ -97,8 +98,8 @@ class Prover:
         )
         if transaction.approvals:
             changes = self._changes(transaction.sender, height * POSITIONS_PER_BLOCK + index)
-            fields = asdict(proof) | {"version": APPROVED_VERSION, "changes": changes}
-            proof = ApprovedReceiptProof(**fields)
+            fields: dict[str, Any] = asdict(proof) | {"version": APPROVED_VERSION}
+            proof = ApprovedReceiptProof(**fields, changes=changes)
         if len(data := encode(proof)) > MAX_PROOF_BYTES:
             detail = "This account has changed its signers more often than a receipt can hold."
             raise Refusal("too_large", detail)
@@ -157,17 +158,13 @@ class Prover:
         chain_id, head = self._ledger.chain_id.hex(), self.head(pinned)
         return wire.Evidence(chain_id=chain_id, head=head, blocks=list(blocks.values()))
 
-    def changes_behind(self, submissions: Iterable[Submission]) -> dict[str, list[str]]:
-        """Returns `Evidence.changes` for these final submissions."""
-        ends: dict[bytes, int] = {}
-        for each in submissions:
-            if each.header and each.transaction.approvals:
-                sender, end = (
-                    each.transaction.sender,
-                    (each.header.height + 1) * POSITIONS_PER_BLOCK,
-                )
-                ends[sender] = max(end, ends.get(sender, 0))
-        return {format_address(at): _hex(self._changes(at, end)) for at, end in ends.items()}
+    def changes_behind(
+        self, header: Header, submissions: Sequence[Submission]
+    ) -> dict[str, list[str]]:
+        """Returns `Evidence.changes` for these entries of one final block."""
+        senders = {each.transaction.sender for each in submissions if each.transaction.approvals}
+        end = (header.height + 1) * POSITIONS_PER_BLOCK
+        return {format_address(sender): _hex(self._changes(sender, end)) for sender in senders}
 
     def head(self, pinned: Sequence[int]) -> wire.LogHead:
         """Returns the newest checkpoint, with a consistency proof from each `pinned` log size."""

@@ -1,14 +1,12 @@
 """Routes for proofs and checkpoints."""
 
 from contextlib import AbstractAsyncContextManager, nullcontext
-from itertools import chain
 from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
 from chain import wire
 from chain.address import parse_address
-from chain.block import Header
 from chain.encoding import MAX_UINT, encode
 from node.audit.prover import provable_by_block
 from node.http.messages import TEXT, Response
@@ -16,6 +14,7 @@ from node.http.routes.accounts import AccountQuery
 from node.http.routes.blocks import BlockQuery
 from node.http.routes.transactions import find_or_refuse
 from node.http.routing import Call, Hash, Pinned, Routes
+from node.tracking.submission import Submission
 
 Size = Annotated[int, Meta(ge=1, le=MAX_UINT)]
 
@@ -59,13 +58,15 @@ async def get_evidence(call: Call, query: EvidenceQuery) -> wire.Evidence:
     """Returns the newest checkpoint, with proof that it covers these transactions."""
     node, blocks, reverts = call.node, {}, call.node.waiters.reverts
     found = (node.tracker.find(bytes.fromhex(each)) for each in query.hash)
-    provable = provable_by_block(filter(None, found))
-    for header, submissions in provable.items():
-        async with _turn_for(call, header):
+    changes: dict[str, list[str]] = {}
+    by_height = sorted(provable_by_block(filter(None, found)).items(), key=lambda at: at[0].height)
+    for header, submissions in by_height:
+        async with _turn_for(call, *submissions):
             node.waiters.check_not_reverted(reverts)
             blocks[header.height] = node.prover.entries(header, submissions, whole=True)
+            changes |= node.prover.changes_behind(header, submissions)
     evidence = node.prover.evidence(blocks, query.pinned)
-    evidence.changes = node.prover.changes_behind(chain.from_iterable(provable.values()))
+    evidence.changes = changes
     return evidence
 
 
@@ -110,11 +111,14 @@ async def receipt_file(call: Call, transaction_hash: str) -> tuple[int, bytes]:
 
     It looks the hash up twice, since the chain may change while it waits for its turn.
     """
-    async with _turn_for(call, find_or_refuse(call.node, transaction_hash).header):
+    async with _turn_for(call, find_or_refuse(call.node, transaction_hash)):
         return call.node.prover.receipt(find_or_refuse(call.node, transaction_hash))
 
 
-def _turn_for(call: Call, header: Header | None) -> AbstractAsyncContextManager[None]:
-    """Returns a bulk turn if proving from this block is costly, and otherwise no wait at all."""
+def _turn_for(call: Call, *submissions: Submission) -> AbstractAsyncContextManager[None]:
+    """Returns a bulk turn if proving these entries of one block may be costly, else no wait."""
+    header = submissions[0].header
     is_costly = header and not call.node.prover.is_cheap_to_prove(header)
+    # An account may have changed its signers any number of times.
+    is_costly = is_costly or any(each.transaction.approvals for each in submissions)
     return call.quotas.bulk_turn("proofs") if is_costly else nullcontext()
