@@ -20,6 +20,7 @@ from .chain_types import Fence as Fence
 from .chain_types import Genesis as Genesis
 from .chain_types import PrivateKey as PrivateKey
 from .chain_types import ProvedBalance as ProvedBalance
+from .chain_types import Signers as Signers
 from .chain_types import Status as Status
 from .client import AsyncClient as AsyncClient
 from .client import NewKey as NewKey
@@ -35,7 +36,9 @@ from .errors import KeyInUse as KeyInUse
 from .errors import LeaseHeld as LeaseHeld
 from .errors import LeaseLapsed as LeaseLapsed
 from .errors import LullError as LullError
+from .errors import NeedsApprovals as NeedsApprovals
 from .errors import NodeChanged as NodeChanged
+from .errors import NotAuthorized as NotAuthorized
 from .errors import NotKnownYet as NotKnownYet
 from .errors import NotPaid as NotPaid
 from .errors import OperationFailed as OperationFailed
@@ -45,6 +48,7 @@ from .interactive import InteractiveWallet as InteractiveWallet
 from .keys.contact_changes import ContactChanges as ContactChanges
 from .keys.contacts import Contact as Contact
 from .keys.keychain import Keychain as Keychain
+from .orders.approvals import Approvals as Approvals
 from .orders.direct import SubmitResult as SubmitResult
 from .orders.lease import AsyncLease as AsyncLease
 from .orders.preparing import Order as Order

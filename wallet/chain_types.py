@@ -8,4 +8,5 @@ from chain.transaction import Fence as Fence
 from chain.wire import Block as Block
 from chain.wire import Effect as Effect
 from chain.wire import Entry as Entry
+from chain.wire import Signers as Signers
 from chain.wire import Status as Status

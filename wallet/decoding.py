@@ -13,11 +13,19 @@ from chain.display import format_time
 from chain.encoding import Malformed, encode
 from chain.encoding import decode as decode_cbor
 from chain.genesis import Genesis
-from chain.proofs import MAX_PROOF_BYTES, RECEIPT_LABEL, BadProof, ReceiptProof, check_receipt
-from chain.transaction import KINDS, Transaction, has_good_signature, parse_transaction
+from chain.keys import is_signed_by
+from chain.proofs import (
+    MAX_PROOF_BYTES,
+    RECEIPT_LABEL,
+    ApprovedReceiptProof,
+    BadProof,
+    check_receipt,
+    read_receipt,
+)
+from chain.transaction import KINDS, Transaction, parse_transaction, signature_claims
 from wallet.errors import BadInput, checking
 
-_PUBLIC_KEYS = ("sender", "to", "payer", "validator", "fee_account")
+_PUBLIC_KEYS = ("sender", "to", "payer", "validator", "fee_account", "key", "keys")
 _TIMES = ("expires_ms", "time_ms")
 
 
@@ -53,10 +61,10 @@ def decode(data: bytes) -> Decoded:
     if not data[1:].startswith(encode(RECEIPT_LABEL)):
         with checking("This is no signed transaction and no receipt, and it"):
             signed = parse_transaction(data)
-        is_good = has_good_signature(signed)
-        fault = None if is_good else "the sender's signature is bad"
+        signatures = _signatures(signed)
+        fault = None if all(signatures.values()) else "the sender's signature is bad"
         names = signed.hash.hex(), signed.chain_id.hex()
-        return Decoded("transaction", *names, [*_fields(signed)], {"signature": is_good}, fault)
+        return Decoded("transaction", *names, [*_fields(signed)], signatures, fault)
     if len(data) > MAX_PROOF_BYTES:
         raise BadInput(f"A receipt has at most {MAX_PROOF_BYTES:,} bytes, and this has more.")
     with checking("The receipt"):
@@ -64,7 +72,10 @@ def decode(data: bytes) -> Decoded:
 
 
 def _decode_receipt(data: bytes) -> Decoded:
-    proof = decode_cbor(data, ReceiptProof)
+    try:
+        proof = read_receipt(data)
+    except BadProof as error:
+        raise Malformed(str(error)) from None
     genesis, chain_id = decode_cbor(proof.genesis, Genesis), sha256(proof.genesis).digest()
     signed = parse_transaction(proof.transaction)
     fields = [*_leaves("label", proof.label), *_leaves("version", proof.version)]
@@ -76,7 +87,10 @@ def _decode_receipt(data: bytes) -> Decoded:
         signatures[f"{name}.signature"] = is_signed_by_validator(block, genesis)
     fields += [*_leaves("index", proof.index), *_leaves("path", proof.path)]
     fields += [*_fields(signed, "transaction."), *_leaves("outcome", proof.outcome)]
-    signatures["transaction.signature"] = has_good_signature(signed)
+    signatures |= _signatures(signed, "transaction.")
+    for number, raw in enumerate(proof.changes if isinstance(proof, ApprovedReceiptProof) else ()):
+        fields += _fields(change := parse_transaction(raw), prefix := f"changes.{number}.")
+        signatures |= _signatures(change, prefix)
     try:
         check_receipt(data, chain_id)
         fault = None
@@ -91,7 +105,15 @@ def _fields(signed: Transaction, prefix: str = "") -> Iterator[DecodedField]:
     kind = signed.body.kind
     yield DecodedField(f"{prefix}kind", f"{kind} ({KINDS[kind]})", encode(kind).hex())
     yield from _leaves(f"{prefix}body", signed.body)
-    yield from _leaves(f"{prefix}signature", signed.signature)
+    name = "approvals" if signed.approvals else "signature"
+    yield from _leaves(prefix + name, getattr(signed, name))
+
+
+def _signatures(signed: Transaction, prefix: str = "") -> dict[str, bool]:
+    """Returns whether each signature holds, by the name of its field."""
+    names = [f"approvals.{number}.signature" for number in range(len(signed.approvals))]
+    claims = zip(names or ["signature"], signature_claims([signed]), strict=True)
+    return {prefix + name: is_signed_by(*claim) for name, claim in claims}
 
 
 def _leaves(name: str, value: object) -> Iterator[DecodedField]:
@@ -102,7 +124,9 @@ def _leaves(name: str, value: object) -> Iterator[DecodedField]:
         for number, inner in enumerate(value):
             yield from _leaves(f"{name}.{number}", inner)
     else:
-        yield DecodedField(name, _shown(name.rpartition(".")[2], value), encode(value).hex())
+        yield DecodedField(
+            name, _shown(name.rstrip(".0123456789").rpartition(".")[2], value), encode(value).hex()
+        )
 
 
 def _shown(field: str, value: object) -> str:

@@ -87,6 +87,18 @@ class KeyInUse(BadInput):
     """Two different orders of one batch have the same effect key."""
 
 
+class NotAuthorized(BadInput):
+    """The wallet's key cannot sign for the account, so nothing was sent."""
+
+    code = "not_authorized"
+
+
+class NeedsApprovals(NotAuthorized):
+    """Other keys must approve too, so nothing was sent. Sign it, and pass the bytes to them."""
+
+    code = "needs_approvals"
+
+
 class Refused(LullError):
     """The node, or a proxy in front of it, refused a request.
 

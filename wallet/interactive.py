@@ -3,18 +3,33 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 
 from chain.address import parse_address
 from chain.keys import PrivateKey
+from chain.transaction import Signers
 from wallet.blocking.client import Client
 from wallet.blocking.wallet import Wallet
-from wallet.client import AsyncClient
-from wallet.delivery.payment import Payment
+from wallet.client import AsyncClient, NewKey
+from wallet.delivery.authority import signers_in
+from wallet.delivery.payment import Payment, payment_for
 from wallet.delivery.report import not_known_yet
 from wallet.delivery.review import item_of
+from wallet.errors import NeedsApprovals, NotAuthorized
 from wallet.keys.names import Names
+from wallet.keys.signer import Signer
+from wallet.orders.approvals import Keys
 from wallet.orders.repeat_guard import RepeatGuard
-from wallet.remote.deadline import Deadline
+from wallet.orders.signers import (
+    change_signers,
+    check_can_change,
+    redo_change,
+    sign_for_approval,
+    unlocked,
+)
+from wallet.orders.signing import DAY_SECONDS
+from wallet.remote.blocking import drive
+from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
 from wallet.trust.bound_chain import BoundChain
 from wallet.wallet import AsyncWallet
 from wallet.wording import order_in_words
@@ -25,6 +40,9 @@ class InteractiveWallet(Wallet):
 
     So a mistake in an order shows before anyone types a password. `ask_password` is given words
     such as "pay 5 to bob". The time that the person takes does not count against any timeout.
+
+    `name` is any account for which the client's home has a signing key. The wallet finds that key,
+    and `key_name` says whose password it is asking for.
     """
 
     core: "_LockedWallet"
@@ -37,6 +55,26 @@ class InteractiveWallet(Wallet):
     def seconds_unlocked(self) -> float:
         """The time since the signing key was unlocked."""
         return time.perf_counter() - self.core.unlocked_at
+
+    @property
+    def key_name(self) -> str:
+        """The name of the signing key that it is unlocking, or else that it last unlocked."""
+        return self.core.key_name
+
+    def rotate(
+        self,
+        show: Callable[[NewKey], None],
+        *,
+        or_sign: bool = False,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> bytes | None:
+        """Replaces this wallet's stored key with a new one. The account keeps its address.
+
+        It stores the new key, calls `show` with its phrase, and only then signs. The old key stays,
+        under another name. If other signers must approve too, it raises `NeedsApprovals` before it
+        changes anything, or with `or_sign` returns the bytes for them to approve.
+        """
+        return drive(self.core.rotate(show, or_sign, timeout))
 
     @contextmanager
     def guarding(self, again: bool = False) -> Iterator[None]:
@@ -68,27 +106,95 @@ class _LockedWallet(AsyncWallet):
         self.guards: ExitStack | None = None
         self.is_repeat_meant = False
         self.signed: Payment | None = None  # The one that may have been sent.
-        self._name = name
+        self.key_name = self._name = name
+        self._unlocked: dict[bytes, PrivateKey] = {}
         self._ask_password = ask_password
 
     async def unlock(self, purpose: str = "", deadline: Deadline | None = None) -> PrivateKey:
-        if not self.unlocked_at:
-            chain = self.client.known_chain
-            names = chain.names if chain else Names(self.client.keystore, is_dev=lambda: True)
-            with deadline.paused() if deadline else nullcontext():
-                self.key = names.private_key(self._name, lambda: self._ask_password(purpose))
-            self.unlocked_at = time.perf_counter()
-        return self.key
+        chain = self.client.known_chain
+        names = chain.names if chain else Names(self.client.keystore, is_dev=lambda: True)
+        return self._unlock(names, names.signer(self._name), deadline, purpose)
 
-    async def key_for(self, chain: BoundChain, payment: Payment, deadline: Deadline) -> PrivateKey:
+    async def signer(
+        self, purpose: str = "", deadline: Deadline | None = None, is_alone: bool = True
+    ) -> Signer:
+        chain = await self.client.chain()
+        deadline = deadline or chain.deadline(DEFAULT_TIMEOUT_SECONDS)
+        keys = self.keys_at_hand(chain, deadline)
+        await redo_change(chain, self.public, keys, deadline)
+        return Signer(self.public, keys[await self._choose_key(chain, deadline, is_alone)](purpose))
+
+    async def key_for(
+        self, chain: BoundChain, payment: Payment, deadline: Deadline, is_alone: bool = True
+    ) -> Signer:
         guard = RepeatGuard(chain, payment)
         if self.guards:
             await guard.check(deadline, self.is_repeat_meant)
-        key = await self.unlock(_purpose_of(chain, payment), deadline)
+        signer = await self.signer(_purpose_of(chain, payment), deadline, is_alone)
         if self.guards:
             self.guards.enter_context(guard.paying())
         self.signed = payment
-        return key
+        return signer
+
+    def keys_at_hand(self, chain: BoundChain, deadline: Deadline) -> Keys:
+        named = self._name.strip().lower()
+        held = sorted(chain.names.held().items(), key=lambda each: (each[1] != named, each[1]))
+        return {key: partial(self._unlock, chain.names, name, deadline) for key, name in held}
+
+    async def rotate(
+        self, show: Callable[[NewKey], None], or_sign: bool, timeout: float
+    ) -> bytes | None:
+        from wallet.keys.phrases import key_seed_of, new_phrase  # Slow to import.
+
+        keystore, name = self.client.keystore, self._name.lower()
+        keystore.check_has(name)
+        chain = await self._connect(deadline := Deadline(self.client.runtime, timeout))
+        now = await deadline.retry(lambda: chain.briefing(self.address))
+        signers, (ours, _) = signers_in(now, self.public), self._approving_keys(chain, deadline)
+        if not (others := set(signers.keys) - set(ours)) < set(signers.keys):
+            raise NotAuthorized(f"The key {name} no longer signs for {self.address}.")
+        new = PrivateKey(seed := key_seed_of(phrase := new_phrase()))
+        body = Signers(min(signers.need, len(others) + 1), tuple(sorted({*others, new.public})))
+        try:
+            check_can_change(chain, self.public, now, body, {*chain.names.held(), new.public})
+            is_alone = True
+        except NeedsApprovals:
+            if not or_sign:
+                raise
+            is_alone = False
+        with deadline.paused():
+            self.key_name = name
+            password = self._ask_password("replace it")
+            old = keystore.unlock(name, password)
+            keystore.rotate(name, seed, password)
+            self._unlocked |= {old.public: old, new.public: new}
+            show(NewKey(name, self.address, phrase))
+        keys = {**self.keys_at_hand(chain, deadline), **unlocked([new, old])}
+        if is_alone:
+            await change_signers(chain, self.public, body, keys, deadline)
+            return None
+        change = payment_for(chain.id, self.public, body)
+        return await sign_for_approval(chain, change, keys, DAY_SECONDS, deadline)
+
+    def _approving_keys(self, chain: BoundChain, deadline: Deadline) -> tuple[Keys, set[bytes]]:
+        name, keystore = chain.names.signer(self._name), self.client.keystore
+        names = [name, *(keystore.replaced_by(name) if name in keystore else ())]
+        keys = {
+            chain.names.key(each): partial(self._unlock, chain.names, each, deadline)
+            for each in names
+        }
+        return keys, set(keys) - {chain.names.key(name)}
+
+    def _unlock(
+        self, names: Names, name: str, deadline: Deadline | None, purpose: str
+    ) -> PrivateKey:
+        self.key_name = name
+        if (public := names.key(name)) not in self._unlocked:
+            with deadline.paused() if deadline else nullcontext():
+                ask = partial(self._ask_password, purpose)
+                self._unlocked[public] = names.private_key(name, ask)
+            self.unlocked_at = time.perf_counter()
+        return self._unlocked[public]
 
     async def _connect(self, deadline: Deadline) -> BoundChain:
         """Audits the node first, so that nobody types a password for a node that fails."""
@@ -104,4 +210,4 @@ def _purpose_of(chain: BoundChain, payment: Payment) -> str:
 
     if (item := item_of(payment)).to and item.amount:
         return f"pay {coins(item.amount)} to {chain.names.name(item.to)}"
-    return f"sign ({order_in_words(item, coins, chain.names.name)})"
+    return f"sign ({order_in_words(item, coins, chain.names.name, chain.names.key_name)})"

@@ -60,15 +60,15 @@ class Payout:
         if not self._run:
             chain, due = self._chain, self.plan.due
             total = chain.coins(sum(row.amount for row in due))
-            key = drive(
-                self.wallet.core.unlock(f"pay {counted(len(due), 'row')}, {total:f} in all")
+            signer = drive(
+                self.wallet.core.signer(f"pay {counted(len(due), 'row')}, {total:f} in all")
             )
             try:
                 if due:
                     remember_sender(chain, self.wallet.address, self.file.run)
             except OSError as error:
                 raise home_error(self._home, error) from None
-            self._run = Run(chain, key, self.file, self._timeout, self.released)
+            self._run = Run(chain, signer, self.file, self._timeout, self.released)
         return self._run
 
     def pay(self) -> Run:

@@ -16,17 +16,26 @@ from wallet.delivery.payment import Payment, State
 from wallet.delivery.recorded import damaged_ids
 from wallet.delivery.report import code_of
 from wallet.delivery.review import ReviewItem, item_of
-from wallet.errors import BadInput, LullError
+from wallet.errors import BadInput, LullError, NotAuthorized, OperationFailed
 from wallet.journal import Journal
 from wallet.journal.records import LOST, Decision
-from wallet.orders.replay import make_again
+from wallet.keys.signer import Signer
+from wallet.orders.replay import leave_queued, make_again
 from wallet.orders.results import holding_of, receipt_of
+from wallet.orders.signers import redo_change
 from wallet.payout.rows import run_name
 from wallet.payouts import Payout
 from wallet.remote.blocking import drive
+from wallet.trust.bound_chain import BoundChain
 from wallet.trust.receipts import Holding, Receipt
+from wallet.wallet import AsyncWallet
 
-_DONE = {"cancel": "cancelled", "hold": "placed", "settle": "the hold is settled for that"}
+_DONE = {
+    "signers": "the signers are as they were set",
+    "cancel": "cancelled",
+    "hold": "placed",
+    "settle": "the hold is settled for that",
+}
 
 
 class Listing(Struct):
@@ -86,22 +95,39 @@ class ReviewQueue:
         """Returns what became of each payment that did not pay, oldest first."""
         return list(review.decisions(self._journal))
 
-    def give_up(self, settle: ReviewItem) -> None:
-        """Removes a settle, which has no effect key to cancel. Its attempts must be dead."""
-        drive(review.give_up(self._client.chain(), *self._payments([settle])))
+    def give_up(self, item: ReviewItem) -> None:
+        """Removes a change of signers, or a settle whose attempts are dead. Neither has a key."""
+        drive(review.give_up(self._client.chain(), *self._payments([item])))
 
     def make_again(
         self, items: Sequence[ReviewItem], wallet_of: Callable[[str], Wallet], timeout: float
     ) -> list[LullError]:
         """Repeats what a restore undid, in its order. Returns an error for each that is not made.
 
-        `wallet_of` returns the wallet for a sender's address.
+        `wallet_of` returns the wallet for a sender's address. A change of signers comes first. What
+        other signers must approve is signed into a file, which its error names.
         """
-        keys, lost = {}, self._payments(items)
-        for sender, own in review.by_sender(lost).items():
-            purpose = f"do {counted(len(own), 'thing')} again"
-            keys[sender] = drive(wallet_of(sender).core.unlock(purpose))
-        return drive(make_again(self._client.chain(), keys, lost, timeout))
+        chain, queues = self._client.chain(), review.by_sender(self._payments(items))
+        wallets = {sender: wallet_of(sender).core for sender in queues}
+        errors: list[LullError] = []
+        while True:
+            signers, blocked = {}, {}
+            for sender, own in queues.items():
+                try:
+                    signers[sender] = drive(_signer_for(chain, wallets[sender], own, timeout))
+                except (NotAuthorized, OperationFailed) as error:
+                    blocked[sender] = error
+            ready = [each for at in signers for each in queues[at] if each.key]
+            errors += drive(
+                make_again(chain, {at: it for at, it in signers.items() if it}, ready, timeout)
+            )
+            queues = {sender: queues[sender] for sender in blocked}
+            if not (ready and blocked):  # Else those payments may have brought a change's fee.
+                break
+        for sender, cause in blocked.items():
+            keys = wallets[sender].keys_at_hand(chain, deadline := chain.deadline(timeout))
+            errors += drive(leave_queued(chain, queues[sender], cause, keys, deadline))
+        return errors
 
     def replay_rows(self, rows: Sequence[ReviewItem], wallet: Wallet, timeout: float) -> Payout:
         """Returns a payout that reads the rows' file as it now stands, and tries them again."""
@@ -116,9 +142,9 @@ class ReviewQueue:
         """Sends a single payment again under its effect key. It raises as `Wallet.send` does."""
         chain, (recorded,) = self._client.chain(), self._payments([item])
         payment, deadline = Payment(item.id, item.sender, recorded.body), chain.deadline(timeout)
-        key = drive(wallet.core.key_for(chain, payment, deadline))
+        signer = drive(wallet.core.key_for(chain, payment, deadline))
         chain.journal.append(decision_lines(chain.journal, [recorded], "replayed"))
-        drive(deliver(chain, key, payment, deadline))
+        drive(deliver(chain, signer, payment, deadline))
         return (holding_of if isinstance(payment.body, Hold) else receipt_of)(chain, payment)
 
     @property
@@ -130,6 +156,18 @@ class ReviewQueue:
         if gone := [item.id for item in items if item.id not in queued]:
             raise BadInput(f"{gone[0]} has left the queue meanwhile.")
         return [queued[item.id] for item in items]
+
+
+async def _signer_for(
+    chain: BoundChain, wallet: AsyncWallet, lost: Sequence[Payment], timeout: float
+) -> Signer | None:
+    """Makes any lost change of signers again, and returns who signs the rest, if there is any."""
+    deadline = chain.deadline(timeout)
+    await redo_change(chain, wallet.public, wallet.keys_at_hand(chain, deadline), deadline)
+    if not (count := sum(bool(each.key) for each in lost)):
+        return None
+    await wallet.check_can_send(timeout)
+    return await wallet.signer(f"do {counted(count, 'thing')} again")
 
 
 def _ending_of(payment: Payment) -> str:

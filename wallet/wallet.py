@@ -9,24 +9,28 @@ from collections.abc import (
     Iterable,
     Sequence,
 )
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from decimal import Decimal
 from typing import Any, Self, TypeVar
 
 from chain import wire
-from chain.address import format_address
+from chain.address import format_address, parse_address
+from chain.described import shown_signers
 from chain.display import counted
 from chain.keys import PrivateKey
 from chain.refunds import REFUND_PREFIX
 from chain.transaction import Fence, Release, Renew
 from wallet.books.history import HistoryItem
-from wallet.client import AsyncClient
+from wallet.client import AsyncClient, parse_signed
 from wallet.coins import Coins
+from wallet.delivery.authority import refusal_of, signers_in
 from wallet.delivery.deliver import deliver, deliver_all
 from wallet.delivery.past import keeping_doubt
-from wallet.delivery.payment import Payment
-from wallet.errors import BadInput, LullError, checking
-from wallet.orders import by_key
+from wallet.delivery.payment import Payment, payment_for
+from wallet.errors import BadInput, LullError, Unreachable, checking
+from wallet.keys.signer import Signer
+from wallet.orders import approvals, by_key
+from wallet.orders.approvals import Keys
 from wallet.orders.lease import AsyncLease, change_lease, ttl_ms_of
 from wallet.orders.preparing import (
     Legs,
@@ -42,6 +46,7 @@ from wallet.orders.preparing import (
 )
 from wallet.orders.refunds import prepare_refund, return_holds
 from wallet.orders.results import holding_of, receipt_of
+from wallet.orders.signers import change_signers, prepare_change, sign_for_approval, unlocked
 from wallet.orders.signing import DAY_SECONDS, sign_offline, sign_online
 from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
 from wallet.remote.waiting import full_hash
@@ -53,24 +58,37 @@ T = TypeVar("T")
 
 
 class AsyncWallet:
-    """A signing key that pays through a client, for Trio or asyncio. Tasks may share it."""
+    """A signing key that pays through a client, for Trio or asyncio. Tasks may share it.
 
-    def __init__(self, client: AsyncClient, key: PrivateKey) -> None:
+    `account` is the address of the account that the key signs for, by default the key's own.
+    """
+
+    def __init__(self, client: AsyncClient, key: PrivateKey, account: str | None = None) -> None:
         if not isinstance(key, PrivateKey):  # It may be a phrase, so the message leaves it out.
             raise BadInput("A wallet takes a `PrivateKey`, such as `keychain[0]`.")
         self.client = client
         self.key = key
-        self.public = key.public
-        self.address = format_address(key.public)
+        self.public = (
+            key.public if account is None else parse_address(client.address_offline(account))
+        )
+        self.address = format_address(self.public)
+        self._signer = Signer(self.public, key)
 
     @classmethod
-    async def open(cls, client: AsyncClient, name: str, password: Password = "") -> Self:
-        """Returns the wallet of a signing key in the client's home, or of a dev account."""
+    async def open(
+        cls, client: AsyncClient, name: str, password: Password = "", account: str | None = None
+    ) -> Self:
+        """Returns the wallet of a signing key in the client's home, or of a dev account.
+
+        It pays from `account`, by default the one that the key's name stands for.
+        """
         ask = password if callable(password) else lambda: password
         if name in client.keystore:
-            key = await client.runtime.offload(lambda: client.keystore.unlock(name, ask()))
-            return cls(client, key)
-        return cls(client, (await client.chain()).names.private_key(name, ask))
+            account = client.keystore.address(name) if account is None else account
+            current = await _key_in_force(client, name, account)
+            key = await client.runtime.offload(lambda: client.keystore.unlock(current, ask()))
+            return cls(client, key, account)
+        return cls(client, (await client.chain()).names.private_key(name, ask), account)
 
     async def balance(self) -> Decimal:
         """Returns this account's final balance."""
@@ -128,7 +146,7 @@ class AsyncWallet:
         async def pay(chain: BoundChain, deadline: Deadline) -> list[Receipt | LullError]:
             payments = [prepare_transfer(chain, self.public, order) for order in orders]
             await check_keys(chain, payments, deadline)
-            signer = await self.unlock(f"pay {len(payments):,} orders", deadline)
+            signer = await self.signer(f"pay {len(payments):,} orders", deadline)
             failures = await deliver_all(chain, signer, payments, deadline, wait)
             if len({*failures}) == 1 and (general := failures[0]) and not general.key:
                 raise general  # It stopped them all, unsent.
@@ -228,7 +246,7 @@ class AsyncWallet:
         async def take_back(chain: BoundChain, deadline: Deadline) -> list[Holding]:
             if not (holds := await deadline.retry(self._expired_holds)):
                 return []
-            signer = await self.unlock(f"take back {counted(len(holds), 'hold')}", deadline)
+            signer = await self.signer(f"take back {counted(len(holds), 'hold')}", deadline)
             return await return_holds(chain, signer, holds, deadline)
 
         return await self._on_chain(take_back, timeout)
@@ -273,6 +291,9 @@ class AsyncWallet:
 
         It uses the account's nonce: the next one, unless you give `nonce`. With `nonce`, `chain_id`
         and `decimals`, it needs no node. An `amount` of None means the balance, less the fee.
+
+        If the account needs several approvals, the others add theirs with `approve`. The transfer
+        then uses its effect key's nonce, so that several can wait for approval at once.
         """
         order = Order(to, 0 if amount is None else amount, memo, key, fence)
         expected = None if chain_id is None else parse_hash(chain_id)
@@ -294,10 +315,82 @@ class AsyncWallet:
             else:
                 payment = prepare_transfer(chain, self.public, order)
             await check_keys(chain, [payment], deadline)
-            signer = await self.key_for(chain, payment, deadline)
+            signer = await self.key_for(chain, payment, deadline, is_alone=False)
             return await sign_online(chain, signer, payment, nonce, expires_in, deadline)
 
         return await self._on_chain(sign, timeout)
+
+    async def approve(self, signed: bytes, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> bytes:
+        """Returns signed bytes with this wallet's approval added, and sends nothing.
+
+        It approves whatever it is given, so first read that with `Client.approvals`. Raises
+        `NotAuthorized` if this key's approval would not count.
+        """
+        (transaction,) = parse_signed([signed])
+
+        async def add(chain: BoundChain, deadline: Deadline) -> bytes:
+            keys, replaced = self._approving_keys(chain, deadline)
+            return (await approvals.approve(chain, transaction, keys, replaced, deadline)).raw
+
+        return await self._on_chain(add, timeout)
+
+    async def set_signers(
+        self,
+        signers: Iterable[str | PrivateKey],
+        need: int | None = None,
+        *,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> wire.Signers:
+        """Makes 1 to 7 keys the account's only signers, of which `need` must approve a payment.
+
+        The present signers must approve the change, and so must every new key. Give a new key as a
+        `PrivateKey` to have it approve. If any approval is missing, this raises `NeedsApprovals`
+        and sends nothing: use `sign_signers` then. After `NotKnownYet`, read `Client.signers`.
+        """
+
+        async def change(chain: BoundChain, deadline: Deadline) -> wire.Signers:
+            body, keys = prepare_change(chain, signers, need, self.keys_at_hand(chain, deadline))
+            await change_signers(chain, self.public, body, keys, deadline)
+            return shown_signers(body)
+
+        return await self._on_chain(change, timeout)
+
+    async def sign_signers(
+        self,
+        signers: Iterable[str | PrivateKey],
+        need: int | None = None,
+        *,
+        expires_in: float = DAY_SECONDS,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> bytes:
+        """Returns the change that `set_signers` would send, for the other keys to `approve`."""
+
+        async def sign(chain: BoundChain, deadline: Deadline) -> bytes:
+            body, keys = prepare_change(chain, signers, need, self.keys_at_hand(chain, deadline))
+            change = payment_for(chain.id, self.public, body)
+            return await sign_for_approval(chain, change, keys, expires_in, deadline)
+
+        return await self._on_chain(sign, timeout)
+
+    async def sign_cancel(self, key: str, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> bytes:
+        """Returns what `cancel` would send, for the account's other signers to `approve`."""
+
+        async def sign(chain: BoundChain, deadline: Deadline) -> bytes:
+            cancel, keys = (
+                by_key.known_by_key_alone(chain, self.address, key),
+                self.keys_at_hand(chain, deadline),
+            )
+            return await sign_for_approval(chain, cancel, keys, DAY_SECONDS, deadline)
+
+        return await self._on_chain(sign, timeout)
+
+    async def check_can_send(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
+        """Raises `NotAuthorized` unless this wallet can pay from its account by itself."""
+
+        async def check(chain: BoundChain, deadline: Deadline) -> None:
+            await self._choose_key(chain, deadline)
+
+        await self._on_chain(check, timeout)
 
     async def payment(
         self,
@@ -320,7 +413,7 @@ class AsyncWallet:
         """
 
         async def cancel(chain: BoundChain, deadline: Deadline) -> wire.Effect:
-            signer = await self.unlock(f"cancel {key}", deadline)
+            signer = await self.signer(f"cancel {key}", deadline)
             return await by_key.cancel(chain, signer, self.address, key, deadline)
 
         return await self._on_chain(cancel, timeout)
@@ -337,7 +430,7 @@ class AsyncWallet:
         """Acquires a lease for `ttl` seconds, or raises `LeaseHeld`. Use it in `async with`."""
 
         async def acquire(chain: BoundChain, deadline: Deadline) -> AsyncLease:
-            signer = await self.unlock(f"acquire {resource}", deadline)
+            signer = await self.signer(f"acquire {resource}", deadline)
             lease = AsyncLease(chain, signer, resource, ttl_ms_of(ttl), holder)
             await lease.acquire(deadline, on_held=(lambda current: None) if wait else None)
             return lease
@@ -364,18 +457,46 @@ class AsyncWallet:
             body = Release(resource, parse_hash(lease_id))
         return await self._change_lease(body, timeout)
 
-    # `InteractiveWallet` overrides these three, to ask for a password at the right moment.
+    # `InteractiveWallet` overrides what follows, to find keys and ask for their passwords.
 
     async def unlock(self, purpose: str = "", deadline: Deadline | None = None) -> PrivateKey:
         """Returns the signing key, which is about to be used for `purpose`."""
         return self.key
 
-    async def key_for(self, chain: BoundChain, payment: Payment, deadline: Deadline) -> PrivateKey:
-        """Returns the signing key for a payment that has passed its checks."""
-        return self.key
+    async def signer(self, purpose: str = "", deadline: Deadline | None = None) -> Signer:
+        """Returns the account and its signing key, which is about to be used for `purpose`."""
+        return self._signer
+
+    async def key_for(
+        self, chain: BoundChain, payment: Payment, deadline: Deadline, is_alone: bool = True
+    ) -> Signer:
+        """Returns the signer of a payment that has passed its checks."""
+        return self._signer
+
+    def keys_at_hand(self, chain: BoundChain, deadline: Deadline) -> Keys:
+        """Returns every key that this wallet can sign with."""
+        return unlocked([self.key])
+
+    def _approving_keys(self, chain: BoundChain, deadline: Deadline) -> tuple[Keys, set[bytes]]:
+        """Returns the keys that `approve` may use, and which of them a rotation has replaced."""
+        return unlocked([self.key]), set()
 
     async def _connect(self, deadline: Deadline) -> BoundChain:
         return self.client.known_chain or await deadline.retry(self.client.chain)
+
+    async def _choose_key(
+        self, chain: BoundChain, deadline: Deadline, is_alone: bool = True
+    ) -> bytes:
+        """Returns a key at hand that signs for the account. Raises `NotAuthorized`."""
+        now = await deadline.retry(lambda: chain.api.briefing(self.address))
+        chain.check_id(now.chain_id)
+        signers = signers_in(now, self.public)
+        chosen = [key for key in self.keys_at_hand(chain, deadline) if key in signers.keys][:1]
+        if (is_alone or not chosen) and (
+            refusal := refusal_of(chain, self.public, signers, chosen)
+        ):
+            raise refusal
+        return chosen[0]
 
     async def _expired_holds(self) -> list[Holding]:
         expired = []
@@ -388,7 +509,7 @@ class AsyncWallet:
 
     async def _change_lease(self, body: Renew | Release, timeout: float) -> wire.Receipt:
         async def change(chain: BoundChain, deadline: Deadline) -> wire.Receipt:
-            return await change_lease(chain, await self.unlock("", deadline), body, deadline)
+            return await change_lease(chain, await self.signer("", deadline), body, deadline)
 
         return await self._on_chain(change, timeout)
 
@@ -426,6 +547,17 @@ class AsyncWallet:
                     raise  # What was meant as a test must not move real coins.
                 await client.connect(deadline.left)
             return await work(await client.chain(), deadline)
+
+
+async def _key_in_force(client: AsyncClient, name: str, account: str) -> str:
+    """Returns `name`, unless its rotation is unfinished or undone and an older key must sign."""
+    if older := client.keystore.replaced_by(name):
+        with suppress(Unreachable):
+            keys = (await client.signers(account)).keys
+            return next(
+                (at for at in (name, *older) if client.keystore.key_address(at) in keys), name
+            )
+    return name
 
 
 class Acquiring:

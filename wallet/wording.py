@@ -25,7 +25,7 @@ def as_text(words: Phrase, names: Names, decimals: int, zone: tzinfo = UTC) -> s
             case Account(address):
                 return names.name(address)
             case Key(address):
-                return names.name(address)
+                return names.key_name(address)
             case Coins(units):
                 return format_coins(int(units), decimals)
             case Time(time_ms):
@@ -43,10 +43,16 @@ def as_text(words: Phrase, names: Names, decimals: int, zone: tzinfo = UTC) -> s
 
 
 def order_in_words(
-    what: "wire.Fields | ReviewItem", coins: Callable[[str], str], name: Callable[[str], str]
+    what: "wire.Fields | ReviewItem",
+    coins: Callable[[str], str],
+    name: Callable[[str], str],
+    key_name: Callable[[str], str] = str,
 ) -> str:
     """Returns what a transaction or a queued payment asks for, such as "5 from ana to ben"."""
     sender = name(getattr(what, "signer", None) or what.sender)
+    if signers := what.signers:
+        need = f"{signers.need} of " if signers.keys[1:] else ""
+        return f"{sender}: change its signers to {need}{', '.join(map(key_name, signers.keys))}"
     if what.payer and what.taken:
         hold = f"{name(what.payer)}'s hold {what.key}"
         return f"{sender}: settle {hold} for {coins(what.taken)}"

@@ -85,6 +85,10 @@ class Api(Blocking[AsyncApi]):
         self, address: str, side: Literal["payer", "payee"], limit: int = wire.MAX_PAGE_ITEMS
     ) -> Iterator[wire.OpenHold]:
         """Yields the unsettled holds that an account has placed, or that are for it."""
+    def signer_changes(self, address: str) -> Iterator[wire.Entry]:
+        """Yields the transactions that changed an account's signers, newest first."""
+    def signs_for(self, address: str) -> Iterator[str]:
+        """Yields the accounts that have made the key with this address one of their signers."""
     def leases(
         self, address: str, resource: str | None = None, prefix: str | None = None
     ) -> Iterator[wire.Lease]:
@@ -219,6 +223,17 @@ class Client(Blocking[AsyncClient]):
         """Returns the final balance of an address, or of a name that the wallet knows."""
     def prove_balance(self, who: str) -> ProvedBalance:
         """Returns an account as a signed and pinned block shows it, or raises `CheckFailed`."""
+    def signers(self, who: str) -> wire.Signers:
+        """Returns the keys that sign for an account, and how many of them must approve."""
+    def signs_for(self, who: str) -> list[str]:
+        """Returns the addresses of the accounts that have made a key one of their signers."""
+    def approvals(
+        self, signed: bytes, timeout: float = DEFAULT_TIMEOUT_SECONDS
+    ) -> wallet.Approvals:
+        """Returns what signed bytes would do, who has approved them, and who must yet.
+
+        Raises `BadInput` if they have expired, have a bad signature or are for another chain.
+        """
     def history(
         self,
         who: str,
@@ -311,8 +326,13 @@ class Client(Blocking[AsyncClient]):
 
         The file is whole or absent. If the download is cut short, this raises `Unreachable`.
         """
-    def create_key(self, name: str, password: str, phrase: str | None = None) -> NewKey:
-        """Stores a new signing key, or restores one from its `phrase`. It never overwrites one."""
+    def create_key(
+        self, name: str, password: str, phrase: str | None = None, account: str | None = None
+    ) -> NewKey:
+        """Stores a new signing key, or restores one from its `phrase`. It never overwrites one.
+
+        Its name stands for `account`, by default the key's own. Give that for a rotated key.
+        """
     def change_password(self, name: str, old: str, new: str) -> None:
         """Encrypts a signing key anew. A copy of its old file still opens with the old password."""
     def check_key_is_unused(self, name: str) -> None:

@@ -44,19 +44,28 @@ class Lease(Blocking[AsyncLease]):
 
 
 class Wallet(Blocking[AsyncWallet]):
-    """A signing key that pays through a client, for blocking code. Threads may share it."""
+    """A signing key that pays through a client, for blocking code. Threads may share it.
+
+    `account` is the address of the account that the key signs for, by default the key's own.
+    """
 
     client: Client
     address: str
 
-    def __init__(self, client: Client, key: PrivateKey) -> None:
-        super().__init__(AsyncWallet(client.core, key))
+    def __init__(self, client: Client, key: PrivateKey, account: str | None = None) -> None:
+        super().__init__(AsyncWallet(client.core, key, account))
         self.client, self.address = client, self.core.address
 
     @classmethod
-    def open(cls, client: Client, name: str, password: Password = "") -> "Wallet":
-        """Returns the wallet of a signing key in the client's home, or of a dev account."""
-        return cls(client, drive(AsyncWallet.open(client.core, name, password)).key)
+    def open(
+        cls, client: Client, name: str, password: Password = "", account: str | None = None
+    ) -> "Wallet":
+        """Returns the wallet of a signing key in the client's home, or of a dev account.
+
+        It pays from `account`, by default the one that the key's name stands for.
+        """
+        opened = drive(AsyncWallet.open(client.core, name, password, account))
+        return cls(client, opened.key, opened.address)
 
     @property
     def key(self) -> PrivateKey:
@@ -74,6 +83,11 @@ class Wallet(Blocking[AsyncWallet]):
     refund = blocking(AsyncWallet.refund)
     return_expired = blocking(AsyncWallet.return_expired)
     sign = blocking(AsyncWallet.sign)
+    approve = blocking(AsyncWallet.approve)
+    set_signers = blocking(AsyncWallet.set_signers)
+    sign_signers = blocking(AsyncWallet.sign_signers)
+    sign_cancel = blocking(AsyncWallet.sign_cancel)
+    check_can_send = blocking(AsyncWallet.check_can_send)
     payment = blocking(AsyncWallet.payment)
     cancel = blocking(AsyncWallet.cancel)
     renew_lease = blocking(AsyncWallet.renew_lease)

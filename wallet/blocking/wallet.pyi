@@ -52,14 +52,22 @@ class Lease(Blocking[AsyncLease]):
         """The time at which the lease ends, on the chain's clock."""
 
 class Wallet(Blocking[AsyncWallet]):
-    """A signing key that pays through a client, for blocking code. Threads may share it."""
+    """A signing key that pays through a client, for blocking code. Threads may share it.
+
+    `account` is the address of the account that the key signs for, by default the key's own.
+    """
 
     client: Client
     address: str
-    def __init__(self, client: Client, key: PrivateKey) -> None: ...
+    def __init__(self, client: Client, key: PrivateKey, account: str | None = None) -> None: ...
     @classmethod
-    def open(cls, client: Client, name: str, password: Password = "") -> Wallet:
-        """Returns the wallet of a signing key in the client's home, or of a dev account."""
+    def open(
+        cls, client: Client, name: str, password: Password = "", account: str | None = None
+    ) -> Wallet:
+        """Returns the wallet of a signing key in the client's home, or of a dev account.
+
+        It pays from `account`, by default the one that the key's name stands for.
+        """
     @property
     def key(self) -> PrivateKey:
         """The signing key."""
@@ -196,7 +204,42 @@ class Wallet(Blocking[AsyncWallet]):
 
         It uses the account's nonce: the next one, unless you give `nonce`. With `nonce`, `chain_id`
         and `decimals`, it needs no node. An `amount` of None means the balance, less the fee.
+
+        If the account needs several approvals, the others add theirs with `approve`. The transfer
+        then uses its effect key's nonce, so that several can wait for approval at once.
         """
+    def approve(self, signed: bytes, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> bytes:
+        """Returns signed bytes with this wallet's approval added, and sends nothing.
+
+        It approves whatever it is given, so first read that with `Client.approvals`. Raises
+        `NotAuthorized` if this key's approval would not count.
+        """
+    def set_signers(
+        self,
+        signers: Iterable[str | PrivateKey],
+        need: int | None = None,
+        *,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> wire.Signers:
+        """Makes 1 to 7 keys the account's only signers, of which `need` must approve a payment.
+
+        The present signers must approve the change, and so must every new key. Give a new key as a
+        `PrivateKey` to have it approve. If any approval is missing, this raises `NeedsApprovals`
+        and sends nothing: use `sign_signers` then. After `NotKnownYet`, read `Client.signers`.
+        """
+    def sign_signers(
+        self,
+        signers: Iterable[str | PrivateKey],
+        need: int | None = None,
+        *,
+        expires_in: float = DAY_SECONDS,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> bytes:
+        """Returns the change that `set_signers` would send, for the other keys to `approve`."""
+    def sign_cancel(self, key: str, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> bytes:
+        """Returns what `cancel` would send, for the account's other signers to `approve`."""
+    def check_can_send(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
+        """Raises `NotAuthorized` unless this wallet can pay from its account by itself."""
     def payment(
         self,
         key: str,

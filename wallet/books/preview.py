@@ -9,8 +9,9 @@ from msgspec import Struct
 from chain import described, wire
 from chain.address import format_address
 from chain.execution import execute
-from chain.state import Account, Changes, HoldName, HoldRecord, LeaseRecord
+from chain.state import Account, Changes, HoldName, HoldRecord, LeaseRecord, SignersRecord
 from chain.transaction import NonceKey, Settle, Transaction, has_good_signature
+from wallet.delivery.authority import signers_in
 from wallet.trust.bound_chain import BoundChain
 
 _FIRST_NEW_SLOT = 1 << 32
@@ -88,6 +89,9 @@ class _PartialState:
     def hold(self, name: HoldName) -> HoldRecord | None:
         effect = self._holds.get(described.format_place(name))
         return described.hold_of(name.payer, effect) if effect else None
+
+    def signers(self, account: bytes) -> SignersRecord | None:
+        return SignersRecord(0, account, signers_in(self._briefings[account], account))
 
     def key_nonce(self, name: NonceKey) -> int:
         return self._briefings[name[0]].key_nonces.get(described.nonce_name(name), 0)

@@ -28,6 +28,7 @@ _COMMANDS_BY_TASK = {
     "Set up once": {
         "use": "use",
         "key": "keys",
+        "signers": "signers",
     },
     "Pay many people": {
         "payout": "payout",
@@ -43,6 +44,7 @@ _COMMANDS_BY_TASK = {
     },
     "Sign now, send later": {
         "sign": "signing",
+        "approve": "signers",
         "submit": "signing",
         "decode": "signing",
     },

@@ -22,6 +22,9 @@ _BY_CODE = {
     "untrusted_certificate": "If it is your own certificate, give its file with --ca-file.",
     "damaged_pin": "To trust the node as it is now, run `lull-wallet audit --accept`.",
     "damaged_settings": "Run `lull-wallet use --forget`, and then `lull-wallet use URL` again.",
+    "needs_approvals": "Use `lull-wallet sign ... --out FILE`, then `approve FILE`, then `submit`.",
+    "need_missing": "Add --need N.",
+    "signers_changed": "See `lull-wallet signers show`, `signers set` and `review cancel`.",
     "contact_exists": "If the address has really changed, add --replace.",
     "unsettled_name_column": "Say which with --name-column and its title or number.",
     "unsettled_address_column": "Say which with --address-column and its title or number.",
@@ -50,6 +53,12 @@ def _advice(error: LullError, url: str, saved_url: str | None) -> list[str]:
     if isinstance(error, NodeChanged) or error.code in ("went_back", "forked", "other_chain"):
         accept = f"`lull-wallet audit --accept --node {url}`"
         return [f"If this was a deliberate restore or replacement, accept it with {accept}."]
+    if error.code == "needs_approvals" and command in ("payout", "replay"):
+        return ["For a payout, top up an account that has one signer in that way, and pay from it."]
+    if error.code == "needs_approvals" and command in ("cancel", "set", "rotate"):
+        return ["Add --out FILE, to save it for the others to approve."]
+    if isinstance(error, NotKnownYet) and command in ("set", "rotate"):
+        return ["Keep the old keys and the new. `lull-wallet signers show` says which now sign."]
     if error.code == "held":
         return []
     if isinstance(error, NotKnownYet) and command in ("settle", "refund", "return"):

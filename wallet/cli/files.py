@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from wallet.errors import BadInput
+from chain.transaction import MAX_APPROVED_BYTES, parse_transaction
+from wallet.errors import BadInput, checking
 from wallet.files import write_whole, writing
 
 PATH = click.Path(path_type=Path)
@@ -17,6 +18,18 @@ def read_file(path: Path, limit: int) -> bytes:
             return file.read(limit + 1)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+
+
+def read_transaction(path: Path) -> bytes:
+    """Returns the content of a file that holds one signed transaction."""
+    with checking(f"{path} is not a file from `lull-wallet sign`, and"):
+        return parse_transaction(read_file(path, MAX_APPROVED_BYTES)).raw
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """Gives a file new content, all at once or not at all."""
+    with writing(path):
+        write_whole(path, data, overwrite=True, private=False)
 
 
 def check_is_new(path: Path) -> None:

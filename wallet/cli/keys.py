@@ -4,15 +4,18 @@ import os
 import select
 import sys
 import termios
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
-from wallet.cli.files import PATH
-from wallet.cli.options import who_argument, with_session
+from wallet import NewKey
+from wallet.cli.files import PATH, check_is_new
+from wallet.cli.options import timeout_option, who_argument, with_session
 from wallet.cli.output import abandon_output, columns, say
 from wallet.cli.prompts import ask_secret, confirm, read_password
 from wallet.cli.session import Session
+from wallet.cli.signers import note_other_accounts, out_option, save_for_approval, signs_for_lines
 from wallet.errors import BadInput, LullError
 from wallet.files import MAX_SECRET_BYTES, read_secret
 from wallet.keys.phrases import MAX_WORDS, key_seed_of, new_phrase, words_of
@@ -25,14 +28,15 @@ _WARNING = (
 _PROMPT = f"Recovery phrase (end one of under {MAX_WORDS} words with an empty line): "
 _PASTE_GAP_SECONDS = 0.1
 _LOCAL_MODES = 3
+_ADVICE_SECONDS = 3
 
 
 @click.group()
 def key() -> None:
     """Make, restore and manage your signing keys.
 
-    Each signing key controls one account. It is stored in the wallet's home directory, encrypted
-    with a password.
+    Each signing key begins with an account of its own. It is stored in the wallet's home directory,
+    encrypted with a password.
     """
 
 
@@ -63,9 +67,56 @@ def new(session: Session, name: str) -> None:
             ) from None
 
 
-def _show_new_key(session: Session, name: str, address: str, phrase: str) -> None:
+@key.command()
+@click.argument("name")
+@out_option
+@timeout_option()
+@with_session
+def rotate(session: Session, name: str, out: Path | None, timeout: float) -> None:
+    """Replace the signing key NAME with a new one, and show the new phrase once.
+
+    The account keeps its address, and the old key can no longer sign for it. The wallet keeps the
+    old key as NAME.old1, in case the ledger is restored from a backup.
+
+    \b
+    Example:
+      lull-wallet key rotate treasury
+    """
+    if sys.stdout is None:
+        raise BadInput("Standard output is closed, so the phrase would be lost. No key was made.")
+    if out:
+        check_is_new(out)
+    client, fields = session.client, dict[str, object]()
+    client.keystore.check_has(name)
+    wallet, old = session.wallet(name), client.keystore.key_address(name)
+
+    def show(new: NewKey) -> None:
+        fields.update(name=new.name, address=new.address, phrase=new.phrase)
+        restore = f"To restore it, run: lull-wallet key import {new.name} --account {new.address}"
+        for line in ["The new key's recovery phrase:", *_rows(new.phrase), "", _WARNING, restore]:
+            say(line, err=session.as_json)
+
+    try:
+        signed = wallet.rotate(show, or_sign=bool(out), timeout=timeout)
+    finally:
+        with suppress(LullError):
+            others = [each for each in client.api.signs_for(old) if each != wallet.address]
+            if lines := signs_for_lines(session, old, others):
+                for line in [*lines, "A rotation leaves those. Change each with `signers set`."]:
+                    say(line, err=True)
+    if signed and out:
+        save_for_approval(session, out, signed, fields)
+    else:
+        done = f"Replaced the key of {wallet.address}. The old key can no longer sign for it."
+        session.conclude(fields | {"sent": True}, ["", done])
+
+
+def _rows(phrase: str) -> list[str]:
     words = phrase.split()
-    rows = ["  " + " ".join(words[at : at + 8]) for at in range(0, len(words), 8)]
+    return ["  " + " ".join(words[at : at + 8]) for at in range(0, len(words), 8)]
+
+
+def _show_new_key(session: Session, name: str, address: str, phrase: str) -> None:
     if session.as_json:
         say(_WARNING, err=True)
     session.show(
@@ -74,7 +125,7 @@ def _show_new_key(session: Session, name: str, address: str, phrase: str) -> Non
             f"Made the key {name.lower()}: {address}",
             "",
             "Its recovery phrase:",
-            *rows,
+            *_rows(phrase),
             "",
             _WARNING,
         ],
@@ -84,13 +135,17 @@ def _show_new_key(session: Session, name: str, address: str, phrase: str) -> Non
 @key.command(name="import")
 @click.argument("name")
 @click.option("--phrase-file", type=PATH, metavar="FILE", help="Read the phrase from this file.")
+@click.option(
+    "--account", metavar="ADDRESS", help="The account of a key that came from a rotation."
+)
 @with_session
-def import_key(session: Session, name: str, phrase_file: Path | None) -> None:
+def import_key(session: Session, name: str, phrase_file: Path | None, account: str | None) -> None:
     """Restore a signing key from its recovery phrase, and call it NAME.
 
     Type the phrase when asked, pipe it in, or give --phrase-file.
     """
     session.client.keystore.check_free(name)
+    owner = "" if account is None else session.client.core.address_offline(account)
     if phrase_file:
         phrase = read_secret(phrase_file)
     elif sys.stdin.isatty():
@@ -98,10 +153,15 @@ def import_key(session: Session, name: str, phrase_file: Path | None) -> None:
     else:
         phrase = sys.stdin.buffer.read(MAX_SECRET_BYTES).decode(errors="replace")
     seed = key_seed_of(phrase)
-    address = session.client.keystore.add(name, seed, session.password(name, is_new=True))
+    address = session.client.keystore.add(name, seed, session.password(name, is_new=True), owner)
     session.show(
         {"name": name.lower(), "address": address}, [f"Restored {name.lower()}: {address}"]
     )
+    with suppress(LullError):  # A key can be restored without a node.
+        session.client.core.transport.timeout = _ADVICE_SECONDS
+        if session.client.keystore.key_address(name) not in session.client.signers(address).keys:
+            say(f"Warning: this key does not sign for {address} at present.", err=True)
+        note_other_accounts(session, name)
 
 
 @key.command(name="list")
@@ -110,7 +170,12 @@ def list_keys(session: Session) -> None:
     """List your signing keys and their addresses."""
     keystore = session.client.keystore
     keys = [{"name": name, "address": keystore.address(name)} for name in keystore.names()]
-    lines = columns([list(each.values()) for each in keys])
+    rows = []
+    for each in keys:
+        if (own := keystore.key_address(each["name"])) != each["address"]:
+            each["key"] = own
+        rows.append([each["name"], each["address"], f"signs as {own}" if "key" in each else ""])
+    lines = columns(rows)
     session.show(
         keys, lines or ["There are no keys yet. Make one with `lull-wallet key new NAME`."]
     )
@@ -160,7 +225,7 @@ def passwd(session: Session, name: str, new_password_file: Path | None) -> None:
 @click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 @with_session
 def remove(session: Session, name: str, force: bool, yes: bool) -> None:
-    """Delete a signing key that has no funds.
+    """Delete a signing key that has no funds, and signs for no account.
 
     Only its recovery phrase can bring it back.
     """

@@ -60,7 +60,15 @@ def timeout_option(
     )
 
 
-def sender_option(meaning: str = "The signing key's name.") -> Decorator:
+expires_in_option = click.option(
+    "--expires-in",
+    type=Seconds(),
+    default=86_400,
+    help="How long the transaction stays valid. By default, a day.",
+)
+
+
+def sender_option(meaning: str = "An account that you have a signing key for.") -> Decorator:
     meaning += " By default, the sender that `use` saved."
     saved = _or_saved("--from WHO")
     return click.option("--from", "sender", metavar="WHO", callback=saved, help=meaning)

@@ -64,6 +64,7 @@ def send(
     terms: dict[str, Any] = {"memo": order.memo, "key": order.key, "fence": order.fence}
     with paying(session, sender, again) as wallet:
         if nonce is not None:
+            wallet.check_can_send(timeout)
             terms |= {"nonce": nonce, "expires_in": _BY_HAND_SECONDS}
             signed = wallet.sign(to, None if send_all else order.amount, timeout=timeout, **terms)
             submit_and_show(session, [signed], timeout, wait)

@@ -15,7 +15,7 @@ from wallet import CheckFailed, Losses, open_receipt, verify_receipt
 from wallet.cli.files import PATH, read_file, save_file
 from wallet.cli.options import timeout_option, with_session
 from wallet.cli.output import facts
-from wallet.cli.restores import loss_lines
+from wallet.cli.restores import loss_lines, undone_signer_lines
 from wallet.cli.session import Session
 from wallet.keys.names import Names
 from wallet.wording import order_in_words
@@ -87,7 +87,8 @@ def verify(session: Session, file: Path, chain_id: str, to: str | None, amount: 
         is_good = False
         verdict = f"NOT A PAYMENT: this receipt proves only {order_in_words(fields, coins, str)}."
     else:
-        verdict = f"Valid, and not a payment: it proves a successful {fields.kind}."
+        kind = "change of signers" if fields.signers else fields.kind
+        verdict = f"Valid, and not a payment: it proves a successful {kind}."
     if is_good and (to, amount) != (None, None):
         payee = to and Names(session.client.keystore, lambda: bool(genesis.dev)).address(to)
         try:
@@ -103,6 +104,8 @@ def verify(session: Session, file: Path, chain_id: str, to: str | None, amount: 
         "memo": fields.memo,
         "key": fields.key,
         "resource": fields.resource,
+        "signers": fields.signers and f"{fields.signers.need} of {', '.join(fields.signers.keys)}",
+        "approved by": ", ".join(fields.approvals or ()),
         "time": session.time(header.time_ms),
         "block": header.height,
         "outcome": proved.outcome,
@@ -158,6 +161,7 @@ def audit(session: Session, accept: bool) -> None:
             "damaged_lines": losses.damaged_lines,
         },
         [
+            *undone_signer_lines(session, losses),
             verdict,
             *facts({"chain id": chain_id, "pinned to": f"final height {pin.size - 1}"}),
             *loss_lines(session, losses),

@@ -14,6 +14,7 @@ from chain.encoding import MAX_UINT
 from wallet.cli.options import who_argument, with_session
 from wallet.cli.output import columns, facts, say
 from wallet.cli.session import Session
+from wallet.cli.signers import note_other_accounts
 from wallet.errors import Refused
 
 
@@ -131,6 +132,8 @@ def balance(session: Session, who: str, prove: bool) -> None:
         account = session.client.api.account(address)
         session.show(account, [session.coins(account.balance)])
         _note_holds(session, account)
+        if account.balance == "0" and who in session.client.keystore:
+            note_other_accounts(session, who)
         return
     proved = session.client.prove_balance(who)
     held, header = proved.account, proved.block.header

@@ -11,7 +11,7 @@ from chain.display import cut_short, printable
 from chain.outcome import Outcome
 from wallet import Holding, LullError, NotPaid, Receipt
 from wallet.cli.advice import node_option
-from wallet.cli.output import facts
+from wallet.cli.output import facts, say
 from wallet.cli.session import Session
 
 if TYPE_CHECKING:
@@ -32,6 +32,15 @@ def paying(session: Session, sender: str, again: bool = False) -> Iterator["Inte
         if error.code in (Outcome.INSUFFICIENT_FUNDS, Outcome.FEE_UNAFFORDABLE):
             error.lines += map(printable, expired_hold_lines(session, wallet.address))
         raise
+    finally:
+        if sender in (keys := session.client.keystore) and wallet.key_name in keys.replaced_by(
+            sender
+        ):
+            say(
+                f"Warning: the old key {wallet.key_name} still signs for {sender}, so its rotation "
+                "is not finished. Submit that change, or run `lull-wallet key rotate` again.",
+                err=True,
+            )
 
 
 def show_receipt(session: Session, result: Receipt, seconds: float | None = None) -> NoReturn:

@@ -11,7 +11,7 @@ from wallet.cli.session import Session
 
 def loss_lines(session: Session, losses: Losses) -> list[str]:
     lines = []
-    if lost := [each for each in losses.queued if not each.is_owed]:
+    if lost := [each for each in losses.queued if not (each.is_owed or each.signers)]:
         lines += [
             f"The ledger has lost {counted(len(lost), 'thing')} that this wallet had done:",
             *_listed(session, lost),
@@ -45,6 +45,20 @@ def loss_lines(session: Session, losses: Losses) -> list[str]:
             "upgraded, and Lull 0.1.0 kept no record of what it paid. Check your own records."
         ]
     return lines + refilled_key_lines(session, [*losses.queued, *losses.may_have_paid])
+
+
+def undone_signer_lines(session: Session, losses: Losses) -> list[str]:
+    """Returns a warning for the changes of signers that a restore has undone, if there are any."""
+    if not (changes := [each for each in losses.queued if each.signers]):
+        return []
+    return [
+        "WARNING: the restore has undone these changes of signers. The keys that they replaced can "
+        "sign again, even if they have leaked:",
+        *(f"  {each.id}  {session.order(each)}" for each in changes),
+        "Run `lull-wallet review replay --lost` now. This wallet pays nothing from such an account "
+        "until its change is made again. If one was approved here but never submitted, you can "
+        "drop it with `review cancel ID`.",
+    ]
 
 
 def refilled_key_lines(session: Session, lost: Sequence[ReviewItem]) -> list[str]:

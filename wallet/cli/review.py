@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import NoReturn
 
 import click
@@ -9,6 +10,7 @@ import click
 from chain import wire
 from chain.display import counted
 from wallet import BadInput, Holding, ReviewItem, ReviewQueue, Unreachable
+from wallet.cli.files import PATH, check_is_new
 from wallet.cli.options import timeout_option, with_session
 from wallet.cli.output import columns, error_fields, facts, say
 from wallet.cli.payout import pay_and_show, progress_timeout_option, yes_option
@@ -16,6 +18,7 @@ from wallet.cli.payout_reading import advising_on_options
 from wallet.cli.receipts import paying, show_holding, show_receipt
 from wallet.cli.restores import refilled_key_lines
 from wallet.cli.session import Session
+from wallet.cli.signers import save_for_approval
 from wallet.wording import order_in_words
 
 _DAMAGE = (
@@ -84,10 +87,21 @@ def list_queue(session: Session) -> None:
     "--key", metavar="KEY", help="Cancel this effect key, even if it is not in the queue."
 )
 @click.option("--from", "sender", metavar="WHO", help="The signing key that --key belongs to.")
+@click.option(
+    "--out",
+    type=PATH,
+    metavar="FILE",
+    help="Send nothing, and save it for other signers to approve.",
+)
 @timeout_option()
 @with_session
 def cancel(
-    session: Session, identity: str | None, key: str | None, sender: str | None, timeout: float
+    session: Session,
+    identity: str | None,
+    key: str | None,
+    sender: str | None,
+    out: Path | None,
+    timeout: float,
 ) -> None:
     """Cancel a payment on the chain, so that no machine can ever pay it.
 
@@ -106,12 +120,21 @@ def cancel(
         if item.kind == "settle":
             queue.give_up(item)
             session.conclude({"id": item.id}, ["It has left the queue, and the hold is as it was."])
+        if item.signers:
+            queue.give_up(item)
+            session.conclude(
+                {"id": item.id}, ["It has left the queue. The signers stay as they are."]
+            )
         key, sender = item.key, session.name(item.sender)
     elif sender is None and (saved := session.client.saved):
         sender = saved.sender
     if not (key and sender):
         raise BadInput("Give either an id from `lull-wallet review list`, or --key and --from.")
-    _cancel_and_show(session, sender, key, left)
+    if out:
+        check_is_new(out)
+        save_for_approval(session, out, session.wallet(sender).sign_cancel(key, left))
+    else:
+        _cancel_and_show(session, sender, key, left)
 
 
 def _cancel_and_show(session: Session, sender: str, key: str, timeout: float) -> None:
@@ -188,7 +211,7 @@ def _make_again(
 ) -> NoReturn:
     errors = queue.make_again(lost, lambda sender: session.wallet(session.name(sender)), timeout)
     for error in errors:
-        say(f"{error.key}: {error.lines[0]}", err=True)
+        say(f"{error.key or error.sender}: {error.lines[0]}", err=True)
     made = len(lost) - len(errors)
     session.conclude(
         {"lost": len(lost), "made_again": made, "errors": [*map(error_fields, errors)]},

@@ -53,7 +53,11 @@ class Session:
         """Returns the wallet of a signing key. It asks for the password when it needs it."""
         from wallet import InteractiveWallet  # A command that only reads starts sooner without it.
 
-        return InteractiveWallet(self.client, name, lambda why: self.password(name, purpose=why))
+        def ask(purpose: str) -> str:
+            return self.password(wallet.key_name, purpose=purpose)
+
+        wallet = InteractiveWallet(self.client, name, ask)
+        return wallet
 
     def password(self, name: str, is_new: bool = False, purpose: str = "") -> str:
         if self._password_file:
@@ -80,7 +84,7 @@ class Session:
 
     def order(self, what: "wire.Fields | ReviewItem") -> str:
         """Returns what a transaction or a queued payment asks for, in words."""
-        return order_in_words(what, self.coins, self.name)
+        return order_in_words(what, self.coins, self.name, self.client.names.key_name)
 
     def summary(self, fields: wire.Fields) -> str:
         """Returns a transaction and its memo in one line."""

@@ -10,17 +10,15 @@ import msgspec
 from chain import described
 from chain.amounts import MAX_DECIMALS
 from chain.proofs import MAX_PROOF_BYTES
-from chain.transaction import MAX_TRANSACTION_BYTES, parse_transaction
+from chain.transaction import parse_transaction
 from wallet import NotKnownYet, Order, Preview
 from wallet.cli.advice import node_option
-from wallet.cli.files import PATH, check_is_new, read_file, save_file
-from wallet.cli.options import Seconds, timeout_option, with_session
+from wallet.cli.files import PATH, check_is_new, read_file, read_transaction, save_file
+from wallet.cli.options import expires_in_option, timeout_option, with_session
 from wallet.cli.order_options import order_options, with_order
 from wallet.cli.output import columns, facts
 from wallet.cli.session import Session
-from wallet.errors import checking
-
-DAY_SECONDS = 86_400
+from wallet.cli.signers import next_steps
 
 
 @click.command()
@@ -29,12 +27,7 @@ DAY_SECONDS = 86_400
 @click.option(
     "--out", type=PATH, metavar="FILE", required=True, help="Save the transaction to this new file."
 )
-@click.option(
-    "--expires-in",
-    type=Seconds(),
-    default=DAY_SECONDS,
-    help="How long the transaction stays valid. By default, a day.",
-)
+@expires_in_option
 @click.option(
     "--chain-id",
     metavar="HEX",
@@ -62,7 +55,8 @@ def sign(
 ) -> None:
     """Sign a payment of AMOUNT coins into a file, and send nothing.
 
-    Anyone can send the file later, with `lull-wallet submit`.
+    Anyone can send the file later, with `lull-wallet submit`. If the account needs several
+    approvals, its other signers first add theirs with `lull-wallet approve`.
 
     \b
     Example:
@@ -89,7 +83,8 @@ def sign(
         "nonce": fields.nonce,
         "expires": session.time(fields.expires_ms),
     }
-    session.show(fields, [f"Signed into {out}", *facts(details)])
+    steps = next_steps(session, session.client.approvals(raw), out) if fields.version == 2 else []
+    session.show(fields, [f"Signed into {out}", *facts(details), *steps])
 
 
 @click.command()
@@ -113,7 +108,7 @@ def submit(
     Example:
       lull-wallet submit payment.tx
     """
-    signed = [_read_transaction(path) for path in files]
+    signed = [read_transaction(path) for path in files]
     if dry_run:
         _show_previews(session, session.client.preview(signed))
     submit_and_show(session, signed, timeout, wait=not no_wait)
@@ -161,6 +156,7 @@ def _show_previews(session: Session, previews: Sequence[Preview]) -> NoReturn:
             "from": fields.sender,
             "to": fields.to or fields.payee or ", ".join(leg.to for leg in fields.legs or ()),
             "fee": f"{each.fee:f}",
+            "approved by": ", ".join(map(session.client.names.key_name, fields.approvals or ())),
             "leaves": None if each.balance is None else f"{each.balance:f}",
             "key": fields.key,
             "fence": fields.fence and f"{fields.fence.resource}:{fields.fence.token}",
@@ -207,8 +203,3 @@ def submit_and_show(
     # "Not known yet" outranks "failed", so that a script never retries what may still pay.
     exit_code = 3 if "not_known_yet" in verdicts else 1 if "failed" in verdicts else 0
     session.conclude(values[0] if len(values) == 1 else {"results": values}, lines, exit_code)
-
-
-def _read_transaction(path: Path) -> bytes:
-    with checking(f"{path} is not a file from `lull-wallet sign`, and"):
-        return parse_transaction(read_file(path, MAX_TRANSACTION_BYTES)).raw

@@ -8,6 +8,7 @@ import os
 from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import AbstractContextManager, aclosing, suppress
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, overload
 
@@ -16,6 +17,7 @@ from msgspec import Struct, structs
 
 import wallet
 from chain import wire
+from chain.address import parse_address
 from chain.checkpoint import Checkpoint
 from chain.genesis import Genesis
 from chain.proofs import BadProof, ProvedBalance, check_genesis
@@ -246,6 +248,17 @@ class AsyncClient:
         chain = await self.chain()
         return await proving.proved_balance(chain, chain.names.public(who))
 
+    async def signers(self, who: str) -> wire.Signers:
+        """Returns the keys that sign for an account, and how many of them must approve."""
+        address = (await self.chain()).names.address(who)
+        return (await self.api.account(address)).signers or wire.Signers(need=1, keys=[address])
+
+    async def signs_for(self, who: str) -> list[str]:
+        """Returns the addresses of the accounts that have made a key one of their signers."""
+        names = (await self.chain()).names
+        key = self.keystore.key_address(who) if who in self.keystore else names.address(who)
+        return [each async for each in self.api.signs_for(key)]
+
     async def history(
         self,
         who: str,
@@ -365,7 +378,7 @@ class AsyncClient:
         """
         from wallet.orders.direct import submit_once
 
-        transactions = _parse_signed([signed] if isinstance(signed, bytes) else signed)
+        transactions = parse_signed([signed] if isinstance(signed, bytes) else signed)
         deadline = Deadline(self.runtime, await self.connect(timeout))
         results = await submit_once(await self.chain(), transactions, deadline, wait)
         return results[0] if isinstance(signed, bytes) else results
@@ -374,7 +387,20 @@ class AsyncClient:
         """Returns what signed transactions would do if they were submitted now, in this order."""
         from wallet.books.preview import preview
 
-        return await preview(await self.chain(), _parse_signed(signed))
+        return await preview(await self.chain(), parse_signed(signed))
+
+    async def approvals(
+        self, signed: bytes, timeout: float = DEFAULT_TIMEOUT_SECONDS
+    ) -> "wallet.Approvals":
+        """Returns what signed bytes would do, who has approved them, and who must yet.
+
+        Raises `BadInput` if they have expired, have a bad signature or are for another chain.
+        """
+        from wallet.orders.approvals import approvals_of, briefing_for
+
+        (transaction,), deadline = parse_signed([signed]), Deadline(self.runtime, timeout)
+        chain = await deadline.retry(self.chain)
+        return approvals_of(transaction, await briefing_for(chain, transaction, deadline))
 
     async def wait(
         self, transaction_hash: str, timeout: float = DEFAULT_TIMEOUT_SECONDS
@@ -411,26 +437,35 @@ class AsyncClient:
 
     # The home
 
-    async def create_key(self, name: str, password: str, phrase: str | None = None) -> NewKey:
-        """Stores a new signing key, or restores one from its `phrase`. It never overwrites one."""
+    async def create_key(
+        self, name: str, password: str, phrase: str | None = None, account: str | None = None
+    ) -> NewKey:
+        """Stores a new signing key, or restores one from its `phrase`. It never overwrites one.
+
+        Its name stands for `account`, by default the key's own. Give that for a rotated key.
+        """
         from wallet.keys.phrases import key_seed_of, new_phrase
 
+        owner = "" if account is None else self.address_offline(account)
         words = new_phrase() if phrase is None else phrase
         address = await self.runtime.offload(
-            lambda: self.keystore.add(name, key_seed_of(words), password)
+            lambda: self.keystore.add(name, key_seed_of(words), password, owner)
         )
         return NewKey(name.lower(), address, words)
 
     async def change_password(self, name: str, old: str, new: str) -> None:
         """Encrypts a signing key anew. A copy of its old file still opens with the old password."""
         await self.runtime.offload(lambda: self.keystore.change_password(name, old, new))
+        for older in self.keystore.replaced_by(name):  # After a restore, they sign beside it.
+            with suppress(BadInput):
+                await self.runtime.offload(partial(self.keystore.change_password, older, old, new))
 
     async def check_key_is_unused(self, name: str) -> None:
         """Raises `BadInput`, with the code `key_in_use`, if removing a key could lose funds."""
         from wallet.client.keys_in_use import check_is_unused
 
-        address = self.keystore.address(name)
-        await check_is_unused(await self.chain(), name.lower(), address)
+        addresses = self.keystore.address(name), self.keystore.key_address(name)
+        await check_is_unused(await self.chain(), name.lower(), *addresses)
 
     async def remove_key(self, name: str, *, force: bool = False) -> None:
         """Deletes a signing key's file. Without `force`, `check_key_is_unused` must pass first."""
@@ -498,7 +533,7 @@ class AsyncClient:
                 code="wrong_chain",
             )
         kept = before.sender if before and before.url == self.url else None
-        sender = kept if sender is None else chain.names.signer(sender)
+        sender = kept if sender is None else await _sender_name(chain, sender)
         await chain.audit()
         self.known_chain, (_, token, ca_file) = chain, self.transport.identity
 
@@ -604,7 +639,19 @@ def home_path(home: str | Path | None) -> Path:
     return Path(os.path.expanduser(home)).absolute()
 
 
-def _parse_signed(signed: Sequence[bytes]) -> list[Transaction]:
+async def _sender_name(chain: BoundChain, who: str) -> str:
+    """Returns a name for an account that this home has a key for. Raises `BadInput`."""
+    address = chain.names.address(who)
+    signers = (
+        None if who in chain.names.keys.values() else (await chain.api.account(address)).signers
+    )
+    if signers and any(parse_address(key) in chain.names.held() for key in signers.keys):
+        return chain.names.name(address)
+    return chain.names.signer(who)
+
+
+def parse_signed(signed: Sequence[bytes]) -> list[Transaction]:
+    """Returns the transactions in signed bytes. Raises `BadInput`."""
     if not (isinstance(signed, Sequence) and all(isinstance(each, bytes) for each in signed)):
         raise BadInput("A signed transaction is bytes, such as `Wallet.sign` returns.")
     if not 1 <= len(signed) <= wire.MAX_BATCH_TRANSACTIONS:

@@ -2,8 +2,9 @@
 
 from contextlib import aclosing
 
+from chain import wire
 from chain.address import format_address
-from chain.display import counted
+from chain.display import counted, cut_short
 from wallet.delivery.review import queued
 from wallet.errors import BadInput
 from wallet.journal import all_journals
@@ -11,22 +12,17 @@ from wallet.journal.records import PIN
 from wallet.trust.bound_chain import BoundChain
 
 
-async def check_is_unused(chain: BoundChain, name: str, address: str) -> None:
+async def check_is_unused(chain: BoundChain, name: str, address: str, key: str) -> None:
     """Raises `BadInput` with the code `key_in_use` if the key may still be needed."""
     await chain.audit()
-    account, fee_account = await chain.api.account(address), chain.genesis.fee_account
-    reasons = []
-    if int(account.balance):
-        reasons.append(f"its balance is {chain.coins(account.balance):f}")
-    if int(account.held):
-        reasons.append(f"it has placed holds of {chain.coins(account.held):f}")
-    async with aclosing(chain.api.holds(address, "payee", limit=1)) as holds:
-        if await anext(holds, None):
-            reasons.append("a hold for it is not settled")
+    account, reasons = await chain.api.account(address), []
+    if accounts := [chain.names.name(each) async for each in chain.api.signs_for(key)]:
+        reasons.append(f"it signs for {', '.join(cut_short(accounts, 5))}")
+    own = account if key == address else await chain.api.account(key)
+    if not own.signers:  # Otherwise its own account has chosen its signers, with or without it.
+        reasons += await _funds_of(chain, own)
     if account.next_nonce != account.nonce or await _has_pending_transaction(chain, address):
         reasons.append("a transaction of its own is on its way")
-    if fee_account and format_address(fee_account) == address:
-        reasons.append("every fee is paid to it, for ever")
     if waiting := [each for each in queued(chain.journal) if each.sender == address]:
         reasons.append(f"it has {counted(len(waiting), 'payment')} to review")
     journals = (
@@ -43,6 +39,21 @@ async def check_is_unused(chain: BoundChain, name: str, address: str) -> None:
             "phrase can ever spend from that account.",
             code="key_in_use",
         )
+
+
+async def _funds_of(chain: BoundChain, account: wire.Account) -> list[str]:
+    """Returns the coins that an account has or may get, each in a few words."""
+    reasons, fee_account = [], chain.genesis.fee_account
+    if int(account.balance):
+        reasons.append(f"its balance is {chain.coins(account.balance):f}")
+    if int(account.held):
+        reasons.append(f"it has placed holds of {chain.coins(account.held):f}")
+    async with aclosing(chain.api.holds(account.address, "payee", limit=1)) as holds:
+        if await anext(holds, None):
+            reasons.append("a hold for it is not settled")
+    if fee_account and format_address(fee_account) == account.address:
+        reasons.append("every fee is paid to it, for ever")
+    return reasons
 
 
 async def _has_pending_transaction(chain: BoundChain, address: str) -> bool:

@@ -23,7 +23,6 @@ import logging
 from collections.abc import Sequence
 
 from chain import wire
-from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from chain.transaction import KINDS
 from wallet.delivery.endings import record_endings
@@ -35,19 +34,20 @@ from wallet.delivery.review import sweep
 from wallet.delivery.sender import submit_shared
 from wallet.delivery.submit import TRIP_PAYMENTS, CancelsFirst, submit
 from wallet.errors import BadInput, LullError, Unreachable, is_transient
+from wallet.keys.signer import Signer
 from wallet.log import log
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 
 
 async def deliver(
-    chain: BoundChain, key: PrivateKey, payment: Payment, deadline: Deadline, wait: bool = True
+    chain: BoundChain, signer: Signer, payment: Payment, deadline: Deadline, wait: bool = True
 ) -> wire.Receipt:
     """Delivers one payment, and returns its receipt. Raises unless it is done or accepted.
 
     A lease operation counts as done whatever its outcome, so its caller must check the receipt.
     """
-    (failure,) = await deliver_all(chain, key, [payment], deadline, wait)
+    (failure,) = await deliver_all(chain, signer, [payment], deadline, wait)
     if failure:
         raise failure
     return payment.known_receipt
@@ -55,7 +55,7 @@ async def deliver(
 
 async def deliver_all(
     chain: BoundChain,
-    key: PrivateKey,
+    signer: Signer,
     payments: Sequence[Payment],
     deadline: Deadline,
     wait: bool = True,
@@ -63,7 +63,7 @@ async def deliver_all(
     """Returns None for each payment that is done or accepted, and an error for each other."""
     for payment in payments:
         payment.is_awaited = wait
-    trouble = await submit_until_through(chain, key, payments, deadline)
+    trouble = await submit_until_through(chain, signer, payments, deadline)
     if not trouble and (chain.journal.has_grown or chain.journal.has_left_payments):
         await sweep(chain, deadline, has_paid=any(each.state is State.DONE for each in payments))
     failures: list[LullError | None] = [None]
@@ -82,7 +82,7 @@ async def deliver_all(
 
 
 async def submit_until_through(
-    chain: BoundChain, key: PrivateKey, payments: Sequence[Payment], deadline: Deadline
+    chain: BoundChain, signer: Signer, payments: Sequence[Payment], deadline: Deadline
 ) -> LullError | None:
     """Makes trips until each payment is through. Returns the error that stopped it early, if any.
 
@@ -94,15 +94,15 @@ async def submit_until_through(
     try:
         while batch := remaining[:TRIP_PAYMENTS]:
             if len(payments) == 1:
-                await submit_shared(chain, key, batch[0], deadline)
+                await submit_shared(chain, signer, batch[0], deadline)
             else:
-                await submit(chain, key, batch, deadline)
+                await submit(chain, signer, batch, deadline)
             remaining[: len(batch)] = unfinished = [p for p in batch if not _is_through(p)]
             if not remaining:
                 break
             trouble = _take_error(unfinished)
             if isinstance(trouble, CancelsFirst):
-                trouble = await _cancel_again(chain, key, batch[0].sender, deadline)
+                trouble = await _cancel_again(chain, signer, batch[0].sender, deadline)
             if trouble and (deadline.is_over or not _is_worth_retrying(trouble)):
                 return trouble
             for payment in unfinished if log.isEnabledFor(logging.INFO) else ():
@@ -152,14 +152,14 @@ def _pause(payments: Sequence[Payment], trouble: LullError | None, deadline: Dea
 
 
 async def _cancel_again(
-    chain: BoundChain, key: PrivateKey, sender: str, deadline: Deadline
+    chain: BoundChain, signer: Signer, sender: str, deadline: Deadline
 ) -> LullError | None:
     """Repeats the cancels that a restore has undone, and returns the error if that fails.
 
     Until they are repeated, any machine could pay their effect keys.
     """
     cancels = lost_cancels(chain.journal.head(), sender)
-    if trouble := await submit_until_through(chain, key, cancels, deadline):
+    if trouble := await submit_until_through(chain, signer, cancels, deadline):
         return trouble
     if not (unmade := lost_cancels(chain.journal.head(), sender)):
         return None

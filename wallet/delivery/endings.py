@@ -10,14 +10,23 @@ from typing import Literal
 from msgspec.structs import replace
 
 from chain import wire
-from chain.transaction import Body, Cancel, Debit, Settle
+from chain.address import format_address
+from chain.transaction import Body, Cancel, Debit, Settle, Signers
 from wallet.delivery.payment import Payment, State, is_effect_of
 from wallet.delivery.recorded import payment_in
 from wallet.errors import BadInput
 from wallet.journal import Journal
 from wallet.journal import records as kinds
 from wallet.journal.lines import Line, line_of
-from wallet.journal.records import AFTER_A_RESTORE, OWED, Decision, Failure, Record, record_line
+from wallet.journal.records import (
+    AFTER_A_RESTORE,
+    OWED,
+    Decision,
+    Failure,
+    Record,
+    change_id,
+    record_line,
+)
 
 
 def record_endings(journal: Journal, payments: Sequence[Payment]) -> None:
@@ -26,7 +35,7 @@ def record_endings(journal: Journal, payments: Sequence[Payment]) -> None:
         lines: list[bytes] = []
         for payment in (each for each in payments if each.id):
             if payment.state is State.DONE and _is_own_doing(payment):
-                lines.append(_made_line(payment, payment.body, payment.known_receipt, kinds.PAID))
+                lines.append(made_line(payment, payment.body, payment.known_receipt, kinds.PAID))
             elif payment.is_settled and payment.effect:
                 held = journal.unsettled().get(payment.id, ())
                 lines += _lines_of_a_taken_key(held, payment.effect)
@@ -39,7 +48,7 @@ def record_endings(journal: Journal, payments: Sequence[Payment]) -> None:
 
 def parked_line(payment: Payment, reason: str) -> bytes:
     """Returns the journal line that puts a payment in the review queue."""
-    kind = kinds.UNCANCELLED if isinstance(payment.body, Cancel) else kinds.PARKED
+    kind = kinds.UNCANCELLED if isinstance(payment.body, Cancel | Signers) else kinds.PARKED
     what = payment.sender, payment.body, payment.origin, payment.is_all
     return record_line(kind, payment.id, Record(*what, str(reason), *payment.was_made))
 
@@ -59,6 +68,22 @@ def closed_lines(payments: Sequence[Payment]) -> list[bytes]:
     return [line_of(kinds.CLOSED, each.id) for each in payments]
 
 
+def change_line(
+    chain_id: bytes, account: bytes, body: Signers, time_ms: int, state: str = kinds.PENDING
+) -> bytes:
+    """Returns the line for a change of signers, which no block up to `time_ms` holds.
+
+    `state` says whether it is being sent, is only `SIGNED` into a file, or has `FAILED`.
+    """
+    record = Record(format_address(account), body, reason=state, time_ms=time_ms)
+    return record_line(kinds.SIGNERS, change_id(chain_id, account), record)
+
+
+def change_made_line(chain_id: bytes, account: bytes) -> bytes:
+    """Returns the line that takes an account's older change of signers out of the review queue."""
+    return line_of(kinds.CLOSED, change_id(chain_id, account))
+
+
 def is_owed(body: Body, effect: wire.Effect) -> bool:
     """Returns whether a restore undid this settle, and its hold has since been returned."""
     return isinstance(body, Settle) and body.amount > 0 and effect.amount == "0"
@@ -70,7 +95,7 @@ def _is_own_doing(payment: Payment) -> bool:
     return bool(receipt and (receipt.hash in payment.own or not payment.moves_coins))
 
 
-def _made_line(
+def made_line(
     payment: Payment, body: Body, block: wire.Receipt | wire.Effect | wire.Settlement, kind: str
 ) -> bytes:
     """Returns the line from which a payment can be repeated after a restore.
@@ -96,7 +121,7 @@ def _lines_of_a_taken_key(held: Sequence[Line], effect: wire.Effect) -> Iterator
             block = effect.settlement if isinstance(body, Settle) else None
             was_in_doubt = recorded.is_awaited and not recorded.origin
             kind = kinds.FOUND if was_in_doubt else kinds.PAID
-            yield _made_line(recorded, body, block or effect, kind)
+            yield made_line(recorded, body, block or effect, kind)
     if held:
         yield line_of(kinds.CLOSED, held[0].id)
 

@@ -13,7 +13,15 @@ from chain.transaction import check_text
 from wallet.delivery import recorded
 from wallet.delivery.payment import Payment
 from wallet.delivery.report import not_known_yet
-from wallet.errors import BadInput, CheckFailed, LullError, NotKnownYet, NotPaid, checking
+from wallet.errors import (
+    BadInput,
+    CheckFailed,
+    LullError,
+    NotAuthorized,
+    NotKnownYet,
+    NotPaid,
+    checking,
+)
 from wallet.journal import Journal
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE
@@ -28,7 +36,9 @@ def keeping_doubt(
     try:
         yield
     except LullError as error:
-        if isinstance(error, NotKnownYet | NotPaid | BadInput) and not _is_lasting(error):
+        if isinstance(error, NotKnownYet | NotPaid | BadInput) and not (
+            _is_lasting(error) or isinstance(error, NotAuthorized)
+        ):
             raise
         with checking("The key"):
             for key in (named := {key for key in keys if key}):
@@ -59,7 +69,9 @@ def recall(
         if payment.sender == sender and (payment.key in keys or is_refund) and may_arrive:
             doubts[payment.key] = not_known_yet(payment, trouble)
     for doubt in doubts.values():
-        doubt.retryable = not (trouble and trouble.code == "file_error")
+        doubt.retryable = not (
+            isinstance(trouble, NotAuthorized) or (trouble and trouble.code == "file_error")
+        )
     return doubts
 
 

@@ -24,7 +24,7 @@ from chain.address import format_address
 from chain.described import body_of, format_place
 from chain.outcome import FENCE_FAILURES, KEY_TAKEN, Outcome
 from chain.state import HoldName
-from chain.transaction import Body, Cancel, Debit, Fence, Settle, Transaction, is_repeat
+from chain.transaction import Body, Cancel, Debit, Fence, Settle, Signers, Transaction, is_repeat
 from wallet.errors import LullError
 from wallet.journal.records import Origin, id_of
 
@@ -121,7 +121,7 @@ class Payment(Struct, eq=False):
 
         Only the attempts of real payments are recorded in the journal.
         """
-        return bool(self.id) and not isinstance(self.body, Cancel)
+        return bool(self.id) and not isinstance(self.body, (Cancel, Signers))
 
     @property
     def is_settled(self) -> bool:

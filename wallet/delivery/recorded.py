@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 import msgspec
 
 from chain.address import format_address
-from chain.transaction import Transaction, parse_transaction
+from chain.transaction import Cancel, Signers, Transaction, parse_transaction
 from wallet.delivery.payment import Payment, State, fence_of
 from wallet.journal import Journal, Lines
 from wallet.journal import records as kinds
@@ -49,11 +49,29 @@ def damaged_ids(journal: Journal) -> Collection[str]:
     return {each for each, lines in held.items() if each == UNREADABLE or _is_damaged(lines)}
 
 
+def has_undone(head: Lines) -> bool:
+    """Returns whether a restore has undone any cancel or change of signers, of any sender."""
+    return any(line.kind == kinds.UNCANCELLED for line, *_ in head.values())
+
+
 def lost_cancels(head: Lines, sender: str) -> list[Payment]:
     """Returns a sender's cancels that a restore has undone, ready to be sent again."""
+    return [each for each in _undone(head, sender) if isinstance(each.body, Cancel)]
+
+
+def lost_change(head: Lines, sender: str) -> Payment | None:
+    """Returns a sender's change of signers that a restore has undone, if there is one."""
+    return next((each for each in _undone(head, sender) if isinstance(each.body, Signers)), None)
+
+
+def _undone(head: Lines, sender: str) -> list[Payment]:
     lines = (line for line, *_ in head.values() if line.kind == kinds.UNCANCELLED)
     records = {line.id: record_in(line) for line in lines if line.data}
-    return [Payment(at, sender, each.body) for at, each in records.items() if each.sender == sender]
+    return [
+        Payment(at, sender, each.body, was_made=(each.height, each.time_ms))
+        for at, each in records.items()
+        if each.sender == sender
+    ]
 
 
 def payment_in(lines: Sequence[Line]) -> Payment | None:

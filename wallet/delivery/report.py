@@ -4,7 +4,7 @@ from chain import wire
 from chain.display import format_time
 from chain.outcome import Outcome, in_plain_words
 from chain.refunds import REFUND_PREFIX, split_part
-from chain.transaction import KINDS, Debit
+from chain.transaction import KINDS, Debit, Signers
 from wallet.delivery.payment import LOST_RACE, NO_ANSWER, NO_ROOM, Payment, State
 from wallet.errors import (
     BadInput,
@@ -35,6 +35,7 @@ _WORDS = {
     LOST: "It had paid, and a restore of the ledger undid that. It is in the review queue.",
     MAY_HAVE_PAID: "It was in doubt when the ledger was restored. It is in the review queue.",
     OWED: "It had paid, but its hold ended before it could be made again after a restore.",
+    Outcome.NOT_AUTHORIZED: "The account's signers changed before it arrived.",
     "poison": "The node dropped it, because executing it raised an error.",
     "too_large": "The node, or a proxy in front of it, answered 413: the request is too large.",
     Outcome.OK: "The node calls it paid, but has not proved that.",
@@ -100,17 +101,23 @@ def nothing_sent(trouble: LullError, key: str | None = None) -> LullError:
 def _not_made(chain: BoundChain, operation: Payment) -> LullError:
     kind, reason = operation.body.kind, operation.reason
     if reason in ("", "unreachable"):
-        return Unreachable(f"The {KINDS[kind]} was not sent before its time ran out.")
+        return Unreachable(f"The {_noun(operation)} was not sent before its time ran out.")
     why = f"the node answered {reason}"
     if reason in (Outcome.FEE_UNAFFORDABLE, Outcome.FEE_UNPAID):
         reason = Outcome.FEE_UNAFFORDABLE
         why = f"the sender lacks its fee of {chain.coins(chain.genesis.fee(kind)):f}"
-    return OperationFailed(f"The {KINDS[kind]} was not made: {why}.", code=reason)
+    return OperationFailed(f"The {_noun(operation)} was not made: {why}.", code=reason)
 
 
 def _operation_in_doubt(operation: Payment, trouble: LullError | None) -> NotKnownYet:
-    words = f"It is not known yet whether the {KINDS[operation.body.kind]} went through."
+    words = f"It is not known yet whether the {_noun(operation)} went through."
     return NotKnownYet(f"{words} {trouble or ''}".strip(), transaction=operation.last_hash)
+
+
+def _noun(operation: Payment) -> str:
+    return (
+        "change of signers" if isinstance(operation.body, Signers) else KINDS[operation.body.kind]
+    )
 
 
 def code_of(payment: Payment) -> str:

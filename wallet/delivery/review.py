@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from chain import described, wire
 from chain.outcome import Outcome
-from chain.transaction import KINDS
+from chain.transaction import KINDS, Signers
 from wallet.delivery import recorded
+from wallet.delivery.authority import is_made_again
 from wallet.delivery.endings import closed_lines, decision_lines, is_owed, record_endings
 from wallet.delivery.payment import Payment, State
 from wallet.delivery.report import NO_END_HEARD, WORTH_A_RETRY
@@ -23,9 +24,10 @@ from wallet.journal.records import AFTER_A_RESTORE, LOST, MAY_HAVE_PAID, OWED, D
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 
-_TERMS = ("to", "amount", "legs", "payee", "held", "payer", "taken")
+_TERMS = ("to", "amount", "legs", "payee", "held", "payer", "taken", "signers")
 _TOP_UP = "Top up the sender, then replay it."
 _NEW_LEASE = "Its lease has ended. Do not retry with that fencing token."
+_UNDONE = "A restore undid it, so the keys that it replaced can sign again. Replay it at once."
 _HELP: dict[str, str] = {
     Outcome.INSUFFICIENT_FUNDS: _TOP_UP,
     Outcome.FEE_UNAFFORDABLE: _TOP_UP,
@@ -65,6 +67,7 @@ class ReviewItem(Struct, frozen=True):
     payer: str | None
     taken: str | None
     is_all: bool  # It was meant to empty the account.
+    signers: wire.Signers | None = None
 
     @property
     def is_from_a_restore(self) -> bool:
@@ -94,6 +97,8 @@ async def settle(chain: BoundChain, payments: Sequence[Payment]) -> None:
                 conclude(payment, briefing)
         record_endings(chain.journal, [each for each in own if each.is_settled])
         for payment in lost:
+            if isinstance(payment.body, Signers) and is_made_again(chain, payment, briefing):
+                payment.transition(State.DONE, Outcome.OK)
             if payment.effect and is_owed(payment.body, payment.effect):
                 payment.state, payment.reason = State.PARKED, OWED
 
@@ -121,7 +126,10 @@ def _is_left(payment: Payment, now_ms: int) -> bool:
 
 
 async def give_up(chain: BoundChain, entry: Payment) -> None:
-    """Removes a settle from the queue. It has no key to cancel, so its attempts must be dead."""
+    """Takes a settle or a change of signers out of the queue. Neither has a key to cancel.
+
+    A settle's attempts must be dead.
+    """
     is_owed, lines = entry.reason == OWED, decision_lines(chain.journal, [entry], "cancelled")
     briefing = await read(chain, [entry])
     if (entry.is_settled or live_attempts(entry, briefing)) and not is_owed:
@@ -172,7 +180,7 @@ def item_of(payment: Payment) -> ReviewItem:
         attempts=payment.times_sent,
         hash=payment.last_hash,
         reason=payment.reason,
-        help=_what_would_help(payment.reason),
+        help=_UNDONE if isinstance(body, Signers) else _what_would_help(payment.reason),
         run=origin.run if origin else None,
         file=origin.path if origin else None,
         line=origin.line if origin else None,

@@ -9,10 +9,10 @@ import threading
 from dataclasses import dataclass, field
 from functools import partial
 
-from chain.keys import PrivateKey
 from wallet.delivery.payment import Payment
 from wallet.delivery.submit import TRIP_PAYMENTS, submit
 from wallet.errors import Unreachable
+from wallet.keys.signer import Signer
 from wallet.remote.deadline import Deadline
 from wallet.remote.runtime import Signal
 from wallet.trust.bound_chain import BoundChain
@@ -38,7 +38,7 @@ class Sender:
         return self.trips < self.most_trips and not self.signing
 
     async def submit(
-        self, chain: BoundChain, key: PrivateKey, payment: Payment, deadline: Deadline
+        self, chain: BoundChain, signer: Signer, payment: Payment, deadline: Deadline
     ) -> None:
         """Leads a trip, or waits until another leader's trip has carried this payment."""
         while True:
@@ -59,7 +59,7 @@ class Sender:
                     0
                 )  # Let the last trip's callers queue their next payments.
             batch += self._join_batch(payment)
-            await submit(chain, key, batch, deadline, partial(self._let_next_sign, payment))
+            await submit(chain, signer, batch, deadline, partial(self._let_next_sign, payment))
         finally:
             with self.lock:
                 self.trips -= 1
@@ -98,19 +98,20 @@ class Sender:
 
 
 async def submit_shared(
-    chain: BoundChain, key: PrivateKey, payment: Payment, deadline: Deadline
+    chain: BoundChain, signer: Signer, payment: Payment, deadline: Deadline
 ) -> None:
     """Makes one trip for a payment, with whichever others of its signing key are waiting."""
     shared = chain.runtime.shared()
     lock = shared.get(Sender) or shared.setdefault(Sender, threading.Lock())
     is_keyed = bool(payment.id)  # Lease operations share the account's nonce, so cannot overlap.
-    name = Sender, chain.journal.identity, key.public, chain.api.transport.identity, is_keyed
+    who = signer.account, signer.publics
+    name = Sender, chain.journal.identity, who, chain.api.transport.identity, is_keyed
     signal = chain.runtime.signal()
     with lock:
         sender = shared.get(name) or shared.setdefault(name, Sender(lock, 2 if is_keyed else 1))
         sender.callers[payment], sender.waiting[payment] = signal, None
     try:
-        await sender.submit(chain, key, payment, deadline)
+        await sender.submit(chain, signer, payment, deadline)
     except Unreachable as error:  # Its time ran out while it waited for another's trip.
         payment.is_abandoned, payment.error = True, error
     finally:

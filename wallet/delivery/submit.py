@@ -4,20 +4,28 @@ from collections.abc import Callable, Sequence
 from itertools import count
 
 from chain import wire
-from chain.keys import PrivateKey
 from chain.transaction import (
     ACCOUNT_NONCE_VERSION,
     KEY_NONCE_VERSION,
     Cancel,
+    Signers,
     Transaction,
-    sign_transaction,
 )
+from wallet.delivery.authority import refusal_of, signers_in, undone_refusal
 from wallet.delivery.endings import record_endings
 from wallet.delivery.payment import AWAITING_A_VERDICT, REFUSED_FOR_GOOD, Payment, State, reason_of
 from wallet.delivery.preflight import preflight
-from wallet.delivery.recorded import load_attempts, lost_cancels, signed_line
+from wallet.delivery.recorded import (
+    has_undone,
+    load_attempts,
+    lost_cancels,
+    lost_change,
+    signed_line,
+)
 from wallet.delivery.verdict import act_on_receipts, conclude, read
 from wallet.errors import LullError, NoReply
+from wallet.journal import Lines
+from wallet.keys.signer import Signer
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.pins import Pinned
@@ -35,7 +43,7 @@ class CancelsFirst(LullError):
 
 async def submit(
     chain: BoundChain,
-    key: PrivateKey,
+    signer: Signer,
     payments: Sequence[Payment],
     deadline: Deadline,
     on_signed: Callable[[], None] = lambda: None,
@@ -47,7 +55,7 @@ async def submit(
     """
     try:
         with deadline.in_force():
-            await _make_trip(chain, key, payments, min(WAIT_SECONDS, deadline.left), on_signed)
+            await _make_trip(chain, signer, payments, min(WAIT_SECONDS, deadline.left), on_signed)
     except LullError as error:
         for payment in payments:
             payment.error = error
@@ -57,7 +65,7 @@ async def submit(
 
 async def _make_trip(
     chain: BoundChain,
-    key: PrivateKey,
+    signer: Signer,
     payments: Sequence[Payment],
     wait: float,
     on_signed: Callable[[], None],
@@ -73,19 +81,41 @@ async def _make_trip(
 
     if not (ready := [each for each in payments if each.state in (State.OPEN, State.REFUSED)]):
         return
-    if lost_cancels(head := chain.journal.head(), ready[0].sender):
-        for payment in ready:
-            payment.error = None if isinstance(payment.body, Cancel) else CancelsFirst()
+    head = chain.journal.head()
+    if briefing.signers or not signer.is_own_key or has_undone(head):
+        _hold_back(chain, signer, ready, briefing, head)
     worthwhile = preflight(chain, ready, briefing)
     if joined := [each for each in ready if each.state is State.ACCEPTED]:
-        await _record_joined(chain, key, joined)
-    if signed := await _sign(chain, key, worthwhile, briefing):
+        await _record_joined(chain, signer, joined)
+    if signed := await _sign(chain, signer, worthwhile, briefing):
         on_signed()
         is_awaited = any(each.is_awaited for each in signed) or not briefing.paused
         await _send(chain, signed, chain.pins.within(head), wait if is_awaited else 0)
 
 
-async def _record_joined(chain: BoundChain, key: PrivateKey, payments: Sequence[Payment]) -> None:
+def _hold_back(
+    chain: BoundChain,
+    signer: Signer,
+    payments: Sequence[Payment],
+    briefing: wire.Briefing,
+    head: Lines,
+) -> None:
+    """Gives an `error` to each payment that these keys may not send, or may not send yet."""
+    sender, account = payments[0].sender, signer.account
+    refusal = refusal_of(chain, account, signers_in(briefing, account), signer.publics)
+    undone = (
+        undone_refusal(chain, change, briefing) if (change := lost_change(head, sender)) else None
+    )
+    cancels_first = CancelsFirst() if lost_cancels(head, sender) else None
+    for payment in payments:
+        if isinstance(payment.body, Signers):
+            payment.error = refusal
+        else:
+            is_cancel = isinstance(payment.body, Cancel)
+            payment.error = undone or refusal or (None if is_cancel else cancels_first)
+
+
+async def _record_joined(chain: BoundChain, signer: Signer, payments: Sequence[Payment]) -> None:
     """Records the payments that rely on an attempt which the node already had.
 
     That attempt may be another home's. This home must not call the payment failed while it lives,
@@ -95,14 +125,14 @@ async def _record_joined(chain: BoundChain, key: PrivateKey, payments: Sequence[
     for payment in payments:
         if theirs := payment.known_receipt.transaction:
             terms = theirs.nonce, theirs.expires_ms, payment.body, KEY_NONCE_VERSION
-            twin = sign_transaction(key, chain.id, *terms)
+            twin = signer.sign(chain.id, *terms)
             payment.attempts[twin.hash.hex()] = payment.own[twin.hash.hex()] = twin
             lines += [signed_line(payment, twin)] if payment.moves_coins else []
     await chain.journal.append_synced(lines)
 
 
 async def _sign(
-    chain: BoundChain, key: PrivateKey, payments: Sequence[Payment], briefing: wire.Briefing
+    chain: BoundChain, signer: Signer, payments: Sequence[Payment], briefing: wire.Briefing
 ) -> dict[Payment, Transaction]:
     """Returns an attempt for each payment that fits in a batch, after syncing the new ones."""
     # A random expiry keeps two processes from signing identical bytes, and both claiming them.
@@ -117,7 +147,7 @@ async def _sign(
         expires_ms = lease.expires_ms - 1 if lease else usual_ms
         nonce = payment.nonce_in(briefing) if payment.id else next(account_nonces)
         version = KEY_NONCE_VERSION if payment.id else ACCOUNT_NONCE_VERSION
-        return sign_transaction(key, chain.id, nonce, expires_ms, payment.body, version)
+        return signer.sign(chain.id, nonce, expires_ms, payment.body, version)
 
     signed, room = dict[Payment, Transaction](), chain.api.batch_bytes
     for payment in payments:

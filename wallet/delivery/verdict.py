@@ -131,7 +131,7 @@ def questions(payments: Iterable[Payment]) -> tuple[list[str], list[str]]:
     """Returns the effect keys and the holds that a briefing on these payments must cover."""
     keys, holds = dict[str, None](), dict[str, None]()
     for payment in payments:
-        if payment.id:
+        if payment.id and payment.key:
             (holds if (name := payment.hold_name) else keys)[name or payment.key] = None
     return [*keys], [*holds]
 

@@ -23,7 +23,8 @@ LEFT: Final = "left"  # The caller stopped waiting, with no verdict. It holds th
 PENDING: Final = "pending"  # As `LEFT`, but the node had accepted it, which is all that was asked.
 SWEPT: Final = "swept"  # A sweep has begun to ask about all earlier `LEFT` and `PENDING` lines.
 PARKED: Final = "parked"  # A `Record` that waits for a person.
-UNCANCELLED: Final = "uncancelled"  # The `Record` of a cancel that a restore has undone.
+UNCANCELLED: Final = "uncancelled"  # The `Record` of a cancel or of signers that a restore undid.
+SIGNERS: Final = "signers"  # The `Record` of a change of signers that this home signed or sent.
 PAID: Final = "paid"  # A `Record` that its own call saw paid.
 FOUND: Final = "found"  # A `Record` that a later look found paid.
 CANCELLED: Final = "cancelled"  # The `Record` of a cancel that was made.
@@ -112,6 +113,11 @@ def record_in(line: Line) -> Record:
 
 def payment_id(chain_id: bytes, sender: bytes, key: str) -> str:
     return sha256(chain_id + sender + key.encode()).hexdigest()[:ID_DIGITS]
+
+
+def change_id(chain_id: bytes, account: bytes) -> str:
+    """Returns the id of an account's changes of signers. No payment has the empty effect key."""
+    return payment_id(chain_id, account, "")
 
 
 def id_of(chain_id: bytes, sender: bytes, body: Body) -> str:

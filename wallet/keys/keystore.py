@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -20,7 +21,7 @@ from wallet.errors import BadInput, no_home
 from wallet.files import decode_versioned, locked, sync_directory, write_whole
 from wallet.keys.contacts import Contacts
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 has no `account`, and is still written for a key that needs none.
 
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,39}")
 
@@ -47,15 +48,17 @@ class _Argon2id(Struct):
         return ChaCha20Poly1305(kdf.derive(typed))
 
 
-class _KeyFile(Struct):
+class _KeyFile(Struct, omit_defaults=True):
     version: int
     address: str  # In the clear, and authenticated with the key.
     argon2id: _Argon2id
     nonce: Annotated[bytes, Meta(min_length=12, max_length=12)]
     chacha20poly1305: bytes
+    account: str = ""  # The account that its name stands for, if not its own. Also authenticated.
 
     def __post_init__(self) -> None:
         parse_address(self.address)
+        parse_address(self.account or self.address)
 
 
 class Keystore:
@@ -84,7 +87,35 @@ class Keystore:
         return self._directory / f"{name.lower()}.json"
 
     def address(self, name: str) -> str:
+        """Returns the address of the account that this name stands for."""
+        stored = self._read(name)
+        return stored.account or stored.address
+
+    def key_address(self, name: str) -> str:
+        """Returns the key itself as an address. After a rotation, that is not its account's."""
         return self._read(name).address
+
+    def replaced_by(self, name: str) -> list[str]:
+        """Returns the names of the keys that rotations of this one have replaced."""
+        pattern = re.compile(re.escape(_old_prefix(name)) + "[0-9]+")
+        found = [each for each in self.names() if pattern.fullmatch(each)]
+        return [each for each in found if self.address(each) == self.address(name)]
+
+    def rotate(self, name: str, seed: bytes, password: str) -> str:
+        """Gives a name a new key for the same account, and returns the old key's new name.
+
+        The old key is copied first, so a kill at any moment loses neither.
+        """
+        self._open(name, stored := self._read(name), password)
+        _, content = _encrypted(seed, password, self.address(name))
+        with self.locked():
+            if self._read(name) != stored:
+                raise BadInput(f"Another process has just changed the key {name}. Try again.")
+            names = (f"{_old_prefix(name)}{number}" for number in count(1))
+            old = next(at for at in names if not (at in self or self.contacts.named(at)))
+            write_whole(self.path(old), self.path(name).read_bytes())
+            write_whole(self.path(name), content, overwrite=True)
+        return old
 
     def check_free(self, name: str) -> None:
         if not is_key_name(name):
@@ -104,10 +135,10 @@ class Keystore:
             self.contacts.forget_what_was_read()
             yield
 
-    def add(self, name: str, seed: bytes, password: str) -> str:
-        """Stores a signing key, and returns its address."""
+    def add(self, name: str, seed: bytes, password: str, account: str = "") -> str:
+        """Stores a signing key for an account, by default its own, and returns that address."""
         self.check_free(name)
-        address, content = _encrypted(seed, password)
+        address, content = _encrypted(seed, password, account)
         with self.locked():
             self.check_free(name)
             self.check_is_no_contact(name, address)
@@ -117,7 +148,7 @@ class Keystore:
     def change_password(self, name: str, old: str, new: str) -> str:
         """Encrypts a key anew, and returns its address. The file is replaced atomically."""
         stored = self._read(name)
-        address, content = _encrypted(self._open(name, stored, old), new)
+        address, content = _encrypted(self._open(name, stored, old), new, stored.account)
         with self.locked():
             if self._read(name) != stored:
                 raise BadInput(f"Another process has just changed the key {name}. Try again.")
@@ -151,7 +182,9 @@ class Keystore:
     def _open(self, name: str, stored: _KeyFile, password: str) -> bytes:
         cipher = stored.argon2id.cipher(password)
         try:
-            return cipher.decrypt(stored.nonce, stored.chacha20poly1305, stored.address.encode())
+            return cipher.decrypt(
+                stored.nonce, stored.chacha20poly1305, (stored.address + stored.account).encode()
+            )
         except InvalidTag:
             raise BadInput(
                 f"Wrong password for {name}, or else {self.path(name)} is damaged. "
@@ -162,7 +195,7 @@ class Keystore:
     def _read(self, name: str) -> _KeyFile:
         self.check_has(name)
         path = self.path(name)
-        return decode_versioned(path.read_bytes(), _KeyFile, FORMAT_VERSION, path)
+        return decode_versioned(path.read_bytes(), _KeyFile, FORMAT_VERSION, path, oldest=1)
 
 
 class EmptyKeystore(Keystore):
@@ -184,15 +217,21 @@ class EmptyKeystore(Keystore):
         raise no_home()
 
 
-def _encrypted(seed: bytes, password: str) -> tuple[str, bytes]:
+def _old_prefix(name: str) -> str:
+    return f"{name.lower():.32}.old"
+
+
+def _encrypted(seed: bytes, password: str, account: str = "") -> tuple[str, bytes]:
     """Returns the key's address, and the content of its file."""
     if not password:
         raise BadInput("The password is empty. A key is only stored encrypted.")
     address = format_address(PrivateKey(seed).public)
+    account = "" if account == address else account
     kdf, nonce = _Argon2id(salt=os.urandom(16)), os.urandom(12)
-    sealed = kdf.cipher(password).encrypt(nonce, seed, address.encode())
-    content = msgspec.json.encode(_KeyFile(FORMAT_VERSION, address, kdf, nonce, sealed))
-    return address, msgspec.json.format(content) + b"\n"
+    sealed = kdf.cipher(password).encrypt(nonce, seed, (address + account).encode())
+    stored = _KeyFile(FORMAT_VERSION if account else 1, address, kdf, nonce, sealed, account)
+    content = msgspec.json.encode(stored)
+    return account or address, msgspec.json.format(content) + b"\n"
 
 
 def is_key_name(name: str) -> bool:

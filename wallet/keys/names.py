@@ -32,7 +32,7 @@ class Names:
     def __init__(self, keystore: Keystore, is_dev: Callable[[], bool]) -> None:
         self._keystore = keystore
         self._is_dev = is_dev  # Asked only when it matters, since it may need the node.
-        self._own: tuple[int, dict[str, str]] = -1, {}
+        self._own: tuple[int, tuple[dict[str, str], dict[str, str]]] = -1, ({}, {})
 
     def public(self, who: str) -> bytes:
         return self._checked(self._parse, who)
@@ -107,16 +107,43 @@ class Names:
         shown = [repr(contacts[name].name if name in contacts else name) for name in found]
         return f"; did you mean {' or '.join(shown)}?" if shown else ""
 
+    def key(self, who: str) -> bytes:
+        """Returns the public key that is meant by a name in a list of signers."""
+        if isinstance(who, str) and (name := folded(who.strip())) in self._keystore:
+            return parse_address(self._keystore.key_address(name))
+        return self.recipient(who)
+
+    def key_name(self, address: str) -> str:
+        """Returns a name for the signing key with this address, or else the address itself."""
+        # An account's name would mislead here, since it now stands for another key.
+        return self.keys.get(address) or (address if address in self.own else self.name(address))
+
     @property
     def own(self) -> dict[str, str]:
-        """The names of this home's keys, by address."""
+        """The names of this home's keys, by the address of their accounts."""
+        return self._stored()[0]
+
+    @property
+    def keys(self) -> dict[str, str]:
+        """The names of this home's keys, by the address of the key itself."""
+        return self._stored()[1]
+
+    def _stored(self) -> tuple[dict[str, str], dict[str, str]]:
         if self._own[0] != (stamp := self._keystore.changed_ns()):
-            names = {}
-            for name in self._keystore.names():
+            accounts, keys = {}, {}
+            # The later name wins, so the keys that rotations have replaced come first.
+            for name in sorted(self._keystore.names(), key=lambda name: ".old" not in name):
                 with suppress(BadInput, OSError):  # One bad file must not stop a report on another.
-                    names[self._keystore.address(name)] = name
-            self._own = stamp, names
+                    accounts[self._keystore.address(name)] = name
+                    keys[self._keystore.key_address(name)] = name
+            self._own = stamp, (accounts, keys)
         return self._own[1]
+
+    def held(self) -> dict[bytes, str]:
+        """Returns the name of each key that this home can sign with, by its public key."""
+        dev = _dev_names() if self._is_dev() else {}
+        usable = {at: name for at, name in dev.items() if name not in self._keystore}
+        return {parse_address(at): name for at, name in (usable | self.keys).items()}
 
     def _checked(self, parse: Callable[[str], bytes], who: str) -> bytes:
         try:

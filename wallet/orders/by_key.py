@@ -6,7 +6,6 @@ import msgspec
 
 from chain import described, wire
 from chain.address import parse_address
-from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from chain.transaction import Cancel
 from wallet.delivery import recorded
@@ -19,6 +18,7 @@ from wallet.delivery.verdict import read
 from wallet.errors import BadInput, CheckFailed, NotKnownYet, checking
 from wallet.journal.lines import UNREADABLE
 from wallet.journal.records import FAILED, Failure
+from wallet.keys.signer import Signer
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import claims_of
@@ -65,12 +65,12 @@ async def look_up(chain: BoundChain, sender: str, key: str) -> Payment:
 
 
 async def cancel(
-    chain: BoundChain, key: PrivateKey, address: str, name: str, deadline: Deadline
+    chain: BoundChain, signer: Signer, address: str, name: str, deadline: Deadline
 ) -> wire.Effect:
     """Returns what the key `name` holds afterwards. Its payment leaves the review queue."""
     order, journal = known_by_key_alone(chain, address, name), chain.journal
     lines = decision_lines(journal, [recorded.find(journal, order.id) or order], "cancelled")
-    (failure,) = await deliver_all(chain, key, [order], deadline)
+    (failure,) = await deliver_all(chain, signer, [order], deadline)
     if not failure:
         with suppress(BadInput):  # A write error must not hide that the cancel succeeded.
             await journal.append_synced(lines)  # After a restore, only this record can redo it.

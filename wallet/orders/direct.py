@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Literal
 
 from msgspec import Struct
@@ -12,14 +13,16 @@ from chain.display import format_time
 from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
 from chain.sentences import outlook_in_words
-from chain.transaction import Transaction, has_good_signature
+from chain.transaction import Body, Cancel, Signers, Transaction, has_good_signature
 from wallet.delivery import recorded
+from wallet.delivery.authority import undone_refusal
+from wallet.delivery.endings import change_line, change_made_line, made_line
 from wallet.delivery.payment import NO_ROOM, REFUSED_FOR_GOOD, payment_for, reason_of
 from wallet.delivery.review import settle
 from wallet.errors import BadInput, LullError, NoReply
 from wallet.journal import Journal
 from wallet.journal.lines import line_of
-from wallet.journal.records import LEFT, PENDING
+from wallet.journal.records import LEFT, PAID, PENDING, SIGNED
 from wallet.remote.api import Answer
 from wallet.remote.deadline import Deadline
 from wallet.remote.waiting import settled_receipt
@@ -71,6 +74,13 @@ async def put_on_record(
     return {signed.hash: payment.id for signed, payment in keyed.items()}
 
 
+async def record_approval(chain: BoundChain, sender: bytes, body: Body, now: wire.Briefing) -> None:
+    """Records a change of signers that is signed into a file, since any home may then submit it."""
+    if isinstance(body, Signers):
+        line = change_line(chain.id, sender, body, now.final_time_ms, SIGNED)
+        await chain.journal.append_synced([line])
+
+
 async def submit_once(
     chain: BoundChain, transactions: Sequence[Transaction], deadline: Deadline, wait: bool = True
 ) -> list[SubmitResult]:
@@ -78,12 +88,7 @@ async def submit_once(
     valid = [
         each for each in transactions if each.chain_id == chain.id and has_good_signature(each)
     ]
-    for sender in {format_address(each.sender) for each in valid}:
-        if cancels := recorded.lost_cancels(chain.journal.head(), sender):
-            raise BadInput(
-                f"Nothing was sent. A restore has undone this sender's cancellation of "
-                f"{cancels[0].key}, which must be replayed from the review queue first."
-            )
+    await _check_nothing_is_undone(chain, valid, deadline)
     ids = await put_on_record(chain.journal, valid, in_file=False)
     answers: Sequence[Answer | None] = [None] * len(transactions)
     doubt = None
@@ -108,11 +113,41 @@ async def submit_once(
         return results
 
 
+async def _check_nothing_is_undone(
+    chain: BoundChain, transactions: Sequence[Transaction], deadline: Deadline
+) -> None:
+    """Raises if a sender must first repeat a change of signers or a cancel that a restore undid."""
+    head = chain.journal.head()
+    others = [each for each in transactions if not isinstance(each.body, Signers | Cancel)]
+    for sender in {format_address(each.sender) for each in others}:
+        if change := recorded.lost_change(head, sender):
+            now = await deadline.retry(partial(chain.briefing, sender))
+            if refusal := undone_refusal(chain, change, now):
+                raise refusal
+        if cancels := recorded.lost_cancels(head, sender):
+            raise BadInput(
+                f"Nothing was sent. A restore has undone this sender's cancellation of "
+                f"{cancels[0].key}, which must be replayed from the review queue first."
+            )
+
+
+def _made_lines(chain: BoundChain, result: SubmitResult) -> list[bytes]:
+    """Returns the record of a cancel or a change of signers that was made, for after a restore."""
+    sent, told = result.transaction, result.answer
+    if result.verdict != "ok" or not isinstance(told, wire.Receipt):
+        return []
+    if isinstance(sent.body, Signers):
+        line = change_line(chain.id, sent.sender, sent.body, (told.time_ms or 1) - 1)
+        return [line, change_made_line(chain.id, sent.sender)]
+    cancel = payment_for(chain.id, sent.sender, sent.body)
+    return [made_line(cancel, sent.body, told, PAID)] if isinstance(sent.body, Cancel) else []
+
+
 async def _record_answers(
     chain: BoundChain, results: Sequence[SubmitResult], ids: dict[bytes, str]
 ) -> None:
     heard = {ids[each.transaction.hash]: each for each in results if each.transaction.hash in ids}
-    lines = []
+    lines = [line for each in results for line in _made_lines(chain, each)]
     for identity, each in heard.items():
         kind = PENDING if each.verdict in ("ok", "accepted") else LEFT
         lines.append(
@@ -158,6 +193,7 @@ async def _result_of(
         *REFUSED_FOR_GOOD,
         *NO_ROOM,
         "duplicate",
+        Outcome.NOT_AUTHORIZED,
     }:
         words = f"Refused ({answer.code}). {answer.detail} {_after_refusal(sent, answer)}"
         return SubmitResult(sent, answer, "failed", words.strip())
@@ -179,6 +215,8 @@ async def _result_of(
 
 
 def _after_refusal(sent: Transaction, refusal: wire.Problem) -> str:
+    if refusal.code == Outcome.NOT_AUTHORIZED:
+        return "It can still succeed, once the right keys have approved it."
     if not (first := refusal.receipt):
         return "These bytes could still succeed if submitted again." if refusal.retryable else ""
     if not first.is_settled:

@@ -7,7 +7,6 @@ from typing import Self
 
 from chain import wire
 from chain.address import format_address
-from chain.keys import PrivateKey
 from chain.outcome import Outcome, in_plain_words
 from chain.transaction import MAX_TTL_MS, Acquire, Body, Fence, Release, Renew
 from wallet.delivery.deliver import deliver
@@ -21,6 +20,7 @@ from wallet.errors import (
     OperationFailed,
     checking,
 )
+from wallet.keys.signer import Signer
 from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
 from wallet.trust.bound_chain import BoundChain
 from wallet.wording import lease_in_words
@@ -38,13 +38,13 @@ class AsyncLease:
     def __init__(
         self,
         chain: BoundChain,
-        key: PrivateKey,
+        signer: Signer,
         resource: str,
         ttl_ms: int,
         holder: str | None = None,
     ) -> None:
         self._chain = chain
-        self._key = key
+        self._signer = signer
         self._is_holder_unique = holder is None
         self._seen: wire.Lease | None = None
         self.resource = resource
@@ -130,16 +130,16 @@ class AsyncLease:
         return receipt.time_ms
 
     async def _perform(self, body: Body, deadline: Deadline, guard: Guard) -> wire.Receipt:
-        operation = payment_for(self._chain.id, self._key.public, body)
+        operation = payment_for(self._chain.id, self._signer.account, body)
         operation.guard = guard
-        return await deliver(self._chain, self._key, operation, deadline)
+        return await deliver(self._chain, self._signer, operation, deadline)
 
     def _hold(self, lease_id: str, token: int, expires_ms: int) -> None:
         self.lease_id, self.token, self.expires_ms = lease_id, token, expires_ms
 
     async def _briefing(self) -> wire.Briefing:
         return await self._chain.briefing(
-            format_address(self._key.public), resources=[self.resource]
+            format_address(self._signer.account), resources=[self.resource]
         )
 
     def _check_free(self, briefing: wire.Briefing) -> None:
@@ -161,10 +161,10 @@ class AsyncLease:
 
 
 async def change_lease(
-    chain: BoundChain, key: PrivateKey, body: Renew | Release, deadline: Deadline
+    chain: BoundChain, signer: Signer, body: Renew | Release, deadline: Deadline
 ) -> wire.Receipt:
     """Sends a renew or a release as it is given. Raises `OperationFailed` unless it is `ok`."""
-    receipt = await deliver(chain, key, payment_for(chain.id, key.public, body), deadline)
+    receipt = await deliver(chain, signer, payment_for(chain.id, signer.account, body), deadline)
     if receipt.outcome != Outcome.OK:
         words = f"It failed ({receipt.outcome}). {in_plain_words(receipt.outcome or '')}"
         raise OperationFailed(words, code=receipt.outcome, receipt=receipt)

@@ -11,7 +11,6 @@ from msgspec.structs import replace
 
 from chain import wire
 from chain.address import format_address, parse_address
-from chain.keys import PrivateKey
 from chain.moves import Move, owner_of, payments_of
 from chain.outcome import Outcome
 from chain.refunds import MAX_PARTS, is_refund_key, part_key, refund_key, split_part
@@ -20,6 +19,7 @@ from wallet.coins import Coins
 from wallet.delivery.deliver import deliver_all
 from wallet.delivery.payment import Payment, key_of, payment_for
 from wallet.errors import BadInput, NotKnownYet
+from wallet.keys.signer import Signer
 from wallet.orders.preparing import Order, prepare_transfer
 from wallet.remote.deadline import Deadline
 from wallet.remote.waiting import settled_receipt
@@ -109,12 +109,16 @@ async def refunds_not_due(chain: BoundChain, payments: Sequence[Payment]) -> dic
 
 
 async def return_holds(
-    chain: BoundChain, key: PrivateKey, holds: Sequence[Holding], deadline: Deadline
+    chain: BoundChain, signer: Signer, holds: Sequence[Holding], deadline: Deadline
 ) -> list[Holding]:
     """Settles each hold for 0, and returns those whose coins are back with their payer."""
-    settles = [payment_for(chain.id, key.public, Settle(key.public, at.key, 0)) for at in holds]
+    settles = [
+        payment_for(chain.id, signer.account, Settle(signer.account, at.key, 0)) for at in holds
+    ]
     returned = []
-    for hold, failure in zip(holds, await deliver_all(chain, key, settles, deadline), strict=True):
+    for hold, failure in zip(
+        holds, await deliver_all(chain, signer, settles, deadline), strict=True
+    ):
         if not failure:
             returned.append(replace(hold, state="settled", taken=Decimal(0)))
         elif failure.code != Outcome.HOLD_SETTLED:  # Its payee may have settled it just in time.

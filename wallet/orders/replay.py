@@ -7,44 +7,72 @@ from msgspec.structs import replace
 
 from chain.address import parse_address
 from chain.described import format_place
-from chain.keys import PrivateKey
 from chain.outcome import Outcome, in_plain_words
 from chain.state import HoldName
 from chain.transaction import Cancel, Debit, Hold, Settle, Split, Transfer
+from wallet.delivery import recorded
 from wallet.delivery.deliver import deliver_all
 from wallet.delivery.endings import decision_lines, is_owed, parked_line
 from wallet.delivery.payment import Payment, State, payment_for
 from wallet.delivery.review import by_sender
-from wallet.errors import LullError, NotKnownYet, NotPaid, OperationFailed
+from wallet.errors import LullError, NeedsApprovals, NotKnownYet, NotPaid, OperationFailed
 from wallet.journal.records import OWED
+from wallet.keys.signer import Signer
+from wallet.orders.approvals import Keys
 from wallet.orders.refunds import refunds_not_due
+from wallet.orders.signers import write_for_approval
+from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 
 _SHORTEST_TTL_MS = 1
 
 
 async def make_again(
-    chain: BoundChain, keys: Mapping[str, PrivateKey], lost: Sequence[Payment], timeout: float
+    chain: BoundChain, signers: Mapping[str, Signer], lost: Sequence[Payment], timeout: float
 ) -> list[LullError]:
     """Repeats the lost payments, and returns an error for each that was not made.
 
-    `keys` holds the signing keys by address. Each sender stops at its first payment that must wait,
+    `signers` holds the signers by address. Each sender stops at its first payment that must wait,
     such as a settle whose hold is not there yet, since a later payment could take the coins that it
     needs. The senders take turns for as long as any makes progress.
     """
     chain.journal.append(decision_lines(chain.journal, lost, "replayed"))
-    in_order = sorted(lost, key=lambda each: (not isinstance(each.body, Cancel), each.was_made[0]))
     settles = (each for each in lost if isinstance(each.body, Settle) and not each.body.amount)
     replay = _Replay(chain, timeout, returned={each.hold_name for each in settles})
-    queues = by_sender(in_order)
+    queues = by_sender(_in_order(lost))
     while True:
         before = sum(map(len, queues.values()))
-        queues = {at: await replay.advance(keys[at], own) for at, own in queues.items()}
+        queues = {at: await replay.advance(signers[at], own) for at, own in queues.items()}
         if sum(map(len, queues.values())) in (0, before):
             break
     behind = "An earlier payment of its sender must be made first."
     waiting = (each for own in queues.values() for each in own)
     return [*replay.ended, *(replay.waits.get(each) or _waiting(each, behind) for each in waiting)]
+
+
+async def leave_queued(
+    chain: BoundChain, lost: Sequence[Payment], cause: LullError, keys: Keys, deadline: Deadline
+) -> list[LullError]:
+    """Returns an error for each of one sender's items that this home cannot make by itself.
+
+    If they only lack the approvals of other signers, it signs each into a file for them.
+    """
+    now = await deadline.retry(lambda: chain.briefing(lost[0].sender))
+    errors: list[LullError] = []
+    for each in _in_order(lost):
+        why = str(cause)
+        if not (each.key or recorded.lost_change(chain.journal.head(), each.sender)):
+            continue  # This is the change of signers, and it has been made.
+        if cause.code == NeedsApprovals.code:
+            repeat = _Replay(chain, 0, ()).repeat_of(each, now.time_ms)
+            path = await write_for_approval(chain, repeat, keys, deadline)
+            why = f"Have the account's other signers approve {path}, and then submit it."
+        errors.append(_waiting(each, why))
+    return errors
+
+
+def _in_order(lost: Sequence[Payment]) -> list[Payment]:
+    return sorted(lost, key=lambda each: (not isinstance(each.body, Cancel), each.was_made[0]))
 
 
 class _Replay:
@@ -57,16 +85,16 @@ class _Replay:
         self.ended: list[LullError] = []  # The errors of payments that can never be made.
         self.waits: dict[Payment, LullError] = {}
 
-    async def advance(self, key: PrivateKey, queue: list[Payment]) -> list[Payment]:
+    async def advance(self, signer: Signer, queue: list[Payment]) -> list[Payment]:
         """Makes one sender's payments up to the first that must wait, and returns the rest."""
         while queue:
-            made = await self._make_next(key, queue)
+            made = await self._make_next(signer, queue)
             if waiting := [each for each in made if each in self.waits]:
                 return waiting + queue[len(made) :]
             queue = queue[len(made) :]
         return queue
 
-    async def _make_next(self, key: PrivateKey, queue: Sequence[Payment]) -> Sequence[Payment]:
+    async def _make_next(self, signer: Signer, queue: Sequence[Payment]) -> Sequence[Payment]:
         chain, deadline = self._chain, self._chain.deadline(self._timeout)
         briefing = await deadline.retry(lambda: chain.briefing(queue[0].sender))
         lost = queue[: max(1, _count_covered(chain, queue, int(briefing.balance)))]
@@ -74,19 +102,19 @@ class _Replay:
         if not (lost := list(takewhile(lambda each: each not in early, lost))):
             self.waits[queue[0]] = _waiting(queue[0], early[queue[0]])
             return queue[:1]
-        payments = [self._repeat_of(each, briefing.time_ms) for each in lost]
-        failures = await deliver_all(chain, key, payments, deadline)
+        payments = [self.repeat_of(each, briefing.time_ms) for each in lost]
+        failures = await deliver_all(chain, signer, payments, deadline)
         for original, payment, failure in zip(lost, payments, failures, strict=True):
             self.waits.pop(original, None)
             if failure:
                 self._note_failure(original, payment, failure)
             elif isinstance(hold := payment.body, Hold) and hold.ttl_ms == _SHORTEST_TTL_MS:
                 await chain.runtime.sleep(0.005)  # Until it has run out.
-                settle = payment_for(chain.id, key.public, Settle(key.public, hold.key, 0))
-                await deliver_all(chain, key, [settle], deadline)
+                settle = payment_for(chain.id, signer.account, Settle(signer.account, hold.key, 0))
+                await deliver_all(chain, signer, [settle], deadline)
         return lost
 
-    def _repeat_of(self, lost: Payment, now_ms: int) -> Payment:
+    def repeat_of(self, lost: Payment, now_ms: int) -> Payment:
         """Returns the same order without a fence, since its key and amount are on record."""
         body, (_, placed_ms) = lost.body, lost.was_made
         if isinstance(body, Debit):

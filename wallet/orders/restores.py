@@ -8,17 +8,21 @@ import msgspec
 from msgspec import Struct, field
 
 from chain import wire
+from chain.address import parse_address
 from chain.checkpoint import check_checkpoint
+from chain.described import body_fields
 from chain.merkle import is_consistent
 from chain.proofs import BadProof
 from wallet.delivery import recorded
+from wallet.delivery.authority import signers_in
 from wallet.delivery.endings import is_owed, parked_line
 from wallet.delivery.payment import Payment, State, is_effect_of
 from wallet.delivery.review import ReviewItem, by_sender, item_of
 from wallet.delivery.verdict import questions
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE
-from wallet.journal.records import LOST, MAY_HAVE_PAID, OWED, record_in
+from wallet.journal.records import LOST, MAY_HAVE_PAID, OWED, Decision, Record, record_in
+from wallet.orders.signers import changes_since
 from wallet.trust.bound_chain import BoundChain
 
 _KEYS_AT_A_TIME = 2000
@@ -42,7 +46,7 @@ async def accept_node(chain: BoundChain) -> Losses:
     losses, lost, doubts = Losses([], []), list[Payment](), list[Payment]()
     # A dev chain is expected to lose blocks, and a stateless client has no queue.
     if not (chain.genesis.dev or chain.journal.is_stateless):
-        lost = await _find_lost(chain, losses)
+        lost = [*await _find_lost_changes(chain), *await _find_lost(chain, losses)]
         in_doubt = [p for p in recorded.unsettled(chain.journal) if p.state is not State.PARKED]
         listed = {each.id for each in lost}
         for own in by_sender([each for each in in_doubt if each.id not in listed]).values():
@@ -53,6 +57,39 @@ async def accept_node(chain: BoundChain) -> Losses:
     await chain.pins.accept([parked_line(each, each.reason) for each in (*lost, *doubts)])
     losses.queued, losses.may_have_paid = [*map(item_of, lost)], [*map(item_of, doubts)]
     return losses
+
+
+async def _find_lost_changes(chain: BoundChain) -> list[Payment]:
+    """Returns, for each account, this home's last change of its signers, if the ledger lacks it."""
+    changes = defaultdict[str, list[Record]](list)
+    for line in chain.journal.scan(kinds.SIGNERS, kinds.DECIDED):
+        if line.data and line.kind == kinds.DECIDED:
+            if msgspec.json.decode(line.data, type=Decision).decision == "cancelled":
+                changes.pop(line.id, None)
+        elif line.data and line.kind == kinds.SIGNERS:
+            if (record := record_in(line)).reason == kinds.FAILED:
+                del changes[line.id][-1:]  # The one before it still stands.
+            else:
+                changes[line.id].append(record)
+    lost = []
+    for identity, records in changes.items():
+        # One that was only signed may never have been submitted, so it must not hide one that was.
+        sent = [each for each in records if each.reason != kinds.SIGNED]
+        for record in (*sent[-1:], *records[-1:]):
+            change = Payment(identity, record.sender, record.body, was_made=(0, record.time_ms))
+            if await _is_undone(chain, change, was_sent=record in sent):
+                change.transition(State.PARKED, LOST)
+                lost.append(change)
+                break
+    return lost
+
+
+async def _is_undone(chain: BoundChain, change: Payment, was_sent: bool) -> bool:
+    now = signers_in(await chain.api.account(change.sender), parse_address(change.sender))
+    if now == change.body:
+        return False
+    later = await changes_since(chain, change)
+    return body_fields(change.body)["signers"] not in later if was_sent else not later
 
 
 async def _find_lost(chain: BoundChain, losses: Losses) -> list[Payment]:
@@ -68,6 +105,7 @@ async def _find_lost(chain: BoundChain, losses: Losses) -> list[Payment]:
 
     losses.damaged_lines += chain.journal.log.is_cut_short()  # No line says so until an append.
     for line in chain.journal.scan():
+        losses.damaged_lines += line.kind == kinds.SIGNERS and not line.data
         if line.kind == kinds.IMPORTED:
             notes = msgspec.json.decode(line.data or b'[""]', type=list[str])
             losses.predates_journal = not await _still_holds(chain, notes)

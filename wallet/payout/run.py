@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from chain import wire
 from chain.address import format_address
-from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from wallet.delivery.deliver import submit_until_through
 from wallet.delivery.endings import closed_lines, decision_lines, parked_line, record_endings
@@ -24,6 +23,7 @@ from wallet.errors import (
 )
 from wallet.journal.lines import UNREADABLE, line_of
 from wallet.journal.records import CHECKED
+from wallet.keys.signer import Signer
 from wallet.orders.lease import AsyncLease
 from wallet.payout.plan import Plan, compare, origin_of, payment_of, run_id
 from wallet.payout.rows import PayoutFile, Row, lease_resource
@@ -76,15 +76,15 @@ class Run:
     def __init__(
         self,
         chain: BoundChain,
-        key: PrivateKey,
+        signer: Signer,
         file: PayoutFile,
         timeout: float = DEFAULT_TIMEOUT_SECONDS,
         released: Collection[str] = (),
     ) -> None:
         """Prepares a run that may go `timeout` seconds without progress, leases aside."""
         self._chain = chain
-        self._key = key
-        self._sender = format_address(key.public)
+        self._signer = signer
+        self._sender = format_address(signer.account)
         self._file = file
         self._timeout = timeout
         self._released = set(released)
@@ -92,7 +92,7 @@ class Run:
         self.on_held: Callable[[str], None] = lambda holder: None
         self._deadline = chain.deadline(timeout)
         self._journal = chain.journal
-        self._lease = AsyncLease(chain, key, lease_resource(file.run), SHORTEST_LEASE_MS)
+        self._lease = AsyncLease(chain, signer, lease_resource(file.run), SHORTEST_LEASE_MS)
         self._renewed_at = self._request_seconds = 0.0
         self._held_until_ms = 0
         self._has_compared = self._is_just_renewed = False
@@ -171,7 +171,7 @@ class Run:
 
     async def _deliver(self, rows: Sequence[Payment]) -> None:
         while rows:
-            trouble = await submit_until_through(self._chain, self._key, rows, self._deadline)
+            trouble = await submit_until_through(self._chain, self._signer, rows, self._deadline)
             rows = [row for row in rows if not row.is_over]
             if isinstance(trouble, _RenewalDue):
                 await self._renew()

@@ -145,6 +145,16 @@ class AsyncApi:
         path = f"/v1/accounts/{address}/holds"
         return self._pages(wire.Page[wire.OpenHold], path, "after", side=side, limit=limit)
 
+    def signer_changes(self, address: str) -> AsyncGenerator[wire.Entry, None]:
+        """Yields the transactions that changed an account's signers, newest first."""
+        path = f"/v1/accounts/{address}/signer-changes"
+        return self._pages(wire.Page[wire.Entry], path, "before")
+
+    def signs_for(self, address: str) -> AsyncGenerator[str, None]:
+        """Yields the accounts that have made the key with this address one of their signers."""
+        path = f"/v1/accounts/{address}/signs-for"
+        return self._pages(wire.Page[str], path, "after", limit=wire.MAX_PAGE_ITEMS)
+
     def leases(
         self, address: str, resource: str | None = None, prefix: str | None = None
     ) -> AsyncGenerator[wire.Lease, None]:

@@ -1,12 +1,14 @@
 """Proves that transactions are final. The wallet calls nothing paid without such a proof."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from chain import described, wire
 from chain.address import format_address, parse_address
+from chain.authority import own_key
 from chain.block import Header, SignedHeader, entry_leaf, parse_header
 from chain.checkpoint import Checkpoint
 from chain.encoding import Malformed
@@ -16,11 +18,13 @@ from chain.proofs import (
     BadProof,
     ProvedBalance,
     ProvedTransaction,
+    check_authority,
     check_balance,
+    check_changes,
     check_transaction,
     permanent,
 )
-from chain.transaction import Body, Settle
+from chain.transaction import Body, Settle, Signers
 from wallet.errors import CheckFailed
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.pins import Pinned, unhex
@@ -123,6 +127,7 @@ async def _check(
 ) -> None:
     chain.check_id(evidence.chain_id)
     by_hash, blocks, shown = {each.receipt.hash: each for each in claims}, [], set[str]()
+    signers_of = _past_signers(chain, evidence) if evidence.changes else _own_key
     try:
         for block in evidence.blocks:
             final = _header_of(block)
@@ -130,7 +135,7 @@ async def _check(
             if not all(entry.hash in by_hash for entry in block.entries):
                 raise BadProof("it is that of another transaction")
             leaves = {
-                entry.index: _leaf(chain, by_hash[entry.hash], entry, header)
+                entry.index: _leaf(chain, by_hash[entry.hash], entry, header, signers_of)
                 for entry in block.entries
             }
             shown.update(entry.hash for entry in block.entries)
@@ -148,6 +153,21 @@ async def _check(
         check_pinned(pin, *held)
 
 
+def _own_key(account: bytes) -> list[Signers]:
+    return [own_key(account)]
+
+
+def _past_signers(chain: BoundChain, evidence: wire.Evidence) -> Callable[[bytes], list[Signers]]:
+    """Returns a function that gives each set of signers which an account is proved to have had."""
+
+    @cache
+    def signers_of(account: bytes) -> list[Signers]:
+        changes = unhex(evidence.changes.get(format_address(account), []))
+        return check_changes(changes, account, chain.id)
+
+    return signers_of
+
+
 def _header_of(block: wire.BlockEvidence) -> SignedHeader:
     """Returns the block's header. Its signature is skipped, as the checkpoint covers it."""
     try:
@@ -156,7 +176,13 @@ def _header_of(block: wire.BlockEvidence) -> SignedHeader:
         raise BadProof(f"its block's header is malformed: {error}") from None
 
 
-def _leaf(chain: BoundChain, claim: Claim, entry: wire.Inclusion, header: Header) -> bytes:
+def _leaf(
+    chain: BoundChain,
+    claim: Claim,
+    entry: wire.Inclusion,
+    header: Header,
+    signers_of: Callable[[bytes], list[Signers]],
+) -> bytes:
     """Returns the Merkle leaf that the block must hold if the claim is true."""
     reported = claim.receipt
     if (reported.outcome, reported.height, reported.time_ms) != (
@@ -165,9 +191,11 @@ def _leaf(chain: BoundChain, claim: Claim, entry: wire.Inclusion, header: Header
         header.time_ms,
     ):
         raise BadProof("it shows another outcome or block than the node reported")
-    if not (raw := claim.own_bytes):
+    # The block may hold this wallet's own payload with other approvals, which has the same hash.
+    if not (raw := claim.own_bytes) or (entry.transaction and entry.transaction != raw.hex()):
         (raw,) = unhex([entry.transaction or ""])
         transaction = check_transaction(raw, chain.id)
+        check_authority(transaction, signers_of(transaction.sender))
         if transaction.hash.hex() != reported.hash:
             raise BadProof("it is that of another transaction")
         effect = described.effect_of(transaction, header.height, header.time_ms)

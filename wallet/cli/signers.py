@@ -1,0 +1,209 @@
+"""The commands `signers` and `approve`, for accounts whose keys change or must agree."""
+
+import shlex
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import click
+import msgspec
+
+from chain import wire
+from chain.display import counted, exact_duration
+from chain.transaction import KINDS
+from wallet import Approvals, LullError, NeedsApprovals
+from wallet.cli.files import PATH, check_is_new, read_transaction, replace_file, save_file
+from wallet.cli.options import (
+    expires_in_option,
+    sender_option,
+    timeout_option,
+    who_argument,
+    with_session,
+)
+from wallet.cli.output import columns, facts, say
+from wallet.cli.prompts import confirm
+from wallet.cli.session import Session
+
+out_option = click.option(
+    "--out",
+    type=PATH,
+    metavar="FILE",
+    help="If others must approve it too, save the transaction to this new file.",
+)
+
+
+@click.group()
+def signers() -> None:
+    """Show or change the keys that sign for an account.
+
+    An account keeps its address, its coins and its history when its signers change.
+    """
+
+
+@signers.command(name="set")
+@click.argument("keys", metavar="WHO...", nargs=-1, required=True)
+@click.option("--need", type=int, metavar="N", help="How many of them must approve a payment.")
+@sender_option("The account.")
+@out_option
+@expires_in_option
+@timeout_option()
+@with_session
+def set_signers(
+    session: Session,
+    keys: Sequence[str],
+    need: int | None,
+    sender: str,
+    out: Path | None,
+    expires_in: float,
+    timeout: float,
+) -> None:
+    """Replace an account's signers with 1 to 7 signing keys.
+
+    The present signers must approve the change, and so must every new key. It is sent if this
+    wallet has all those keys. Otherwise it is saved to --out, for the others to `approve`.
+
+    \b
+    Example:
+      lull-wallet signers set ana ben cara --need 2 --from treasury --out change.tx
+    """
+    if out:
+        check_is_new(out)
+    wallet = session.wallet(sender)
+    try:
+        made = wallet.set_signers(keys, need, timeout=timeout)
+    except NeedsApprovals:
+        if not out:
+            raise
+        signed = wallet.sign_signers(keys, need, expires_in=expires_in, timeout=timeout)
+        save_for_approval(session, out, signed)
+        return
+    fields = {"address": wallet.address, "need": made.need, "keys": made.keys, "sent": True}
+    session.conclude(fields, ["Changed.", *signer_lines(session, wallet.address, made)])
+
+
+@signers.command()
+@who_argument()
+@with_session
+def show(session: Session, who: str) -> None:
+    """List the keys that sign for an account, and how many must approve."""
+    address, found = session.client.names.address(who), session.client.signers(who)
+    signs_for = [each for each in session.client.signs_for(who) if each != address]
+    session.show(
+        {"address": address, "need": found.need, "keys": found.keys, "signs_for": signs_for},
+        [*signer_lines(session, address, found), *signs_for_lines(session, who, signs_for)],
+    )
+
+
+@click.command()
+@click.argument("file", type=PATH)
+@click.option("--with", "name", metavar="KEY", required=True, help="The signing key that approves.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
+@timeout_option()
+@with_session
+def approve(session: Session, file: Path, name: str, yes: bool, timeout: float) -> None:
+    """Add your approval to a file from `sign` or `signers set`.
+
+    It first shows what the file would do and who must still approve it, and asks. It sends
+    nothing. Once the file has all its approvals, anyone can `submit` it.
+
+    \b
+    Example:
+      lull-wallet approve payment.tx --with ben
+    """
+    signed, wallet = read_transaction(file), session.wallet(name)
+    before = session.client.approvals(signed, timeout)
+    for line in [*_in_words(session, before.transaction), *_progress(session, before)]:
+        say(line, err=session.as_json)
+    if not yes:
+        confirm(f"Approve this with {name}?", "nothing was approved")
+    replace_file(file, approved := wallet.approve(signed, timeout))
+    after = session.client.approvals(approved, timeout)
+    session.show(_fields(after, file), [f"Approved {file}.", *next_steps(session, after, file)])
+
+
+def save_for_approval(
+    session: Session, out: Path, signed: bytes, more: Mapping[str, object] = {}
+) -> None:
+    """Saves a transaction that others must approve, and says who."""
+    save_file(out, signed)
+    found = session.client.approvals(signed)
+    lines = [f"Nothing was sent. Signed into {out}", *next_steps(session, found, out)]
+    session.show({**_fields(found, out), **more}, lines)
+
+
+def next_steps(session: Session, found: Approvals, file: Path) -> list[str]:
+    """Returns who has approved a file, and what to do with it next."""
+    path = shlex.quote(str(file))
+    if found.is_complete:
+        step = f"It has all its approvals. Send it with: lull-wallet submit {path}"
+    else:
+        step = f"Pass it on. Each of them runs: lull-wallet approve {path} --with KEY"
+    return [*_progress(session, found), step]
+
+
+def signer_lines(session: Session, account: str, found: wire.Signers) -> list[str]:
+    """Returns an account's signers as a title and a table."""
+    keys = f"{found.need} of these {len(found.keys)} keys" if found.keys[1:] else "this key"
+    return [f"{session.name(account)} needs the approval of {keys}:", *_table(session, found.keys)]
+
+
+def signs_for_lines(session: Session, name: str, accounts: Sequence[str]) -> list[str]:
+    """Returns the lines that name the other accounts which a key signs for, if there are any."""
+    if not accounts:
+        return []
+    rows = [("", each, session.client.names.label(each)) for each in accounts]
+    title = f"The key {name} signs for {counted(len(accounts), 'other account')}:"
+    return [title, *columns(rows)]
+
+
+def note_other_accounts(session: Session, name: str) -> None:
+    """Points out the other accounts that a stored key signs for, if the node can be asked."""
+    with suppress(LullError):
+        own = session.client.keystore.address(name)
+        if accounts := [each for each in session.client.signs_for(name) if each != own]:
+            use = "To use one, give its address as --from, or to `key import` as --account."
+            for line in [*signs_for_lines(session, name, accounts), use]:
+                say(line, err=True)
+
+
+def _table(session: Session, keys: Sequence[str]) -> list[str]:
+    names = map(session.client.names.key_name, keys)
+    return columns([("", key, name * (name != key)) for key, name in zip(keys, names, strict=True)])
+
+
+def _in_words(session: Session, tx: wire.Fields) -> list[str]:
+    """Returns all that a transaction would do. Addresses are in full, since a name can mislead."""
+    fee = session.client.genesis.fee(KINDS.index(tx.kind))
+    details = {
+        "from": tx.sender,
+        "to": tx.to or tx.payee or ", ".join(leg.to for leg in tx.legs or ()),
+        "fee": session.coins(fee),
+        "memo": tx.memo,
+        "key": tx.key,
+        "fence": tx.fence and f"{tx.fence.resource}:{tx.fence.token}",
+        "lasts": tx.ttl_ms and exact_duration(tx.ttl_ms),
+        "expires": session.time(tx.expires_ms),
+        "hash": tx.hash,
+    }
+    lines = [f"A {tx.kind}: {session.order(tx)}" if tx.to else session.order(tx), *facts(details)]
+    if tx.signers:
+        lines += [
+            "Only these keys would then control the account:",
+            *_table(session, tx.signers.keys),
+        ]
+    return lines
+
+
+def _progress(session: Session, found: Approvals) -> list[str]:
+    def listed(keys: Sequence[str]) -> str:
+        return ", ".join(map(session.client.names.key_name, keys))
+
+    needed = [f"{found.short} more of {listed(found.candidates)}"] if found.short else []
+    needed += [f"each of {listed(found.required)}"] if found.required else []
+    details = {"approved by": listed(found.approved), "still needs": "; and ".join(needed)}
+    return facts(details)
+
+
+def _fields(found: Approvals, file: Path) -> dict[str, object]:
+    extra = {"is_complete": found.is_complete, "file": str(file), "sent": False}
+    return {**msgspec.to_builtins(found), **extra}

@@ -1,0 +1,101 @@
+"""Adds approvals to a signed transaction, and says which it still needs."""
+
+from collections.abc import Callable, Collection, Mapping
+
+from msgspec import Struct
+
+from chain import described, wire
+from chain.address import format_address
+from chain.authority import new_keys
+from chain.display import format_time
+from chain.keys import PrivateKey
+from chain.transaction import Transaction, approved_by, has_good_signature
+from wallet.delivery.authority import signers_in
+from wallet.errors import BadInput, NotAuthorized
+from wallet.orders.direct import put_on_record, record_approval
+from wallet.remote.deadline import Deadline
+from wallet.trust.bound_chain import BoundChain
+
+# The signing keys at hand, by public key, best first. Each is unlocked by a call with a purpose.
+Keys = Mapping[bytes, Callable[[str], PrivateKey]]
+
+
+class Approvals(Struct, frozen=True):
+    """Who has approved a transaction, and who must yet. Keys are written as addresses.
+
+    It needs `short` more approvals from among `candidates`. A change of signers also needs every
+    key in `required`, which are the new keys that have not approved.
+    """
+
+    transaction: wire.Fields
+    approved: list[str]
+    short: int
+    candidates: list[str]
+    required: list[str]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether it has all the approvals that it needs."""
+        return not (self.short or self.required)
+
+
+def approvals_of(transaction: Transaction, now: wire.Briefing) -> Approvals:
+    """Returns a transaction's approvals. That of a key which is no signer does not count."""
+    signers = signers_in(now, transaction.sender)
+    approvers, new = transaction.approvers, new_keys(transaction)
+    candidates = [key for key in signers.keys if key not in approvers]
+    return Approvals(
+        described.decoded(transaction),
+        [format_address(key) for key in approvers if key in (*signers.keys, *new)],
+        max(0, signers.need - len(signers.keys) + len(candidates)),
+        [*map(format_address, candidates)],
+        [format_address(key) for key in new if key not in approvers],
+    )
+
+
+async def briefing_for(
+    chain: BoundChain, transaction: Transaction, deadline: Deadline
+) -> wire.Briefing:
+    """Returns a briefing on a transaction's account. Raises `BadInput` if it can never be sent."""
+    if transaction.chain_id != chain.id:
+        raise BadInput("This transaction is for another chain.", code="wrong_chain")
+    if not has_good_signature(transaction):
+        raise BadInput("A signature in this transaction is not valid.", code="bad_signature")
+    now = await deadline.retry(lambda: chain.briefing(format_address(transaction.sender)))
+    if now.time_ms > transaction.expires_ms:
+        ended = format_time(transaction.expires_ms)
+        raise BadInput(f"This transaction expired at {ended}. Sign it anew.", code="expired")
+    return now
+
+
+async def approve(
+    chain: BoundChain,
+    transaction: Transaction,
+    keys: Keys,
+    replaced: Collection[bytes],
+    deadline: Deadline,
+) -> Transaction:
+    """Returns the transaction with the approval of each of `keys` that counts.
+
+    A `replaced` key approves only while it is a signer, and never agrees to become one.
+    """
+    signers = signers_in(
+        now := await briefing_for(chain, transaction, deadline), transaction.sender
+    )
+    allowed = {*signers.keys, *new_keys(transaction)}
+    ours = [key for key in keys if key in (signers.keys if key in replaced else allowed)]
+    if not ours:
+        account = chain.names.name(format_address(transaction.sender))
+        if allowed.intersection(replaced):
+            raise NotAuthorized(
+                "This would make a signer of a key that you have replaced. Have it signed anew, "
+                "with your present key."
+            )
+        raise NotAuthorized(f"This key does not sign for {account}, so it cannot approve this.")
+    purpose = f"approve {transaction.hash.hex()[:12]}"
+    # The approval of a key that has since been replaced would spoil all the others.
+    stale = transaction.approvers.keys() - allowed
+    approved = approved_by([keys[key](purpose) for key in ours], transaction, dropping=stale)
+    await put_on_record(chain.journal, [approved], in_file=True)
+    await record_approval(chain, approved.sender, approved.body, now)
+    return approved
