@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.commands import Commands
 from tests.support.live import live_node
+from wallet.keys import keystore
 
 pytest_plugins = ["wallet.testing", "pytester", "tests.support.browser"]
 
@@ -28,6 +29,17 @@ def nobody_s_home(tmp_path, monkeypatch):
         monkeypatch.delenv(name)
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "user-data"))
     monkeypatch.setenv("LULL_HOME", str(tmp_path / "home"))
+
+
+@pytest.fixture
+def quick_passwords(monkeypatch):
+    """Keys are still encrypted, with the least work that a key's file may ask for."""
+
+    class Quick(keystore._Argon2id):
+        iterations: int = 1
+        memory_kib: int = 1024
+
+    monkeypatch.setattr(keystore, "_Argon2id", Quick)
 
 
 @pytest.fixture

@@ -45,7 +45,7 @@ async def test_each_changed_field_is_refused_by_the_check_that_it_fails(node):
     own, first, second = good.headers
     changes = [
         ("label", "lull balance", "not a lull receipt"),
-        ("version", 2, "format version 2"),
+        ("version", 3, "format version 3"),
         ("genesis", renamed, "genesis header does not hash"),
         ("headers", [own, first], "not shown to be final"),
         ("headers", [own], "not shown to be final"),

@@ -3,18 +3,30 @@
 import re
 from textwrap import wrap
 
-from chain.block import Entry, genesis_block
+from chain.block import Entry, genesis_block, transactions_tree
 from chain.dev_accounts import dev_key
 from chain.encoding import encode
 from chain.execution import execute
 from chain.genesis import create_genesis, opening_accounts
-from chain.merkle import EMPTY_ROOT, Tree
+from chain.merkle import EMPTY_ROOT, Tree, inclusion_proof
 from chain.outcome import Outcome
+from chain.proofs import check_receipt
 from chain.state import Changes
 from chain.tip import Tip
 from chain.transaction import KINDS, Acquire, Cancel, Fence, Release, Renew, sign_transaction
 from tests.support.memory_chain import NoState
-from tests.support.signing import ALICE, BOB, CAROL, hold, settle, signed, split, transfer
+from tests.support.signing import (
+    ALICE,
+    BOB,
+    CAROL,
+    approved,
+    hold,
+    settle,
+    signed,
+    signers,
+    split,
+    transfer,
+)
 from tests.support.vectors import ROOT
 
 PAGE = (ROOT / "docs" / "protocol.md").read_text(encoding="utf-8")
@@ -55,6 +67,12 @@ def worked_example():
         sign(6, hold(BOB, 50, "h", ttl_ms=60_000)),
         sign(0, settle(35), BOB),
         sign_transaction(ALICE, genesis.chain_id, 0, 2000, transfer(BOB, 7, key="v"), 2),
+        change := approved(
+            genesis.chain_id, 7, signers(2, BOB, CAROL), [ALICE, BOB, CAROL], ALICE, 2000
+        ),
+        paid := approved(
+            genesis.chain_id, 0, transfer(CAROL, 9, key="w"), [BOB, CAROL], ALICE, 2000, 2
+        ),
     ]
     changes = tip.open_round()
     results = [execute(each, changes, genesis, 1000) for each in transactions]
@@ -69,6 +87,13 @@ def worked_example():
     yield from ((KINDS[each.body.kind], each.raw) for each in transactions)
     yield "header", block.raw
     yield "signature", block.signature
+    above = [tip.seal(VALIDATOR, 1000, tip.open_round(), [], []).block for _ in range(2)]
+    headers, index = [[each.raw, each.signature] for each in (block, *above)], len(entries) - 1
+    path = inclusion_proof(transactions_tree(entries).subtree, index, len(entries))
+    fields = [encode(genesis), headers, index, path, paid.raw, "ok", [change.raw]]
+    receipt = encode(["lull receipt", 2, *fields])
+    assert check_receipt(receipt, genesis.chain_id).transaction == paid
+    yield "receipt", receipt
 
 
 def as_text(example):

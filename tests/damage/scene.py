@@ -19,6 +19,7 @@ from tests.damage import rig
 from tests.support.signing import address, stranger
 from wallet import AsyncWallet, NotKnownYet, NotPaid
 from wallet.keys import keystore
+from wallet.keys.signer import Signer
 from wallet.orders.preparing import Order
 from wallet.payout.plan import compare
 from wallet.payout.rows import read_payout
@@ -68,7 +69,7 @@ def build(root):
 async def pay_rows(scene, client):
     chain = await client.chain()
     file = read_payout(scene.root / "rows.csv", "wages", chain.names, decimals=0)
-    run = Run(chain, PAYER, file, timeout=3)
+    run = Run(chain, Signer(PAYER.public, PAYER), file, timeout=3)
     await run.pay(await compare(chain, address(PAYER), file, timeout=3))
     return run
 

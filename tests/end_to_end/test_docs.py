@@ -11,10 +11,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.commands import SCRIPTS
+from tests.support.commands import SCRIPTS, Ran
 from tests.support.vectors import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+LONG_PAGES = ("signers.md",)  # A process for each of their commands would take too long.
 
 
 def blocks(page, language):
@@ -27,7 +28,7 @@ def pages_with(language):
 
 
 @pages_with("sh")
-def test_the_commands_work_as_written(page, commands, monkeypatch):
+def test_the_commands_work_as_written(page, commands, monkeypatch, quick_passwords):
     Path("configs").symlink_to(ROOT / "configs")
     Path("password").write_text("secret")
     monkeypatch.setenv("LULL_PASSWORD_FILE", "password")
@@ -47,11 +48,26 @@ def test_the_commands_work_as_written(page, commands, monkeypatch):
             continue
         command = command.replace("HASH", last_hash).replace("CHAIN_ID", chain_id)
         command = command.replace("http://127.0.0.1:7711", node.url)
-        ran = subprocess.run(command, shell=True, input="", capture_output=True, text=True)
-        text = ran.stdout + ran.stderr
-        assert ran.returncode == int(code or 0) and printed in text, f"{line}\n{text}"
+        ran = (
+            _in_this_process(commands, command) if page.name in LONG_PAGES else _in_a_shell(command)
+        )
+        text = ran.text
+        assert ran.code == int(code or 0) and printed in text, f"{line}\n{text}"
         if found := re.search(r"(?:hash +|explain )([0-9a-f]{64})", text):
             last_hash = found[1]
+
+
+def _in_a_shell(command):
+    ran = subprocess.run(command, shell=True, input="", capture_output=True, text=True)
+    return Ran(ran.returncode, ran.stdout, ran.stderr)
+
+
+def _in_this_process(commands, command):
+    """Runs one `lull-wallet` command, after those that it quotes with `$(...)`."""
+    line = re.sub(
+        r"\$\((.*?)\)", lambda inner: _in_this_process(commands, inner[1]).out.strip(), command
+    )
+    return commands.wallet(line.removeprefix("lull-wallet "), code=None)
 
 
 @pages_with("python")

@@ -15,7 +15,7 @@ from chain.encoding import encode
 from chain.transaction import Acquire, Cancel, Fence
 from node.http.app import Application
 from node.http.guard import Guard
-from tests.support.signing import ALICE, BOB, address, hold, split, transfer
+from tests.support.signing import ALICE, BOB, address, approved, hold, signers, split, transfer
 
 STREAM = "/v1/events"
 EXPORT = "/v1/export"
@@ -39,14 +39,15 @@ async def test_every_route_is_described_and_answers_as_described(node):
     await node.batch([node.sign(0, Acquire("job", "me", 60_000)), paid, node.sign(2, Cancel("c"))])
     await node.submit(node.sign(0, transfer(to=ALICE), sender=BOB))
     await node.batch([node.sign(3, hold()), node.sign(4, split({ALICE: 1, BOB: 1}, key="s"))])
+    await node.submit(approved(node.chain_id, 5, signers(1, ALICE, BOB), [ALICE, BOB]))
     await node.dev("snapshots")
     await node.dev("pause")
-    await node.submit(node.sign(5), wait=0)
+    await node.submit(node.sign(6), wait=0)
     values = {"hash": paid.hash.hex(), "address": address(ALICE), "height": 1, "id": 1}
     values["prefix"] = paid.hash.hex()[:12]
     bodies = {
-        "/v1/transactions": node.sign(6).raw,
-        "/v1/batches": encode([paid.raw, node.sign(7).raw, b""]),
+        "/v1/transactions": node.sign(7).raw,
+        "/v1/batches": encode([paid.raw, node.sign(8).raw, b""]),
         "/v1/dev/time": b'{"seconds": 1}',
         "/v1/dev/faucet": json.dumps({"to": address(ALICE), "amount": "1"}).encode(),
         "/v1/dev/faults": b'{"kind": "forget", "count": 0}',

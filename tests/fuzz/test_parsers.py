@@ -2,6 +2,7 @@
 
 import io
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import cbor2
@@ -10,6 +11,7 @@ import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
+from chain.authority import is_authorized
 from chain.checkpoint import check_checkpoint, sign_checkpoint
 from chain.encoding import Malformed, encode
 from chain.proofs import BadProof, check_balance, check_receipt
@@ -20,8 +22,19 @@ from node.audit.export import read_export
 from node.audit.replay import verify_transcript
 from node.errors import NodeError, Refusal
 from tests.support.memory_chain import MemoryChain
-from tests.support.signing import ALICE, key_of, signed, stranger, transfer
-from wallet import BadInput
+from tests.support.signing import (
+    ALICE,
+    BOB,
+    CAROL,
+    approved,
+    forged_receipt,
+    key_of,
+    signed,
+    signers,
+    stranger,
+    transfer,
+)
+from wallet import BadInput, decode
 from wallet.keys.keystore import Keystore
 from wallet.keys.names import Names
 from wallet.payout.rows import read_payout
@@ -93,6 +106,40 @@ def test_a_transaction_has_one_spelling_and_no_change_keeps_its_signature(good, 
         ]
         assert encode([encode(fields), read.signature]) == raw
         assert has_good_signature(read) == (raw == good.raw)
+
+
+@pytest.mark.parametrize("body", [transfer(), signers(2, BOB, CAROL)], ids=["transfer", "signers"])
+@given(st.data())
+def test_approvals_have_one_spelling_and_no_change_keeps_their_authority(body, data):
+    good = approved(CHAIN_ID, 7, body, [ALICE, BOB, CAROL])
+    resealed = damaged(good.payload).map(lambda payload: encode([payload, good.approvals]))
+    raw = data.draw(damaged(good.raw) | resealed)
+    with suppress(Malformed):
+        read = parse_transaction(raw)
+        assert encode([read.payload, read.approvals or read.signature]) == raw
+        is_valid = has_good_signature(read) and is_authorized(read, signers(3, ALICE, BOB, CAROL))
+        assert is_valid == (raw == good.raw)
+
+
+@given(st.data())
+def test_only_the_true_receipt_with_changes_of_signers_verifies(data):
+    good, chain_id = _receipt_with_changes()
+    proof = data.draw(damaged(good))
+    with suppress(BadInput):
+        assert (decode(proof).fault is None) == (proof == good)
+    with suppress(BadProof):
+        check_receipt(proof, chain_id)
+        assert proof == good
+
+
+@cache
+def _receipt_with_changes():
+    genesis = MemoryChain({ALICE: 1}).genesis
+    change = approved(genesis.chain_id, 0, signers(1, BOB), [ALICE, BOB])
+    paid = approved(genesis.chain_id, 1, transfer(), [BOB])
+    receipt = forged_receipt(genesis, paid, [change])
+    assert check_receipt(receipt, genesis.chain_id).transaction == paid
+    return receipt, genesis.chain_id
 
 
 @given(damaged(encode([each.raw for each in TRANSACTIONS])))

@@ -27,7 +27,7 @@ from node.config import Settings
 from node.store.chain_store import Store
 from node.store.directory import DataDirectory
 from tests.support.ledgers import PAYER, SHOP, contents
-from tests.support.signing import key_of, signed, transfer
+from tests.support.signing import approved, forged_receipt, key_of, signed, signers, transfer
 
 SEED, OTHER = bytes(range(32)), bytes([7]) * 32
 VALIDATOR = PrivateKey(SEED)
@@ -155,6 +155,50 @@ def test_a_transaction_for_another_chain(liar, refused):
 def test_a_transaction_that_its_sender_did_not_sign(liar, refused):
     forged = parse_transaction(liar.payment(1).raw[:-64] + liar.payment(2).raw[-64:])
     refused(liar.seal([forged]), "height 2: transaction 0 has a bad signature")
+
+
+def test_a_payment_that_only_the_validator_s_key_approves(liar, refused, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(execution, "is_authorized_in", lambda *arguments: True)
+        liar.seal([approved(liar.genesis.chain_id, 1, transfer(SHOP), [VALIDATOR], PAYER)])
+    refused(liar, "height 2: transaction 0 gives not_authorized, not ok")
+
+
+def test_a_change_of_signers_with_a_false_approval(liar, refused):
+    change = approved(liar.genesis.chain_id, 1, signers(1, VALIDATOR), [PAYER, VALIDATOR], PAYER)
+    honest = approved(liar.genesis.chain_id, 0, signers(1, PAYER), [SHOP, PAYER], SHOP)
+    forged = parse_transaction(change.raw.replace(change.approvers[PAYER.public], bytes(64)))
+    refused(liar.seal([honest, forged]), "height 2: transaction 1 has a bad signature")
+
+
+def test_a_receipt_that_the_validator_forges_with_a_key_of_its_own(commands, liar):
+    chain_id, ana, ben = liar.genesis.chain_id, key_of("ana"), key_of("ben")
+
+    def change(nonce, need, new, keys, account=PAYER, chain_id=chain_id):
+        return approved(chain_id, nonce, signers(need, *new), [*keys, *new], account)
+
+    def verify(keys, changes, code=1):
+        paid = approved(chain_id, 9, transfer(SHOP), keys, PAYER)
+        Path("receipt").write_bytes(forged_receipt(liar.genesis, paid, changes, VALIDATOR))
+        return commands.wallet(f"verify receipt --chain-id {chain_id.hex()}", code=code).text
+
+    true, usurping = change(1, 2, [ana, ben], [PAYER]), change(1, 1, [VALIDATOR], [PAYER])
+    unsigned = parse_transaction(usurping.raw.replace(usurping.approvers[PAYER.public], bytes(64)))
+    assert "Valid" in verify([ana, ben], [true], code=0)
+    assert "format version" in verify([VALIDATOR], None)
+    for keys, changes in ([VALIDATOR], []), ([VALIDATOR, ana], [true]), ([ana], [true]):
+        assert "not shown to be its account's signers" in verify(keys, changes)
+    for changes, words in (
+        ([change(1, 1, [VALIDATOR], [])], "does not follow"),
+        ([true, change(2, 1, [VALIDATOR], [ana])], "does not follow"),
+        ([true, change(2, 1, [VALIDATOR], [PAYER])], "does not follow"),
+        ([true, change(1, 1, [VALIDATOR], [ana, ben])], "does not follow"),
+        ([unsigned], "signature is bad"),
+        ([change(1, 1, [VALIDATOR], [SHOP], account=SHOP)], "no change of this account's"),
+        ([change(1, 1, [VALIDATOR], [PAYER], chain_id=OTHER)], "another chain"),
+        ([liar.payment(1)], "no change of this account's"),
+    ):
+        assert words in verify([VALIDATOR], changes)
 
 
 def test_a_false_outcome(liar, refused):

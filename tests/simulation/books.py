@@ -11,6 +11,7 @@ from chain.transaction import (
     Release,
     Renew,
     Settle,
+    Signers,
     Split,
     Transaction,
     Transfer,
@@ -18,7 +19,7 @@ from chain.transaction import (
 
 FEE = 1
 
-_FREE = ("expired", "nonce_too_low", "nonce_too_high", "fee_unaffordable")
+_FREE = ("expired", "not_authorized", "nonce_too_low", "nonce_too_high", "fee_unaffordable")
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ class Books:
         self._balances = dict(balances)
         self._nonces = Counter()
         self._leases = {}
+        self._signers = {}
+        self.changes = []  # The body of each change of signers that was made.
         self._nonce_used_at = {}
         self._block_hashes = {}
         self.moments = [Moment(genesis.time_ms, dict(balances), {})]
@@ -94,6 +97,9 @@ class Books:
     @property
     def height(self):
         return len(self.moments) - 1
+
+    def signers_of(self, account):
+        return self._signers.get(account, (1, {account}))
 
     def effect_at(self, slot, height):
         effect = self.effects.get(slot)
@@ -143,6 +149,8 @@ class Books:
         due = None
         if time_ms > transaction.expires_ms:
             due = "expired"
+        elif not self._is_authorized(transaction):
+            due = "not_authorized"
         elif transaction.nonce != self._nonces[counter]:
             due = "nonce_too_low" if transaction.nonce < self._nonces[counter] else "nonce_too_high"
         elif outcome in ("fee_unaffordable", "fee_unpaid"):
@@ -161,8 +169,18 @@ class Books:
             self._see_success(Effect(transaction, height, time_ms))
         assert min(self._balances.values()) >= 0, "an account is overdrawn"
 
+    def _is_authorized(self, transaction):
+        need, keys = self.signers_of(transaction.sender)
+        approvers = {each.key for each in transaction.approvals} or {transaction.sender}
+        new = set(getattr(transaction.body, "keys", ()))
+        return len(approvers & keys) >= need and not (new - approvers or approvers - keys - new)
+
     def _see_success(self, effect):
         sender, body, time_ms = effect.transaction.sender, effect.body, effect.time_ms
+        if isinstance(body, Signers):
+            self._signers[sender] = body.need, set(body.keys)
+            self.changes.append(body)
+            return
         if isinstance(body, Acquire | Renew | Release):
             token, end_ms = self._leases.get(name := (sender, body.resource), (0, 0))
             if isinstance(body, Acquire):

@@ -167,7 +167,9 @@ class _Oracle:
         last = call.ended.height
         has_paid = effect and not isinstance(effect.body, Cancel)
         if has_paid and (call.kind == "look_up" or is_same_order(effect.body, order)):
-            assert effect.transaction not in attempts, "not paid, and its own attempt paid"
+            assert effect.transaction.hash not in {each.hash for each in attempts}, (
+                "not paid, and its own attempt paid"
+            )
             last = min(last, effect.height - 1)
         assert call.began.height <= last, "not paid, and it had been paid before the call"
         is_alive = any(books.can_pay_after(each, last) for each in attempts)

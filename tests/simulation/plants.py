@@ -5,7 +5,7 @@ A plant names its function directly, so a rename that misses this file fails at 
 
 from msgspec.structs import replace
 
-from chain import execution
+from chain import authority, execution
 from chain.moves import moves_of
 from chain.outcome import FENCE_FAILURES
 from chain.transaction import sign_transaction
@@ -267,6 +267,16 @@ def take_any_cursor(real, store, cursor):
 
 @plant(execution._fence_failure, "a stale fencing token wrote", seed=1)
 def ignore_fences(real, *arguments):
+    return None
+
+
+@plant(authority.is_authorized, "where not_authorized was due", seed=1)
+def let_any_key_approve(real, *arguments):
+    return True
+
+
+@plant(Store.signers, "where not_authorized was due", seed=1)
+def forget_stored_signers(real, *arguments):
     return None
 
 

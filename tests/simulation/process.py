@@ -11,6 +11,7 @@ from chain.keys import PrivateKey
 from chain.transaction import SIGNING_PREFIX, Cancel, Settle, parse_transaction
 from tests.simulation.books import slot_of
 from tests.simulation.liar import Liar
+from tests.support.signing import address
 from wallet import AsyncClient, AsyncWallet, Unreachable
 from wallet.errors import NoReply
 from wallet.journal import Journal
@@ -30,9 +31,12 @@ def without_writes_after_death():
 
 
 class Process(EventedRuntime):
-    """A process with a home and one signing key. It shares nothing but that home with others."""
+    """A process with a home and one signing key. It shares nothing but that home with others.
 
-    def __init__(self, world, home, key):
+    `key` is its account's own. It signs with that, or else with `signer`.
+    """
+
+    def __init__(self, world, home, key, signer=None):
         self.home, self.key = home, key
         self.life = trio.CancelScope()
         self.history = world.history
@@ -42,7 +46,7 @@ class Process(EventedRuntime):
         self._shared = {}
         self.link = Link(world, self)
         client = AsyncClient(home=world.directory / home, transport=self.link)
-        self.wallet = AsyncWallet(client, self.watch(key))
+        self.wallet = AsyncWallet(client, self.watch(signer or key), address(key))
 
     @property
     def is_dead(self):
@@ -69,9 +73,8 @@ class Process(EventedRuntime):
 
     def attempts_in(self, raws):
         """Returns the call, the hash and the transaction of each of these bytes."""
-        signed = ((call, at, each) for call in self.calls for at, each in call.signed.items())
-        by_bytes = {each.raw: (call, at, each) for call, at, each in signed}
-        return [by_bytes[raw] for raw in raws]
+        calls = {at: call for call in self.calls for at in call.signed}
+        return [(calls[at := each.hash.hex()], at, each) for each in map(parse_transaction, raws)]
 
     async def meet_mishaps(self, odds):
         world = self._world
@@ -115,10 +118,10 @@ class WatchedKey(PrivateKey):
 
     def __init__(self, key, on_signed):
         self.public = key.public
-        self._key, self._on_signed = key, on_signed
+        self._real, self._on_signed = key, on_signed
 
     def sign(self, message):
-        signature = self._key.sign(message)
+        signature = self._real.sign(message)
         payload = message.removeprefix(SIGNING_PREFIX)
         self._on_signed(parse_transaction(encode([payload, signature])))
         return signature

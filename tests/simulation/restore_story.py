@@ -23,6 +23,7 @@ from tests.support.signing import address, transfer
 from wallet import NodeChanged, Refused
 from wallet.delivery import review
 from wallet.journal.records import LOST, MAY_HAVE_PAID, OWED
+from wallet.keys.signer import Signer
 from wallet.orders.replay import make_again
 
 SHOP = RECIPIENTS[0]
@@ -132,7 +133,7 @@ class RestoreStory(Story):
     async def replay(self, home, is_chosen):
         async def make(process):
             chain = await process.wallet.client.chain()
-            keys = {address(key): process.watch(key) for key in (PAYER, PAYEE)}
+            keys = {address(key): Signer(key.public, process.watch(key)) for key in (PAYER, PAYEE)}
             if chosen := [each for each in review.queued(chain.journal) if is_chosen(each)]:
                 self.world.note("made again")
                 await make_again(chain, keys, chosen, 3 if self.world.is_stormy else CALM_TIMEOUT)

@@ -10,6 +10,7 @@ from chain.encoding import encode
 from chain.transaction import Release, Settle, Transfer
 from tests.simulation import calls
 from tests.simulation.books import FEE, is_same_order
+from tests.simulation.custody import Custody
 from tests.simulation.drills import DRILLS
 from tests.simulation.oracle import check_history
 from tests.support.signing import address, hold, key_of, signed, split, transfer
@@ -26,6 +27,7 @@ HOMES = ("here", "there")
 PLENTY = 10_000
 TOO_MUCH = 1_000_000  # More than all the coins that there are.
 POOL_CAPACITY = 6
+CUSTODY_EVERY = 5
 CALM_TIMEOUT = 60
 
 
@@ -52,6 +54,8 @@ class Story:
         await self.finish()
         await DRILLS[self.world.seed % len(DRILLS)](self)
         check_history(self.world.history)
+        if self.world.seed % CUSTODY_EVERY == 1:
+            await Custody(self).tell()
 
     def pick_people(self):
         """Returns a few, so that a seed is cheap and each of them often has the stage."""
@@ -92,11 +96,11 @@ class Story:
     def pick_timeout(self):
         return self.chance.choice([0.1, 0.1, 2, 10])
 
-    async def run(self, home, work, *arguments, key=PAYER):
+    async def run(self, home, work, *arguments, key=PAYER, signer=None):
         """Runs a program, which may fail or be killed. Returns its result, if it has one."""
         if self.world.is_stormy:
             await trio.sleep(self.chance.choice([0, 0.02, 0.5, 2]) * self.chance.random())
-        with self.world.process(home, key) as process:
+        with self.world.process(home, key, signer) as process:
             result = None
             with suppress(*([LullError] if self.world.is_stormy else [])):
                 result = await work(process, *arguments)
@@ -253,7 +257,7 @@ class Story:
         wallet = process.wallet
         chain = await Deadline(process, 10).retry(wallet.client.chain)
         file = read_payout(self.path, name, chain.names, decimals=0)
-        run = payout_run.Run(chain, wallet.key, file, timeout=timeout, released=released)
+        run = payout_run.Run(chain, await wallet.signer(), file, timeout=timeout, released=released)
         try:
             await run.pay(await compare(chain, wallet.address, file, 20, released))
         except LullError as error:

@@ -92,9 +92,9 @@ class World:
         self.trace.append((round(trio.current_time(), 6), *what))
 
     @contextmanager
-    def process(self, home, key):
+    def process(self, home, key, signer=None):
         """Runs what is within it as a new wallet process, which may be killed."""
-        self._processes.append(process := Process(self, home, key))
+        self._processes.append(process := Process(self, home, key, signer))
         with self.history.call(process, "program"), process.life:
             yield process
         self._processes.remove(process)

@@ -1,10 +1,23 @@
 from hashlib import sha256
 
+from msgspec.structs import replace
+
 from chain.address import format_address
+from chain.block import entry_leaf, genesis_block, sign_block
 from chain.dev_accounts import dev_key
-from chain.encoding import MAX_UINT
+from chain.encoding import MAX_UINT, encode
 from chain.keys import PrivateKey
-from chain.transaction import Hold, Leg, Settle, Split, Transfer, sign_transaction
+from chain.merkle import leaf_hash
+from chain.transaction import (
+    Hold,
+    Leg,
+    Settle,
+    Signers,
+    Split,
+    Transfer,
+    approved_by,
+    sign_transaction,
+)
 
 COIN = 10**8
 FEE = 10**4
@@ -43,3 +56,26 @@ def settle(amount, payer=ALICE, key="h"):
 
 def signed(chain_id, nonce=0, body=None, sender=ALICE, expires_ms=MAX_UINT, version=1):
     return sign_transaction(sender, chain_id, nonce, expires_ms, body or transfer(), version)
+
+
+def signers(need, *keys):
+    return Signers(need, tuple(sorted(key.public for key in keys)))
+
+
+def approved(chain_id, nonce, body, keys, account=ALICE, expires_ms=MAX_UINT, version=1):
+    """Returns a transaction of `account` that just these keys approve."""
+    first = sign_transaction(keys[0], chain_id, nonce, expires_ms, body, version, account.public)
+    return approved_by(keys[1:], first)
+
+
+def forged_receipt(genesis, transaction, changes=None, validator=None):
+    """Returns the receipt that a validator could make up for any transaction, with no chain."""
+    block, headers, root = genesis_block(genesis), [], leaf_hash(entry_leaf(transaction.raw, "ok"))
+    for height in (1, 2, 3):
+        fields = {"height": height, "parent": block.hash, "reason": "transactions"}
+        header = replace(block.header, **fields, transaction_count=1, transactions_root=root)
+        block = sign_block(validator or key_of("validator"), header, [])
+        headers.append([block.raw, block.signature])
+    version, rest = (1, []) if changes is None else (2, [[each.raw for each in changes]])
+    proof = [encode(genesis), headers, 0, [], transaction.raw, "ok", *rest]
+    return encode(["lull receipt", version, *proof])

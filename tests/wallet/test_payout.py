@@ -33,7 +33,7 @@ def balances(client):
 
 def run_file(wallet, timeout=3600):
     file = read_payout(Path("rows.csv"), "wages", wallet.client.names, 8)
-    run = Run(chain := wallet.client.chain(), wallet.key, file, timeout)
+    run = Run(chain := wallet.client.chain(), drive(wallet.core.signer()), file, timeout)
     drive(run.pay(drive(compare(chain, wallet.address, file, timeout))))
     return [run.results[row.key] for row in file.rows]
 

@@ -5,6 +5,7 @@ from tests.support.signing import hold, key_of, signed
 from tests.wallet.test_restores import Ledger
 from wallet import Wallet
 from wallet.delivery import review
+from wallet.keys.signer import Signer
 from wallet.orders.direct import put_on_record
 from wallet.orders.replay import make_again
 from wallet.remote.blocking import drive
@@ -25,6 +26,6 @@ def test_a_hold_that_was_in_doubt_is_not_live_again_if_its_return_is_replayed_to
     ledger.restore()
     queue = review.queued(chain.journal)
     assert [each.reason for each in queue] == ["may_have_paid"] * 2
-    drive(make_again(chain, keys, queue, 10))
+    drive(make_again(chain, {at: Signer(key.public, key) for at, key in keys.items()}, queue, 10))
     made = payer.hold(payee.address, 5, key="k", ttl=1000)
     assert (made.state, made.end_ms - made.time_ms) == ("settled", 1)
