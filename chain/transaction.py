@@ -322,7 +322,7 @@ def nonce_key_of(sender: bytes, body: Body) -> NonceKey:
 
     Each sender has its own nonce for settling a hold, so that nobody can use up another's.
     """
-    if isinstance(body, Acquire | Renew | Release | Signers) or not body.key:
+    if isinstance(body, (Acquire, Renew, Release, Signers)) or not body.key:
         raise Malformed("version 2 needs an effect key, or a hold to settle")
     return sender, body.payer if isinstance(body, Settle) else b"", body.key
 

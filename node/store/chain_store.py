@@ -54,7 +54,7 @@ class Store:
         self._peaks: dict[tuple[int, int], bytes] = {}
         self._accounts: dict[bytes, Account] = {}  # A cache of the accounts table.
         self._keys: dict[tuple[int, str], tuple[int | None, int | None]] = {}
-        # The accounts that have set signers, so that the others need no query. Read at first use.
+        # The accounts that have set signers, so that the others need no query.
         self._with_signers: set[bytes] | None = None
         with _decoding(0):
             header = db.execute("SELECT header FROM blocks WHERE height = 0").get
@@ -148,9 +148,8 @@ class Store:
         return HoldRecord(*row) if row else None
 
     def signers(self, account: bytes) -> SignersRecord | None:
-        if self._with_signers is None:
-            self._with_signers = {row[0] for row in self.db.execute("SELECT account FROM signers")}
-        if account not in self._with_signers:
+        known = self._with_signers
+        if account not in (self._read_with_signers() if known is None else known):
             return None
         query = f"SELECT {SIGNERS_COLUMNS} FROM signers WHERE account = ?"
         return _signers_record(*self.db.execute(query, (account,)).get)
@@ -216,6 +215,7 @@ class Store:
                 if not isinstance(slot := row[0], int) or not 0 <= slot < size:
                     raise Damaged(f"in its {table} table: a row has no place in the state")
                 leaves[32 * slot : 32 * slot + 32] = shape(*row).leaf()
+        self._read_with_signers()  # Now, so that no transaction waits for it.
         return Tree(leaves)
 
     def clock_offset_ms(self) -> int:
@@ -296,6 +296,10 @@ class Store:
             # Poison pays no fee, so it must not be able to fill the disk.
             query = "DELETE FROM quarantine WHERE id <= ? - ?"
             self.db.execute(query, (self.db.last_insert_rowid(), QUARANTINE_LIMIT))
+
+    def _read_with_signers(self) -> set[bytes]:
+        self._with_signers = {row[0] for row in self.db.execute("SELECT account FROM signers")}
+        return self._with_signers
 
     def _key_row(self, slot: int, key: str) -> tuple[int | None, int | None]:
         """Returns the position of the entry that used an effect key, and the key's stored nonce.

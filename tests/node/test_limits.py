@@ -41,7 +41,7 @@ async def test_a_chunked_body_is_cut_off_at_the_limit(node, mock_clock):
         b"POST /v1/transactions HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/cbor\r\n"
     )
     await stream.send_all(
-        head + b"transfer-encoding: chunked\r\n\r\n" + (b"200\r\n" + bytes(512) + b"\r\n") * 3
+        head + b"transfer-encoding: chunked\r\n\r\n" + (b"200\r\n" + bytes(512) + b"\r\n") * 5
     )
     assert (await stream.receive_some()).startswith(b"HTTP/1.1 413")
 

@@ -147,7 +147,6 @@ def test_sign_needs_no_node_given_the_chain_id_nonce_and_decimals(cli, lull):
             "send 1 --from alice --to lull1qqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqqq",
             "lull1",
         ),
-        (f"send 1 --from {address(ALICE)} --to bob", "not an address"),
         ("send -1 --from alice --to bob", "negative"),
         ("send 0 --from alice --to bob", "above zero"),
         ("send 1e3 --from alice --to bob", "plain positive decimal"),

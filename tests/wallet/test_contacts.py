@@ -41,7 +41,7 @@ def test_a_contact_is_paid_in_any_case_or_form_and_shown_by_name(cli):
     assert cli("balance", MARIA).out == "3\n"
     assert MARIA in cli("history alice").out
     assert cli("contact list --json").json == [{"name": MARIA, "address": A}]
-    assert "is a contact" in cli("send 1 --to bob --from", MARIA, code=2).err
+    assert "Only its owner has" in cli("send 1 --to bob --from", MARIA, code=2).err
     assert A in cli("contact remove", MARIA.lower()).out
     cli("balance", MARIA, code=2)
 
@@ -83,7 +83,7 @@ def test_a_dev_name_is_refused_on_a_dev_chain_and_otherwise_is_the_contact_s(cli
     assert "dev account" in cli("contact add Bob", A, code=2).err
     cli(f"contact add Bob {A} --node {NO_NODE}")
     assert (client.names.address("bob"), client.names.name(dev_bob)) == (A, dev_bob)
-    assert "is a contact" in cli("send 1 --from bob --to carol", code=2).err
+    assert "Only its owner has" in cli("send 1 --from bob --to carol", code=2).err
 
 
 def test_racing_writers_lose_no_contact_and_one_wins_each_name(tmp_path):

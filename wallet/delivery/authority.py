@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from chain import wire
 from chain.address import format_address, parse_address
+from chain.authority import own_key
 from chain.described import signers_of
 from chain.encoding import Malformed
 from chain.transaction import Signers
@@ -30,9 +31,13 @@ def refusal_of(
     name = chain.names.name(format_address(account))
     listed = ", ".join(chain.names.key_name(format_address(key)) for key in signers.keys)
     if not count:
+        why = (
+            "Only its owner has that key."
+            if signers == own_key(account)
+            else f"Its signers are: {listed}."
+        )
         return NotAuthorized(
-            f"Nothing was sent. This wallet has no key that signs for {name}. "
-            f"That account is signed for by: {listed}."
+            f"Nothing was sent. This wallet has no key that signs for {name}. {why}"
         )
     return NeedsApprovals(
         f"Nothing was sent. {name} needs the approval of {signers.need} of {listed}. Sign the "
