@@ -73,7 +73,8 @@ def test_a_rotation_keeps_the_account_and_outlasts_a_restore(office):
     leaked = Wallet.open(Client(office.url), "treasury", PASSWORD)
     paid = run(f"{pay} --key before --json").json
     office.back_up()
-    phrase = run("key rotate treasury --json").json["phrase"]
+    phrase = (rotated := run("key rotate treasury --json")).json["phrase"]
+    assert " ".join(phrase.split()[:8]) not in rotated.err
     assert run("key address treasury").out.strip() == office.treasury
     assert run(f"{pay} --key before --json").json["hash"] == paid["hash"]
     with pytest.raises(NotAuthorized, match="Nothing was sent"):

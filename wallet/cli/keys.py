@@ -93,7 +93,11 @@ def rotate(session: Session, name: str, out: Path | None, timeout: float) -> Non
     def show(new: NewKey) -> None:
         fields.update(name=new.name, address=new.address, phrase=new.phrase)
         restore = f"To restore it, run: lull-wallet key import {new.name} --account {new.address}"
-        for line in ["The new key's recovery phrase:", *_rows(new.phrase), "", _WARNING, restore]:
+        # With --json the phrase goes only into the result, since standard error is often logged.
+        phrase = (
+            [] if session.as_json else ["The new key's recovery phrase:", *_rows(new.phrase), ""]
+        )
+        for line in [*phrase, _WARNING, restore]:
             say(line, err=session.as_json)
 
     try:
