@@ -15,7 +15,8 @@ from node.store import database
 from tests.support.vectors import SAMPLES
 from wallet import BadInput, Client, Losses
 from wallet.journal import Journal
-from wallet.journal.records import CANCELLED, PAID, record_in
+from wallet.journal.lines import joined, line_of
+from wallet.journal.records import CANCELLED, FORMAT, PAID, record_in
 from wallet.remote.blocking import BLOCKING
 
 
@@ -23,6 +24,10 @@ from wallet.remote.blocking import BLOCKING
 def chain_id(request, commands):
     shutil.copytree(SAMPLES / request.param, ".", dirs_exist_ok=True)
     return Path("chain-id").read_text().strip()
+
+
+def text_of(name):
+    return Path(name).read_text("utf-8").strip()
 
 
 def everything():
@@ -33,7 +38,7 @@ def test_the_store_keystore_outbox_pins_and_payout_keys_still_work(commands, cha
     commands.node(f"verify chain --chain-id {chain_id}")
     commands.start("--data chain --promote --accept-clock")
     assert commands.wallet("balance friend").out == "12.5\n"
-    (parked,) = commands.wallet("review list --json").json
+    (parked,) = [each for each in commands.wallet("review list --json").json if each["run"]]
     assert (parked["reason"], parked["line"], parked["memo"]) == (
         "insufficient_funds",
         4,
@@ -64,6 +69,26 @@ def test_holds_contacts_settings_cursors_and_the_record_of_what_paid_still_work(
         )
 
 
+@pytest.mark.parametrize("chain_id", ["3"], indirect=True)
+def test_the_journal_signers_refund_parts_and_a_kept_checkpoint_still_work(commands, chain_id):
+    url = commands.start("--data chain --promote --accept-clock").url
+    client, pay = Client(url), "--password-file password --json"
+    assert Client(url, stateless=True, chain_id=chain_id, checkpoint=text_of("checkpoint")).audit()
+    assert [each.key for each in client.deposits("friend", text_of("cursor"))] == [
+        "sale",
+        "settled",
+    ]
+    assert client.accept().queued == [] and client.balance("maria garcía") == 1
+    assert commands.wallet(f"refund {text_of('refunded')} 2 --part 2 {pay}").json["already_paid"]
+    commands.wallet(f"send 99 --from rotated --to friend --key in-a-file {pay}", code=3)
+    commands.wallet("submit signed.tx")
+    commands.wallet(f"send 1 --from rotated --to friend {pay}")
+    for name, payee, amount in (("split", "friend", 2), ("rotated", "treasury", 4)):
+        commands.wallet(
+            f"verify {name}.receipt --chain-id {chain_id} --to {payee} --amount {amount}"
+        )
+
+
 def test_the_phrase_receipt_and_export_still_verify(commands, chain_id):
     restored = commands.wallet(
         "key import again --phrase-file phrase --password-file password --json"
@@ -83,8 +108,11 @@ def test_a_newer_format_is_refused_and_left_untouched(commands, chain_id):
         db.execute("PRAGMA user_version = 99")
         db.execute("PRAGMA journal_mode = DELETE").fetchall()  # As a backup is.
     bump(Path("home/keys/treasury.json"), b'"version": 1', b'"version": 99')
-    bump(next(Path("home/outbox").rglob("run-*")), b'{"version":', b'{"version":9')
-    bump(next(Path("home/outbox").rglob("run-*")), b'"crc":', b'"crc":9')
+    for path in Path("home/outbox").rglob("run-*"):
+        bump(path, b'{"version":', b'{"version":9')
+        bump(path, b'"crc":', b'"crc":9')
+    for path in Path("home/journal").rglob("log"):
+        path.write_bytes(path.read_bytes() + joined([line_of(FORMAT, "-", 99)]))
     bump(Path("payment.receipt"), b"lull receipt\x01", b"lull receipt\x17")
     bump(Path("export.cbor"), b"lull export\x01", b"lull export\x17")
     before = everything()
