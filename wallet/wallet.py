@@ -349,7 +349,8 @@ class AsyncWallet:
         """
 
         async def change(chain: BoundChain, deadline: Deadline) -> wire.Signers:
-            body, keys = prepare_change(chain, signers, need, self.keys_at_hand(chain, deadline))
+            held = self.keys_at_hand(chain, deadline)
+            body, keys = await prepare_change(chain, self.public, signers, need, held, deadline)
             await change_signers(chain, self.public, body, keys, deadline)
             return shown_signers(body)
 
@@ -366,7 +367,8 @@ class AsyncWallet:
         """Returns the change that `set_signers` would send, for the other keys to `approve`."""
 
         async def sign(chain: BoundChain, deadline: Deadline) -> bytes:
-            body, keys = prepare_change(chain, signers, need, self.keys_at_hand(chain, deadline))
+            held = self.keys_at_hand(chain, deadline)
+            body, keys = await prepare_change(chain, self.public, signers, need, held, deadline)
             change = payment_for(chain.id, self.public, body)
             return await sign_for_approval(chain, change, keys, expires_in, deadline)
 

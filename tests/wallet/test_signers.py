@@ -292,3 +292,12 @@ async def test_one_signer_holds_leases_and_settles_as_the_own_key_did(lull):
         assert (await ana.settle("bob", "h", 3)).to == ana.address
         async with ana.lease("job") as lease:
             assert (await ana.send("bob", 1, fence=lease.fence)).sender == ana.address
+
+
+def test_an_accounts_address_does_not_bring_its_replaced_key_back(office):
+    office.run("key rotate treasury")
+    before = office.signers()
+    for others in ("treasury", f"{address(ANA)} --out change.tx"):
+        change = f"signers set {office.treasury} {others} --need 1 --from treasury"
+        assert "write treasury" in office.run(change, code=2).err
+    assert office.signers() == before and not Path("change.tx").exists()

@@ -113,6 +113,18 @@ class Names:
             return parse_address(self._keystore.key_address(name))
         return self.recipient(who)
 
+    def successor(self, who: str) -> str | None:
+        """Returns the name of the key that has replaced the one which an address or contact means.
+
+        A stored key's own name gives None, since whoever writes that means that very key.
+        """
+        if folded(who.strip()) in self._keystore:
+            return None
+        if not (old := self.keys.get(format_address(self.key(who)))):
+            return None
+        name = self.own[self._keystore.address(old)]
+        return name if old in self._keystore.replaced_by(name) else None
+
     def key_name(self, address: str) -> str:
         """Returns a name for the signing key with this address, or else the address itself."""
         # An account's name would mislead here, since it now stands for another key.

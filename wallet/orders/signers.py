@@ -37,8 +37,13 @@ from wallet.trust.bound_chain import BoundChain
 Who = str | PrivateKey
 
 
-def prepare_change(
-    chain: BoundChain, signers: Iterable[Who], need: int | None, keys: Keys
+async def prepare_change(
+    chain: BoundChain,
+    account: bytes,
+    signers: Iterable[Who],
+    need: int | None,
+    keys: Keys,
+    deadline: Deadline,
 ) -> tuple[Signers, Keys]:
     """Returns the body of a change, and `keys` together with the private keys in `signers`."""
     if isinstance(signers, str) or not isinstance(signers, Iterable):
@@ -51,6 +56,14 @@ def prepare_change(
         raise BadInput("Say how many of the signers must approve.", code="need_missing")
     with checking("The signers"):
         body = Signers(1 if need is None else need, tuple(sorted(publics)))
+    for at in given:
+        if isinstance(at, str) and (successor := chain.names.successor(at)):
+            now = await deadline.retry(lambda: chain.briefing(format_address(account)))
+            if chain.names.key(at) not in signers_in(now, account).keys:
+                raise NotAuthorized(
+                    f"Nothing was signed. As a signer, {at} means a key that you have replaced, "
+                    f"which may have leaked. For its present key, write {successor}."
+                )
     return body, {**keys, **unlocked(at for at in given if isinstance(at, PrivateKey))}
 
 
