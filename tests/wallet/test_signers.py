@@ -121,7 +121,9 @@ def test_two_of_three_officers_pay_from_separate_homes(office):
     assert "--out FILE" in run(change, code=2).err
     run(f"{change} --out change.tx")
     assert "not_authorized" in run("submit change.tx", code=1).out
-    office.approve_and_submit("change.tx", "cara", "ana", "ben")
+    run("approve change.tx --with cara --home cara --yes")
+    assert "would make it a signer" in run("key remove cara --home cara --yes", code=2).err
+    office.approve_and_submit("change.tx", "ana", "ben")
     assert set(office.signers()) == set(officers)
 
     order = f"5 --from {office.treasury} --to {SHOP} --home ana"

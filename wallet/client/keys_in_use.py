@@ -3,12 +3,15 @@
 from contextlib import aclosing
 
 from chain import wire
-from chain.address import format_address
+from chain.address import format_address, parse_address
 from chain.display import counted, cut_short
+from chain.transaction import Signers
+from wallet.delivery.payment import Payment
 from wallet.delivery.review import queued
 from wallet.errors import BadInput
 from wallet.journal import all_journals
-from wallet.journal.records import PIN
+from wallet.journal.records import FAILED, PIN, SIGNERS, record_in
+from wallet.orders.signers import changes_since
 from wallet.trust.bound_chain import BoundChain
 
 
@@ -18,6 +21,9 @@ async def check_is_unused(chain: BoundChain, name: str, address: str, key: str) 
     account, reasons = await chain.api.account(address), []
     if accounts := [chain.names.name(each) async for each in chain.api.signs_for(key)]:
         reasons.append(f"it signs for {', '.join(cut_short(accounts, 5))}")
+    if awaited := [chain.names.name(each) for each in await _may_come_to_sign_for(chain, key)]:
+        listed = ", ".join(cut_short(awaited, 5))
+        reasons.append(f"it has approved a change that would make it a signer of {listed}")
     own = account if key == address else await chain.api.account(key)
     if not own.signers:  # Otherwise its own account has chosen its signers, with or without it.
         reasons += await _funds_of(chain, own)
@@ -39,6 +45,21 @@ async def check_is_unused(chain: BoundChain, name: str, address: str, key: str) 
             "phrase can ever spend from that account.",
             code="key_in_use",
         )
+
+
+async def _may_come_to_sign_for(chain: BoundChain, key: str) -> list[str]:
+    """Returns the accounts that have not changed their signers since this key agreed to be one."""
+    public, newest = parse_address(key), dict[str, Payment]()
+    for line in chain.journal.scan(SIGNERS):
+        if not (line.data and line.kind == SIGNERS):
+            continue
+        record = record_in(line)
+        if not (isinstance(record.body, Signers) and public in record.body.keys):
+            continue
+        if record.reason != FAILED:
+            made = 0, record.time_ms
+            newest[record.sender] = Payment(line.id, record.sender, record.body, was_made=made)
+    return [at for at, change in newest.items() if not await changes_since(chain, change)]
 
 
 async def _funds_of(chain: BoundChain, account: wire.Account) -> list[str]:
