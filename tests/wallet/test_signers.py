@@ -303,3 +303,17 @@ def test_an_accounts_address_does_not_bring_its_replaced_key_back(office):
         change = f"signers set {office.treasury} {others} --need 1 --from treasury"
         assert "write treasury" in office.run(change, code=2).err
     assert office.signers() == before and not Path("change.tx").exists()
+
+
+def test_a_file_that_cannot_succeed_is_not_called_ready(lull):
+    client, account = lull.client, lull.alice.address
+    ana, ben, cara = (Wallet(client, key, account=account) for key in (ANA, BEN, CARA))
+    lull.alice.set_signers([ANA, BEN, CARA], 2)
+    by_all = cara.approve(ben.approve(ana.sign("bob", 1, key="k")))
+    overtaken = ana.sign_signers([ANA], 1)
+    client.submit(cara.approve(ben.sign_signers([BEN, CARA], 2)))
+    assert not client.approvals(by_all).is_complete
+    assert client.submit(ben.approve(by_all)).outcome == "ok"
+    for void in (overtaken, by_all, ben.sign("bob", 2, key="k")):
+        with pytest.raises(BadInput, match="has been used"):
+            cara.approve(void)

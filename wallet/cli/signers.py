@@ -200,6 +200,8 @@ def _progress(session: Session, found: Approvals) -> list[str]:
 
     needed = [f"{found.short} more of {listed(found.candidates)}"] if found.short else []
     needed += [f"each of {listed(found.required)}"] if found.required else []
+    if found.stale and not needed:
+        needed = [f"any signer to approve again, which drops {listed(found.stale)}"]
     details = {"approved by": listed(found.approved), "still needs": "; and ".join(needed)}
     return facts(details)
 

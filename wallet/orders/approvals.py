@@ -11,6 +11,8 @@ from chain.display import format_time
 from chain.keys import PrivateKey
 from chain.transaction import Transaction, approved_by, has_good_signature
 from wallet.delivery.authority import signers_in
+from wallet.delivery.payment import payment_for
+from wallet.delivery.verdict import questions
 from wallet.errors import BadInput, NotAuthorized
 from wallet.orders.direct import put_on_record, record_approval
 from wallet.remote.deadline import Deadline
@@ -24,7 +26,8 @@ class Approvals(Struct, frozen=True):
     """Who has approved a transaction, and who must yet. Keys are written as addresses.
 
     It needs `short` more approvals from among `candidates`. A change of signers also needs every
-    key in `required`, which are the new keys that have not approved.
+    key in `required`, which are the new keys that have not approved. A `stale` approval is by a
+    key that is no signer. It spoils the others, until any signer approves again and so drops it.
     """
 
     transaction: wire.Fields
@@ -32,11 +35,12 @@ class Approvals(Struct, frozen=True):
     short: int
     candidates: list[str]
     required: list[str]
+    stale: list[str]
 
     @property
     def is_complete(self) -> bool:
         """Whether it has all the approvals that it needs."""
-        return not (self.short or self.required)
+        return not (self.short or self.required or self.stale)
 
 
 def approvals_of(transaction: Transaction, now: wire.Briefing) -> Approvals:
@@ -50,6 +54,7 @@ def approvals_of(transaction: Transaction, now: wire.Briefing) -> Approvals:
         max(0, signers.need - len(signers.keys) + len(candidates)),
         [*map(format_address, candidates)],
         [format_address(key) for key in new if key not in approvers],
+        [format_address(key) for key in approvers if key not in (*signers.keys, *new)],
     )
 
 
@@ -61,7 +66,9 @@ async def briefing_for(
         raise BadInput("This transaction is for another chain.", code="wrong_chain")
     if not has_good_signature(transaction):
         raise BadInput("A signature in this transaction is not valid.", code="bad_signature")
-    now = await deadline.retry(lambda: chain.briefing(format_address(transaction.sender)))
+    payment = payment_for(chain.id, transaction.sender, transaction.body)
+    keys, holds = questions([payment])
+    now = await deadline.retry(lambda: chain.briefing(payment.sender, keys=keys, holds=holds))
     if now.time_ms > transaction.expires_ms:
         ended = format_time(transaction.expires_ms)
         raise BadInput(f"This transaction expired at {ended}. Sign it anew.", code="expired")
@@ -79,9 +86,9 @@ async def approve(
 
     A `replaced` key approves only while it is a signer, and never agrees to become one.
     """
-    signers = signers_in(
-        now := await briefing_for(chain, transaction, deadline), transaction.sender
-    )
+    now = await briefing_for(chain, transaction, deadline)
+    _check_is_not_void(transaction, now)
+    signers = signers_in(now, transaction.sender)
     allowed = {*signers.keys, *new_keys(transaction)}
     ours = [key for key in keys if key in (signers.keys if key in replaced else allowed)]
     if not ours:
@@ -99,3 +106,20 @@ async def approve(
     await put_on_record(chain.journal, [approved], in_file=True)
     await record_approval(chain, approved.sender, approved.body, now)
     return approved
+
+
+def _check_is_not_void(transaction: Transaction, now: wire.Briefing) -> None:
+    """Raises `BadInput` if its nonce or its effect key is used, so that no approval can help."""
+    payment = payment_for(transaction.chain_id, transaction.sender, transaction.body)
+    if payment.id and not payment.hold_name and payment.effect_in(now):
+        raise BadInput(
+            f"Nothing was approved. The effect key {payment.key} has been used, perhaps by this "
+            "very transaction. Look that payment up before you sign it under another key.",
+            code="void",
+        )
+    if transaction.nonce < (payment.nonce_in(now) if transaction.nonce_key else now.nonce):
+        raise BadInput(
+            "Nothing was approved. This transaction's nonce has been used, by it or by another. "
+            "Look it up by its hash, and have it signed anew if it is still wanted.",
+            code="void",
+        )

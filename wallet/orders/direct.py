@@ -216,7 +216,7 @@ async def _result_of(
 
 def _after_refusal(sent: Transaction, refusal: wire.Problem) -> str:
     if refusal.code == Outcome.NOT_AUTHORIZED:
-        return "It can still succeed, once the right keys have approved it."
+        return "Once approved it can succeed, unless it has expired or its nonce is used."
     if not (first := refusal.receipt):
         return "These bytes could still succeed if submitted again." if refusal.retryable else ""
     if not first.is_settled:
