@@ -8,6 +8,7 @@ import pytest
 
 from chain.encoding import encode
 from chain.transaction import parse_transaction
+from tests.support.commands import finish
 from tests.support.signing import address, approved, key_of, signers, stranger
 from tests.support.stand_ins import hurried_client
 from wallet import (
@@ -317,3 +318,15 @@ def test_a_file_that_cannot_succeed_is_not_called_ready(lull):
     for void in (overtaken, by_all, ben.sign("bob", 2, key="k")):
         with pytest.raises(BadInput, match="has been used"):
             cara.approve(void)
+
+
+def test_a_rotation_whose_phrase_was_not_shown_says_to_rotate_again(lull, commands):
+    Path("password").write_text(PASSWORD)
+    options = f"--json --password-file password --node {lull.url}"
+    lull.faucet(commands.wallet(f"key new shop {options}").json["address"], 1)
+    with Path("/dev/full").open("w") as full:
+        failed = finish(commands.spawn(f"lull-wallet key rotate shop {options}", stdout=full))
+    assert failed.code == 1 and "key rotate` again" in failed.err
+    lull.pause()
+    failed = commands.wallet(f"key rotate shop --timeout 0.3 {options}", code=None)
+    assert failed.code and "key rotate` again" in failed.json["detail"]

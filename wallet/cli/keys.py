@@ -24,6 +24,10 @@ _WARNING = (
     "Write the phrase down now and keep it secret. It is not stored and is never shown again. "
     "A lost phrase cannot be recovered."
 )
+_PHRASE_UNSEEN = (
+    "The new key is stored and may already sign, but its phrase may not have been shown. "
+    "Run `lull-wallet key rotate` again, and keep that phrase."
+)
 
 _PROMPT = f"Recovery phrase (end one of under {MAX_WORDS} words with an empty line): "
 _PASTE_GAP_SECONDS = 0.1
@@ -102,17 +106,29 @@ def rotate(session: Session, name: str, out: Path | None, timeout: float) -> Non
 
     try:
         signed = wallet.rotate(show, or_sign=bool(out), timeout=timeout)
+        if signed and out:
+            save_for_approval(session, out, signed, fields)
+        elif session.as_json:  # This holds the phrase, so a failure to print it must not pass.
+            session.show(fields | {"sent": True}, [])
+        else:
+            done = f"Replaced the key of {wallet.address}. The old key can no longer sign for it."
+            session.conclude(fields, ["", done])
+    except LullError as error:
+        if fields and session.as_json:
+            error.lines.append(_PHRASE_UNSEEN)
+        raise
+    except OSError as error:
+        if not fields:
+            raise
+        abandon_output()
+        failed = f"A write failed ({error.strerror})."
+        raise LullError(f"{failed} {_PHRASE_UNSEEN}", code="file_error") from None
     finally:
         with suppress(LullError):
             others = [each for each in client.api.signs_for(old) if each != wallet.address]
             if lines := signs_for_lines(session, old, others):
                 for line in [*lines, "A rotation leaves those. Change each with `signers set`."]:
                     say(line, err=True)
-    if signed and out:
-        save_for_approval(session, out, signed, fields)
-    else:
-        done = f"Replaced the key of {wallet.address}. The old key can no longer sign for it."
-        session.conclude(fields | {"sent": True}, ["", done])
 
 
 def _rows(phrase: str) -> list[str]:
