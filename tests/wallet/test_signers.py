@@ -134,6 +134,7 @@ def test_two_of_three_officers_pay_from_separate_homes(office):
     run(f"send {order} --nonce 1", code=2)
     payout = f"payout rows.csv --from {office.treasury} --run may --yes --home ana"
     assert "top up" in run(payout, code=2).text
+    assert "top up" in run(f"lease acquire x --from {office.treasury} --home ana", code=2).err
     assert "no key that signs" in run(f"send 5 --from treasury --to {SHOP}", code=2).err
     assert run("status --json").json["tip_height"] == height
 
@@ -145,6 +146,9 @@ def test_two_of_three_officers_pay_from_separate_homes(office):
     run("approve a.tx --with treasury --yes", code=2)
     assert Path("a.tx").read_bytes() == unapproved
     run("submit a.tx --dry-run", code=1)
+    run("submit a.tx --home ana", code=1)
+    assert "lacked approvals" in run(f"payment a --from {office.treasury} --home ana", code=3).text
+    assert "present signers approve" in run("review list --home ana").out
     office.approve_and_submit("b.tx", "cara")
     paid = re.search(r"hash +(\w+)", office.approve_and_submit("a.tx", "ben").out)[1]
     run(f"review cancel --key c --from {office.treasury} --home ana --out cancel.tx")

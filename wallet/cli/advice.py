@@ -16,6 +16,10 @@ _TOKEN = (
     "Give the access token with --token-file or LULL_TOKEN. "
     "`lull-wallet use --token-file FILE` saves it for later commands."
 )
+_ONLY_TRANSFERS = (
+    "`lull-wallet sign` does that only for a single transfer. For anything else, use it to top up "
+    "an account that has one signer, and work from that account."
+)
 _BY_CODE = {
     "unauthorized": _TOKEN,
     "token_in_address": _TOKEN,
@@ -53,10 +57,10 @@ def _advice(error: LullError, url: str, saved_url: str | None) -> list[str]:
     if isinstance(error, NodeChanged) or error.code in ("went_back", "forked", "other_chain"):
         accept = f"`lull-wallet audit --accept --node {url}`"
         return [f"If this was a deliberate restore or replacement, accept it with {accept}."]
-    if error.code == "needs_approvals" and command in ("payout", "replay"):
-        return ["For a payout, top up an account that has one signer in that way, and pay from it."]
     if error.code == "needs_approvals" and command in ("cancel", "set", "rotate"):
         return ["Add --out FILE, to save it for the others to approve."]
+    if error.code == "needs_approvals" and command != "send":
+        return [_ONLY_TRANSFERS]
     if isinstance(error, NotKnownYet) and command in ("set", "rotate"):
         return ["Keep the old keys and the new. `lull-wallet signers show` says which now sign."]
     if error.code == "held":

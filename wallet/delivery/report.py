@@ -35,7 +35,7 @@ _WORDS = {
     LOST: "It had paid, and a restore of the ledger undid that. It is in the review queue.",
     MAY_HAVE_PAID: "It was in doubt when the ledger was restored. It is in the review queue.",
     OWED: "It had paid, but its hold ended before it could be made again after a restore.",
-    Outcome.NOT_AUTHORIZED: "The account's signers changed before it arrived.",
+    Outcome.NOT_AUTHORIZED: "It lacked approvals, or the account's signers had changed.",
     "poison": "The node dropped it, because executing it raised an error.",
     "too_large": "The node, or a proxy in front of it, answered 413: the request is too large.",
     Outcome.OK: "The node calls it paid, but has not proved that.",

@@ -29,6 +29,7 @@ _TOP_UP = "Top up the sender, then replay it."
 _NEW_LEASE = "Its lease has ended. Do not retry with that fencing token."
 _UNDONE = "A restore undid it, so the keys that it replaced can sign again. Replay it at once."
 _HELP: dict[str, str] = {
+    Outcome.NOT_AUTHORIZED: "Have the account's present signers approve or send it, or cancel it.",
     Outcome.INSUFFICIENT_FUNDS: _TOP_UP,
     Outcome.FEE_UNAFFORDABLE: _TOP_UP,
     Outcome.FEE_UNPAID: _TOP_UP,
