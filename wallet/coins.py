@@ -1,6 +1,7 @@
 """Converts between coins, which the library takes and returns, and the chain's base units."""
 
 from decimal import Context, Decimal
+from functools import lru_cache
 
 from chain.amounts import format_coins, parse_coins, parse_payable
 from chain.encoding import Malformed
@@ -35,5 +36,6 @@ def exact_sum(one: Decimal, other: Decimal) -> Decimal:
     return total.normalize(_EXACT) if one and other else total
 
 
+@lru_cache(maxsize=64)  # Every receipt has a fee, and a chain has only a few.
 def to_coins(units: int | str, decimals: int) -> Decimal:
     return Decimal(format_coins(int(units), decimals))

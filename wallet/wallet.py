@@ -25,7 +25,7 @@ from wallet.client import AsyncClient, parse_signed
 from wallet.coins import Coins
 from wallet.delivery.authority import refusal_of, signers_in
 from wallet.delivery.deliver import deliver, deliver_all
-from wallet.delivery.past import keeping_doubt
+from wallet.delivery.past import doubt_or
 from wallet.delivery.payment import Payment, payment_for
 from wallet.errors import BadInput, LullError, Unreachable, checking
 from wallet.keys.signer import Signer
@@ -540,7 +540,7 @@ class AsyncWallet:
         """Runs `work`. It starts again if another chain appears and the pins allow that."""
         client = self.client
         deadline = Deadline(client.runtime, timeout)
-        with keeping_doubt(client.journals, self.address, keys):
+        try:
             began = await self._connect(deadline)
             try:
                 return await work(began, deadline)
@@ -549,6 +549,8 @@ class AsyncWallet:
                     raise  # What was meant as a test must not move real coins.
                 await client.connect(deadline.left)
             return await work(await client.chain(), deadline)
+        except LullError as error:
+            raise doubt_or(error, client.journals(), self.address, keys) from None
 
 
 async def _key_in_force(client: AsyncClient, name: str, account: str) -> str:

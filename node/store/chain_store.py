@@ -32,7 +32,10 @@ QUARANTINE_LIMIT = 10_000
 MAX_CACHED_ACCOUNTS = 10_000
 MAX_CACHED_KEYS = 10_000
 # After a WAL checkpoint, SQLite reuses the write-ahead log, which syncs faster than growing it.
+# A checkpoint costs syncs of its own, so small commits wait longer for one.
 COMMITS_PER_WAL_CHECKPOINT = 32
+SMALL_COMMIT_ROWS = 200
+SMALL_COMMIT_WEIGHT = 0.25
 
 _KEY_ROW = """SELECT
     (SELECT position FROM effects WHERE account = ?1 AND key = ?2),
@@ -49,7 +52,7 @@ class Store:
         self.db = db
         self.version = version_of(db)
         self.on_synced: Callable[[SignedHeader], None] = lambda newest: None
-        self._commits = 0
+        self._commits = 0.0  # Since the last WAL checkpoint.
         # The log's largest full subtrees, by level and index.
         self._peaks: dict[tuple[int, int], bytes] = {}
         self._accounts: dict[bytes, Account] = {}  # A cache of the accounts table.
@@ -227,6 +230,7 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Opens a database transaction, which is synced to disk at its end or else rolled back."""
+        rows_before = self.db.total_changes()
         try:
             self.db.execute("BEGIN")
             yield
@@ -236,8 +240,10 @@ class Store:
             if self.db.in_transaction:
                 self.db.execute("ROLLBACK")
             raise
-        self._commits += 1
-        if self._commits % COMMITS_PER_WAL_CHECKPOINT == 0:
+        is_small = self.db.total_changes() - rows_before < SMALL_COMMIT_ROWS
+        self._commits += SMALL_COMMIT_WEIGHT if is_small else 1
+        if self._commits >= COMMITS_PER_WAL_CHECKPOINT:
+            self._commits = 0
             self.db.wal_checkpoint()
 
     def checkpoint_wal(self) -> bool:

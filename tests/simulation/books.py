@@ -91,6 +91,7 @@ class Books:
         self._block_hashes = {}
         self.moments = [Moment(genesis.time_ms, dict(balances), {})]
         self.effects = {}  # By slot.
+        self.unauthorized = set()  # The hashes that a block has failed as not_authorized.
         self.permanent = {}  # The outcome and the height of each hash that has used its nonce.
         self.outcomes = Counter()
 
@@ -158,6 +159,8 @@ class Books:
             uses_nonce = transaction.version == 2 and sender in self._balances
             due = "fee_unpaid" if uses_nonce else "fee_unaffordable"
         assert outcome == due if due else outcome not in _FREE, f"{outcome}, where {due} was due"
+        if outcome == "not_authorized":
+            self.unauthorized.add(transaction.hash.hex())
         if outcome in _FREE:
             return
         self._nonce_used_at[counter, transaction.nonce] = height

@@ -190,6 +190,8 @@ class _Oracle:
             is_true = code in own
         elif code in _SETTLE_FAILURES:
             is_true = isinstance(call.order, Settle)
+        elif code == "not_authorized":
+            is_true = books.unauthorized.intersection(call.left)
         elif code == "too_large":
             is_true = call.process.was_refused
         else:

@@ -5,8 +5,8 @@ balance starts quickly. Their annotations say `wallet.Name` for the same reason.
 """
 
 import os
-from collections.abc import AsyncGenerator, Callable, Sequence
-from contextlib import AbstractContextManager, aclosing, suppress
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
+from contextlib import aclosing, suppress
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -344,14 +344,18 @@ class AsyncClient:
         It raises `NotPaid` or `NotKnownYet`, as `Wallet.send` does. A sender can pay anything under
         any key, so a payee should give itself as `to`, and the `amount` that it expects.
         """
+        from wallet.delivery import past
         from wallet.orders import by_key, results
 
         deadline = Deadline(self.runtime, timeout)
-        with self.keeping_doubt(self.address_offline(sender), [key]):
+        address = self.address_offline(sender)
+        try:
             chain = await deadline.retry(self.chain)
             found = await deadline.retry(
                 lambda: by_key.look_up(chain, chain.names.address(sender), key)
             )
+        except LullError as error:
+            raise past.doubt_or(error, self.journals(), address, [key]) from None
         return results.answer(chain, found, to, amount)
 
     @overload
@@ -556,23 +560,17 @@ class AsyncClient:
         """Returns a name's address without asking the node whether its chain has dev accounts."""
         return Names(self.keystore, is_dev=lambda: True).address(who)
 
-    def keeping_doubt(
-        self, address: str, keys: Sequence[str | None]
-    ) -> AbstractContextManager[None]:
-        """Returns a context in which an error becomes `NotKnownYet` if a key may have paid."""
-        from wallet.delivery.past import keeping_doubt
-
-        return keeping_doubt(self.journals, address, keys)
-
     def journal_of(self, chain_id: bytes) -> Journal:
         """Returns this client's journal of a chain: in its home, or else in memory."""
         if self._home:
             return Journal(self._home, chain_id, self.runtime)
         return self._memory.setdefault(chain_id, MemoryJournal(chain_id, self.runtime))
 
-    def journals(self) -> list[Journal]:
-        """Returns the journal of each chain that this client's home has used."""
-        return all_journals(self._home, self.runtime) if self._home else [*self._memory.values()]
+    def journals(self) -> Iterator[Journal]:
+        """Yields the journal of each chain that this client's home has used."""
+        yield from (
+            all_journals(self._home, self.runtime) if self._home else [*self._memory.values()]
+        )
 
     async def _audit(self, must_store: bool) -> Checkpoint | None:
         known, chain = self.known_chain, await self._ask_chain()

@@ -4,8 +4,7 @@ An error such as `Unreachable` tells the caller that nothing was sent. That woul
 earlier call with the same effect key may have paid, so the error becomes `NotKnownYet`.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Sequence
 
 from chain.address import parse_address
 from chain.refunds import REFUND_PREFIX
@@ -28,24 +27,18 @@ from wallet.journal.lines import UNREADABLE
 from wallet.journal.records import KEY_DIGITS, payment_id
 
 
-@contextmanager
-def keeping_doubt(
-    journals: Callable[[], Iterable[Journal]], sender: str, keys: Sequence[str | None]
-) -> Iterator[None]:
-    """Turns an error into `NotKnownYet` if one of the keys may have paid, on any chain."""
-    try:
-        yield
-    except LullError as error:
-        if isinstance(error, NotKnownYet | NotPaid | BadInput) and not (
-            _is_lasting(error) or isinstance(error, NotAuthorized)
-        ):
-            raise
-        with checking("The key"):
-            for key in (named := {key for key in keys if key}):
-                check_text("key", key)
-        if named and (doubts := recall(journals(), sender, named, error)):
-            raise doubts[min(doubts)] from None
-        raise
+def doubt_or(
+    error: LullError, journals: Iterable[Journal], sender: str, keys: Sequence[str | None]
+) -> LullError:
+    """Returns `NotKnownYet` if one of the keys may have paid, on any chain, and else the error."""
+    is_verdict = isinstance(error, NotKnownYet | NotPaid | BadInput)
+    if is_verdict and not (_is_lasting(error) or isinstance(error, NotAuthorized)):
+        return error
+    with checking("The key"):
+        for key in (named := {key for key in keys if key}):
+            check_text("key", key)
+    doubts = recall(journals, sender, named, error) if named else {}
+    return doubts[min(doubts)] if doubts else error
 
 
 def recall(

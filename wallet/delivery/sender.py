@@ -5,6 +5,7 @@ caller that finds room for a trip becomes its leader, and adds the waiting payme
 the leader is cancelled, the others find their payments unfinished and try again.
 """
 
+import math
 import threading
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,6 +18,7 @@ from wallet.remote.deadline import Deadline
 from wallet.remote.runtime import Signal
 from wallet.trust.bound_chain import BoundChain
 
+_SLACK_SECONDS = 0.05  # How long a caller may overstay its cutoff in another's trip.
 _SMALLEST_SHARE = 16  # Splitting a smaller batch costs more in requests than the overlap saves.
 
 
@@ -26,16 +28,16 @@ class Sender:
 
     lock: threading.Lock
     most_trips: int
-    trips: int = 0
+    leaders: dict[Payment, float] = field(default_factory=dict)  # Each with its cutoff.
     signing: Payment | None = None  # The leader of the trip that has not sent its bytes yet.
     callers: dict[Payment, Signal] = field(default_factory=dict)
-    waiting: dict[Payment, None] = field(default_factory=dict)
+    waiting: dict[Payment, float] = field(default_factory=dict)  # Each with its cutoff.
     in_flight: set[Payment] = field(default_factory=set)
 
     @property
     def has_room(self) -> bool:
         """Whether a trip may start. Only one signs at a time, while the node works on another."""
-        return self.trips < self.most_trips and not self.signing
+        return len(self.leaders) < self.most_trips and not self.signing
 
     async def submit(
         self, chain: BoundChain, signer: Signer, payment: Payment, deadline: Deadline
@@ -44,25 +46,25 @@ class Sender:
         while True:
             with self.lock:
                 if payment in self.waiting and self.has_room:
-                    del self.waiting[payment]
-                    self.trips, self.signing = self.trips + 1, payment
+                    self._lead(payment)
                     break
                 if not (payment in self.waiting or payment in self.in_flight):
                     return
+                # A trip ends by its leader's cutoff, so most callers can do without a timer.
+                needs_timer = deadline.cutoff + _SLACK_SECONDS < max(self.leaders.values())
             if (seconds := deadline.cutoff - chain.runtime.now()) <= 0:
                 raise Unreachable("The node did not answer in time.")
-            await self.callers[payment].wait(seconds)
+            await self.callers[payment].wait(seconds if needs_timer else math.inf)
         batch = [payment]
         try:
+            # Let the last trip's callers queue their next payments.
             for _ in range(2 if len(self.callers) > 1 else 0):
-                await chain.runtime.sleep(
-                    0
-                )  # Let the last trip's callers queue their next payments.
+                await chain.runtime.sleep(0)
             batch += self._join_batch(payment)
             await submit(chain, signer, batch, deadline, partial(self._let_next_sign, payment))
         finally:
             with self.lock:
-                self.trips -= 1
+                del self.leaders[payment]
                 self.in_flight.difference_update(batch)
                 for each in batch[1:]:
                     self.wake(each)
@@ -71,6 +73,14 @@ class Sender:
     def wake(self, payment: Payment | None) -> None:
         if payment and (signal := self.callers.get(payment)):
             signal.set()
+
+    def _lead(self, payment: Payment) -> None:
+        """Starts a trip, and wakes the callers that it could outlast, so that they set a timer."""
+        self.leaders[payment] = cutoff = self.waiting.pop(payment)
+        self.signing = payment
+        for other, theirs in self.waiting.items():
+            if theirs + _SLACK_SECONDS < cutoff:
+                self.wake(other)
 
     def _join_batch(self, leader: Payment) -> list[Payment]:
         """Returns the waiting payments that join this trip, leaving a share for the next."""
@@ -109,7 +119,7 @@ async def submit_shared(
     signal = chain.runtime.signal()
     with lock:
         sender = shared.get(name) or shared.setdefault(name, Sender(lock, 2 if is_keyed else 1))
-        sender.callers[payment], sender.waiting[payment] = signal, None
+        sender.callers[payment], sender.waiting[payment] = signal, deadline.cutoff
     try:
         await sender.submit(chain, signer, payment, deadline)
     except Unreachable as error:  # Its time ran out while it waited for another's trip.

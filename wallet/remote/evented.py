@@ -1,10 +1,11 @@
 """Runs the wallet's logic on Trio or on asyncio, through AnyIO."""
 
 import asyncio
+import math
 import socket
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from ssl import SSLContext
 from typing import Any, TypeVar
@@ -52,8 +53,9 @@ class EventedRuntime(Runtime):
 
         Once they run, the thread competes with them for the GIL, and its caller queues behind them.
         """
-        future = (pool := ThreadPoolExecutor(1)).submit(work)
-        pool.shutdown(wait=False)
+        if not (pool := self.shared().get(ThreadPoolExecutor)):
+            pool = self.shared()[ThreadPoolExecutor] = ThreadPoolExecutor()
+        future: Future[T] = pool.submit(work)
         if not wait([future], _URGENT_SECONDS).done:
             with anyio.CancelScope(shield=True):
                 await self.offload(future.exception)
@@ -94,8 +96,12 @@ class _TrioSignal:
         self._woken.set()
 
     async def wait(self, seconds: float) -> None:
-        with self._trio.CancelScope(relative_deadline=seconds):
+        if seconds == math.inf:
             await self._woken.wait()
+        else:
+            with self._trio.CancelScope(relative_deadline=seconds):
+                await self._woken.wait()
+        if self._woken.is_set():
             self._woken = self._trio.Event()
 
 
@@ -111,11 +117,12 @@ class _AsyncioSignal:
             self._woken.set_result(None)
 
     async def wait(self, seconds: float) -> None:
-        timer = self._loop.call_later(seconds, self.set)
+        timer = None if seconds == math.inf else self._loop.call_later(seconds, self.set)
         try:
             await self._woken
         finally:
-            timer.cancel()
+            if timer:
+                timer.cancel()
             self._woken = self._loop.create_future()
 
 
