@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 DEV_INSTALLED := .venv/dev-installed
 
-.PHONY: run test browser lint stubs bench simulate crashes damage failover fuzz
+.PHONY: run test slow browser lint stubs bench simulate crashes damage failover fuzz
 
 run: $(INSTALLED)
 	@exec $(BIN)/lull-node start --dev $(ARGS)
@@ -11,10 +11,13 @@ run: $(INSTALLED)
 # The tests start hundreds of processes, which must not each compile the source again.
 test: $(DEV_INSTALLED)
 	@$(BIN)/python -m compileall -q chain node wallet
-	$(BIN)/pytest -n 3 --ignore tests/browser $(ARGS)
+	$(BIN)/pytest -n 3 --ignore tests/browser -m "not slow" $(ARGS)
+
+slow: $(DEV_INSTALLED)
+	$(BIN)/pytest -n 3 -m slow $(ARGS)
 
 browser: $(DEV_INSTALLED)
-	$(BIN)/pytest tests/browser $(ARGS)
+	$(BIN)/pytest -n 2 tests/browser $(ARGS)
 
 lint: $(DEV_INSTALLED)
 	$(BIN)/ruff check .

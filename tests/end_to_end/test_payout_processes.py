@@ -71,6 +71,7 @@ def test_killed_at_random_points_and_rerun_with_or_without_its_journal(scene):
     scene.check_paid_once()
 
 
+@pytest.mark.slow
 def test_a_dead_runner_delays_the_next_by_under_ten_seconds_and_is_named(scene):
     dead = scene.runner_past(2)
     dead.kill()
@@ -83,6 +84,7 @@ def test_a_dead_runner_delays_the_next_by_under_ten_seconds_and_is_named(scene):
     scene.check_paid_once()
 
 
+@pytest.mark.slow
 def test_twice_at_once(scene):
     runners = [
         scene.commands.spawn(f"{PAYOUT} --json --home {home}") for home in ("home", "home", "other")
@@ -93,6 +95,7 @@ def test_twice_at_once(scene):
     scene.check_paid_once()
 
 
+@pytest.mark.slow
 def test_the_node_restarts_during_it_and_the_lease_lapses(scene):
     runner = scene.runner_past(2)
     runner.send_signal(signal.SIGSTOP)
@@ -105,6 +108,7 @@ def test_the_node_restarts_during_it_and_the_lease_lapses(scene):
 
 
 @pytest.mark.parametrize("successor_is_done", [True, False])
+@pytest.mark.slow
 def test_a_frozen_runner_that_wakes_after_a_takeover_moves_and_releases_nothing(
     scene, successor_is_done
 ):
@@ -135,6 +139,7 @@ def test_replies_are_lost_or_the_pool_refuses(scene, fault):
     scene.check_paid_once()
 
 
+@pytest.mark.slow
 def test_a_pool_that_stays_full_until_the_lease_lapses_parks_no_row(scene):
     runner = scene.runner_past(2)
     runner.send_signal(signal.SIGSTOP)

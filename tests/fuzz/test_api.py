@@ -70,6 +70,7 @@ async def test_every_route_is_described_and_answers_as_described(node):
 
 
 @pytest.mark.parametrize("mode", list(schemathesis.GenerationMode), ids=lambda mode: mode.name)
+@pytest.mark.slow
 def test_no_request_gives_a_500_or_an_answer_outside_the_description(lull, mode):
     lull.alice.send("bob", 1)
     schema = schemathesis.openapi.from_url(f"{lull.url}/openapi.json")

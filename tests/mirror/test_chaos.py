@@ -16,6 +16,7 @@ def test_no_payment_is_lost_or_repeated_and_no_answer_is_stale(tmp_path, postgre
     assert run_rounds(tmp_path, postgres, faults, **QUICK) > len(faults)
 
 
+@pytest.mark.slow
 def test_the_rounds_fail_without_the_epoch_s_check(tmp_path, postgres):
     with pytest.raises((StaleAnswer, NodeChanged)):
         run_rounds(tmp_path, postgres, ["freeze"] * 30, is_fenced=False, **QUICK)

@@ -87,11 +87,11 @@ class Books:
         self._leases = {}
         self._signers = {}
         self.changes = []  # The body of each change of signers that was made.
+        self.change_heights = []
         self._nonce_used_at = {}
         self._block_hashes = {}
         self.moments = [Moment(genesis.time_ms, dict(balances), {})]
         self.effects = {}  # By slot.
-        self.unauthorized = set()  # The hashes that a block has failed as not_authorized.
         self.permanent = {}  # The outcome and the height of each hash that has used its nonce.
         self.outcomes = Counter()
 
@@ -159,8 +159,6 @@ class Books:
             uses_nonce = transaction.version == 2 and sender in self._balances
             due = "fee_unpaid" if uses_nonce else "fee_unaffordable"
         assert outcome == due if due else outcome not in _FREE, f"{outcome}, where {due} was due"
-        if outcome == "not_authorized":
-            self.unauthorized.add(transaction.hash.hex())
         if outcome in _FREE:
             return
         self._nonce_used_at[counter, transaction.nonce] = height
@@ -183,6 +181,7 @@ class Books:
         if isinstance(body, Signers):
             self._signers[sender] = body.need, set(body.keys)
             self.changes.append(body)
+            self.change_heights.append(effect.height)
             return
         if isinstance(body, Acquire | Renew | Release):
             token, end_ms = self._leases.get(name := (sender, body.resource), (0, 0))

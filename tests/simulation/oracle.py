@@ -191,7 +191,8 @@ class _Oracle:
         elif code in _SETTLE_FAILURES:
             is_true = isinstance(call.order, Settle)
         elif code == "not_authorized":
-            is_true = books.unauthorized.intersection(call.left)
+            heights = range(call.began.height + 1, call.ended.height + 3)  # Up to the tip.
+            is_true = call.left and any(each in heights for each in books.change_heights)
         elif code == "too_large":
             is_true = call.process.was_refused
         else:
