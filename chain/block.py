@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from chain.encoding import Bytes32, Record, Uint, decode, encode
+from chain.encoding import Bytes32, Record, Uint, decode, encode, encode_plain
 from chain.genesis import Genesis
 from chain.keys import Claim, PrivateKey, is_signed_by
 from chain.merkle import EMPTY_ROOT, Tree, tree_of
@@ -107,7 +107,7 @@ def genesis_block(genesis: Genesis) -> Block:
 
 def entry_leaf(raw_transaction: bytes, outcome: str) -> bytes:
     """Returns an entry's leaf in the transactions tree, before it is hashed."""
-    return encode([raw_transaction, str(outcome)])
+    return encode_plain([raw_transaction, str(outcome)])
 
 
 def transactions_tree(entries: Sequence[Entry]) -> Tree:

@@ -31,6 +31,9 @@ def encode(value: object) -> bytes:
     return cbor2.dumps(plain(value))
 
 
+encode_plain = cbor2.dumps  # The same, and quicker, for a value that holds no record.
+
+
 def plain(value: object) -> Any:
     """Returns the value with each record in it turned into the list of its fields."""
     return msgspec.to_builtins(value, builtin_types=(bytes,))

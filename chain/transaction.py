@@ -18,6 +18,7 @@ from chain.encoding import (
     conform,
     decode,
     encode,
+    encode_plain,
     plain,
 )
 from chain.keys import Claim, PrivateKey, is_signed_by
@@ -270,7 +271,7 @@ def parse_transaction(raw: bytes) -> Transaction:
     # Strict CBOR has one encoding for the pair, so slicing finds them faster than decoding would.
     start = 3 if len(raw) < 256 + 3 + 66 else 4
     payload, signature = raw[start:-66], raw[-64:]
-    if encode([payload, signature]) != raw or len(signature) != 64:
+    if encode_plain([payload, signature]) != raw or len(signature) != 64:
         return _parse_approved(raw)
     return _transaction_of(raw, payload, signature, decode(payload, _Payload))
 
@@ -382,9 +383,9 @@ def sign_transaction(
     `sender` is the account that the key signs for, by default the key's own.
     """
     values = plain([version, chain_id, sender or key.public, nonce, expires_ms, body.kind, body])
-    fields, payload = conform(values, _Payload), encode(values)
+    fields, payload = conform(values, _Payload), encode_plain(values)
     signature = key.sign(SIGNING_PREFIX + payload)
-    signed = _transaction_of(encode([payload, signature]), payload, signature, fields)
+    signed = _transaction_of(encode_plain([payload, signature]), payload, signature, fields)
     return signed if signed.sender == key.public else _with(signed, {key.public: signature})
 
 

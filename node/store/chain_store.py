@@ -9,6 +9,7 @@ import apsw
 
 from chain.block import Block, Entry, SignedHeader, genesis_block, parse_header, with_entries
 from chain.encoding import conform, decode, encode
+from chain.execution import OK
 from chain.genesis import Genesis, opening_accounts
 from chain.merkle import Tree, leaf_hash, node_hash
 from chain.outcome import Outcome
@@ -283,7 +284,7 @@ class Store:
         self._add_to_log([(final.block, final.changes) for final in rounds])
         for final in rounds:
             if final.block.entries:
-                self._keys.clear()
+                self._forget_keys_of(final)
                 height = final.block.header.height
                 self._put_accounts(list(final.changes.accounts.values()), height)
                 index_round(self.db, final, self.account)
@@ -310,13 +311,19 @@ class Store:
     def _key_row(self, slot: int, key: str) -> tuple[int | None, int | None]:
         """Returns the position of the entry that used an effect key, and the key's stored nonce.
 
-        Each payment asks three times, so the answer is cached until a block with entries is final.
+        Each payment asks three times, so the answer is cached until a final block changes it.
         """
         if not (row := self._keys.get((slot, key))):
             if len(self._keys) >= MAX_CACHED_KEYS:
                 self._keys.clear()
             row = self._keys[slot, key] = self.db.execute(_KEY_ROW, (slot, key)).get
         return row
+
+    def _forget_keys_of(self, final: Round) -> None:
+        for name in final.changes.effects:
+            self._keys.pop(name, None)
+        if any(result.outcome is not OK for result in final.results):
+            self._keys.clear()  # A failure may have used a key's nonce without taking the key.
 
     def _settle_of(self, name: HoldName) -> Transaction | None:
         if not ((hold := self.hold(name)) and hold.settled_by):
