@@ -27,6 +27,8 @@ from node.store.damage import STORE_FAILURES, store_failed
 from node.tracking.submission import Submission
 from node.tracking.tracker import Tracker
 
+READS_BEFORE_A_GROUP = 3
+
 Offer = Callable[[Submission], bool]
 
 _NOT_AUTHORIZED = (
@@ -80,6 +82,10 @@ class Admitter:
             self._start_checks()
             self._admit_checked()
             await self._idle_task.park()
+            # Under load, more requests are already in their sockets. Reading those first lets
+            # them share this sync. A lone request never waits.
+            for _ in range(READS_BEFORE_A_GROUP if len(self._queue) > 1 else 0):
+                await trio.lowlevel.checkpoint()
 
     async def submit(
         self, raws: Sequence[bytes], offer: Offer | None = None
