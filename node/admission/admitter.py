@@ -55,7 +55,7 @@ class Admitter:
     """Checks transactions and adds them to the mempool, in the order of their requests.
 
     Requests that arrive while the node is busy are handled as a group, so they share one commit.
-    The node never delays a transaction in order to batch it with others.
+    The node sets no timer to collect a group: it only reads what has already arrived.
     """
 
     def __init__(
