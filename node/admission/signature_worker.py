@@ -14,6 +14,7 @@ READY = b"\n"
 
 def main() -> None:
     """Reads lists of signatures, and answers with a byte for each: 1 if it is valid, else 0."""
+    os.nice(5)  # The node's one thread has work that no other core can do.
     requests, answer = sys.stdin.buffer, READY
     try:
         while os.write(sys.stdout.fileno(), answer):

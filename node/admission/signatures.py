@@ -23,7 +23,6 @@ INLINE_LIMIT = 32
 CHECK_LIMIT = 25
 CHUNK_LIMIT = 250  # The most signatures that a worker is given at a time.
 START_UP_CLAIMS = 256  # Checking this many inline is faster than starting a worker.
-NICENESS = 5
 IDLE_SECONDS = 5
 STALL_SECONDS = 0.4
 WRITE_AHEAD_BYTES = 2**20
@@ -115,9 +114,6 @@ class _Worker:
             # In a process group of its own, where the terminal's Ctrl-C does not reach.
             command, end = [sys.executable, "-P", "-m", signature_worker.__name__], theirs.fileno()
             self._process = subprocess.Popen(command, stdin=end, stdout=end, process_group=0)
-        with suppress(OSError):  # Favour the node's own thread, whose work cannot be shared out.
-            niceness = os.getpriority(os.PRIO_PROCESS, 0) + NICENESS
-            os.setpriority(os.PRIO_PROCESS, self._process.pid, niceness)
 
     def give(self, checks: Sequence[Check]) -> None:
         self.load += sum(len(check.claims) for check in checks)
