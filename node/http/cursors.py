@@ -10,6 +10,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from chain.block import Header, SignedHeader
+from chain.wire import CURSOR_PATTERN
 from node.errors import Refusal
 from node.store.ledger import Ledger
 from node.store.queries import Placed
@@ -17,7 +18,7 @@ from node.store.schema import BLOCK_INDEX, POSITIONS_PER_BLOCK
 
 _HASH_BYTES = 8
 
-Cursor = Annotated[str, Meta(pattern="^[0-9]{1,19}(-[0-9a-f]{16})?$", max_length=36)]
+Cursor = Annotated[str, Meta(pattern=CURSOR_PATTERN, max_length=36)]
 
 
 def cursor_of(placed: Placed) -> str:

@@ -12,7 +12,7 @@ from chain.outcome import Outcome
 from wallet.errors import BadInput
 from wallet.trust.bound_chain import BoundChain
 
-_CURSOR = re.compile("[0-9]{1,19}(-[0-9a-f]{16})?")
+_CURSOR = re.compile(wire.CURSOR_PATTERN)
 
 
 class HistoryItem(Struct, frozen=True):
