@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from chain import described
 from tests.support.signing import key_of, signed, stranger, transfer
 from tests.support.stand_ins import hurried_client
-from wallet import Unreachable, Wallet
+from wallet import CheckFailed, NotKnownYet, Unreachable, Wallet
 from wallet.orders.direct import submit_once
 from wallet.remote.blocking import drive
 
@@ -94,6 +94,33 @@ def test_a_settle_names_whoever_took_the_coins(wallet):
 
     falsify(wallet, lie)
     assert payee.settle(wallet.address, "k", 3).to == payee.address
+
+
+def test_a_settle_s_receipt_has_only_a_memo_that_was_proved(wallet):
+    payee = Wallet(wallet.client, key_of("payee"))
+    wallet.send(payee.address, 1)
+    wallet.hold(payee.address, 5, key="k", ttl=1000, memo="true")
+
+    def lie(path, told):
+        for hold in told.get("holds", {}).values():
+            hold["memo"] = "false"
+
+    falsify(wallet, lie)
+    with pytest.raises(CheckFailed):
+        payee.settle(wallet.address, "k", 3)
+    falsify(wallet, lambda path, told: None)
+    receipt = payee.settle(wallet.address, "k", 3)
+    assert (receipt.memo, receipt.already_paid) == ("true", False)
+
+
+def test_a_key_is_not_called_paid_on_the_proof_of_another_key(wallet):
+    wallet.send(stranger(1), 1, key="january")
+    paid = to_builtins(wallet.client.api.effects(wallet.address, ["january"])["january"])
+    falsify(wallet, lambda path, told: told.get("effects", {}).update(february=paid))
+    with pytest.raises(NotKnownYet, match="another key"):
+        wallet.send(stranger(1), 1, key="february")
+    with pytest.raises(NotKnownYet, match="another key"):
+        wallet.payment("february", to=stranger(1), amount=1)
 
 
 def test_signed_bytes_are_not_called_paid_on_another_payment_s_receipt(wallet):

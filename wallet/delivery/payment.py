@@ -92,6 +92,7 @@ class Payment(Struct, eq=False):
     balance: int | None = None  # The sender's balance, if preflight refused the payment.
     receipt: wire.Receipt | None = None  # Of the deciding transaction, or the last attempt.
     effect: wire.Effect | None = None  # What the ledger holds under its effect key.
+    hold: wire.Effect | None = None  # The hold that a settle names, once that is proved.
     briefing: wire.Briefing | None = None  # The latest briefing that covered it.
     # These are set only on a payment that was read back from the journal.
     times_sent: int = 0

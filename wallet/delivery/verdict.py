@@ -13,6 +13,7 @@ from wallet.delivery.payment import (
     is_effect_of,
     reason_of,
 )
+from wallet.errors import CheckFailed
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.pins import Pinned
 from wallet.trust.proving import Claim, claims_of, prove
@@ -43,13 +44,36 @@ async def read(chain: BoundChain, payments: Sequence[Payment], wait: float = 0) 
         payment.briefing = briefing
         if effect := payment.effect_in(briefing):
             payment.effect = effect  # Even if the proof fails, never report "nothing was sent".
-            taken[payment] = effect, claims_of(chain, payment.payer, effect)
+            taken[payment] = effect, _claims_of(chain, payment, effect)
     claims = {claim.receipt.hash: claim for _, held in taken.values() for claim in held}
     await prove(chain, list(claims.values()))
     for payment, (effect, held) in taken.items():
         decide(payment, effect, held[-1 if payment.hold_name else 0].receipt)
+    if briefing.holds:
+        await _prove_holds(chain, [each for each in payments if each.state is State.OPEN], briefing)
     await _follow_attempts(chain, [each for each in payments if each not in taken], briefing)
     return briefing
+
+
+def _claims_of(chain: BoundChain, payment: Payment, effect: wire.Effect) -> list[Claim]:
+    if effect.key != payment.key:  # An equal order under another key has a valid proof too.
+        raise CheckFailed(f"Asked about the key {payment.key}, the node shows another key.")
+    return claims_of(chain, payment.payer, effect)
+
+
+async def _prove_holds(
+    chain: BoundChain, payments: Sequence[Payment], briefing: wire.Briefing
+) -> None:
+    """Proves the hold that each settle names, since its receipt shows that payee and memo."""
+    claims, holds = [], {}
+    for payment in payments:
+        hold = briefing.holds.get(payment.hold_name or "")
+        if hold and not (payment.hold and payment.hold.hash == hold.hash):
+            claims += _claims_of(chain, payment, hold)
+            holds[payment] = hold
+    await prove(chain, claims)
+    for payment, hold in holds.items():
+        payment.hold = hold
 
 
 def decide(payment: Payment, effect: wire.Effect, receipt: wire.Receipt | None = None) -> None:

@@ -55,11 +55,9 @@ def receipt_of(chain: BoundChain, payment: Payment) -> Receipt:
         to, amount = "", chain.coins(body.amount)
         legs = {format_address(leg.to): chain.coins(leg.amount) for leg in body.legs}
     elif isinstance(body, Settle):
-        effect = payment.briefing.holds.get(payment.hold_name or "") if payment.briefing else None
-        to, amount = (effect and effect.payee) or payment.sender, chain.coins(body.amount)
-        if amount and not payment.effect:  # The node's payee is unproved, but must be the sender.
-            to = payment.sender
-        legs, memo = {to: amount} if amount else {}, (effect and effect.memo) or ""
+        hold, amount = payment.effect or payment.hold, chain.coins(body.amount)
+        to, memo = (hold and hold.payee) or payment.sender, (hold and hold.memo) or ""
+        legs = {to: amount} if amount else {}
     else:
         raise TypeError("Only a payment has a receipt.")
     return Receipt(
