@@ -9,7 +9,7 @@ import pytest
 from tests.support.signing import stranger
 from tests.support.stand_ins import full_disk, hurried_client
 from tests.support.vectors import SAMPLES
-from wallet import Client, NotKnownYet, Unreachable, Wallet
+from wallet import BadInput, Client, NotKnownYet, Unreachable, Wallet
 from wallet.errors import NoReply
 from wallet.journal.log import Log
 
@@ -67,6 +67,24 @@ def test_what_waits_on_another_home_stays_queued_and_is_never_called_not_paid(co
         ledger.replay(home)
         assert commands.wallet(f"review list --json --home {home}").json == []
     assert (mia.balance(), shop.balance()) == before
+
+
+@pytest.mark.parametrize("kind", [b"pin", b"uncancelled"])
+@pytest.mark.parametrize("place", [-1, 1, 13, 60])  # Its line break, kind, id and JSON.
+def test_damage_to_a_line_that_payments_read_stops_them_until_it_is_accepted(ledger, kind, place):
+    ledger.back_up()
+    ledger.treasury.cancel("never")
+    ledger.restore()
+    data = bytearray((log := Path(ledger.client.chain().journal.log.path)).read_bytes())
+    data[data.rindex(b"\n%b " % kind) + 1 + place] ^= 1
+    log.write_bytes(data)
+    treasury = Wallet(client := Client(ledger.client.url), ledger.treasury.key)
+    with pytest.raises(BadInput) as raised:
+        treasury.send(stranger(1), 1)
+    assert raised.value.code == "damaged_pin"
+    assert [each.key for each in client.accept().queued] == ["never"]
+    treasury.send(stranger(1), 1)
+    assert client.api.effects(treasury.address, ["never"])["never"].state == "cancelled"
 
 
 def test_a_hold_that_had_been_returned_is_not_left_held(ledger):

@@ -1,37 +1,47 @@
 """The rules of the journal's three indexes, which say what each keeps and when it drops a line."""
 
+import re
+
 import msgspec
 
-from chain.transaction import parse_transaction
+from chain.transaction import Cancel, Signers, parse_transaction
 from wallet.journal import records as kinds
 from wallet.journal.index import LinesById
 from wallet.journal.lines import UNREADABLE, Line, pattern_of
 from wallet.journal.records import Attempt, Failure, Pin
 
-HEAD_LINES = pattern_of(
-    *(kinds.FORMAT, kinds.PIN, kinds.ACCEPT),
-    *(kinds.UNCANCELLED, kinds.CANCELLED, kinds.CLOSED),
-    *(kinds.LEFT, kinds.PENDING, kinds.SWEPT),
-)
+# It names the common kinds that it can skip, so that it still finds a line whose kind is damaged.
+HEAD_LINES = re.compile(rf"\n(?!{kinds.SIGNED} |{kinds.PAID} )(.+)".encode())
 UNSETTLED_LINES = pattern_of()
 VERDICT_LINES = pattern_of(kinds.LEFT, kinds.FOUND, kinds.FAILED)
 
 _NOTES = (kinds.LEFT, kinds.PENDING)  # They only say how an attempt last stood.
+# If a line's kind cannot be read, its JSON still shows whether it is one that payments rely on.
+_IN_A_PIN = b'"extends":['
+_IN_AN_UNCANCELLED = re.compile(rf'\[({Cancel.kind}|{Signers.kind}),{{.*"{kinds.LOST}"'.encode())
 _decode_pin = msgspec.json.Decoder(Pin).decode
 
 
 def keep_head(lines: LinesById, line: Line) -> None:
-    """Keeps the lines that every payment reads: pins, undone cancels and the `LEFT` flag."""
+    """Keeps the lines that every payment reads: pins, undone cancels and the `LEFT` flag.
+
+    If one of the first two is damaged, it is kept under `PIN` or `UNREADABLE`.
+    """
     match line.kind:
         case kinds.PIN:
-            for identity in _decode_pin(line.data).extends if line.data else ():
+            for identity in (kinds.PIN, *_decode_pin(line.data).extends) if line.data else ():
                 lines.pop(identity, None)
             lines[line.id] = (line,)
         case kinds.ACCEPT:
             for identity in [key for key, (held,) in lines.items() if held.kind == kinds.PIN]:
                 del lines[identity]
         case kinds.UNCANCELLED:
-            lines[line.id] = (line,)
+            lines[line.id if line.data else UNREADABLE] = (line,)
+        case _ if line.kind == UNREADABLE:
+            if _IN_AN_UNCANCELLED.search(line.raw):
+                lines[UNREADABLE] = (line,)
+            elif _IN_A_PIN in line.raw:
+                lines[kinds.PIN] = (Line(kinds.PIN, kinds.PIN, None, line.raw),)
         case kinds.CANCELLED | kinds.CLOSED:
             lines.pop(line.id, None)
         case kinds.FORMAT:
@@ -61,8 +71,6 @@ def keep_unsettled(lines: LinesById, line: Line) -> None:
                 del lines[line.id]
         case kinds.CHECKED if UNREADABLE in lines:
             lines[UNREADABLE] += (line,)
-        case kinds.ACCEPT:
-            lines.pop(UNREADABLE, None)
         case _ if line.id == UNREADABLE:
             lines[UNREADABLE] = (line,)
 

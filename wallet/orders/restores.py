@@ -109,7 +109,9 @@ async def _find_lost(chain: BoundChain, losses: Losses) -> list[Payment]:
         if line.kind == kinds.IMPORTED:
             notes = msgspec.json.decode(line.data or b'[""]', type=list[str])
             losses.predates_journal = not await _still_holds(chain, notes)
-        elif line.kind in (kinds.PAID, kinds.FOUND, kinds.CANCELLED) or line.id == UNREADABLE:
+        elif line.kind in (kinds.PAID, kinds.FOUND, kinds.CANCELLED, UNREADABLE) or (
+            line.kind == kinds.DAMAGED and line.id == UNREADABLE
+        ):
             if line.data in (None, b"null"):
                 losses.damaged_lines += 1
                 continue

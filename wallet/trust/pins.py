@@ -26,8 +26,8 @@ from chain.proofs import BadProof
 from wallet.errors import BadInput, CheckFailed, NodeChanged
 from wallet.files import decode_versioned, write_whole
 from wallet.journal import Journal, Lines, home_error
-from wallet.journal.lines import line_of
-from wallet.journal.records import ACCEPT, PIN, Pin
+from wallet.journal.lines import UNREADABLE, line_of
+from wallet.journal.records import ACCEPT, CLOSED, PIN, Pin
 from wallet.remote.api import AsyncApi
 
 FORMAT_VERSION = 1
@@ -125,7 +125,8 @@ class Pins:
 
     async def accept(self, losses: Sequence[bytes]) -> None:
         """Trusts the node as it is now. What it has lost is recorded in the same write."""
-        lines = [*losses, line_of(ACCEPT, "-")]
+        # Damage is closed first, so that later damage to these very lines still shows.
+        lines = [line_of(CLOSED, UNREADABLE), *losses, line_of(ACCEPT, "-")]
         if not self._genesis.dev:
             offered = self._offered(await self._api.checkpoint())
             lines.append(line_of(PIN, _id_of(offered), Pin(offered.note)))
@@ -222,6 +223,9 @@ class Pins:
 
 
 def _checkpoints_in(journal: Journal, head: Lines) -> dict[str, Checkpoint]:
+    if UNREADABLE in head:
+        words = f"The record in {journal.log.path} of what a restore undid is damaged."
+        raise BadInput(words, code="damaged_pin")
     pins = (line for line, *_ in head.values() if line.kind == PIN)
     try:
         return {line.id: _pinned_in(line.data or b"") for line in pins}
