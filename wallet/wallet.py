@@ -23,7 +23,7 @@ from chain.transaction import Fence, Release, Renew
 from wallet.books.history import HistoryItem
 from wallet.client import AsyncClient, parse_signed
 from wallet.coins import Coins
-from wallet.delivery.authority import refusal_of, signers_in
+from wallet.delivery.authority import CANNOT_REFUND, CANNOT_SETTLE, advising, refusal_of, signers_in
 from wallet.delivery.deliver import deliver, deliver_all
 from wallet.delivery.past import doubt_or
 from wallet.delivery.payment import Payment, payment_for
@@ -235,7 +235,8 @@ class AsyncWallet:
         async def prepare(chain: BoundChain, deadline: Deadline) -> Payment:
             return prepare_settle(chain, self.public, payer, key, amount)
 
-        return await self._pay(prepare, receipt_of, key, timeout, wait)
+        with advising(CANNOT_SETTLE):
+            return await self._pay(prepare, receipt_of, key, timeout, wait)
 
     async def return_expired(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> list[Holding]:
         """Takes back the coins of every expired hold that this account placed, and returns those.
@@ -249,7 +250,8 @@ class AsyncWallet:
             signer = await self.signer(f"take back {counted(len(holds), 'hold')}", deadline)
             return await return_holds(chain, signer, holds, deadline)
 
-        return await self._on_chain(take_back, timeout)
+        with advising(CANNOT_SETTLE):
+            return await self._on_chain(take_back, timeout)
 
     async def refund(
         self,
@@ -271,7 +273,8 @@ class AsyncWallet:
             wanted = await full_hash(chain.api, transaction_hash, deadline)
             return await prepare_refund(chain, self.public, wanted, amount, part, memo, deadline)
 
-        return await self._pay(prepare, receipt_of, REFUND_PREFIX, timeout, wait=True)
+        with advising(CANNOT_REFUND):
+            return await self._pay(prepare, receipt_of, REFUND_PREFIX, timeout, wait=True)
 
     async def sign(
         self,

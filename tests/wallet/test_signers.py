@@ -20,6 +20,7 @@ from wallet import (
     NeedsApprovals,
     NotAuthorized,
     NotKnownYet,
+    Order,
     Wallet,
     decode,
     verify_receipt,
@@ -192,8 +193,7 @@ def test_a_lost_change_does_not_overwrite_a_later_one(office):
     elsewhere = Wallet(client, Wallet.open(Client(office.url), "treasury", PASSWORD).key)
     office.back_up()
     run("key rotate treasury")
-    run(f"signers set {address(BEN)} --from treasury --out abandoned.tx")
-    assert address(BEN) not in office.restore().out
+    office.restore()
     elsewhere.set_signers([elsewhere.key, ANA], 1)
     assert "changed them since" in run("review replay --lost", code=3).err
     run(f"send 1 --from treasury --to {SHOP}", code=2)
@@ -201,6 +201,50 @@ def test_a_lost_change_does_not_overwrite_a_later_one(office):
     run(f"review cancel {item['id']}")
     run(f"send 1 --from treasury --to {SHOP}")
     assert address(ANA) in office.signers() and "WARNING" not in run("audit --accept").out
+
+
+@pytest.mark.parametrize("was_submitted", [True, False])
+def test_a_restore_that_undid_two_changes_reports_both(office, was_submitted):
+    run, ana, pay = office.run, office.key("ana"), f"send 1 --from treasury --to {SHOP}"
+    office.back_up()
+    run("key rotate treasury")
+    rotated = office.signers()
+    run(f"signers set {ana} --from treasury --out change.tx")
+    if was_submitted:  # This home cannot tell.
+        run("approve change.tx --with ana --home ana --yes")
+        run("submit change.tx --home ana")
+    assert ana in office.restore("ana").out
+    older, newer = run("review list --json").json
+    assert (older["signers"]["keys"], newer["signers"]["keys"]) == (rotated, [ana])
+
+    replayed = run("review replay --lost --json", code=3).json
+    assert replayed["made_again"] == 1 and office.signers() == rotated
+    assert f"cancel {newer['id']}" in run(pay, code=2).err
+    if was_submitted:
+        run(f"signers set {ana} --from treasury --out again.tx")
+        office.approve_and_submit("again.tx", "ana")
+    else:
+        run(f"review cancel {newer['id']}")
+        run(pay)
+    assert run("review list --json").json == [] and "WARNING" not in run("audit --accept").out
+
+
+def test_an_account_with_several_signers_is_told_what_to_do_instead(office):
+    treasury = Wallet.open(Client(office.url), "treasury", PASSWORD)
+    treasury.send(address(CARA), 10)
+    paid = (cara := Wallet(treasury.client, CARA)).send("treasury", 2)
+    cara.hold("treasury", 3, ttl=60, key="h")
+    treasury.set_signers([treasury.key, ANA], 2)
+    with pytest.raises(NeedsApprovals, match="Ask the payer for a transfer"):
+        treasury.settle(cara.address, "h", 3)
+    with pytest.raises(NeedsApprovals, match="Sign a transfer to the payer"):
+        treasury.refund(paid.hash)
+    with pytest.raises(NeedsApprovals, match="Sign the transaction"):
+        treasury.send_batch([Order(SHOP, 1), Order(SHOP, 2)])
+    refused = office.run(f"hold settle h 3 --payer {cara.address} --from treasury", code=2).err
+    assert "Ask the payer for a transfer" in refused and "top up" not in refused
+    refused = office.run(f"refund {paid.hash} --from treasury", code=2).err
+    assert "Sign a transfer to the payer" in refused and "top up" not in refused
 
 
 def test_the_office_recovers_a_member_and_a_replaced_key_never_becomes_a_signer(office):

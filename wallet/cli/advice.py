@@ -59,8 +59,8 @@ def _advice(error: LullError, url: str, saved_url: str | None) -> list[str]:
         return [f"If this was a deliberate restore or replacement, accept it with {accept}."]
     if error.code == "needs_approvals" and command in ("cancel", "set", "rotate"):
         return ["Add --out FILE, to save it for the others to approve."]
-    if error.code == "needs_approvals" and command != "send":
-        return [_ONLY_TRANSFERS]
+    if error.code == "needs_approvals" and command not in ("send", "refund"):
+        return [] if command in ("settle", "return") else [_ONLY_TRANSFERS]
     if isinstance(error, NotKnownYet) and command in ("set", "rotate"):
         return ["Keep the old keys and the new. `lull-wallet signers show` says which now sign."]
     if error.code == "held":

@@ -6,7 +6,6 @@ from chain import wire
 from chain.address import format_address, parse_address
 from chain.display import counted, cut_short
 from chain.transaction import Signers
-from wallet.delivery.payment import Payment
 from wallet.delivery.review import queued
 from wallet.errors import BadInput
 from wallet.journal import all_journals
@@ -49,17 +48,16 @@ async def check_is_unused(chain: BoundChain, name: str, address: str, key: str) 
 
 async def _may_come_to_sign_for(chain: BoundChain, key: str) -> list[str]:
     """Returns the accounts that have not changed their signers since this key agreed to be one."""
-    public, newest = parse_address(key), dict[str, Payment]()
-    for line in chain.journal.scan(SIGNERS):
-        if not (line.data and line.kind == SIGNERS):
-            continue
-        record = record_in(line)
-        if not (isinstance(record.body, Signers) and public in record.body.keys):
-            continue
-        if record.reason != FAILED:
-            made = 0, record.time_ms
-            newest[record.sender] = Payment(line.id, record.sender, record.body, was_made=made)
-    return [at for at, change in newest.items() if not await changes_since(chain, change)]
+    records = (
+        record_in(at) for at in chain.journal.scan(SIGNERS) if at.kind == SIGNERS and at.data
+    )
+    agreed_ms = {
+        each.sender: each.time_ms
+        for each in records
+        if isinstance(each.body, Signers) and parse_address(key) in each.body.keys
+        if each.reason != FAILED
+    }
+    return [at for at, ms in agreed_ms.items() if not await changes_since(chain, at, ms)]
 
 
 async def _funds_of(chain: BoundChain, account: wire.Account) -> list[str]:

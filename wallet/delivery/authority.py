@@ -1,6 +1,7 @@
 """Checks, before anything is signed, that a wallet's keys may act for its account."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 from chain import wire
 from chain.address import format_address, parse_address
@@ -10,8 +11,19 @@ from chain.encoding import Malformed
 from chain.transaction import Signers
 from wallet.delivery.endings import closed_lines
 from wallet.delivery.payment import Payment
-from wallet.errors import CheckFailed, NeedsApprovals, NotAuthorized
+from wallet.delivery.recorded import lost_changes
+from wallet.errors import CheckFailed, LullError, NeedsApprovals, NotAuthorized
 from wallet.trust.bound_chain import BoundChain
+
+_SIGN_IT = "Sign the transaction, have the others approve it, and then submit it."
+CANNOT_SETTLE = (
+    "Such an account cannot settle a hold. Ask the payer for a transfer instead. Once the hold has "
+    "expired, any account with one signer can return it, by settling it for 0."
+)
+CANNOT_REFUND = (
+    "Such an account cannot refund. Sign a transfer to the payer instead, have the others approve "
+    "it, and then submit it."
+)
 
 
 def signers_in(briefing: wire.Briefing | wire.Account, account: bytes) -> Signers:
@@ -40,29 +52,34 @@ def refusal_of(
             f"Nothing was sent. This wallet has no key that signs for {name}. {why}"
         )
     return NeedsApprovals(
-        f"Nothing was sent. {name} needs the approval of {signers.need} of {listed}. Sign the "
-        "transaction, have the others approve it, and then submit it."
+        f"Nothing was sent. {name} needs the approval of {signers.need} of {listed}. {_SIGN_IT}"
     )
 
 
-def undone_refusal(
-    chain: BoundChain, change: Payment, briefing: wire.Briefing
-) -> NotAuthorized | None:
-    """Returns the error for an account that must wait for a change that a restore undid.
+@contextmanager
+def advising(advice: str) -> Iterator[None]:
+    """Gives other advice than `NeedsApprovals` does, for an order that cannot be approved."""
+    try:
+        yield
+    except LullError as error:
+        error.lines = [line.replace(_SIGN_IT, advice) for line in error.lines]
+        raise
 
-    If someone has made that change again, this closes it in the journal and returns None.
-    """
-    if is_made_again(chain, change, briefing):
+
+def undone_refusal(chain: BoundChain, sender: str, now: wire.Briefing) -> NotAuthorized | None:
+    """Returns the error for an account that must wait for a change that a restore undid."""
+    if not undone_changes(chain, sender, now):
         return None
     return NotAuthorized(
-        f"Nothing was sent. A restore has undone a change of {chain.names.name(change.sender)}'s "
+        f"Nothing was sent. A restore has undone a change of {chain.names.name(sender)}'s "
         "signers, which must be replayed from the review queue first.",
         code="signers_undone",
     )
 
 
-def is_made_again(chain: BoundChain, change: Payment, briefing: wire.Briefing) -> bool:
-    """Returns whether a queued change's signers are in place, and if so closes it."""
-    if is_made := signers_in(briefing, parse_address(change.sender)) == change.body:
-        chain.journal.append(closed_lines([change]))
-    return is_made
+def undone_changes(chain: BoundChain, sender: str, now: wire.Briefing) -> list[Payment]:
+    """Returns an account's queued changes of signers, after closing any that is in place again."""
+    lost = lost_changes(chain.journal.head(), sender)
+    while lost and lost[0].body == signers_in(now, parse_address(sender)):
+        chain.journal.append(closed_lines([lost.pop(0)]))
+    return lost

@@ -13,7 +13,7 @@ from chain import wire
 from chain.address import format_address
 from chain.transaction import Body, Cancel, Debit, Settle, Signers
 from wallet.delivery.payment import Payment, State, is_effect_of
-from wallet.delivery.recorded import payment_in
+from wallet.delivery.recorded import lost_changes, payment_in
 from wallet.errors import BadInput
 from wallet.journal import Journal
 from wallet.journal import records as kinds
@@ -79,9 +79,13 @@ def change_line(
     return record_line(kinds.SIGNERS, change_id(chain_id, account), record)
 
 
-def change_made_line(chain_id: bytes, account: bytes) -> bytes:
-    """Returns the line that takes an account's older change of signers out of the review queue."""
-    return line_of(kinds.CLOSED, change_id(chain_id, account))
+def change_made_lines(journal: Journal, account: bytes, body: Signers) -> list[bytes]:
+    """Returns the lines that take out of the review queue the changes that this one replaces.
+
+    If it only repeats the oldest of them, the later ones are still to be decided.
+    """
+    lost = lost_changes(journal.head(), format_address(account))
+    return closed_lines(lost[:1] if lost and lost[0].body == body else lost)
 
 
 def is_owed(body: Body, effect: wire.Effect) -> bool:

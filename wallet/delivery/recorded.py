@@ -59,9 +59,9 @@ def lost_cancels(head: Lines, sender: str) -> list[Payment]:
     return [each for each in _undone(head, sender) if isinstance(each.body, Cancel)]
 
 
-def lost_change(head: Lines, sender: str) -> Payment | None:
-    """Returns a sender's change of signers that a restore has undone, if there is one."""
-    return next((each for each in _undone(head, sender) if isinstance(each.body, Signers)), None)
+def lost_changes(head: Lines, sender: str) -> list[Payment]:
+    """Returns a sender's changes of signers that a restore has undone, oldest first."""
+    return [each for each in _undone(head, sender) if isinstance(each.body, Signers)]
 
 
 def _undone(head: Lines, sender: str) -> list[Payment]:

@@ -11,7 +11,7 @@ from chain import described, wire
 from chain.outcome import Outcome
 from chain.transaction import KINDS, Signers
 from wallet.delivery import recorded
-from wallet.delivery.authority import is_made_again
+from wallet.delivery.authority import undone_changes
 from wallet.delivery.endings import closed_lines, decision_lines, is_owed, record_endings
 from wallet.delivery.payment import Payment, State
 from wallet.delivery.report import NO_END_HEARD, WORTH_A_RETRY
@@ -89,7 +89,7 @@ def queued(journal: Journal) -> list[Payment]:
 async def settle(chain: BoundChain, payments: Sequence[Payment]) -> None:
     """Asks the chain about payments just read from the journal, and closes those it settles."""
     may_be_hidden = UNREADABLE in chain.journal.unsettled()
-    for own in by_sender([each for each in payments if each.reason != OWED]).values():
+    for sender, own in by_sender([each for each in payments if each.reason != OWED]).items():
         lost = [each for each in own if each.reason == LOST]
         briefing = await read(chain, own)
         for payment in own:
@@ -97,8 +97,9 @@ async def settle(chain: BoundChain, payments: Sequence[Payment]) -> None:
             if payment.state is State.STOPPING and not payment.origin:
                 conclude(payment, briefing)
         record_endings(chain.journal, [each for each in own if each.is_settled])
+        undone = {each.id for each in undone_changes(chain, sender, briefing)}
         for payment in lost:
-            if isinstance(payment.body, Signers) and is_made_again(chain, payment, briefing):
+            if isinstance(payment.body, Signers) and payment.id not in undone:
                 payment.transition(State.DONE, Outcome.OK)
             if payment.effect and is_owed(payment.body, payment.effect):
                 payment.state, payment.reason = State.PARKED, OWED

@@ -19,7 +19,6 @@ from wallet.delivery.recorded import (
     has_undone,
     load_attempts,
     lost_cancels,
-    lost_change,
     signed_line,
 )
 from wallet.delivery.verdict import act_on_receipts, conclude, read
@@ -103,9 +102,7 @@ def _hold_back(
     """Gives an `error` to each payment that these keys may not send, or may not send yet."""
     sender, account = payments[0].sender, signer.account
     refusal = refusal_of(chain, account, signers_in(briefing, account), signer.publics)
-    undone = (
-        undone_refusal(chain, change, briefing) if (change := lost_change(head, sender)) else None
-    )
+    undone = undone_refusal(chain, sender, briefing)
     cancels_first = CancelsFirst() if lost_cancels(head, sender) else None
     for payment in payments:
         if isinstance(payment.body, Signers):

@@ -7,6 +7,7 @@ from typing import Any, Final
 import msgspec
 from msgspec import Struct, field
 
+from chain.encoding import encode
 from chain.transaction import BODIES, Body, Settle
 from wallet.journal.lines import Line, line_of
 
@@ -118,6 +119,11 @@ def payment_id(chain_id: bytes, sender: bytes, key: str) -> str:
 def change_id(chain_id: bytes, account: bytes) -> str:
     """Returns the id of an account's changes of signers. No payment has the empty effect key."""
     return payment_id(chain_id, account, "")
+
+
+def signed_change_id(identity: str, body: Body) -> str:
+    """Returns the queue's id for a change that was only signed. An account may have several."""
+    return sha256(encode([identity, body])).hexdigest()[:ID_DIGITS]
 
 
 def id_of(chain_id: bytes, sender: bytes, body: Body) -> str:

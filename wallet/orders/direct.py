@@ -16,7 +16,7 @@ from chain.sentences import outlook_in_words
 from chain.transaction import Body, Cancel, Signers, Transaction, has_good_signature
 from wallet.delivery import recorded
 from wallet.delivery.authority import undone_refusal
-from wallet.delivery.endings import change_line, change_made_line, made_line
+from wallet.delivery.endings import change_line, change_made_lines, made_line
 from wallet.delivery.payment import NO_ROOM, REFUSED_FOR_GOOD, payment_for, reason_of
 from wallet.delivery.review import settle
 from wallet.errors import BadInput, LullError, NoReply
@@ -120,9 +120,9 @@ async def _check_nothing_is_undone(
     head = chain.journal.head()
     others = [each for each in transactions if not isinstance(each.body, Signers | Cancel)]
     for sender in {format_address(each.sender) for each in others}:
-        if change := recorded.lost_change(head, sender):
+        if recorded.lost_changes(head, sender):
             now = await deadline.retry(partial(chain.briefing, sender))
-            if refusal := undone_refusal(chain, change, now):
+            if refusal := undone_refusal(chain, sender, now):
                 raise refusal
         if cancels := recorded.lost_cancels(head, sender):
             raise BadInput(
@@ -138,7 +138,7 @@ def _made_lines(chain: BoundChain, result: SubmitResult) -> list[bytes]:
         return []
     if isinstance(sent.body, Signers):
         line = change_line(chain.id, sent.sender, sent.body, (told.time_ms or 1) - 1)
-        return [line, change_made_line(chain.id, sent.sender)]
+        return [line, *change_made_lines(chain.journal, sent.sender, sent.body)]
     cancel = payment_for(chain.id, sent.sender, sent.body)
     return [made_line(cancel, sent.body, told, PAID)] if isinstance(sent.body, Cancel) else []
 

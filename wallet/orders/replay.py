@@ -10,7 +10,6 @@ from chain.described import format_place
 from chain.outcome import Outcome, in_plain_words
 from chain.state import HoldName
 from chain.transaction import Cancel, Debit, Hold, Settle, Split, Transfer
-from wallet.delivery import recorded
 from wallet.delivery.deliver import deliver_all
 from wallet.delivery.endings import decision_lines, is_owed, parked_line
 from wallet.delivery.payment import Payment, State, payment_for
@@ -61,8 +60,8 @@ async def leave_queued(
     errors: list[LullError] = []
     for each in _in_order(lost):
         why = str(cause)
-        if not (each.key or recorded.lost_change(chain.journal.head(), each.sender)):
-            continue  # This is the change of signers, and it has been made.
+        if not (each.key or each.id in chain.journal.head()):
+            continue  # This is a change of signers, and it has been made.
         if cause.code == NeedsApprovals.code:
             repeat = _Replay(chain, 0, ()).repeat_of(each, now.time_ms)
             path = await write_for_approval(chain, repeat, keys, deadline)

@@ -13,15 +13,24 @@ from chain.checkpoint import check_checkpoint
 from chain.described import body_fields
 from chain.merkle import is_consistent
 from chain.proofs import BadProof
+from chain.transaction import Body
 from wallet.delivery import recorded
 from wallet.delivery.authority import signers_in
 from wallet.delivery.endings import is_owed, parked_line
 from wallet.delivery.payment import Payment, State, is_effect_of
 from wallet.delivery.review import ReviewItem, by_sender, item_of
 from wallet.delivery.verdict import questions
+from wallet.journal import Journal
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE
-from wallet.journal.records import LOST, MAY_HAVE_PAID, OWED, Decision, Record, record_in
+from wallet.journal.records import (
+    LOST,
+    MAY_HAVE_PAID,
+    OWED,
+    Decision,
+    record_in,
+    signed_change_id,
+)
 from wallet.orders.signers import changes_since
 from wallet.trust.bound_chain import BoundChain
 
@@ -60,36 +69,47 @@ async def accept_node(chain: BoundChain) -> Losses:
 
 
 async def _find_lost_changes(chain: BoundChain) -> list[Payment]:
-    """Returns, for each account, this home's last change of its signers, if the ledger lacks it."""
-    changes = defaultdict[str, list[Record]](list)
-    for line in chain.journal.scan(kinds.SIGNERS, kinds.DECIDED):
-        if line.data and line.kind == kinds.DECIDED:
-            if msgspec.json.decode(line.data, type=Decision).decision == "cancelled":
-                changes.pop(line.id, None)
-        elif line.data and line.kind == kinds.SIGNERS:
-            if (record := record_in(line)).reason == kinds.FAILED:
-                del changes[line.id][-1:]  # The one before it still stands.
-            else:
-                changes[line.id].append(record)
+    """Returns this home's newest changes of each account's signers that the ledger lacks."""
     lost = []
-    for identity, records in changes.items():
-        # One that was only signed may never have been submitted, so it must not hide one that was.
-        sent = [each for each in records if each.reason != kinds.SIGNED]
-        for record in (*sent[-1:], *records[-1:]):
-            change = Payment(identity, record.sender, record.body, was_made=(0, record.time_ms))
-            if await _is_undone(chain, change, was_sent=record in sent):
+    for sender, changes in by_sender(_newest_changes(chain.journal)).items():
+        signers: Body = signers_in(await chain.api.account(sender), parse_address(sender))
+        for change in changes:
+            since = await changes_since(chain, sender, change.was_made[1])
+            is_sent = change.reason != kinds.SIGNED
+            is_undone = body_fields(change.body)["signers"] not in since if is_sent else not since
+            if is_undone and change.body != signers:
                 change.transition(State.PARKED, LOST)
                 lost.append(change)
-                break
+                signers = change.body
     return lost
 
 
-async def _is_undone(chain: BoundChain, change: Payment, was_sent: bool) -> bool:
-    now = signers_in(await chain.api.account(change.sender), parse_address(change.sender))
-    if now == change.body:
-        return False
-    later = await changes_since(chain, change)
-    return body_fields(change.body)["signers"] not in later if was_sent else not later
+def _newest_changes(journal: Journal) -> list[Payment]:
+    """Returns the last change that this home sent for each account, and all that it signed since.
+
+    Any that it only signed may have been submitted by another home, or else abandoned.
+    """
+    accounts = defaultdict[str, list[Payment]](list)
+    for line in journal.scan(kinds.SIGNERS, kinds.DECIDED):
+        if line.data and line.kind == kinds.DECIDED:
+            if msgspec.json.decode(line.data, type=Decision).decision == "cancelled":
+                accounts.pop(line.id, None)
+                for changes in accounts.values():
+                    changes[:] = (each for each in changes if each.id != line.id)
+        elif line.data and line.kind == kinds.SIGNERS:
+            if (record := record_in(line)).reason == kinds.FAILED:
+                del accounts[line.id][-1:]  # The one before it still stands.
+                continue
+            change = Payment(line.id, record.sender, record.body, reason=record.reason)
+            change.was_made = 0, record.time_ms
+            if record.reason == kinds.SIGNED:
+                change.id = signed_change_id(line.id, record.body)
+            accounts[line.id].append(change)
+    newest: dict[str, Payment] = {}
+    for identity, changes in accounts.items():
+        last_sent = max((at for at, each in enumerate(changes) if each.id == identity), default=0)
+        newest |= {each.id: each for each in changes[last_sent:]}
+    return [*newest.values()]
 
 
 async def _find_lost(chain: BoundChain, losses: Losses) -> list[Payment]:

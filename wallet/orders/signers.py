@@ -12,9 +12,9 @@ from chain.keys import PrivateKey
 from chain.outcome import Outcome, in_plain_words
 from chain.transaction import Signers, is_repeat, parse_transaction
 from wallet.delivery import recorded
-from wallet.delivery.authority import is_made_again, refusal_of, signers_in
+from wallet.delivery.authority import refusal_of, signers_in, undone_changes
 from wallet.delivery.deliver import deliver
-from wallet.delivery.endings import change_line, change_made_line
+from wallet.delivery.endings import change_line, change_made_lines
 from wallet.delivery.payment import Payment, payment_for
 from wallet.errors import (
     BadInput,
@@ -95,7 +95,7 @@ async def change_signers(
     if receipt.outcome != Outcome.OK:
         words = f"It failed ({receipt.outcome}). {in_plain_words(receipt.outcome or '')}"
         raise OperationFailed(words, code=receipt.outcome, receipt=receipt)
-    chain.journal.append([change_made_line(chain.id, account)])
+    chain.journal.append(change_made_lines(chain.journal, account, body))
 
 
 def check_can_change(
@@ -132,16 +132,22 @@ async def sign_for_approval(
 async def redo_change(chain: BoundChain, account: bytes, keys: Keys, deadline: Deadline) -> None:
     """Makes an account's change of signers again, if a restore has undone one.
 
-    If `keys` are not enough, it writes a file for the others, and raises `NeedsApprovals`.
+    If `keys` are not enough, it writes a file for the others, and raises `NeedsApprovals`. If a
+    later change was undone too, it then raises `NotAuthorized`, since a person must decide on that.
     """
     address = format_address(account)
-    change = recorded.lost_change(chain.journal.head(), address)
-    if not (change and isinstance(change.body, Signers)):
-        return
-    if is_made_again(chain, change, await deadline.retry(lambda: chain.briefing(address))):
-        return
+    if recorded.lost_changes(chain.journal.head(), address):
+        now = await deadline.retry(lambda: chain.briefing(address))
+        for change in undone_changes(chain, address, now):
+            await _redo(chain, change, keys, deadline)
+
+
+async def _redo(chain: BoundChain, change: Payment, keys: Keys, deadline: Deadline) -> None:
+    if not isinstance(body := change.body, Signers):
+        raise TypeError("Only a change of signers is made again here.")
+    address, (_, time_ms) = change.sender, change.was_made
     undone = f"A restore has undone a change of {chain.names.name(address)}'s signers"
-    if await deadline.retry(lambda: changes_since(chain, change)):
+    if await deadline.retry(lambda: changes_since(chain, address, time_ms)):
         # The other change may be the newer one, and this one could bring a leaked key back.
         raise NotAuthorized(
             f"Nothing was sent. {undone}, and someone has changed them since. Check who they are "
@@ -149,7 +155,7 @@ async def redo_change(chain: BoundChain, account: bytes, keys: Keys, deadline: D
             code="signers_changed",
         )
     try:
-        await change_signers(chain, account, change.body, keys, deadline)
+        await change_signers(chain, parse_address(address), body, keys, deadline)
     except NeedsApprovals:
         path = await write_for_approval(chain, change, keys, deadline)
         raise NeedsApprovals(
@@ -159,10 +165,10 @@ async def redo_change(chain: BoundChain, account: bytes, keys: Keys, deadline: D
         ) from None
 
 
-async def changes_since(chain: BoundChain, change: Payment) -> list[wire.Signers | None]:
-    """Returns the signers that an account has set since this home sent a change."""
-    entries = chain.api.signer_changes(change.sender)
-    return [each.signers async for each in entries if each.time_ms > change.was_made[1]]
+async def changes_since(chain: BoundChain, address: str, time_ms: int) -> list[wire.Signers | None]:
+    """Returns the signers that an account has set after this time."""
+    entries = chain.api.signer_changes(address)
+    return [each.signers async for each in entries if each.time_ms > time_ms]
 
 
 async def write_for_approval(
