@@ -1,7 +1,7 @@
 """Writes the stubs of the blocking classes, which editors read. Run it with `make stubs`.
 
-A stub is its module without the bodies, where each `name = blocking(Async.name)` has become the
-signature and docstring of that async method.
+A stub is its module without the bodies. Each member that wraps one of an async class has the
+signature and docstring of that one.
 """
 
 import ast
@@ -25,17 +25,17 @@ def stub_of(name):
     module = importlib.import_module(name)
     tree, sources, lines = ast.parse(inspect.getsource(module)), {module: None}, []
     for kind in (node for node in tree.body if isinstance(node, ast.ClassDef)):
+        if kind.name.startswith("_"):
+            continue
         lines.append(f"class {kind.name}({', '.join(map(ast.unparse, kind.bases))}):")
         lines.append(docstring_of(kind))
-        for node in kind.body[1:]:
-            if isinstance(node, ast.Assign):
-                method = eval(ast.unparse(node.value.args[0]), vars(module))
+        lines += [f"    {ast.unparse(at)}" for at in kind.body if isinstance(at, ast.AnnAssign)]
+        for member_name, member in vars(getattr(module, kind.name)).items():
+            # A wrapper has the module and the qualified name of what it wraps.
+            method = getattr(member, "fget", member)
+            if inspect.isfunction(method) or isinstance(method, classmethod):
                 sources[inspect.getmodule(method)] = None
-                lines += [declaration(each, node.targets[0].id) for each in definitions_of(method)]
-            elif isinstance(node, ast.FunctionDef):
-                lines.append(declaration(node, node.name))
-            else:
-                lines.append(f"    {ast.unparse(node)}")
+                lines += [declaration(each, member_name) for each in definitions_of(method)]
     used = set(re.findall(r"\w+", text := "\n".join(lines)))
     imports = {line for source in sources for line in imports_of(source, used, source is module)}
     return tidied("\n".join([NOTICE, *sorted(imports), text]), path_of(name))

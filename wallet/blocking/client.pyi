@@ -196,6 +196,24 @@ class Client(Blocking[AsyncClient]):
     def __exit__(self, *exception: object) -> None: ...
     def close(self) -> None:
         """Ends every stream, syncs the journal and closes the connections. It stays usable."""
+    @property
+    def genesis(self) -> Genesis:
+        """The chain's fixed facts, such as its name, decimals and fees."""
+    def events(self, after: int | str | None = None) -> Iterator[wire.Block]:
+        """Yields each final block after a height or a `HEIGHT:HASH`, by default from this call on.
+
+        It reconnects until the client is closed. It raises `Refused` if the chain no longer holds
+        a block that it has yielded.
+        """
+    @property
+    def home(self) -> Path:
+        """The home directory. A stateless client has none, and raises `BadInput`."""
+    @property
+    def checkpoint(self) -> str | None:
+        """The newest pinned checkpoint as text, for a later client's `checkpoint=`, or None.
+
+        It asks the node nothing. Each payment and each `audit` moves it forward.
+        """
     def chain(self) -> BoundChain:
         """Returns the chain that the node had when it was first asked, or at its last audit."""
     def connect(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> float:
@@ -227,13 +245,6 @@ class Client(Blocking[AsyncClient]):
         """Returns the keys that sign for an account, and how many of them must approve."""
     def signs_for(self, who: str) -> list[str]:
         """Returns the addresses of the accounts that have made a key one of their signers."""
-    def approvals(
-        self, signed: bytes, timeout: float = DEFAULT_TIMEOUT_SECONDS
-    ) -> wallet.Approvals:
-        """Returns what signed bytes would do, who has approved them, and who must yet.
-
-        Raises `BadInput` if they have expired, have a bad signature or are for another chain.
-        """
     def history(
         self,
         who: str,
@@ -308,6 +319,13 @@ class Client(Blocking[AsyncClient]):
         """
     def preview(self, signed: Sequence[bytes]) -> list[wallet.Preview]:
         """Returns what signed transactions would do if they were submitted now, in this order."""
+    def approvals(
+        self, signed: bytes, timeout: float = DEFAULT_TIMEOUT_SECONDS
+    ) -> wallet.Approvals:
+        """Returns what signed bytes would do, who has approved them, and who must yet.
+
+        Raises `BadInput` if they have expired, have a bad signature or are for another chain.
+        """
     def wait(
         self, transaction_hash: str, timeout: float = DEFAULT_TIMEOUT_SECONDS
     ) -> AttemptReceipt:
@@ -358,6 +376,9 @@ class Client(Blocking[AsyncClient]):
         """Adds every row of a table of names and addresses, or raises `BadInput` and adds none."""
     def remove_contact(self, name: str) -> Contact:
         """Removes a contact, and returns it. Raises `BadInput` if there is none of that name."""
+    @property
+    def saved(self) -> Saved | None:
+        """The settings that `use` has saved in this home."""
     def use(self, *, chain_id: str | None = None, sender: str | None = None) -> Saved:
         """Audits the node, and saves it as the home's default, with the token and certificate.
 
@@ -366,24 +387,3 @@ class Client(Blocking[AsyncClient]):
         """
     def forget_saved(self) -> bool:
         """Undoes `use` for later clients, and returns whether anything was saved. Pins stay."""
-    @property
-    def home(self) -> Path:
-        """The home directory. A stateless client has none, and raises `BadInput`."""
-    @property
-    def checkpoint(self) -> str | None:
-        """The newest pinned checkpoint as text, for a later client's `checkpoint=`, or None.
-
-        It asks the node nothing. Each payment and each `audit` moves it forward.
-        """
-    @property
-    def saved(self) -> Saved | None:
-        """The settings that `use` has saved in this home."""
-    @property
-    def genesis(self) -> Genesis:
-        """The chain's fixed facts, such as its name, decimals and fees."""
-    def events(self, after: int | str | None = None) -> Iterator[wire.Block]:
-        """Yields each final block after a height or a `HEIGHT:HASH`, by default from this call on.
-
-        It reconnects until the client is closed. It raises `Refused` if the chain no longer holds
-        a block that it has yielded.
-        """

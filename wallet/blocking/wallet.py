@@ -3,8 +3,7 @@
 from typing import Self
 
 from chain.keys import PrivateKey
-from chain.transaction import Fence
-from wallet.blocking import Blocking, blocking, blocking_each
+from wallet.blocking import Blocking, blocking, twin_of
 from wallet.blocking.client import Client
 from wallet.orders.lease import AsyncLease
 from wallet.remote.blocking import drive
@@ -12,6 +11,7 @@ from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS
 from wallet.wallet import AsyncWallet, Password
 
 
+@twin_of(AsyncLease, without=("acquire",))
 class Lease(Blocking[AsyncLease]):
     """A lease on a named resource. A `with` block releases it at its end.
 
@@ -22,20 +22,16 @@ class Lease(Blocking[AsyncLease]):
     holder: str
     lease_id: str
     token: int
-    fence: Fence
 
     def __init__(self, core: AsyncLease) -> None:
         super().__init__(core)
-        self.resource, self.holder, self.fence = core.resource, core.holder, core.fence
+        self.resource, self.holder = core.resource, core.holder
         self.lease_id, self.token = core.lease_id, core.token
 
     def __enter__(self) -> Self:
         return self
 
     __exit__ = blocking(AsyncLease.__aexit__)
-    keep = blocking(AsyncLease.keep)
-    renew = blocking(AsyncLease.renew)
-    release = blocking(AsyncLease.release)
 
     @property
     def expires_ms(self) -> int:
@@ -43,6 +39,7 @@ class Lease(Blocking[AsyncLease]):
         return self.core.expires_ms
 
 
+@twin_of(AsyncWallet, without=("unlock", "signer", "key_for"))
 class Wallet(Blocking[AsyncWallet]):
     """A signing key that pays through a client, for blocking code. Threads may share it.
 
@@ -71,27 +68,6 @@ class Wallet(Blocking[AsyncWallet]):
     def key(self) -> PrivateKey:
         """The signing key."""
         return drive(self.core.unlock())
-
-    balance = blocking(AsyncWallet.balance)
-    history = blocking_each(AsyncWallet.history)
-    send = blocking(AsyncWallet.send)
-    send_batch = blocking(AsyncWallet.send_batch)
-    send_all = blocking(AsyncWallet.send_all)
-    split = blocking(AsyncWallet.split)
-    hold = blocking(AsyncWallet.hold)
-    settle = blocking(AsyncWallet.settle)
-    refund = blocking(AsyncWallet.refund)
-    return_expired = blocking(AsyncWallet.return_expired)
-    sign = blocking(AsyncWallet.sign)
-    approve = blocking(AsyncWallet.approve)
-    set_signers = blocking(AsyncWallet.set_signers)
-    sign_signers = blocking(AsyncWallet.sign_signers)
-    sign_cancel = blocking(AsyncWallet.sign_cancel)
-    check_can_send = blocking(AsyncWallet.check_can_send)
-    payment = blocking(AsyncWallet.payment)
-    cancel = blocking(AsyncWallet.cancel)
-    renew_lease = blocking(AsyncWallet.renew_lease)
-    release_lease = blocking(AsyncWallet.release_lease)
 
     def lease(
         self,

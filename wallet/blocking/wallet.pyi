@@ -37,19 +37,21 @@ class Lease(Blocking[AsyncLease]):
     holder: str
     lease_id: str
     token: int
-    fence: Fence
     def __init__(self, core: AsyncLease) -> None: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None: ...
+    @property
+    def expires_ms(self) -> int:
+        """The time at which the lease ends, on the chain's clock."""
+    @property
+    def fence(self) -> Fence:
+        """The fence to pass to a payment, which then pays only while this lease is live."""
     def keep(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
         """Renews it once half its time is gone. Raises `LeaseLapsed` or `FencedOut` if lost."""
     def renew(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
         """Makes the lease last its whole `ttl` from now."""
     def release(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
         """Ends the lease now, so that another worker can take it."""
-    @property
-    def expires_ms(self) -> int:
-        """The time at which the lease ends, on the chain's clock."""
 
 class Wallet(Blocking[AsyncWallet]):
     """A signing key that pays through a client, for blocking code. Threads may share it.
@@ -71,6 +73,16 @@ class Wallet(Blocking[AsyncWallet]):
     @property
     def key(self) -> PrivateKey:
         """The signing key."""
+    def lease(
+        self,
+        resource: str,
+        ttl: float = 30,
+        *,
+        holder: str | None = None,
+        wait: bool = True,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> Lease:
+        """Acquires a lease for `ttl` seconds, or raises `LeaseHeld`. Use it in a `with` block."""
     def balance(self) -> Decimal:
         """Returns this account's final balance."""
     def history(
@@ -166,6 +178,11 @@ class Wallet(Blocking[AsyncWallet]):
 
         It returns only if the hold is settled for just that amount, and raises as `send` does.
         """
+    def return_expired(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> list[Holding]:
+        """Takes back the coins of every expired hold that this account placed, and returns those.
+
+        It raises as `send` does, and is safe to repeat.
+        """
     def refund(
         self,
         transaction_hash: str,
@@ -180,11 +197,6 @@ class Wallet(Blocking[AsyncWallet]):
         The effect key follows from that transaction and `part`, so each part is paid once, from
         whatever machine. To refund more, give the next `part`. The parts can never add up to more
         than the payment. It raises as `send` does.
-        """
-    def return_expired(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> list[Holding]:
-        """Takes back the coins of every expired hold that this account placed, and returns those.
-
-        It raises as `send` does, and is safe to repeat.
         """
     def sign(
         self,
@@ -269,13 +281,3 @@ class Wallet(Blocking[AsyncWallet]):
         self, resource: str, lease_id: str, timeout: float = DEFAULT_TIMEOUT_SECONDS
     ) -> wire.Receipt:
         """Ends a lease that another process acquired, by its id. Raises `OperationFailed`."""
-    def lease(
-        self,
-        resource: str,
-        ttl: float = 30,
-        *,
-        holder: str | None = None,
-        wait: bool = True,
-        timeout: float = DEFAULT_TIMEOUT_SECONDS,
-    ) -> Lease:
-        """Acquires a lease for `ttl` seconds, or raises `LeaseHeld`. Use it in a `with` block."""

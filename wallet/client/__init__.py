@@ -49,6 +49,7 @@ from wallet.keys.keystore import EmptyKeystore, Keystore
 from wallet.keys.names import Names
 from wallet.remote.api import AsyncApi
 from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
+from wallet.remote.runtime import Runtime
 from wallet.remote.transport import Transport, ending_on_close
 from wallet.remote.waiting import AttemptReceipt, follow_blocks, full_hash, settled_receipt
 from wallet.trust import proving
@@ -107,10 +108,7 @@ class AsyncClient:
         self._chain_id = None if chain_id is None else saved.parse_chain_id(chain_id)
         self._first_checkpoint = checkpoint or None
         self._memory: dict[bytes, Journal] = {}  # A stateless client's journals, by chain id.
-        if not transport:
-            from wallet.remote.evented import EventedRuntime  # A blocking program needs none of it.
-
-            transport = transport_for(EventedRuntime(), self._home, url, token, ca_file)
+        transport = transport or transport_for(self._new_runtime(), self._home, url, token, ca_file)
         self.transport, self.runtime, self.url = transport, transport.runtime, transport.url
         transport.timeout = timeout
         self.api = AsyncApi(transport)
@@ -571,6 +569,11 @@ class AsyncClient:
         yield from (
             all_journals(self._home, self.runtime) if self._home else [*self._memory.values()]
         )
+
+    def _new_runtime(self) -> Runtime:
+        from wallet.remote.evented import EventedRuntime  # A blocking program needs none of it.
+
+        return EventedRuntime()
 
     async def _audit(self, must_store: bool) -> Checkpoint | None:
         known, chain = self.known_chain, await self._ask_chain()
