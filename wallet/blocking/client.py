@@ -52,7 +52,7 @@ class Client(Blocking[AsyncClient]):
     api: Api
     dev: DevControls
 
-    @wraps(AsyncClient.__init__)
+    @wraps(AsyncClient.__init__)  # type: ignore[misc]
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(core := _Core(*arguments, **options))
         self.url, self.keystore = core.url, core.keystore
