@@ -157,7 +157,9 @@ def signers_in_words(signers: wire.Signers) -> Phrase:
     return keys if len(signers.keys) == 1 else phrase("{} of {}", str(signers.need), keys)
 
 
-def return_command(hold: wire.HoldStatus, payer: str, signer: str, node_option: str) -> str:
+def return_command(
+    hold: wire.HoldStatus | wire.OpenHold, payer: str, signer: str, node_option: str
+) -> str:
     """Returns the shell command that gives an expired hold back to its payer."""
     key = shlex.quote(hold.key)
     if printable(key) != key:  # Shown with escapes, it would name another key.

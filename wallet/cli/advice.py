@@ -20,7 +20,20 @@ _ONLY_TRANSFERS = (
     "`lull-wallet sign` does that only for a single transfer. For anything else, use it to top up "
     "an account that has one signer, and work from that account."
 )
-_BY_CODE = {
+_BY_TITLE = "followed by the column's title or number"
+_FOR_AN_AMBIGUOUS_FILE = {
+    "unsettled_decimal_mark": "Say which with --decimal-mark point or --decimal-mark comma.",
+    "unsettled_recipient_column": f"Name the recipients with --to-column, {_BY_TITLE}.",
+    "unsettled_amount_column": f"Name the amounts with --amount-column, {_BY_TITLE}.",
+    "split_amount": (
+        f"If no cell is split, say so with --amount-column, {_BY_TITLE}. "
+        "--decimal-mark point rules out only a decimal comma, as in 12,50."
+    ),
+    "marked_rows": f"To pay them all the same, add --ignore-column, {_BY_TITLE}.",
+    "unsettled_sheet": "Say which with --sheet, followed by the sheet's name or number.",
+    "not_text": "Or name its encoding with --encoding, such as cp1251.",
+}
+_BY_CODE = _FOR_AN_AMBIGUOUS_FILE | {
     "unauthorized": _TOKEN,
     "token_in_address": _TOKEN,
     "untrusted_certificate": "If it is your own certificate, give its file with --ca-file.",
@@ -37,22 +50,17 @@ _BY_CODE = {
 }
 
 
-def advise(error: LullError, url: str, saved_url: str | None = None) -> None:
-    """Appends to the error's message what the user should do next, if that is known."""
-    if advice := _advice(error, url, saved_url):
+def advise(error: LullError, url: str = DEFAULT_URL, node: str = "") -> None:
+    """Appends what the user should do next, if that is known. `node` is the option for `url`."""
+    if advice := _advice(error, url, node):
         if len(error.lines) > 1:
             error.lines += map(printable, advice)
         else:
             error.lines = [*map(printable, [f"{error.lines[0]} {advice[0]}", *advice[1:]])]
 
 
-def node_option(url: str, saved_url: str | None = None) -> str:
-    """Returns " --node URL" for a suggested command, or "" if that URL is the default."""
-    return "" if url == (saved_url or DEFAULT_URL) else f" --node {shlex.quote(url)}"
-
-
-def _advice(error: LullError, url: str, saved_url: str | None) -> list[str]:
-    key, node = shlex.quote(error.key or ""), node_option(url, saved_url)
+def _advice(error: LullError, url: str, node: str) -> list[str]:
+    key = shlex.quote(error.key or "")
     command = context.info_name if (context := click.get_current_context(silent=True)) else None
     if isinstance(error, NodeChanged) or error.code in ("went_back", "forked", "other_chain"):
         accept = f"`lull-wallet audit --accept --node {url}`"
@@ -92,6 +100,9 @@ def _advice(error: LullError, url: str, saved_url: str | None) -> list[str]:
         start = "Start one with `lull-node start`, adding --dev for a dev chain"
         first = start if _is_on_this_machine(url) else "Check the URL and the network"
         return [f"{first}, or name another with --node."]
+    if error.code in _FOR_AN_AMBIGUOUS_FILE and command == "replay":
+        rerun = "Rerun `lull-wallet payout` with that option, and a replay will use it."
+        return [_BY_CODE[error.code], rerun]
     return [_BY_CODE[error.code]] if error.code in _BY_CODE else []
 
 

@@ -4,8 +4,8 @@ import click
 
 from chain import sentences, wire
 from chain.display import exact_duration
-from wallet.cli.advice import node_option
-from wallet.cli.options import timeout_option, with_session
+from wallet.cli import options
+from wallet.cli.command import command
 from wallet.cli.output import facts
 from wallet.cli.session import Session
 from wallet.errors import BadInput, CheckFailed, NotKnownYet
@@ -13,11 +13,10 @@ from wallet.errors import BadInput, CheckFailed, NotKnownYet
 _EXIT_CODES: dict[sentences.Verdict, int] = {"succeeded": 0, "failed": 1, "not_known_yet": 3}
 
 
-@click.command()
+@command()
 @click.argument("transaction_hash", metavar="HASH")
 @click.option("--wait", is_flag=True, help="Wait until the transaction is final.")
-@timeout_option(meaning="How long --wait waits.")
-@with_session
+@options.timeout("How long --wait waits.")
 def tx(session: Session, transaction_hash: str, wait: bool, timeout: float) -> None:
     """Show a transaction, and what it did with the money.
 
@@ -32,8 +31,7 @@ def tx(session: Session, transaction_hash: str, wait: bool, timeout: float) -> N
     lines = [session.sentence(each) for each in said]
     hold = receipt.context.hold if receipt.context else None
     if hold and hold.state == "expired":
-        payer, saved = session.name(hold.payer), session.client.saved
-        node = node_option(session.client.url, saved.url if saved else None)
+        payer, node = session.name(hold.payer), session.node_option
         signer = payer if _can_sign(session, payer) else "KEY"
         lines.append(f"To return the hold: {sentences.return_command(hold, payer, signer, node)}")
     if receipt.state == "final":
@@ -58,9 +56,8 @@ def tx(session: Session, transaction_hash: str, wait: bool, timeout: float) -> N
     session.conclude(receipt, [*lines, *facts(details)], exit_code)
 
 
-@click.command()
+@command()
 @click.argument("transaction_hash", metavar="HASH")
-@with_session
 def explain(session: Session, transaction_hash: str) -> None:
     """Explain why a transaction succeeded or failed, and what to check next.
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice, takewhile
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import click
 
@@ -21,9 +21,9 @@ from wallet.books.layouts import (
     with_total,
 )
 from wallet.books.periods import Period, misdating, period_of
-from wallet.cli.files import PATH
-from wallet.cli.options import who_argument, with_session
-from wallet.cli.output import columns, progress_bar, say
+from wallet.cli import options
+from wallet.cli.command import command
+from wallet.cli.output import columns, note, progress_bar
 from wallet.cli.session import Session
 from wallet.errors import BadInput
 from wallet.files import write_whole, writing
@@ -40,10 +40,10 @@ since_option = click.option(
 until_option = click.option(
     "--until", metavar="WHEN", help="End at this date or time. A date includes that whole day."
 )
-out_option = click.option("--out", type=PATH, metavar="FILE", help="Save to this new file.")
+out_option = options.out("Save to this new file.")
 
 
-@click.command()
+@command()
 @click.option(
     "--at",
     metavar="WHEN",
@@ -51,7 +51,6 @@ out_option = click.option("--out", type=PATH, metavar="FILE", help="Save to this
 )
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV. --out always writes CSV.")
 @out_option
-@with_session
 def balances(session: Session, at: str | None, as_csv: bool, out: Path | None) -> None:
     """List every account's balance, and the coins that it has in holds.
 
@@ -63,7 +62,7 @@ def balances(session: Session, at: str | None, as_csv: bool, out: Path | None) -
     """
     if (as_csv or out) and session.as_json:
         raise BadInput("Give either --json, or --csv or --out.")
-    _begin_report(session, None, at, out)
+    _begin_report(session, None, at)
     accounts = _with_progress(session.client.balances(at, session.zone), "Accounts", out)
     if as_csv or out:
         _put_rows(balance_rows(accounts), out)
@@ -71,7 +70,7 @@ def balances(session: Session, at: str | None, as_csv: bool, out: Path | None) -
         sys.stdout.writelines((_as_json if session.as_json else _as_table)(session, accounts))
 
 
-@click.command()
+@command()
 @since_option
 @until_option
 @click.option(
@@ -87,15 +86,7 @@ def balances(session: Session, at: str | None, as_csv: bool, out: Path | None) -
     help="Leave out the opening balances, to continue the journal of the period before.",
 )
 @out_option
-@with_session
-def journal(
-    session: Session,
-    since: str | None,
-    until: str | None,
-    layout: str,
-    no_opening: bool,
-    out: Path | None,
-) -> None:
+def journal(session: Session, layout: str, no_opening: bool, out: Path | None, **when: Any) -> None:
     """Export the whole ledger as double-entry bookkeeping.
 
     The journal has every payment, fee and hold of the period, after the opening balances.
@@ -106,9 +97,9 @@ def journal(
     """
     if session.as_json:
         raise BadInput("`journal` has no JSON output. Leave out --json.")
-    _begin_report(session, since, until, out)
+    _begin_report(session, **when)
     zone, opening = session.zone, not no_opening
-    entries = session.client.journal(since, until, zone, opening=opening)
+    entries = session.client.journal(**when, timezone=zone, opening=opening)
     entries = _with_progress(entries, "Entries", out)
     if layout == "csv":
         _put_rows(journal_rows(entries, zone), out)
@@ -144,8 +135,8 @@ def _as_json(session: Session, accounts: Iterable[AccountBalance]) -> Iterator[s
     yield f'], "total": "{genesis.supply}"}}\n'  # `balances` has checked that they add up.
 
 
-@click.command()
-@who_argument()
+@command()
+@options.who()
 @click.option(
     "--csv", "as_csv", is_flag=True, help="Print a full statement as CSV, with a running balance."
 )
@@ -158,15 +149,8 @@ def _as_json(session: Session, accounts: Iterable[AccountBalance]) -> Iterator[s
     metavar="N",
     help=f"List the newest N entries. By default {DEFAULT_LIMIT}.",
 )
-@with_session
 def history(
-    session: Session,
-    who: str,
-    as_csv: bool,
-    out: Path | None,
-    since: str | None,
-    until: str | None,
-    limit: int | None,
+    session: Session, who: str, as_csv: bool, out: Path | None, limit: int | None, **when: Any
 ) -> None:
     """List what an account sent and received, newest first.
 
@@ -182,19 +166,19 @@ def history(
         raise BadInput(
             "--csv and --out write a full statement as CSV. Leave out --limit and --json."
         )
-    client, period = session.client, _begin_report(session, since, until, out)
+    client, period = session.client, _begin_report(session, **when)
     address = client.names.address(who)
     if as_csv or out:
-        lines = client.statement(address, since, until, session.zone)
+        lines = client.statement(address, **when, timezone=session.zone)
         _put_rows(statement_rows(_with_progress(lines, "Lines", out), session.zone), out)
         return
-    limit, end = limit or DEFAULT_LIMIT, until and client.api.moment(period.until_ms).cursor
+    limit, end = limit or DEFAULT_LIMIT, when["until"] and client.api.moment(period.until_ms).cursor
     newest = client.api.history(address, limit=min(limit + 1, wire.MAX_PAGE_ITEMS), before=end)
     entries = list(
         islice(takewhile(lambda each: each.time_ms >= period.since_ms, newest), limit + 1)
     )
     if len(entries) > limit:
-        say(f"These are the newest {limit:,}. For more, use --limit or --csv.", err=True)
+        note(f"These are the newest {limit:,}. For more, use --limit or --csv.")
     rows = columns(_row(session, entry, address) for entry in entries[:limit])
     if client.genesis.fee_account == client.names.public(address) and not session.as_json:
         whole = entries if len(entries) <= limit else None
@@ -229,15 +213,11 @@ def _row(session: Session, entry: wire.Entry, address: str) -> tuple[str, ...]:
     )
 
 
-def _begin_report(
-    session: Session, since: str | None, until: str | None, out: Path | None
-) -> Period:
-    """Returns the report's period, after checking the options and the chain's clock."""
+def _begin_report(session: Session, since: str | None, until: str | None) -> Period:
+    """Returns the report's period, and warns if the chain's clock has misdated any of it."""
     period = period_of(since, until, session.zone)
-    if out and out.exists():
-        raise BadInput(f"{out} exists, and is never overwritten. Name a new file.")
     if warning := misdating(session.client.status(), period):
-        say(f"Warning: {warning}", err=True)
+        note(f"Warning: {warning}")
     return period
 
 

@@ -6,10 +6,9 @@ from pathlib import Path
 import click
 
 from chain.display import counted, cut_short
-from wallet.cli.files import PATH
-from wallet.cli.options import with_session
+from wallet.cli import options
+from wallet.cli.command import FILE, group
 from wallet.cli.output import columns
-from wallet.cli.payout_reading import advising_on_options, encoding_option, sheet_option
 from wallet.cli.session import Session
 from wallet.errors import BadInput
 from wallet.keys.contact_changes import ContactChanges
@@ -24,7 +23,7 @@ _replace_option = click.option(
 )
 
 
-@click.group()
+@group()
 def contact() -> None:
     """Give names to other people's addresses.
 
@@ -37,7 +36,6 @@ def contact() -> None:
 @click.argument("name")
 @click.argument("address")
 @_replace_option
-@with_session
 def add(session: Session, name: str, address: str, replace: bool) -> None:
     """Save ADDRESS under NAME.
 
@@ -55,7 +53,6 @@ def add(session: Session, name: str, address: str, replace: bool) -> None:
 
 @contact.command(name="list")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV that `contact import` can read.")
-@with_session
 def list_contacts(session: Session, as_csv: bool) -> None:
     """List the contacts and their addresses."""
     if as_csv:
@@ -74,7 +71,6 @@ def list_contacts(session: Session, as_csv: bool) -> None:
 
 @contact.command()
 @click.argument("name")
-@with_session
 def remove(session: Session, name: str) -> None:
     """Remove the contact NAME. Nothing changes on the chain."""
     removed = session.client.remove_contact(name)
@@ -82,24 +78,18 @@ def remove(session: Session, name: str) -> None:
 
 
 @contact.command(name="import")
-@click.argument("path", metavar="FILE", type=PATH)
+@click.argument("path", metavar="FILE", type=FILE)
 @_replace_option
-@click.option(
-    "--name-column", metavar="COLUMN", help="The column of names, by title or number (from 1)."
-)
-@click.option(
-    "--address-column", metavar="COLUMN", help="The column of addresses, by title or number."
-)
-@encoding_option
-@sheet_option
-@with_session
+@options.column("name", "The column of names, by title or number (from 1).")
+@options.column("address", "The column of addresses, by title or number.")
+@options.encoding
+@options.sheet
 def import_contacts(session: Session, path: Path, replace: bool, **reading: str | None) -> None:
     """Add contacts from a CSV or .xlsx file.
 
     FILE needs a column of names and a column of addresses. If any row is bad, no contact is added.
     """
-    with advising_on_options():
-        changes = session.client.import_contacts(path, replace=replace, **reading)
+    changes = session.client.import_contacts(path, replace=replace, **reading)
     summary = (
         f"Added {counted(len(changes.added), 'contact')}, replaced {len(changes.replaced):,}, "
         f"and had {len(changes.unchanged):,} already."

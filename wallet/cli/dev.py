@@ -6,11 +6,12 @@ import click
 
 from chain import wire
 from chain.display import counted
-from wallet.cli.options import Seconds, with_session
+from wallet.cli import options
+from wallet.cli.command import group
 from wallet.cli.session import Session
 
 
-@click.group()
+@group()
 def dev() -> None:
     """Pause a dev chain, move its clock, revert it, or inject faults.
 
@@ -20,14 +21,12 @@ def dev() -> None:
 
 
 @dev.command()
-@with_session
 def pause(session: Session) -> None:
     """Stop making blocks. New transactions wait in the mempool."""
     _show(session, "Paused", session.client.dev.pause())
 
 
 @dev.command()
-@with_session
 def resume(session: Session) -> None:
     """Start making blocks again."""
     _show(session, "Resumed", session.client.dev.resume())
@@ -35,7 +34,6 @@ def resume(session: Session) -> None:
 
 @dev.command()
 @click.argument("count", metavar="[N]", type=click.IntRange(1, wire.MAX_STEPS), default=1)
-@with_session
 def step(session: Session, count: int) -> None:
     """Run one round, or N rounds, while the chain is paused.
 
@@ -46,7 +44,6 @@ def step(session: Session, count: int) -> None:
 
 
 @dev.command()
-@with_session
 def reorg(session: Session) -> None:
     """Replace the two blocks that are not final with empty ones.
 
@@ -59,8 +56,7 @@ def reorg(session: Session) -> None:
 
 
 @dev.command()
-@click.argument("seconds", type=Seconds())
-@with_session
+@click.argument("seconds", type=options.Seconds())
 def time(session: Session, seconds: float) -> None:
     """Move the chain's clock forward by SECONDS.
 
@@ -72,8 +68,7 @@ def time(session: Session, seconds: float) -> None:
 
 @dev.command()
 @click.argument("amount")
-@click.option("--to", metavar="WHO", required=True, help="The recipient: a name or an address.")
-@with_session
+@options.to
 def faucet(session: Session, amount: str, to: str) -> None:
     """Send AMOUNT free coins to an account.
 
@@ -86,7 +81,6 @@ def faucet(session: Session, amount: str, to: str) -> None:
 
 
 @dev.command()
-@with_session
 def snapshot(session: Session) -> None:
     """Save the blocks, state, mempool and clock, and print the snapshot's id."""
     number = session.client.dev.snapshot()
@@ -98,14 +92,12 @@ def snapshot(session: Session) -> None:
 
 @dev.command()
 @click.argument("number", metavar="ID", type=click.IntRange(1))
-@with_session
 def revert(session: Session, number: int) -> None:
     """Go back to the snapshot with this ID, from `dev snapshot`."""
     _show(session, f"Reverted to snapshot {number}", session.client.dev.revert(number))
 
 
 @dev.command()
-@with_session
 def reset(session: Session) -> None:
     """Go back to the genesis block, and clear any pause, fault and snapshot."""
     _show(session, "Reset", session.client.dev.reset())
@@ -115,9 +107,8 @@ def reset(session: Session) -> None:
 @click.argument("kind", metavar="KIND", type=click.Choice(get_args(wire.FaultKind)))
 @click.argument("count", type=click.IntRange(0), default=1)
 @click.option(
-    "--seconds", type=Seconds(), help="How long `delay` holds an answer back. By default 1."
+    "--seconds", type=options.Seconds(), help="How long `delay` holds an answer back. By default 1."
 )
-@with_session
 def faults(session: Session, kind: wire.FaultKind, count: int, seconds: float | None) -> None:
     """Make the node misbehave for the next COUNT requests.
 

@@ -2,13 +2,9 @@
 
 from pathlib import Path
 
-import click
-
 from chain.transaction import MAX_APPROVED_BYTES, parse_transaction
 from wallet.errors import BadInput, checking
 from wallet.files import write_whole, writing
-
-PATH = click.Path(path_type=Path)
 
 
 def read_file(path: Path, limit: int) -> bytes:
@@ -24,20 +20,6 @@ def read_transaction(path: Path) -> bytes:
     """Returns the content of a file that holds one signed transaction."""
     with checking(f"{path} is not a file from `lull-wallet sign`, and"):
         return parse_transaction(read_file(path, MAX_APPROVED_BYTES)).raw
-
-
-def replace_file(path: Path, data: bytes) -> None:
-    """Gives a file new content, all at once or not at all."""
-    with writing(path):
-        write_whole(path, data, overwrite=True, private=False)
-
-
-def check_is_new(path: Path) -> None:
-    """Raises `BadInput` if the file exists or its directory does not."""
-    with writing(path):
-        if path.exists():
-            raise FileExistsError
-        path.absolute().parent.stat()
 
 
 def save_file(path: Path, data: bytes) -> None:

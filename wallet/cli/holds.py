@@ -1,16 +1,18 @@
 """The `hold` commands, which reserve coins for a payee and settle them later."""
 
+from typing import Any
+
 import click
 
 from chain.display import counted
-from wallet.cli.options import Seconds, sender_option, timeout_option, who_argument, with_session
-from wallet.cli.order_options import fence_option, memo_option, no_wait_option, parse_fence
+from wallet.cli import options
+from wallet.cli.command import group
 from wallet.cli.output import columns
 from wallet.cli.receipts import holding_fields, paying, show_holding, show_receipt, state_in_words
 from wallet.cli.session import Session
 
 
-@click.group()
+@group()
 def hold() -> None:
     """Reserve coins for a payee, who collects them later.
 
@@ -21,10 +23,10 @@ def hold() -> None:
 
 @hold.command()
 @click.argument("amount")
-@sender_option("The payer's signing key.")
+@options.sender("The payer's signing key.")
 @click.option("--to", metavar="WHO", required=True, help="The payee, who may settle the hold.")
 @click.option(
-    "--ttl", type=Seconds(), required=True, help="How long the hold lasts, up to 30 days."
+    "--ttl", type=options.Seconds(), required=True, help="How long the hold lasts, up to 30 days."
 )
 @click.option(
     "--key",
@@ -32,23 +34,11 @@ def hold() -> None:
     required=True,
     help="An effect key (idempotency key) that names the hold. Each key places one hold at most.",
 )
-@memo_option
-@fence_option
-@timeout_option()
-@no_wait_option
-@with_session
-def place(
-    session: Session,
-    amount: str,
-    sender: str,
-    to: str,
-    ttl: float,
-    key: str,
-    memo: str,
-    fence: str | None,
-    timeout: float,
-    no_wait: bool,
-) -> None:
+@options.memo
+@options.fence
+@options.timeout()
+@options.no_wait()
+def place(session: Session, sender: str, ttl: float, **terms: Any) -> None:
     """Reserve AMOUNT coins for a payee.
 
     Until the hold expires, only its payee can settle it. After that, anyone can return the coins to
@@ -59,30 +49,17 @@ def place(
       lull-wallet hold place 50 --from alice --to bob --ttl 3600 --key booking-7
     """
     with paying(session, sender) as wallet:
-        placed = wallet.hold(
-            to,
-            amount,
-            ttl=ttl,
-            key=key,
-            memo=memo,
-            fence=parse_fence(fence),
-            timeout=timeout,
-            wait=not no_wait,
-        )
-        show_holding(session, placed, round(1000 * ttl))
+        show_holding(session, wallet.hold(ttl=ttl, **terms), round(1000 * ttl))
 
 
 @hold.command()
 @click.argument("key")
 @click.argument("amount")
 @click.option("--payer", metavar="WHO", required=True, help="Who placed the hold.")
-@sender_option("The payee's signing key, or any signing key if the hold has expired.")
-@timeout_option()
-@no_wait_option
-@with_session
-def settle(
-    session: Session, key: str, amount: str, payer: str, sender: str, timeout: float, no_wait: bool
-) -> None:
+@options.sender("The payee's signing key, or any signing key if the hold has expired.")
+@options.timeout()
+@options.no_wait()
+def settle(session: Session, sender: str, **terms: Any) -> None:
     """Pay AMOUNT of a hold to its payee, and return the rest.
 
     KEY is the --key that the hold was placed with. An expired hold can only be settled for 0.
@@ -92,14 +69,12 @@ def settle(
       lull-wallet hold settle booking-7 35 --payer alice --from bob
     """
     with paying(session, sender) as wallet:
-        receipt = wallet.settle(payer, key, amount, timeout=timeout, wait=not no_wait)
-        show_receipt(session, receipt, wallet.seconds_unlocked)
+        show_receipt(session, wallet.settle(**terms), wallet.seconds_unlocked)
 
 
 @hold.command(name="return")
-@sender_option("The signing key that placed the holds.")
-@timeout_option()
-@with_session
+@options.sender("The signing key that placed the holds.")
+@options.timeout()
 def return_expired(session: Session, sender: str, timeout: float) -> None:
     """Take back the coins of all your holds that have expired.
 
@@ -112,8 +87,7 @@ def return_expired(session: Session, sender: str, timeout: float) -> None:
 
 
 @hold.command(name="list")
-@who_argument()
-@with_session
+@options.who()
 def list_holds(session: Session, who: str) -> None:
     """List the unsettled holds that WHO has placed or may settle.
 

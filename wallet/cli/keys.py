@@ -10,9 +10,9 @@ from pathlib import Path
 import click
 
 from wallet import NewKey
-from wallet.cli.files import PATH, check_is_new
-from wallet.cli.options import timeout_option, who_argument, with_session
-from wallet.cli.output import abandon_output, columns, say
+from wallet.cli import options
+from wallet.cli.command import FILE, group
+from wallet.cli.output import abandon_output, columns, note, say
 from wallet.cli.prompts import ask_secret, confirm, read_password
 from wallet.cli.session import Session
 from wallet.cli.signers import note_other_accounts, out_option, save_for_approval, signs_for_lines
@@ -35,7 +35,7 @@ _LOCAL_MODES = 3
 _ADVICE_SECONDS = 3
 
 
-@click.group()
+@group()
 def key() -> None:
     """Make, restore and manage your signing keys.
 
@@ -46,7 +46,6 @@ def key() -> None:
 
 @key.command()
 @click.argument("name")
-@with_session
 def new(session: Session, name: str) -> None:
     """Make a signing key called NAME, and show its recovery phrase once.
 
@@ -57,25 +56,27 @@ def new(session: Session, name: str) -> None:
     keystore, phrase = session.client.keystore, new_phrase()
     keystore.check_free(name)
     keystore.check_is_no_contact(name)
-    if sys.stdout is None:
-        raise BadInput("Standard output is closed, so the phrase would be lost. No key was made.")
-    password = session.password(name, is_new=True)
-    with keystore.adding(name, key_seed_of(phrase), password) as address:
-        try:
-            _show_new_key(session, name, address, phrase)
-        except OSError as error:
-            abandon_output()
-            raise LullError(
-                f"The phrase could not be printed ({error.strerror}), so no key was kept.",
-                code="file_error",
-            ) from None
+    _check_the_phrase_can_be_shown()
+    address = keystore.add(name, key_seed_of(phrase), session.password(name, is_new=True))
+    lines = [f"Made the key {name.lower()}: {address}", "", "Its recovery phrase:", *_rows(phrase)]
+    try:
+        if session.as_json:
+            note(_WARNING)
+        fields = {"name": name.lower(), "address": address, "phrase": phrase}
+        session.show(fields, [*lines, "", _WARNING])
+    except BaseException as error:
+        keystore.remove(name)
+        if not isinstance(error, OSError):
+            raise
+        abandon_output()
+        failed = f"The phrase could not be printed ({error.strerror}), so no key was kept."
+        raise LullError(failed, code="file_error") from None
 
 
 @key.command()
 @click.argument("name")
 @out_option
-@timeout_option()
-@with_session
+@options.timeout()
 def rotate(session: Session, name: str, out: Path | None, timeout: float) -> None:
     """Replace the signing key NAME with a new one, and show the new phrase once.
 
@@ -86,10 +87,7 @@ def rotate(session: Session, name: str, out: Path | None, timeout: float) -> Non
     Example:
       lull-wallet key rotate treasury
     """
-    if sys.stdout is None:
-        raise BadInput("Standard output is closed, so the phrase would be lost. No key was made.")
-    if out:
-        check_is_new(out)
+    _check_the_phrase_can_be_shown()
     client, fields = session.client, dict[str, object]()
     client.keystore.check_has(name)
     wallet, old = session.wallet(name), client.keystore.key_address(name)
@@ -98,17 +96,15 @@ def rotate(session: Session, name: str, out: Path | None, timeout: float) -> Non
         fields.update(name=new.name, address=new.address, phrase=new.phrase)
         restore = f"To restore it, run: lull-wallet key import {new.name} --account {new.address}"
         # With --json the phrase goes only into the result, since standard error is often logged.
-        phrase = (
-            [] if session.as_json else ["The new key's recovery phrase:", *_rows(new.phrase), ""]
-        )
-        for line in [*phrase, _WARNING, restore]:
-            say(line, err=session.as_json)
+        if not session.as_json:
+            say("The new key's recovery phrase:", *_rows(new.phrase), "")
+        session.say(_WARNING, restore)
 
     try:
         signed = wallet.rotate(show, or_sign=bool(out), timeout=timeout)
         if signed and out:
             save_for_approval(session, out, signed, fields)
-        elif session.as_json:  # This holds the phrase, so a failure to print it must not pass.
+        if session.as_json:  # This holds the phrase, so a failure to print it must not pass.
             session.show(fields | {"sent": True}, [])
         else:
             done = f"Replaced the key of {wallet.address}. The old key can no longer sign for it."
@@ -127,8 +123,7 @@ def rotate(session: Session, name: str, out: Path | None, timeout: float) -> Non
         with suppress(LullError):
             others = [each for each in client.api.signs_for(old) if each != wallet.address]
             if lines := signs_for_lines(session, old, others):
-                for line in [*lines, "A rotation leaves those. Change each with `signers set`."]:
-                    say(line, err=True)
+                note(*lines, "A rotation leaves those. Change each with `signers set`.")
 
 
 def _rows(phrase: str) -> list[str]:
@@ -136,35 +131,24 @@ def _rows(phrase: str) -> list[str]:
     return ["  " + " ".join(words[at : at + 8]) for at in range(0, len(words), 8)]
 
 
-def _show_new_key(session: Session, name: str, address: str, phrase: str) -> None:
-    if session.as_json:
-        say(_WARNING, err=True)
-    session.show(
-        {"name": name.lower(), "address": address, "phrase": phrase},
-        [
-            f"Made the key {name.lower()}: {address}",
-            "",
-            "Its recovery phrase:",
-            *_rows(phrase),
-            "",
-            _WARNING,
-        ],
-    )
+def _check_the_phrase_can_be_shown() -> None:
+    if sys.stdout is None:
+        raise BadInput("Standard output is closed, so the phrase would be lost. No key was made.")
 
 
 @key.command(name="import")
 @click.argument("name")
-@click.option("--phrase-file", type=PATH, metavar="FILE", help="Read the phrase from this file.")
+@click.option("--phrase-file", type=FILE, help="Read the phrase from this file.")
 @click.option(
     "--account", metavar="ADDRESS", help="The account of a key that came from a rotation."
 )
-@with_session
 def import_key(session: Session, name: str, phrase_file: Path | None, account: str | None) -> None:
     """Restore a signing key from its recovery phrase, and call it NAME.
 
     Type the phrase when asked, pipe it in, or give --phrase-file.
     """
-    session.client.keystore.check_free(name)
+    keystore = session.client.keystore
+    keystore.check_free(name)
     owner = "" if account is None else session.client.core.address_offline(account)
     if phrase_file:
         phrase = read_secret(phrase_file)
@@ -173,37 +157,32 @@ def import_key(session: Session, name: str, phrase_file: Path | None, account: s
     else:
         phrase = sys.stdin.buffer.read(MAX_SECRET_BYTES).decode(errors="replace")
     seed = key_seed_of(phrase)
-    address = session.client.keystore.add(name, seed, session.password(name, is_new=True), owner)
+    address = keystore.add(name, seed, session.password(name, is_new=True), owner)
     session.show(
         {"name": name.lower(), "address": address}, [f"Restored {name.lower()}: {address}"]
     )
     with suppress(LullError):  # A key can be restored without a node.
         session.client.core.transport.timeout = _ADVICE_SECONDS
-        if session.client.keystore.key_address(name) not in session.client.signers(address).keys:
-            say(f"Warning: this key does not sign for {address} at present.", err=True)
+        if keystore.key_address(name) not in session.client.signers(address).keys:
+            note(f"Warning: this key does not sign for {address} at present.")
         note_other_accounts(session, name)
 
 
 @key.command(name="list")
-@with_session
 def list_keys(session: Session) -> None:
     """List your signing keys and their addresses."""
     keystore = session.client.keystore
-    keys = [{"name": name, "address": keystore.address(name)} for name in keystore.names()]
-    rows = []
-    for each in keys:
-        if (own := keystore.key_address(each["name"])) != each["address"]:
-            each["key"] = own
-        rows.append([each["name"], each["address"], f"signs as {own}" if "key" in each else ""])
-    lines = columns(rows)
-    session.show(
-        keys, lines or ["There are no keys yet. Make one with `lull-wallet key new NAME`."]
-    )
+    keys, rows = [], []
+    for name in keystore.names():
+        address, own = keystore.address(name), keystore.key_address(name)
+        keys.append({"name": name, "address": address} | ({"key": own} if own != address else {}))
+        rows.append([name, address, f"signs as {own}" if own != address else ""])
+    none = "There are no keys yet. Make one with `lull-wallet key new NAME`."
+    session.show(keys, columns(rows) or [none])
 
 
 @key.command()
-@who_argument("name")
-@with_session
+@options.who("name")
 def address(session: Session, name: str) -> None:
     """Print the address of a signing key, a contact or a dev account.
 
@@ -217,11 +196,9 @@ def address(session: Session, name: str) -> None:
 @click.argument("name")
 @click.option(
     "--new-password-file",
-    type=PATH,
-    metavar="FILE",
+    type=FILE,
     help="Read the new password from this file, instead of asking.",
 )
-@with_session
 def passwd(session: Session, name: str, new_password_file: Path | None) -> None:
     """Change a signing key's password. Its address and phrase stay the same."""
     keystore = session.client.keystore
@@ -233,17 +210,14 @@ def passwd(session: Session, name: str, new_password_file: Path | None) -> None:
         chosen = ask_secret(f"New password for {name}", "--new-password-file", twice=True)
     session.client.change_password(name, old, chosen)
     warning = "A copy of its file from before still opens with the old one."
-    session.show(
-        {"name": name.lower(), "address": address},
-        [f"Changed the password of {name.lower()}. {warning}"],
-    )
+    done = f"Changed the password of {name.lower()}. {warning}"
+    session.show({"name": name.lower(), "address": address}, [done])
 
 
 @key.command()
 @click.argument("name")
 @click.option("--force", is_flag=True, help="Delete the key without checking for funds.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
-@with_session
+@options.yes
 def remove(session: Session, name: str, force: bool, yes: bool) -> None:
     """Delete a signing key that has no funds, and signs for no account.
 

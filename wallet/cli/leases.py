@@ -1,26 +1,28 @@
 """The `lease` commands: acquire, renew, release and show."""
 
 import shlex
+from typing import Any
 
 import click
 
 from chain.transaction import check_text
 from wallet import AttemptReceipt
-from wallet.cli.options import Seconds, sender_option, timeout_option, with_session
+from wallet.cli import options
+from wallet.cli.command import group
 from wallet.cli.output import facts
 from wallet.cli.session import Session
 from wallet.errors import checking
 from wallet.wording import lease_in_words
 
 _ttl_option = click.option(
-    "--ttl", type=Seconds(), default=30, show_default=True, help="How long the lease lasts."
+    "--ttl", type=options.Seconds(), default=30, show_default=True, help="How long the lease lasts."
 )
 _id_option = click.option(
     "--lease-id", metavar="HEX", required=True, help="The id that `lease acquire` printed."
 )
 
 
-@click.group()
+@group()
 def lease() -> None:
     """Lock a named resource, so that only one worker at a time can pay.
 
@@ -32,7 +34,7 @@ def lease() -> None:
 
 @lease.command()
 @click.argument("resource")
-@sender_option()
+@options.sender()
 @_ttl_option
 @click.option(
     "--holder",
@@ -40,17 +42,8 @@ def lease() -> None:
     help="A name that is unique to this worker. By default, one is generated.",
 )
 @click.option("--wait", is_flag=True, help="If the lease is taken, wait for it, up to --timeout.")
-@timeout_option()
-@with_session
-def acquire(
-    session: Session,
-    resource: str,
-    sender: str,
-    ttl: float,
-    holder: str | None,
-    wait: bool,
-    timeout: float,
-) -> None:
+@options.timeout()
+def acquire(session: Session, resource: str, sender: str, **terms: Any) -> None:
     """Take the lease on RESOURCE, and print its id and fencing token.
 
     RESOURCE is any name that your workers agree on. Each account has its own resources.
@@ -59,11 +52,9 @@ def acquire(
     Example:
       lull-wallet lease acquire nightly --from alice --ttl 60
     """
-    held = session.wallet(sender).lease(resource, ttl, holder=holder, wait=wait, timeout=timeout)
-    fields = {
-        name: getattr(held, name)
-        for name in ("resource", "holder", "lease_id", "token", "expires_ms")
-    }
+    held = session.wallet(sender).lease(resource, **terms)
+    names = "resource", "holder", "lease_id", "token", "expires_ms"
+    fields = {"hash": held.lease_id, "outcome": "ok"} | {at: getattr(held, at) for at in names}
     details = {
         "lease id": held.lease_id,
         "token": held.token,
@@ -71,33 +62,26 @@ def acquire(
         "until": session.time(held.expires_ms),
         "pay with": f"--fence {shlex.quote(f'{resource}:{held.token}')}",
     }
-    session.conclude(
-        {"hash": held.lease_id, "outcome": "ok", **fields},
-        [f"Acquired {resource}", *facts(details)],
-    )
+    session.conclude(fields, [f"Acquired {resource}", *facts(details)])
 
 
 @lease.command()
 @click.argument("resource")
-@sender_option()
+@options.sender()
 @_id_option
 @_ttl_option
-@timeout_option()
-@with_session
-def renew(
-    session: Session, resource: str, sender: str, lease_id: str, ttl: float, timeout: float
-) -> None:
+@options.timeout()
+def renew(session: Session, resource: str, sender: str, ttl: float, **terms: Any) -> None:
     """Extend your lease on RESOURCE to --ttl seconds from now."""
-    receipt = session.wallet(sender).renew_lease(resource, lease_id, ttl, timeout)
+    receipt = session.wallet(sender).renew_lease(resource, ttl=ttl, **terms)
     _show_change(session, receipt, f"Renewed {resource} for {ttl:g} s")
 
 
 @lease.command()
 @click.argument("resource")
-@sender_option()
+@options.sender()
 @_id_option
-@timeout_option()
-@with_session
+@options.timeout()
 def release(session: Session, resource: str, sender: str, lease_id: str, timeout: float) -> None:
     """End your lease on RESOURCE now, so that another worker can take it."""
     receipt = session.wallet(sender).release_lease(resource, lease_id, timeout)
@@ -106,8 +90,7 @@ def release(session: Session, resource: str, sender: str, lease_id: str, timeout
 
 @lease.command()
 @click.argument("resource", required=False)
-@sender_option("The account that owns the leases.")
-@with_session
+@options.sender("The account that owns the leases.")
 def show(session: Session, resource: str | None, sender: str) -> None:
     """Show the newest lease on RESOURCE, or on each of an account's resources."""
     if resource is not None:

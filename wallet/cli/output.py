@@ -14,8 +14,14 @@ from chain.outcome import Outcome
 from wallet.errors import LullError, NotKnownYet, NotPaid
 
 
-def say(line: str = "", err: bool = False) -> None:
-    click.echo(printable(line), err=err)
+def say(*lines: str, err: bool = False) -> None:
+    for line in lines:
+        click.echo(printable(line), err=err)
+
+
+def note(*lines: str) -> None:
+    """Prints to standard error, apart from the result that a script reads."""
+    say(*lines, err=True)
 
 
 def say_json(value: object) -> None:
@@ -31,10 +37,7 @@ def ignoring_output_errors() -> Iterator[None]:
     except OSError as error:
         abandon_output()
         with suppress(OSError):
-            say(
-                f"The result could not be printed ({error.strerror}). The exit code stands.",
-                err=True,
-            )
+            note(f"The result could not be printed ({error.strerror}). The exit code stands.")
 
 
 def abandon_output() -> None:
@@ -59,8 +62,7 @@ def columns(rows: Iterable[Sequence[str]]) -> list[str]:
 @ignoring_output_errors()
 def show_error(error: LullError, as_json: bool) -> None:
     prefix = "" if isinstance(error, NotPaid | NotKnownYet) else "Error: "
-    for line in [prefix + error.lines[0], *error.lines[1:]]:
-        say(line, err=True)
+    note(prefix + error.lines[0], *error.lines[1:])
     if as_json:
         say_json(error_fields(error))
 

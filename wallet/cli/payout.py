@@ -14,18 +14,12 @@ from chain.cells import text_cell
 from chain.display import counted, cut_short, local_time
 from chain.transaction import Acquire, Release, Transfer
 from wallet import BadInput, CheckFailed, FencedOut, LeaseHeld, LullError, NotKnownYet, Payout
+from wallet.cli import options
 from wallet.cli.advice import advise
-from wallet.cli.files import PATH, read_file
-from wallet.cli.options import sender_option, timeout_option, with_session
-from wallet.cli.output import facts, progress_bar, say
-from wallet.cli.payout_reading import (
-    advising_on_options,
-    encoding_option,
-    reading_figures,
-    reading_lines,
-    reading_notes,
-    sheet_option,
-)
+from wallet.cli.command import FILE, command
+from wallet.cli.files import read_file
+from wallet.cli.output import facts, note, progress_bar
+from wallet.cli.payout_reading import reading_figures, reading_lines, reading_notes
 from wallet.cli.prompts import confirm
 from wallet.cli.session import Session
 from wallet.files import writing
@@ -34,9 +28,8 @@ from wallet.payout.rows import PayoutFile, Row, lease_resource
 from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, RowResult, Run, results_so_far
 from wallet.tables.spreadsheet import save_rows
 
-yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
-progress_timeout_option = timeout_option(
-    DEFAULT_TIMEOUT_SECONDS, "Give up after this long without progress."
+progress_timeout_option = options.timeout(
+    "Give up after this long without progress.", DEFAULT_TIMEOUT_SECONDS
 )
 
 _MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
@@ -47,42 +40,33 @@ _LATER_TITLES = ("time", "to_name")  # A results file from before they were adde
 _LINES_LISTED = 10
 
 
-@click.command()
-@click.argument("path", metavar="FILE", type=PATH)
-@sender_option()
+@command()
+@click.argument("path", metavar="FILE", type=FILE)
+@options.sender()
 @click.option(
     "--run",
-    "name",
     metavar="NAME",
     required=True,
     help="A name for this payout. Use the same name to resume it.",
 )
 @click.option("--dry-run", is_flag=True, help="Show the plan, and pay nothing.")
-@yes_option
+@options.yes
 @click.option(
     "--again", is_flag=True, help="Pay even if another run or signing key has paid the same rows."
 )
-@click.option(
-    "--results", type=PATH, metavar="FILE", help="Write each row's result to this CSV file."
-)
+@click.option("--results", type=FILE, help="Write each row's result to this CSV file.")
 @click.option(
     "--decimal-mark",
     type=click.Choice(list(_MARKS)),
     metavar="point|comma",
     help="The file's decimal mark, which decides whether 1,500 means 1500 or 1.5.",
 )
-@click.option(
-    "--to-column", metavar="COLUMN", help="The column of recipients, by title or number (from 1)."
+@options.column("to", "The column of recipients, by title or number (from 1).")
+@options.column(
+    "amount",
+    "The column of amounts, by title or number. Its cells are never joined to their neighbours.",
 )
-@click.option(
-    "--amount-column",
-    metavar="COLUMN",
-    help="The column of amounts, by title or number. Its cells are never joined to their "
-    "neighbours.",
-)
-@click.option(
-    "--memo-column", metavar="COLUMN", help="The column of memos, if its title is not `memo`."
-)
+@options.column("memo", "The column of memos, if its title is not `memo`.")
 @click.option(
     "--ignore-column",
     "ignore_columns",
@@ -90,23 +74,10 @@ _LINES_LISTED = 10
     multiple=True,
     help="Ignore this column, such as a status column. May be repeated.",
 )
-@encoding_option
-@sheet_option
+@options.encoding
+@options.sheet
 @progress_timeout_option
-@with_session
-def payout(
-    session: Session,
-    path: Path,
-    sender: str,
-    name: str,
-    dry_run: bool,
-    yes: bool,
-    again: bool,
-    results: Path | None,
-    decimal_mark: str | None,
-    timeout: float,
-    **reading: Any,
-) -> None:
+def payout(session: Session, sender: str, run: str, dry_run: bool, yes: bool, **given: Any) -> None:
     """Pay every row of a CSV or .xlsx file exactly once.
 
     FILE needs a column of recipients and a column of amounts, such as `to` and `amount`. The
@@ -119,15 +90,11 @@ def payout(
     Example:
       lull-wallet payout wages.csv --from alice --run wages-2027-01 --dry-run
     """
-    if results:
+    if results := given.pop("results"):
         _check_may_write(results)
-    reading["decimal_mark"] = _MARKS.get(decimal_mark or "")
-    options = {option: value for option, value in reading.items() if value}
-    options["keep_other_columns"] = bool(results)
-    with advising_on_options():
-        planned = Payout(
-            session.wallet(sender), path, name, again=again, timeout=timeout, **options
-        )
+    given["decimal_mark"] = _MARKS.get(given["decimal_mark"])
+    given = {option: value for option, value in given.items() if value != ""}
+    planned = Payout(session.wallet(sender), run=run, keep_other_columns=bool(results), **given)
     pay_and_show(session, planned, dry_run=dry_run, ask=not yes, results=results)
 
 
@@ -139,7 +106,7 @@ def pay_and_show(
     dry_run: bool = False,
     results: Path | None = None,
 ) -> NoReturn:
-    """Shows the plan, asks if `ask` is true, pays, and exits with a _summary."""
+    """Shows the plan, asks if `ask` is true, pays, and exits with a summary."""
     file, plan, released = planned.file, planned.plan, planned.released
     figures, lines = _preview(session, planned.wallet.address, file, plan)
     if dry_run:
@@ -150,8 +117,7 @@ def pay_and_show(
         session.conclude(figures, [*lines, "This is a dry run. Nothing was paid."])
     # If there is nothing to confirm, print the outcome before the plan, so that it is not missed.
     plan_first, plan_last = (lines, []) if plan.due or plan.corrected else ([], lines)
-    for line in plan_first:
-        say(line, err=session.as_json)
+    session.say(*plan_first)
     # A script that runs `review replay` has already chosen those rows. Ask only if more are due.
     is_decided = bool(released) and len(plan.due) <= len(released) and not sys.stdin.isatty()
     if ask and (plan.due or plan.corrected) and not is_decided:
@@ -163,7 +129,7 @@ def pay_and_show(
         try:
             planned.pay()
         except LullError as error:
-            advise(error, session.client.url)
+            advise(error, session.client.url, session.node_option)
             stopped = error
         except (KeyboardInterrupt, OSError) as error:
             stopped = NotKnownYet(f"The run was interrupted. {error}".strip())
@@ -172,7 +138,7 @@ def pay_and_show(
             rows = _result_rows(session, file, run.rows, run.results, "not_known_yet")
             save_rows(results, rows, overwrite=True)
     except OSError as error:
-        say(f"Cannot write {results}: {error.strerror}. A rerun writes it again.", err=True)
+        note(f"Cannot write {results}: {error.strerror}. A rerun writes it again.")
     value, lines, exit_code = _summary(session, file, run, stopped)
     session.conclude(value | {"reading": figures["reading"]}, lines + plan_last, exit_code)
 
@@ -187,7 +153,7 @@ def _check_may_write(results: Path) -> None:
 
 @cache
 def _announce(holder: str) -> None:
-    say(f"Waiting for the run's lease, which {holder} holds.", err=True)
+    note(f"Waiting for the run's lease, which {holder} holds.")
 
 
 def _preview(
@@ -257,8 +223,7 @@ def _summary(
     if states["parked"]:
         lines.append("See why with `lull-wallet review list`. A rerun does not retry a parked row.")
     if cause := stopped or run.takeover:
-        for line in cause.lines:
-            say(line, err=True)
+        note(*cause.lines)
         value |= {"code": cause.code, "detail": str(cause)}
     if not stopped:
         return value, lines, 1 if states["parked"] else 0

@@ -1,36 +1,20 @@
-"""Reports on how a payout's file was read, and advice for a file that is ambiguous."""
+"""Reports on how a payout's file was read."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from operator import attrgetter
 
-import click
 import msgspec
 
 from chain.address import format_address
 from chain.display import cut_short
 from wallet.cli.output import columns, facts
 from wallet.cli.session import Session
-from wallet.errors import BadInput
 from wallet.payout.reading import Column
 from wallet.payout.rows import PayoutFile, Row
 from wallet.tables.table import SEPARATORS, column_label
 
 _FIRST_ROWS = 3
 _MOST_LISTED = 10
-_BY_TITLE = "followed by the column's title or number"
-_ADVICE = {
-    "unsettled_decimal_mark": "Say which with --decimal-mark point or --decimal-mark comma.",
-    "unsettled_recipient_column": f"Name the recipients with --to-column, {_BY_TITLE}.",
-    "unsettled_amount_column": f"Name the amounts with --amount-column, {_BY_TITLE}.",
-    "split_amount": (
-        f"If no cell is split, say so with --amount-column, {_BY_TITLE}. "
-        "--decimal-mark point rules out only a decimal comma, as in 12,50."
-    ),
-    "marked_rows": f"To pay them all the same, add --ignore-column, {_BY_TITLE}.",
-    "unsettled_sheet": "Say which with --sheet, followed by the sheet's name or number.",
-    "not_text": "Or name its encoding with --encoding, such as cp1251.",
-}
 _PASSED_OVER = {
     "zero_amount": "since its amount is zero",
     "title": "as a title",
@@ -38,29 +22,6 @@ _PASSED_OVER = {
     "footnote": "as a note",
     "total": "as the total, which agrees with the rows",
 }
-
-sheet_option = click.option(
-    "--sheet", metavar="SHEET", help="The workbook's sheet to read, by name or number (from 1)."
-)
-encoding_option = click.option(
-    "--encoding",
-    metavar="NAME",
-    help="The file's encoding, such as cp1251. Unicode and Windows-1252 are detected.",
-)
-
-
-@contextmanager
-def advising_on_options(is_replay: bool = False) -> Iterator[None]:
-    """Appends to an error about an ambiguous file the option that resolves it."""
-    try:
-        yield
-    except BadInput as error:
-        if error.code not in _ADVICE:
-            raise
-        advice = [_ADVICE[error.code]]
-        if is_replay:
-            advice.append("Rerun `lull-wallet payout` with that option, and a replay will use it.")
-        raise BadInput(*error.lines, *advice, code=error.code) from None
 
 
 def reading_figures(file: PayoutFile) -> dict[str, object]:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from wallet.cli.output import say
+from wallet.cli.output import note
 from wallet.errors import BadInput, LullError
 from wallet.files import read_secret
 
@@ -32,7 +32,7 @@ def confirm(question: str, otherwise: str) -> None:
     try:
         is_confirmed = click.confirm(question, err=True)
     except click.Abort:
-        say(err=True)
+        note("")
         raise BadInput(f"No answer was given, so {otherwise}. --yes skips the question.") from None
     if not is_confirmed:
         raise LullError(f"{otherwise.capitalize()}, as you chose.", code="declined")

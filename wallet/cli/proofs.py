@@ -12,8 +12,9 @@ from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
 from chain.proofs import MAX_PROOF_BYTES
 from wallet import CheckFailed, Losses, open_receipt, verify_receipt
-from wallet.cli.files import PATH, read_file, save_file
-from wallet.cli.options import timeout_option, with_session
+from wallet.cli import options
+from wallet.cli.command import FILE, command
+from wallet.cli.files import read_file, save_file
 from wallet.cli.output import facts
 from wallet.cli.restores import loss_lines, undone_signer_lines
 from wallet.cli.session import Session
@@ -21,13 +22,10 @@ from wallet.keys.names import Names
 from wallet.wording import order_in_words
 
 
-@click.command()
+@command()
 @click.argument("transaction_hash", metavar="HASH")
-@click.option(
-    "--out", type=PATH, metavar="FILE", required=True, help="Save the receipt to this file."
-)
-@timeout_option()
-@with_session
+@click.option("--out", type=FILE, required=True, help="Save the receipt to this file.")
+@options.timeout()
 def receipt(session: Session, transaction_hash: str, out: Path, timeout: float) -> None:
     """Save a receipt that proves a transaction's outcome.
 
@@ -47,17 +45,16 @@ def receipt(session: Session, transaction_hash: str, out: Path, timeout: float) 
     )
 
 
-@click.command()
-@click.argument("file", type=PATH)
+@command()
+@click.argument("file", type=FILE)
 @click.option(
     "--chain-id",
     metavar="HEX",
     required=True,
     help="The chain's id. Get it from a source that you trust, not from the receipt.",
 )
-@click.option("--to", metavar="WHO", help="Exit 0 only if it paid this account.")
-@click.option("--amount", metavar="N", help="Exit 0 only if it paid exactly this amount.")
-@with_session
+@options.expected_to
+@options.expected_amount
 def verify(session: Session, file: Path, chain_id: str, to: str | None, amount: str | None) -> None:
     """Check a receipt from `lull-wallet receipt`, without a node.
 
@@ -126,13 +123,12 @@ def verify(session: Session, file: Path, chain_id: str, to: str | None, amount: 
     session.conclude(value, [verdict, *facts(details)], 0 if is_good else 1)
 
 
-@click.command()
+@command()
 @click.option(
     "--accept",
     is_flag=True,
     help="Trust the node as it is now, after a deliberate restore or replacement.",
 )
-@with_session
 def audit(session: Session, accept: bool) -> None:
     """Check that the node has not rewritten its history.
 
@@ -169,9 +165,8 @@ def audit(session: Session, accept: bool) -> None:
     )
 
 
-@click.command()
-@click.option("--out", type=PATH, metavar="FILE", required=True, help="The file to create.")
-@with_session
+@command()
+@options.out("The file to create.", required=True)
 def export(session: Session, out: Path) -> None:
     """Save the whole chain to a file, for an auditor.
 

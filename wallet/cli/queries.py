@@ -1,6 +1,5 @@
 """The commands that only read: `status`, `pool`, `block`, `balance` and `watch`."""
 
-import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
@@ -11,16 +10,16 @@ import msgspec
 from chain import wire
 from chain.display import counted, format_duration
 from chain.encoding import MAX_UINT
-from wallet.cli.options import who_argument, with_session
-from wallet.cli.output import columns, facts, say
+from wallet.cli import options
+from wallet.cli.command import command
+from wallet.cli.output import columns, facts, note
 from wallet.cli.session import Session
 from wallet.cli.signers import note_other_accounts
 from wallet.errors import Refused
 
 
-@click.command()
+@command()
 @click.argument("who", required=False)
-@with_session
 def status(session: Session, who: str | None) -> None:
     """Show the chain's id, height, mempool and fees.
 
@@ -54,7 +53,7 @@ def status(session: Session, who: str | None) -> None:
     session.show(fields, [title, *facts(details)])
 
 
-@click.command()
+@command()
 @click.option(
     "--limit",
     type=click.IntRange(1),
@@ -63,7 +62,6 @@ def status(session: Session, who: str | None) -> None:
     metavar="N",
     help="List at most N transactions.",
 )
-@with_session
 def pool(session: Session, limit: int) -> None:
     """List the transactions that are waiting in the mempool, in order."""
     size = session.client.status().pool.size
@@ -84,9 +82,8 @@ def _height_or_latest(ctx: click.Context, param: click.Parameter, text: str) -> 
     raise click.BadParameter("It must be a block's height, or `latest`.")
 
 
-@click.command()
+@command()
 @click.argument("height", callback=_height_or_latest)
-@with_session
 def block(session: Session, height: int | None) -> None:
     """Show a block and its transactions.
 
@@ -96,31 +93,21 @@ def block(session: Session, height: int | None) -> None:
         height = session.client.status().tip_height
     found = session.client.api.block(height)
     title = f"Block {height} ({found.reason}, {'final' if found.final else 'not yet final'})"
-    details = facts(
-        {"hash": found.hash, "parent": found.parent, "time": session.time(found.time_ms)}
-    )
+    details = {"hash": found.hash, "parent": found.parent, "time": session.time(found.time_ms)}
     rows = [
-        (
-            "",
-            each.hash,
-            f"{each.nonce_owner} nonce {each.nonce}",
-            each.outcome,
-            session.summary(each),
-        )
-        for each in found.transactions
+        ("", tx.hash, f"{tx.nonce_owner} nonce {tx.nonce}", tx.outcome, session.summary(tx))
+        for tx in found.transactions
     ]
-    count = counted(len(rows), "transaction")
-    session.show(found, [title, *details, count, *columns(rows)])
+    session.show(found, [title, *facts(details), counted(len(rows), "transaction"), *columns(rows)])
 
 
-@click.command()
-@who_argument()
+@command()
+@options.who()
 @click.option(
     "--prove",
     is_flag=True,
     help="Verify the balance with a Merkle proof, instead of trusting the node.",
 )
-@with_session
 def balance(session: Session, who: str, prove: bool) -> None:
     """Show an account's balance, in coins.
 
@@ -128,24 +115,26 @@ def balance(session: Session, who: str, prove: bool) -> None:
     final blocks count.
     """
     address = session.client.names.address(who)
+    if prove:
+        proved = session.client.prove_balance(who)
+        held, header = proved.account, proved.block.header
+        fields = {"address": address, "balance": str(held.balance), "nonce": held.nonce}
+        fields |= {"height": header.height, "proved": True}
+        at = f"height {header.height}, {session.time(header.time_ms)}"
+        session.show(fields, [session.coins(held.balance), f"Proved by the signed state at {at}."])
+    account = session.client.api.account(address)
     if not prove:
-        account = session.client.api.account(address)
         session.show(account, [session.coins(account.balance)])
-        _note_holds(session, account)
-        if account.balance == "0" and who in session.client.keystore:
-            note_other_accounts(session, who)
-        return
-    proved = session.client.prove_balance(who)
-    held, header = proved.account, proved.block.header
-    fields = {"address": address, "balance": str(held.balance), "nonce": held.nonce}
-    line = f"Proved by the signed state at height {header.height}, {session.time(header.time_ms)}."
-    session.show(
-        {**fields, "height": header.height, "proved": True}, [session.coins(held.balance), line]
-    )
-    _note_holds(session, session.client.api.account(address))
+    if account.held != "0":
+        from wallet.cli.receipts import expired_hold_lines  # Most balances show sooner without it.
+
+        note(f"A further {session.coins(account.held)} is held. See `lull-wallet hold list`.")
+        note(*expired_hold_lines(session, address))
+    if account.balance == "0" and who in session.client.keystore:
+        note_other_accounts(session, who)
 
 
-@click.command()
+@command()
 @click.argument("who", required=False)
 @click.option(
     "--after",
@@ -153,7 +142,6 @@ def balance(session: Session, who: str, prove: bool) -> None:
     metavar="HEIGHT",
     help="Start after this block. By default, start now.",
 )
-@with_session
 def watch(session: Session, who: str | None, after: int | None) -> None:
     """Print payments as they become final, until Ctrl-C.
 
@@ -170,20 +158,6 @@ def watch(session: Session, who: str | None, after: int | None) -> None:
                     session.show(entry, [f"{when}  {entry.hash}  {session.summary(entry)}"])
 
 
-def _note_holds(session: Session, account: wire.Account) -> None:
-    if account.held == "0":
-        return
-    say(f"A further {session.coins(account.held)} is held. See `lull-wallet hold list`.", err=True)
-    first = next(session.client.api.holds(account.address, "payer", limit=1), None)
-    if first and not first.live:
-        who = shlex.quote(session.name(account.address))
-        say(
-            f"A hold of {session.coins(first.held)} has expired. Take it back with: "
-            f"lull-wallet hold settle --payer {who} --from {who} -- {shlex.quote(first.key)} 0",
-            err=True,
-        )
-
-
 def _clock_in_words(lead_ms: int) -> str | None:
     gap = format_duration(abs(lead_ms))
     if lead_ms < 0:
@@ -194,7 +168,7 @@ def _clock_in_words(lead_ms: int) -> str | None:
 def _blocks(session: Session, after: int | None) -> Iterator[wire.Block]:
     is_dev = session.client.genesis.dev
     blocks = session.client.events(after)
-    say(f"Watching {session.client.url} for final payments.", err=True)
+    note(f"Watching {session.client.url} for final payments.")
     while True:
         try:
             yield from blocks
@@ -202,4 +176,4 @@ def _blocks(session: Session, after: int | None) -> Iterator[wire.Block]:
             if not is_dev or refusal.code not in ("reverted", "unknown_block"):
                 raise
             blocks = session.client.events()
-            say("The dev chain was reverted. Watching on from where it is now.", err=True)
+            note("The dev chain was reverted. Watching on from where it is now.")

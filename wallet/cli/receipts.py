@@ -1,17 +1,17 @@
 """Prints the result of a payment or a hold, and exits."""
 
-import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import takewhile
 from typing import TYPE_CHECKING, NoReturn
 
 import msgspec
 
 from chain.display import cut_short, printable
 from chain.outcome import Outcome
+from chain.sentences import return_command
 from wallet import Holding, LullError, NotPaid, Receipt
-from wallet.cli.advice import node_option
-from wallet.cli.output import facts, say
+from wallet.cli.output import facts, note
 from wallet.cli.session import Session
 
 if TYPE_CHECKING:
@@ -33,13 +33,11 @@ def paying(session: Session, sender: str, again: bool = False) -> Iterator["Inte
             error.lines += map(printable, expired_hold_lines(session, wallet.address))
         raise
     finally:
-        if sender in (keys := session.client.keystore) and wallet.key_name in keys.replaced_by(
-            sender
-        ):
-            say(
+        keys = session.client.keystore
+        if sender in keys and wallet.key_name in keys.replaced_by(sender):
+            note(
                 f"Warning: the old key {wallet.key_name} still signs for {sender}, so its rotation "
-                "is not finished. Submit that change, or run `lull-wallet key rotate` again.",
-                err=True,
+                "is not finished. Submit that change, or run `lull-wallet key rotate` again."
             )
 
 
@@ -65,9 +63,6 @@ def show_receipt(session: Session, result: Receipt, seconds: float | None = None
         "fee": None if result.fee is None else f"{result.fee:f}",
         "final in": took if is_paid and not already_paid else None,
     }
-    legs_in_units = [
-        {"to": to, "amount": session.units(coins)} for to, coins in result.legs.items()
-    ]
     fee = None if result.fee is None else session.units(result.fee)
     fields = {
         "hash": result.hash,
@@ -79,7 +74,7 @@ def show_receipt(session: Session, result: Receipt, seconds: float | None = None
         "key": result.key,
         "sender": result.sender,
         **({"to": result.to, "amount": session.units(result.amount)} if result.to else {}),
-        "legs": legs_in_units,
+        "legs": [{"to": to, "amount": session.units(coins)} for to, coins in result.legs.items()],
         "memo": result.memo,
         "already_paid": already_paid,
     }
@@ -114,18 +109,16 @@ def show_holding(session: Session, hold: Holding, ttl_ms: int | None = None) -> 
 
 def expired_hold_lines(session: Session, payer: str) -> list[str]:
     """Returns a line for each expired hold whose coins the payer has not taken back."""
-    expired, who, saved = [], shlex.quote(session.name(payer)), session.client.saved
+    expired, who = [], session.name(payer)
     with suppress(LullError):  # A failed lookup must not hide the payment's result.
-        expired = [each for each in session.client.api.holds(payer, "payer") if not each.live]
-    options = (
-        f"--payer {who} --from {who}{node_option(session.client.url, saved.url if saved else None)}"
-    )
+        soonest_first = session.client.api.holds(payer, "payer")
+        expired = list(takewhile(lambda hold: not hold.live, soonest_first))
     lines = [
-        f"Another {session.coins(each.held)} is in the hold {each.key}, which has expired. Take it "
-        f"back with: lull-wallet hold settle {options} -- {shlex.quote(each.key)} 0"
+        f"{session.coins(each.held)} is in the hold {each.key}, which has expired. Take it "
+        f"back with: {return_command(each, who, who, session.node_option)}"
         for each in expired
     ]
-    return [*cut_short(lines, _MOST_HOLDS_NAMED)]
+    return cut_short(lines, _MOST_HOLDS_NAMED)
 
 
 def state_in_words(session: Session, hold: Holding) -> str:

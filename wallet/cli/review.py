@@ -10,11 +10,10 @@ import click
 from chain import wire
 from chain.display import counted
 from wallet import BadInput, Holding, ReviewItem, ReviewQueue, Unreachable
-from wallet.cli.files import PATH, check_is_new
-from wallet.cli.options import timeout_option, with_session
-from wallet.cli.output import columns, error_fields, facts, say
-from wallet.cli.payout import pay_and_show, progress_timeout_option, yes_option
-from wallet.cli.payout_reading import advising_on_options
+from wallet.cli import options
+from wallet.cli.command import group
+from wallet.cli.output import columns, error_fields, facts, note
+from wallet.cli.payout import pay_and_show, progress_timeout_option
 from wallet.cli.receipts import paying, show_holding, show_receipt
 from wallet.cli.restores import refilled_key_lines
 from wallet.cli.session import Session
@@ -28,7 +27,7 @@ _DAMAGE = (
 )
 
 
-@click.group()
+@group()
 def review() -> None:
     """Cancel or retry the payments that need your decision.
 
@@ -38,7 +37,6 @@ def review() -> None:
 
 
 @review.command(name="list")
-@with_session
 def list_queue(session: Session) -> None:
     """List the payments in the queue, with advice for each.
 
@@ -50,34 +48,24 @@ def list_queue(session: Session) -> None:
         listing = queue.refresh()
         items = listing.items
         if listing.damaged_file:
-            say(_DAMAGE.format(path=listing.damaged_file), err=True)
+            note(_DAMAGE.format(path=listing.damaged_file))
         for identity, ending in listing.settled.items():
-            say(f"{identity} is settled, and leaves the queue: {ending}.", err=True)
+            note(f"{identity} is settled, and leaves the queue: {ending}.")
     except Unreachable as error:
         if not (items := queue.unchecked()):
             raise
-        say(f"{error} This is the wallet's own record, unchecked.", err=True)
+        note(f"{error} This is the wallet's own record, unchecked.")
         in_words = partial(order_in_words, coins=lambda units: f"{units} base units", name=str)
     lines = [f"{counted(len(items), 'payment')} to review."]
     for item in items:
         where = item.file and f"{item.file}, line {item.line} (run {item.run})"
-        details = {
-            "key": item.key,
-            "attempts": item.attempts,
-            "reason": item.reason,
-            "file": where,
-            "help": item.help,
-        }
-        lines += [
-            "",
-            f"{item.id}  {item.state.replace('_', ' ')}  {in_words(item)}",
-            *facts(details),
-        ]
+        details = {"key": item.key, "attempts": item.attempts, "reason": item.reason}
+        details |= {"file": where, "help": item.help}
+        title = f"{item.id}  {item.state.replace('_', ' ')}  {in_words(item)}"
+        lines += ["", title, *facts(details)]
     if items:
-        lines += [
-            "",
-            "Fix a row in its file and rerun, or use `review replay ID` or `review cancel ID`.",
-        ]
+        advice = "Fix a row in its file and rerun, or use `review replay ID` or `review cancel ID`."
+        lines += ["", advice]
     session.show(items, lines)
 
 
@@ -87,14 +75,8 @@ def list_queue(session: Session) -> None:
     "--key", metavar="KEY", help="Cancel this effect key, even if it is not in the queue."
 )
 @click.option("--from", "sender", metavar="WHO", help="The signing key that --key belongs to.")
-@click.option(
-    "--out",
-    type=PATH,
-    metavar="FILE",
-    help="Send nothing, and save it for other signers to approve.",
-)
-@timeout_option()
-@with_session
+@options.out("Send nothing, and save it for other signers to approve.")
+@options.timeout()
 def cancel(
     session: Session,
     identity: str | None,
@@ -117,28 +99,18 @@ def cancel(
         raise BadInput("Give either an id or --key, and not both.")
     if identity:
         item = (queue := ReviewQueue(session.client)).find(identity)
-        if item.kind == "settle":
+        if item.kind == "settle" or item.signers:
             queue.give_up(item)
-            session.conclude({"id": item.id}, ["It has left the queue, and the hold is as it was."])
-        if item.signers:
-            queue.give_up(item)
-            session.conclude(
-                {"id": item.id}, ["It has left the queue. The signers stay as they are."]
-            )
+            rest = "the signers stay as they are" if item.signers else "the hold is as it was"
+            session.conclude({"id": item.id}, [f"It has left the queue, and {rest}."])
         key, sender = item.key, session.name(item.sender)
     elif sender is None and (saved := session.client.saved):
         sender = saved.sender
     if not (key and sender):
         raise BadInput("Give either an id from `lull-wallet review list`, or --key and --from.")
     if out:
-        check_is_new(out)
         save_for_approval(session, out, session.wallet(sender).sign_cancel(key, left))
-    else:
-        _cancel_and_show(session, sender, key, left)
-
-
-def _cancel_and_show(session: Session, sender: str, key: str, timeout: float) -> None:
-    effect = session.wallet(sender).cancel(key, timeout)
+    effect = session.wallet(sender).cancel(key, left)
     if effect.state == "cancelled":
         session.conclude(effect, [f"Cancelled, in block {effect.height}. {key} can never pay."])
     if effect.payee:
@@ -159,9 +131,8 @@ def _cancel_and_show(session: Session, sender: str, key: str, timeout: float) ->
     is_flag=True,
     help="Redo everything that was lost when the node was restored from a backup.",
 )
-@yes_option
+@options.yes
 @progress_timeout_option
-@with_session
 def replay(
     session: Session, identity: str | None, name: str | None, lost: bool, yes: bool, timeout: float
 ) -> None:
@@ -185,8 +156,7 @@ def replay(
     if identity and first.is_from_a_restore:
         _make_again(session, queue, items, timeout)
     if first.run:
-        with advising_on_options(is_replay=True):
-            planned = queue.replay_rows(items, session.wallet(sender), timeout)
+        planned = queue.replay_rows(items, session.wallet(sender), timeout)
         pay_and_show(session, planned, ask=not yes)
     with paying(session, sender, again=True) as wallet:
         if isinstance(result := queue.resend(first, wallet, timeout), Holding):
@@ -195,7 +165,6 @@ def replay(
 
 
 @review.command()
-@with_session
 def log(session: Session) -> None:
     """List the past decisions on payments in the queue."""
     decisions = ReviewQueue(session.client).decisions()
@@ -211,7 +180,7 @@ def _make_again(
 ) -> NoReturn:
     errors = queue.make_again(lost, lambda sender: session.wallet(session.name(sender)), timeout)
     for error in errors:
-        say(f"{error.key or error.sender}: {error.lines[0]}", err=True)
+        note(f"{error.key or error.sender}: {error.lines[0]}")
     made = len(lost) - len(errors)
     session.conclude(
         {"lost": len(lost), "made_again": made, "errors": [*map(error_fields, errors)]},

@@ -1,5 +1,6 @@
 """The `Session` that each command runs with: its client, its password and its formatting."""
 
+import shlex
 import sys
 from collections.abc import Iterable
 from datetime import tzinfo
@@ -14,9 +15,10 @@ from chain.amounts import format_coins
 from chain.display import format_time, printable
 from chain.phrases import Phrase
 from wallet import Client
-from wallet.cli.output import ignoring_output_errors, say, say_json
+from wallet.cli.output import ignoring_output_errors, note, say, say_json
 from wallet.cli.prompts import ask_secret, read_password
 from wallet.coins import to_units
+from wallet.remote.urls import DEFAULT_URL
 from wallet.wording import as_text, order_in_words
 
 if TYPE_CHECKING:
@@ -35,13 +37,22 @@ class Session:
         self._password_file = password_file
         client.core.on_wait = self._announce_wait
 
+    @property
+    def node_option(self) -> str:
+        """What a suggested command needs to reach this node: " --node URL", or nothing."""
+        usual = saved.url if (saved := self.client.saved) else DEFAULT_URL
+        return "" if self.client.url == usual else f" --node {shlex.quote(self.client.url)}"
+
+    def say(self, *lines: str) -> None:
+        """Prints what comes before the result. With --json, that goes to standard error."""
+        say(*lines, err=self.as_json)
+
     def show(self, value: object, lines: Iterable[str]) -> None:
         """Prints `value` with --json, and otherwise `lines`."""
         if self.as_json:
             say_json(value)
         else:
-            for line in lines:
-                say(line)
+            say(*lines)
 
     def conclude(self, value: object, lines: Iterable[str], exit_code: int = 0) -> NoReturn:
         """Prints the result as `show` does, and exits with this code even if printing fails."""
@@ -92,4 +103,4 @@ class Session:
 
     def _announce_wait(self, seconds: float) -> None:
         if sys.stderr.isatty():
-            say(f"Waiting up to {seconds:g} s for a node at {self.client.url} ...", err=True)
+            note(f"Waiting up to {seconds:g} s for a node at {self.client.url} ...")

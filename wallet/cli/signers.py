@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any, NoReturn
 
 import click
 import msgspec
@@ -12,27 +13,18 @@ from chain import wire
 from chain.display import counted, exact_duration
 from chain.transaction import KINDS
 from wallet import Approvals, LullError, NeedsApprovals
-from wallet.cli.files import PATH, check_is_new, read_transaction, replace_file, save_file
-from wallet.cli.options import (
-    expires_in_option,
-    sender_option,
-    timeout_option,
-    who_argument,
-    with_session,
-)
-from wallet.cli.output import columns, facts, say
+from wallet.cli import options
+from wallet.cli.command import FILE, command, group
+from wallet.cli.files import read_transaction, save_file
+from wallet.cli.output import columns, facts, note
 from wallet.cli.prompts import confirm
 from wallet.cli.session import Session
+from wallet.files import write_whole, writing
 
-out_option = click.option(
-    "--out",
-    type=PATH,
-    metavar="FILE",
-    help="If others must approve it too, save the transaction to this new file.",
-)
+out_option = options.out("If others must approve it too, save the transaction to this new file.")
 
 
-@click.group()
+@group()
 def signers() -> None:
     """Show or change the keys that sign for an account.
 
@@ -41,21 +33,14 @@ def signers() -> None:
 
 
 @signers.command(name="set")
-@click.argument("keys", metavar="WHO...", nargs=-1, required=True)
+@click.argument("signers", metavar="WHO...", nargs=-1, required=True)
 @click.option("--need", type=int, metavar="N", help="How many of them must approve a payment.")
-@sender_option("The account.")
+@options.sender("The account.")
 @out_option
-@expires_in_option
-@timeout_option()
-@with_session
+@options.expires_in
+@options.timeout()
 def set_signers(
-    session: Session,
-    keys: Sequence[str],
-    need: int | None,
-    sender: str,
-    out: Path | None,
-    expires_in: float,
-    timeout: float,
+    session: Session, sender: str, out: Path | None, expires_in: float, **change: Any
 ) -> None:
     """Replace an account's signers with 1 to 7 signing keys.
 
@@ -66,24 +51,19 @@ def set_signers(
     Example:
       lull-wallet signers set ana ben cara --need 2 --from treasury --out change.tx
     """
-    if out:
-        check_is_new(out)
     wallet = session.wallet(sender)
     try:
-        made = wallet.set_signers(keys, need, timeout=timeout)
+        made = wallet.set_signers(**change)
     except NeedsApprovals:
         if not out:
             raise
-        signed = wallet.sign_signers(keys, need, expires_in=expires_in, timeout=timeout)
-        save_for_approval(session, out, signed)
-        return
+        save_for_approval(session, out, wallet.sign_signers(expires_in=expires_in, **change))
     fields = {"address": wallet.address, "need": made.need, "keys": made.keys, "sent": True}
     session.conclude(fields, ["Changed.", *signer_lines(session, wallet.address, made)])
 
 
 @signers.command()
-@who_argument()
-@with_session
+@options.who()
 def show(session: Session, who: str) -> None:
     """List the keys that sign for an account, and how many must approve."""
     address, found = session.client.names.address(who), session.client.signers(who)
@@ -94,12 +74,11 @@ def show(session: Session, who: str) -> None:
     )
 
 
-@click.command()
-@click.argument("file", type=PATH)
+@command()
+@click.argument("file", type=FILE)
 @click.option("--with", "name", metavar="KEY", required=True, help="The signing key that approves.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
-@timeout_option()
-@with_session
+@options.yes
+@options.timeout()
 def approve(session: Session, file: Path, name: str, yes: bool, timeout: float) -> None:
     """Add your approval to a file from `sign` or `signers set`.
 
@@ -112,23 +91,25 @@ def approve(session: Session, file: Path, name: str, yes: bool, timeout: float) 
     """
     signed, wallet = read_transaction(file), session.wallet(name)
     before = session.client.approvals(signed, timeout)
-    for line in [*_in_words(session, before.transaction), *_progress(session, before)]:
-        say(line, err=session.as_json)
+    session.say(*_in_words(session, before.transaction), *_progress(session, before))
     if not yes:
         confirm(f"Approve this with {name}?", "nothing was approved")
-    replace_file(file, approved := wallet.approve(signed, timeout))
+    approved = wallet.approve(signed, timeout)
+    with writing(file):
+        write_whole(file, approved, overwrite=True, private=False)
     after = session.client.approvals(approved, timeout)
     session.show(_fields(after, file), [f"Approved {file}.", *next_steps(session, after, file)])
 
 
 def save_for_approval(
     session: Session, out: Path, signed: bytes, more: Mapping[str, object] = {}
-) -> None:
-    """Saves a transaction that others must approve, and says who."""
+) -> NoReturn:
+    """Saves a transaction that others must approve, says who, and exits."""
     save_file(out, signed)
     found = session.client.approvals(signed)
     lines = [f"Nothing was sent. Signed into {out}", *next_steps(session, found, out)]
     session.show({**_fields(found, out), **more}, lines)
+    raise click.exceptions.Exit
 
 
 def next_steps(session: Session, found: Approvals, file: Path) -> list[str]:
@@ -162,8 +143,7 @@ def note_other_accounts(session: Session, name: str) -> None:
         own = session.client.keystore.address(name)
         if accounts := [each for each in session.client.signs_for(name) if each != own]:
             use = "To use one, give its address as --from, or to `key import` as --account."
-            for line in [*signs_for_lines(session, name, accounts), use]:
-                say(line, err=True)
+            note(*signs_for_lines(session, name, accounts), use)
 
 
 def _table(session: Session, keys: Sequence[str]) -> list[str]:
@@ -171,26 +151,28 @@ def _table(session: Session, keys: Sequence[str]) -> list[str]:
     return columns([("", key, name * (name != key)) for key, name in zip(keys, names, strict=True)])
 
 
-def _in_words(session: Session, tx: wire.Fields) -> list[str]:
-    """Returns all that a transaction would do. Addresses are in full, since a name can mislead."""
-    fee = session.client.genesis.fee(KINDS.index(tx.kind))
-    details = {
+def signed_facts(session: Session, tx: wire.Fields) -> dict[str, object]:
+    """Returns what was signed, by label. Addresses are in full, since a name can mislead."""
+    return {
         "from": tx.sender,
         "to": tx.to or tx.payee or ", ".join(leg.to for leg in tx.legs or ()),
-        "fee": session.coins(fee),
         "memo": tx.memo,
         "key": tx.key,
         "fence": tx.fence and f"{tx.fence.resource}:{tx.fence.token}",
         "lasts": tx.ttl_ms and exact_duration(tx.ttl_ms),
+        "nonce": f"{tx.nonce}, of its {tx.nonce_owner}",
         "expires": session.time(tx.expires_ms),
         "hash": tx.hash,
     }
+
+
+def _in_words(session: Session, tx: wire.Fields) -> list[str]:
+    fee = session.client.genesis.fee(KINDS.index(tx.kind))
+    details = signed_facts(session, tx) | {"fee": session.coins(fee)}
     lines = [f"A {tx.kind}: {session.order(tx)}" if tx.to else session.order(tx), *facts(details)]
     if tx.signers:
-        lines += [
-            "Only these keys would then control the account:",
-            *_table(session, tx.signers.keys),
-        ]
+        lines.append("Only these keys would then control the account:")
+        lines += _table(session, tx.signers.keys)
     return lines
 
 

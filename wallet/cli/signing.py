@@ -2,32 +2,36 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 import msgspec
 
 from chain import described
+from chain.address import looks_like_address
 from chain.amounts import MAX_DECIMALS
 from chain.proofs import MAX_PROOF_BYTES
 from chain.transaction import parse_transaction
-from wallet import NotKnownYet, Order, Preview
-from wallet.cli.advice import node_option
-from wallet.cli.files import PATH, check_is_new, read_file, read_transaction, save_file
-from wallet.cli.options import expires_in_option, timeout_option, with_session
-from wallet.cli.order_options import order_options, with_order
+from wallet import NotKnownYet, Preview
+from wallet.cli import options
+from wallet.cli.command import FILE, command
+from wallet.cli.files import read_file, read_transaction, save_file
 from wallet.cli.output import columns, facts
 from wallet.cli.session import Session
-from wallet.cli.signers import next_steps
+from wallet.cli.signers import next_steps, signed_facts
+from wallet.coins import to_units
 
 
-@click.command()
+@command()
 @click.argument("amount")
-@order_options
-@click.option(
-    "--out", type=PATH, metavar="FILE", required=True, help="Save the transaction to this new file."
-)
-@expires_in_option
+@options.sender()
+@options.to
+@options.memo
+@options.key
+@options.fence
+@options.nonce
+@options.out("Save the transaction to this new file.", required=True)
+@options.expires_in
 @click.option(
     "--chain-id",
     metavar="HEX",
@@ -39,20 +43,8 @@ from wallet.cli.signers import next_steps
     metavar="N",
     help="The coin's decimal places, as `status` shows them.",
 )
-@timeout_option()
-@with_session
-@with_order
-def sign(
-    session: Session,
-    order: Order,
-    sender: str,
-    nonce: int | None,
-    out: Path,
-    expires_in: float,
-    chain_id: str | None,
-    decimals: int | None,
-    timeout: float,
-) -> None:
+@options.timeout()
+def sign(session: Session, amount: str, to: str, sender: str, out: Path, **terms: Any) -> None:
     """Sign a payment of AMOUNT coins into a file, and send nothing.
 
     Anyone can send the file later, with `lull-wallet submit`. If the account needs several
@@ -62,43 +54,28 @@ def sign(
     Example:
       lull-wallet sign 5 --from alice --to bob --out payment.tx
     """
-    check_is_new(out)
-    raw = session.wallet(sender).sign(
-        order.to,
-        order.amount,
-        nonce=nonce,
-        memo=order.memo,
-        key=order.key,
-        fence=order.fence,
-        expires_in=expires_in,
-        chain_id=chain_id,
-        decimals=decimals,
-        timeout=timeout,
-    )
-    save_file(out, raw)
+    check_without_a_node(session, amount, to)
+    save_file(out, raw := session.wallet(sender).sign(to, amount, **terms))
     fields = described.decoded(parse_transaction(raw))
-    details = {
-        "hash": fields.hash,
-        "key": fields.key,
-        "nonce": fields.nonce,
-        "expires": session.time(fields.expires_ms),
-    }
     steps = next_steps(session, session.client.approvals(raw), out) if fields.version == 2 else []
-    session.show(fields, [f"Signed into {out}", *facts(details), *steps])
+    session.show(fields, [f"Signed into {out}", *facts(signed_facts(session, fields)), *steps])
 
 
-@click.command()
-@click.argument("files", type=PATH, nargs=-1, required=True)
-@timeout_option()
-@click.option(
-    "--no-wait",
-    is_flag=True,
-    help="Return once the node accepts them, without waiting for finality.",
-)
+def check_without_a_node(session: Session, amount: str | None, to: str) -> None:
+    """Raises `BadInput` for an amount or an address that no chain would take."""
+    if amount is not None:
+        to_units(amount, decimals=min(MAX_DECIMALS, len(amount.partition(".")[2].rstrip("0"))))
+    if looks_like_address(to):
+        session.client.names.public(to)
+
+
+@command()
+@click.argument("files", type=FILE, nargs=-1, required=True)
+@options.timeout()
+@options.no_wait("them")
 @click.option("--dry-run", is_flag=True, help="Show what they would do, and send nothing.")
-@with_session
 def submit(
-    session: Session, files: Sequence[Path], timeout: float, no_wait: bool, dry_run: bool
+    session: Session, files: Sequence[Path], timeout: float, wait: bool, dry_run: bool
 ) -> None:
     """Send files from `lull-wallet sign`, in order, and report on each.
 
@@ -111,12 +88,11 @@ def submit(
     signed = [read_transaction(path) for path in files]
     if dry_run:
         _show_previews(session, session.client.preview(signed))
-    submit_and_show(session, signed, timeout, wait=not no_wait)
+    submit_and_show(session, signed, timeout, wait)
 
 
-@click.command()
-@click.argument("file", type=PATH)
-@with_session
+@command()
+@click.argument("file", type=FILE)
 def decode(session: Session, file: Path) -> None:
     """Show each field of a signed file or a receipt, with its bytes.
 
@@ -153,16 +129,10 @@ def _show_previews(session: Session, previews: Sequence[Preview]) -> NoReturn:
         fields, is_this_chain = each.transaction, each.outcome != "wrong_chain"
         details = {
             "what": session.summary(fields) if is_this_chain else None,
-            "from": fields.sender,
-            "to": fields.to or fields.payee or ", ".join(leg.to for leg in fields.legs or ()),
+            **signed_facts(session, fields),
             "fee": f"{each.fee:f}",
             "approved by": ", ".join(map(session.client.names.key_name, fields.approvals or ())),
             "leaves": None if each.balance is None else f"{each.balance:f}",
-            "key": fields.key,
-            "fence": fields.fence and f"{fields.fence.resource}:{fields.fence.token}",
-            "nonce": f"{fields.nonce}, of its {fields.nonce_owner}",
-            "expires": session.time(fields.expires_ms),
-            "hash": fields.hash,
         }
         verdict = (
             "It would succeed." if each.outcome == "ok" else f"It would fail ({each.outcome})."
@@ -176,29 +146,26 @@ def _show_previews(session: Session, previews: Sequence[Preview]) -> NoReturn:
 def submit_and_show(
     session: Session, signed: Sequence[bytes], timeout: float, wait: bool
 ) -> NoReturn:
+    def look_up(transaction_hash: str) -> str:
+        return f"lull-wallet tx {transaction_hash} --wait{session.node_option}"
+
     try:
         attempts = session.client.submit(signed, timeout=timeout, wait=wait)
     except KeyboardInterrupt:
-        asks = [f"  lull-wallet tx {parse_transaction(raw).hash.hex()} --wait" for raw in signed]
+        asks = [f"  {look_up(parse_transaction(raw).hash.hex())}" for raw in signed]
         raise NotKnownYet(
             "Not known yet: the command was interrupted. Find out with:", *asks
         ) from None
-    values, lines, saved = [], [], session.client.saved
-    node = node_option(session.client.url, saved.url if saved else None)
+    values, lines = [], []
     for attempt in attempts:
         fields = described.decoded(attempt.transaction)
         answer = msgspec.to_builtins(attempt.answer) or {}
         values.append({"hash": fields.hash, "key": fields.key, **answer, "detail": attempt.words})
-        fee = session.coins(answer.get("fee"))
-        details = {
-            "what": session.summary(fields),
-            "hash": fields.hash,
-            "key": fields.key,
-            "fee": fee,
-        }
+        details = {"what": session.summary(fields), "hash": fields.hash, "key": fields.key}
+        details["fee"] = session.coins(answer.get("fee"))
         lines += [attempt.words, *facts(details)]
         if attempt.verdict == "not_known_yet":
-            lines.append(f"Find out with: lull-wallet tx {fields.hash} --wait{node}")
+            lines.append(f"Find out with: {look_up(fields.hash)}")
     verdicts = {attempt.verdict for attempt in attempts}
     # "Not known yet" outranks "failed", so that a script never retries what may still pay.
     exit_code = 3 if "not_known_yet" in verdicts else 1 if "failed" in verdicts else 0

@@ -1,16 +1,14 @@
 """The `use` command, which saves the node's URL, its access token and the default sender."""
 
 import os
-from functools import wraps
-from typing import Any
 
 import click
 
-from wallet.cli.options import Command, with_session
-from wallet.cli.output import facts, say, say_json
+from wallet.cli.command import Command
+from wallet.cli.output import facts, note, say, say_json
 from wallet.cli.session import Session
 from wallet.client import home_path
-from wallet.client.saved import Saved, forget_saved
+from wallet.client.saved import forget_saved
 from wallet.errors import BadInput
 
 _SETTINGS = ("url", "node", "token_file", "ca_file", "chain_id", "sender")
@@ -18,42 +16,38 @@ _VARIABLES = ("LULL_NODE", "LULL_TOKEN", "LULL_TOKEN_FILE", "LULL_CA_FILE")
 _NOTHING = "Nothing is saved. `lull-wallet use URL` saves a node."
 
 
-def _before_the_session(command: Command) -> Command:
+class _Use(Command):
     """Handles --forget and URL before a session is opened.
 
     The session must connect to URL. --forget opens none, so it works even with damaged settings.
     """
 
-    @wraps(command)
-    def run(forget: bool, **options: Any) -> None:
-        source = click.get_current_context().get_parameter_source
+    def invoke(self, ctx: click.Context) -> None:
+        source, params = ctx.get_parameter_source, ctx.params
         given = {name for name in _SETTINGS if source(name) is click.ParameterSource.COMMANDLINE}
-        url = options.pop("url")
+        url, forget = params.pop("url"), params.pop("forget")
         if forget and given:
             raise BadInput("--forget deletes all the saved settings. Give it no other setting.")
         if url == "" or {"url", "node"} <= given:
             raise BadInput("Give the node's URL once, as in `lull-wallet use URL`.")
         if not forget:
-            command(**options | {"node": url or options["node"]}, given=given)
+            params |= {"node": url or params["node"], "given": given}
+            super().invoke(ctx)
             return
-        was_saved = forget_saved(home_path(options["home"]))
-        if options["as_json"]:
+        was_saved = forget_saved(home_path(params["home"]))
+        if params["as_json"]:
             say_json({"forgotten": was_saved})
         else:
             say("Forgot what was saved. Keys, contacts and pins stay." if was_saved else _NOTHING)
 
-    return run
 
-
-@click.command()
+@click.command(cls=_Use)
 @click.argument("url", required=False)
 @click.option("--chain-id", metavar="HEX", help="Refuse the node unless its chain has this id.")
 @click.option(
     "--from", "sender", metavar="KEY", help="The signing key to use when a command has no --from."
 )
 @click.option("--forget", is_flag=True, help="Delete the saved settings.")
-@_before_the_session
-@with_session
 def use(session: Session, chain_id: str | None, sender: str | None, given: set[str]) -> None:
     """Save the node's URL, its access token and your default sender.
 
@@ -69,15 +63,8 @@ def use(session: Session, chain_id: str | None, sender: str | None, given: set[s
         raise BadInput(f"LULL_NODE is {client.url}, and {old.url} is saved. Give the URL to use.")
     saved = client.use(chain_id=chain_id, sender=sender) if given else client.saved
     if not saved:
-        session.show({}, [_NOTHING])
-        return
-    session.show(_fields(saved), _lines(saved))
-    for name in filter(os.environ.get, _VARIABLES):
-        say(f"Note: {name} is set, and wins over what is saved.", err=True)
-
-
-def _fields(saved: Saved) -> dict[str, object]:
-    return {
+        session.conclude({}, [_NOTHING])
+    fields = {
         "node": saved.url,
         "name": saved.chain_name,
         "chain_id": saved.chain_id,
@@ -85,13 +72,12 @@ def _fields(saved: Saved) -> dict[str, object]:
         "has_certificate": bool(saved.ca_name),
         "from": saved.sender,
     }
-
-
-def _lines(saved: Saved) -> list[str]:
     details = {
         "chain id": saved.chain_id,
         "token": saved.token and "saved, for this node alone",
         "certificate": saved.ca_name and "saved, for this node alone",
         "from": saved.sender,
     }
-    return [f"Using {saved.chain_name} at {saved.url}", *facts(details)]
+    session.show(fields, [f"Using {saved.chain_name} at {saved.url}", *facts(details)])
+    for name in filter(os.environ.get, _VARIABLES):
+        note(f"Note: {name} is set, and wins over what is saved.")

@@ -166,16 +166,6 @@ class Keystore:
         if name not in self:
             raise BadInput(f"There is no key named {name:.40}. `lull-wallet key list` shows them.")
 
-    @contextmanager
-    def adding(self, name: str, seed: bytes, password: str) -> Iterator[str]:
-        """Adds a key and yields its address, but removes the key again if the block raises."""
-        address = self.add(name, seed, password)
-        try:
-            yield address
-        except BaseException:
-            self.remove(name)
-            raise
-
     def unlock(self, name: str, password: str) -> PrivateKey:
         return PrivateKey(self._open(name, self._read(name), password))
 
