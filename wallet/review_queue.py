@@ -19,6 +19,7 @@ from wallet.delivery.review import ReviewItem, item_of
 from wallet.errors import BadInput, LullError, NotAuthorized, OperationFailed
 from wallet.journal import Journal
 from wallet.journal.records import LOST, Decision
+from wallet.keys.keystore import WrongPassword
 from wallet.keys.signer import Signer
 from wallet.orders.replay import leave_queued, make_again
 from wallet.orders.results import holding_of, receipt_of
@@ -115,7 +116,7 @@ class ReviewQueue:
             for sender, own in queues.items():
                 try:
                     signers[sender] = drive(_signer_for(chain, wallets[sender], own, timeout))
-                except (NotAuthorized, OperationFailed) as error:
+                except (NotAuthorized, OperationFailed, WrongPassword) as error:
                     blocked[sender] = error
             ready = [each for at in signers for each in queues[at] if each.key]
             errors += drive(

@@ -212,3 +212,19 @@ def test_the_list_may_be_incomplete_for_a_home_that_kept_no_record(commands):
     shutil.copytree(SAMPLES / "1" / "chain", "older")
     commands.start("--data older --promote --accept-clock")
     assert "may be incomplete" in commands.wallet("audit --accept").out
+
+
+def test_a_wrong_password_holds_back_only_its_own_sender(ledger):
+    ledger.client.create_key("ana", "another password")
+    ana = Wallet.open(ledger.client, "ana", "another password")
+    ledger.treasury.send(ana.address, 10)
+    ledger.back_up()
+    ana.send(stranger(1), 1)
+    ledger.treasury.send(stranger(2), 2)
+    ledger.restore()
+    ran = ledger.replay(code=3)
+    assert "Made 1 of 2 again" in ran.out and "Wrong password for ana" in ran.err
+    assert [ledger.client.balance(stranger(at)) for at in (1, 2)] == [0, 2]
+    Path("password").write_text("another password")
+    assert "Made 1 of 1 again" in ledger.replay().out
+    assert ledger.client.balance(stranger(1)) == 1

@@ -26,6 +26,12 @@ FORMAT_VERSION = 2  # Version 1 has no `account`, and is still written for a key
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,39}")
 
 
+class WrongPassword(BadInput):
+    """The password does not open the key's file."""
+
+    code = "wrong_password"
+
+
 class _Argon2id(Struct):
     """The settings that turn a password into a key. The defaults are RFC 9106's second choice."""
 
@@ -176,10 +182,9 @@ class Keystore:
                 stored.nonce, stored.chacha20poly1305, (stored.address + stored.account).encode()
             )
         except InvalidTag:
-            raise BadInput(
+            raise WrongPassword(
                 f"Wrong password for {name}, or else {self.path(name)} is damaged. "
-                "`lull-wallet key import` restores a key from its phrase.",
-                code="wrong_password",
+                "`lull-wallet key import` restores a key from its phrase."
             ) from None
 
     def _read(self, name: str) -> _KeyFile:
