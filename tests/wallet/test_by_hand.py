@@ -32,6 +32,13 @@ def test_bytes_that_are_only_queued_have_no_outcome(lull):
     ]
 
 
+def test_sign_warns_if_its_key_has_already_paid(cli, lull):
+    sign = "sign 5 --from alice --to bob --key rent --out"
+    assert cli(f"{sign} first.tx").err == ""
+    paid = lull.alice.send("bob", 5, key="rent")
+    assert f"can pay nothing, since {paid.hash} has used" in cli(f"{sign} second.tx").err
+
+
 def test_signing_needs_no_node_and_is_recorded(lull):
     offline = Wallet(Client("http://127.0.0.1:1", home=lull.home), lull.alice.key)
     terms = {"nonce": 0, "chain_id": lull.client.status().chain_id, "decimals": 8}

@@ -1,6 +1,7 @@
 """The commands `sign`, `submit` and `decode`, which handle one transaction by hand."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -16,10 +17,11 @@ from wallet import NotKnownYet, Preview
 from wallet.cli import options
 from wallet.cli.command import FILE, command
 from wallet.cli.files import read_file, read_transaction, save_file
-from wallet.cli.output import columns, facts
+from wallet.cli.output import columns, facts, note
 from wallet.cli.session import Session
 from wallet.cli.signers import next_steps, signed_facts
 from wallet.coins import to_units
+from wallet.errors import LullError
 
 
 @command()
@@ -59,6 +61,10 @@ def sign(session: Session, amount: str, to: str, sender: str, out: Path, **terms
     fields = described.decoded(parse_transaction(raw))
     steps = next_steps(session, session.client.approvals(raw), out) if fields.version == 2 else []
     session.show(fields, [f"Signed into {out}", *facts(signed_facts(session, fields)), *steps])
+    if session.client.core.known_chain and (key := terms["key"]):  # Offline, it asks no node.
+        with suppress(LullError):
+            if taken := session.client.api.effects(fields.sender, [key]).get(key):
+                note(f"Warning: this file can pay nothing, since {taken.hash} has used its key.")
 
 
 def check_without_a_node(session: Session, amount: str | None, to: str) -> None:
