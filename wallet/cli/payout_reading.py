@@ -9,9 +9,8 @@ from chain.address import format_address
 from chain.display import cut_short
 from wallet.cli.output import columns, facts
 from wallet.cli.session import Session
-from wallet.payout.reading import Column
 from wallet.payout.rows import PayoutFile, Row
-from wallet.tables.table import SEPARATORS, column_label
+from wallet.tables.table import SEPARATORS
 
 _FIRST_ROWS = 3
 _MOST_LISTED = 10
@@ -44,22 +43,15 @@ def reading_lines(session: Session, file: PayoutFile) -> list[str]:
     header = f"its header on line {reading.header_line}" if reading.header_line else "no header"
     layout = SEPARATORS[reading.separator] if reading.separator else f"the sheet {reading.sheet!r}"
     details = {
-        "used": ", ".join(f"{role} from {_label(each)}" for role, each in reading.used.items()),
-        "ignored": ", ".join(_cut_short([_label(each) for each in reading.ignored])),
-        **{
-            name: f"{session.coins(row.amount)}, on line {row.line}"
-            for name, row in _extremes(file).items()
-        },
+        "used": ", ".join(f"{role} from {each}" for role, each in reading.used.items()),
+        "ignored": ", ".join(_cut_short(list(map(str, reading.ignored)))),
     }
-    first_rows = [
-        (
-            "",
-            f"line {row.line}",
-            f"{session.coins(row.amount)} to {row.contact or session.name(format_address(row.to))}",
-            f'"{row.memo}"' if row.memo else "",
-        )
-        for row in file.rows[:_FIRST_ROWS]
-    ]
+    for name, row in _extremes(file).items():
+        details[name] = f"{session.coins(row.amount)}, on line {row.line}"
+    first_rows = []
+    for row in file.rows[:_FIRST_ROWS]:
+        to, memo = row.contact or session.name(format_address(row.to)), row.memo and f'"{row.memo}"'
+        first_rows.append(("", f"line {row.line}", f"{session.coins(row.amount)} to {to}", memo))
     passed_over = [
         f"Line {each.line} was passed over {_PASSED_OVER[each.reason]}: {each.text!r}"
         for each in reading.passed_over
@@ -96,10 +88,6 @@ def reading_notes(file: PayoutFile) -> list[str]:
 def _extremes(file: PayoutFile) -> dict[str, Row]:
     amount = attrgetter("amount")
     return {"smallest": min(file.rows, key=amount), "largest": max(file.rows, key=amount)}
-
-
-def _label(column: Column) -> str:
-    return column_label(column.number, column.title)
 
 
 def _cut_short(items: Sequence[str]) -> list[str]:

@@ -11,7 +11,7 @@ from wallet.errors import BadInput
 from wallet.keys.contact_changes import Proposed
 from wallet.keys.contacts import Contact
 from wallet.tables.records import Record
-from wallet.tables.table import Table, has_address, open_table, title_key
+from wallet.tables.table import Table, has_address, naming_file, open_table, title_key
 
 _WHO = "contact|member|person|who|to|payee|recipient|employee|customer|vendor|supplier"
 _NAME = re.compile(rf"(full|display|{_WHO})?names?")
@@ -33,20 +33,16 @@ def read_contacts(
     Raises `BadInput`. The codes `unsettled_name_column`, `unsettled_address_column`,
     `unsettled_sheet` and `not_text` say which argument would settle the file.
     """
-    try:
+    with naming_file(path, "imported"):
         table = open_table(path, _is_header, _is_row, encoding, sheet)
         if not table.first_rows:
             raise BadInput("it has a header, and no rows under it")
         address = _address_place(table, address_column)
         names = _name_places(table, name_column, address)
         asides = list(table.above)
-        if table.header and not any(_titled(table, each) for each in (_ADDRESS, _NAME)):
+        if table.header and not (table.titled(_ADDRESS) or table.titled(_NAME)):
             asides.append(table.header)  # It may be a first member who has no address yet.
         rows = [_proposed(table, each, names, address) for each in table.rows(asides.append)]
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
-    except BadInput as error:
-        raise BadInput(f"{path} cannot be imported: {error}.", code=error.code) from None
     stray = "it holds an address, but stands above the table"
     rows += [
         Proposed(each.cell(names[0]), "", each.line, stray)
@@ -95,28 +91,24 @@ def _address_place(table: Table, named: str | None) -> int:
     places = sorted({at for at, cell in cells if looks_like_address(cell)})
     # In a column with no title of its own, an address is more likely a cell that has slipped.
     titled = [at for at in places if table.title(at)]
-    return _only(table, "address", titled or places or _titled(table, _ADDRESS))
+    return _only(table, "address", titled or places or table.titled(_ADDRESS))
 
 
 def _name_places(table: Table, named: str | None, address: int) -> list[int]:
     if named:
         return [_only(table, "name", table.places_named(named))]
-    whole, given, family = (_titled(table, each) for each in (_NAME, _GIVEN_NAME, _FAMILY_NAME))
+    whole, given, family = map(table.titled, (_NAME, _GIVEN_NAME, _FAMILY_NAME))
     if len(given or whole) == len(family) == 1 and not (given and whole):
         return (given or whole) + family
     cells = (pair for record in table.first_rows for pair in enumerate(record.cells))
     with_words = sorted({at for at, cell in cells if any(map(str.isalpha, cell))} - {address})
-    vague = [at for at in _titled(table, _VAGUE_NAME) if at in with_words]
+    vague = table.titled(_VAGUE_NAME, with_words)
     return [_only(table, "name", whole or vague or with_words)]
-
-
-def _titled(table: Table, titles: re.Pattern[str]) -> list[int]:
-    return [at for at, title in enumerate(table.titles) if titles.fullmatch(title_key(title))]
 
 
 def _only(table: Table, noun: str, places: list[int]) -> int:
     if len(places) == 1:
         return places[0]
-    choice = " or ".join(map(table.label, places[:5]))
+    choice = " or ".join(str(table.column(at)) for at in places[:5])
     fault = f"each {noun} could be in {choice}" if places else f"it has no such {noun} column"
     raise BadInput(fault, code=f"unsettled_{noun}_column")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
 
-from chain.amounts import parse_coins
+from chain.amounts import format_coins, parse_coins
 from chain.encoding import Malformed
 
 _OTHER_SEPARATORS = " \u00a0\u202f\u2009'\u2019"
@@ -61,6 +61,18 @@ class AmountReader:
                 "and the other amounts do not settle the decimal mark"
             )
         return parse_coins(found[mark], self._decimals)
+
+    def check_total(self, text: str, is_number_cell: bool, rows_sum: int) -> None:
+        """Raises `Malformed` unless the text is an amount that equals `rows_sum` base units."""
+        added_up = format_coins(rows_sum, self._decimals)
+        try:
+            agrees = self.units(text, is_number_cell) == rows_sum
+        except UnsettledMark:  # A total pays nothing, so either of its readings may agree.
+            agrees = added_up in readings(text).values()
+        if not agrees:
+            raise Malformed(
+                f"the rows above it add up to {added_up}; correct the total or the rows"
+            )
 
     def _inferred_mark(self, text: str) -> str | None:
         mark, may_multiply = self._evidence

@@ -33,6 +33,7 @@ class TableContents(Struct, frozen=True):
     """A payout's table as text, before its rows are checked."""
 
     rows: list[Cells]
+    has_ids: bool
     total: Cells | None  # A last row of totals, which is not among `rows`.
     asides: list[Record]  # Repeated headers and footnotes.
     filled: set[int]  # The places of the columns that hold anything, if only a title.
@@ -70,7 +71,8 @@ def read_cells(
         is_number_cell = record.type(columns.amount).is_number
         rows.append(Cells(record.line, *paid, name, fault, is_number_cell, statuses.mark(record)))
     total = rows.pop() if ends_in_total else None
-    return TableContents(rows, total, asides, filled, list(commas.in_doubt()), currencies.notes())
+    has_ids, in_doubt = any(cells.id for cells in rows), list(commas.in_doubt())
+    return TableContents(rows, has_ids, total, asides, filled, in_doubt, currencies.notes())
 
 
 def _names_nobody(to: str) -> bool:

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import compress, count
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from chain.address import PREFIX, looks_like_address
+from chain.display import cut_short
 from chain.encoding import Malformed
 from wallet.errors import BadInput
 from wallet.keys.names import quoted
@@ -53,9 +53,27 @@ _NO_RECIPIENT = re.compile(
     r"|отправител|token|asset|mint|contract|vertrag|контракт|токен).*"
     r"|(coin|currency|erc\d+|contrat+o?)(address)?|memo|id"
 )
-_RECIPIENT_AFTER_ALL = re.compile("contractor|tokenholder")
+_RECIPIENT_AFTER_ALL = re.compile("(contractor|tokenholder).*")
 _ADDRESS = re.compile(rf"{PREFIX}1[a-z0-9]+", re.IGNORECASE)
 _COLUMNS_LISTED = 12
+
+
+class ReadOptions(Struct, omit_defaults=True):
+    """What the user has said about a file. A column is named by its title, or its number from 1.
+
+    Beside each is the code of the error that it settles.
+    """
+
+    decimal_mark: str | None = None  # unsettled_decimal_mark. It is "." or ",".
+    encoding: str | None = None  # not_text
+    to_column: str | None = None  # unsettled_recipient_column
+    amount_column: str | None = None  # unsettled_amount_column and split_amount
+    sheet: str | None = None  # unsettled_sheet. It is a name, or a number from 1.
+    memo_column: str | None = None
+    ignore_columns: Sequence[str] = field(default_factory=list)  # marked_rows
+
+    def __post_init__(self) -> None:
+        self.ignore_columns = list(self.ignore_columns)  # As the journal gives it back.
 
 
 class Columns(Struct, frozen=True):
@@ -69,8 +87,7 @@ class Columns(Struct, frozen=True):
     unused: list[int]  # The other columns with content, except those that the user ignores.
 
 
-@dataclass(frozen=True)
-class _Role:
+class _Role(Struct, frozen=True):
     """The rules that recognise the column of recipients, or the column of amounts."""
 
     noun: str
@@ -95,37 +112,28 @@ class _Role:
 class ColumnFinder:
     """Recognises a payout's header and rows, and then chooses its columns."""
 
-    def __init__(
-        self,
-        recipient: Callable[[str], bytes],
-        to_column: str | None,
-        amount_column: str | None,
-        memo_column: str | None,
-        ignore_columns: Sequence[str],
-    ) -> None:
-        """Takes a parser of recipients, and any columns named by their title or number."""
+    def __init__(self, recipient: Callable[[str], bytes], options: ReadOptions) -> None:
         self._recipient = recipient
-        self._memo_column = memo_column
-        self._ignore_columns = ignore_columns
+        self._options = options
         self._to = _Role(
-            "recipient",
-            f"addresses, which begin with {PREFIX}1",
-            ("to", "address", "recipient"),
-            _RECIPIENT,
-            _VAGUE_RECIPIENT,
-            to_column,
-            self.is_recipient,
-            self._account,
+            noun="recipient",
+            contents=f"addresses, which begin with {PREFIX}1",
+            usual_titles=("to", "address", "recipient"),
+            plain_titles=_RECIPIENT,
+            vague_titles=_VAGUE_RECIPIENT,
+            named=options.to_column,
+            fits=self.is_recipient,
+            meaning=self._account,
         )
         self._amount = _Role(
-            "amount",
-            "numbers with no currency sign or exponent",
-            ("amount",),
-            _AMOUNT,
-            _VAGUE_AMOUNT,
-            amount_column,
-            _is_sum,
-            _values,
+            noun="amount",
+            contents="numbers with no currency sign or exponent",
+            usual_titles=("amount",),
+            plain_titles=_AMOUNT,
+            vague_titles=_VAGUE_AMOUNT,
+            named=options.amount_column,
+            fits=lambda cell: is_number(without_currency(cell).lstrip("$€£¥₹ ")),
+            meaning=lambda cell: frozenset(readings(cell).values()) or cell,
         )
 
     def is_header(self, cells: list[str]) -> bool:
@@ -152,7 +160,9 @@ class ColumnFinder:
         """Returns the columns. Raises `BadInput` if one is missing, or two could be meant."""
         shown = [table.titles, *(record.cells for record in table.first_rows)]
         filled = sorted({at for cells in shown for at in compress(count(), cells)})
-        ignored = {at for name in self._ignore_columns for at in _named(table, name, filled)}
+        ignored = {
+            at for name in self._options.ignore_columns for at in _named(table, name, filled)
+        }
         places = [at for at in filled if at not in ignored]
         to = self._place_of(self._to, table, self._recipient_groups(table, places), places)
         amount = self._place_of(self._amount, table, _groups(self._amount, table, places), places)
@@ -164,21 +174,18 @@ class ColumnFinder:
             self._check_no_address_is_overlooked(table, to, unused)
         if self._amount.named is None:
             self._check_agree(self._amount, table, [amount, *net_columns(table, amount, unused)])
-        names = [at for at in unused if _NAME.fullmatch(_key(table, at))]
-        return Columns(to, amount, memo, identity, names, unused)
+        return Columns(to, amount, memo, identity, table.titled(_NAME, unused), unused)
 
     def _recipient_groups(self, table: Table, places: list[int]) -> list[list[int]]:
         """Returns the candidates by title, or else the columns of addresses, or else of names."""
         if any(groups := _groups(self._to, table, places)) or self._to.named is not None:
             return groups
-        names = [at for at in places if _WHOLE_NAME.fullmatch(_key(table, at))]
-        if not any(_holds_addresses(table, at) for at in places):
+        names, holding = table.titled(_WHOLE_NAME, places), _with_addresses(table, places)
+        if not holding:
             return [names]
-        addresses = _recipients_addresses(table, places) + [
-            at
-            for at in places
-            if _RECIPIENT_AFTER_ALL.match(_key(table, at)) and _holds_addresses(table, at)
-        ]
+        addresses = _recipients_addresses(table, places) + table.titled(
+            _RECIPIENT_AFTER_ALL, holding
+        )
         return [addresses + names] if addresses else []
 
     def _place_of(
@@ -195,11 +202,11 @@ class ColumnFinder:
         return candidates[0]
 
     def _memo_place(self, table: Table, filled: list[int], places: list[int]) -> int | None:
-        if self._memo_column is None:
+        if self._options.memo_column is None:
             return _titled_only(table, "memo", places)
-        first, *others = _named(table, self._memo_column, filled)
+        first, *others = _named(table, self._options.memo_column, filled)
         if others:
-            raise BadInput(f"it has several columns {table.label(first)}. Name one by its number")
+            raise BadInput(f"it has several columns {table.column(first)}. Name one by its number")
         return first
 
     def _check_no_address_is_overlooked(self, table: Table, to: int, unused: list[int]) -> None:
@@ -207,9 +214,9 @@ class ColumnFinder:
 
         A name beside an address probably means its owner, and not a namesake in this wallet.
         """
-        cells = (record.cell(to) for record in table.first_rows)
+        cells = table.sample(to)
         has_names = any(self.is_recipient(cell) and not looks_like_address(cell) for cell in cells)
-        if has_names or not _holds_addresses(table, to):
+        if has_names or not _with_addresses(table, [to]):
             self._check_agree(self._to, table, [to, *_recipients_addresses(table, unused)])
 
     def _check_agree(self, role: _Role, table: Table, places: list[int]) -> None:
@@ -221,7 +228,7 @@ class ColumnFinder:
                 if differ and not self.is_total(record.cells):
                     if fault := record.fault(places):
                         raise role.refusal(fault)
-                    labels = table.label(first), table.label(other)
+                    labels = str(table.column(first)), str(table.column(other))
                     if labels[0] == labels[1]:
                         labels = f"column {first + 1}", f"column {other + 1}"
                     raise role.refusal(
@@ -246,16 +253,16 @@ def _groups(role: _Role, table: Table, places: list[int]) -> list[list[int]]:
         return [table.places_named(role.named)]
     if not table.header:
         return [[at for at in places if _fits(role, table, at)]]
-    plain = [at for at in places if role.plain_titles.fullmatch(_key(table, at))]
-    vague = [at for at in places if role.vague_titles.fullmatch(_key(table, at))]
-    if any(_key(table, at) in role.usual_titles for at in plain):
-        return [plain, [at for at in vague if _holds_addresses(table, at)]]
+    plain, vague = table.titled(role.plain_titles, places), table.titled(role.vague_titles, places)
+    if any(title_key(table.title(at)) in role.usual_titles for at in plain):
+        return [plain, _with_addresses(table, vague)]
     return [plain + vague]
 
 
 def _fitting(role: _Role, table: Table, places: list[int]) -> list[int]:
     # `recipient` may hold people's names and `address` their streets, but `amount` means one thing.
-    return [at for at in places if _key(table, at) == "amount" or _fits(role, table, at)]
+    amounts = [at for at in places if title_key(table.title(at)) == "amount"]
+    return [at for at in places if at in amounts or _fits(role, table, at)]
 
 
 def _fits(role: _Role, table: Table, place: int) -> bool:
@@ -268,23 +275,18 @@ def _fits(role: _Role, table: Table, place: int) -> bool:
 
 
 def _lack_of(role: _Role, table: Table, places: list[int]) -> str:
-    if not table.header:
-        lack = (
-            f"column {quoted(role.named)}"
-            if role.named
-            else f"column of {role.noun}s ({role.contents})"
-        )
-        return f"it has no header, and no {lack}"
-    title = role.usual_titles[0] if role.named is None else role.named
-    return f"it has no column `{title}` for the {role.noun}s{_listing(table, places)}"
+    if table.header:
+        title = role.usual_titles[0] if role.named is None else role.named
+        return f"it has no column `{title}` for the {role.noun}s{_listing(table, places)}"
+    lack = quoted(role.named) if role.named else f"of {role.noun}s ({role.contents})"
+    return f"it has no header, and no column {lack}"
 
 
 def _listing(table: Table, places: list[int]) -> str:
     if not table.header:
         return ""
-    listed = ", ".join(map(table.label, places[:_COLUMNS_LISTED]))
-    more = ", ..." if len(places) > _COLUMNS_LISTED else ""
-    return f". Its header, on line {table.header.line}, has {listed}{more}"
+    listed = cut_short([str(table.column(at)) for at in places], _COLUMNS_LISTED, "...")
+    return f". Its header, on line {table.header.line}, has {', '.join(listed)}"
 
 
 def _named(table: Table, name: str, filled: list[int]) -> list[int]:
@@ -306,22 +308,8 @@ def _titled_only(table: Table, title: str, places: list[int]) -> int | None:
 
 def _recipients_addresses(table: Table, places: list[int]) -> list[int]:
     """Returns the columns of addresses, except those whose title marks somebody else's."""
-    others = (at for at in places if not _NO_RECIPIENT.fullmatch(_key(table, at)))
-    return [at for at in others if _holds_addresses(table, at)]
+    return [at for at in _with_addresses(table, places) if not table.titled(_NO_RECIPIENT, [at])]
 
 
-def _key(table: Table, place: int) -> str:
-    return title_key(table.title(place))
-
-
-def _holds_addresses(table: Table, place: int) -> bool:
-    return any(_ADDRESS.fullmatch(record.cell(place)) for record in table.first_rows)
-
-
-def _is_sum(cell: str) -> bool:
-    """Returns whether the cell is a number, with or without a currency sign."""
-    return is_number(without_currency(cell).lstrip("$€£¥₹ "))
-
-
-def _values(cell: str) -> Hashable:
-    return frozenset(readings(cell).values()) or cell
+def _with_addresses(table: Table, places: list[int]) -> list[int]:
+    return [at for at in places if any(map(_ADDRESS.fullmatch, table.sample(at)))]

@@ -5,7 +5,7 @@ import re
 from wallet.errors import BadInput
 from wallet.payout.amounts import is_number
 from wallet.tables.records import Record
-from wallet.tables.table import Table, title_key
+from wallet.tables.table import Table
 
 _TITLE = re.compile(
     r".*currency(code)?|ccy|curr?|units?|denom(ination)?|symbol|ticker"
@@ -30,7 +30,12 @@ class Currencies:
         self._table = table
         self._first: dict[int, tuple[int, str]] = {}  # By place: a line, and what it says.
         self._amount = amount
-        self.places = [at for at in unused if _names_currencies(table, at)]
+        self.places = [
+            at
+            for at in unused
+            if table.titled(_TITLE, [at])
+            or ((cells := table.sample(at)) and all(map(_CURRENCY.fullmatch, cells)))
+        ]
 
     def check(self, record: Record) -> None:
         """Raises `BadInput` if the row is in another currency than an earlier one."""
@@ -41,7 +46,7 @@ class Currencies:
                 if said.casefold() != first.casefold():
                     edit = "give them one format" if at == self._amount else "delete that column"
                     raise BadInput(
-                        f"{self._table.label(at)} says {first!r:.70} on line {line} and "
+                        f"{self._table.column(at)} says {first!r:.70} on line {line} and "
                         f"{said!r:.70} on line {record.line}, but both amounts would be paid as "
                         f"this chain's coins. Write every amount in coins, and {edit}",
                         code="mixed_currencies",
@@ -50,7 +55,7 @@ class Currencies:
     def notes(self) -> list[str]:
         """Returns the warnings that the user should read before paying."""
         return [
-            f"Amounts are paid in this chain's coins, whatever {self._table.label(at)} says: "
+            f"Amounts are paid in this chain's coins, whatever {self._table.column(at)} says: "
             f"{said!r:.70}."
             for at, (_, said) in self._first.items()
         ]
@@ -59,10 +64,3 @@ class Currencies:
 def without_currency(text: str) -> str:
     """Returns the text without a trailing currency: `50` for `50 EUR`."""
     return text if text[-1:].isdigit() else _CURRENCY_AT_END.sub("", text, count=1)
-
-
-def _names_currencies(table: Table, place: int) -> bool:
-    if _TITLE.fullmatch(title_key(table.title(place))):
-        return True
-    cells = [cell for record in table.first_rows if (cell := record.cell(place))]
-    return bool(cells) and all(map(_CURRENCY.fullmatch, cells))

@@ -11,16 +11,9 @@ from chain.names import folded
 from wallet.payout.cells import Cells, TableContents
 from wallet.payout.columns import Columns
 from wallet.tables.records import Record
-from wallet.tables.table import Table
+from wallet.tables.table import Column, Table
 
 _decode = msgspec.msgpack.Decoder(dict[int, str]).decode
-
-
-class Column(Struct, frozen=True):
-    """A column's number, counted from 1, and its title, which may be empty."""
-
-    number: int
-    title: str
 
 
 class PassedOver(Struct, frozen=True, gc=False):
@@ -53,16 +46,12 @@ class Reading(Struct, frozen=True):
 
 
 def reading_of(
-    table: Table,
-    columns: Columns,
-    contents: TableContents,
-    paying: Iterable[tuple[Cells, bytes]],
-    zeros: Iterable[Cells],
-    has_ids: bool,
+    table: Table, columns: Columns, contents: TableContents, recipients: Sequence[bytes | None]
 ) -> Reading:
-    """Returns how the table was read. `paying` pairs each paying row with its recipient."""
+    """Returns how the table was read. `recipients` has one for each row, or None for a zero."""
+    rows = list(zip(contents.rows, recipients, strict=True))
     roles = {"to": columns.to, "amount": columns.amount, "memo": columns.memo}
-    roles["id"] = columns.id if has_ids else None
+    roles["id"] = columns.id if contents.has_ids else None
     used = {role: at for role, at in roles.items() if at is not None}
     passed_over = [
         *(_aside(record, "title") for record in table.above),
@@ -70,7 +59,7 @@ def reading_of(
             _aside(record, "repeated_header" if record.cells == table.titles else "footnote")
             for record in contents.asides
         ),
-        *(PassedOver(cells.line, "zero_amount", cells.to[:80]) for cells in zeros),
+        *(PassedOver(cells.line, "zero_amount", cells.to[:80]) for cells, to in rows if not to),
         *(PassedOver(cells.line, "total", cells.amount) for cells in [contents.total] if cells),
     ]
     return Reading(
@@ -78,10 +67,10 @@ def reading_of(
         table.separator,
         table.sheet,
         table.header.line if table.header else None,
-        {role: Column(at + 1, table.title(at)) for role, at in used.items()},
-        [Column(at + 1, table.title(at)) for at in sorted(contents.filled - set(used.values()))],
+        {role: table.column(at) for role, at in used.items()},
+        [table.column(at) for at in sorted(contents.filled - set(used.values()))],
         sorted(passed_over, key=lambda each: each.line),
-        _shared_addresses(paying),
+        _shared_addresses((cells, to) for cells, to in rows if to),
     )
 
 
@@ -91,20 +80,16 @@ def _aside(record: Record, reason: str) -> PassedOver:
 
 def _shared_addresses(paying: Iterable[tuple[Cells, bytes]]) -> list[SharedAddress]:
     first_of: dict[bytes, Cells] = {}
-    names_of: dict[bytes, dict[str, tuple[str, int]]] = {}
+    lines_of: dict[bytes, dict[str, tuple[str, int]]] = {}
     for cells, to in paying:
         first = first_of.setdefault(to, cells)
         for each in (first, cells) if (first.name, first.to) != (cells.name, cells.to) else ():
             if name := each.name.strip() or ("" if looks_like_address(each.to) else each.to):
-                names_of.setdefault(to, {}).setdefault(folded(name), (name, each.line))
+                lines_of.setdefault(to, {}).setdefault(folded(name), (name, each.line))
+    shared = {to: dict(names.values()) for to, names in lines_of.items() if len(names) > 1}
     return [
-        SharedAddress(
-            format_address(to),
-            [name for name, _ in names.values()],
-            [line for _, line in names.values()],
-        )
-        for to, names in names_of.items()
-        if len(names) > 1
+        SharedAddress(format_address(to), list(lines), list(lines.values()))
+        for to, lines in shared.items()
     ]
 
 

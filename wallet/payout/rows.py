@@ -2,14 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from chain.address import looks_like_address
 from chain.display import counted, cut_short
@@ -19,10 +19,10 @@ from wallet.errors import BadInput
 from wallet.keys.names import Names, UnknownName, quoted
 from wallet.payout.amounts import AmountReader, UnsettledMark
 from wallet.payout.cells import Cells, TableContents, read_cells
-from wallet.payout.columns import ColumnFinder, Columns
+from wallet.payout.columns import ColumnFinder, Columns, ReadOptions
 from wallet.payout.reading import OtherColumns, Reading, reading_of
-from wallet.payout.totals import check_total, is_total_label
-from wallet.tables.table import Table, has_address, open_table
+from wallet.payout.totals import is_total_label
+from wallet.tables.table import Table, has_address, naming_file, open_table
 
 MAX_ID_BYTES = 64
 
@@ -48,7 +48,7 @@ class PayoutFile(Struct, frozen=True):
 
     run: str
     path: Path
-    options: dict[str, Any]  # The arguments of `read_payout`, as JSON values, for a replay.
+    options: dict[str, Any]  # The `ReadOptions` as JSON values, for a replay.
     rows: list[Row]
     reading: Reading
     notes: list[str]
@@ -74,59 +74,26 @@ def row_key(run: str, identity: str | None, to: bytes, amount: int, repeat: int)
 
 
 def read_payout(
-    path: Path,
-    run: str,
-    names: Names,
-    decimals: int,
-    decimal_mark: str | None = None,
-    encoding: str | None = None,
-    to_column: str | None = None,
-    amount_column: str | None = None,
-    sheet: str | None = None,
-    memo_column: str | None = None,
-    ignore_columns: Sequence[str] = (),
-    keep_other_columns: bool = False,
+    path: Path, run: str, names: Names, decimals: int, keep_other_columns: bool = False, **said: Any
 ) -> PayoutFile:
     """Returns the file's checked rows. Raises `BadInput`, which names every bad line.
 
-    A column is named by its title, or by its number from 1. These codes of the error say which
-    argument would settle a file that can be read in two ways, or in none:
-
-    - `unsettled_decimal_mark`: `decimal_mark`, which is "." or ",".
-    - `unsettled_recipient_column`: `to_column`.
-    - `unsettled_amount_column`: `amount_column`.
-    - `split_amount`: `amount_column`, which also says that each of its cells is a whole amount.
-    - `not_text`: `encoding`.
-    - `unsettled_sheet`: `sheet`, which is a name or a number from 1.
+    `said` holds the `ReadOptions`, which settle a file that can be read in two ways, or in none.
 
     A row whose status says that it is not to be paid is returned with a `mark`, since only the
     ledger shows whether this run paid it. `check_no_marked_row_is_due` refuses the others.
     """
-    options = {
-        "decimal_mark": decimal_mark,
-        "encoding": encoding,
-        "to_column": to_column,
-        "amount_column": amount_column,
-        "sheet": sheet,
-        "memo_column": memo_column,
-        "ignore_columns": list(ignore_columns) or None,
-    }
-    recipient = cache(names.parse_recipient)
-    finder = ColumnFinder(recipient, to_column, amount_column, memo_column, ignore_columns)
-    try:
-        table = open_table(path, finder.is_header, finder.is_row, encoding, sheet)
+    options, recipient = ReadOptions(**said), cache(names.parse_recipient)
+    finder = ColumnFinder(recipient, options)
+    with naming_file(path, "paid"):
+        table = open_table(path, finder.is_header, finder.is_row, options.encoding, options.sheet)
         columns = finder.choose(table)
-        contents = read_cells(table, columns, decimal_mark, finder.is_total)
-    except OSError as error:
-        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
-    except BadInput as error:
-        raise BadInput(f"{path} cannot be paid: {error}.", code=error.code) from None
+        contents = read_cells(table, columns, options.decimal_mark, finder.is_total)
     texts = (cells.amount for cells in contents.rows if not cells.is_number_cell)
-    amounts = AmountReader(texts, table.separator, decimal_mark, decimals)
-    has_ids = any(cells.id for cells in contents.rows)
-    checker = _RowChecker(run, names, recipient, amounts, has_ids)
+    amounts = AmountReader(texts, table.separator, options.decimal_mark, decimals)
+    checker = _RowChecker(run, names, recipient, amounts, contents.has_ids)
     checker.faults += _payments_above(table, columns, finder)
-    if amount_column is None and contents.commas:
+    if options.amount_column is None and contents.commas:
         checker.code = "split_amount"
         checker.faults += [
             (comma.line, f"a comma may have split a cell: {comma}; put quotes around its amount")
@@ -135,23 +102,15 @@ def read_payout(
     checked = [checker.check(cells) for cells in contents.rows]
     rows = [row for row in checked if row]
     if contents.total and not checker.faults:
-        checker.faults += _faults_of_total(contents.total, rows, amounts, decimals)
+        checker.faults += _faults_of_total(contents.total, rows, amounts)
     checker.refuse_if_faulty(path)
     if not rows:
         lack = "only amounts of zero" if checked else "a header, and no rows under it"
         raise BadInput(f"{path} has {lack}.")
-    pairs = zip(contents.rows, checked, strict=True)
-    paying = ((cells, row.to) for cells, row in pairs if row)
-    reading = reading_of(table, columns, contents, paying, checker.zeros, has_ids)
-    return PayoutFile(
-        run,
-        path.absolute(),
-        {name: value for name, value in options.items() if value is not None},
-        rows,
-        reading,
-        _notes(contents) + _contact_mismatches(names, contents.rows),
-        OtherColumns(table, reading.ignored if keep_other_columns else ()),
-    )
+    reading = reading_of(table, columns, contents, [row.to if row else None for row in checked])
+    notes = _notes(contents) + _contact_mismatches(names, contents.rows)
+    others = OtherColumns(table, reading.ignored if keep_other_columns else ())
+    return PayoutFile(run, path.absolute(), to_builtins(options), rows, reading, notes, others)
 
 
 class _RowChecker:
@@ -171,11 +130,11 @@ class _RowChecker:
         self._has_ids = has_ids
         self._repeats: Counter[tuple[bytes, int]] = Counter()
         self._id_lines: dict[str, int] = {}
-        self.zeros: list[Cells] = []
         self.faults: list[tuple[int, str]] = []
         self.code: str | None = None
 
     def check(self, cells: Cells) -> Row | None:
+        """Returns the row, or None if its amount is zero or it has added to `faults`."""
         if cells.fault:
             self.faults.append((cells.line, cells.fault))
             return None
@@ -190,7 +149,6 @@ class _RowChecker:
                 f"amount {quoted(cells.amount)}: {error}" if cells.amount else "no amount"
             )
         if not amount and not faults:
-            self.zeros.append(cells)
             return None
         try:
             to = self._recipient(cells.to)
@@ -234,14 +192,11 @@ class _RowChecker:
         return cells.id
 
 
-def _faults_of_total(
-    total: Cells, rows: list[Row], amounts: AmountReader, decimals: int
-) -> list[tuple[int, str]]:
+def _faults_of_total(total: Cells, rows: list[Row], amounts: AmountReader) -> list[tuple[int, str]]:
     if total.fault:
         return [(total.line, total.fault)]
-    rows_sum = sum(row.amount for row in rows)
     try:
-        check_total(total.amount, total.is_number_cell, rows_sum, amounts, decimals)
+        amounts.check_total(total.amount, total.is_number_cell, sum(row.amount for row in rows))
     except Malformed as error:
         return [(total.line, f"total {quoted(total.amount)}: {error}")]
     return []

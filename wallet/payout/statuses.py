@@ -81,7 +81,7 @@ class Statuses:
         """Returns what marks the row as not to be paid, or "" if nothing does."""
         for at, is_not_due in self._tests.items():
             if (cell := record.cell(at)) and is_not_due(cell):
-                return f"{self._table.label(at)} says {cell[:70]!r}"
+                return f"{self._table.column(at)} says {cell[:70]!r}"
         return ""
 
 
@@ -95,7 +95,7 @@ def _test_for(table: Table, place: int) -> Callable[[str], bool] | None:
     is_own = _OWN_STATUS_TITLE.fullmatch(title)
     if _ABOUT_A_PERSON.search(title) and not is_own:
         return None
-    said = {title_words(cell) for row in table.first_rows if (cell := row.cell(place))}
+    said = set(map(title_words, table.sample(place)))
     if _ANY_STATUS_TITLE.search(title):
         if not is_own:
             return _says_not_due

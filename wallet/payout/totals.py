@@ -1,11 +1,7 @@
-"""Recognises a last row of totals, which pays nothing and must equal the sum of the others."""
+"""Recognises the label of a row of totals."""
 
 import re
-from contextlib import suppress
 
-from chain.amounts import format_coins, parse_coins
-from chain.encoding import Malformed
-from wallet.payout.amounts import AmountReader, UnsettledMark, readings
 from wallet.tables.table import title_words
 
 _TOTAL = (
@@ -29,21 +25,3 @@ _LONGEST_LABEL = 60
 def is_total_label(cell: str) -> bool:
     """Returns whether the cell says something like `Total`, `Grand total:` or `Sum for May`."""
     return len(cell) <= _LONGEST_LABEL and bool(_LABEL.fullmatch(title_words(cell)))
-
-
-def check_total(
-    text: str, is_number_cell: bool, rows_sum: int, amounts: AmountReader, decimals: int
-) -> None:
-    """Raises `Malformed` unless the text is an amount that equals `rows_sum` base units."""
-    stated = []
-    try:
-        stated.append(amounts.units(text, is_number_cell))
-    except UnsettledMark:  # A total pays nothing, so either of its readings may agree.
-        for reading in readings(text).values():
-            with suppress(Malformed):
-                stated.append(parse_coins(reading, decimals))
-    if rows_sum not in stated:
-        raise Malformed(
-            f"the rows above it add up to {format_coins(rows_sum, decimals)}; "
-            "correct the total or the rows"
-        )

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from itertools import dropwhile, islice, takewhile
 from pathlib import Path
@@ -39,10 +39,21 @@ class Source(Struct, frozen=True):
     sheet: str | None = None
 
 
+class Column(Struct, frozen=True):
+    """A column's number, counted from 1, and its title, which may be empty."""
+
+    number: int
+    title: str
+
+    def __str__(self) -> str:
+        return f"`{self.title:.40}`" if self.title else f"column {self.number}"
+
+
 class Table:
     """A table whose rows are read as they are asked for, so a caller keeps only what it uses.
 
-    Its errors are `BadInput`, worded to follow the file's name: "it has over 500,000 rows".
+    A place is a column's position, counted from 0. Errors are `BadInput`, worded for `naming_file`
+    to complete: "it has over 500,000 rows".
     """
 
     def __init__(self, source: Source, above: list[Record], header: Record | None) -> None:
@@ -54,15 +65,14 @@ class Table:
 
     def rows(self, on_aside: Callable[[Record], object] = lambda record: None) -> Iterator[Record]:
         """Yields every row. A repeated header or a footnote goes to `on_aside` instead."""
-        found = self._records()
         notes: list[Record] = []  # Prose after an empty row. It is a footnote if no row follows.
-        count = next_line = 0
-        for at, record in enumerate(found, -len(self.above) - bool(self.header)):
+        next_line = 0
+        for at, record in enumerate(self._records(), -len(self.above) - bool(self.header)):
             is_apart = record.line > next_line
             next_line = record.next_line
             if at < 0:
                 continue
-            if (count := count + 1) > MAX_ROWS:
+            if at >= MAX_ROWS:
                 raise BadInput(f"it has over {MAX_ROWS:,} rows. Split it into several files")
             if (is_apart or notes) and _is_prose(record):
                 notes.append(record)
@@ -87,12 +97,19 @@ class Table:
         return max((record.width for record in shown_by), default=0)
 
     def title(self, place: int) -> str:
-        """Returns the title of the column at this position, counted from 0, or ""."""
         return self.header.cell(place) if self.header else ""
 
-    def label(self, place: int) -> str:
-        """Returns the name that messages use for the column at this position."""
-        return column_label(place + 1, self.title(place))
+    def column(self, place: int) -> Column:
+        return Column(place + 1, self.title(place))
+
+    def sample(self, place: int) -> list[str]:
+        """Returns the column's cells in the first rows, except the empty ones."""
+        return [cell for record in self.first_rows if (cell := record.cell(place))]
+
+    def titled(self, pattern: re.Pattern[str], places: Iterable[int] | None = None) -> list[int]:
+        """Returns the places, by default of all titles, whose `title_key` matches."""
+        places = range(len(self.titles)) if places is None else places
+        return [at for at in places if pattern.fullmatch(title_key(self.title(at)))]
 
     def places_named(self, name: str) -> list[int]:
         """Returns the columns with this title, in any spelling, or else with this number."""
@@ -141,9 +158,15 @@ def open_table(
     raise BadInput("it holds no table. Its columns need commas, semicolons or tabs between them")
 
 
-def column_label(number: int, title: str) -> str:
-    """Returns the name that messages use for a column: its title, or else its number from 1."""
-    return f"`{title:.40}`" if title else f"column {number}"
+@contextmanager
+def naming_file(path: Path, verb: str) -> Iterator[None]:
+    """Raises any error in reading a table as `BadInput`, such as "x.csv cannot be paid: ..."."""
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+    except BadInput as error:
+        raise BadInput(f"{path} cannot be {verb}: {error}.", code=error.code) from None
 
 
 def has_address(text: str) -> bool:
