@@ -38,6 +38,16 @@ def test_a_gross_amount_is_not_paid_beside_a_net_one(read, gross, net):
     assert paid(read(text, ignore_columns=[net])) == "A=1500"
 
 
+@pytest.mark.parametrize("pay", ["Pay", "PAY (USD)", "Pay for May"])
+def test_an_amount_is_not_paid_beside_a_pay_that_differs(read, pay):
+    text = written(f"to;Amount;{pay} / A;1500;1200")
+    with pytest.raises(BadInput) as error:
+        read(text)
+    assert f"'1500', from `Amount`, or '1200', from `{pay}`" in str(error.value)
+    assert error.value.code == "unsettled_amount_column"
+    assert paid(read(text, amount_column=pay)) == "A=1200"
+
+
 @pytest.mark.parametrize(
     "text",
     [
@@ -84,6 +94,9 @@ def test_digits_where_words_belong_may_be_the_amount_s_decimals(read, text, opti
     ("text", "payments"),
     [
         ("to,amount,Net pay / A,15,15.00", "A=15"),
+        ("to;Amount;Pay / A;15;15", "A=15"),
+        ("to;Amount;Pay / A;15;yes", "A=15"),
+        ("to;Amount;Pay? / A;15;1", "A=15"),
         ("to;amount;base;bonus / A;15;12;3", "A=15"),
         ("to;amount;Subtotal;Tax / A;15;12;3", "A=15"),
         ("to;Gross;Tax;amount / A;15;3;12", "A=12"),

@@ -21,6 +21,7 @@ _DUE = re.compile(
     rf"(({_PAY}|now) )*(due|payable|owed|owing|outstanding)"
     rf"( ({_PAY}|now|{WELL_KNOWN}))*( (to|for|this) .*)?"
 )
+_JUST_PAY = re.compile(rf"pay( ({WELL_KNOWN}))?( (for|this) .*)?")  # But `Pay?` asks yes or no.
 _NOT_THIS_PAYMENT = re.compile(
     rf"\b(ytd|year to date)\b|^(?!net ?({_PAY}) (?!rate|date))"
     r".*\b(date|days?|hours?|terms?|weight|rate|worth|score)\b"
@@ -57,7 +58,8 @@ def net_columns(table: Table, amount: int, others: Sequence[int]) -> list[int]:
 def _says_net(title: str) -> bool:
     title = _REMARK.sub("", title[:200])
     words = title_words(title)
-    says_net = bool(_NET.search(words) or _DUE.fullmatch(words))
+    is_just_pay = _JUST_PAY.fullmatch(words) and "?" not in title
+    says_net = bool(_NET.search(words) or _DUE.fullmatch(words) or is_just_pay)
     return says_net and not ("%" in title or _NOT_THIS_PAYMENT.search(words))
 
 
