@@ -171,10 +171,10 @@ def test_a_home_that_cannot_be_written_sends_nothing_and_denies_no_payment(comma
     assert commands.wallet(f"balance {stranger(1)}").out == "2\n"
 
 
-def test_what_must_write_to_a_full_home_names_it(lull_factory, monkeypatch):
+def test_what_must_write_to_a_full_home_names_it(lull_factory, monkeypatch, tmp_path):
     ledger = lull_factory(dev=False)
     ledger.alice.send(ledger.bob.address, 1)
-    client = Client(ledger.url, home=Path("elsewhere").absolute())
+    client = Client(ledger.url, home=tmp_path / "elsewhere")
     monkeypatch.setattr(os, "fsync", full_disk)
     for call in (client.audit, client.accept, lambda: next(client.follow_deposits(stranger(1)))):
         with pytest.raises(BadInput, match=str(client.home)) as error:
