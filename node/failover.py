@@ -24,8 +24,7 @@ async def run_with_mirror(
 ) -> None:
     """Runs the node until `stop` is set. It then stops answering, and releases the lease."""
     app = FailoverApplication(standby.lease, standby.role, endpoint.guard)
-    server = Server(app, endpoint.tls)
-    endpoint.guard.on_tokens_replaced = lambda: server.cut_off_unless(endpoint.guard.has_token)
+    server = Server(app.answer, endpoint)
 
     async def be_active() -> None:
         # Each term gets new parts, so nothing that an earlier one held in memory can be shown.
@@ -48,7 +47,7 @@ async def run_with_mirror(
                 log.warning("The lease was not released, and will run out by itself: %s.", error)
 
     async with trio.open_nursery() as serving:
-        serving.start_soon(server.serve, endpoint.socket, stop)
+        serving.start_soon(server.serve, stop)
         async with trio.open_nursery() as roles:
             roles.start_soon(alternate)
             await stop.wait()

@@ -28,7 +28,6 @@ from node.hangups import deliver_hangups, has_lost_terminal, ignore_hangups
 from node.http.app import Application
 from node.http.endpoint import Endpoint, open_endpoint
 from node.http.limits import MAX_CONNECTIONS
-from node.http.reloading import reload_tokens
 from node.http.server import Server
 from node.mirror.database import Database
 from node.mirror.history import mirror_has
@@ -147,11 +146,9 @@ async def run_node(
     """Serves requests until `stop` is set. Cancelling it acts like a kill: synced blocks stay."""
     async with trio.open_nursery() as nursery:
         node = opened.start_parts(clock, nursery)
-        guard = opened.endpoint.guard
-        server = Server(Application(node, guard), opened.endpoint.tls)
-        guard.on_tokens_replaced = lambda: server.cut_off_unless(guard.has_token)
+        server = Server(Application(node, opened.endpoint.guard).answer, opened.endpoint)
         async with trio.open_nursery() as serving:
-            serving.start_soon(server.serve, opened.endpoint.socket, stop)
+            serving.start_soon(server.serve, stop)
             on_ready(node)
             await stop.wait()
             node.waiters.close()
@@ -206,7 +203,7 @@ async def run_until_signalled(
 async def _reload_files(opened: Opened) -> None:
     settings = opened.settings
     if settings.token_file or not settings.names_file:
-        await reload_tokens(opened.endpoint.guard, settings.token_file)
+        await opened.endpoint.guard.reload()
     if settings.names_file:
         await opened.names.reload()
 

@@ -1,19 +1,26 @@
-"""Gathers the values for an account's pages."""
+"""An account's pages: its main page, and the whole lists of its holds and leases."""
 
-from datetime import date
+import datetime
 from functools import partial
-from typing import Literal, assert_never, get_args
+from typing import Annotated, Literal, assert_never, get_args
+
+from msgspec import Meta
 
 from chain import wire
-from chain.address import format_address
-from chain.state import HoldRecord, LeaseRecord
+from chain.address import format_address, parse_address
+from chain.encoding import MAX_UINT, Malformed, Uint
 from node.consensus.clock import DAY_MS
+from node.explorer.live import window_of
+from node.explorer.pages import Pages
 from node.explorer.paging import MAX_COUNTED, PAGE_ROWS, KeyedList, Listing, PageRequest, numbered
+from node.explorer.render import render
 from node.explorer.statement import Statement
 from node.http import views
+from node.http.cursors import Cursor, position_of
+from node.http.messages import Response
+from node.http.routing import Address, Call
 from node.store import listings, queries
 from node.store.ledger import Ledger
-from node.store.queries import Side
 from node.store.schema import POSITIONS_PER_BLOCK
 from node.tracking.context import hold_status
 from node.wiring import Parts
@@ -21,85 +28,94 @@ from node.wiring import Parts
 PREVIEW_ROWS = 3  # Rows shown of each list above the history.
 
 ListName = Literal["holds", "incoming-holds", "leases", "ended-leases"]
+EndKey = Annotated[str, Meta(pattern="^[0-9]{1,30}$")]
+
+routes = Pages()
 
 
-def account_values(node: Parts, public: bytes, wanted: PageRequest) -> dict[str, object]:
-    """Returns the values for the template of an account's main page."""
-    statement, store = Statement(node, public), node.ledger.store
+@routes.page("/account/{address}")
+def account_page(
+    call: Call,
+    address: Address,
+    after: Cursor | None = None,
+    before: Cursor | None = None,
+    date: datetime.date | None = None,
+    utc_offset: Annotated[int, Meta(ge=-1440, le=1440)] = 0,  # In minutes, at the end of `date`.
+) -> Response:
+    node, ledger, window = call.node, call.node.ledger, window_of(call.node, call.headers)
+    wanted = PageRequest(position_of(ledger, after), position_of(ledger, before), window)
+    if date:
+        wanted = PageRequest(None, _position_after_day(ledger, date, utc_offset), window)
+    if window and max(end or 0 for end in window) > MAX_UINT:
+        raise Malformed("the lull-window header has a position that is too large")
+    store, statement = ledger.store, Statement(node, public := parse_address(address))
     held_for, hold_count = listings.held_for(store, public, node.clock.now_ms(), MAX_COUNTED + 1)
-    preview = partial(account_list, node, public, wanted=PageRequest(), start=0, size=PREVIEW_ROWS)
-    return {
-        "account": views.account(node, public),
-        "signs_for": [*map(format_address, queries.signed_for(store, public, b"", PAGE_ROWS + 1))],
-        "most_shown": PAGE_ROWS,
-        "held_for": held_for,
-        "is_held_for_whole": hold_count <= MAX_COUNTED,
-        "listing": statement.page(wanted),
-        "collects_fees": statement.collects_fees,
-        "lists": {name: preview(name) for name in get_args(ListName)},
-    }
+    preview = PageRequest(size=PREVIEW_ROWS)
+    return render(
+        call,
+        "account.html",
+        account=views.account(node, public),
+        signs_for=[*map(format_address, queries.signed_for(store, public, b"", PAGE_ROWS + 1))],
+        most_shown=PAGE_ROWS,
+        held_for=held_for,
+        is_held_for_whole=hold_count <= MAX_COUNTED,
+        listing=statement.page(wanted),
+        collects_fees=statement.collects_fees,
+        lists={name: _list(node, public, name, preview, 0) for name in get_args(ListName)},
+        date=date,
+    )
 
 
-def position_after_day(ledger: Ledger, day: date, utc_offset_minutes: int) -> int:
+@routes.page("/account/{address}/{name}")
+def account_list_page(
+    call: Call,
+    address: Address,
+    name: ListName,
+    start: Uint = 0,
+    after: EndKey | None = None,
+    before: EndKey | None = None,
+) -> Response:
+    public, window = parse_address(address), window_of(call.node, call.headers)
+    wanted = PageRequest(int(after) if after else None, int(before) if before else None, window)
+    listing = _list(call.node, public, name, wanted, start)
+    return render(
+        call, "account_list.html", address=format_address(public), name=name, listing=listing
+    )
+
+
+def _position_after_day(ledger: Ledger, day: datetime.date, utc_offset_minutes: int) -> int:
     """Returns the position that follows all final entries of a day, in the reader's time zone."""
-    end_ms = ((day - date(1970, 1, 1)).days + 1) * DAY_MS - utc_offset_minutes * 60_000
+    end_ms = ((day - datetime.date(1970, 1, 1)).days + 1) * DAY_MS - utc_offset_minutes * 60_000
     height = queries.last_height_before(ledger.store, end_ms, ledger.final.header.height)
     return (height + 1) * POSITIONS_PER_BLOCK
 
 
-def account_list(
-    node: Parts,
-    public: bytes,
-    name: ListName,
-    wanted: PageRequest,
-    start: int,
-    size: int = PAGE_ROWS,
+def _list(
+    node: Parts, public: bytes, name: ListName, wanted: PageRequest, start: int
 ) -> Listing[wire.HoldStatus] | Listing[wire.Lease]:
-    """Returns a page of holds or leases. Live leases use `start`, and the others `wanted`."""
+    """Returns a page of holds or leases. Only live leases go by `start`, and not by keys."""
+    store, now_ms = node.ledger.store, node.clock.now_ms()
     match name:
         case "holds" | "incoming-holds":
-            return _holds(node, public, "payer" if name == "holds" else "payee", wanted, size)
+            side: queries.Side = "payer" if name == "holds" else "payee"
+            holds = KeyedList(
+                read=partial(listings.open_holds, store, public, side),
+                count=partial(listings.count_open_holds, store, public, side),
+                key=lambda hold: listings.end_key(hold.end_ms, hold.slot),
+                is_descending=False,
+            )
+            return holds.page(wanted).map(lambda hold: hold_status(node.ledger, hold, now_ms))
         case "leases":
-            return _live_leases(node, public, start, size)
+            read = partial(listings.live_leases, store, public, now_ms)
+            total = listings.count_live_leases(store, public, now_ms)
+            leases = numbered(total, start, read, wanted.size)
         case "ended-leases":
-            return _ended_leases(node, public, wanted, size)
+            leases = KeyedList(
+                read=partial(listings.ended_leases, store, public, now_ms),
+                count=partial(listings.count_ended_leases, store, public, now_ms),
+                key=lambda lease: listings.end_key(lease.expires_ms, lease.slot),
+                is_descending=True,
+            ).page(wanted)
         case _:
             assert_never(name)
-
-
-def _holds(
-    node: Parts, public: bytes, side: Side, wanted: PageRequest, size: int
-) -> Listing[wire.HoldStatus]:
-    store, now_ms = node.ledger.store, node.clock.now_ms()
-    read = partial(listings.open_holds, store, public, side)
-    count = partial(listings.count_open_holds, store, public, side)
-    page = KeyedList(read, count, _hold_key, _hold_key, is_descending=False).page(wanted, size)
-    return page.with_items([hold_status(node.ledger, hold, now_ms) for hold in page.items])
-
-
-def _live_leases(node: Parts, public: bytes, start: int, size: int) -> Listing[wire.Lease]:
-    store, now_ms = node.ledger.store, node.clock.now_ms()
-
-    def read(start: int, limit: int) -> list[wire.Lease]:
-        found = listings.live_leases(store, public, now_ms, start, limit)
-        return [views.lease(lease, now_ms) for lease in found]
-
-    return numbered(listings.count_live_leases(store, public, now_ms), start, read, size)
-
-
-def _ended_leases(
-    node: Parts, public: bytes, wanted: PageRequest, size: int
-) -> Listing[wire.Lease]:
-    store, now_ms = node.ledger.store, node.clock.now_ms()
-    read = partial(listings.ended_leases, store, public, now_ms)
-    count = partial(listings.count_ended_leases, store, public, now_ms)
-    page = KeyedList(read, count, _lease_key, _lease_key, is_descending=True).page(wanted, size)
-    return page.with_items([views.lease(each, now_ms) for each in page.items])
-
-
-def _hold_key(hold: HoldRecord) -> int:
-    return listings.end_key(hold.end_ms, hold.slot)
-
-
-def _lease_key(lease: LeaseRecord) -> int:
-    return listings.end_key(lease.expires_ms, lease.slot)
+    return leases.map(lambda lease: views.lease(lease, now_ms))

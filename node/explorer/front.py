@@ -1,12 +1,17 @@
-"""Gathers the values for the front page and the mempool's page."""
+"""The front page, and the mempool's page."""
 
 import shlex
 from collections.abc import Iterator
 from itertools import islice
 
+from chain.encoding import Uint
 from chain.transaction import Debit, Settle
+from node.explorer.pages import Pages
 from node.explorer.paging import PAGE_ROWS, Listing, numbered
+from node.explorer.render import render
 from node.explorer.rows import Row, block_row, pool_row
+from node.http.messages import Response
+from node.http.routing import Call
 from node.store import listings, queries
 from node.store.chain_store import Store
 from node.wiring import Parts
@@ -17,9 +22,12 @@ PAYMENTS_SHOWN = 10
 OTHERS_SHOWN = 5
 MAX_SEARCHED = 1000  # Bounds the scan for payments, since no index goes by kind.
 
+routes = Pages()
 
-def front_values(node: Parts, url: str) -> dict[str, object]:
-    """Returns the values for the template. `url` is the node's, for a command that is shown."""
+
+@routes.page("/")
+def front_page(call: Call) -> Response:
+    node = call.node
     store, newest = node.ledger.store, node.ledger.newest.header.height
     heights = range(max(0, newest - BLOCKS_DRAWN + 1), newest + 1)
     payments: list[queries.Placed] = []
@@ -29,17 +37,24 @@ def front_values(node: Parts, url: str) -> dict[str, object]:
         (payments if is_payment else others).append(placed)
         if len(payments) == PAYMENTS_SHOWN:
             break
-    return {
-        "blocks": [(store.header(each), listings.count_failures(store, each)) for each in heights],
-        "queued": queued(node, 0, QUEUED_SHOWN),
-        "payments": [block_row(node, placed) for placed in payments],
-        "others": [block_row(node, placed) for placed in others[:OTHERS_SHOWN]],
-        "searched_in_vain": MAX_SEARCHED if len(others) == MAX_SEARCHED else 0,
-        "first_command": _first_command(node, url),
-    }
+    return render(
+        call,
+        "front.html",
+        blocks=[(store.header(each), listings.count_failures(store, each)) for each in heights],
+        queued=_queued(node, 0, QUEUED_SHOWN),
+        payments=[block_row(node, placed) for placed in payments],
+        others=[block_row(node, placed) for placed in others[:OTHERS_SHOWN]],
+        searched_in_vain=MAX_SEARCHED if len(others) == MAX_SEARCHED else 0,
+        first_command=_first_command(node, call.url),
+    )
 
 
-def queued(node: Parts, start: int, size: int = PAGE_ROWS) -> Listing[Row]:
+@routes.page("/pool")
+def pool_page(call: Call, start: Uint = 0) -> Response:
+    return render(call, "pool.html", queued=_queued(call.node, start, PAGE_ROWS))
+
+
+def _queued(node: Parts, start: int, size: int) -> Listing[Row]:
     """Returns a page of the mempool, in the order in which it will run."""
 
     def read(start: int, limit: int) -> list[Row]:

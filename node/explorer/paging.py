@@ -33,9 +33,9 @@ class Listing(Struct, Generic[T]):
     last: str | None = None
     window: Window | None = None
 
-    def with_items(self, items: Sequence[U]) -> "Listing[U]":
+    def map(self, convert: Callable[[T], U]) -> "Listing[U]":
         """Returns the same page, with its rows in another form."""
-        return cast("Listing[U]", replace(self, items=items))
+        return cast("Listing[U]", replace(self, items=[*map(convert, self.items)]))
 
 
 class PageRequest(Struct, frozen=True):
@@ -44,6 +44,7 @@ class PageRequest(Struct, frozen=True):
     after: int | None = None
     before: int | None = None
     window: Window | None = None
+    size: int = PAGE_ROWS
 
 
 @dataclass(frozen=True)
@@ -56,19 +57,19 @@ class KeyedList(Generic[T]):
     read: Callable[[Span], list[T]]
     count: Callable[[Span], int]
     key: Callable[[T], int]
-    cursor: Callable[[T], object]  # Gives a row's key in the form used in links.
     is_descending: bool
+    cursor: Callable[[T], object] | None = None  # Gives the form of a key in links, if it has one.
 
-    def page(self, wanted: PageRequest, size: int = PAGE_ROWS) -> Listing[T]:
-        spans = self._spans(wanted, size)
+    def page(self, wanted: PageRequest) -> Listing[T]:
+        spans, cursor = self._spans(wanted), self.cursor or self.key
         if not (items := next(filter(None, map(self.read, spans)), None)):
             return Listing([])
         items.sort(key=self.key)
         lowest, highest = self.key(items[0]), self.key(items[-1])
         below = self.count(Span(None, lowest, MAX_COUNTED))
         above = self.count(Span(highest, None, MAX_COUNTED))
-        down = f"?before={self.cursor(items[0])}" if below else None
-        up = f"?after={self.cursor(items[-1])}" if above else None
+        down = f"?before={cursor(items[0])}" if below else None
+        up = f"?after={cursor(items[-1])}" if above else None
         listing = Listing(items, below + len(items) + above, max(below, above) < MAX_COUNTED)
         listing.window = lowest - 1 if below else None, highest + 1 if above else None
         if self.is_descending:
@@ -82,8 +83,9 @@ class KeyedList(Generic[T]):
             listing.next, listing.last = up, up and f"?before={LAST_END_KEY}"
         return listing
 
-    def _spans(self, wanted: PageRequest, size: int) -> list[Span]:
+    def _spans(self, wanted: PageRequest) -> list[Span]:
         """Returns where to look for the page's rows. The first span that has any is used."""
+        size = wanted.size
         bottom, top = Span(-1, None, size), Span(None, None, size)
         if wanted.after is not None:
             spans = [Span(wanted.after, None, size), top]

@@ -14,7 +14,7 @@ from node.explorer import markup
 from node.explorer.live import format_window, rewrite_since, seen_now
 from node.http import views
 from node.http.messages import Response
-from node.wiring import Parts
+from node.http.routing import Call
 
 if TYPE_CHECKING:
     import jinja2
@@ -26,8 +26,6 @@ PAGE_HEADERS = {
     ),
     "referrer-policy": "no-referrer",
 }
-# Without `no-store`, the Back button would show an old page as if it were current.
-LIVE_HEADERS = {**PAGE_HEADERS, "cache-control": "no-store"}
 
 _HTML = "text/html; charset=utf-8"
 # A browser that is refused cannot load the style sheet either, so its page brings its own.
@@ -41,29 +39,23 @@ _BARE_POLICY = (
 )
 
 
-def render(
-    template: str,
-    node: Parts,
-    request_headers: Mapping[str, str],
-    http_status: int = 200,
-    **values: object,
-) -> Response:
+def render(call: Call, template: str, http_status: int = 200, /, **values: object) -> Response:
     """Returns a page, made from a template with `values` and the chain's status."""
     page = _templates().get_template(template)
     html = page.render(
         values,
-        status=views.status(node),
-        seen=seen_now(node),
-        rewrite=rewrite_since(node, request_headers),
-        show=markup.Writer(node),
+        status=views.status(call.node),
+        seen=seen_now(call.node),
+        rewrite=rewrite_since(call.node, call.headers),
+        show=markup.Writer(call.node),
     )
-    return Response(html.encode(), _HTML, http_status, LIVE_HEADERS)
+    return Response(html.encode(), _HTML, http_status, PAGE_HEADERS)
 
 
 def render_bare(http_status: int, headers: Mapping[str, str], **values: object) -> Response:
     """Returns an error page that reveals nothing about the chain, not even its name."""
     html = _templates().get_template("refused.html").render(values, style=_BARE_STYLE)
-    headers = {**headers, **LIVE_HEADERS, "content-security-policy": _BARE_POLICY}
+    headers = {**headers, **PAGE_HEADERS, "content-security-policy": _BARE_POLICY}
     return Response(html.encode(), _HTML, http_status, headers)
 
 
@@ -100,8 +92,5 @@ def _templates() -> "jinja2.Environment":
         time=markup.time,
         window=format_window,
     )
-    environment.globals.update(
-        LAST_DATE_MS=LAST_DATE_MS,
-        ROUNDS_TO_FINALITY=ROUNDS_TO_FINALITY,
-    )
+    environment.globals.update(LAST_DATE_MS=LAST_DATE_MS, ROUNDS_TO_FINALITY=ROUNDS_TO_FINALITY)
     return environment

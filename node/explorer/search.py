@@ -5,14 +5,20 @@ from urllib.parse import unquote
 
 from chain.address import PREFIX, format_address, parse_address
 from chain.dev_accounts import ALL_NAMES, dev_key
+from chain.encoding import Malformed
 from chain.sentences import WHY_UNKNOWN
 from chain.wire import MIN_PREFIX_DIGITS
 from node.errors import Refusal
+from node.explorer.pages import Pages, not_found
+from node.explorer.render import PAGE_HEADERS, render
+from node.http.messages import TEXT, Response
 from node.http.routes.transactions import hashes_beginning
+from node.http.routing import Call
 from node.store import queries
 from node.wiring import Parts
 
 MAX_FOUND = 50
+MAX_SEARCHED_CHARACTERS = 1000
 
 # Each is looked for anywhere in the text, since people paste quotes, full stops and whole links.
 _HASH = rf"(?<![0-9a-z])(?:0x)?([0-9a-f]{{{MIN_PREFIX_DIGITS},64}})(?![0-9a-z])"
@@ -22,8 +28,22 @@ _LINKED_HEIGHT = re.compile(r"/blocks?/([0-9]{1,18})(?![0-9a-z])")
 _HEIGHT = re.compile(r"[^\w-]*(?:block\s*)?#?([0-9][0-9,]{0,14})[^\w/]*")
 _SURROUNDINGS = re.compile(r"^\W+|\W+$")
 
+routes = Pages()
 
-def paths_for(node: Parts, searched: str) -> list[str]:
+
+@routes.page("/search")
+def search_page(call: Call, q: str = "") -> Response:
+    try:
+        paths = _paths_for(call.node, searched := q[:MAX_SEARCHED_CHARACTERS])
+    except (Refusal, Malformed) as error:
+        return not_found(call, error, searched)
+    if len(paths) == 1:
+        return Response(b"", TEXT, 303, {**PAGE_HEADERS, "location": paths[0]})
+    shown, has_more = paths[:MAX_FOUND], len(paths) > MAX_FOUND
+    return render(call, "ambiguous.html", searched=searched, paths=shown, has_more=has_more)
+
+
+def _paths_for(node: Parts, searched: str) -> list[str]:
     """Returns the paths of one page or more. Raises `Refusal` or `Malformed` if there is none."""
     text = unquote(searched).strip().lower()
     # A whole name comes first, since a name may have digits in it.

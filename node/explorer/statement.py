@@ -1,5 +1,6 @@
 """An account's history, as rows that add up from its opening balance to its balance."""
 
+from operator import attrgetter
 from typing import ClassVar
 
 from msgspec import Struct
@@ -10,10 +11,9 @@ from chain.block import MAX_BLOCK_TRANSACTIONS, Entry
 from chain.execution import fee_charged
 from chain.moves import Move, moves_of, owner_of
 from chain.outcome import Outcome
-from chain.state import HoldName
-from chain.transaction import Settle
 from node.explorer.paging import KeyedList, Listing, PageRequest
 from node.explorer.rows import Row, block_row
+from node.http import views
 from node.http.cursors import cursor_of
 from node.store import listings, queries
 from node.store.balances import balance_at
@@ -30,8 +30,8 @@ class Line(Struct):
     row: Row
     moved: int
     fee: int
-    balance: int
     is_only_a_fee: bool  # The account had no part in it, but received its fee.
+    balance: int = 0
 
 
 class Statement:
@@ -50,21 +50,23 @@ class Statement:
 
     def page(self, wanted: PageRequest) -> Listing[Line]:
         """Returns one page, newest first."""
-        history = KeyedList(self._read, self._count, _position_of, cursor_of, is_descending=True)
+        position = attrgetter("position")
+        history = KeyedList(self._read, self._count, position, is_descending=True, cursor=cursor_of)
         page = history.page(wanted)
-        lines, balance = [], self._balance_after(page.items[0]) if page.items else 0
-        for placed in page.items:
-            lines.append(line := self._line(placed, balance))
+        balance = self._balance_after(page.items[0]) if page.items else 0
+        lines = page.map(self._line)
+        for line in lines.items:
+            line.balance = balance
             balance -= line.moved + line.fee
-        return page.with_items(lines)
+        return lines
 
-    def _line(self, placed: Placed, balance: int) -> Line:
+    def _line(self, placed: Placed) -> Line:
         row = block_row(self._node, placed, format_address(self._public))
         moves, sender = self._moves(placed.entry), placed.entry.transaction.sender
         parties = {sender, *(owner_of(end) for move in moves for end in (move.source, move.target))}
         if is_only_a_fee := self._public not in parties:
             row.words = sentences.fee_in_short(row.tx)
-        return Line(row, self._net(moves), self._fee(placed.entry), balance, is_only_a_fee)
+        return Line(row, self._net(moves), self._fee(placed.entry), is_only_a_fee)
 
     def _balance_after(self, placed: Placed) -> int:
         if (key := (self._public, placed.block_hash, placed.position)) not in self._balances:
@@ -82,11 +84,8 @@ class Statement:
         return balance - sum(self._net(self._moves(entry)) + self._fee(entry) for entry in later)
 
     def _moves(self, entry: Entry) -> tuple[Move, ...]:
-        if entry.outcome is not Outcome.OK:
-            return ()
-        body = entry.transaction.body
-        name = HoldName(body.payer, body.key) if isinstance(body, Settle) else None
-        return moves_of(entry.transaction, self._ledger.hold(name) if name else None)
+        hold = views.settled_hold(entry, self._ledger)
+        return moves_of(entry.transaction, hold) if entry.outcome is Outcome.OK else ()
 
     def _net(self, moves: tuple[Move, ...]) -> int:
         public = self._public
@@ -109,7 +108,3 @@ class Statement:
             final_height = self._ledger.final.header.height
             return listings.count_fee_history(self._store, self._slot, final_height, span)
         return listings.count_history(self._store, self._slot, span)
-
-
-def _position_of(placed: Placed) -> int:
-    return placed.position

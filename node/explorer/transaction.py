@@ -1,5 +1,6 @@
-"""Gathers the values for a transaction's page."""
+"""A transaction's page, and the download of its receipt."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from itertools import islice
@@ -10,34 +11,53 @@ from chain.block import Header
 from chain.dev_accounts import dev_name
 from chain.moves import payments_of
 from chain.outcome import Outcome
+from node.explorer.pages import Pages
 from node.explorer.paging import PAGE_ROWS
+from node.explorer.render import PAGE_HEADERS, render
+from node.explorer.search import search_page
 from node.http import views
+from node.http.messages import CBOR, Response
+from node.http.routes.proofs import receipt_file
 from node.http.routes.transactions import find_or_refuse
+from node.http.routing import Call, Hash
 from node.store import queries
 from node.store.ledger import Ledger
 from node.wiring import Parts
 
+routes = Pages()
 
-def transaction_values(node: Parts, transaction_hash: str, url: str) -> dict[str, object]:
-    """Returns the values for the template. `url` is the node's, for a command that is shown."""
-    submission = find_or_refuse(node, transaction_hash)
+
+@routes.page("/tx/{hash}")
+def transaction_page(call: Call, hash_: str) -> Response:
+    if not re.fullmatch("[0-9a-fA-F]{64}", hash_):  # Cut short, or with a full stop after it.
+        return search_page(call, f"/tx/{hash_}")
+    node, submission = call.node, find_or_refuse(call.node, hash_)
     signed, receipt = submission.transaction, views.receipt_in_context(node, submission)
     tx, context = described.decoded(signed), receipt.context or wire.Context()
     places = list(islice(_places(node.ledger, signed.hash), PAGE_ROWS + 1))
-    hold = context.hold
-    return {
-        "tx": tx,
-        "receipt": receipt,
-        "context": context,
-        "verdict": sentences.verdict_of(receipt),
-        "headline": sentences.headline(tx, receipt),
-        "notes": sentences.notes(tx, receipt),
-        "is_payment": bool(payments_of(signed)),
-        "command": _return_command(node, hold, url) if hold and hold.state == "expired" else None,
-        "ahead": next((place for place, each in enumerate(node.pool) if each is submission), 0),
-        "places": places[:PAGE_ROWS],
-        "has_more_places": len(places) > PAGE_ROWS,
-    }
+    expired = context.hold if context.hold and context.hold.state == "expired" else None
+    return render(
+        call,
+        "transaction.html",
+        tx=tx,
+        receipt=receipt,
+        context=context,
+        verdict=sentences.verdict_of(receipt),
+        headline=sentences.headline(tx, receipt),
+        notes=sentences.notes(tx, receipt),
+        is_payment=bool(payments_of(signed)),
+        command=expired and _return_command(node, expired, call.url),
+        ahead=next((place for place, each in enumerate(node.pool) if each is submission), 0),
+        places=places[:PAGE_ROWS],
+        has_more_places=len(places) > PAGE_ROWS,
+    )
+
+
+@routes.get("/tx/{hash}/receipt")
+async def receipt_download(call: Call, hash_: Hash) -> Response:
+    _, proof = await receipt_file(call, hash_)
+    name = f'attachment; filename="{hash_[:16]}.receipt"'
+    return Response(proof, CBOR, 200, {**PAGE_HEADERS, "content-disposition": name})
 
 
 def _return_command(node: Parts, hold: wire.HoldStatus, url: str) -> str:

@@ -3,15 +3,14 @@
 import math
 import socket
 import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 
 import trio
 
 from node.errors import HangUp, Refusal
-from node.http import limits, views
-from node.http.app import Answerer
-from node.http.framing import CONTINUE, RequestParser, chunk_of, head_of
+from node.http import limits
+from node.http.framing import CONTINUE, RequestParser, chunk_of, closing_refusal, head_of
 from node.http.messages import Request, Response
 from node.http.sockets import RECEIVE_BYTES, PromptStream
 
@@ -20,6 +19,8 @@ LAST_ANSWER_SECONDS = 0.5
 _LINGER_SECONDS = 2
 _PARSE_BYTES = 4096  # Parsed at a time, so that few pipelined requests are in memory at once.
 _SEND_BYTES = 65_536
+
+Answerer = Callable[[Request, "Connection"], Awaitable[Response]]
 
 
 class Connection:
@@ -31,15 +32,16 @@ class Connection:
 
     def __init__(
         self,
-        app: Answerer,
+        answer: Answerer,
         accepted: socket.socket,
         tls: ssl.SSLContext | None,
         idle: dict["Connection", None],
     ) -> None:
-        self._app = app
+        self.holdings = limits.Holdings()
+        self.scheme = "https" if tls else "http"
+        self.own_address: str = accepted.getsockname()[0]
+        self._make_answer = answer
         self._idle = idle
-        self._scheme = "https" if tls else "http"
-        self._own_address = accepted.getsockname()[0]
         self._socket = PromptStream(accepted)
         self._stream: trio.abc.Stream = self._socket
         if tls:
@@ -70,6 +72,13 @@ class Connection:
     def is_silent(self) -> bool:
         """Returns whether the client has sent nothing that is still unread."""
         return not (self._unparsed or self._socket.has_unread_bytes())
+
+    async def read_more(self) -> None:
+        """Waits for more of the request's body. Raises `HangUp` if the client has left."""
+        if self._owes_continue:  # Sent this late so that a refused client sends no body.
+            self._owes_continue = False
+            await self._send(CONTINUE)
+        await self._parse_more()
 
     def close_when_idle(self) -> None:
         self._is_closing = True
@@ -127,8 +136,7 @@ class Connection:
                 if self._parser.requests or self._unparsed:
                     await trio.lowlevel.checkpoint()  # Let other connections run in between.
         except Refusal as refusal:
-            response = views.refusal_response(refusal)
-            await self._send(head_of(response, is_chunked=False, is_last=True) + response.body)
+            await self._send(closing_refusal(refusal))
             await self._linger()
 
     async def _next_request(self) -> Request:
@@ -150,28 +158,19 @@ class Connection:
         """Answers one request, and returns whether another may follow."""
         expectation = request.headers.get("expect", "").lower()
         self._owes_continue = expectation == "100-continue" and not request.is_http_1_0
-        holdings, self._answering_since = limits.Holdings(), trio.current_time()
-        self._headers = request.headers
+        self._answering_since, self._headers = trio.current_time(), request.headers
         if self._watcher:
             self._watcher.unpark()
         try:
-            response = await self._app.answer(
-                request, self._read_more, holdings, self._scheme, self._own_address
-            )
+            response = await self._make_answer(request, self)
             is_last = request.is_last or self._is_closing or not request.is_whole
             await self._respond(request, response, is_last)
         finally:
-            holdings.give_back()
+            self.holdings.give_back()
             self._answering_since = self._headers = None
         if not request.is_whole or (is_last and self._unparsed):
             await self._linger()
         return not is_last
-
-    async def _read_more(self) -> None:
-        if self._owes_continue:  # Sent this late so that a refused client sends no body.
-            self._owes_continue = False
-            await self._send(CONTINUE)
-        await self._parse_more()
 
     async def _respond(self, request: Request, response: Response, is_last: bool) -> None:
         is_chunked = bool(response.more) and not request.is_http_1_0

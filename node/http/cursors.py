@@ -13,7 +13,7 @@ from chain.block import Header, SignedHeader
 from chain.wire import CURSOR_PATTERN
 from node.errors import Refusal
 from node.store.ledger import Ledger
-from node.store.queries import Placed
+from node.store.queries import Placed, Span
 from node.store.schema import BLOCK_INDEX, POSITIONS_PER_BLOCK
 
 _HASH_BYTES = 8
@@ -36,6 +36,11 @@ def header_at(ledger: Ledger, cursor: str | None) -> Header:
     if (position := position_of(ledger, cursor)) is None:
         return ledger.final.header
     return ledger.store.header(position // POSITIONS_PER_BLOCK).header
+
+
+def page_span(ledger: Ledger, after: str | None, before: str | None, limit: int) -> Span:
+    """Returns the span between two cursors, with the one extra row that `views.page` needs."""
+    return Span(position_of(ledger, after), position_of(ledger, before), limit + 1)
 
 
 def position_of(ledger: Ledger, cursor: str | None) -> int | None:

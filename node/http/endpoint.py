@@ -5,14 +5,12 @@ import ipaddress
 import socket
 import ssl
 from dataclasses import dataclass
-from pathlib import Path
 
 from chain.encoding import Malformed
 from node.config import Settings, parse_listen
 from node.errors import BadInput, NodeError
 from node.http.guard import Guard
 from node.http.limits import MAX_CONNECTIONS
-from node.http.tokens import read_tokens
 
 
 @dataclass(frozen=True)
@@ -41,8 +39,8 @@ def open_endpoint(settings: Settings, listen: str | None = None) -> Endpoint:
         family, _, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
     except (Malformed, socket.gaierror, UnicodeError) as error:
         raise BadInput(f"Cannot listen on {listen}: {error}.") from None
-    tokens = read_tokens(Path(settings.token_file)) if settings.token_file else None
-    if not tokens and not ipaddress.ip_address(address[0]).is_loopback:
+    guard = Guard(settings.allowed_hosts, settings.token_file, own_name=host)
+    if not settings.token_file and not ipaddress.ip_address(address[0]).is_loopback:
         raise BadInput(
             f"Others could reach {listen}, so it needs an access token. Put a long random one "
             "in a file. Name that file as `token_file` in the data directory's node.toml, or in "
@@ -58,7 +56,7 @@ def open_endpoint(settings: Settings, listen: str | None = None) -> Endpoint:
                 "choose another with --listen HOST:PORT."
             ) from None
         raise NodeError(f"Cannot listen on {listen}: {error.strerror}.") from None
-    return Endpoint(bound, Guard(settings.allowed_hosts, tokens, own_name=host), tls)
+    return Endpoint(bound, guard, tls)
 
 
 def _tls_context(settings: Settings) -> ssl.SSLContext:

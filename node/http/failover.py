@@ -5,7 +5,7 @@ other node had taken over when the answer was made, so the answer is not stale.
 """
 
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -13,16 +13,18 @@ import trio
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from node.errors import HangUp, Refusal
-from node.http.app import Application, ReadMore
+from node.http.app import Application
+from node.http.connection import Connection
 from node.http.guard import Guard
-from node.http.health import health, is_health_check
-from node.http.limits import Holdings
-from node.http.messages import Request, Response
-from node.http.views import refusal_response
+from node.http.messages import Request, Response, health, refusal_response
 from node.mirror.lease import Lease
 from node.mirror.role import Role
 
 T = TypeVar("T")
+
+
+class _NotActive(HangUp):
+    """Raised in place of a result that may be stale. In mid-stream, it ends the connection."""
 
 
 class FailoverApplication:
@@ -46,53 +48,37 @@ class FailoverApplication:
             for scope in self._in_progress:
                 scope.cancel()
 
-    async def answer(
-        self,
-        request: Request,
-        read_more: ReadMore,
-        holdings: Holdings,
-        scheme: str,
-        own_address: str,
-    ) -> Response:
-        """Returns the response to a request, as `Application.answer` does."""
+    async def answer(self, request: Request, connection: Connection) -> Response:
         if app := self._active:
-            work = partial(app.answer, request, read_more, holdings, scheme, own_address)
-            if response := await self._if_still_active(app, work):
+            with suppress(_NotActive):
+                response = await self._while_active(app, partial(app.answer, request, connection))
                 if response.more:
-                    response.more = partial(self._next_piece, app, response.more)
+                    response.more = partial(self._while_active, app, response.more)
                 return response
-        return self._answer_as_standby(request, own_address)
+        return self._answer_as_standby(request, connection)
 
-    async def _next_piece(self, app: Application, more: Callable[[], Awaitable[bytes]]) -> bytes:
-        if (piece := await self._if_still_active(app, more)) is None:
-            raise HangUp
-        return piece
-
-    async def _if_still_active(
-        self, app: Application, work: Callable[[], Awaitable[T]]
-    ) -> T | None:
-        """Returns the result of `work`, or None unless `app` is active both before and after."""
-        if not self._is_active(app):
-            return None
-        with trio.CancelScope() as scope:
-            self._in_progress.add(scope)
-            try:
-                result = await work()
-            finally:
-                self._in_progress.remove(scope)
-            if self._is_active(app):
-                return result
-        return None
+    async def _while_active(self, app: Application, work: Callable[[], Awaitable[T]]) -> T:
+        """Returns the result of `work`, if `app` is active both before and after."""
+        if self._is_active(app):
+            with trio.CancelScope() as scope:
+                self._in_progress.add(scope)
+                try:
+                    result = await work()
+                finally:
+                    self._in_progress.remove(scope)
+                if self._is_active(app):
+                    return result
+        raise _NotActive
 
     def _is_active(self, app: Application) -> bool:
         return self._active is app and self._lease.is_held()
 
-    def _answer_as_standby(self, request: Request, own_address: str) -> Response:
-        if is_health_check(request):
+    def _answer_as_standby(self, request: Request, connection: Connection) -> Response:
+        if request.reads("/healthz"):
             return health(is_serving=False)
         try:
-            self._guard.check(request.headers, own_address)
-            if request.path == "/metrics" and request.method in ("GET", "HEAD"):
+            self._guard.check(request.headers, connection.own_address)
+            if request.reads("/metrics"):
                 return Response(self._role.metrics(), CONTENT_TYPE_LATEST)
             status = self._role.status(is_serving=False)
             raise Refusal("standby", self._role.refusal_detail(), mirror=status)

@@ -11,7 +11,7 @@ import httptools
 
 from node.errors import Refusal
 from node.http import limits
-from node.http.messages import Request, Response
+from node.http.messages import Request, Response, refusal_response
 
 CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 
@@ -104,6 +104,12 @@ def head_of(response: Response, is_chunked: bool, is_last: bool) -> bytes:
     return (head + ("connection: close\r\n\r\n" if is_last else "\r\n")).encode("ascii")
 
 
+def closing_refusal(refusal: Refusal) -> bytes:
+    """Returns the whole of a refusal after which the connection is closed."""
+    response = refusal_response(refusal)
+    return head_of(response, is_chunked=False, is_last=True) + response.body
+
+
 def chunk_of(data: bytes) -> bytes:
     """Returns one chunk of a chunked stream. An empty chunk ends the stream."""
     return b"%x\r\n%b\r\n" % (len(data), data)
@@ -115,7 +121,7 @@ def _common_head(status: int, content_type: str, second: int) -> str:
         f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n"
         f"date: {format_date_time(second)}\r\n"
         f"content-type: {content_type}\r\n"
-        "cache-control: no-store\r\n"
+        "cache-control: no-store\r\n"  # Or the Back button would show an old page as current.
         "x-content-type-options: nosniff\r\n"
     )
 

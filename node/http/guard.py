@@ -3,40 +3,57 @@
 Without the second check, any web page could call a node on loopback through its visitor's browser.
 """
 
+import logging
 from base64 import b64decode
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
 
-from node.errors import Refusal
-from node.http.tokens import Tokens, digest
+import trio
+
+from chain.display import counted, printable
+from node.errors import BadInput, Refusal
+from node.http.tokens import Tokens, digest, read_tokens
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _HOW_TO_ALLOW = "add the name to `allowed_hosts` in the node's node.toml, or to LULL_ALLOWED_HOSTS"
+_MAX_NAMED = 20
+
+log = logging.getLogger(__name__)
 
 
 class Guard:
     """This checks a request's `Host`, `Origin` and access token, before any route sees it."""
 
     def __init__(
-        self,
-        allowed_hosts: Iterable[str] = (),
-        tokens: Tokens | None = None,
-        own_name: str = "localhost",
+        self, allowed_hosts: Iterable[str] = (), token_file: str = "", own_name: str = "localhost"
     ) -> None:
+        """Reads the token file, or raises `BadInput`. With no file, nobody needs a token."""
         self._allowed = {_host_name(host) for host in allowed_hosts}
         self._names = {*_LOOPBACK_NAMES, own_name.lower(), *self._allowed}
-        self._tokens = tokens  # None lets everybody in. An empty table lets nobody in.
+        self._token_file = token_file
+        self._tokens = read_tokens(Path(token_file)) if token_file else {}
         self.on_tokens_replaced: Callable[[], None] = lambda: None
 
-    def replace_tokens(self, tokens: Tokens) -> Tokens:
-        """Puts new tokens in force at once, and returns the old ones."""
-        old, self._tokens = self._tokens or {}, tokens
+    async def reload(self) -> None:
+        """Reads the access tokens again and logs the result. A bad file changes nothing."""
+        if not self._token_file:
+            log.warning("There are no tokens to read again: the node started with no `token_file`.")
+            return
+        try:
+            path = Path(self._token_file)
+            new = await trio.to_thread.run_sync(read_tokens, path, abandon_on_cancel=True)
+        except BadInput as error:
+            log.warning("Kept the old tokens, and removed nobody. %s", printable(str(error)))
+            return
+        old, self._tokens = self._tokens, new
         self.on_tokens_replaced()
-        return old
+        changes = f"Added {_only_in(new, old)}. Removed {_only_in(old, new)}."
+        log.info("Read %s. %s", counted(len(new), "token"), printable(changes))
 
     def has_token(self, headers: Mapping[str, str]) -> bool:
         """Returns whether the request has a valid access token, or needs none."""
-        return self._tokens is None or digest(_offered_token(headers)) in self._tokens
+        return not self._token_file or digest(_offered_token(headers)) in self._tokens
 
     def check(self, headers: Mapping[str, str], own_address: str) -> None:
         """Raises `Refusal` unless the request is allowed. `own_address` is the IP it reached."""
@@ -58,6 +75,12 @@ class Guard:
             if _offered_token(headers):
                 detail = "This node does not take that access token. It may have been removed."
             raise Refusal("unauthorized", detail)
+
+
+def _only_in(these: Tokens, those: Tokens) -> str:
+    names = [f"{name or 'one with no name':.60}" for key, name in these.items() if key not in those]
+    more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
+    return ", ".join(names[:_MAX_NAMED]) + more if names else "none"
 
 
 def _host_name(host: str) -> str:

@@ -68,7 +68,7 @@ class Quotas:
 
 
 class Holdings:
-    """One request's share of the quotas, given back however the request ends."""
+    """A connection's share of the quotas, given back after each request, however it ends."""
 
     def __init__(self) -> None:
         self._held: dict[Quota, int] = {}
@@ -84,3 +84,4 @@ class Holdings:
     def give_back(self) -> None:
         for quota, amount in self._held.items():
             quota.used -= amount
+        self._held.clear()

@@ -67,8 +67,6 @@ def _operation(route: Route, schema_of: dict[Any, Any]) -> dict[str, Any]:
 
 
 def _parameters(route: Route) -> list[dict[str, Any]]:
-    if not route.query:
-        return []
     (query,) = msgspec.json.schema_components([route.query])[1].values()
     parameters = []
     for name, schema in query["properties"].items():

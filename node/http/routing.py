@@ -1,22 +1,27 @@
-"""Declares routes. A handler's annotations give both its parsing and its OpenAPI description."""
+"""Declares routes. A handler's signature gives both its parsing and its OpenAPI description."""
 
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from functools import lru_cache
 from typing import Annotated, Any, TypeVar
+from urllib.parse import parse_qsl
 
+import msgspec
 from msgspec import Meta, Struct
 
-from chain.encoding import Uint
+from chain.encoding import Malformed, Uint
 from chain.wire import MAX_LOOK_UPS, MAX_PAGE_ITEMS, MAX_WAIT_SECONDS
-from node.http.limits import MAX_JSON_BYTES, Holdings, Quotas
-from node.http.messages import CBOR, JSON
+from node.http.connection import Connection
+from node.http.limits import MAX_JSON_BYTES, Quota, Quotas
+from node.http.messages import CBOR, JSON, Response
 from node.wiring import Parts
 
 Hash = Annotated[str, Meta(pattern=r"^[0-9a-fA-F]{64}$", max_length=64)]
+Hashes = Annotated[Sequence[Hash], Meta(max_length=MAX_LOOK_UPS)]
 Address = Annotated[str, Meta(description="In bech32m, beginning with lull1.", max_length=90)]
 Pinned = Annotated[
-    list[Uint],
+    Sequence[Uint],
     Meta(
         max_length=MAX_LOOK_UPS, description="The size of a checkpoint that the client has, or 0."
     ),
@@ -31,65 +36,114 @@ class Call(Struct):
     """What a handler is given about its request. The handler may set `status`."""
 
     node: Parts
-    scheme: str
     headers: Mapping[str, str]
+    connection: Connection
     quotas: Quotas
-    holdings: Holdings
     status: int = 200
 
     @property
     def url(self) -> str:
         """Returns the node's URL, as this client addressed it."""
-        return f"{self.scheme}://{self.headers['host']}"
+        return f"{self.connection.scheme}://{self.headers['host']}"
+
+    def take(self, quota: Quota, amount: int = 1) -> None:
+        """Reserves part of a quota until the request ends. Raises `Refusal` if it has no room."""
+        self.connection.holdings.take(quota, amount)
 
     def count_as_waiter(self, seconds: float) -> None:
         """Counts a request that will wait against the quota. Raises `Refusal` if that is full."""
         if seconds:
-            self.holdings.take(self.quotas.waiters)
+            self.connection.holdings.take(self.quotas.waiters)
 
 
-@dataclass(frozen=True)
 class Route:
-    """One route. Its handler takes the `Call`, then `query` (path and query values) and `body`."""
+    """One route, whose handler takes the `Call` and then the request's arguments by name.
 
-    path: str
-    handler: Callable[..., Awaitable[object]]
-    query: type[Struct] | None
-    body: type | None
-    answer: Any
-    method: str
-    answer_type: str = JSON
-    statuses: tuple[int, ...] = (200,)
-    max_body_bytes: int = MAX_JSON_BYTES
-    is_bulky: bool = False
+    The parameter `body` gets the request's body. Each other one comes from the path or the query,
+    where its name has no `_` at the end. One whose default is `()` may be given several times.
+    """
 
-    @property
-    def body_type(self) -> str:
-        return CBOR if self.body is bytes else JSON
+    def __init__(
+        self,
+        method: str,
+        path: str,
+        handler: Callable[..., Awaitable[object]],
+        answer_type: str = JSON,
+        statuses: Sequence[int] = (200,),
+        max_body_bytes: int = MAX_JSON_BYTES,
+        is_bulky: bool = False,  # It may read a whole block or page, so it waits its turn.
+    ) -> None:
+        self.method, self.path, self.handler = method, path, handler
+        self.answer_type, self.statuses = answer_type, statuses
+        self.max_body_bytes, self.is_bulky = max_body_bytes, is_bulky
+        self.pattern = re.compile(re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>[^/]+)", re.escape(path)))
+        signature = inspect.signature(handler)
+        self.answer = signature.return_annotation
+        self.body = handler.__annotations__.get("body")
+        self.body_type = CBOR if self.body is bytes else JSON
+        fields = [
+            (
+                name,
+                each.annotation,
+                msgspec.NODEFAULT if each.default is each.empty else each.default,
+            )
+            for name, each in signature.parameters.items()
+            if name not in ("call", "body")
+        ]
+        self.query = msgspec.defstruct("Query", fields, rename=lambda name: name.rstrip("_"))
+        self._repeatable = {name.rstrip("_") for name, _, default in fields if default == ()}
+        self._parse_common = lru_cache(maxsize=64)(self._parse)  # Most clients send the same query.
+
+    def arguments(
+        self, path_values: Mapping[str, str], query: bytes, body: bytes
+    ) -> dict[str, Any]:
+        """Returns the handler's arguments for a request. Raises `Malformed`."""
+        parse = self._parse_common if len(query) < 128 and not path_values else self._parse
+        try:
+            arguments = msgspec.structs.asdict(parse(query, **path_values))
+            if self.body is bytes:
+                arguments["body"] = body
+            elif self.body:
+                arguments["body"] = msgspec.json.decode(body or b"{}", type=self.body)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise Malformed(str(error).replace("`$.", "`")) from None
+        return arguments
+
+    async def run(self, call: Call, arguments: Mapping[str, Any]) -> Response:
+        """Calls the handler, and returns its answer as JSON unless that is a response already."""
+        if not self.is_bulky:
+            return _as_response(await self.handler(call, **arguments), call.status)
+        async with call.quotas.bulk_turn(self.path):
+            return _as_response(await self.handler(call, **arguments), call.status)
+
+    def _parse(self, query: bytes, **path_values: str) -> Struct:
+        values: dict[str, Any] = {}
+        for name, value in parse_qsl(query.decode(), keep_blank_values=True):
+            if name in self._repeatable:
+                values.setdefault(name, []).append(value)
+            else:
+                values[name] = value
+        return msgspec.convert(values | path_values, self.query, strict=False)
 
 
 class Routes(list[Route]):
-    """A module's routes, which its `get` and `post` decorators add to."""
+    """A module's routes, which its decorators add to. Their options are those of `Route`."""
 
-    def get(
-        self, path: str, answer_type: str = JSON, is_bulky: bool = False
-    ) -> Callable[[Handler], Handler]:
-        """Declares a GET route.
+    def get(self, path: str, **options: Any) -> Callable[[Handler], Handler]:
+        return self._adder("GET", path, options)
 
-        A bulky one may read a whole block or page, so it waits its turn.
-        """
-        return self._adder(path, method="GET", answer_type=answer_type, is_bulky=is_bulky)
+    def post(self, path: str, **options: Any) -> Callable[[Handler], Handler]:
+        return self._adder("POST", path, options)
 
-    def post(
-        self, path: str, max_body_bytes: int = MAX_JSON_BYTES, statuses: tuple[int, ...] = (200,)
-    ) -> Callable[[Handler], Handler]:
-        return self._adder(path, method="POST", max_body_bytes=max_body_bytes, statuses=statuses)
-
-    def _adder(self, path: str, **options: Any) -> Callable[[Handler], Handler]:
+    def _adder(self, method: str, path: str, options: Any) -> Callable[[Handler], Handler]:
         def add(handler: Handler) -> Handler:
-            types = inspect.get_annotations(handler)
-            shapes = types.get("query"), types.get("body"), types["return"]
-            self.append(Route(path, handler, *shapes, **options))
+            self.append(Route(method, path, handler, **options))
             return handler
 
         return add
+
+
+def _as_response(answer: object, status: int) -> Response:
+    if isinstance(answer, Response):
+        return answer
+    return Response(msgspec.json.encode(answer), JSON, status)

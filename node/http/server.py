@@ -3,8 +3,6 @@
 import errno
 import logging
 import socket
-import ssl
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import trio
@@ -12,11 +10,10 @@ import trio
 from chain.display import printable
 from node.errors import Refusal
 from node.http import limits
-from node.http.app import Answerer
-from node.http.connection import LAST_ANSWER_SECONDS, Connection
-from node.http.framing import head_of
+from node.http.connection import LAST_ANSWER_SECONDS, Answerer, Connection
+from node.http.endpoint import Endpoint
+from node.http.framing import closing_refusal
 from node.http.sockets import PromptStream
-from node.http.views import refusal_response
 
 _ACCEPTS_PER_TURN = 500
 _MAX_BEING_TURNED_AWAY = 100
@@ -29,29 +26,30 @@ log = logging.getLogger(__name__)
 class Server:
     """This runs a task for each connection. At the limit, it closes the one idle for longest."""
 
-    def __init__(self, app: Answerer, tls: ssl.SSLContext | None = None) -> None:
-        self._app = app
-        self._tls = tls
+    def __init__(self, answer: Answerer, endpoint: Endpoint) -> None:
+        self._answer = answer
+        self._endpoint = endpoint
         self._connections: set[Connection] = set()
         self._idle: dict[Connection, None] = {}
         self._being_turned_away = 0
+        endpoint.guard.on_tokens_replaced = self._cut_off_removed_tokens
 
-    async def serve(self, listener: socket.socket, stop: trio.Event) -> None:
+    async def serve(self, stop: trio.Event) -> None:
         """Serves until `stop` is set. Requests in progress then get a moment to finish."""
         async with trio.open_nursery() as handlers:
             async with trio.open_nursery() as accepting:
-                accepting.start_soon(self._accept, listener, handlers)
+                accepting.start_soon(self._accept, self._endpoint.socket, handlers)
                 await stop.wait()
                 accepting.cancel_scope.cancel()
-            listener.close()
+            self._endpoint.socket.close()
             for connection in self._connections:
                 connection.close_when_idle()
             handlers.cancel_scope.relative_deadline = limits.SHUTDOWN_SECONDS
 
-    def cut_off_unless(self, may_go_on: Callable[[Mapping[str, str]], bool]) -> None:
-        """Ends each stream, wait or other request in progress whose headers fail the test."""
+    def _cut_off_removed_tokens(self) -> None:
+        """Ends each stream, wait or other request in progress whose access token was removed."""
         for connection in self._connections:
-            connection.cut_off_unless(may_go_on)
+            connection.cut_off_unless(self._endpoint.guard.has_token)
 
     async def _accept(self, listener: socket.socket, handlers: trio.Nursery) -> None:
         """Accepts every waiting connection at once, so that their payments can share a commit.
@@ -74,10 +72,10 @@ class Server:
         accepted.setblocking(False)
         accepted.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         if len(self._connections) < limits.MAX_CONNECTIONS or self._make_room():
-            connection = Connection(self._app, accepted, self._tls, self._idle)
+            connection = Connection(self._answer, accepted, self._endpoint.tls, self._idle)
             self._connections.add(connection)
             handlers.start_soon(self._run, connection)
-        elif self._tls or self._being_turned_away >= _MAX_BEING_TURNED_AWAY:
+        elif self._endpoint.tls or self._being_turned_away >= _MAX_BEING_TURNED_AWAY:
             accepted.close()
         else:
             self._being_turned_away += 1
@@ -100,11 +98,9 @@ class Server:
 
     async def _turn_away(self, stream: PromptStream) -> None:
         detail = f"The node is at its limit of {limits.MAX_CONNECTIONS:,} busy connections."
-        response = refusal_response(Refusal("busy", detail))
         async with stream:
             with trio.move_on_after(LAST_ANSWER_SECONDS), suppress(trio.BrokenResourceError):
-                head = head_of(response, is_chunked=False, is_last=True)
-                await stream.send_all(head + response.body)
+                await stream.send_all(closing_refusal(Refusal("busy", detail)))
                 while await stream.receive_some():  # Closing early could lose the answer.
                     pass
         self._being_turned_away -= 1

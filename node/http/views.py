@@ -1,15 +1,13 @@
 """Converts the node's values to the API's responses."""
 
 from collections.abc import Callable, Iterable, Sequence
-from http import HTTPStatus
 from typing import TypeVar
 
-import msgspec
 from msgspec.structs import replace
 
 from chain import described, wire
 from chain.address import format_address
-from chain.block import Block
+from chain.block import Block, Entry
 from chain.checkpoint import origin
 from chain.described import format_place
 from chain.execution import fee_charged
@@ -20,9 +18,7 @@ from chain.outcome import FREE_FAILURES, Outcome
 from chain.state import HoldName, HoldRecord, LeaseRecord, State
 from chain.transaction import Settle
 from node.admission.mempool import CAPACITY
-from node.errors import RETRYABLE, Refusal
 from node.http.cursors import cursor_of
-from node.http.messages import JSON, Response
 from node.store import queries
 from node.store.chain_store import Store
 from node.store.damage import Damaged
@@ -36,42 +32,16 @@ from node.wiring import Parts
 T = TypeVar("T")
 
 
-def respond(answer: object, status: int) -> Response:
-    """Returns a handler's result as a response, encoded as JSON unless it is one already."""
-    if isinstance(answer, Response):
-        return answer
-    return Response(msgspec.json.encode(answer), JSON, status)
-
-
-def refusal_response(refusal: Refusal, allowed_methods: Iterable[str] = ()) -> Response:
-    headers = {}
-    if refusal.code in RETRYABLE:
-        headers["retry-after"] = "1"
-    elif refusal.code == "unauthorized":
-        headers["www-authenticate"] = 'Basic realm="Lull", Bearer realm="Lull"'
-    elif refusal.code == "wrong_method":
-        headers["allow"] = ", ".join(sorted(allowed_methods))
-    content = msgspec.json.encode(problem(refusal))
-    return Response(content, "application/problem+json", refusal.status, headers)
-
-
-def problem(refusal: Refusal) -> wire.Problem:
-    """Returns a refusal as an RFC 9457 problem."""
-    return wire.Problem(
-        title=HTTPStatus(refusal.status).phrase,
-        status=refusal.status,
-        code=refusal.code,
-        detail=refusal.detail,
-        retryable=refusal.code in RETRYABLE,
-        receipt=refusal.receipt,
-        mirror=refusal.mirror,
-    )
-
-
 def page(items: Sequence[T], limit: int, cursor: Callable[[T], object]) -> wire.Page[T]:
     """Returns a page. Pass up to `limit + 1` items: the extra one shows that a next page exists."""
     following = str(cursor(items[limit - 1])) if len(items) > limit else None
     return wire.Page(list(items[:limit]), following)
+
+
+def page_of_entries(
+    ledger: Ledger, places: Sequence[queries.Placed], limit: int, reader: bytes | None = None
+) -> wire.Page[wire.Entry]:
+    return page([entry(each, ledger, reader) for each in places], limit, lambda each: each.cursor)
 
 
 def status(node: Parts) -> wire.Status:
@@ -153,9 +123,7 @@ def block(node: Parts, shown: Block) -> wire.Block:
 def entry(placed: queries.Placed, ledger: Ledger, reader: bytes | None = None) -> wire.Entry:
     """Returns an entry as a block shows it, or as the history of the account `reader` does."""
     transaction, outcome = placed.entry.transaction, placed.entry.outcome
-    body, is_ok = transaction.body, outcome is Outcome.OK
-    name = HoldName(body.payer, body.key) if is_ok and isinstance(body, Settle) else None
-    hold = ledger.hold(name) if name else None
+    hold, is_ok = settled_hold(placed.entry, ledger), outcome is Outcome.OK
     moves = moves_of(transaction, hold) if is_ok else ()
     shown = wire.Entry(
         **described.fields_of(transaction),
@@ -177,6 +145,13 @@ def entry(placed: queries.Placed, ledger: Ledger, reader: bytes | None = None) -
             if hold:
                 shown.sender, shown.signer = format_place(paid.source), shown.sender
     return shown
+
+
+def settled_hold(entry: Entry, ledger: Ledger) -> HoldRecord | None:
+    """Returns the hold that an entry settled, or None if it is no successful settle."""
+    if entry.outcome is Outcome.OK and isinstance(body := entry.transaction.body, Settle):
+        return ledger.hold(HoldName(body.payer, body.key))
+    return None
 
 
 def effect(placed: queries.Placed) -> wire.Effect:

@@ -3,7 +3,6 @@
 import itertools
 from contextlib import asynccontextmanager
 from unittest.mock import patch
-from urllib.parse import unquote
 
 import trio
 import trio.testing
@@ -12,11 +11,10 @@ from node.admission import signatures
 from node.consensus.clock import Clock
 from node.http.app import Application
 from node.http.guard import Guard
-from node.http.limits import Holdings
-from node.http.messages import Request
 from node.lifecycle import open_node
 from node.store.directory import DataDirectory
 from node.wiring import start_parts
+from tests.support.live import answer_directly
 from wallet import AsyncClient, journal
 from wallet.errors import NoReply, Unreachable
 from wallet.journal import index
@@ -70,14 +68,7 @@ class Link(Transport):
         return AsyncClient(home=home, transport=self)
 
     async def ask(self, method, target, body=b"", content_type=""):
-        path, _, query = target.partition("?")
-        headers = {"host": "localhost", "content-type": content_type}
-        request = Request(method, unquote(path), query.encode(), headers, bytearray(body), True)
-        holdings = Holdings()
-        try:
-            answer = await self._app.answer(request, None, holdings, "http", "127.0.0.1")
-        finally:
-            holdings.give_back()
+        answer = await answer_directly(self._app, method, target, body, content_type)
         return answer.status, answer.body
 
     async def get(self, path, wait=0):

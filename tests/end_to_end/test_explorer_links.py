@@ -87,3 +87,8 @@ async def test_search_takes_what_people_paste(node):
     assert (await node.get(f"{tx}.")).headers["location"] == tx
     for text in (f"{digits}0", "-1", "1.5", "..."):
         assert (await node.get(f"/search?q={text}")).status == 404, text
+
+
+async def test_a_page_says_once_that_it_must_not_be_stored(node):
+    head = await (await node.begin("GET", "/")).next()
+    assert [value for name, value in head.headers if name == b"cache-control"] == [b"no-store"]

@@ -9,7 +9,7 @@ from chain import authority, execution
 from chain.moves import moves_of
 from chain.outcome import FENCE_FAILURES
 from chain.transaction import sign_transaction
-from node.http.routes import accounts
+from node.http import cursors
 from node.store.chain_store import Store
 from tests.simulation.planting import Plant
 from tests.support.signing import stranger
@@ -257,7 +257,7 @@ def pay_before_cancelling_again(real, *arguments):
     return []
 
 
-@plant(accounts.position_of, "the shop's books are wrong", seed=7)
+@plant(cursors.position_of, "the shop's books are wrong", seed=7)
 def take_any_cursor(real, store, cursor):
     return int(cursor.split("-")[0])
 

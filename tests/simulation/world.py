@@ -3,7 +3,6 @@
 import itertools
 import random
 from contextlib import closing, contextmanager
-from urllib.parse import unquote
 
 import trio
 
@@ -12,8 +11,6 @@ from node.consensus.clock import Clock
 from node.errors import HangUp
 from node.http.app import Application
 from node.http.guard import Guard
-from node.http.limits import Holdings
-from node.http.messages import Request
 from node.store.chain_store import Store
 from node.store.database import open_for_writing, save_copy
 from node.wiring import start_parts
@@ -21,6 +18,7 @@ from tests.simulation.books import FEE, Books
 from tests.simulation.disk import Disk
 from tests.simulation.history import History
 from tests.simulation.process import START_SECONDS, Process, receipts_in
+from tests.support.live import answer_directly
 from tests.support.signing import key_of
 
 HEARTBEAT_SECONDS = 600
@@ -161,20 +159,15 @@ class World:
         """Returns the status and body of the node's answer, or None if it died or hung up first."""
         if not self.app or self._life.cancel_scope.cancel_called:
             return None
-        path, _, query = target.partition("?")
-        headers = {"host": "localhost", "content-type": content_type}
-        request = Request(method, unquote(path), query.encode(), headers, bytearray(body), True)
         sent, done, app = [], trio.Event(), self.app
 
         async def handle():
-            holdings = Holdings()
             try:
                 await trio.lowlevel.checkpoint_if_cancelled()
-                sent.append(await app.answer(request, None, holdings, "http", "127.0.0.1"))
+                sent.append(await answer_directly(app, method, target, body, content_type))
             except HangUp:
                 pass
             finally:
-                holdings.give_back()
                 done.set()
 
         self._life.start_soon(handle)

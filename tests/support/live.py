@@ -5,6 +5,8 @@ import time
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
+from types import SimpleNamespace
+from urllib.parse import unquote
 
 import apsw
 import h11
@@ -13,6 +15,8 @@ import trio.testing
 
 from chain.encoding import encode
 from node.consensus.clock import Clock
+from node.http.limits import Holdings
+from node.http.messages import Request
 from node.lifecycle import open_node, run_node
 from node.store.directory import DataDirectory
 from tests.support.signing import address, signed
@@ -128,6 +132,18 @@ async def live_node(path, dev=True, skew_seconds=0):
             await trio.testing.wait_all_tasks_blocked()
             yield LiveNode(ready[0], port, stop, stopped)
             nursery.cancel_scope.cancel()
+
+
+async def answer_directly(app, method, target, body, content_type):
+    """Returns an application's response to a whole request, with no socket between."""
+    path, _, query = target.partition("?")
+    headers = {"host": "localhost", "content-type": content_type}
+    request = Request(method, unquote(path), query.encode(), headers, bytearray(body), True)
+    connection = SimpleNamespace(scheme="http", own_address="127.0.0.1", holdings=Holdings())
+    try:
+        return await app.answer(request, connection)
+    finally:
+        connection.holdings.give_back()
 
 
 async def settle():

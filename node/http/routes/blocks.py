@@ -1,22 +1,15 @@
 """The routes for the chain's status, its blocks and its metrics."""
 
-from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from chain import wire
-from chain.block import Block
 from chain.encoding import Uint
 from node.errors import Refusal
 from node.http import views
 from node.http.messages import Response
 from node.http.routing import Call, Routes
-from node.wiring import Parts
 
 routes = Routes()
-
-
-class BlockQuery(Struct):
-    height: Uint
 
 
 @routes.get("/v1/status")
@@ -26,9 +19,12 @@ async def get_status(call: Call) -> wire.Status:
 
 
 @routes.get("/v1/blocks/{height}", is_bulky=True)
-async def get_block(call: Call, query: BlockQuery) -> wire.Block:
+async def get_block(call: Call, height: Uint) -> wire.Block:
     """Returns a block, with its transactions and their outcomes."""
-    return views.block(call.node, block_or_refuse(call.node, query.height))
+    if not (block := call.node.ledger.block(height)):
+        newest = call.node.ledger.newest.header.height
+        raise Refusal("unknown", f"There is no block {height}: the newest is {newest}.")
+    return views.block(call.node, block)
 
 
 @routes.get("/metrics", answer_type="text/plain")
@@ -36,10 +32,3 @@ async def get_metrics(call: Call) -> Response:
     """Returns the node's metrics, in Prometheus's text format."""
     of_mirror = call.node.role.metrics() if call.node.role else b""
     return Response(call.node.reporter.metrics() + of_mirror, CONTENT_TYPE_LATEST)
-
-
-def block_or_refuse(node: Parts, height: int) -> Block:
-    if block := node.ledger.block(height):
-        return block
-    newest = node.ledger.newest.header.height
-    raise Refusal("unknown", f"There is no block {height}: the newest is {newest}.")

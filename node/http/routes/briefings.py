@@ -1,8 +1,9 @@
 """The briefing: the one request that tells a wallet all that it needs before it signs."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
-from msgspec import Meta, field
+from msgspec import Meta
 
 from chain import wire
 from chain.address import parse_address
@@ -10,42 +11,41 @@ from chain.described import nonce_name, parse_hold_name
 from chain.transaction import NonceKey
 from node.errors import Refusal
 from node.http import views
-from node.http.routes.accounts import AccountQuery
-from node.http.routing import Call, Hash, Pinned, Routes, Wait
+from node.http.routing import Address, Call, Hashes, Pinned, Routes, Wait
 from node.store import queries
 from node.wiring import Parts
 
-Names = Annotated[list[str], Meta(max_length=wire.MAX_PAGE_ITEMS)]
+Names = Annotated[Sequence[str], Meta(max_length=wire.MAX_PAGE_ITEMS)]
 
 routes = Routes()
 
 
-class BriefingQuery(AccountQuery):
-    key: Names = field(default_factory=list)
-    hash: Annotated[list[Hash], Meta(max_length=wire.MAX_LOOK_UPS)] = field(default_factory=list)
-    resource: Names = field(default_factory=list)
-    hold: Names = field(default_factory=list)
-    pinned: Pinned = field(default_factory=list)
-    wait: Wait = 0
-
-
 @routes.get("/v1/accounts/{address}/briefing")
-async def get_briefing(call: Call, query: BriefingQuery) -> wire.Briefing:
+async def get_briefing(
+    call: Call,
+    address: Address,
+    key: Names = (),
+    hash_: Hashes = (),
+    resource: Names = (),
+    hold: Names = (),
+    pinned: Pinned = (),
+    wait: Wait = 0,
+) -> wire.Briefing:
     """Returns an account with the named effect keys, transactions, leases and holds."""
-    node, public = call.node, parse_address(query.address)
-    hashes = [bytes.fromhex(each) for each in query.hash]
-    if query.wait and (on_their_way := node.tracker.unsettled(hashes)):
-        call.count_as_waiter(query.wait)
-        await node.waiters.until_settled(on_their_way, query.wait)
+    node, public = call.node, parse_address(address)
+    hashes = [bytes.fromhex(each) for each in hash_]
+    if wait and (on_their_way := node.tracker.unsettled(hashes)):
+        call.count_as_waiter(wait)
+        await node.waiters.until_settled(on_their_way, wait)
 
     store, time_ms = node.ledger.store, node.clock.now_ms()
     account = store.account(public)
-    taken = [key for key in query.key if account and store.is_key_taken(account, key)]
+    taken = [each for each in key if account and store.is_key_taken(account, each)]
     effects = views.effects(store, queries.effects_by_key(store, public, taken)) if taken else []
     receipts = (found.receipt() for each in hashes if (found := node.tracker.find(each)))
-    leases = (lease for each in query.resource if (lease := store.lease(public, each)))
-    holds, pending_holds = _holds(node, query.hold)
-    nonces = {name: store.key_nonce(name) for name in _nonce_keys(public, query)}
+    leases = (lease for each in resource if (lease := store.lease(public, each)))
+    holds, pending_holds = _holds(node, hold)
+    nonces = {name: store.key_nonce(name) for name in _nonce_keys(public, key, hold)}
     attempts = node.tracker.attempts_at(nonces) if nonces else {}
     return wire.Briefing(
         chain_id=node.ledger.chain_id.hex(),
@@ -61,7 +61,7 @@ async def get_briefing(call: Call, query: BriefingQuery) -> wire.Briefing:
         leases={lease.resource: views.lease(lease, time_ms) for lease in leases},
         holds=holds,
         pending_holds=pending_holds,
-        head=node.prover.head(query.pinned) if query.pinned else None,
+        head=node.prover.head(pinned) if pinned else None,
         has_account=account is not None,
         key_nonces={nonce_name(name): nonce for name, nonce in nonces.items() if nonce},
         attempts={nonce_name(name): views.receipt(each) for name, each in attempts.items()},
@@ -69,15 +69,15 @@ async def get_briefing(call: Call, query: BriefingQuery) -> wire.Briefing:
     )
 
 
-def _nonce_keys(sender: bytes, query: BriefingQuery) -> list[NonceKey]:
-    if query.hold and set(query.hold) & set(query.key):
+def _nonce_keys(sender: bytes, keys: Sequence[str], holds: Sequence[str]) -> list[NonceKey]:
+    if holds and set(holds) & set(keys):
         detail = "A `key` and a `hold` have the same text. Ask about them in separate requests."
         raise Refusal("malformed", detail)
-    holds = [(sender, hold.payer, hold.key) for hold in map(parse_hold_name, query.hold)]
-    return [*((sender, b"", key) for key in query.key), *holds]
+    settles = [(sender, hold.payer, hold.key) for hold in map(parse_hold_name, holds)]
+    return [*((sender, b"", key) for key in keys), *settles]
 
 
-def _holds(node: Parts, texts: list[str]) -> tuple[dict[str, wire.Effect], list[str]]:
+def _holds(node: Parts, texts: Sequence[str]) -> tuple[dict[str, wire.Effect], list[str]]:
     """Returns the effects of the named holds that are final, and the names of those pending."""
     store, names = node.ledger.store, {text: parse_hold_name(text) for text in texts}
     final = {text: name for text, name in names.items() if store.hold(name)}

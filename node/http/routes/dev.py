@@ -44,42 +44,38 @@ class Fault(Struct, forbid_unknown_fields=True):
             raise ValueError("only the fault `delay` takes `seconds`")
 
 
-class SnapshotQuery(Struct):
-    id: Uint
-
-
 @routes.post("/v1/dev/pause")
 async def pause(call: Call, body: Nothing) -> wire.Status:
     """Stops making blocks. Transactions are still admitted to the mempool."""
-    await _controls(call).pause()
+    await controls(call).pause()
     return views.status(call.node)
 
 
 @routes.post("/v1/dev/resume")
 async def resume(call: Call, body: Nothing) -> wire.Status:
     """Starts making blocks again."""
-    _controls(call).resume()
+    controls(call).resume()
     return views.status(call.node)
 
 
 @routes.post("/v1/dev/step")
 async def step(call: Call, body: Steps) -> wire.Status:
     """Runs exactly `count` rounds of a paused chain. A round with no work is a heartbeat."""
-    _controls(call).step(body.count)
+    controls(call).step(body.count)
     return views.status(call.node)
 
 
 @routes.post("/v1/dev/reorg")
 async def reorg(call: Call, body: Nothing) -> wire.Reorg:
     """Empties the two blocks that are not final. Waits for their transactions get `reverted`."""
-    forgotten = [each.transaction.hash.hex() for each in _controls(call).reorg()]
+    forgotten = [each.transaction.hash.hex() for each in controls(call).reorg()]
     return wire.Reorg(**asdict(views.status(call.node)), forgotten=forgotten)
 
 
 @routes.post("/v1/dev/time")
 async def advance_time(call: Call, body: TimeStep) -> wire.Status:
     """Moves the chain's clock forward. A heartbeat that falls due is made at once."""
-    _controls(call).advance_time(round(body.seconds * 1000))
+    controls(call).advance_time(round(body.seconds * 1000))
     return views.status(call.node)
 
 
@@ -87,38 +83,38 @@ async def advance_time(call: Call, body: TimeStep) -> wire.Status:
 async def faucet(call: Call, body: FaucetOrder) -> wire.Receipt:
     """Pays from the faucet. Answers once the payment is final or, while paused, queued."""
     amount = parse_payable(str(body.amount), decimals=0)
-    return (await _controls(call).faucet(parse_address(body.to), amount)).receipt()
+    return (await controls(call).faucet(parse_address(body.to), amount)).receipt()
 
 
 @routes.post("/v1/dev/snapshots")
 async def snapshot(call: Call, body: Nothing) -> wire.Snapshot:
     """Saves the blocks, state, mempool and clock, and returns the snapshot's id."""
-    return wire.Snapshot(id=_controls(call).snapshot())
+    return wire.Snapshot(id=controls(call).snapshot())
 
 
 @routes.post("/v1/dev/snapshots/{id}/revert")
-async def revert(call: Call, query: SnapshotQuery, body: Nothing) -> wire.Status:
+async def revert(call: Call, body: Nothing, id_: Uint) -> wire.Status:
     """Restores a snapshot. Waiting requests and open streams get `reverted`."""
-    _controls(call).revert(query.id)
+    controls(call).revert(id_)
     return views.status(call.node)
 
 
 @routes.post("/v1/dev/reset")
 async def reset(call: Call, body: Nothing) -> wire.Status:
     """Goes back to genesis, and clears the pause, the faults and the snapshots."""
-    _controls(call).reset()
+    controls(call).reset()
     return views.status(call.node)
 
 
 @routes.post("/v1/dev/faults")
 async def faults(call: Call, body: Fault) -> dict[str, int]:
     """Injects a fault into the next `count` requests. Returns the faults that are left."""
-    planned = _controls(call).faults
+    planned = controls(call).faults
     if body.kind == "delay":
         planned.delay_seconds = DEFAULT_DELAY_SECONDS if body.seconds is None else body.seconds
     planned.expect(body.kind, body.count)
     return {str(kind): count for kind, count in planned.left.items()}
 
 
-def _controls(call: Call) -> DevChain:
-    return cast(DevChain, call.node.dev)  # These routes are served only where it is set.
+def controls(call: Call) -> DevChain:
+    return cast(DevChain, call.node.dev)  # Only a dev chain's routes call this.

@@ -4,12 +4,12 @@ import re
 from typing import Annotated, ClassVar
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from chain.block import SignedHeader
 from node.errors import Refusal
 from node.http import views
-from node.http.messages import Response
+from node.http.messages import NOT_BUFFERED, Response, problem
 from node.http.routing import Call, Routes
 from node.store.damage import STORE_FAILURES, store_failed
 from node.wiring import Parts
@@ -17,26 +17,22 @@ from node.wiring import Parts
 EVENT_STREAM = "text/event-stream"
 KEEP_ALIVE_SECONDS = 15
 
-_NOT_BUFFERED = {"x-accel-buffering": "no"}  # Without this, nginx buffers the events.
 _EVENT_ID = re.compile(r"([0-9]{1,18})(?::([0-9a-fA-F]{64}))?")
+
+After = Annotated[str | None, Meta(description="HEIGHT or HEIGHT:HASH. By default, now.")]
 
 routes = Routes()
 
 
-class EventsQuery(Struct):
-    after: Annotated[str | None, Meta(description="HEIGHT or HEIGHT:HASH. By default, now.")] = None
-
-
 @routes.get("/v1/events", answer_type=EVENT_STREAM)
-async def get_events(call: Call, query: EventsQuery) -> Response:
+async def get_events(call: Call, after: After = None) -> Response:
     """Streams every final block, once and in order, with HEIGHT:HASH as the event's id."""
-    event_id = call.headers.get("last-event-id") or query.after
-    after = _resume_height(call.node, event_id)
-    call.holdings.take(call.quotas.streams)
+    event_id = call.headers.get("last-event-id") or after
+    stream = _BlockStream(call, _resume_height(call.node, event_id))
+    call.take(call.quotas.streams)
     # An id with no data is no event, but gives a browser a place to resume from.
     here = b"id: %b\n" % _event_id(call.node.ledger.final) if event_id is None else b""
-    opening, stream = b": open\n%b\n" % here, _BlockStream(call, after)
-    return Response(opening, EVENT_STREAM, 200, _NOT_BUFFERED, stream.more)
+    return Response(b": open\n%b\n" % here, EVENT_STREAM, 200, NOT_BUFFERED, stream.more)
 
 
 def _resume_height(node: Parts, event_id: str | None) -> int:
@@ -75,7 +71,7 @@ class _BlockStream:
                 return await self._next_event()
         except Refusal as refusal:
             self._has_ended = True
-            return b"event: reverted\ndata: %b\n\n" % msgspec.json.encode(views.problem(refusal))
+            return b"event: reverted\ndata: %b\n\n" % msgspec.json.encode(problem(refusal))
         except STORE_FAILURES as error:
             store_failed(error)
         return b""

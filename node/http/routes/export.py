@@ -2,7 +2,7 @@
 
 from node.audit.export import export_pieces
 from node.errors import HangUp
-from node.http.messages import Response
+from node.http.messages import NOT_BUFFERED, Response
 from node.http.routing import Call, Routes
 from node.store.damage import STORE_FAILURES, store_failed
 
@@ -14,7 +14,7 @@ routes = Routes()
 @routes.get("/v1/export", answer_type=CBOR_SEQUENCE, is_bulky=True)
 async def get_export(call: Call) -> Response:
     """Streams every block up to the newest, in the format that `lull-node verify` reads."""
-    call.holdings.take(call.quotas.streams)
+    call.take(call.quotas.streams)
     ledger, last = call.node.ledger, call.node.ledger.newest
     pieces = export_pieces(ledger.store, height := last.header.height)
 
@@ -30,4 +30,4 @@ async def get_export(call: Call) -> Response:
                 store_failed(error)
                 raise HangUp from None
 
-    return Response(next(pieces), CBOR_SEQUENCE, 200, {"x-accel-buffering": "no"}, more)
+    return Response(next(pieces), CBOR_SEQUENCE, 200, NOT_BUFFERED, more)

@@ -3,40 +3,20 @@
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Annotated
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta
 
 from chain import wire
 from chain.address import parse_address
-from chain.encoding import MAX_UINT, encode
+from chain.encoding import MAX_UINT, Uint, encode
 from node.audit.prover import provable_by_block
 from node.http.messages import TEXT, Response
-from node.http.routes.accounts import AccountQuery
-from node.http.routes.blocks import BlockQuery
 from node.http.routes.transactions import find_or_refuse
-from node.http.routing import Call, Hash, Pinned, Routes
+from node.http.routing import Address, Call, Hash, Hashes, Pinned, Routes
 from node.tracking.submission import Submission
 
 Size = Annotated[int, Meta(ge=1, le=MAX_UINT)]
 
 routes = Routes()
-
-
-class HashQuery(Struct):
-    hash: Hash
-
-
-class EvidenceQuery(Struct):
-    hash: Annotated[list[Hash], Meta(max_length=wire.MAX_LOOK_UPS)] = field(default_factory=list)
-    pinned: Pinned = field(default_factory=list)
-
-
-class BlockProofQuery(BlockQuery):
-    size: Size | None = None
-
-
-class ConsistencyQuery(Struct):
-    old_size: Size = field(name="from")
-    new_size: Size = field(name="to")
 
 
 @routes.get("/v1/genesis")
@@ -47,17 +27,17 @@ async def get_genesis(call: Call) -> wire.Genesis:
 
 
 @routes.get("/v1/transactions/{hash}/proof")
-async def get_receipt_file(call: Call, query: HashQuery) -> wire.Proof:
+async def get_receipt_file(call: Call, hash_: Hash) -> wire.Proof:
     """Returns the receipt file of a transaction whose outcome is permanent and final."""
-    height, proof = await receipt_file(call, query.hash)
+    height, proof = await receipt_file(call, hash_)
     return wire.Proof(height=height, proof=proof.hex())
 
 
 @routes.get("/v1/evidence")
-async def get_evidence(call: Call, query: EvidenceQuery) -> wire.Evidence:
+async def get_evidence(call: Call, hash_: Hashes = (), pinned: Pinned = ()) -> wire.Evidence:
     """Returns the newest checkpoint, with proof that it covers these transactions."""
     node, blocks, reverts = call.node, {}, call.node.waiters.reverts
-    found = (node.tracker.find(bytes.fromhex(each)) for each in query.hash)
+    found = (node.tracker.find(bytes.fromhex(each)) for each in hash_)
     changes: dict[str, list[str]] = {}
     by_height = sorted(provable_by_block(filter(None, found)).items(), key=lambda at: at[0].height)
     for header, submissions in by_height:
@@ -65,26 +45,26 @@ async def get_evidence(call: Call, query: EvidenceQuery) -> wire.Evidence:
             node.waiters.check_not_reverted(reverts)
             blocks[header.height] = node.prover.entries(header, submissions, whole=True)
             changes |= node.prover.changes_behind(header, submissions)
-    evidence = node.prover.evidence(blocks, query.pinned)
+    evidence = node.prover.evidence(blocks, pinned)
     evidence.changes = changes
     return evidence
 
 
 @routes.get("/v1/accounts/{address}/proof")
-async def get_balance_proof(call: Call, query: AccountQuery) -> wire.Proof:
+async def get_balance_proof(call: Call, address: Address) -> wire.Proof:
     """Returns the proof of an account's balance and nonce at the final height."""
-    height, proof = call.node.prover.balance(parse_address(query.address))
+    height, proof = call.node.prover.balance(parse_address(address))
     return wire.Proof(height=height, proof=proof.hex())
 
 
 @routes.get("/v1/blocks/{height}/proof")
-async def get_block_proof(call: Call, query: BlockProofQuery) -> wire.BlockProof:
+async def get_block_proof(call: Call, height: Uint, size: Size | None = None) -> wire.BlockProof:
     """Returns a final block's signed header, and its Merkle path in the log at `size`."""
-    size = query.size or call.node.prover.log_size
-    path = call.node.prover.block_in_log(query.height, size)
-    signed = call.node.ledger.store.header(query.height)
+    size = size or call.node.prover.log_size
+    path = call.node.prover.block_in_log(height, size)
+    signed = call.node.ledger.store.header(height)
     return wire.BlockProof(
-        height=query.height,
+        height=height,
         hash=signed.hash.hex(),
         header=signed.raw.hex(),
         signature=signed.signature.hex(),
@@ -100,9 +80,9 @@ async def get_checkpoint(call: Call) -> Response:
 
 
 @routes.get("/v1/consistency")
-async def get_consistency(call: Call, query: ConsistencyQuery) -> wire.Consistency:
+async def get_consistency(call: Call, from_: Size, to: Size) -> wire.Consistency:
     """Returns the RFC 6962 proof that the log at size `to` extends the log at size `from`."""
-    proof = call.node.prover.consistency(query.old_size, query.new_size)
+    proof = call.node.prover.consistency(from_, to)
     return wire.Consistency(proof=[node.hex() for node in proof])
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import chain, islice
 from typing import Annotated
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta
 
 from chain import described, wire
 from chain.encoding import Uint
@@ -15,6 +15,7 @@ from node.audit.prover import provable_by_block
 from node.errors import Refusal
 from node.http import views
 from node.http.limits import MAX_BATCH_BYTES
+from node.http.messages import problem
 from node.http.routing import Call, Hash, Limit, Pinned, Routes, Wait
 from node.store import queries
 from node.tracking.submission import Submission
@@ -25,77 +26,60 @@ Prefix = Annotated[str, Meta(pattern=f"^[0-9a-fA-F]{{{wire.MIN_PREFIX_DIGITS},64
 routes = Routes()
 
 
-class SubmitQuery(Struct):
-    wait: Wait = 0
-    pinned: Pinned = field(default_factory=list)
-
-
-class TransactionQuery(Struct):
-    hash: Hash
-    wait: Wait = 0
-
-
-class PrefixQuery(Struct):
-    prefix: Prefix
-
-
-class PoolQuery(Struct):
-    after: Uint = 0
-    limit: Limit = 100
-
-
-@routes.post("/v1/transactions", MAX_APPROVED_BYTES, statuses=(200, 202))
-async def submit_transaction(call: Call, query: SubmitQuery, body: bytes) -> wire.Receipt:
+@routes.post("/v1/transactions", max_body_bytes=MAX_APPROVED_BYTES, statuses=(200, 202))
+async def submit_transaction(
+    call: Call, body: bytes, wait: Wait = 0, pinned: Pinned = ()
+) -> wire.Receipt:
     """Submits one transaction. The status is 200 if it is final or dropped, else 202."""
-    call.count_as_waiter(query.wait)
+    call.count_as_waiter(wait)
     (submission,) = await call.node.admitter.submit([body])
     if isinstance(submission, Refusal):
         raise submission
-    (receipt,) = await _receipts(call, [submission], query.wait)
-    receipt.evidence = _evidence(call, [submission], query.pinned)
+    (receipt,) = await _receipts(call, [submission], wait)
+    receipt.evidence = _evidence(call, [submission], pinned)
     call.status = 200 if receipt.is_settled else 202
     return receipt
 
 
-@routes.post("/v1/batches", MAX_BATCH_BYTES)
-async def submit_batch(call: Call, query: SubmitQuery, body: bytes) -> wire.BatchResults:
+@routes.post("/v1/batches", max_body_bytes=MAX_BATCH_BYTES)
+async def submit_batch(
+    call: Call, body: bytes, wait: Wait = 0, pinned: Pinned = ()
+) -> wire.BatchResults:
     """Submits a CBOR array of transactions, which enter the mempool together and in order."""
-    call.count_as_waiter(query.wait)
-    call.holdings.take(call.quotas.batch_items, len(raws := parse_batch(body)))
+    call.count_as_waiter(wait)
+    call.take(call.quotas.batch_items, len(raws := parse_batch(body)))
     answers = await call.node.admitter.submit(raws)
     call.node.reporter.refusals.update(each.code for each in answers if isinstance(each, Refusal))
     admitted = [each for each in answers if isinstance(each, Submission)]
-    receipts = iter(await _receipts(call, admitted, query.wait))
-    results = [
-        views.problem(each) if isinstance(each, Refusal) else next(receipts) for each in answers
-    ]
-    return wire.BatchResults(results=results, evidence=_evidence(call, admitted, query.pinned))
+    receipts = iter(await _receipts(call, admitted, wait))
+    results = [problem(each) if isinstance(each, Refusal) else next(receipts) for each in answers]
+    return wire.BatchResults(results=results, evidence=_evidence(call, admitted, pinned))
 
 
 @routes.get("/v1/transactions/{hash}")
-async def get_transaction(call: Call, query: TransactionQuery) -> wire.Receipt:
+async def get_transaction(call: Call, hash_: Hash, wait: Wait = 0) -> wire.Receipt:
     """Returns a receipt: the permanent outcome, else the queued attempt, else the last failure."""
-    submission = find_or_refuse(call.node, query.hash)
+    submission = find_or_refuse(call.node, hash_)
     if not submission.is_settled:
-        call.count_as_waiter(query.wait)
-        await call.node.waiters.until_settled([submission], query.wait)
+        call.count_as_waiter(wait)
+        await call.node.waiters.until_settled([submission], wait)
     return views.receipt_in_context(call.node, submission)
 
 
 @routes.get("/v1/pool", is_bulky=True)
-async def get_pool(call: Call, query: PoolQuery) -> wire.Page[wire.Fields]:
+async def get_pool(call: Call, after: Uint = 0, limit: Limit = 100) -> wire.Page[wire.Fields]:
     """Lists the transactions in the mempool, in the order in which they will run."""
     pool = call.node.pool
-    skipped = min(len(pool), max(0, query.after - pool.drained))
-    submissions = islice(pool, skipped, skipped + query.limit + 1)
+    skipped = min(len(pool), max(0, after - pool.drained))
+    submissions = islice(pool, skipped, skipped + limit + 1)
     items = [described.decoded(submission.transaction) for submission in submissions]
-    return views.page(items, query.limit, lambda _: pool.drained + skipped + query.limit)
+    return views.page(items, limit, lambda _: pool.drained + skipped + limit)
 
 
 @routes.get("/v1/hashes/{prefix}", is_bulky=True)
-async def get_hashes(call: Call, query: PrefixQuery) -> wire.Page[str]:
+async def get_hashes(call: Call, prefix: Prefix) -> wire.Page[str]:
     """Lists the known transaction hashes that begin with these 12 or more hex digits."""
-    return wire.Page(hashes_beginning(call.node, query.prefix.strip().lower()), None)
+    return wire.Page(hashes_beginning(call.node, prefix.strip().lower()), None)
 
 
 def hashes_beginning(node: Parts, prefix: str) -> list[str]:
