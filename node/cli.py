@@ -184,16 +184,7 @@ def init(
     is_flag=True,
     help="Stop when standard input is closed, so that the node ends with the program that ran it.",
 )
-def start(
-    data: Path | None,
-    dev: bool,
-    reset: bool,
-    listen: str | None,
-    promote: bool,
-    leave_mirror: bool,
-    accept_clock: bool,
-    stop_with_stdin: bool,
-) -> None:
+def start(data: Path | None, dev: bool, reset: bool, stop_with_stdin: bool, **options: Any) -> None:
     """Run the node until Ctrl-C or SIGTERM.
 
     The node reads its settings from node.toml in the data directory. An environment variable
@@ -208,18 +199,9 @@ def start(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     start_logging()
     directory = DataDirectory(data or default_path(dev))
-    opening = open_node(
-        directory,
-        listen=listen,
-        dev=dev,
-        reset=reset,
-        promote=promote,
-        accept_clock=accept_clock,
-        leave_mirror=leave_mirror,
-    )
-    with suppress(KeyboardInterrupt), opening as opened:
-        on_ready = partial(announce, directory=directory, url=opened.endpoint.url)
-        trio.run(run_until_signalled, opened, on_ready, stop_with_stdin)
+    with suppress(KeyboardInterrupt), open_node(directory, dev=dev, reset=reset, **options) as node:
+        on_ready = partial(announce, directory=directory, url=node.endpoint.url)
+        trio.run(run_until_signalled, node, on_ready, stop_with_stdin)
 
 
 @cli.command()
@@ -261,8 +243,7 @@ def backup(directory: DataDirectory, destination: Path) -> None:
     The node may keep running. The copy includes the validator's signing key, so keep it private.
     """
     directory.back_up_to(copy := DataDirectory(destination))
-    with copy.reading() as store:
-        height = final_height(store.tip_height())
+    height = final_height(_tip_height(copy))
     click.echo(f"Backed up to {destination}, final to height {height}.")
     click.echo("It holds the validator's key, so keep it private. `lull-node verify` checks it.")
 
@@ -302,8 +283,7 @@ def catch_up_command(directory: DataDirectory, path: Path) -> None:
     """
     with directory.locked(), path.open("rb") as file, progress_shown("Catching up") as progress:
         added = trio.run(catch_up, directory, read_export(file), progress)
-    with directory.reading() as store:
-        height = final_height(store.tip_height())
+    height = final_height(_tip_height(directory))
     click.echo(f"Added {counted(added, 'block')}. {directory.path} is final to height {height}.")
 
 
@@ -316,9 +296,7 @@ def rebuild(directory: DataDirectory) -> None:
     """
     with directory.locked(), progress_shown("Rebuilding") as progress:
         trio.run(maintenance.rebuild, directory, progress)
-    with directory.reading() as store:
-        height = store.tip_height()
-    click.echo(f"Rebuilt the tables from genesis to height {height}.")
+    click.echo(f"Rebuilt the tables from genesis to height {_tip_height(directory)}.")
 
 
 @cli.command()
@@ -336,3 +314,8 @@ def quarantine(directory: DataDirectory) -> None:
         fields, raw = described.decoded(poison.transaction), poison.transaction.raw
         click.echo(f"\n{fields.hash}  near height {poison.height}  {printable(poison.reason)}")
         click.echo(f"  {fields.kind} from {fields.sender}, nonce {fields.nonce}\n  {raw.hex()}")
+
+
+def _tip_height(directory: DataDirectory) -> int:
+    with directory.reading() as store:
+        return store.tip_height()

@@ -109,15 +109,11 @@ def usual_config(name: str, treasury: str, fee: str | None, decimals: int | None
     chain = ChainConfig(
         name, decimals=decimals, fee_account=TREASURY, fees=fees, balances={TREASURY: supply}
     )
-    try:
+    with _blaming("--fee"):
         if fee is not None and _units(fee, decimals) >= supply * 10**decimals:
             raise Malformed(f"it must be less than the whole supply, which is {supply:,}")
-    except Malformed as error:
-        raise BadInput(f"--fee cannot be used: {error}.") from None
-    try:
+    with _blaming("--treasury"):
         _account(TREASURY, chain, treasury)
-    except Malformed as error:
-        raise BadInput(f"--treasury cannot be used: {error}.") from None
     if not (name.strip() and name.isprintable() and len(name.encode()) <= MAX_CHAIN_NAME_BYTES):
         raise BadInput(f"--name is one line of 1 to {MAX_CHAIN_NAME_BYTES} bytes.")
     return Config(chain)
@@ -168,16 +164,16 @@ def plan_genesis(
         raise BadInput(f"--treasury was given, but the config has no account named {TREASURY}.")
     balances: dict[bytes, int] = {}
     for who, coins in chain.balances.items():
-        with _blaming(f"chain.balances.{who}"):
+        with _blaming(f"The config's `chain.balances.{who}`"):
             if (public := _account(who, chain, treasury)) in balances:
                 raise Malformed("this account is listed twice")
             balances[public] = _units(coins, chain.decimals)
-    with _blaming("chain.fee_account"):
+    with _blaming("The config's `chain.fee_account`"):
         fee_account = _account(chain.fee_account, chain, treasury) if chain.fee_account else None
     if chain.dev:
         balances = _with_dev_accounts(balances, chain.decimals)
         fee_account = fee_account or dev_accounts.dev_key(dev_accounts.FAUCET).public
-    with _blaming("chain"):
+    with _blaming("The config's `chain`"):
         if not any(balances.values()):
             raise Malformed("supply is fixed at genesis, so chain.balances must fund an account")
         genesis = create_genesis(
@@ -197,7 +193,7 @@ def _fees(chain: ChainConfig) -> list[int]:
     rounded_up = -(-(10**chain.decimals) // DEFAULT_FEES_PER_COIN)
     fees = dict.fromkeys(KINDS_WITH_FEES, rounded_up)
     for kind, coins in chain.fees.items():
-        with _blaming(f"chain.fees.{kind}"):
+        with _blaming(f"The config's `chain.fees.{kind}`"):
             if kind not in fees:
                 kinds = ", ".join(KINDS_WITH_FEES)
                 raise Malformed(f"the kinds are {kinds}; all others cost what a transfer does")
@@ -251,9 +247,9 @@ def _read(path: Path, shape: type[T]) -> T:
 
 
 @contextmanager
-def _blaming(name: str) -> Iterator[None]:
-    """Turns `Malformed` into a `BadInput` that names the setting at fault."""
+def _blaming(culprit: str) -> Iterator[None]:
+    """Turns `Malformed` into a `BadInput` that names the setting or option at fault."""
     try:
         yield
     except Malformed as error:
-        raise BadInput(f"The config's `{name}` cannot be used: {error}.") from None
+        raise BadInput(f"{culprit} cannot be used: {error}.") from None

@@ -26,7 +26,7 @@ from node.errors import BadInput, NodeError
 from node.failover import run_with_mirror
 from node.hangups import deliver_hangups, has_lost_terminal, ignore_hangups
 from node.http.app import Application
-from node.http.endpoint import Endpoint, open_endpoint
+from node.http.endpoint import Endpoint
 from node.http.limits import MAX_CONNECTIONS
 from node.http.server import Server
 from node.mirror.database import Database
@@ -40,7 +40,7 @@ from node.store.directory import DataDirectory
 from node.store.ledger import Ledger
 from node.store.mark import read_mark
 from node.store.schema import FORMAT_VERSION
-from node.wiring import Parts, start_parts
+from node.wiring import Parts
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ class Opened:
 
     def start_parts(self, clock: Clock, nursery: trio.Nursery) -> Parts:
         seconds, snapshots = self.settings.heartbeat_seconds, self.directory.snapshots
-        return start_parts(
+        return Parts(
             nursery, self.store, self.key, clock, seconds, snapshots, self.names, self.standby
         )
 
@@ -92,8 +92,7 @@ def open_node(
         endpoint = None
         if dev and not directory.has_chain:
             _check_dev_has_no_mirror(settings := with_environment(DEV_CONFIG.node))
-            endpoint = open_endpoint(settings, listen)
-            stack.enter_context(endpoint.socket)
+            endpoint = stack.enter_context(closing(Endpoint(settings, listen)))
             create_chain(directory, DEV_CONFIG)
         stack.enter_context(directory.locked())
         settings = with_environment(read_settings(directory.settings_file))
@@ -113,9 +112,7 @@ def open_node(
             elif not (accept_clock or mirror):
                 check_not_long_after(store.header(store.tip_height()).header.time_ms, _now_ms())
             key, is_old = directory.validator_key(store.genesis), store.version < FORMAT_VERSION
-        if not endpoint:
-            endpoint = open_endpoint(settings, listen)
-            stack.enter_context(endpoint.socket)
+        endpoint = endpoint or stack.enter_context(closing(Endpoint(settings, listen)))
         if reset:
             _start_afresh(directory)
         elif is_old:
@@ -176,8 +173,11 @@ async def run_until_signalled(
         async for _ in hangups:
             if has_lost_terminal():
                 stop.set()
-            else:
-                await _reload_files(opened)
+                return
+            if opened.settings.token_file or not opened.settings.names_file:
+                await opened.endpoint.guard.reload()
+            if opened.settings.names_file:
+                await opened.names.reload()
 
     _tune_process()
     with (
@@ -198,14 +198,6 @@ async def run_until_signalled(
                 await run_node(opened, Clock(), stop, lambda node: on_ready(node.ledger))
             nursery.cancel_scope.cancel()
     ignore_hangups()
-
-
-async def _reload_files(opened: Opened) -> None:
-    settings = opened.settings
-    if settings.token_file or not settings.names_file:
-        await opened.endpoint.guard.reload()
-    if settings.names_file:
-        await opened.names.reload()
 
 
 def _check_may_start(directory: DataDirectory, genesis: Genesis, dev: bool, promote: bool) -> None:

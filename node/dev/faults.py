@@ -26,7 +26,9 @@ class Faults:
         self.left[kind] = count
         if not count:
             del self.left[kind]
-        self._cut_streams()
+        for stream in self._streams:
+            if not stream.cancel_called and self.take("drop_stream"):
+                stream.cancel()
 
     def take(self, *kinds: FaultKind) -> FaultKind | None:
         """Uses up and returns one fault of these kinds, or returns None if none is planned."""
@@ -51,11 +53,6 @@ class Faults:
         if stream.cancel_called:
             raise HangUp
 
-    def _cut_streams(self) -> None:
-        for stream in self._streams:
-            if not stream.cancel_called and self.take("drop_stream"):
-                stream.cancel()
-
 
 class FaultyAdmitter:
     """Wraps a dev chain's admitter, so that each request can meet one injected fault."""
@@ -67,7 +64,7 @@ class FaultyAdmitter:
     async def submit(self, raws: Sequence[bytes]) -> list[Submission | Refusal]:
         """Calls `Admitter.submit`. Raises `HangUp` afterwards if the reply is to be lost."""
         fault = self._faults.take("pool_full", "forget", "lose_reply")
-        answers = await self._admitter.submit(raws, offer=_OFFERS[fault] if fault else None)
+        answers = await self._admitter.submit(raws, offer=_OFFERS.get(fault))
         if fault == "lose_reply":
             raise HangUp
         return answers
@@ -78,9 +75,5 @@ def _forget(submission: Submission) -> bool:
     return True
 
 
-# What replaces `Admitter.enter` under each fault.
-_OFFERS: dict[FaultKind, Offer | None] = {
-    "pool_full": lambda submission: False,
-    "forget": _forget,
-    "lose_reply": None,
-}
+# What replaces `Admitter.enter` under these faults.
+_OFFERS: dict[FaultKind | None, Offer] = {"pool_full": lambda submission: False, "forget": _forget}

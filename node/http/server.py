@@ -41,7 +41,7 @@ class Server:
                 accepting.start_soon(self._accept, self._endpoint.socket, handlers)
                 await stop.wait()
                 accepting.cancel_scope.cancel()
-            self._endpoint.socket.close()
+            self._endpoint.close()
             for connection in self._connections:
                 connection.close_when_idle()
             handlers.cancel_scope.relative_deadline = limits.SHUTDOWN_SECONDS

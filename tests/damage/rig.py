@@ -13,7 +13,7 @@ from node.http.app import Application
 from node.http.guard import Guard
 from node.lifecycle import open_node
 from node.store.directory import DataDirectory
-from node.wiring import start_parts
+from node.wiring import Parts
 from tests.support.live import answer_directly
 from wallet import AsyncClient, journal
 from wallet.errors import NoReply, Unreachable
@@ -49,7 +49,7 @@ async def serving(node, began_seconds):
 
     async with trio.open_nursery() as nursery:
         clock, snapshots = Clock(wall, lambda: 0), node.directory.snapshots
-        parts = start_parts(nursery, node.store, node.key, clock, HEARTBEAT_SECONDS, snapshots)
+        parts = Parts(nursery, node.store, node.key, clock, HEARTBEAT_SECONDS, snapshots)
         yield Link(Application(parts, Guard()), Process(wall, began_seconds))
         nursery.cancel_scope.cancel()
 

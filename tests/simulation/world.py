@@ -13,7 +13,7 @@ from node.http.app import Application
 from node.http.guard import Guard
 from node.store.chain_store import Store
 from node.store.database import open_for_writing, save_copy
-from node.wiring import start_parts
+from node.wiring import Parts
 from tests.simulation.books import FEE, Books
 from tests.simulation.disk import Disk
 from tests.simulation.history import History
@@ -112,7 +112,7 @@ class World:
                         clock = Clock(
                             lambda: START_SECONDS + trio.current_time() + self._wall_skew, lambda: 0
                         )
-                        self.parts = start_parts(
+                        self.parts = Parts(
                             self._life, store, VALIDATOR, clock, HEARTBEAT_SECONDS, self.directory
                         )
                         self.app = Application(self.parts, Guard())
