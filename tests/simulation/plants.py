@@ -259,7 +259,7 @@ def pay_before_cancelling_again(real, *arguments):
 
 @plant(cursors.position_of, "the shop's books are wrong", seed=7)
 def take_any_cursor(real, store, cursor):
-    return int(cursor.split("-")[0])
+    return cursor and int(cursor.split("-")[0])
 
 
 # The chain's own rules
