@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from chain.block import Block
 from chain.tip import BadBlock
 from node.audit.maintenance import rebuild
-from node.audit.replay import Progress, Transcript, replaying
+from node.audit.replay import BrokenRule, Progress, Transcript, replaying
 from node.errors import NodeError
 from node.store.chain_store import Store
 from node.store.database import shed_wal
@@ -37,6 +37,8 @@ async def catch_up(directory: DataDirectory, export: Transcript, progress: Progr
             ledger.note_replayed()
     except BadBlock as error:
         raise NodeError(f"The export is bad at {error}. No block was added.") from None
+    except BrokenRule as error:
+        raise NodeError(f"{error} No block was added.") from None
     shed_wal(directory.database)  # A backup is one file, which can be copied or made read-only.
     return added
 

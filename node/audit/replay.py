@@ -7,10 +7,11 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 import trio
 from msgspec import Struct
 
-from chain.block import Block, claims_of, genesis_block
+from chain.block import Block, SignedHeader, claims_of, genesis_block, transactions_tree
 from chain.genesis import Genesis
 from chain.tip import BadBlock, Round, Tip
 from node.admission.signatures import Check, SignatureChecker, checks_of, verdicts_of
+from node.errors import NodeError
 from node.store import inspection
 from node.store.chain_store import Store
 from node.store.damage import RESTORE, Damaged
@@ -18,7 +19,16 @@ from node.store.damage import RESTORE, Damaged
 Progress = Callable[[int, int], None]
 CLAIMS_AHEAD = 6000
 
-Visit = Callable[[Block, bytes], None]
+
+class BrokenRule(NodeError):
+    """Raised for a block that is invalid, although it is just as the validator signed it."""
+
+    def __init__(self, fault: BadBlock) -> None:
+        super().__init__(
+            f"The chain breaks the rules at {fault}. The validator signed that block as it stands, "
+            "so it is not damaged. If a newer Lull made it, upgrade. Otherwise the validator's key "
+            "was misused or its node had a bug, and only the earlier blocks can be trusted."
+        )
 
 
 class Transcript(Struct, frozen=True):
@@ -42,14 +52,21 @@ class Replayer:
     async def replay(
         self, blocks: Iterable[Block], on_added: Callable[[int], None] = lambda height: None
     ) -> None:
-        """Adds the blocks in order, inside `Store.writing`. Raises `BadBlock` at an invalid one.
+        """Adds the blocks in order, inside `Store.writing`.
 
+        Raises `BadBlock` at one that may be damaged, and `BrokenRule` at any other invalid one.
         Worker processes check the signatures ahead of time. An error in reading a block is raised
         only after the earlier blocks were added, so that the lowest fault is the one reported.
         """
 
         def add(block: Block, verdicts: bytes) -> None:
-            _check_supply(self._tip.replay(block, verdicts))
+            parent = self._tip.newest
+            try:
+                _check_supply(self._tip.replay(block, verdicts))
+            except BadBlock as error:
+                if verdicts[0] and _is_intact(block, parent):
+                    raise BrokenRule(error) from None
+                raise
             self._store.add_blocks([block])
             self._store.finalize(self._tip.newly_final)
             self._tip.forget_final()
@@ -82,7 +99,7 @@ def transcript_of(store: Store) -> Transcript:
 
 
 async def verify_transcript(transcript: Transcript, progress: Progress) -> None:
-    """Raises `BadBlock` at the first block that is invalid."""
+    """Raises `BadBlock` or `BrokenRule` at the first block that is invalid."""
     async with _replayed(transcript, progress):
         pass
 
@@ -106,7 +123,7 @@ async def _replayed(transcript: Transcript, progress: Progress) -> AsyncIterator
 
 @asynccontextmanager
 async def replayed_store(store: Store, progress: Progress) -> AsyncIterator[Store]:
-    """Yields a new store, built by replaying `store`. Raises `Damaged` if a block is bad."""
+    """Yields a new store, built by replaying `store`. Raises `Damaged` or `BrokenRule`."""
     async with AsyncExitStack() as stack:
         try:
             inspection.check_top_is_not_cut(store)
@@ -116,6 +133,12 @@ async def replayed_store(store: Store, progress: Progress) -> AsyncIterator[Stor
         except Damaged as error:
             raise Damaged(error.fault, RESTORE) from None
         yield scratch
+
+
+def _is_intact(block: Block, parent: SignedHeader) -> bool:
+    """Returns whether a block has the parent and the entries that its header names."""
+    entries_root = transactions_tree(block.entries).root
+    return (block.header.parent, block.header.transactions_root) == (parent.hash, entries_root)
 
 
 def _check_supply(made: Round) -> None:
@@ -152,7 +175,7 @@ class _ReadAhead:
         signatures.start(started)
         return bool(self._waiting)
 
-    def visit_checked(self, visit: Visit) -> bool:
+    def visit_checked(self, visit: Callable[[Block, bytes], None]) -> bool:
         """Visits some blocks whose checks have finished. Returns False if there were none.
 
         It stops early, so that `fill` runs again before the workers are out of work.

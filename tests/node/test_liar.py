@@ -89,13 +89,16 @@ def liar():
 
 @pytest.fixture
 def refused(commands):
-    def check(liar, *words):
+    def check(liar, *words, may_be_damage=False):
+        """Damage can part a block from its signature, its parent or its entries, and no more."""
         liar.export()
         liar.store()
         before = contents(".")
         for line in ("verify chain.cbor", "verify chain", "rebuild --data chain"):
             error = commands.node(line, code=1).err
             assert all(word in error for word in words), error
+            assert ("breaks the rules" in error) != may_be_damage, error
+            assert ("is damaged" in error) == (may_be_damage and "cbor" not in line), error
         assert contents(".") == before
 
     return check
@@ -128,11 +131,12 @@ def test_every_field_of_a_header_is_lied_about():
 @pytest.mark.parametrize("field", HEADER_LIES)
 def test_a_header_field_that_does_not_follow(liar, refused, field):
     liar.seal([liar.payment(1)], **{field: HEADER_LIES[field]})
-    refused(liar, f"height 2: its {field} does not follow")
+    may_be_damage = field in ("parent", "transactions_root")
+    refused(liar, f"height 2: its {field} does not follow", may_be_damage=may_be_damage)
 
 
 def test_an_unknown_version(liar, refused):
-    refused(liar.seal([], version=2), "height 2:", "malformed")
+    refused(liar.seal([], version=2), "height 2:", "malformed", may_be_damage=True)
 
 
 def test_a_time_before_its_parent_s(liar, refused):
@@ -140,7 +144,8 @@ def test_a_time_before_its_parent_s(liar, refused):
 
 
 def test_a_header_that_another_key_signed(liar, refused):
-    refused(liar.seal([], key=key_of("usurper")), "height 2: the validator did not sign")
+    liar.seal([], key=key_of("usurper"))
+    refused(liar, "height 2: the validator did not sign", may_be_damage=True)
 
 
 def test_too_many_transactions(liar, refused):
@@ -206,6 +211,14 @@ def test_a_false_outcome(liar, refused):
     refused(liar, "height 2: transaction 0 gives ok, not insufficient_funds")
 
 
+def test_catching_up_adds_no_block_from_an_export_that_breaks_the_rules(commands, liar):
+    liar.store()
+    liar.seal([]).seal([liar.payment(1)], outcome=Outcome.INSUFFICIENT_FUNDS).export()
+    error = commands.node("catch-up chain.cbor --data chain", code=1).err
+    assert "breaks the rules at height 3" in error and "No block was added" in error
+    assert "to height 1" in commands.node("verify chain").out
+
+
 def test_rules_that_make_coins_are_caught_though_the_verifier_shares_them(refused, monkeypatch):
     credit = execution.Draft.credit
     monkeypatch.setattr(
@@ -224,12 +237,12 @@ def test_rules_that_make_coins_are_caught_though_the_verifier_shares_them(refuse
     ],
 )
 def test_a_genesis_that_its_openings_do_not_bear_out(refused, lie, words):
-    refused(Liar(**lie), "height 0:", words)
+    refused(Liar(**lie), "height 0:", words, may_be_damage=True)
 
 
 def test_a_genesis_that_the_blocks_do_not_name(liar, refused):
     liar.genesis = replace(liar.genesis, name="another")
-    refused(liar, "height 0: the genesis header is not the one")
+    refused(liar, "height 0: the genesis header is not the one", may_be_damage=True)
 
 
 def test_an_opening_below_zero_that_hides_coins_beyond_the_supply(commands):

@@ -126,7 +126,7 @@ def test_a_sound_chain_verifies_and_is_left_as_it_was(run):
 def test_verify_names_the_first_bad_height(run, sql, height, named):
     edit(sql)
     error = run("verify --data chain", code=1).err.splitlines()[-1]
-    assert f"height {height}:" in error and named in error
+    assert f"height {height}:" in error and named in error and "is damaged" in error
     assert ("restore a backup" if (sql, height, named) in BLOCK_DAMAGE else "rebuild") in error
 
 
