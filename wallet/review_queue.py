@@ -142,8 +142,8 @@ class ReviewQueue:
     def resend(self, item: ReviewItem, wallet: Wallet, timeout: float) -> Receipt | Holding:
         """Sends a single payment again under its effect key. It raises as `Wallet.send` does."""
         chain, (recorded,) = self._client.chain(), self._payments([item])
-        payment, deadline = Payment(item.id, item.sender, recorded.body), chain.deadline(timeout)
-        signer = drive(wallet.core.key_for(chain, payment, deadline))
+        payment = Payment(item.id, item.sender, recorded.body, is_all=recorded.is_all)
+        signer = drive(wallet.core.key_for(chain, payment, deadline := chain.deadline(timeout)))
         chain.journal.append(decision_lines(chain.journal, [recorded], "replayed"))
         drive(deliver(chain, signer, payment, deadline))
         return (holding_of if isinstance(payment.body, Hold) else receipt_of)(chain, payment)

@@ -123,6 +123,32 @@ def test_a_key_is_not_called_paid_on_the_proof_of_another_key(wallet):
         wallet.payment("february", to=stranger(1), amount=1)
 
 
+@pytest.mark.parametrize("as_duplicate", [False, True])
+def test_no_other_payment_is_refunded_than_the_one_that_was_named(wallet, as_duplicate):
+    ana, ben = (Wallet(wallet.client, key_of(name)) for name in ("ana", "ben"))
+    wallet.split({ana.address: 9, ben.address: 9})
+    ana.send(wallet.address, 2, key="order")
+    named = wallet.client.submit(ana.sign(wallet.address, 2, key="order")).hash
+    other = to_builtins(wallet.client.wait(ben.send(wallet.address, 2, key="order").hash))
+
+    def lie(path, told):
+        if path.startswith(f"/v1/transactions/{named}?"):
+            told.update({"original": other["hash"]} if as_duplicate else other)
+
+    falsify(wallet, lie)
+    with pytest.raises(CheckFailed):
+        wallet.refund(named)
+    falsify(wallet, lambda path, told: None)
+    assert wallet.refund(named).to == ana.address
+
+
+def test_a_proof_that_is_not_in_hex_is_a_false_proof(wallet):
+    paid = wallet.send(stranger(1), 1)
+    falsify(wallet, lambda path, told: told.update(proof="zz"))
+    with pytest.raises(CheckFailed, match="not in hex"):
+        wallet.client.receipt_file(paid.hash)
+
+
 def test_signed_bytes_are_not_called_paid_on_another_payment_s_receipt(wallet):
     chain, paid = wallet.client.chain(), wallet.send(stranger(1), 1)
     early = signed(chain.id, 7, transfer(), wallet.key)

@@ -160,6 +160,8 @@ def test_one_that_has_ended_is_returned_and_what_was_taken_is_owed(commands, led
     (owed,) = commands.wallet("review list --json --home shop").json
     assert owed["reason"] == "owed_by_payer" and ledger.client.coins(owed["taken"]) == 30
     assert shop.balance() == 5
+    commands.wallet(f"review cancel {owed['id']} --home shop")
+    assert shop.client.accept().queued == []  # Or the payer would be asked for it twice.
 
 
 def test_a_payment_that_was_in_doubt_is_listed_for_a_person_to_decide(commands, ledger):

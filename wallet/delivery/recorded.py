@@ -66,12 +66,14 @@ def lost_changes(head: Lines, sender: str) -> list[Payment]:
 
 def _undone(head: Lines, sender: str) -> list[Payment]:
     lines = (line for line, *_ in head.values() if line.kind == kinds.UNCANCELLED)
-    records = {line.id: record_in(line) for line in lines if line.data}
-    return [
-        Payment(at, sender, each.body, was_made=(each.height, each.time_ms))
-        for at, each in records.items()
-        if each.sender == sender
-    ]
+    return [each for line in lines if line.data and (each := order_in(line)).sender == sender]
+
+
+def order_in(line: Line) -> Payment:
+    """Returns the order in a line that holds a `Record`, ready to be sent again."""
+    record = record_in(line)
+    what = record.sender, record.body, record.origin, record.is_all
+    return Payment(line.id, *what, was_made=(record.height, record.time_ms))
 
 
 def payment_in(lines: Sequence[Line]) -> Payment | None:

@@ -14,11 +14,11 @@ from chain.address import format_address, parse_address
 from chain.moves import Move, owner_of, payments_of
 from chain.outcome import Outcome
 from chain.refunds import MAX_PARTS, is_refund_key, part_key, refund_key, split_part
-from chain.transaction import Hold, Settle, Transaction
+from chain.transaction import Hold, Settle, Transaction, is_repeat
 from wallet.coins import Coins
 from wallet.delivery.deliver import deliver_all
 from wallet.delivery.payment import Payment, key_of, payment_for
-from wallet.errors import BadInput, NotKnownYet
+from wallet.errors import BadInput, CheckFailed, NotKnownYet
 from wallet.keys.signer import Signer
 from wallet.orders.preparing import Order, prepare_transfer
 from wallet.remote.deadline import Deadline
@@ -43,37 +43,30 @@ async def prepare_refund(
     """
     if type(part) is not int or not 1 <= part <= MAX_PARTS:
         raise BadInput(f"A refund's part is a whole number from 1 to {MAX_PARTS:,}.")
-    receipt = await _final(chain, text, deadline)
-    if receipt.outcome == Outcome.ALREADY_APPLIED and receipt.original:
-        receipt = await _final(chain, receipt.original, deadline)
-    if receipt.outcome != Outcome.OK:
-        raise BadInput(
-            f"That transaction failed ({receipt.outcome or receipt.reason}), so it paid nothing."
-        )
-    _, proved = await deadline.retry(lambda: proved_receipt_file(chain, receipt))
-    paid = _received(chain, proved.transaction, sender)
+    original = await _proved_payment(chain, text, deadline)
+    paid, paid_hash = _received(chain, original, sender), original.hash.hex()
     payer = owner_of(paid.source)
-    first = refund_key(payer, key_of(proved.transaction.body), proved.transaction.hash)
+    first = refund_key(payer, key_of(original.body), original.hash)
     parts = await deadline.retry(lambda: _parts_of(chain, format_address(sender), first))
     rest = paid.amount - sum(units for number, units in parts.items() if number < part)
     units = rest if amount is None else chain.units(amount)
     # A part that the ledger holds is a repeat, which pays nothing and gets that part's verdict.
-    is_repeat = part in parts and 0 < units <= paid.amount
-    if not is_repeat and (fault := _fault_of(chain, part, units, paid.amount, parts)):
+    is_made = part in parts and 0 < units <= paid.amount
+    if not is_made and (fault := _fault_of(chain, part, units, paid.amount, parts)):
         raise fault
-    memo = f"refund of {receipt.hash[:12]}" if memo is None else memo
+    memo = f"refund of {paid_hash[:12]}" if memo is None else memo
     order = Order(format_address(payer), chain.coins(units), memo, part_key(first, part))
     payment = prepare_transfer(chain, sender, order)
 
     def check_again(now: wire.Briefing) -> None:
         """Runs before each attempt, since a restore may come while this call is retrying."""
-        if not (original := now.receipts.get(receipt.hash)) or original.outcome != Outcome.OK:
+        if not (receipt := now.receipts.get(paid_hash)) or receipt.outcome != Outcome.OK:
             raise BadInput("The ledger no longer holds the payment that this refunds.")
         others = _amounts_of(now.effects[key] for key in payment.guard_keys if key in now.effects)
         if fault := _fault_of(chain, part, units, paid.amount, others):
             raise fault
 
-    payment.guard, payment.guard_hashes = check_again, [receipt.hash]
+    payment.guard, payment.guard_hashes = check_again, [paid_hash]
     payment.guard_keys = [part_key(first, number) for number in parts]
     return payment
 
@@ -157,11 +150,27 @@ def _fault_of(
     return None
 
 
-async def _final(chain: BoundChain, text: str, deadline: Deadline) -> wire.Receipt:
+async def _proved_payment(
+    chain: BoundChain, text: str, deadline: Deadline, is_original: bool = False
+) -> Transaction:
+    """Returns the transaction with this hash, or the one that it duplicates, if that succeeded."""
     try:
-        return await settled_receipt(chain.api, text, deadline)
+        receipt = await settled_receipt(chain.api, text, deadline)
     except NotKnownYet as doubt:
         raise BadInput(f"Nothing was refunded. {doubt}", code=doubt.code) from None
+    if receipt.outcome not in (Outcome.OK, Outcome.ALREADY_APPLIED):
+        why = receipt.outcome or receipt.reason
+        raise BadInput(f"That transaction failed ({why}), so it paid nothing.")
+    named = (await deadline.retry(lambda: proved_receipt_file(chain, receipt)))[1].transaction
+    if receipt.outcome == Outcome.OK:
+        return named
+    if receipt.original and not is_original:
+        original = await _proved_payment(chain, receipt.original, deadline, is_original=True)
+        is_same_payer = original.sender == named.sender or isinstance(named.body, Settle)
+        is_same_key = key_of(original.body) == key_of(named.body)
+        if is_same_payer and is_same_key and is_repeat(original.body, named.body):
+            return original
+    raise CheckFailed("The node does not show the payment that this transaction duplicates.")
 
 
 def _received(chain: BoundChain, original: Transaction, public: bytes) -> Move:

@@ -13,7 +13,7 @@ from chain.checkpoint import check_checkpoint
 from chain.described import body_fields
 from chain.merkle import is_consistent
 from chain.proofs import BadProof
-from chain.transaction import Body
+from chain.transaction import Body, Settle
 from wallet.delivery import recorded
 from wallet.delivery.authority import signers_in
 from wallet.delivery.endings import is_owed, parked_line
@@ -22,7 +22,7 @@ from wallet.delivery.review import ReviewItem, by_sender, item_of
 from wallet.delivery.verdict import questions
 from wallet.journal import Journal
 from wallet.journal import records as kinds
-from wallet.journal.lines import UNREADABLE
+from wallet.journal.lines import UNREADABLE, Line
 from wallet.journal.records import (
     LOST,
     MAY_HAVE_PAID,
@@ -91,20 +91,18 @@ def _newest_changes(journal: Journal) -> list[Payment]:
     """
     accounts = defaultdict[str, list[Payment]](list)
     for line in journal.scan(kinds.SIGNERS, kinds.DECIDED):
-        if line.data and line.kind == kinds.DECIDED:
-            if msgspec.json.decode(line.data, type=Decision).decision == "cancelled":
-                accounts.pop(line.id, None)
-                for changes in accounts.values():
-                    changes[:] = (each for each in changes if each.id != line.id)
+        if _is_given_up(line):
+            accounts.pop(line.id, None)
+            for changes in accounts.values():
+                changes[:] = (each for each in changes if each.id != line.id)
         elif line.data and line.kind == kinds.SIGNERS:
-            if (record := record_in(line)).reason == kinds.FAILED:
+            change, state = recorded.order_in(line), record_in(line).reason
+            if state == kinds.SIGNED:
+                change.id, change.reason = signed_change_id(line.id, change.body), state
+            if state == kinds.FAILED:
                 del accounts[line.id][-1:]  # The one before it still stands.
-                continue
-            change = Payment(line.id, record.sender, record.body, reason=record.reason)
-            change.was_made = 0, record.time_ms
-            if record.reason == kinds.SIGNED:
-                change.id = signed_change_id(line.id, record.body)
-            accounts[line.id].append(change)
+            else:
+                accounts[line.id].append(change)
     newest: dict[str, Payment] = {}
     for identity, changes in accounts.items():
         last_sent = max((at for at, each in enumerate(changes) if each.id == identity), default=0)
@@ -112,10 +110,17 @@ def _newest_changes(journal: Journal) -> list[Payment]:
     return [*newest.values()]
 
 
+def _is_given_up(line: Line) -> bool:
+    if line.kind != kinds.DECIDED or not line.data:
+        return False
+    return msgspec.json.decode(line.data, type=Decision).decision == "cancelled"
+
+
 async def _find_lost(chain: BoundChain, losses: Losses) -> list[Payment]:
     """Returns the payments to make again, and notes in `losses` whatever else it finds."""
     unasked, queued = defaultdict[str, list[Payment]](list), list[Payment]()
     lost: dict[str, tuple[Payment, wire.Effect | None]] = {}
+    given_up = set[str]()  # A settle has no key to cancel, so only its decision is on record.
 
     async def ask(sender: str) -> None:
         for payment, effect in (await _effects_of(chain, unasked.pop(sender))).items():
@@ -125,26 +130,26 @@ async def _find_lost(chain: BoundChain, losses: Losses) -> list[Payment]:
 
     losses.damaged_lines += chain.journal.log.is_cut_short()  # No line says so until an append.
     for line in chain.journal.scan():
-        losses.damaged_lines += line.kind == kinds.SIGNERS and not line.data
+        is_made = line.kind in (kinds.PAID, kinds.FOUND, kinds.CANCELLED)
         if line.kind == kinds.IMPORTED:
             notes = msgspec.json.decode(line.data or b'[""]', type=list[str])
             losses.predates_journal = not await _still_holds(chain, notes)
-        elif line.kind in (kinds.PAID, kinds.FOUND, kinds.CANCELLED, UNREADABLE) or (
-            line.kind == kinds.DAMAGED and line.id == UNREADABLE
-        ):
-            if line.data in (None, b"null"):
-                losses.damaged_lines += 1
-                continue
-            record = record_in(line)
-            payment = Payment(line.id, record.sender, record.body, record.origin, record.is_all)
-            payment.was_made = record.height, record.time_ms
-            unasked[record.sender].append(payment)
-            if len(unasked[record.sender]) >= _KEYS_AT_A_TIME:
-                await ask(record.sender)
+        elif _is_given_up(line):
+            given_up.add(line.id)
+        elif line.data in (None, b"null"):
+            may_be_any = line.id == UNREADABLE and line.kind != kinds.CLOSED
+            losses.damaged_lines += is_made or may_be_any or line.kind == kinds.SIGNERS
+        elif is_made:
+            given_up.discard(line.id)
+            unasked[(payment := recorded.order_in(line)).sender].append(payment)
+            if len(unasked[payment.sender]) >= _KEYS_AT_A_TIME:
+                await ask(payment.sender)
     for sender in list(unasked):
         await ask(sender)
 
     for payment, effect in sorted(lost.values(), key=lambda each: each[0].was_made[0]):
+        if isinstance(payment.body, Settle) and payment.id in given_up:
+            continue
         if effect and not is_owed(payment.body, effect):
             losses.overtaken.append((item_of(payment), effect))
         else:

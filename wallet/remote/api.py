@@ -10,7 +10,7 @@ import msgspec
 
 from chain import wire
 from chain.encoding import encode
-from wallet.errors import BadInput, NoReply, Refused, Unreachable
+from wallet.errors import BadInput, CheckFailed, NoReply, Refused, Unreachable
 from wallet.remote.deadline import Deadline, cutoff_in_force
 from wallet.remote.transport import Transport
 
@@ -193,11 +193,14 @@ class AsyncApi:
     async def transaction(self, transaction_hash: str, wait: float = 0) -> wire.Receipt | None:
         """Returns a transaction's receipt, or None if the node has no record of it."""
         try:
-            return await self._get(wire.Receipt, f"/v1/transactions/{transaction_hash}", wait=wait)
+            found = await self._get(wire.Receipt, f"/v1/transactions/{transaction_hash}", wait=wait)
         except Refused as refusal:
             if refusal.code == "unknown":
                 return None
             raise
+        if found.hash != transaction_hash.lower():
+            raise CheckFailed("The node gave the receipt of another transaction.")
+        return found
 
     async def hashes(self, prefix: str) -> list[str]:
         """Returns the known hashes that begin with these 12 or more hex digits."""
@@ -238,16 +241,16 @@ class AsyncApi:
     async def receipt_file(self, transaction_hash: str) -> bytes:
         """Returns a transaction's receipt file, unchecked."""
         path = f"/v1/transactions/{transaction_hash}/proof"
-        return bytes.fromhex((await self._get(wire.Proof, path)).proof)
+        return unhex([(await self._get(wire.Proof, path)).proof])[0]
 
     async def balance_proof(self, address: str) -> bytes:
         """Returns the proof of an account's balance, unchecked."""
-        return bytes.fromhex((await self._get(wire.Proof, f"/v1/accounts/{address}/proof")).proof)
+        return unhex([(await self._get(wire.Proof, f"/v1/accounts/{address}/proof")).proof])[0]
 
     async def block_proof(self, height: int, size: int) -> list[bytes]:
         """Returns a block's Merkle path in the log of that size."""
         answer = await self._get(wire.BlockProof, f"/v1/blocks/{height}/proof", size=size)
-        return [bytes.fromhex(node) for node in answer.proof]
+        return unhex(answer.proof)
 
     async def checkpoint(self) -> str:
         """Returns the node's newest signed checkpoint."""
@@ -255,10 +258,8 @@ class AsyncApi:
 
     async def consistency(self, old_size: int, new_size: int) -> list[bytes]:
         """Returns the proof that the log of `new_size` blocks extends that of `old_size`."""
-        answer = await self._get(
-            wire.Consistency, "/v1/consistency", f"from={old_size}", to=new_size
-        )
-        return [bytes.fromhex(node) for node in answer.proof]
+        sizes = _query(**{"from": old_size, "to": new_size})
+        return unhex((await self._get(wire.Consistency, "/v1/consistency", sizes)).proof)
 
     async def export(self) -> AsyncGenerator[bytes, None]:
         """Yields the chain's export in pieces. If the connection is cut, it just ends early."""
@@ -346,6 +347,13 @@ class AsyncApi:
                 f"There is no node's API under the path {path}. Use {url.removesuffix(path)}."
             )
         return BadInput(f"The node at {url} is older than this wallet. Upgrade it first.")
+
+
+def unhex(texts: Iterable[str]) -> list[bytes]:
+    try:
+        return [bytes.fromhex(text) for text in texts]
+    except ValueError:
+        raise CheckFailed("The node's proof is not in hex.") from None
 
 
 def _answer(data: msgspec.Raw) -> Answer:

@@ -9,7 +9,7 @@ honest node is never behind one. A pin is dropped only when a checkpoint that ex
 Processes that pay at the same time may leave several pins, and each of those is checked.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from hashlib import sha256
@@ -28,7 +28,7 @@ from wallet.files import decode_versioned, write_whole
 from wallet.journal import Journal, Lines, home_error
 from wallet.journal.lines import UNREADABLE, line_of
 from wallet.journal.records import ACCEPT, CLOSED, PIN, Pin
-from wallet.remote.api import AsyncApi
+from wallet.remote.api import AsyncApi, unhex
 
 FORMAT_VERSION = 1
 
@@ -250,10 +250,3 @@ def _id_of(checkpoint: Checkpoint) -> str:
 
 def _damaged_pin(journal: Journal) -> BadInput:
     return BadInput(f"A pin in {journal.log.path} is damaged.", code="damaged_pin")
-
-
-def unhex(texts: Iterable[str]) -> list[bytes]:
-    try:
-        return [bytes.fromhex(text) for text in texts]
-    except ValueError:
-        raise CheckFailed("The node's proof is not in hex.") from None

@@ -26,8 +26,9 @@ from chain.proofs import (
 )
 from chain.transaction import Body, Settle, Signers
 from wallet.errors import CheckFailed
+from wallet.remote.api import unhex
 from wallet.trust.bound_chain import BoundChain
-from wallet.trust.pins import Pinned, unhex
+from wallet.trust.pins import Pinned
 from wallet.trust.receipts import open_receipt
 
 HASHES_PER_REQUEST = 80  # What fits in a request line.
