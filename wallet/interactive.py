@@ -27,9 +27,8 @@ from wallet.orders.signers import (
     sign_for_approval,
     unlocked,
 )
-from wallet.orders.signing import DAY_SECONDS
 from wallet.remote.blocking import drive
-from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
+from wallet.remote.deadline import DAY_SECONDS, DEFAULT_TIMEOUT_SECONDS, Deadline
 from wallet.trust.bound_chain import BoundChain
 from wallet.wallet import AsyncWallet
 from wallet.wording import order_in_words

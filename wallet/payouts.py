@@ -6,7 +6,7 @@ from typing import Any
 
 from chain.display import counted
 from wallet.blocking.wallet import Wallet
-from wallet.journal import home_error
+from wallet.journal import using_home
 from wallet.payout.duplicate_runs import (
     check_is_no_duplicate_run,
     check_no_other_sender_paid,
@@ -63,11 +63,9 @@ class Payout:
             signer = drive(
                 self.wallet.core.signer(f"pay {counted(len(due), 'row')}, {total:f} in all")
             )
-            try:
-                if due:
+            if due:
+                with using_home(self._home):
                     remember_sender(chain, self.wallet.address, self.file.run)
-            except OSError as error:
-                raise home_error(self._home, error) from None
             self._run = Run(chain, signer, self.file, self._timeout, self.released)
         return self._run
 

@@ -47,8 +47,8 @@ from wallet.orders.preparing import (
 from wallet.orders.refunds import prepare_refund, return_holds
 from wallet.orders.results import holding_of, receipt_of
 from wallet.orders.signers import change_signers, prepare_change, sign_for_approval, unlocked
-from wallet.orders.signing import DAY_SECONDS, sign_offline, sign_online
-from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
+from wallet.orders.signing import sign_offline, sign_online
+from wallet.remote.deadline import DAY_SECONDS, DEFAULT_TIMEOUT_SECONDS, Deadline
 from wallet.remote.waiting import full_hash
 from wallet.trust.bound_chain import BoundChain, ChainReplaced
 from wallet.trust.receipts import Holding, Receipt, parse_hash

@@ -22,8 +22,7 @@ from wallet.orders.preparing import (
     Legs,
     Order,
 )
-from wallet.orders.signing import DAY_SECONDS
-from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS
+from wallet.remote.deadline import DAY_SECONDS, DEFAULT_TIMEOUT_SECONDS
 from wallet.trust.receipts import Holding, Receipt
 from wallet.wallet import AsyncWallet, Password
 

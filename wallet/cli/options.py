@@ -11,9 +11,8 @@ from chain.transaction import Fence
 from wallet.cli.command import FILE, OR_SAVED_SENDER
 from wallet.errors import BadInput, checking
 from wallet.files import writing
-from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS
+from wallet.remote.deadline import CENTURY_SECONDS, DEFAULT_TIMEOUT_SECONDS
 
-_LONGEST_SECONDS = 100 * 366 * 86_400
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -27,7 +26,7 @@ class Seconds(click.FloatRange):
         super().__init__(min=0)
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if not (seconds := super().convert(value, param, ctx)) <= _LONGEST_SECONDS:
+        if not (seconds := super().convert(value, param, ctx)) <= CENTURY_SECONDS:
             self.fail("It must be a number of seconds, up to a century.", param, ctx)
         return seconds
 

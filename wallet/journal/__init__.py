@@ -9,7 +9,7 @@ that takes over.
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wallet.errors import BadInput
@@ -83,11 +83,9 @@ class Journal:
     def scan(self, *kinds: str) -> Iterator[Line]:
         """Yields the lines of these kinds, or all lines, oldest first. It reads the whole log."""
         self.head()
-        try:
+        with using_home(self.home):
             for piece, _ in self.log.read(Position(), self.log.size()):
                 yield from parse_lines(piece, pattern_of(*kinds))
-        except OSError as error:
-            raise home_error(self.home, error) from None
 
     def append(self, lines: Sequence[bytes]) -> None:
         """Appends with no sync. Other processes see the lines at once."""
@@ -156,16 +154,13 @@ class Journal:
             if has_files or even_if_empty:
                 older = upgrade.older_lines(self.home, self.chain_id) if has_files else ()
                 pieces = (b"%b\n" % line for line in older)
+                first = joined([line_of(FORMAT, "-", FORMAT_VERSION)])
                 with suppress(FileExistsError):
-                    write_whole(path, itertools.chain([_first_line()], pieces))
+                    write_whole(path, itertools.chain([first], pieces))
             if has_files:
                 upgrade.move_doubts(self.home, self.chain_id, self.commands)
                 upgrade.shut_out_older_versions(self.home, self.chain_id)
         self._is_imported = True
-
-
-def _first_line() -> bytes:
-    return joined([line_of(FORMAT, "-", FORMAT_VERSION)])
 
 
 def all_journals(home: Path, runtime: Runtime) -> list[Journal]:
@@ -173,6 +168,15 @@ def all_journals(home: Path, runtime: Runtime) -> list[Journal]:
     folders = (home / name for name in ("journal", "outbox", "pins"))
     chains = {path.name for folder in folders for path in folder.glob(_CHAIN_ID)}
     return [Journal(home, bytes.fromhex(name), runtime) for name in sorted(chains)]
+
+
+@contextmanager
+def using_home(home: Path) -> Iterator[None]:
+    """Turns a file error into `BadInput` with the code `file_error`."""
+    try:
+        yield
+    except OSError as error:
+        raise home_error(home, error) from None
 
 
 def home_error(home: Path, error: OSError) -> BadInput:

@@ -30,8 +30,8 @@ from wallet.journal import home_error
 from wallet.journal.records import FAILED
 from wallet.keys.signer import Signer
 from wallet.orders.approvals import Keys
-from wallet.orders.signing import DAY_SECONDS, next_nonce, sign_online
-from wallet.remote.deadline import Deadline
+from wallet.orders.signing import next_nonce, sign_online
+from wallet.remote.deadline import DAY_SECONDS, Deadline
 from wallet.trust.bound_chain import BoundChain
 
 Who = str | PrivateKey

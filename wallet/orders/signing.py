@@ -23,12 +23,8 @@ from wallet.keys.names import Names
 from wallet.keys.signer import Signer
 from wallet.orders.direct import put_on_record, record_approval
 from wallet.orders.preparing import Order, is_untidy, transfer_of, untidy_key
-from wallet.remote.deadline import Deadline
+from wallet.remote.deadline import CENTURY_SECONDS, Deadline
 from wallet.trust.bound_chain import BoundChain
-
-DAY_SECONDS = 86_400
-
-_CENTURY_SECONDS = 100 * 366 * DAY_SECONDS
 
 
 async def sign_online(
@@ -99,7 +95,7 @@ async def _sign(
     expires_in: float,
     version: int = ACCOUNT_NONCE_VERSION,
 ) -> bytes:
-    if not (isinstance(expires_in, int | float) and 0 <= expires_in <= _CENTURY_SECONDS):
+    if not (isinstance(expires_in, int | float) and 0 <= expires_in <= CENTURY_SECONDS):
         raise BadInput("`expires_in` is a number of seconds, up to a century.")
     if type(nonce) is not int or not 0 <= nonce <= MAX_UINT:
         raise BadInput(f"A nonce is a whole number from 0, and cannot be {nonce!r:.40}.")

@@ -51,7 +51,7 @@ class AsyncApi:
 
     def pool(self, limit: int = wire.MAX_PAGE_ITEMS) -> AsyncGenerator[wire.Fields, None]:
         """Yields the transactions that wait in the mempool, in their order."""
-        return self._pages(wire.Page[wire.Fields], "/v1/pool", "after", limit=limit)
+        return self._pages(wire.Page[wire.Fields], "/v1/pool", limit=limit)
 
     async def account(self, address: str) -> wire.Account:
         """Returns an account's final balance and its nonce."""
@@ -111,22 +111,18 @@ class AsyncApi:
 
     def balances(self, at: str) -> AsyncGenerator[wire.Balance, None]:
         """Yields every account's balance at a cursor."""
-        return self._pages(
-            wire.Page[wire.Balance], "/v1/balances", "after", at=at, limit=wire.MAX_PAGE_ITEMS
-        )
+        return self._pages(wire.Page[wire.Balance], "/v1/balances", at=at)
 
     def entries(
         self, after: str = "0", before: str | None = None
     ) -> AsyncGenerator[wire.Entry, None]:
         """Yields the chain's final, permanent entries between two cursors, oldest first."""
-        query = {"after": after, "before": before, "limit": wire.MAX_PAGE_ITEMS}
-        return self._pages(wire.Page[wire.Entry], "/v1/entries", "after", **query)
+        return self._pages(wire.Page[wire.Entry], "/v1/entries", after=after, before=before)
 
     async def deposits(self, address: str, after: str, wait: float = 0) -> wire.Page[wire.Entry]:
         """Returns a page of what others have paid an account. It can wait for the first."""
         path = f"/v1/accounts/{address}/deposits"
-        query: dict[str, Any] = {"after": after, "limit": wire.MAX_PAGE_ITEMS, "wait": wait}
-        return await self._get(wire.Page[wire.Entry], path, **query)
+        return await self._page(wire.Page[wire.Entry], path, after=after, wait=wait)
 
     async def effects(self, address: str, keys: Sequence[str]) -> dict[str, wire.Effect]:
         """Returns what each of a sender's effect keys has done. A free key is left out."""
@@ -135,15 +131,14 @@ class AsyncApi:
     async def effects_page(self, address: str, prefix: str, after: str) -> wire.Page[wire.Effect]:
         """Returns a page of a sender's effect keys that begin with a prefix."""
         path = f"/v1/accounts/{address}/effects"
-        query: dict[str, Any] = {"prefix": prefix, "after": after, "limit": wire.MAX_PAGE_ITEMS}
-        return await self._get(wire.Page[wire.Effect], path, **query)
+        return await self._page(wire.Page[wire.Effect], path, prefix=prefix, after=after)
 
     def holds(
         self, address: str, side: Literal["payer", "payee"], limit: int = wire.MAX_PAGE_ITEMS
     ) -> AsyncGenerator[wire.OpenHold, None]:
         """Yields the unsettled holds that an account has placed, or that are for it."""
         path = f"/v1/accounts/{address}/holds"
-        return self._pages(wire.Page[wire.OpenHold], path, "after", side=side, limit=limit)
+        return self._pages(wire.Page[wire.OpenHold], path, side=side, limit=limit)
 
     def signer_changes(self, address: str) -> AsyncGenerator[wire.Entry, None]:
         """Yields the transactions that changed an account's signers, newest first."""
@@ -152,22 +147,14 @@ class AsyncApi:
 
     def signs_for(self, address: str) -> AsyncGenerator[str, None]:
         """Yields the accounts that have made the key with this address one of their signers."""
-        path = f"/v1/accounts/{address}/signs-for"
-        return self._pages(wire.Page[str], path, "after", limit=wire.MAX_PAGE_ITEMS)
+        return self._pages(wire.Page[str], f"/v1/accounts/{address}/signs-for")
 
     def leases(
         self, address: str, resource: str | None = None, prefix: str | None = None
     ) -> AsyncGenerator[wire.Lease, None]:
         """Yields the newest lease of each of an account's resources."""
         path = f"/v1/accounts/{address}/leases"
-        return self._pages(
-            wire.Page[wire.Lease],
-            path,
-            "after",
-            resource=resource,
-            prefix=prefix,
-            limit=wire.MAX_PAGE_ITEMS,
-        )
+        return self._pages(wire.Page[wire.Lease], path, resource=resource, prefix=prefix)
 
     async def lease(self, address: str, resource: str) -> wire.Lease | None:
         """Returns a resource's newest lease, or None if it never had one."""
@@ -219,12 +206,12 @@ class AsyncApi:
         """Submits like `submit`, and also returns any proofs that came with the answers."""
         query = _query(wait=f"{wait:.3f}", pinned=pinned)
         try:
+            route, body = ("transactions", raws[0]) if len(raws) == 1 else ("batches", encode(raws))
+            data = await self.transport.post(f"/v1/{route}?{query}", body, "application/cbor", wait)
             if len(raws) == 1:
-                data = await self._post(f"/v1/transactions?{query}", raws[0], wait)
                 receipt = msgspec.json.decode(data, type=wire.Receipt)
                 evidence, receipt.evidence = receipt.evidence, None
                 return [receipt], evidence
-            data = await self._post(f"/v1/batches?{query}", encode(raws), wait)
             batch = msgspec.json.decode(data, type=_Batch)
             if len(batch.results) != len(raws):
                 raise msgspec.DecodeError
@@ -310,25 +297,23 @@ class AsyncApi:
             except msgspec.DecodeError:
                 raise Unreachable(f"What answers at {transport.url} is not a Lull node.") from None
             except Refused as refusal:
+                seconds = transport.timeout or BUSY_SECONDS
+                deadline = deadline or Deadline(transport.runtime, seconds)
                 # A caller with a deadline asks again by itself.
-                is_waited_out = refusal.code == "busy" and not cutoff_in_force()
-                deadline = deadline or Deadline(
-                    transport.runtime, transport.timeout or BUSY_SECONDS
-                )
-                if not is_waited_out or deadline.is_over:
+                if refusal.code != "busy" or cutoff_in_force() or deadline.is_over:
                     raise self._explained(refusal) from None
                 pause = deadline.backoff(refusal)
             await transport.runtime.sleep(pause)
 
-    async def _post(self, path: str, body: bytes, wait: float) -> bytes:
-        return await self.transport.post(path, body, "application/cbor", wait)
+    async def _page(self, shape: type[wire.Page[T]], path: str, **query: Any) -> wire.Page[T]:
+        return await self._get(shape, path, "", **{"limit": wire.MAX_PAGE_ITEMS, **query})
 
     async def _pages(
-        self, shape: type[wire.Page[T]], path: str, cursor: str, **query: Any
+        self, shape: type[wire.Page[T]], path: str, cursor: str = "after", **query: Any
     ) -> AsyncGenerator[T, None]:
         deadline = None
         while True:
-            read = partial(self._get, shape, path, **query)
+            read = partial(self._page, shape, path, **query)
             # A long report should outlive one busy moment, or a restart of the node.
             page = await (deadline.retry(read) if deadline else read())
             deadline = Deadline(self.transport.runtime, self.transport.timeout or PAGE_SECONDS)

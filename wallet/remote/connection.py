@@ -10,10 +10,9 @@ import httptools
 from wallet.remote.runtime import Link, Runtime
 
 KEPT_SECONDS = 30.0  # Well within the time for which a node or a proxy keeps a connection.
+MAX_HEAD_BYTES = 2**16
 
 _SEND_BYTES = 2**16
-
-MAX_HEAD_BYTES = 2**16
 
 
 class Connection:
@@ -22,18 +21,18 @@ class Connection:
     def __init__(self, runtime: Runtime, link: Link) -> None:
         self.link = link
         self.is_reused = False
+        self.owner = runtime.shared()  # Stands for the process or event loop that may use it.
         self._runtime = runtime
         self._process = os.getpid()
         self._answer = AnswerParser()
         self._silence = self._cutoff = self._idle_since = 0.0
 
-    def allow(self, silence: float, cutoff: float) -> None:
-        """Sets how long each wait may take, and the time by which the answer must be complete."""
-        self._silence, self._cutoff = silence, cutoff
+    async def ask(self, request: bytes, silence: float, cutoff: float) -> int:
+        """Sends a request, and returns the answer's status.
 
-    async def ask(self, request: bytes) -> int:
-        """Sends a request, and returns the answer's status."""
-        self._answer = AnswerParser()
+        Each wait may take `silence` seconds, and the answer must be complete at the time `cutoff`.
+        """
+        self._answer, self._silence, self._cutoff = AnswerParser(), silence, cutoff
         with suppress(ConnectionError):  # An early refusal may be waiting to be read.
             for at in range(0, len(request), _SEND_BYTES):
                 await self.link.send(request[at : at + _SEND_BYTES], self._seconds())

@@ -8,6 +8,8 @@ from typing import TypeVar
 from wallet.errors import BadInput, LullError, is_transient
 from wallet.remote.runtime import Runtime
 
+DAY_SECONDS = 86_400
+CENTURY_SECONDS = 100 * 366 * DAY_SECONDS
 DEFAULT_TIMEOUT_SECONDS = 10.0
 GRACE_SECONDS = 1.0  # Extra time after a deadline, to finish a request and read once more.
 FIRST_PAUSE_SECONDS = 0.02

@@ -6,8 +6,8 @@ if it may have arrived.
 
 import math
 import os
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -73,40 +73,41 @@ class Transport:
     async def get(self, path: str, wait: float = 0) -> bytes:
         closings = _stream_closings.get()
         while True:
-            async with self._connection() as connection:
-                if closings is not None:
-                    self._end_on_close(connection, closings)
-                try:
-                    status, data = await self._exchange(connection, "GET", path, wait)
-                    return self.content(status, data, Unreachable, connection.headers)
-                except OSError as error:
-                    # A kept connection may have been closed just as it was used again.
-                    is_stale = connection.is_reused and not isinstance(error, TimeoutError)
-                    if not is_stale or closings not in (None, self.closings):
-                        raise self._unreachable(error) from None
+            connection = await self._take(closings)
+            try:
+                return await self._ask(connection, self._head("GET", path), wait, Unreachable)
+            except OSError as error:
+                # A kept connection may have been closed just as it was used again.
+                is_stale = connection.is_reused and not isinstance(error, TimeoutError)
+                if not is_stale or closings not in (None, self.closings):
+                    raise self._unreachable(error) from None
+            finally:
+                await self._put_back(connection)
 
     async def post(self, path: str, body: bytes, content_type: str, wait: float = 0) -> bytes:
-        async with self._connection() as connection:
-            try:
-                status, data = await self._exchange(
-                    connection, "POST", path, wait, body, content_type
-                )
-            except OSError:
-                raise NoReply(f"No reply came from {self.url}.") from None
-            return self.content(status, data, NoReply, connection.headers)
+        more = f"content-type: {content_type}\r\ncontent-length: {len(body)}\r\n"
+        connection = await self._take()
+        try:
+            return await self._ask(connection, self._head("POST", path, more) + body, wait, NoReply)
+        except OSError:
+            raise NoReply(f"No reply came from {self.url}.") from None
+        finally:
+            await self._put_back(connection)
 
     async def stream(self, path: str, closings: int) -> AsyncGenerator[bytes, None]:
         """Yields the body as it arrives, until the connection ends or the transport is closed."""
-        async with self._connection() as connection:
-            self._end_on_close(connection, closings)
-            connection.allow(STREAM_SILENCE_SECONDS, math.inf)
-            with suppress(OSError):
-                status = await connection.ask(self._request("GET", path, b"", ""))
-                if status != 200 or is_compressed(connection.headers):
-                    body = b"" if status == 200 else await connection.body()  # Or it has no end.
-                    raise error_for(self.url, status, connection.headers, body, Unreachable)
-                while closings == self.closings and (piece := await connection.piece()):
-                    yield piece
+        connection = await self._take(closings)
+        try:
+            status = await connection.ask(self._head("GET", path), STREAM_SILENCE_SECONDS, math.inf)
+            if status != 200 or is_compressed(connection.headers):
+                body = b"" if status == 200 else await connection.body()  # Or it has no end.
+                raise error_for(self.url, status, connection.headers, body, Unreachable)
+            while closings == self.closings and (piece := await connection.piece()):
+                yield piece
+        except OSError:
+            return
+        finally:
+            await self._put_back(connection)
 
     def content(
         self, status: int, data: bytes, otherwise: type[LullError], headers: Headers = _NO_HEADERS
@@ -134,50 +135,40 @@ class Transport:
         while connection := self._take_kept():
             await connection.link.close()
 
-    def _end_on_close(self, connection: Connection, closings: int) -> None:
-        self._waiting.add(connection)
-        if closings != self.closings:
-            connection.interrupt()
+    async def _ask(
+        self, connection: Connection, request: bytes, wait: float, otherwise: type[LullError]
+    ) -> bytes:
+        silence = wait + max(SILENCE_SECONDS, self.timeout or 0)
+        status = await connection.ask(request, silence, self._cutoff(wait))
+        return self.content(status, await connection.body(), otherwise, connection.headers)
 
-    async def _exchange(
-        self,
-        connection: Connection,
-        method: str,
-        path: str,
-        wait: float,
-        body: bytes = b"",
-        content_type: str = "",
-    ) -> tuple[int, bytes]:
-        connection.allow(wait + max(SILENCE_SECONDS, self.timeout or 0), self._cutoff(wait))
-        status = await connection.ask(self._request(method, path, body, content_type))
-        return status, await connection.body()
-
-    def _request(self, method: str, path: str, body: bytes, content_type: str) -> bytes:
-        """Returns a request's bytes. The path is escaped, so it cannot inject a header."""
+    def _head(self, method: str, path: str, more_headers: str = "") -> bytes:
+        """Returns a request up to its body. The path is escaped, so it cannot inject a header."""
         target = quote(self.address.path + path, _PLAIN_IN_TARGET, errors="replace")
-        head = f"{method} {target} HTTP/1.1\r\n{self._headers}"
-        if method == "POST":
-            head += f"content-type: {content_type}\r\ncontent-length: {len(body)}\r\n"
-        return f"{head}\r\n".encode() + body
+        return f"{method} {target} HTTP/1.1\r\n{self._headers}{more_headers}\r\n".encode()
 
     def _cutoff(self, wait: float) -> float:
         seconds = wait + (self.timeout or LONGEST_REQUEST_SECONDS)
         return cutoff_in_force() or self.runtime.now() + seconds
 
-    @asynccontextmanager
-    async def _connection(self) -> AsyncIterator[Connection]:
+    async def _take(self, closings: int | None = None) -> Connection:
+        """Returns a connection. With `closings`, closing the transport ends its waits."""
         while (connection := self._take_kept()) and not connection.is_usable():
             await connection.link.close()
-        owner, connection = self._owner, connection or await self._connect()
-        try:
-            yield connection
-        finally:
-            self._waiting.discard(connection)
-            has_room = len(self._kept) < CONNECTIONS_KEPT and self._owner is owner
-            if has_room and connection.begin_again():
-                self._kept.append(connection)
-            else:
-                await connection.link.close()
+        connection = connection or await self._connect()
+        if closings is not None:
+            self._waiting.add(connection)
+            if closings != self.closings:
+                connection.interrupt()
+        return connection
+
+    async def _put_back(self, connection: Connection) -> None:
+        self._waiting.discard(connection)
+        has_room = len(self._kept) < CONNECTIONS_KEPT and connection.owner is self._owner
+        if has_room and connection.begin_again():
+            self._kept.append(connection)
+        else:
+            await connection.link.close()
 
     def _take_kept(self) -> Connection | None:
         if self._owner is not (owner := self.runtime.shared()):  # A fork, or another event loop.
@@ -192,9 +183,8 @@ class Transport:
         seconds = max(0.001, min(SILENCE_SECONDS, self._cutoff(0) - runtime.now()))
         tls = self._tls() if address.is_tls else None
         try:
-            return Connection(
-                runtime, await runtime.connect(address.host, address.port, tls, seconds)
-            )
+            link = await runtime.connect(address.host, address.port, tls, seconds)
+            return Connection(runtime, link)
         except OSError as error:
             raise self._unreachable(error) from None
 

@@ -88,10 +88,9 @@ async def follow_blocks(
                     after = f"{block.height}:{block.hash}"
                     deadline.renew()
                     yield block
+            pause = deadline.backoff()
         except LullError as error:
             if not is_transient(error):
                 raise
             pause = deadline.backoff(error)
-        else:
-            pause = deadline.backoff()
         await transport.pause(pause, closings)

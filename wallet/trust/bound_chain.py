@@ -71,30 +71,14 @@ class BoundChain:
         return await self.pins.advance(pinned, evidence.head, must_store)
 
     async def briefing(
-        self,
-        address: str,
-        *,
-        keys: Iterable[str] = (),
-        hashes: Iterable[str] = (),
-        resources: Iterable[str] = (),
-        holds: Iterable[str] = (),
-        wait: float = 0,
-        moves_pins: bool = True,
+        self, address: str, *, wait: float = 0, moves_pins: bool = True, **about: Iterable[str]
     ) -> wire.Briefing:
-        """Returns an account's state, after checking the same answer against the pins.
+        """Returns what `AsyncApi.briefing` does, after checking that answer against the pins.
 
         A caller that is about to get a newer checkpoint need not move the pins to this one.
         """
         pinned = await self.pins.read()
-        briefing = await self.api.briefing(
-            address,
-            keys=keys,
-            hashes=hashes,
-            resources=resources,
-            holds=holds,
-            pinned=pinned.sizes,
-            wait=wait,
-        )
+        briefing = await self.api.briefing(address, pinned=pinned.sizes, wait=wait, **about)
         self.check_id(briefing.chain_id)
         if self.genesis.dev:
             return briefing

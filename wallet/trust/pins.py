@@ -14,7 +14,6 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from hashlib import sha256
 from pathlib import Path
-from typing import NoReturn
 
 import msgspec
 
@@ -25,7 +24,7 @@ from chain.merkle import is_consistent
 from chain.proofs import BadProof
 from wallet.errors import BadInput, CheckFailed, NodeChanged
 from wallet.files import decode_versioned, write_whole
-from wallet.journal import Journal, Lines, home_error
+from wallet.journal import Journal, Lines, using_home
 from wallet.journal.lines import UNREADABLE, line_of
 from wallet.journal.records import ACCEPT, CLOSED, PIN, Pin
 from wallet.remote.api import AsyncApi, unhex
@@ -139,16 +138,13 @@ class Pins:
         if self._journal.is_stateless:
             return self._chain_id
         try:
-            data = self._node_file.read_bytes()
-        except FileNotFoundError:
-            return None
-        except OSError as error:
-            raise home_error(self._journal.home, error) from None
-        try:
-            return decode_versioned(data, _NodePin, FORMAT_VERSION, self._node_file).chain_id
+            with using_home(self._journal.home), suppress(FileNotFoundError):
+                data = self._node_file.read_bytes()
+                return decode_versioned(data, _NodePin, FORMAT_VERSION, self._node_file).chain_id
         except BadInput as error:
             error.code = "damaged_pin" if error.code == "damaged_file" else error.code
             raise
+        return None
 
     async def _check_url(self) -> None:
         self._is_url_pinned = (expected := self.pinned_chain()) == self._chain_id
@@ -162,7 +158,7 @@ class Pins:
         if not notes:  # Checkpoints are pinned before the URL is, so one must exist.
             raise BadInput(f"The pin {self._node_file} is damaged.", code="damaged_pin")
         what = f"has become another chain: it was {expected}, and is now {self._chain_id}"
-        self._raise_node_changed("other_chain", what, notes[-1], await self._api.checkpoint())
+        raise self._node_changed("other_chain", what, notes[-1], await self._api.checkpoint())
 
     async def _pin_url(self) -> None:
         def write() -> None:
@@ -173,10 +169,8 @@ class Pins:
             pin = msgspec.json.encode(_NodePin(FORMAT_VERSION, self._url, self._chain_id))
             write_whole(self._node_file, pin, overwrite=True)
 
-        try:
+        with using_home(self._journal.home):
             await self._journal.runtime.offload(write)
-        except OSError as error:
-            raise home_error(self._journal.home, error) from None
         self._is_url_pinned = not self._genesis.dev
 
     def _check_extends(self, pinned: Checkpoint, offered: Checkpoint, proof: list[str]) -> None:
@@ -194,13 +188,11 @@ class Pins:
             _verified(pinned.note, self._genesis)
         except BadProof:
             raise _damaged_pin(self._journal) from None
-        self._raise_node_changed(code, what, pinned.note, offered.note)
+        raise self._node_changed(code, what, pinned.note, offered.note)
 
-    def _raise_node_changed(self, code: str, what: str, pinned: str, offered: str) -> NoReturn:
-        raise NodeChanged(
-            f"The node at {self._url} {what}. {self._save_evidence(code, pinned, offered)}",
-            code=code,
-        )
+    def _node_changed(self, code: str, what: str, pinned: str, offered: str) -> NodeChanged:
+        evidence = self._save_evidence(code, pinned, offered)
+        return NodeChanged(f"The node at {self._url} {what}. {evidence}", code=code)
 
     def _save_evidence(self, code: str, pinned: str, offered: str) -> str:
         """Saves two checkpoints that contradict each other, and returns words on where they are."""

@@ -1,14 +1,13 @@
 """Proves that transactions are final. The wallet calls nothing paid without such a proof."""
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from chain import described, wire
 from chain.address import format_address, parse_address
-from chain.authority import own_key
 from chain.block import Header, SignedHeader, entry_leaf, parse_header
 from chain.checkpoint import Checkpoint
 from chain.encoding import Malformed
@@ -24,7 +23,7 @@ from chain.proofs import (
     check_transaction,
     permanent,
 )
-from chain.transaction import Body, Settle, Signers
+from chain.transaction import Body, Settle
 from wallet.errors import CheckFailed
 from wallet.remote.api import unhex
 from wallet.trust.bound_chain import BoundChain
@@ -32,6 +31,8 @@ from wallet.trust.pins import Pinned
 from wallet.trust.receipts import open_receipt
 
 HASHES_PER_REQUEST = 80  # What fits in a request line.
+
+_past_signers = lru_cache(maxsize=4)(check_changes)  # A batch's payments share their account.
 
 
 class Claim(Struct, frozen=True, gc=False):
@@ -128,7 +129,6 @@ async def _check(
 ) -> None:
     chain.check_id(evidence.chain_id)
     by_hash, blocks, shown = {each.receipt.hash: each for each in claims}, [], set[str]()
-    signers_of = _past_signers(chain, evidence) if evidence.changes else _own_key
     try:
         for block in evidence.blocks:
             final = _header_of(block)
@@ -136,7 +136,7 @@ async def _check(
             if not all(entry.hash in by_hash for entry in block.entries):
                 raise BadProof("it is that of another transaction")
             leaves = {
-                entry.index: _leaf(chain, by_hash[entry.hash], entry, header, signers_of)
+                entry.index: _leaf(chain, by_hash[entry.hash], entry, header, evidence)
                 for entry in block.entries
             }
             shown.update(entry.hash for entry in block.entries)
@@ -154,21 +154,6 @@ async def _check(
         check_pinned(pin, *held)
 
 
-def _own_key(account: bytes) -> list[Signers]:
-    return [own_key(account)]
-
-
-def _past_signers(chain: BoundChain, evidence: wire.Evidence) -> Callable[[bytes], list[Signers]]:
-    """Returns a function that gives each set of signers which an account is proved to have had."""
-
-    @cache
-    def signers_of(account: bytes) -> list[Signers]:
-        changes = unhex(evidence.changes.get(format_address(account), []))
-        return check_changes(changes, account, chain.id)
-
-    return signers_of
-
-
 def _header_of(block: wire.BlockEvidence) -> SignedHeader:
     """Returns the block's header. Its signature is skipped, as the checkpoint covers it."""
     try:
@@ -178,29 +163,26 @@ def _header_of(block: wire.BlockEvidence) -> SignedHeader:
 
 
 def _leaf(
-    chain: BoundChain,
-    claim: Claim,
-    entry: wire.Inclusion,
-    header: Header,
-    signers_of: Callable[[bytes], list[Signers]],
+    chain: BoundChain, claim: Claim, entry: wire.Inclusion, header: Header, evidence: wire.Evidence
 ) -> bytes:
     """Returns the Merkle leaf that the block must hold if the claim is true."""
     reported = claim.receipt
-    if (reported.outcome, reported.height, reported.time_ms) != (
-        entry.outcome,
-        header.height,
-        header.time_ms,
-    ):
+    shown = entry.outcome, header.height, header.time_ms
+    if (reported.outcome, reported.height, reported.time_ms) != shown:
         raise BadProof("it shows another outcome or block than the node reported")
     # The block may hold this wallet's own payload with other approvals, which has the same hash.
     if not (raw := claim.own_bytes) or (entry.transaction and entry.transaction != raw.hex()):
         (raw,) = unhex([entry.transaction or ""])
         transaction = check_transaction(raw, chain.id)
-        check_authority(transaction, signers_of(transaction.sender))
+        sender = format_address(transaction.sender)
+        changes = tuple(unhex(evidence.changes.get(sender, ())))
+        check_authority(transaction, _past_signers(changes, transaction.sender, chain.id))
         if transaction.hash.hex() != reported.hash:
             raise BadProof("it is that of another transaction")
         effect = described.effect_of(transaction, header.height, header.time_ms)
-        is_its_effect = claim.effect in (None, (format_address(transaction.sender), effect))
-        if not is_its_effect or claim.body not in (None, transaction.body):
+        if claim.effect not in (None, (sender, effect)) or claim.body not in (
+            None,
+            transaction.body,
+        ):
             raise BadProof("it does not show the payment that the node reported")
     return leaf_hash(entry_leaf(raw, permanent(entry.outcome)))
