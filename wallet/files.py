@@ -148,11 +148,8 @@ def _try_lock(descriptor: int) -> bool:
 def decode_versioned(data: bytes, shape: type[T], version: int, path: Path, oldest: int = 0) -> T:
     """Returns a JSON file's content. Raises `BadInput` if it is damaged or too new."""
     try:
-        if (
-            (oldest or version)
-            <= (found := msgspec.json.decode(data, type=_Versioned).version)
-            <= version
-        ):
+        found = msgspec.json.decode(data, type=_Versioned).version
+        if (oldest or version) <= found <= version:
             return msgspec.json.decode(data, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise BadInput(f"{path} is damaged: {error}.", code="damaged_file") from None

@@ -178,10 +178,8 @@ class _LockedWallet(AsyncWallet):
     def _approving_keys(self, chain: BoundChain, deadline: Deadline) -> tuple[Keys, set[bytes]]:
         name, keystore = chain.names.signer(self._name), self.client.keystore
         names = [name, *(keystore.replaced_by(name) if name in keystore else ())]
-        keys = {
-            chain.names.key(each): partial(self._unlock, chain.names, each, deadline)
-            for each in names
-        }
+        unlock = partial(self._unlock, chain.names)
+        keys = {chain.names.key(each): partial(unlock, each, deadline) for each in names}
         return keys, set(keys) - {chain.names.key(name)}
 
     def _unlock(

@@ -1,14 +1,6 @@
 """The async wallet: one signing key that pays, cancels and holds leases."""
 
-from collections.abc import (
-    AsyncGenerator,
-    Awaitable,
-    Callable,
-    Coroutine,
-    Generator,
-    Iterable,
-    Sequence,
-)
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Iterable
 from contextlib import aclosing, suppress
 from decimal import Decimal
 from typing import Any, Self, TypeVar
@@ -23,15 +15,22 @@ from chain.transaction import Fence, Release, Renew
 from wallet.books.history import HistoryItem
 from wallet.client import AsyncClient, parse_signed
 from wallet.coins import Coins
-from wallet.delivery.authority import CANNOT_REFUND, CANNOT_SETTLE, advising, refusal_of, signers_in
-from wallet.delivery.deliver import deliver, deliver_all
+from wallet.delivery.authority import (
+    CANNOT_REFUND,
+    CANNOT_SETTLE,
+    advising,
+    not_a_signer,
+    refusal_of,
+    signers_in,
+)
+from wallet.delivery.deliver import deliver, deliver_all, perform
 from wallet.delivery.past import doubt_or
 from wallet.delivery.payment import Payment, payment_for
 from wallet.errors import BadInput, LullError, Unreachable, checking
 from wallet.keys.signer import Signer
 from wallet.orders import approvals, by_key
 from wallet.orders.approvals import Keys
-from wallet.orders.lease import AsyncLease, change_lease, ttl_ms_of
+from wallet.orders.lease import AsyncLease, ttl_ms_of
 from wallet.orders.preparing import (
     Legs,
     Order,
@@ -68,9 +67,8 @@ class AsyncWallet:
             raise BadInput("A wallet takes a `PrivateKey`, such as `keychain[0]`.")
         self.client = client
         self.key = key
-        self.public = (
-            key.public if account is None else parse_address(client.address_offline(account))
-        )
+        owner = None if account is None else parse_address(client.address_offline(account))
+        self.public = owner or key.public
         self.address = format_address(self.public)
         self._signer = Signer(self.public, key)
 
@@ -302,11 +300,8 @@ class AsyncWallet:
         expected = None if chain_id is None else parse_hash(chain_id)
         client = self.client
         if expected and nonce is not None and decimals is not None:
-            terms = decimals, nonce, expires_in
-            journal = client.journal_of(expected)
-            return await sign_offline(
-                journal, client.keystore, self.unlock, self.public, order, *terms
-            )
+            journal, terms = client.journal_of(expected), (order, decimals, nonce, expires_in)
+            return await sign_offline(journal, client.keystore, self.unlock, self.public, *terms)
 
         async def sign(chain: BoundChain, deadline: Deadline) -> bytes:
             if expected not in (None, chain.id) or decimals not in (None, chain.genesis.decimals):
@@ -381,21 +376,15 @@ class AsyncWallet:
         """Returns what `cancel` would send, for the account's other signers to `approve`."""
 
         async def sign(chain: BoundChain, deadline: Deadline) -> bytes:
-            cancel, keys = (
-                by_key.known_by_key_alone(chain, self.address, key),
-                self.keys_at_hand(chain, deadline),
-            )
+            cancel = by_key.known_by_key_alone(chain, self.address, key)
+            keys = self.keys_at_hand(chain, deadline)
             return await sign_for_approval(chain, cancel, keys, DAY_SECONDS, deadline)
 
         return await self._on_chain(sign, timeout)
 
     async def check_can_send(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> None:
         """Raises `NotAuthorized` unless this wallet can pay from its account by itself."""
-
-        async def check(chain: BoundChain, deadline: Deadline) -> None:
-            await self._choose_key(chain, deadline)
-
-        await self._on_chain(check, timeout)
+        await self._on_chain(self._choose_key, timeout)
 
     async def payment(
         self,
@@ -496,12 +485,11 @@ class AsyncWallet:
         now = await deadline.retry(lambda: chain.api.briefing(self.address))
         chain.check_id(now.chain_id)
         signers = signers_in(now, self.public)
-        chosen = [key for key in self.keys_at_hand(chain, deadline) if key in signers.keys][:1]
-        if (is_alone or not chosen) and (
-            refusal := refusal_of(chain, self.public, signers, chosen)
-        ):
+        if not (ours := [key for key in self.keys_at_hand(chain, deadline) if key in signers.keys]):
+            raise not_a_signer(chain, self.public, signers)
+        if is_alone and (refusal := refusal_of(chain, self.public, signers, ours[:1])):
             raise refusal
-        return chosen[0]
+        return ours[0]
 
     async def _expired_holds(self) -> list[Holding]:
         expired = []
@@ -514,7 +502,7 @@ class AsyncWallet:
 
     async def _change_lease(self, body: Renew | Release, timeout: float) -> wire.Receipt:
         async def change(chain: BoundChain, deadline: Deadline) -> wire.Receipt:
-            return await change_lease(chain, await self.signer("", deadline), body, deadline)
+            return await perform(chain, await self.signer("", deadline), body, deadline)
 
         return await self._on_chain(change, timeout)
 
@@ -538,7 +526,7 @@ class AsyncWallet:
         self,
         work: Callable[[BoundChain, Deadline], Awaitable[T]],
         timeout: float,
-        keys: Sequence[str | None] = (),
+        keys: Iterable[str | None] = (),
     ) -> T:
         """Runs `work`. It starts again if another chain appears and the pins allow that."""
         client = self.client
@@ -561,9 +549,8 @@ async def _key_in_force(client: AsyncClient, name: str, account: str) -> str:
     if older := client.keystore.replaced_by(name):
         with suppress(Unreachable):
             keys = (await client.signers(account)).keys
-            return next(
-                (at for at in (name, *older) if client.keystore.key_address(at) in keys), name
-            )
+            signers = (at for at in (name, *older) if client.keystore.key_address(at) in keys)
+            return next(signers, name)
     return name
 
 

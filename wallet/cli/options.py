@@ -13,7 +13,6 @@ from wallet.errors import BadInput, checking
 from wallet.files import writing
 from wallet.remote.deadline import CENTURY_SECONDS, DEFAULT_TIMEOUT_SECONDS
 
-
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 

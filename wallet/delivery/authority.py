@@ -38,22 +38,25 @@ def refusal_of(
     chain: BoundChain, account: bytes, signers: Signers, keys: Collection[bytes]
 ) -> NotAuthorized | None:
     """Returns why these keys cannot act for an account by themselves, or None if they can."""
-    if (count := sum(key in keys for key in signers.keys)) >= signers.need:
+    if not (count := sum(key in keys for key in signers.keys)):
+        return not_a_signer(chain, account, signers)
+    if count >= signers.need:
         return None
-    name = chain.names.name(format_address(account))
-    listed = ", ".join(chain.names.key_name(format_address(key)) for key in signers.keys)
-    if not count:
-        why = (
-            "Only its owner has that key."
-            if signers == own_key(account)
-            else f"Its signers are: {listed}."
-        )
-        return NotAuthorized(
-            f"Nothing was sent. This wallet has no key that signs for {name}. {why}"
-        )
+    name, needed = chain.names.name(format_address(account)), _listed(chain, signers)
     return NeedsApprovals(
-        f"Nothing was sent. {name} needs the approval of {signers.need} of {listed}. {_SIGN_IT}"
+        f"Nothing was sent. {name} needs the approval of {signers.need} of {needed}. {_SIGN_IT}"
     )
+
+
+def not_a_signer(chain: BoundChain, account: bytes, signers: Signers) -> NotAuthorized:
+    name, why = chain.names.name(format_address(account)), "Only its owner has that key."
+    if signers != own_key(account):
+        why = f"Its signers are: {_listed(chain, signers)}."
+    return NotAuthorized(f"Nothing was sent. This wallet has no key that signs for {name}. {why}")
+
+
+def _listed(chain: BoundChain, signers: Signers) -> str:
+    return ", ".join(chain.names.key_name(format_address(key)) for key in signers.keys)
 
 
 @contextmanager

@@ -23,21 +23,22 @@ import logging
 from collections.abc import Sequence
 
 from chain import wire
-from chain.outcome import Outcome
-from chain.transaction import KINDS
+from chain.outcome import Outcome, in_plain_words
+from chain.transaction import KINDS, Body
 from wallet.delivery.endings import record_endings
 from wallet.delivery.past import recall
-from wallet.delivery.payment import NO_ROOM, Payment, State
+from wallet.delivery.payment import NO_ROOM, Payment, State, payment_for
 from wallet.delivery.recorded import lost_cancels
 from wallet.delivery.report import failure_of
 from wallet.delivery.review import sweep
 from wallet.delivery.sender import submit_shared
 from wallet.delivery.submit import TRIP_PAYMENTS, CancelsFirst, submit
-from wallet.errors import BadInput, LullError, Unreachable, is_transient
+from wallet.errors import BadInput, LullError, OperationFailed, Unreachable, is_transient
 from wallet.keys.signer import Signer
-from wallet.log import log
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
+
+log = logging.getLogger("lull")
 
 
 async def deliver(
@@ -53,6 +54,17 @@ async def deliver(
     return payment.known_receipt
 
 
+async def perform(
+    chain: BoundChain, signer: Signer, body: Body, deadline: Deadline
+) -> wire.Receipt:
+    """Delivers a lease operation or a change of signers. Raises `OperationFailed` unless `ok`."""
+    receipt = await deliver(chain, signer, payment_for(chain.id, signer.account, body), deadline)
+    if receipt.outcome != Outcome.OK:
+        words = f"It failed ({receipt.outcome}). {in_plain_words(receipt.outcome or '')}"
+        raise OperationFailed(words, code=receipt.outcome, receipt=receipt)
+    return receipt
+
+
 async def deliver_all(
     chain: BoundChain,
     signer: Signer,
@@ -64,11 +76,15 @@ async def deliver_all(
     for payment in payments:
         payment.is_awaited = wait
     trouble = await submit_until_through(chain, signer, payments, deadline)
-    if not trouble and (chain.journal.has_grown or chain.journal.has_left_payments):
-        await sweep(chain, deadline, has_paid=any(each.state is State.DONE for each in payments))
+    # A payment that is done shows that the chain has moved on since other callers stopped waiting.
+    may_have_ended = chain.journal.has_left_payments and any(
+        p.state is State.DONE for p in payments
+    )
+    if not trouble and (may_have_ended or chain.journal.has_grown):
+        await sweep(chain, deadline)
     failures: list[LullError | None] = [None]
     if len(payments) != 1 or payments[0].state is not State.DONE:
-        unsent = (p for p in payments if not (_is_through(p) or p.attempts or p.is_key_new))
+        unsent = (p for p in payments if not (p.is_through or p.attempts or p.is_key_new))
         keys = {each.key for each in unsent if each.moves_coins}
         doubts = recall([chain.journal], payments[0].sender, keys, trouble) if keys else {}
         failures = [doubts.get(each.key) or failure_of(chain, each, trouble) for each in payments]
@@ -97,10 +113,12 @@ async def submit_until_through(
                 await submit_shared(chain, signer, batch[0], deadline)
             else:
                 await submit(chain, signer, batch, deadline)
-            remaining[: len(batch)] = unfinished = [p for p in batch if not _is_through(p)]
+            remaining[: len(batch)] = unfinished = [p for p in batch if not p.is_through]
             if not remaining:
                 break
-            trouble = _take_error(unfinished)
+            trouble = None
+            for payment in unfinished:
+                trouble, payment.error = trouble or payment.error, None
             if isinstance(trouble, CancelsFirst):
                 trouble = await _cancel_again(chain, signer, batch[0].sender, deadline)
             if trouble and (deadline.is_over or not _is_worth_retrying(trouble)):
@@ -126,17 +144,6 @@ async def submit_until_through(
 
 def _name_of(payment: Payment) -> str:
     return f"{KINDS[payment.body.kind]} {payment.key!r} from {payment.sender}"
-
-
-def _is_through(payment: Payment) -> bool:
-    return payment.is_over or payment.is_accepted_for_good
-
-
-def _take_error(payments: Sequence[Payment]) -> LullError | None:
-    error = None
-    for payment in payments:
-        error, payment.error = error or payment.error, None
-    return error
 
 
 def _is_worth_retrying(error: LullError) -> bool:

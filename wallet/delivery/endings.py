@@ -18,15 +18,7 @@ from wallet.errors import BadInput
 from wallet.journal import Journal
 from wallet.journal import records as kinds
 from wallet.journal.lines import Line, line_of
-from wallet.journal.records import (
-    AFTER_A_RESTORE,
-    OWED,
-    Decision,
-    Failure,
-    Record,
-    change_id,
-    record_line,
-)
+from wallet.journal.records import Decision, Failure, Record, change_id, record_line
 
 
 def record_endings(journal: Journal, payments: Sequence[Payment]) -> None:
@@ -115,9 +107,9 @@ def made_line(
 def _lines_of_a_taken_key(held: Sequence[Line], effect: wire.Effect) -> Iterator[bytes]:
     """Yields the lines that close a taken key, and record which of its orders was made."""
     if recorded := payment_in(held):
-        if recorded.reason in AFTER_A_RESTORE and is_owed(recorded.body, effect):
+        if recorded.reason in kinds.AFTER_A_RESTORE and is_owed(recorded.body, effect):
             if recorded.reason == kinds.LOST:
-                yield parked_line(recorded, OWED)
+                yield parked_line(recorded, kinds.OWED)
             if recorded.reason != kinds.MAY_HAVE_PAID:
                 return
         orders = recorded.body, *(each.body for each in recorded.attempts.values())

@@ -4,7 +4,7 @@ An error such as `Unreachable` tells the caller that nothing was sent. That woul
 earlier call with the same effect key may have paid, so the error becomes `NotKnownYet`.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 from chain.address import parse_address
 from chain.refunds import REFUND_PREFIX
@@ -28,7 +28,7 @@ from wallet.journal.records import KEY_DIGITS, payment_id
 
 
 def doubt_or(
-    error: LullError, journals: Iterable[Journal], sender: str, keys: Sequence[str | None]
+    error: LullError, journals: Iterable[Journal], sender: str, keys: Iterable[str | None]
 ) -> LullError:
     """Returns `NotKnownYet` if one of the keys may have paid, on any chain, and else the error."""
     is_verdict = isinstance(error, NotKnownYet | NotPaid | BadInput)
@@ -62,9 +62,7 @@ def recall(
         if payment.sender == sender and (payment.key in keys or is_refund) and may_arrive:
             doubts[payment.key] = not_known_yet(payment, trouble)
     for doubt in doubts.values():
-        doubt.retryable = not (
-            isinstance(trouble, NotAuthorized) or (trouble and trouble.code == "file_error")
-        )
+        doubt.retryable = not (isinstance(trouble, NotAuthorized) or _is_file_error(trouble))
     return doubts
 
 
@@ -88,8 +86,11 @@ def _may_have_paid(
 
 
 def _is_lasting(trouble: LullError | None) -> bool:
-    is_unusable = isinstance(trouble, BadInput) and trouble.code == "file_error"
-    return is_unusable or isinstance(trouble, CheckFailed)
+    return _is_file_error(trouble) or isinstance(trouble, CheckFailed)
+
+
+def _is_file_error(trouble: LullError | None) -> bool:
+    return isinstance(trouble, BadInput) and trouble.code == "file_error"
 
 
 def _unsure(sender: str, key: str, trouble: LullError | None) -> NotKnownYet:

@@ -140,6 +140,10 @@ class Payment(Struct, eq=False):
         return self.state is State.ACCEPTED and not self.is_awaited
 
     @property
+    def is_through(self) -> bool:
+        return self.state in _OVER or self.is_accepted_for_good
+
+    @property
     def last_hash(self) -> str | None:
         return next(reversed(self.own or self.attempts), None)
 
@@ -154,12 +158,8 @@ class Payment(Struct, eq=False):
     def memo(self) -> str:
         """The memo of the attempt that its receipt is for, which another call may have signed."""
         receipt = self.known_receipt
-        shown = (
-            self.body
-            if receipt.hash in self.own
-            else self.effect or receipt.transaction or self.body
-        )
-        return getattr(shown, "memo", None) or ""
+        theirs = None if receipt.hash in self.own else self.effect or receipt.transaction
+        return getattr(theirs or self.body, "memo", None) or ""
 
     def effect_in(self, briefing: wire.Briefing) -> wire.Effect | None:
         """Returns what the ledger holds under its effect key, or None if the key is free."""

@@ -105,15 +105,13 @@ async def settle(chain: BoundChain, payments: Sequence[Payment]) -> None:
                 payment.state, payment.reason = State.PARKED, OWED
 
 
-async def sweep(chain: BoundChain, deadline: Deadline, has_paid: bool) -> None:
+async def sweep(chain: BoundChain, deadline: Deadline) -> None:
     """Settles the payments that earlier callers stopped waiting for, to keep the index small.
 
     It runs once after each such caller, when a later payment shows that the chain has moved on. It
     also runs whenever the journal has grown a lot, which finds the payments of a killed process.
     """
     journal = chain.journal
-    if not (journal.has_grown or (has_paid and journal.has_left_payments)):
-        return
     has_grown, journal.has_grown, now_ms = journal.has_grown, False, chain.runtime.wall_ms()
     with suppress(LullError), deadline.in_force():
         journal.append([line_of(kinds.SWEPT, "-")])

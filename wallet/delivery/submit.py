@@ -4,26 +4,14 @@ from collections.abc import Callable, Sequence
 from itertools import count
 
 from chain import wire
-from chain.transaction import (
-    ACCOUNT_NONCE_VERSION,
-    KEY_NONCE_VERSION,
-    Cancel,
-    Signers,
-    Transaction,
-)
+from chain.transaction import ACCOUNT_NONCE_VERSION, KEY_NONCE_VERSION, Cancel, Signers, Transaction
+from wallet.delivery import recorded
 from wallet.delivery.authority import refusal_of, signers_in, undone_refusal
 from wallet.delivery.endings import record_endings
 from wallet.delivery.payment import AWAITING_A_VERDICT, REFUSED_FOR_GOOD, Payment, State, reason_of
 from wallet.delivery.preflight import preflight
-from wallet.delivery.recorded import (
-    has_undone,
-    load_attempts,
-    lost_cancels,
-    signed_line,
-)
 from wallet.delivery.verdict import act_on_receipts, conclude, read
 from wallet.errors import LullError, NoReply
-from wallet.journal import Lines
 from wallet.keys.signer import Signer
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
@@ -71,7 +59,8 @@ async def _make_trip(
 ) -> None:
     # Read the journal before the chain. "Not paid" needs a briefing that is newer than every known
     # attempt, and shows them all to be dead.
-    load_attempts(chain.journal, ending := [p for p in payments if p.state in AWAITING_A_VERDICT])
+    if ending := [each for each in payments if each.state in AWAITING_A_VERDICT]:
+        recorded.load_attempts(chain.journal, ending)
     is_all_waiting = all(each.state is State.ACCEPTED for each in payments)
     briefing = await read(chain, payments, wait if is_all_waiting else 0)
     for payment in ending:
@@ -81,8 +70,8 @@ async def _make_trip(
     if not (ready := [each for each in payments if each.state in (State.OPEN, State.REFUSED)]):
         return
     head = chain.journal.head()
-    if briefing.signers or not signer.is_own_key or has_undone(head):
-        _hold_back(chain, signer, ready, briefing, head)
+    if briefing.signers or not signer.is_own_key or recorded.has_undone(head):
+        _hold_back(chain, signer, ready, briefing)
     worthwhile = preflight(chain, ready, briefing)
     if joined := [each for each in ready if each.state is State.ACCEPTED]:
         await _record_joined(chain, signer, joined)
@@ -93,17 +82,13 @@ async def _make_trip(
 
 
 def _hold_back(
-    chain: BoundChain,
-    signer: Signer,
-    payments: Sequence[Payment],
-    briefing: wire.Briefing,
-    head: Lines,
+    chain: BoundChain, signer: Signer, payments: Sequence[Payment], briefing: wire.Briefing
 ) -> None:
     """Gives an `error` to each payment that these keys may not send, or may not send yet."""
     sender, account = payments[0].sender, signer.account
     refusal = refusal_of(chain, account, signers_in(briefing, account), signer.publics)
     undone = undone_refusal(chain, sender, briefing)
-    cancels_first = CancelsFirst() if lost_cancels(head, sender) else None
+    cancels_first = CancelsFirst() if recorded.lost_cancels(chain.journal.head(), sender) else None
     for payment in payments:
         if isinstance(payment.body, Signers):
             payment.error = refusal
@@ -124,7 +109,7 @@ async def _record_joined(chain: BoundChain, signer: Signer, payments: Sequence[P
             terms = theirs.nonce, theirs.expires_ms, payment.body, KEY_NONCE_VERSION
             twin = signer.sign(chain.id, *terms)
             payment.attempts[twin.hash.hex()] = payment.own[twin.hash.hex()] = twin
-            lines += [signed_line(payment, twin)] if payment.moves_coins else []
+            lines += [recorded.signed_line(payment, twin)] if payment.moves_coins else []
     await chain.journal.append_synced(lines)
 
 
@@ -153,9 +138,8 @@ async def _sign(
             break
         signed[payment] = attempt
     new = {each: attempt for each, attempt in signed.items() if not each.attempt}
-    await chain.journal.append_synced(
-        [signed_line(each, attempt) for each, attempt in new.items() if each.moves_coins]
-    )
+    lines = [recorded.signed_line(each, new[each]) for each in new if each.moves_coins]
+    await chain.journal.append_synced(lines)
     for payment, attempt in new.items():
         payment.attempt = payment.own[attempt.hash.hex()] = attempt
     return signed

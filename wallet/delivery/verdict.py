@@ -151,6 +151,12 @@ def is_dead(attempt: Transaction, payment: Payment, briefing: wire.Briefing) -> 
     return False
 
 
+async def briefing_on(chain: BoundChain, payment: Payment) -> wire.Briefing:
+    """Returns a briefing that covers a payment's effect key. Unlike `read`, it decides nothing."""
+    keys, holds = questions([payment])
+    return await chain.briefing(payment.sender, keys=keys, holds=holds)
+
+
 def questions(payments: Iterable[Payment]) -> tuple[list[str], list[str]]:
     """Returns the effect keys and the holds that a briefing on these payments must cover."""
     keys, holds = dict[str, None](), dict[str, None]()

@@ -12,9 +12,9 @@ from chain.keys import PrivateKey
 from chain.transaction import Transaction, approved_by, has_good_signature
 from wallet.delivery.authority import signers_in
 from wallet.delivery.payment import payment_for
-from wallet.delivery.verdict import questions
+from wallet.delivery.verdict import briefing_on
 from wallet.errors import BadInput, NotAuthorized
-from wallet.orders.direct import put_on_record, record_approval
+from wallet.orders.direct import put_on_record
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 
@@ -67,8 +67,7 @@ async def briefing_for(
     if not has_good_signature(transaction):
         raise BadInput("A signature in this transaction is not valid.", code="bad_signature")
     payment = payment_for(chain.id, transaction.sender, transaction.body)
-    keys, holds = questions([payment])
-    now = await deadline.retry(lambda: chain.briefing(payment.sender, keys=keys, holds=holds))
+    now = await deadline.retry(lambda: briefing_on(chain, payment))
     if now.time_ms > transaction.expires_ms:
         ended = format_time(transaction.expires_ms)
         raise BadInput(f"This transaction expired at {ended}. Sign it anew.", code="expired")
@@ -103,8 +102,7 @@ async def approve(
     # The approval of a key that has since been replaced would spoil all the others.
     stale = transaction.approvers.keys() - allowed
     approved = approved_by([keys[key](purpose) for key in ours], transaction, dropping=stale)
-    await put_on_record(chain.journal, [approved], in_file=True)
-    await record_approval(chain, approved.sender, approved.body, now)
+    await put_on_record(chain.journal, [approved], in_file=True, time_ms=now.final_time_ms)
     return approved
 
 

@@ -13,7 +13,7 @@ from chain.display import format_time
 from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
 from chain.sentences import outlook_in_words
-from chain.transaction import Body, Cancel, Signers, Transaction, has_good_signature
+from chain.transaction import Cancel, Signers, Transaction, has_good_signature
 from wallet.delivery import recorded
 from wallet.delivery.authority import undone_refusal
 from wallet.delivery.endings import change_line, change_made_lines, made_line
@@ -30,6 +30,10 @@ from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import Claim, prove
 from wallet.wording import as_text
 
+_REFUSED = {*REFUSED_FOR_GOOD, *NO_ROOM, "duplicate", Outcome.NOT_AUTHORIZED}
+
+Verdict = Literal["ok", "accepted", "failed", "not_known_yet"]
+
 
 class SubmitResult(Struct, frozen=True):
     """The result of submitting one signed transaction.
@@ -40,7 +44,7 @@ class SubmitResult(Struct, frozen=True):
 
     transaction: Transaction
     answer: Answer | None
-    verdict: Literal["ok", "accepted", "failed", "not_known_yet"]
+    verdict: Verdict
     words: str
 
     @property
@@ -63,22 +67,22 @@ class SubmitResult(Struct, frozen=True):
 
 
 async def put_on_record(
-    journal: Journal, transactions: Sequence[Transaction], in_file: bool
+    journal: Journal, transactions: Sequence[Transaction], in_file: bool, time_ms: int = 0
 ) -> dict[bytes, str]:
-    """Records the payments that have a key, since their bytes could pay it. Returns ids by hash."""
-    payments = {each: payment_for(each.chain_id, each.sender, each.body) for each in transactions}
-    keyed = {signed: payment for signed, payment in payments.items() if payment.moves_coins}
-    await journal.append_synced(
-        [recorded.signed_line(payment, signed, in_file) for signed, payment in keyed.items()]
-    )
-    return {signed.hash: payment.id for signed, payment in keyed.items()}
+    """Records the payments that have a key, since their bytes could pay it. Returns ids by hash.
 
-
-async def record_approval(chain: BoundChain, sender: bytes, body: Body, now: wire.Briefing) -> None:
-    """Records a change of signers that is signed into a file, since any home may then submit it."""
-    if isinstance(body, Signers):
-        line = change_line(chain.id, sender, body, now.final_time_ms, SIGNED)
-        await chain.journal.append_synced([line])
+    A change of signers that goes into a file is recorded too, since any home may then submit it.
+    `time_ms` is the time of the newest final block.
+    """
+    lines, ids = [], {}
+    for each in dict.fromkeys(transactions):
+        if (payment := payment_for(each.chain_id, each.sender, each.body)).moves_coins:
+            lines.append(recorded.signed_line(payment, each, in_file))
+            ids[each.hash] = payment.id
+        elif in_file and isinstance(each.body, Signers):
+            lines.append(change_line(each.chain_id, each.sender, each.body, time_ms, SIGNED))
+    await journal.append_synced(lines)
+    return ids
 
 
 async def submit_once(
@@ -107,7 +111,7 @@ async def submit_once(
             await prove(chain, [Claim(each) for each in receipts if _is_success(each)])
         except LullError as error:
             doubt = str(error)
-        results = [await _result_of(chain, sent, answer, wait, doubt) for sent, answer in pairs]
+        results = [SubmitResult(*pair, *await _judge(chain, *pair, wait, doubt)) for pair in pairs]
         with suppress(LullError):  # They are on record, and a later review settles them.
             await _record_answers(chain, results, ids)
         return results
@@ -150,9 +154,8 @@ async def _record_answers(
     lines = [line for each in results for line in _made_lines(chain, each)]
     for identity, each in heard.items():
         kind = PENDING if each.verdict in ("ok", "accepted") else LEFT
-        lines.append(
-            line_of(kind, identity, reason_of(each.answer) if each.answer else "reply_lost")
-        )
+        reason = reason_of(each.answer) if each.answer else "reply_lost"
+        lines.append(line_of(kind, identity, reason))
     chain.journal.append(lines)
     found = (recorded.find(chain.journal, at) for at, each in heard.items() if each.answer)
     await settle(chain, [payment for payment in found if payment])
@@ -186,32 +189,23 @@ async def _waited(
     return answer
 
 
-async def _result_of(
+async def _judge(
     chain: BoundChain, sent: Transaction, answer: Answer | None, wait: bool, doubt: str | None
-) -> SubmitResult:
-    if isinstance(answer, wire.Problem) and answer.code in {
-        *REFUSED_FOR_GOOD,
-        *NO_ROOM,
-        "duplicate",
-        Outcome.NOT_AUTHORIZED,
-    }:
-        words = f"Refused ({answer.code}). {answer.detail} {_after_refusal(sent, answer)}"
-        return SubmitResult(sent, answer, "failed", words.strip())
+) -> tuple[Verdict, str]:
     if not isinstance(answer, wire.Receipt):
-        why = answer.detail if answer else "No reply came."
-        return SubmitResult(sent, answer, "not_known_yet", f"Not known yet. {why}")
-    if not answer.is_settled and not wait:
-        return SubmitResult(sent, answer, "accepted", f"Accepted, and {answer.state}.")
-    if answer.is_settled and not _is_success(answer):
-        words = await _failure_in_words(chain, answer, described.decoded(sent))
-        return SubmitResult(sent, answer, "failed", words)
+        if answer and answer.code in _REFUSED:
+            words = f"Refused ({answer.code}). {answer.detail} {_after_refusal(sent, answer)}"
+            return "failed", words.strip()
+        return "not_known_yet", f"Not known yet. {answer.detail if answer else 'No reply came.'}"
     if not answer.is_settled:
-        return SubmitResult(sent, answer, "not_known_yet", f"Not known yet. It is {answer.state}.")
+        if wait:
+            return "not_known_yet", f"Not known yet. It is {answer.state}."
+        return "accepted", f"Accepted, and {answer.state}."
+    if not _is_success(answer):
+        return "failed", await _failure_in_words(chain, answer, described.decoded(sent))
     if doubt:
-        words = f"Not known yet. The node has not proved it: {doubt}"
-        return SubmitResult(sent, answer, "not_known_yet", words)
-    verb = "Paid" if payments_of(sent) else "Done"
-    return SubmitResult(sent, answer, "ok", f"{verb}, and final in block {answer.height}.")
+        return "not_known_yet", f"Not known yet. The node has not proved it: {doubt}"
+    return "ok", f"{'Paid' if payments_of(sent) else 'Done'}, and final in block {answer.height}."
 
 
 def _after_refusal(sent: Transaction, refusal: wire.Problem) -> str:

@@ -7,7 +7,7 @@ from typing import Self
 
 from chain import wire
 from chain.address import format_address
-from chain.outcome import Outcome, in_plain_words
+from chain.outcome import Outcome
 from chain.transaction import MAX_TTL_MS, Acquire, Body, Fence, Release, Renew
 from wallet.delivery.deliver import deliver
 from wallet.delivery.payment import Guard, payment_for
@@ -17,7 +17,6 @@ from wallet.errors import (
     LeaseHeld,
     LeaseLapsed,
     LullError,
-    OperationFailed,
     checking,
 )
 from wallet.keys.signer import Signer
@@ -138,9 +137,8 @@ class AsyncLease:
         self.lease_id, self.token, self.expires_ms = lease_id, token, expires_ms
 
     async def _briefing(self) -> wire.Briefing:
-        return await self._chain.briefing(
-            format_address(self._signer.account), resources=[self.resource]
-        )
+        address = format_address(self._signer.account)
+        return await self._chain.briefing(address, resources=[self.resource])
 
     def _check_free(self, briefing: wire.Briefing) -> None:
         if (current := self._current_lease(briefing)) and current.live:
@@ -158,17 +156,6 @@ class AsyncLease:
 
     def _lapsed(self) -> LeaseLapsed:
         return LeaseLapsed(f"The lease on {self.resource} with token {self.token} has ended.")
-
-
-async def change_lease(
-    chain: BoundChain, signer: Signer, body: Renew | Release, deadline: Deadline
-) -> wire.Receipt:
-    """Sends a renew or a release as it is given. Raises `OperationFailed` unless it is `ok`."""
-    receipt = await deliver(chain, signer, payment_for(chain.id, signer.account, body), deadline)
-    if receipt.outcome != Outcome.OK:
-        words = f"It failed ({receipt.outcome}). {in_plain_words(receipt.outcome or '')}"
-        raise OperationFailed(words, code=receipt.outcome, receipt=receipt)
-    return receipt
 
 
 def ttl_ms_of(seconds: float, what: str = "lease") -> int:

@@ -105,13 +105,10 @@ async def return_holds(
     chain: BoundChain, signer: Signer, holds: Sequence[Holding], deadline: Deadline
 ) -> list[Holding]:
     """Settles each hold for 0, and returns those whose coins are back with their payer."""
-    settles = [
-        payment_for(chain.id, signer.account, Settle(signer.account, at.key, 0)) for at in holds
-    ]
-    returned = []
-    for hold, failure in zip(
-        holds, await deliver_all(chain, signer, settles, deadline), strict=True
-    ):
+    payer, returned = signer.account, []
+    settles = [payment_for(chain.id, payer, Settle(payer, hold.key, 0)) for hold in holds]
+    failures = await deliver_all(chain, signer, settles, deadline)
+    for hold, failure in zip(holds, failures, strict=True):
         if not failure:
             returned.append(replace(hold, state="settled", taken=Decimal(0)))
         elif failure.code != Outcome.HOLD_SETTLED:  # Its payee may have settled it just in time.

@@ -1,6 +1,7 @@
 """Repeats the payments that a restore has undone, in their original order."""
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import accumulate, takewhile
 
 from msgspec.structs import replace
@@ -63,8 +64,7 @@ async def leave_queued(
         if not (each.key or each.id in chain.journal.head()):
             continue  # This is a change of signers, and it has been made.
         if cause.code == NeedsApprovals.code:
-            repeat = _Replay(chain, 0, ()).repeat_of(each, now.time_ms)
-            path = await write_for_approval(chain, repeat, keys, deadline)
+            path = await write_for_approval(chain, _repeat_of(each, now.time_ms), keys, deadline)
             why = f"Have the account's other signers approve {path}, and then submit it."
         errors.append(_waiting(each, why))
     return errors
@@ -74,34 +74,49 @@ def _in_order(lost: Sequence[Payment]) -> list[Payment]:
     return sorted(lost, key=lambda each: (not isinstance(each.body, Cancel), each.was_made[0]))
 
 
-class _Replay:
-    """One run of `make_again`. `returned` names the holds that this home had given back."""
+def _repeat_of(lost: Payment, now_ms: int, returned: Collection[str | None] = ()) -> Payment:
+    """Returns the same order without a fence, since its key and amount are on record."""
+    body, (_, placed_ms) = lost.body, lost.was_made
+    if isinstance(body, Debit):
+        body = replace(body, fence=None)
+    if isinstance(body, Hold):
+        # A hold keeps its original end. If that has passed, it is placed only to take its key, and
+        # returned at once. A hold that was in doubt has no known end, so it gets its whole duration
+        # again, unless this home had returned it.
+        left_ms = min(body.ttl_ms, placed_ms + body.ttl_ms - now_ms) if placed_ms else body.ttl_ms
+        name = format_place(HoldName(parse_address(lost.sender), body.key))
+        body = replace(body, ttl_ms=max(_SHORTEST_TTL_MS, 0 if name in returned else left_ms))
+    return Payment(lost.id, lost.sender, body, is_all=lost.is_all)
 
-    def __init__(self, chain: BoundChain, timeout: float, returned: Collection[str | None]) -> None:
-        self._chain = chain
-        self._timeout = timeout
-        self._returned = returned
-        self.ended: list[LullError] = []  # The errors of payments that can never be made.
-        self.waits: dict[Payment, LullError] = {}
+
+@dataclass
+class _Replay:
+    """One run of `make_again`."""
+
+    chain: BoundChain
+    timeout: float
+    returned: Collection[str | None]  # The holds that this home had given back.
+    ended: list[LullError] = field(default_factory=list)  # Of payments that can never be made.
+    waits: dict[Payment, LullError] = field(default_factory=dict)
 
     async def advance(self, signer: Signer, queue: list[Payment]) -> list[Payment]:
         """Makes one sender's payments up to the first that must wait, and returns the rest."""
         while queue:
             made = await self._make_next(signer, queue)
-            if waiting := [each for each in made if each in self.waits]:
-                return waiting + queue[len(made) :]
-            queue = queue[len(made) :]
+            waiting, queue = [each for each in made if each in self.waits], queue[len(made) :]
+            if waiting:
+                return waiting + queue
         return queue
 
     async def _make_next(self, signer: Signer, queue: Sequence[Payment]) -> Sequence[Payment]:
-        chain, deadline = self._chain, self._chain.deadline(self._timeout)
+        chain, deadline = self.chain, self.chain.deadline(self.timeout)
         briefing = await deadline.retry(lambda: chain.briefing(queue[0].sender))
         lost = queue[: max(1, _count_covered(chain, queue, int(briefing.balance)))]
         early = await deadline.retry(lambda: refunds_not_due(chain, lost))
         if not (lost := list(takewhile(lambda each: each not in early, lost))):
             self.waits[queue[0]] = _waiting(queue[0], early[queue[0]])
             return queue[:1]
-        payments = [self.repeat_of(each, briefing.time_ms) for each in lost]
+        payments = [_repeat_of(each, briefing.time_ms, self.returned) for each in lost]
         failures = await deliver_all(chain, signer, payments, deadline)
         for original, payment, failure in zip(lost, payments, failures, strict=True):
             self.waits.pop(original, None)
@@ -113,25 +128,8 @@ class _Replay:
                 await deliver_all(chain, signer, [settle], deadline)
         return lost
 
-    def repeat_of(self, lost: Payment, now_ms: int) -> Payment:
-        """Returns the same order without a fence, since its key and amount are on record."""
-        body, (_, placed_ms) = lost.body, lost.was_made
-        if isinstance(body, Debit):
-            body = replace(body, fence=None)
-        if isinstance(body, Hold):
-            # A hold keeps its original end. If that has passed, it is placed only to take its key,
-            # and returned at once. A hold that was in doubt has no known end, so it gets its whole
-            # duration again, unless this home had returned it.
-            left_ms = (
-                min(body.ttl_ms, placed_ms + body.ttl_ms - now_ms) if placed_ms else body.ttl_ms
-            )
-            name = format_place(HoldName(parse_address(lost.sender), body.key))
-            is_over = left_ms < _SHORTEST_TTL_MS or name in self._returned
-            body = replace(body, ttl_ms=_SHORTEST_TTL_MS if is_over else left_ms)
-        return Payment(lost.id, lost.sender, body, is_all=lost.is_all)
-
     def _note_failure(self, lost: Payment, payment: Payment, failure: LullError) -> None:
-        chain, body, effect = self._chain, payment.body, payment.effect
+        chain, body, effect = self.chain, payment.body, payment.effect
         failure.key = failure.key or payment.key
         has_ended = payment.reason == Outcome.HOLD_EXPIRED or (effect and is_owed(body, effect))
         if isinstance(body, Settle) and has_ended:

@@ -9,13 +9,14 @@ from chain import wire
 from chain.address import format_address, parse_address
 from chain.encoding import Malformed
 from chain.keys import PrivateKey
-from chain.outcome import Outcome, in_plain_words
-from chain.transaction import Signers, is_repeat, parse_transaction
+from chain.outcome import Outcome
+from chain.transaction import Body, Signers, is_repeat, parse_transaction
 from wallet.delivery import recorded
-from wallet.delivery.authority import refusal_of, signers_in, undone_changes
-from wallet.delivery.deliver import deliver
+from wallet.delivery.authority import not_a_signer, refusal_of, signers_in, undone_changes
+from wallet.delivery.deliver import perform
 from wallet.delivery.endings import change_line, change_made_lines
 from wallet.delivery.payment import Payment, payment_for
+from wallet.delivery.verdict import briefing_on
 from wallet.errors import (
     BadInput,
     LullError,
@@ -26,7 +27,7 @@ from wallet.errors import (
     checking,
 )
 from wallet.files import write_whole
-from wallet.journal import home_error
+from wallet.journal import using_home
 from wallet.journal.records import FAILED
 from wallet.keys.signer import Signer
 from wallet.orders.approvals import Keys
@@ -80,21 +81,17 @@ async def change_signers(
     chain: BoundChain, account: bytes, body: Signers, keys: Keys, deadline: Deadline
 ) -> None:
     """Makes `body` an account's signers. Raises `NeedsApprovals` if `keys` are not enough."""
-    payment = payment_for(chain.id, account, body)
-    now = await deadline.retry(lambda: chain.briefing(payment.sender))
+    now = await deadline.retry(lambda: chain.briefing(format_address(account)))
     check_can_change(chain, account, now, body, keys)
     signer = _signer_of(account, _approvers(signers_in(now, account), body, keys), keys)
     # Recorded first, so that a later restore is noticed even if this process is killed.
     await chain.journal.append_synced([change_line(chain.id, account, body, now.final_time_ms)])
     try:
-        receipt = await deliver(chain, signer, payment, deadline)
+        await perform(chain, signer, body, deadline)
     except LullError as error:
         if not isinstance(error, NotKnownYet):
             chain.journal.append([change_line(chain.id, account, body, 0, FAILED)])
         raise
-    if receipt.outcome != Outcome.OK:
-        words = f"It failed ({receipt.outcome}). {in_plain_words(receipt.outcome or '')}"
-        raise OperationFailed(words, code=receipt.outcome, receipt=receipt)
     chain.journal.append(change_made_lines(chain.journal, account, body))
 
 
@@ -103,13 +100,12 @@ def check_can_change(
 ) -> None:
     """Raises unless the account can pay the fee, and `keys` have every approval that it takes."""
     name, signers = chain.names.name(format_address(account)), signers_in(now, account)
-    refusal = refusal_of(chain, account, signers, keys)
-    if refusal and not _approvers(signers, body, keys):
-        raise refusal
+    if not _approvers(signers, body, keys):
+        raise not_a_signer(chain, account, signers)
     if int(now.balance) < (fee := chain.genesis.fee(body.kind)):
         words = f"The signers were not changed: {name} lacks the fee of {chain.coins(fee):f}."
         raise OperationFailed(words, code=Outcome.FEE_UNAFFORDABLE)
-    if refusal or not all(key in keys for key in body.keys):
+    if refusal_of(chain, account, signers, keys) or not all(key in keys for key in body.keys):
         raise NeedsApprovals(
             f"Nothing was sent. This change needs the approval of {signers.need} of {name}'s "
             "present signers, and of every new one. This wallet does not have all those keys."
@@ -122,9 +118,8 @@ async def sign_for_approval(
     """Returns a transaction with the approvals that `keys` can give, and sends nothing."""
     account, body = parse_address(payment.sender), payment.body
     signers = signers_in(await deadline.retry(lambda: chain.briefing(payment.sender)), account)
-    approvers = _approvers(signers, body if isinstance(body, Signers) else None, keys)
-    if not approvers and (refusal := refusal_of(chain, account, signers, keys)):
-        raise refusal
+    if not (approvers := _approvers(signers, body, keys)):
+        raise not_a_signer(chain, account, signers)
     signer = _signer_of(account, approvers, keys, "sign for the others to approve")
     return await sign_online(chain, signer, payment, None, expires_in, deadline)
 
@@ -178,30 +173,23 @@ async def write_for_approval(
 
     A file that can still be submitted is kept, since others may have approved it by now.
     """
-    path, payment = (
-        chain.home / "approvals" / f"{lost.id}.tx",
-        payment_for(chain.id, parse_address(lost.sender), lost.body),
-    )
-    now, nonce = await deadline.retry(lambda: next_nonce(chain, payment))
+    path = chain.home / "approvals" / f"{lost.id}.tx"
+    payment = payment_for(chain.id, parse_address(lost.sender), lost.body)
+    now = await deadline.retry(lambda: briefing_on(chain, payment))
     with suppress(OSError, Malformed):
         kept = parse_transaction(path.read_bytes())
-        if (
-            is_repeat(kept.body, lost.body)
-            and kept.nonce == nonce
-            and kept.expires_ms > now.time_ms
-        ):
+        is_live = kept.nonce == next_nonce(payment, now)[1] and kept.expires_ms > now.time_ms
+        if is_live and is_repeat(kept.body, lost.body):
             return path
     signed = await sign_for_approval(chain, payment, keys, DAY_SECONDS, deadline)
-    try:
+    with using_home(chain.home):
         write_whole(path, signed, overwrite=True)
-    except OSError as error:
-        raise home_error(chain.home, error) from None
     return path
 
 
-def _approvers(signers: Signers, change: Signers | None, keys: Iterable[bytes]) -> list[bytes]:
+def _approvers(signers: Signers, body: Body, keys: Iterable[bytes]) -> list[bytes]:
     """Returns the fewest of `keys` that give all the approvals which they can."""
-    new = [key for key in keys if change and key in change.keys]
+    new = [key for key in keys if isinstance(body, Signers) and key in body.keys]
     present = [key for key in dict.fromkeys([*new, *keys]) if key in signers.keys]
     return [*dict.fromkeys([*present[: signers.need], *new])]
 

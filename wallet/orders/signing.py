@@ -11,17 +11,17 @@ from chain.address import format_address
 from chain.dev_accounts import dev_name
 from chain.encoding import MAX_UINT
 from chain.keys import PrivateKey
-from chain.transaction import ACCOUNT_NONCE_VERSION, KEY_NONCE_VERSION, Body, Signers
+from chain.transaction import ACCOUNT_NONCE_VERSION, KEY_NONCE_VERSION, Body, Signers, Transaction
 from wallet.coins import to_coins
-from wallet.delivery.authority import refusal_of, signers_in
+from wallet.delivery.authority import not_a_signer, signers_in
 from wallet.delivery.payment import Payment
-from wallet.delivery.verdict import questions
-from wallet.errors import BadInput, NeedsApprovals, checking
+from wallet.delivery.verdict import briefing_on
+from wallet.errors import BadInput, checking
 from wallet.journal import Journal
 from wallet.keys.keystore import Keystore
 from wallet.keys.names import Names
 from wallet.keys.signer import Signer
-from wallet.orders.direct import put_on_record, record_approval
+from wallet.orders.direct import put_on_record
 from wallet.orders.preparing import Order, is_untidy, transfer_of, untidy_key
 from wallet.remote.deadline import CENTURY_SECONDS, Deadline
 from wallet.trust.bound_chain import BoundChain
@@ -36,33 +36,23 @@ async def sign_online(
     deadline: Deadline,
 ) -> bytes:
     """Returns signed bytes, with the node's time and, unless one is given, the next nonce."""
-    now, usual = await deadline.retry(lambda: next_nonce(chain, payment))
+    now = await deadline.retry(lambda: briefing_on(chain, payment))
     signers = signers_in(now, signer.account)
-    refusal = refusal_of(chain, signer.account, signers, signer.publics)
-    if (
-        refusal
-        and not isinstance(refusal, NeedsApprovals)
-        and not isinstance(payment.body, Signers)
-    ):
-        raise refusal
-    terms = usual if nonce is None else nonce, now.time_ms, expires_in, _version(payment, now)
-    signed = await _sign(chain.journal, signer, payment.body, *terms)
-    await record_approval(chain, signer.account, payment.body, now)
-    return signed
+    if signer.publics.isdisjoint(signers.keys) and not isinstance(payment.body, Signers):
+        raise not_a_signer(chain, signer.account, signers)
+    version, usual = next_nonce(payment, now)
+    terms = usual if nonce is None else nonce, now.time_ms, expires_in, version
+    signed = _sign(chain.id, signer, payment.body, *terms)
+    await put_on_record(chain.journal, [signed], in_file=True, time_ms=now.final_time_ms)
+    return signed.raw
 
 
-async def next_nonce(chain: BoundChain, payment: Payment) -> tuple[wire.Briefing, int]:
-    """Returns a briefing, and the nonce with which a payment would be signed into a file now."""
-    keys, holds = questions([payment])
-    now = await chain.briefing(payment.sender, keys=keys, holds=holds)
-    is_keyed = _version(payment, now) == KEY_NONCE_VERSION
-    return now, payment.nonce_in(now) if is_keyed else now.next_nonce
-
-
-def _version(payment: Payment, now: wire.Briefing) -> int:
+def next_nonce(payment: Payment, now: wire.Briefing) -> tuple[int, int]:
+    """Returns the version and the nonce with which a payment would be signed into a file now."""
     # Files that wait for approvals use their keys' nonces, so that they can be sent in any order.
-    must_wait = payment.id and now.signers and now.signers.need > 1
-    return KEY_NONCE_VERSION if must_wait else ACCOUNT_NONCE_VERSION
+    if payment.id and now.signers and now.signers.need > 1:
+        return KEY_NONCE_VERSION, payment.nonce_in(now)
+    return ACCOUNT_NONCE_VERSION, now.next_nonce
 
 
 async def sign_offline(
@@ -83,24 +73,24 @@ async def sign_offline(
         raise untidy_key(body.key)
     to = names.name(format_address(body.to))
     signer = Signer(sender, await unlock(f"sign {to_coins(body.amount, decimals):f} to {to}"))
-    return await _sign(journal, signer, body, nonce, journal.runtime.wall_ms(), expires_in)
+    terms = nonce, journal.runtime.wall_ms(), expires_in, ACCOUNT_NONCE_VERSION
+    signed = _sign(journal.chain_id, signer, body, *terms)
+    await put_on_record(journal, [signed], in_file=True)
+    return signed.raw
 
 
-async def _sign(
-    journal: Journal,
+def _sign(
+    chain_id: bytes,
     signer: Signer,
     body: Body,
     nonce: int,
     now_ms: int,
-    expires_in: float,
-    version: int = ACCOUNT_NONCE_VERSION,
-) -> bytes:
-    if not (isinstance(expires_in, int | float) and 0 <= expires_in <= CENTURY_SECONDS):
+    seconds: float,
+    version: int,
+) -> Transaction:
+    if not (isinstance(seconds, int | float) and 0 <= seconds <= CENTURY_SECONDS):
         raise BadInput("`expires_in` is a number of seconds, up to a century.")
     if type(nonce) is not int or not 0 <= nonce <= MAX_UINT:
         raise BadInput(f"A nonce is a whole number from 0, and cannot be {nonce!r:.40}.")
-    expires_ms = now_ms + round(1000 * expires_in)
     with checking("The payment"):
-        signed = signer.sign(journal.chain_id, nonce, expires_ms, body, version)
-    await put_on_record(journal, [signed], in_file=True)
-    return signed.raw
+        return signer.sign(chain_id, nonce, now_ms + round(1000 * seconds), body, version)

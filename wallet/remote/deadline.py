@@ -81,10 +81,10 @@ class Deadline:
             except LullError as error:
                 if self.is_over or not is_transient(error):
                     raise
-                from wallet.log import log  # A command that meets no trouble starts sooner without.
+                import logging  # A command that meets no trouble starts sooner without it.
 
                 pause = self.backoff(error)
-                log.info("Reading again in %.2f s. %s", pause, error)
+                logging.getLogger("lull").info("Reading again in %.2f s. %s", pause, error)
             await self._runtime.sleep(pause)
 
     @contextmanager
