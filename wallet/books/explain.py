@@ -1,5 +1,7 @@
 """Explains why a transaction ended as it did, from evidence on the chain."""
 
+from functools import partial
+
 from msgspec import Struct
 
 from chain import wire
@@ -58,10 +60,8 @@ async def explain(chain: BoundChain, receipt: wire.Receipt) -> Explanation:
     elif not receipt.permanent:
         finding = _free_failure(chain, receipt, fields)
     else:
-        leases = _LeaseHistory(chain.api, fields)
-        await leases.load()
-        explanation.lease = leases.evidence(receipt)
-        finding = await leases.case(receipt.outcome) or await _other_case(chain, receipt, fields)
+        explanation.lease, of_lease = await _lease_case(chain.api, receipt, fields)
+        finding = of_lease or await _other_case(chain, receipt, fields)
     explanation.case, explanation.story, explanation.next_check = finding
     return explanation
 
@@ -141,65 +141,48 @@ def _payment_story(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields
     return f"{sender} {'held' if fields.payee else 'paid'} {what} {cost}. That is final.{once}"
 
 
-class _LeaseHistory:
-    """The leases that existed when a transaction ran."""
+async def _lease_case(
+    api: AsyncApi, receipt: wire.Receipt, fields: wire.Fields
+) -> tuple[LeaseEvidence | None, _Finding | None]:
+    """Returns the leases as they were when a transaction ran, and whether they explain its end."""
+    if not (resource := fields.fence.resource if fields.fence else fields.resource):
+        return None, None
+    grant = partial(api.grant, fields.sender, ahead_of=fields.hash)
+    newest, named = await grant(resource, after=None), await _named_grant(api, fields)
+    before = newest.token if newest else None
+    evidence = LeaseEvidence(
+        resource=resource,
+        lease_id=named.lease_id if named else receipt.lease_id or fields.lease_id,
+        token=fields.fence.token if fields.fence else named.token if named else receipt.token,
+        highest_before=before,
+        highest_after=receipt.token or before,
+    )
+    finding = None
+    if named and named.resource != resource:
+        story = f"Its token, {named.token}, belongs to another resource: {named.resource}."
+        finding = "other_resource", story, "Look for code that mixes up two leases' handles."
+    elif named and newest and named.token < newest.token:
+        taker = await grant(resource, after=named.token) or newest
+        takeover = f"{taker.holder} took over at block {taker.height}, with token {taker.token}"
+        find_why = f"Do not retry. Find why {named.holder}"
+        if fields.fence:
+            story = f"Its lease had been replaced. {takeover}, so it moved nothing."
+            finding = "stale_generation", story, f"{find_why} kept working."
+        else:
+            story = f"It is a {fields.kind} by an old handle. {takeover}, and was left alone."
+            finding = "old_handle", story, f"{find_why} outlived its lease."
+    elif newest and receipt.outcome == Outcome.LEASE_HELD:
+        story = f"{newest.holder} held {resource}, since block {newest.height}."
+        advice = "Wait by reading the lease, since each acquire costs a fee."
+        finding = receipt.outcome, story, advice
+    return evidence, finding
 
-    def __init__(self, api: AsyncApi, fields: wire.Fields) -> None:
-        self._api = api
-        self._fields = fields
-        self._resource = fields.fence.resource if fields.fence else fields.resource
 
-    async def load(self) -> None:
-        self._newest = await self._grant(self._resource, after=None) if self._resource else None
-        self._named = await self._named_grant()
-
-    def evidence(self, receipt: wire.Receipt) -> LeaseEvidence | None:
-        if not self._resource:
-            return None
-        fields, named = self._fields, self._named
-        before = self._newest.token if self._newest else None
-        return LeaseEvidence(
-            resource=self._resource,
-            lease_id=named.lease_id if named else receipt.lease_id or fields.lease_id,
-            token=fields.fence.token if fields.fence else named.token if named else receipt.token,
-            highest_before=before,
-            highest_after=receipt.token or before,
-        )
-
-    async def case(self, outcome: str) -> _Finding | None:
-        named, newest, resource = self._named, self._newest, self._resource
-        if named and named.resource != resource:
-            story = f"Its token, {named.token}, belongs to another resource: {named.resource}."
-            return "other_resource", story, "Look for code that mixes up two leases' handles."
-        if named and newest and named.token < newest.token:
-            taker = await self._grant(resource, after=named.token) or newest
-            takeover = f"{taker.holder} took over at block {taker.height}, with token {taker.token}"
-            if self._fields.fence:
-                story = f"Its lease had been replaced. {takeover}, so it moved nothing."
-                return (
-                    "stale_generation",
-                    story,
-                    f"Do not retry. Find why {named.holder} kept working.",
-                )
-            story = f"It is a {self._fields.kind} by an old handle. {takeover}, and was left alone."
-            return "old_handle", story, f"Do not retry. Find why {named.holder} outlived its lease."
-        if newest and outcome == Outcome.LEASE_HELD:
-            story = f"{newest.holder} held {resource}, since block {newest.height}."
-            return outcome, story, "Wait by reading the lease, since each acquire costs a fee."
-        return None
-
-    async def _named_grant(self) -> wire.Grant | None:
-        """Returns the lease that the transaction names, by fencing token or by id."""
-        token = self._fields.fence.token if self._fields.fence else 0
-        if self._fields.lease_id and (
-            acquire := await self._api.transaction(self._fields.lease_id)
-        ):
-            is_own = acquire.transaction and acquire.transaction.sender == self._fields.sender
-            token = (acquire.token or 0) if is_own else 0
-        grant = await self._grant(None, after=token - 1) if token else None
-        return grant if grant and grant.token == token else None
-
-    async def _grant(self, resource: str | None, after: int | None) -> wire.Grant | None:
-        return await self._api.grant(
-            self._fields.sender, resource, after, ahead_of=self._fields.hash
-        )
+async def _named_grant(api: AsyncApi, fields: wire.Fields) -> wire.Grant | None:
+    """Returns the lease that the transaction names, by fencing token or by id."""
+    token = fields.fence.token if fields.fence else 0
+    if fields.lease_id and (acquire := await api.transaction(fields.lease_id)):
+        is_own = acquire.transaction and acquire.transaction.sender == fields.sender
+        token = (acquire.token or 0) if is_own else 0
+    grant = await api.grant(fields.sender, None, token - 1, ahead_of=fields.hash) if token else None
+    return grant if grant and grant.token == token else None
