@@ -301,3 +301,22 @@ def test_a_signed_file_is_in_review_as_that_until_it_is_submitted(cli):
     assert item["reason"] == "signed" and "Submit that" in item["help"]
     cli("submit pay.tx")
     assert cli("review list --json").json == []
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_standard_error_does_not_change_a_payment_s_exit_code(cli, commands, lull):
+    def run(line):
+        with Path("/dev/full").open("w") as full:
+            return finish(commands.spawn(f"lull-wallet {line} --json", stderr=full))
+
+    refund = f"refund {lull.alice.send('bob', 5).hash} --from bob"
+    cli(refund)
+    repeated = run(refund)  # It has paid, and adds a note on refunding more.
+    assert (repeated.code, repeated.json["payment"]) == (0, "paid")
+    lull.pause()
+    in_doubt = run("send 5 --from alice --to bob --timeout 0.2")
+    assert (in_doubt.code, in_doubt.json["payment"]) == (3, "not_known_yet")
+
+
+def test_an_empty_name_does_not_watch_everybody(cli):
+    assert "'' cannot be used" in cli("watch ''", code=2).err

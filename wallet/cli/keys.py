@@ -68,7 +68,7 @@ def new(session: Session, name: str) -> None:
         keystore.remove(name)
         if not isinstance(error, OSError):
             raise
-        abandon_output()
+        abandon_output(sys.stdout)
         failed = f"The phrase could not be printed ({error.strerror}), so no key was kept."
         raise LullError(failed, code="file_error") from None
 
@@ -116,7 +116,7 @@ def rotate(session: Session, name: str, out: Path | None, timeout: float) -> Non
     except OSError as error:
         if not fields:
             raise
-        abandon_output()
+        abandon_output(sys.stdout)
         failed = f"A write failed ({error.strerror})."
         raise LullError(f"{failed} {_PHRASE_UNSEEN}", code="file_error") from None
     finally:

@@ -4,7 +4,8 @@ import json
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from typing import IO
 
 import click
 import msgspec
@@ -20,8 +21,11 @@ def say(*lines: str, err: bool = False) -> None:
 
 
 def note(*lines: str) -> None:
-    """Prints to standard error, apart from the result that a script reads."""
-    say(*lines, err=True)
+    """Prints to standard error. If that fails, the command goes on, as money may have moved."""
+    try:
+        say(*lines, err=True)
+    except OSError:
+        abandon_output(sys.stderr)
 
 
 def say_json(value: object) -> None:
@@ -35,14 +39,13 @@ def ignoring_output_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        abandon_output()
-        with suppress(OSError):
-            note(f"The result could not be printed ({error.strerror}). The exit code stands.")
+        abandon_output(sys.stdout)
+        note(f"The result could not be printed ({error.strerror}). The exit code stands.")
 
 
-def abandon_output() -> None:
+def abandon_output(stream: IO[str]) -> None:
     """Discards further output, so that the flush at exit cannot fail and set the exit code."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def facts(pairs: Mapping[str, object]) -> list[str]:

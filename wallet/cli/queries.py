@@ -148,7 +148,7 @@ def watch(session: Session, who: str | None, after: int | None) -> None:
     With WHO, a name or an address, print only that account's payments. With --json, print one JSON
     value on each line.
     """
-    address = session.client.names.address(who) if who else None
+    address = session.client.names.address(who) if who is not None else None
     with suppress(KeyboardInterrupt):
         for final in _blocks(session, after):
             for entry in final.transactions:
