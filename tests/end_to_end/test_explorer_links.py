@@ -1,5 +1,6 @@
-"""Short hashes and bad links, which need no browser."""
+"""Short hashes, bad links and whatever else of the pages needs no browser."""
 
+import re
 from functools import partial
 from urllib.parse import quote
 
@@ -7,7 +8,7 @@ import trio
 
 from chain.transaction import Cancel
 from node.explorer import front, paging
-from tests.support.signing import ALICE, address
+from tests.support.signing import ALICE, address, approved, signers
 
 
 def test_the_commands_take_the_start_of_a_hash_wherever_its_transaction_is(cli, lull):
@@ -87,6 +88,14 @@ async def test_search_takes_what_people_paste(node):
     assert (await node.get(f"{tx}.")).headers["location"] == tx
     for text in (f"{digits}0", "-1", "1.5", "..."):
         assert (await node.get(f"/search?q={text}")).status == 404, text
+
+
+async def test_a_change_of_signers_is_listed_and_priced_under_its_own_name(node):
+    receipt = await node.submit(approved(node.chain_id, 0, signers(1, ALICE), [ALICE]))
+    _, _, others = (await node.get("/")).body.decode().partition("changes of signers</h2>")
+    assert f'href="/tx/{receipt["hash"]}"' in others
+    fee = r'>0\.0001</span> <span class="quiet">for transfer[^<]* signers<'
+    assert receipt["fee"] == "10000" and re.search(fee, (await node.get("/block/0")).body.decode())
 
 
 async def test_a_page_says_once_that_it_must_not_be_stored(node):
