@@ -10,7 +10,10 @@ from types import SimpleNamespace
 
 import pytest
 import trio
+from msgspec.structs import replace
 
+from chain.block import sign_block
+from node.audit.export import encode_block
 from node.consensus.clock import DAY_MS, Clock
 from node.errors import NodeError
 from node.failover import run_with_mirror
@@ -271,6 +274,17 @@ async def test_a_bad_block_is_refused_by_height_and_not_stored(postgres, harm, f
     assert f"is damaged at height 4: {fault}" in await refusal_of(B)
     with DataDirectory(B).reading() as store:
         assert store.tip_height() < 4
+
+
+async def test_a_signed_block_that_breaks_the_rules_is_not_called_damage(postgres):
+    await pay_with_mirror(A, [0])
+    with DataDirectory(A).reading() as store:
+        key, header = DataDirectory(A).validator_key(store.genesis), store.header(2).header
+    lie = encode_block(sign_block(key, replace(header, reason="heartbeat"), []))
+    postgres.run("UPDATE lull_blocks SET block = %s WHERE height = 2", [lie])
+    assert "breaks the rules at height 2: its reason" in await refusal_of(B)
+    with DataDirectory(B).reading() as store:
+        assert store.tip_height() < 2
 
 
 async def test_a_store_behind_its_mark_catches_up_only_if_the_mirror_has_the_blocks(postgres):
