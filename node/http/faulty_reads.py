@@ -1,9 +1,10 @@
 """Injects a dev chain's faults into the routes that read. A real chain does not use this."""
 
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
+from node.dev.faults import Faults
 from node.errors import Refusal
 from node.http.messages import Response
 from node.http.routes.accounts import get_deposits
@@ -12,14 +13,21 @@ from node.http.routes.events import get_events
 from node.http.routing import Call, Route
 
 
-async def run_with_faults(route: Route, call: Call, arguments: Mapping[str, Any]) -> Response:
+def run_with_faults(route: Route, call: Call, arguments: Mapping[str, Any]) -> Awaitable[Response]:
     """Calls `Route.run`, so that the planned faults affect the API's reads and streams.
 
     `/v1/genesis` is exempt, since a wallet must read it before it can use the dev controls.
     """
-    if route.method != "GET" or not route.path.startswith("/v1/") or route.path == "/v1/genesis":
-        return await route.run(call, arguments)
     faults = controls(call).faults
+    # A stream or a long poll is always wrapped, since a fault may be planned while it is open.
+    if faults.left or route.handler in (get_events, get_deposits):
+        is_read = route.method == "GET" and route.path.startswith("/v1/")
+        if is_read and route.path != "/v1/genesis":
+            return _read(route, call, arguments, faults)
+    return route.run(call, arguments)
+
+
+async def _read(route: Route, call: Call, arguments: Mapping[str, Any], faults: Faults) -> Response:
     fault, seconds = faults.take("fail_read", "delay"), faults.delay_seconds
     if fault == "fail_read":
         raise Refusal("storage_failed", "The injected fault fail_read hit this read. Ask again.")
