@@ -6,7 +6,7 @@ docstrings. `make stubs` writes those from the async classes, and a test keeps t
 
 from collections.abc import AsyncGenerator, Callable, Collection, Coroutine, Iterator
 from functools import wraps
-from inspect import iscoroutinefunction, isfunction
+from inspect import iscoroutinefunction, isfunction, signature
 from types import GenericAlias
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_args, get_origin
 
@@ -64,14 +64,7 @@ def _blocking_each(method: Callable[..., AsyncGenerator[T, None]]) -> Callable[.
     def call(self: Blocking[A], /, *arguments: object, **options: object) -> Iterator[T]:
         return drive_each(method(self.core, *arguments, **options))
 
-    # `help` reads the signature of `__wrapped__`, so that gets a copy with the true return type.
     returned = GenericAlias(Iterator, get_args(method.__annotations__["return"])[0])
     call.__annotations__ = method.__annotations__ | {"return": returned}
-    call.__wrapped__ = _annotated(method, call.__annotations__)
+    call.__dict__["__signature__"] = signature(method).replace(return_annotation=returned)
     return call
-
-
-def _annotated(function: Any, annotations: dict[str, Any]) -> Any:
-    copy = type(function)(function.__code__, function.__globals__, None, function.__defaults__)
-    copy.__kwdefaults__, copy.__annotations__ = function.__kwdefaults__, annotations
-    return copy

@@ -23,14 +23,7 @@ from wallet.delivery.verdict import questions
 from wallet.journal import Journal
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE, Line
-from wallet.journal.records import (
-    LOST,
-    MAY_HAVE_PAID,
-    OWED,
-    Decision,
-    record_in,
-    signed_change_id,
-)
+from wallet.journal.records import LOST, MAY_HAVE_PAID, OWED, Decision, record_in
 from wallet.orders.signers import changes_since
 from wallet.trust.bound_chain import BoundChain
 
@@ -98,7 +91,7 @@ def _newest_changes(journal: Journal) -> list[Payment]:
         elif line.data and line.kind == kinds.SIGNERS:
             change, state = recorded.order_in(line), record_in(line).reason
             if state == kinds.SIGNED:
-                change.id, change.reason = signed_change_id(line.id, change.body), state
+                change.id, change.reason = kinds.signed_change_id(line.id, change.body), state
             if state == kinds.FAILED:
                 del accounts[line.id][-1:]  # The one before it still stands.
             else:
