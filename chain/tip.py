@@ -65,7 +65,9 @@ class Tip:
 
     @property
     def state(self) -> State:
-        return self.rounds[-1].changes if self.rounds else self._final_state
+        """Returns the newest state. It skips empty rounds, which would only slow each look-up."""
+        layers = (each.changes for each in reversed(self.rounds) if each.block.entries)
+        return next(layers, self._final_state)
 
     @property
     def unfinal(self) -> list[Block]:

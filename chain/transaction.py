@@ -199,6 +199,7 @@ class Approval(Record, frozen=True):
 
 
 Debit = Transfer | Split | Hold  # Each takes `amount` from its sender, once for its `key`.
+_KEYED = Debit | Cancel
 Body = Debit | Cancel | Acquire | Renew | Release | Settle | Signers
 BODIES: tuple[type[Body], ...] = (
     Transfer,
@@ -323,9 +324,11 @@ def nonce_key_of(sender: bytes, body: Body) -> NonceKey:
 
     Each sender has its own nonce for settling a hold, so that nobody can use up another's.
     """
-    if isinstance(body, (Acquire, Renew, Release, Signers)) or not body.key:
-        raise Malformed("version 2 needs an effect key, or a hold to settle")
-    return sender, body.payer if isinstance(body, Settle) else b"", body.key
+    if isinstance(body, _KEYED) and body.key:
+        return sender, b"", body.key
+    if isinstance(body, Settle):
+        return sender, body.payer, body.key
+    raise Malformed("version 2 needs an effect key, or a hold to settle")
 
 
 def is_repeat(one: Body, other: Body) -> bool:

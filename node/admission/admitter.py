@@ -161,7 +161,9 @@ class Admitter:
         """
         now, size_before = trio.current_time(), len(self._pool)
         answers: list[Submission | Refusal] = []
-        transactions, state = request.transactions, self._tracker.ledger.newest_state
+        transactions, ledger = request.transactions, self._tracker.ledger
+        ledger.store.prefetch_keys([each.nonce_key for each in transactions])
+        state = ledger.newest_state
         each_verdict = verdict_of_each(transactions, verdicts)
         for transaction, is_signed in zip(transactions, each_verdict, strict=True):
             if not is_signed:

@@ -1,7 +1,7 @@
 """Reads and writes blocks and final state."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Self
 
@@ -9,7 +9,6 @@ import apsw
 
 from chain.block import Block, Entry, SignedHeader, genesis_block, parse_header, with_entries
 from chain.encoding import conform, decode, encode
-from chain.execution import OK
 from chain.genesis import Genesis, opening_accounts
 from chain.merkle import Tree, leaf_hash, node_hash
 from chain.outcome import Outcome
@@ -38,9 +37,9 @@ COMMITS_PER_WAL_CHECKPOINT = 32
 SMALL_COMMIT_ROWS = 200
 SMALL_COMMIT_WEIGHT = 0.25
 
-_KEY_ROW = """SELECT
-    (SELECT position FROM effects WHERE account = ?1 AND key = ?2),
-    (SELECT nonce FROM key_nonces WHERE account = ?1 AND payer = x'' AND key = ?2)"""
+_IS_KEY_USED = """SELECT
+    EXISTS (SELECT 1 FROM effects WHERE account = ?1 AND key = ?2)
+    OR EXISTS (SELECT 1 FROM key_nonces WHERE account = ?1 AND payer = x'' AND key = ?2)"""
 
 
 class Store:
@@ -57,7 +56,7 @@ class Store:
         # The log's largest full subtrees, by level and index.
         self._peaks: dict[tuple[int, int], bytes] = {}
         self._accounts: dict[bytes, Account] = {}  # A cache of the accounts table.
-        self._keys: dict[tuple[int, str], tuple[int | None, int | None]] = {}
+        self._unused_keys: set[NonceKey] = set()  # Some keys with no effect and a nonce of 0.
         # The accounts that have set signers, so that the others need no query.
         self._with_signers: set[bytes] | None = None
         with _decoding(0):
@@ -159,24 +158,46 @@ class Store:
         return _signers_record(*self.db.execute(query, (account,)).get)
 
     def effect(self, sender: Account, key: str) -> Transaction | None:
-        position, _ = self._key_row(sender.slot, key)
+        if (sender.public, b"", key) in self._unused_keys:
+            return None
+        query = "SELECT position FROM effects WHERE account = ? AND key = ?"
+        position = self.db.execute(query, (sender.slot, key)).get
         return None if position is None else self.entries([position])[0].transaction
 
-    def is_key_taken(self, sender: Account, key: str) -> bool:
-        return self._key_row(sender.slot, key)[0] is not None
-
     def key_nonce(self, name: NonceKey) -> int:
+        if name in self._unused_keys:
+            return 0
         sender, payer, key = name
         if not (account := self.account(sender)):
             return 0
-        if payer:
-            query = "SELECT nonce FROM key_nonces WHERE account = ? AND payer = ? AND key = ?"
-            stored = self.db.execute(query, (account.slot, payer, key)).get
-            original = None if stored else self._settle_of(HoldName(payer, key))
-        else:
-            position, stored = self._key_row(account.slot, key)
-            original = None if stored or position is None else self.effect(account, key)
-        return int(stored or (original is not None and original.nonce_key == name))
+        query = "SELECT nonce FROM key_nonces WHERE account = ? AND payer = ? AND key = ?"
+        if stored := self.db.execute(query, (account.slot, payer, key)).get:
+            return int(stored)
+        # A success at the first attempt stores no nonce.
+        original = self._settle_of(HoldName(payer, key)) if payer else self.effect(account, key)
+        return int(original is not None and original.nonce_key == name)
+
+    def prefetch_keys(self, names: Iterable[NonceKey | None]) -> None:
+        """Finds out together which of these effect keys are unused, as nearly all are.
+
+        `effect` and `key_nonce` then need no query for those.
+        """
+        asked = {
+            name: (account.slot, name[2])
+            for name in names
+            if name and not name[1] and name not in self._unused_keys
+            if (account := self.account(name[0]))
+        }
+        if not asked:
+            return
+        if len(self._unused_keys) > MAX_CACHED_KEYS:
+            self._unused_keys.clear()
+        with self.db:  # One lock for all, since taking it costs more than the search.
+            answers = zip(asked, self.db.executemany(_IS_KEY_USED, asked.values()), strict=True)
+            self._unused_keys.update([name for name, (is_used,) in answers if not is_used])
+
+    def is_known_unused(self, name: NonceKey) -> bool:
+        return name in self._unused_keys
 
     def openings(self) -> dict[bytes, int]:
         return dict(self.db.execute("SELECT public, balance FROM openings"))
@@ -308,22 +329,12 @@ class Store:
         self._with_signers = {row[0] for row in self.db.execute("SELECT account FROM signers")}
         return self._with_signers
 
-    def _key_row(self, slot: int, key: str) -> tuple[int | None, int | None]:
-        """Returns the position of the entry that used an effect key, and the key's stored nonce.
-
-        Each payment asks three times, so the answer is cached until a final block changes it.
-        """
-        if not (row := self._keys.get((slot, key))):
-            if len(self._keys) >= MAX_CACHED_KEYS:
-                self._keys.clear()
-            row = self._keys[slot, key] = self.db.execute(_KEY_ROW, (slot, key)).get
-        return row
-
     def _forget_keys_of(self, final: Round) -> None:
-        for name in final.changes.effects:
-            self._keys.pop(name, None)
-        if any(result.outcome is not OK for result in final.results):
-            self._keys.clear()  # A failure may have used a key's nonce without taking the key.
+        self._unused_keys.difference_update(final.changes.key_nonces)
+        # Version 1 takes an effect key without using that key's nonce.
+        for (_, key), taker in final.changes.effects.items():
+            if not taker.nonce_key:
+                self._unused_keys.discard((taker.sender, b"", key))
 
     def _settle_of(self, name: HoldName) -> Transaction | None:
         if not ((hold := self.hold(name)) and hold.settled_by):
@@ -336,7 +347,7 @@ class Store:
         raise Damaged("in its hashes table, which lacks a settle")
 
     def _clear_caches(self) -> None:
-        self._keys.clear()
+        self._unused_keys.clear()
         self._peaks.clear()
         self._with_signers = None
         self._accounts.clear()

@@ -40,12 +40,13 @@ async def get_briefing(
 
     store, time_ms = node.ledger.store, node.clock.now_ms()
     account = store.account(public)
-    taken = [each for each in key if account and store.is_key_taken(account, each)]
+    store.prefetch_keys(names := _nonce_keys(public, key, hold))
+    taken = [each for each in key if not store.is_known_unused((public, b"", each))]
     effects = views.effects(store, queries.effects_by_key(store, public, taken)) if taken else []
     receipts = (found.receipt() for each in hashes if (found := node.tracker.find(each)))
     leases = (lease for each in resource if (lease := store.lease(public, each)))
     holds, pending_holds = _holds(node, hold)
-    nonces = {name: store.key_nonce(name) for name in _nonce_keys(public, key, hold)}
+    nonces = {name: store.key_nonce(name) for name in names}
     attempts = node.tracker.attempts_at(nonces) if nonces else {}
     return wire.Briefing(
         chain_id=node.ledger.chain_id.hex(),
