@@ -229,10 +229,10 @@ class Draft:
         self.key = ""  # The effect key that it took.
 
     def credit(self, public: bytes, amount: int) -> None:
-        known = self.accounts.get(public) or self.state.account(public)
-        account = known or Account(self.new_slot(), public, 0, 0)
-        balance = account.balance + amount
-        self.accounts[public] = Account(account.slot, public, balance, account.nonce)
+        if known := self.accounts.get(public) or self.state.account(public):
+            self.accounts[public] = Account(known.slot, public, known.balance + amount, known.nonce)
+        else:
+            self.accounts[public] = Account(self.new_slot(), public, amount, 0)
 
     def new_slot(self) -> int:
         self.size += 1

@@ -7,8 +7,14 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 
 _FIELD_PRIME = 2**255 - 19
 _ORDER_8_Y = 0x5FC536D880238B13933C6D305ACDFD5F098EFF289F4C345B027B2C28F95E826
-_SMALL_ORDER_Y = frozenset({0, 1, _FIELD_PRIME - 1, _ORDER_8_Y, _FIELD_PRIME - _ORDER_8_Y})
-_Y_BITS = 2**255 - 1
+_SMALL_ORDER_Y = (0, 1, _FIELD_PRIME - 1, _ORDER_8_Y, _FIELD_PRIME - _ORDER_8_Y)
+_NON_CANONICAL_Y = range(_FIELD_PRIME, 2**255)
+# A point is written as its y, with the sign of its x in the top bit.
+_WEAK_POINTS = frozenset(
+    (y + sign).to_bytes(32, "little")
+    for y in (*_SMALL_ORDER_Y, *_NON_CANONICAL_Y)
+    for sign in (0, 2**255)
+)
 
 
 # One signature to check: the public key, the signature, and the signed message.
@@ -43,8 +49,7 @@ def is_weak_point(point: bytes) -> bool:
 
     Anyone could forge signatures for such a public key.
     """
-    y = int.from_bytes(point, "little") & _Y_BITS
-    return y >= _FIELD_PRIME or y in _SMALL_ORDER_Y
+    return point in _WEAK_POINTS
 
 
 @lru_cache(maxsize=1024)

@@ -125,7 +125,7 @@ class Reporter(Collector):
         """Adds a block's outcomes to the metrics, and returns them in words."""
         if not results:
             return "empty"
-        counts = Counter([str(result.outcome) for result in results]).items()
+        counts = Counter([result.outcome for result in results]).items()
         for outcome, count in counts:
             self._outcomes[outcome] += count
         return ", ".join([f"{count:,} {outcome}" for outcome, count in counts])
