@@ -8,7 +8,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from chain.encoding import encode
+from chain.encoding import encode_plain
 from chain.merkle import leaf_hash
 from chain.transaction import NonceKey, Signers, Transaction
 
@@ -22,7 +22,7 @@ class Account(Struct, frozen=True, gc=False):
     nonce: int
 
     def leaf(self) -> bytes:
-        return leaf_hash(encode([0, self.public, self.balance, self.nonce]))
+        return leaf_hash(encode_plain([0, self.public, self.balance, self.nonce]))
 
 
 class LeaseRecord(Struct, frozen=True, gc=False):
@@ -41,7 +41,7 @@ class LeaseRecord(Struct, frozen=True, gc=False):
 
     def leaf(self) -> bytes:
         fields = [self.sender, self.resource, self.holder, self.lease_id, self.token]
-        return leaf_hash(encode([1, *fields, self.expires_ms]))
+        return leaf_hash(encode_plain([1, *fields, self.expires_ms]))
 
 
 class HoldName(Struct, frozen=True, gc=False):
@@ -76,7 +76,7 @@ class HoldRecord(Struct, frozen=True, gc=False):
 
     def leaf(self) -> bytes:
         fields = [self.payer, self.key, self.to, self.amount, self.end_ms, self.taken]
-        return leaf_hash(encode([2, *fields]))
+        return leaf_hash(encode_plain([2, *fields]))
 
 
 class SignersRecord(Struct, frozen=True, gc=False):
@@ -87,7 +87,7 @@ class SignersRecord(Struct, frozen=True, gc=False):
     signers: Signers
 
     def leaf(self) -> bytes:
-        return leaf_hash(encode([3, self.account, self.signers.need, self.signers.keys]))
+        return leaf_hash(encode_plain([3, self.account, self.signers.need, self.signers.keys]))
 
 
 StateRecord = Account | LeaseRecord | HoldRecord | SignersRecord

@@ -39,6 +39,11 @@ class Round(Struct, frozen=True):
     results: Sequence[Result]
 
 
+def state_after(rounds: Sequence[Round], final_state: State) -> State:
+    """Returns the newest state. It skips empty rounds, whose layers would slow each look-up."""
+    return next((each.changes for each in reversed(rounds) if each.block.entries), final_state)
+
+
 class Tip:
     """The final state, and the rounds above it that have not been written into it yet."""
 
@@ -65,9 +70,7 @@ class Tip:
 
     @property
     def state(self) -> State:
-        """Returns the newest state. It skips empty rounds, which would only slow each look-up."""
-        layers = (each.changes for each in reversed(self.rounds) if each.block.entries)
-        return next(layers, self._final_state)
+        return state_after(self.rounds, self._final_state)
 
     @property
     def unfinal(self) -> list[Block]:

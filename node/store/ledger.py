@@ -9,7 +9,7 @@ from chain.block import Block, SignedHeader, claims_of
 from chain.finality import final_height
 from chain.keys import is_signed_by
 from chain.state import HoldName, HoldRecord, State
-from chain.tip import BadBlock, Round, Tip
+from chain.tip import BadBlock, Round, Tip, state_after
 from chain.transaction import Transaction
 from node.store.chain_store import Store
 from node.store.damage import Damaged
@@ -82,7 +82,7 @@ class Ledger:
     @property
     def newest_state(self) -> State:
         """Returns the state after the newest synced block, which may not be final."""
-        return self.unfinal[-1].changes if self.unfinal else self.store
+        return state_after(self.unfinal, self.store)
 
     def block(self, height: int) -> Block | None:
         """Returns a synced block, final or not, or None above the newest."""

@@ -42,15 +42,15 @@ class Submission(Struct, gc=False):
         self.state, self.header, self.result, self.is_forgotten = "pending", None, None, True
 
     def receipt(self) -> wire.Receipt:
-        transaction, result = self.transaction, self.result
+        transaction, header, result = self.transaction, self.header, self.result
         receipt = wire.Receipt(hash=transaction.hash.hex(), state=self.state, reason=self.reason)
-        if self.header:
-            receipt.height, receipt.time_ms = self.header.height, self.header.time_ms
+        if header:
+            receipt.height, receipt.time_ms = header.height, header.time_ms
         if result:
             receipt.outcome = result.outcome
             receipt.permanent = self.has_used_nonce
             receipt.fee = str(result.fee)
             receipt.original = result.original.hex() if result.original else None
-            if isinstance(transaction.body, Acquire) and result.outcome is Outcome.OK:
+            if type(transaction.body) is Acquire and result.outcome is Outcome.OK:
                 receipt.lease_id, receipt.token = receipt.hash, token_of(transaction)
         return receipt
