@@ -103,7 +103,7 @@ class Admitter:
         self._queue[request] = None
         self._unstarted += request.checks
         if len(self._unstarted) > INLINE_LIMIT or len(transactions) > INLINE_LIMIT:
-            self._start_checks()  # Let the workers begin while more requests are being read.
+            self._start_checks()  # Let the worker begin while more requests are being read.
         if self._idle_task:
             self._idle_task.unpark()
         try:

@@ -1,28 +1,42 @@
-"""The worker process of `signatures.py`.
+"""The worker process of `signatures.py`, with one thread for each core.
 
-It exits at end of input, so it never outlives the node.
+A check releases the GIL, and nothing else runs here, so the threads are as fast as processes. The
+worker exits at end of input, so it never outlives the node.
 """
 
 import marshal
 import os
 import sys
+from contextlib import suppress
+from threading import Lock, Thread
 
 from chain.keys import is_signed_by
 
 READY = b"\n"
+NUMBER_BYTES = 8
+
+_reading = Lock()
 
 
-def main() -> None:
-    """Reads lists of signatures, and answers with a byte for each: 1 if it is valid, else 0."""
+def main(threads: int) -> None:
     os.nice(5)  # The node's one thread has work that no other core can do.
-    requests, answer = sys.stdin.buffer, READY
-    try:
-        while os.write(sys.stdout.fileno(), answer):
-            claims = marshal.loads(requests.read(int.from_bytes(requests.read(4))))
-            answer = bytes([is_signed_by(*claim) for claim in claims])
-    except (ConnectionError, EOFError):  # The node has exited, perhaps in the middle of a message.
-        pass
+    with suppress(ConnectionError):
+        os.write(sys.stdout.fileno(), READY)
+    for _ in range(threads):
+        Thread(target=_answer_frames).start()
+
+
+def _answer_frames() -> None:
+    """Answers each frame with its number, and a byte for each signature: 1 if it is valid."""
+    frames = sys.stdin.buffer
+    with suppress(ConnectionError, EOFError):  # The node has exited, perhaps in mid-frame.
+        while True:
+            with _reading:
+                number, claims = marshal.loads(frames.read(int.from_bytes(frames.read(4))))
+            verdicts = bytes([is_signed_by(*claim) for claim in claims])
+            # One short write, which the kernel never mixes with another thread's.
+            os.write(sys.stdout.fileno(), number.to_bytes(NUMBER_BYTES) + verdicts)
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]))

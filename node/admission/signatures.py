@@ -1,6 +1,7 @@
-"""Checks signatures: a few in this process, and many in worker processes.
+"""Checks signatures: a few in this process, and many in a worker process.
 
-Threads would be far slower. Beside a busy event loop, each check would wait for the GIL.
+Threads of this process would be far slower. Beside a busy event loop, each check would wait for
+the GIL.
 """
 
 import logging
@@ -12,16 +13,17 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, count
 
 import trio
 
 from chain.keys import Claim, is_signed_by
 from node.admission import signature_worker
+from node.admission.signature_worker import NUMBER_BYTES, READY
 
 INLINE_LIMIT = 32
 CHECK_LIMIT = 25
-CHUNK_LIMIT = 250  # The most signatures that a worker is given at a time.
+CHUNK_LIMIT = 500  # The most signatures that a thread of the worker takes at a time.
 START_UP_CLAIMS = 256  # Checking this many inline is faster than starting a worker.
 IDLE_SECONDS = 5
 STALL_SECONDS = 0.4
@@ -54,57 +56,50 @@ def verdicts_of(checks: Sequence[Check]) -> bytes | None:
 
 
 class SignatureChecker:
-    """Shares checks among worker processes, which end when they are idle or with `nursery`.
+    """Gives checks to a worker process, which ends when it is idle or with `nursery`.
 
-    It calls `on_progress` whenever a worker has finished some.
+    It calls `on_progress` whenever the worker has finished some.
     """
 
     def __init__(self, nursery: trio.Nursery, on_progress: Callable[[], object]) -> None:
         self._nursery = nursery
         self._on_progress = on_progress
-        self._workers: list[_Worker] = []
-        self._cores = usable_cores()
+        self._worker: _Worker | None = None
 
     def start(self, checks: Sequence[Check]) -> None:
         """Starts these checks without waiting. Those done inline have finished when it returns."""
-        count = sum(len(check.claims) for check in checks)
-        shares = list(_shares(checks, min(CHUNK_LIMIT, max(CHECK_LIMIT, count // self._cores))))
-        # Requests are admitted in order. While earlier ones wait for a worker, checking a small one
-        # inline would not admit it any sooner.
-        needs_workers = count > INLINE_LIMIT or (count and any(each.load for each in self._workers))
-        workers = self._start_workers(len(shares)) if needs_workers else []
-        if count <= START_UP_CLAIMS:
-            workers = [worker for worker in workers if worker.is_ready]
-        for share in shares:
-            if workers:
-                min(workers, key=lambda worker: worker.load).give(share)
-            else:
-                for check in share:
-                    check.finish_inline()
+        if not (size := _size(checks)):
+            return
+        if size > INLINE_LIMIT:
+            self._start_worker()
+        if self._worker and self._worker.is_faster_for(size):
+            self._worker.give(checks)
+        else:
+            for check in checks:
+                check.finish_inline()
 
-    def _start_workers(self, shares: int) -> list["_Worker"]:
-        """Returns the workers, after starting one for each share, up to one for each core."""
-        self._workers = [worker for worker in self._workers if not worker.has_stopped]
-        busy = sum(bool(worker.load) for worker in self._workers)
+    def _start_worker(self) -> None:
+        if self._worker and not self._worker.has_stopped:
+            return
         try:
-            while len(self._workers) < min(self._cores, busy + shares):
-                self._workers.append(_Worker(self._on_progress))
-                self._nursery.start_soon(self._workers[-1].run)
+            self._worker = _Worker(self._on_progress)
         except OSError as error:
-            log.warning("Cannot start a signature worker: %s.", error.strerror)
-        return self._workers
+            log.warning("Cannot start the signature worker: %s.", error.strerror)
+        else:
+            self._nursery.start_soon(self._worker.run)
 
 
 class _Worker:
-    """One worker process. It is sent checks in advance, so it stays busy during a commit."""
+    """The worker process. It is sent checks in advance, so it stays busy during a commit."""
 
     def __init__(self, on_progress: Callable[[], object]) -> None:
-        self.is_ready = self.has_stopped = False
-        self.load = 0  # How many signatures it has yet to check.
+        self._is_ready = self.has_stopped = False
+        self._threads = usable_cores()
         self._on_progress = on_progress
         self._outgoing = b""
         self._unwritten: deque[Sequence[Check]] = deque()
-        self._written: deque[Check] = deque()
+        self._written: dict[int, Sequence[Check]] = {}  # By the number of their frame.
+        self._numbers = count()
         self._writer = trio.lowlevel.ParkingLot()
         self._timer = trio.CancelScope()
         self._socket, theirs = socket.socketpair()
@@ -112,12 +107,25 @@ class _Worker:
         self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, WRITE_AHEAD_BYTES)
         with theirs:
             # In a process group of its own, where the terminal's Ctrl-C does not reach.
-            command, end = [sys.executable, "-P", "-m", signature_worker.__name__], theirs.fileno()
+            command = [sys.executable, "-P", "-m", signature_worker.__name__, str(self._threads)]
+            end = theirs.fileno()
             self._process = subprocess.Popen(command, stdin=end, stdout=end, process_group=0)
 
+    def is_faster_for(self, size: int) -> bool:
+        """Returns whether to give it this many signatures, and not check them inline."""
+        if self.has_stopped:
+            return False
+        if not self._is_ready:
+            return size > START_UP_CLAIMS
+        # Requests are admitted in order. While earlier ones wait for the worker, checking a small
+        # one inline would not admit it any sooner.
+        return size > INLINE_LIMIT or bool(self._written)
+
     def give(self, checks: Sequence[Check]) -> None:
-        self.load += sum(len(check.claims) for check in checks)
-        self._unwritten.append(checks)
+        # Dividing the work only helps if a thread would otherwise be idle.
+        idle = max(1, self._threads - len(self._written))
+        share = min(CHUNK_LIMIT, max(CHECK_LIMIT, _size(checks) // idle))
+        self._unwritten += _shares(checks, share)
         if not self._outgoing:
             with suppress(OSError):  # `_write` will get the same error, and handle it.
                 self._write_some()
@@ -136,11 +144,11 @@ class _Worker:
                     await self._read()
                     nursery.cancel_scope.cancel()
             except* OSError:
-                log.warning("A signature worker died or stalled. Another starts when needed.")
+                log.warning("The signature worker died or stalled. Another starts when needed.")
             finally:
                 self.has_stopped = True
                 self._process.kill()
-        for check in chain(self._written, *self._unwritten):
+        for check in chain(*self._written.values(), *self._unwritten):
             if check.is_wanted:
                 check.finish_inline()
                 self._on_progress()
@@ -161,26 +169,34 @@ class _Worker:
                 self._outgoing = self._outgoing[self._socket.send(self._outgoing) :]
 
     def _frame(self, checks: Sequence[Check]) -> bytes:
-        self.load -= sum(len(check.claims) for check in checks if not check.is_wanted)
         if not (wanted := [check for check in checks if check.is_wanted]):
             return b""
         if not self._written:
             self._timer.relative_deadline = STALL_SECONDS
-        self._written += wanted
-        claims = marshal.dumps([claim for check in wanted for claim in check.claims])
-        return len(claims).to_bytes(4) + claims
+        self._written[number := next(self._numbers)] = wanted
+        frame = marshal.dumps((number, [claim for check in wanted for claim in check.claims]))
+        return len(frame).to_bytes(4) + frame
 
     async def _read(self) -> None:
-        verdicts = b""
+        answers = bytearray()
         while data := await self._receive_in_time():
-            verdicts += data if self.is_ready else data[len(signature_worker.READY) :]
-            self.is_ready = True
-            while self._written and len(verdicts) >= (count := len(self._written[0].claims)):
-                self._written.popleft().verdicts, verdicts = verdicts[:count], verdicts[count:]
-                self.load -= count
+            answers += data if self._is_ready else data[len(READY) :]
+            self._is_ready = True
+            self._take_verdicts(answers)
             self._on_progress()
         if data is not None or self._written:
             raise ConnectionError
+
+    def _take_verdicts(self, answers: bytearray) -> None:
+        """Finishes the checks of each whole answer, and removes it from `answers`."""
+        while len(answers) > NUMBER_BYTES:
+            number = int.from_bytes(answers[:NUMBER_BYTES])
+            if len(answers) < NUMBER_BYTES + _size(self._written[number]):
+                return
+            del answers[:NUMBER_BYTES]
+            for check in self._written.pop(number):
+                check.verdicts = bytes(answers[: len(check.claims)])
+                del answers[: len(check.claims)]
 
     async def _receive_in_time(self) -> bytes | None:
         # Each read has its own timer, so that a long commit is not mistaken for a stalled worker.
@@ -190,16 +206,20 @@ class _Worker:
         return None
 
 
+def _size(checks: Sequence[Check]) -> int:
+    return sum(len(check.claims) for check in checks)
+
+
 def _shares(checks: Sequence[Check], size: int) -> Iterator[list[Check]]:
     """Yields the checks in groups of about `size` signatures."""
     share: list[Check] = []
-    count = 0
+    taken = 0
     for check in checks:
-        if share and count + len(check.claims) // 2 > size:
+        if share and taken + len(check.claims) // 2 > size:
             yield share
-            share, count = [], 0
+            share, taken = [], 0
         share.append(check)
-        count += len(check.claims)
+        taken += len(check.claims)
     yield share
 
 

@@ -123,7 +123,7 @@ def test_watch_prints_each_payment_once_across_a_restart(commands):
     assert finish(watcher).code == 0
 
 
-def test_workers_never_outlive_a_killed_node(commands, until):
+def test_the_worker_never_outlives_a_killed_node(commands, until):
     node = commands.start()
     client = Client(node.url)
     client.api.submit([signed(client.genesis.chain_id, nonce).raw for nonce in range(500)], wait=60)

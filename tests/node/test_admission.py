@@ -82,12 +82,25 @@ async def test_next_nonce_steps_over_exactly_the_queued_run(node):
     assert (account["nonce"], account["next_nonce"]) == (0, 2)
 
 
-async def test_workers_find_each_bad_signature_in_a_large_batch(node):
+async def test_the_worker_finds_each_bad_signature_in_a_large_batch(node):
     sent = [node.sign(nonce) for nonce in range(300)]
     bad = {0, 99, 100, 299}
     results = await node.batch([forged(each) if each.nonce in bad else each for each in sent])
     assert {at for at, each in enumerate(results) if each.get("code") == "bad_signature"} == bad
     assert workers()
+
+
+async def test_verdicts_reach_their_own_checks_in_any_order_and_in_any_pieces(node):
+    await node.batch([node.sign(nonce) for nonce in range(300)])
+    worker = node.parts.admitter._admitter._signatures._worker
+    first, second, third = (signatures.Check([None] * size) for size in (2, 1, 3))
+    worker._written |= {70: [first, second], 71: [third]}
+    answers = bytearray()
+    for byte in (71).to_bytes(8) + b"\0\1\1" + (70).to_bytes(8) + b"\1\0\1":
+        answers.append(byte)
+        worker._take_verdicts(answers)
+    assert [each.verdicts for each in (first, second, third)] == [b"\1\0", b"\1", b"\0\1\1"]
+    assert not answers and not worker._written
 
 
 async def test_a_small_request_cannot_overtake_a_batch_that_is_still_being_checked(node):
@@ -140,15 +153,15 @@ async def test_the_checks_of_a_cancelled_request_are_dropped(node, monkeypatch):
         request.cancel()
         await node.parts.admitter.submit(raws)
     assert [each["outcome"] for each in await node.batch(raws[:300])] == ["ok"] * 300
-    begun = signatures.usable_cores() * signatures.CHUNK_LIMIT
+    begun = signatures.CHUNK_LIMIT
     assert sum(len(check.claims) for check in written if check.verdicts) <= 300 + begun
 
 
-async def test_workers_start_only_for_a_large_batch_and_stop_when_idle(node, mock_clock):
+async def test_the_worker_starts_only_for_a_large_batch_and_stops_when_idle(node, mock_clock):
     await node.batch([node.sign(nonce) for nonce in range(signatures.INLINE_LIMIT)])
     assert not workers()
     await node.batch([node.sign(nonce, sender=BOB) for nonce in range(2000)])
-    assert len(started := workers()) == min(signatures.usable_cores(), 16)
+    assert len(started := workers()) == 1
     mock_clock.jump(signatures.IDLE_SECONDS)
     await settle()
     assert await trio.to_thread.run_sync(lambda: psutil.wait_procs(started, timeout=30)[1]) == []
