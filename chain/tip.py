@@ -135,8 +135,8 @@ class Tip:
     def forget_final(self) -> None:
         """Drops the `newly_final` rounds. Call it once their changes are in the final state."""
         del self.rounds[:-ROUNDS_TO_FINALITY]
-        if self.rounds:
-            self.rounds[0].changes.below = self._final_state
+        for at, each in enumerate(self.rounds):
+            each.changes.below = state_after(self.rounds[:at], self._final_state)
 
     def _header_after(self, time_ms: int, changes: Changes, entries: Sequence[Entry]) -> Header:
         """Returns the next block's header, after applying `changes` to the state tree."""

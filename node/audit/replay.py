@@ -43,11 +43,11 @@ class Transcript(Struct, frozen=True):
 class Replayer:
     """Verifies blocks that were made earlier, and adds them to a tip and its store."""
 
-    def __init__(self, workers: trio.Nursery, tip: Tip, store: Store) -> None:
+    def __init__(self, nursery: trio.Nursery, tip: Tip, store: Store) -> None:
         self._tip = tip
         self._store = store
         self._checked = trio.lowlevel.ParkingLot()
-        self._signatures = SignatureChecker(workers, on_progress=self._checked.unpark)
+        self._signatures = SignatureChecker(nursery, on_progress=self._checked.unpark)
 
     async def replay(
         self, blocks: Iterable[Block], on_added: Callable[[int], None] = lambda height: None
@@ -55,7 +55,7 @@ class Replayer:
         """Adds the blocks in order, inside `Store.writing`.
 
         Raises `BadBlock` at one that may be damaged, and `BrokenRule` at any other invalid one.
-        Worker processes check the signatures ahead of time. An error in reading a block is raised
+        A worker process checks the signatures ahead of time. An error in reading a block is raised
         only after the earlier blocks were added, so that the lowest fault is the one reported.
         """
 
@@ -74,7 +74,7 @@ class Replayer:
 
         ahead = _ReadAhead(iter(blocks), self._tip.genesis)
         while ahead.fill(self._signatures):
-            await trio.lowlevel.checkpoint()  # Lets the tasks that feed the workers run.
+            await trio.lowlevel.checkpoint()  # Lets the task that feeds the worker run.
             while not ahead.visit_checked(add):
                 await self._checked.park()
         if ahead.fault:
@@ -83,11 +83,11 @@ class Replayer:
 
 @asynccontextmanager
 async def replaying(tip: Tip, store: Store) -> AsyncIterator[Replayer]:
-    """Yields a replayer, and ends its worker processes afterwards."""
+    """Yields a replayer, and ends its worker process afterwards."""
     try:
-        async with trio.open_nursery() as workers:
-            yield Replayer(workers, tip, store)
-            workers.cancel_scope.cancel()
+        async with trio.open_nursery() as nursery:
+            yield Replayer(nursery, tip, store)
+            nursery.cancel_scope.cancel()
     except BaseExceptionGroup as group:
         raise group.exceptions[0] from None
 
@@ -178,7 +178,7 @@ class _ReadAhead:
     def visit_checked(self, visit: Callable[[Block, bytes], None]) -> bool:
         """Visits some blocks whose checks have finished. Returns False if there were none.
 
-        It stops early, so that `fill` runs again before the workers are out of work.
+        It stops early, so that `fill` runs again before the worker is out of work.
         """
         before = self._claims
         while self._waiting and before - self._claims < CLAIMS_AHEAD // 8:

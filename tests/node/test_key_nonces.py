@@ -48,6 +48,21 @@ async def test_nonces_outlive_a_restart_and_a_first_success_stores_none(tmp_path
         await verify_store(store, lambda *progress: None)
 
 
+@pytest.mark.parametrize(
+    ("version", "amount", "nonces", "effects"),
+    [(1, 1, {}, ["k"]), (2, 1, {"k": 1}, ["k"]), (2, 2**62, {"k": 1}, [])],
+)
+async def test_a_key_seen_unused_is_read_again_once_a_block_uses_it(
+    node, version, amount, nonces, effects
+):
+    assert await key_nonces(node, ALICE, "key=k") == {}
+    await node.batch([node.sign(0, transfer(amount=amount, key="k"), version=version)])
+    briefing = await node.get(f"/v1/accounts/{address(ALICE)}/briefing?key=k")
+    assert (briefing.json.get("key_nonces", {}), list(briefing["effects"])) == (nonces, effects)
+    (again,) = await node.batch([keyed(node, nonces.get("k", 0), transfer(key="k", memo="2"))])
+    assert again["outcome"] == ("already_applied" if effects else "ok")
+
+
 async def test_a_briefing_names_the_attempt_on_its_way_and_next_nonce_ignores_it(node):
     await node.dev("pause")
     early, first, second = (
