@@ -97,7 +97,7 @@ def _list(
     store, now_ms = node.ledger.store, node.clock.now_ms()
     match name:
         case "holds" | "incoming-holds":
-            side: queries.Side = "payer" if name == "holds" else "payee"
+            side: listings.Side = "payer" if name == "holds" else "payee"
             holds = KeyedList(
                 read=partial(listings.open_holds, store, public, side),
                 count=partial(listings.count_open_holds, store, public, side),

@@ -1,12 +1,15 @@
-"""Counts and pages for the explorer. Unlike `queries`, these may scan a bounded range."""
+"""Counts and pages, mostly for the explorer. Unlike `queries`, these may scan a bounded range."""
+
+from typing import Literal
 
 from chain.encoding import MAX_UINT
 from chain.outcome import UNCHARGED
 from chain.state import HoldRecord, LeaseRecord
 from node.store.chain_store import Store
-from node.store.queries import Placed, Side, Span, place
+from node.store.queries import Placed, Span, place
 from node.store.schema import BLOCK_INDEX, HOLD_COLUMNS, LEASE_COLUMNS, POSITIONS_PER_BLOCK
 
+Side = Literal["payer", "payee"]
 _Rows = tuple[str, tuple[int | bytes, ...]]  # A piece of SQL, and its arguments.
 
 _SLOTS = 2**32

@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence, Sized
 from itertools import takewhile
-from typing import Literal
 
 from msgspec import Struct
 
@@ -17,13 +16,10 @@ from node.store.chain_store import Store
 from node.store.damage import Damaged
 from node.store.schema import (
     BLOCK_INDEX,
-    HOLD_COLUMNS,
     LEASE_COLUMNS,
     POSITIONS_PER_BLOCK,
     hash_prefix,
 )
-
-Side = Literal["payer", "payee"]
 
 _IS_PERMANENT = "outcome NOT IN ('{}')".format("', '".join(sorted(FREE_FAILURES)))
 
@@ -189,18 +185,6 @@ def leases(store: Store, sender: bytes, prefix: str, after: str, limit: int) -> 
     )
     found = (LeaseRecord(*row) for row in rows)
     return list(takewhile(lambda lease: lease.resource.startswith(prefix), found))
-
-
-def open_holds(
-    store: Store, public: bytes, side: Side, after: tuple[int, int], limit: int
-) -> list[HoldRecord]:
-    """Returns an account's open holds, ordered by end time and slot, from the pair `after`."""
-    rows = store.db.execute(
-        f"SELECT {HOLD_COLUMNS} FROM holds INDEXED BY open_by_{side} WHERE {side} = ? "
-        "AND taken IS NULL AND (end_ms, slot) > (?, ?) ORDER BY end_ms, slot LIMIT ?",
-        (public, *after, limit),
-    )
-    return [HoldRecord(*row) for row in rows]
 
 
 def held(store: Store, slot: int, height: int) -> int:

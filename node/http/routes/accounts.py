@@ -13,8 +13,8 @@ from node.errors import Refusal
 from node.http import views
 from node.http.cursors import Cursor, page_span
 from node.http.routing import Address, Call, Hash, Limit, Routes, Wait
-from node.store import queries
-from node.store.queries import Side
+from node.store import listings, queries
+from node.store.listings import Side
 
 Keys = Annotated[Sequence[str], Meta(max_length=wire.MAX_LOOK_UPS)]
 
@@ -97,9 +97,8 @@ async def get_holds(
 ) -> wire.Page[wire.OpenHold]:
     """Lists an account's holds that are not settled, in the order in which they expire."""
     store, now_ms = call.node.ledger.store, call.node.clock.now_ms()
-    end_ms, slot = map(int, after.split("-"))
-    public = parse_address(address)
-    found = queries.open_holds(store, public, side, (end_ms, slot), limit + 1)
+    span = queries.Span(listings.end_key(*map(int, after.split("-"))), None, limit + 1)
+    found = listings.open_holds(store, parse_address(address), side, span)
     page = views.page(found, limit, lambda hold: f"{hold.end_ms}-{hold.slot}")
     return wire.Page([views.open_hold(store, hold, now_ms) for hold in page.items], page.next)
 
