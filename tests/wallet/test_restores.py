@@ -70,13 +70,18 @@ def test_what_waits_on_another_home_stays_queued_and_is_never_called_not_paid(co
 
 
 @pytest.mark.parametrize("kind", [b"pin", b"uncancelled"])
-@pytest.mark.parametrize("place", [-1, 1, 13, 60])  # Its line break, kind, id and JSON.
-def test_damage_to_a_line_that_payments_read_stops_them_until_it_is_accepted(ledger, kind, place):
+@pytest.mark.parametrize(
+    ("place", "byte"),  # In its line break, kind, id and JSON. The last splits the line in two.
+    [(-1, b"#"), (1, b"#"), (13, b"#"), (60, b"#"), (80, b"\n")],
+)
+def test_damage_to_a_line_that_payments_read_stops_them_until_it_is_accepted(
+    ledger, kind, place, byte
+):
     ledger.back_up()
     ledger.treasury.cancel("never")
     ledger.restore()
     data = bytearray((log := Path(ledger.client.chain().journal.log.path)).read_bytes())
-    data[data.rindex(b"\n%b " % kind) + 1 + place] ^= 1
+    data[data.rindex(b"\n%b " % kind) + 1 + place] = ord(byte)
     log.write_bytes(data)
     treasury = Wallet(client := Client(ledger.client.url), ledger.treasury.key)
     with pytest.raises(BadInput) as raised:

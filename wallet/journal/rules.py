@@ -18,7 +18,8 @@ VERDICT_LINES = pattern_of(kinds.LEFT, kinds.FOUND, kinds.FAILED)
 _NOTES = (kinds.LEFT, kinds.PENDING)  # They only say how an attempt last stood.
 # If a line's kind cannot be read, its JSON still shows whether it is one that payments rely on.
 _IN_A_PIN = b'"extends":['
-_IN_AN_UNCANCELLED = re.compile(rf'\[({Cancel.kind}|{Signers.kind}),{{.*"{kinds.LOST}"'.encode())
+_IN_A_LOST_ORDER = f'"{kinds.LOST}"'.encode()
+_IN_A_PAYMENT = re.compile(rf" \[(?!{Cancel.kind},|{Signers.kind},)\d,{{\"sender\"".encode())
 _decode_pin = msgspec.json.Decoder(Pin).decode
 
 
@@ -38,7 +39,7 @@ def keep_head(lines: LinesById, line: Line) -> None:
         case kinds.UNCANCELLED:
             lines[line.id if line.data else UNREADABLE] = (line,)
         case _ if line.kind == UNREADABLE:
-            if _IN_AN_UNCANCELLED.search(line.raw):
+            if _IN_A_LOST_ORDER in line.raw and not _IN_A_PAYMENT.search(line.raw):
                 lines[UNREADABLE] = (line,)
             elif _IN_A_PIN in line.raw:
                 lines[kinds.PIN] = (Line(kinds.PIN, kinds.PIN, None, line.raw),)
