@@ -138,6 +138,15 @@ def test_the_whole_balance_burns_no_fee_and_all_sends_what_can_be(cli, lull):
     assert "Already paid" in cli("send 999999.9999 --from alice --to bob --key sweep").out
 
 
+def test_a_send_of_everything_is_still_one_after_a_replay(cli, lull):
+    lull.pause()
+    cli("send --all --from alice --to bob --key sweep --timeout 0", code=3)
+    (item,) = cli("review list --json").json
+    cli(f"review replay {item['id']} --timeout 0", code=3)
+    (item,) = cli("review list --json").json
+    assert (item["is_all"], item["attempts"]) == (True, 2)
+
+
 def test_money_that_is_on_its_way_may_be_spent(lull):
     lull.pause()
     new = lull.new_wallet(5)
