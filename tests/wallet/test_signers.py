@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from chain import wire
 from chain.encoding import encode
 from chain.transaction import parse_transaction
 from tests.support.commands import finish
@@ -25,7 +26,8 @@ from wallet import (
     decode,
     verify_receipt,
 )
-from wallet.errors import NoReply
+from wallet.errors import LullError, NoReply
+from wallet.remote.api import AsyncApi
 
 PASSWORD = "correct horse"
 ANA, BEN, CARA = map(key_of, ("ana", "ben", "cara"))
@@ -227,6 +229,38 @@ def test_a_restore_that_undid_two_changes_reports_both(office, was_submitted):
         run(f"review cancel {newer['id']}")
         run(pay)
     assert run("review list --json").json == [] and "WARNING" not in run("audit --accept").out
+
+
+def test_a_home_that_submits_a_change_and_does_not_wait_still_notices_its_loss(office):
+    run, ana = office.run, office.key("ana")
+    office.back_up()
+    run(f"signers set {ana} --from treasury --out change.tx")
+    run("submit change.tx --home courier", code=1)  # Ana has not approved it.
+    run("approve change.tx --with ana --home ana --yes")
+    run("submit change.tx --no-wait --home clerk")
+    run("submit change.tx --home late", code=1)  # Its nonce is used by now.
+    office.restore("clerk", "courier", "late")
+    (lost,) = run("review list --json --home clerk").json
+    assert lost["signers"]["keys"] == [ana]
+    assert [run(f"review list --json --home {at}").json for at in ("courier", "late")] == [[], []]
+
+
+def test_a_change_that_failed_is_not_made_after_a_restore(office, monkeypatch):
+    treasury = Wallet.open(Client(office.url), "treasury", PASSWORD)
+    office.back_up()
+    treasury.set_signers([ANA])
+
+    async def refuse(self, raws, *rest):
+        return [
+            wire.Problem(title="", status=400, code="malformed", detail="", retryable=False)
+        ], None
+
+    with monkeypatch.context() as patched, pytest.raises(LullError):
+        patched.setattr(AsyncApi, "submit_for_evidence", refuse)
+        Wallet(treasury.client, ANA, account=treasury.address).set_signers([BEN])
+    office.restore()
+    (lost,) = office.run("review list --json").json
+    assert lost["signers"]["keys"] == [address(ANA)]
 
 
 def test_an_account_with_several_signers_is_told_what_to_do_instead(office):

@@ -9,20 +9,21 @@ from msgspec import Struct
 
 from chain import described, wire
 from chain.address import format_address
+from chain.authority import is_authorized
 from chain.display import format_time
 from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
 from chain.sentences import outlook_in_words
 from chain.transaction import Cancel, Signers, Transaction, has_good_signature
 from wallet.delivery import recorded
-from wallet.delivery.authority import undone_refusal
+from wallet.delivery.authority import signers_in, undone_refusal
 from wallet.delivery.endings import change_line, change_made_lines, made_line
 from wallet.delivery.payment import NO_ROOM, REFUSED_FOR_GOOD, payment_for, reason_of
 from wallet.delivery.review import settle
 from wallet.errors import BadInput, LullError, NoReply
 from wallet.journal import Journal
 from wallet.journal.lines import line_of
-from wallet.journal.records import LEFT, PAID, PENDING, SIGNED
+from wallet.journal.records import FAILED, LEFT, PAID, PENDING, SIGNED
 from wallet.remote.api import Answer
 from wallet.remote.deadline import Deadline
 from wallet.remote.waiting import settled_receipt
@@ -93,6 +94,7 @@ async def submit_once(
         each for each in transactions if each.chain_id == chain.id and has_good_signature(each)
     ]
     await _check_nothing_is_undone(chain, valid, deadline)
+    changes = await _record_changes(chain, valid, deadline)
     ids = await put_on_record(chain.journal, valid, in_file=False)
     answers: Sequence[Answer | None] = [None] * len(transactions)
     doubt = None
@@ -113,7 +115,7 @@ async def submit_once(
             doubt = str(error)
         results = [SubmitResult(*pair, *await _judge(chain, *pair, wait, doubt)) for pair in pairs]
         with suppress(LullError):  # They are on record, and a later review settles them.
-            await _record_answers(chain, results, ids)
+            await _record_answers(chain, results, ids, changes)
         return results
 
 
@@ -135,9 +137,31 @@ async def _check_nothing_is_undone(
             )
 
 
-def _made_lines(chain: BoundChain, result: SubmitResult) -> list[bytes]:
-    """Returns the record of a cancel or a change of signers that was made, for after a restore."""
+async def _record_changes(
+    chain: BoundChain, transactions: Sequence[Transaction], deadline: Deadline
+) -> set[bytes]:
+    """Records the changes of signers that may succeed, and returns their hashes.
+
+    A restore that undoes one is then noticed, even if this home never hears that it was made. A
+    stale file is left out, since making it again could bring a leaked key back.
+    """
+    lines = {}
+    for each in transactions:
+        if isinstance(body := each.body, Signers):
+            now = await deadline.retry(partial(chain.briefing, format_address(each.sender)))
+            is_live = each.nonce == now.nonce and now.time_ms <= each.expires_ms
+            if is_live and is_authorized(each, signers_in(now, each.sender)):
+                lines[each.hash] = change_line(chain.id, each.sender, body, now.final_time_ms)
+    await chain.journal.append_synced([*lines.values()])
+    return {*lines}
+
+
+def _made_lines(chain: BoundChain, result: SubmitResult, changes: set[bytes]) -> list[bytes]:
+    """Returns the record of how a cancel or a change of signers ended, for after a restore."""
     sent, told = result.transaction, result.answer
+    has_failed = result.verdict == "failed" and result.code != "duplicate"
+    if has_failed and sent.hash in changes and isinstance(sent.body, Signers):
+        return [change_line(chain.id, sent.sender, sent.body, 0, FAILED)]
     if result.verdict != "ok" or not isinstance(told, wire.Receipt):
         return []
     if isinstance(sent.body, Signers):
@@ -148,10 +172,10 @@ def _made_lines(chain: BoundChain, result: SubmitResult) -> list[bytes]:
 
 
 async def _record_answers(
-    chain: BoundChain, results: Sequence[SubmitResult], ids: dict[bytes, str]
+    chain: BoundChain, results: Sequence[SubmitResult], ids: dict[bytes, str], changes: set[bytes]
 ) -> None:
     heard = {ids[each.transaction.hash]: each for each in results if each.transaction.hash in ids}
-    lines = [line for each in results for line in _made_lines(chain, each)]
+    lines = [line for each in results for line in _made_lines(chain, each, changes)]
     for identity, each in heard.items():
         kind = PENDING if each.verdict in ("ok", "accepted") else LEFT
         reason = reason_of(each.answer) if each.answer else "reply_lost"

@@ -93,7 +93,7 @@ def _newest_changes(journal: Journal) -> list[Payment]:
             if state == kinds.SIGNED:
                 change.id, change.reason = kinds.signed_change_id(line.id, change.body), state
             if state == kinds.FAILED:
-                del accounts[line.id][-1:]  # The one before it still stands.
+                _drop_last(accounts[line.id], change.body)  # The one before it still stands.
             else:
                 accounts[line.id].append(change)
     newest: dict[str, Payment] = {}
@@ -101,6 +101,11 @@ def _newest_changes(journal: Journal) -> list[Payment]:
         last_sent = max((at for at, each in enumerate(changes) if each.id == identity), default=0)
         newest |= {each.id: each for each in changes[last_sent:]}
     return [*newest.values()]
+
+
+def _drop_last(changes: list[Payment], body: Body) -> None:
+    if failed := [each for each in changes if each.body == body and each.reason != kinds.SIGNED]:
+        changes.remove(failed[-1])
 
 
 def _is_given_up(line: Line) -> bool:
