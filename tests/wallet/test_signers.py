@@ -142,7 +142,8 @@ def test_two_of_three_officers_pay_from_separate_homes(office):
     assert run("status --json").json["tip_height"] == height
 
     for name in "abc":
-        assert "1 more of" in run(f"sign {order} --key {name} --memo rent --out {name}.tx").out
+        signed = run(f"sign {order} --key {name} --memo rent --out {name}.tx").out
+        assert "1 more of" in signed and re.search(r"amount +5\n", signed)
     unapproved = Path("a.tx").read_bytes()
     declined = run("approve a.tx --with ben --home ben", stdin="n\n", code=1)
     assert all(words in declined.out for words in (SHOP, "5 from", "rent", "1 more of"))
@@ -151,7 +152,8 @@ def test_two_of_three_officers_pay_from_separate_homes(office):
     run("submit a.tx --dry-run", code=1)
     run("submit a.tx --home ana", code=1)
     assert "lacked approvals" in run(f"payment a --from {office.treasury} --home ana", code=3).text
-    assert "present signers approve" in run("review list --home ana").out
+    listed = run("review list --home ana").out
+    assert "present signers approve" in listed and "Fix a row" not in listed
     office.approve_and_submit("b.tx", "cara")
     paid = re.search(r"hash +(\w+)", office.approve_and_submit("a.tx", "ben").out)[1]
     run(f"review cancel --key c --from {office.treasury} --home ana --out cancel.tx")
@@ -180,7 +182,9 @@ def test_what_a_restore_undid_is_written_for_the_others_to_approve(office):
         ]
     (file,) = re.findall(r"\S+\.tx", run(f"send 1 --from treasury --to {SHOP}", code=2).err)
     run(f"approve {file} --with ana --home ana --yes")
-    assert file in run("review replay --lost", code=3).err  # The approval is kept.
+    waiting = run("review replay --lost", code=3).err
+    assert file in waiting  # The approval is kept.
+    assert "treasury: It cannot be made yet" in waiting
     run(f"submit {file}")
     cancel, payment = re.findall(r"\S+\.tx", run("review replay --lost", code=3).err)
     assert "cancellation of never" in run(f"submit {payment}", code=2).err

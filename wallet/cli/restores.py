@@ -42,7 +42,7 @@ def loss_lines(session: Session, losses: Losses) -> list[str]:
     if losses.predates_journal:
         lines += [
             "This list may be incomplete. The ledger has lost blocks from before this home was "
-            "upgraded, and Lull 0.1.0 kept no record of what it paid. Check your own records."
+            "upgraded. If Lull 0.1.0 paid in those, it kept no record, so check your own."
         ]
     return lines + refilled_key_lines(session, [*losses.queued, *losses.may_have_paid])
 

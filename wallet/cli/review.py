@@ -64,8 +64,8 @@ def list_queue(session: Session) -> None:
         title = f"{item.id}  {item.state.replace('_', ' ')}  {in_words(item)}"
         lines += ["", title, *facts(details)]
     if items:
-        advice = "Fix a row in its file and rerun, or use `review replay ID` or `review cancel ID`."
-        lines += ["", advice]
+        use = "Fix a row in its file and rerun, or use" if any(at.file for at in items) else "Use"
+        lines += ["", f"{use} `review replay ID` or `review cancel ID`."]
     session.show(items, lines)
 
 
@@ -180,7 +180,7 @@ def _make_again(
 ) -> NoReturn:
     errors = queue.make_again(lost, lambda sender: session.wallet(session.name(sender)), timeout)
     for error in errors:
-        note(f"{error.key or error.sender}: {error.lines[0]}")
+        note(f"{error.key or session.name(error.sender)}: {error.lines[0]}")
     made = len(lost) - len(errors)
     session.conclude(
         {"lost": len(lost), "made_again": made, "errors": [*map(error_fields, errors)]},

@@ -60,7 +60,8 @@ def sign(session: Session, amount: str, to: str, sender: str, out: Path, **terms
     save_file(out, raw := session.wallet(sender).sign(to, amount, **terms))
     fields = described.decoded(parse_transaction(raw))
     steps = next_steps(session, session.client.approvals(raw), out) if fields.version == 2 else []
-    session.show(fields, [f"Signed into {out}", *facts(signed_facts(session, fields)), *steps])
+    details = facts({"amount": amount, **signed_facts(session, fields)})
+    session.show(fields, [f"Signed into {out}", *details, *steps])
     if session.client.core.known_chain and (key := terms["key"]):  # Offline, it asks no node.
         with suppress(LullError):
             if taken := session.client.api.effects(fields.sender, [key]).get(key):
