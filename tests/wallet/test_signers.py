@@ -189,7 +189,9 @@ def test_what_a_restore_undid_is_written_for_the_others_to_approve(office):
     cancel, payment = re.findall(r"\S+\.tx", run("review replay --lost", code=3).err)
     assert "cancellation of never" in run(f"submit {payment}", code=2).err
     office.approve_and_submit(cancel, "ana")
-    office.approve_and_submit(payment, "ana")
+    run(f"approve {payment} --with ana --home ana --yes")
+    run(f"submit {payment} --home ana")
+    assert "Made 1 of 1" in run("review replay --lost").out
     assert run("review list --json").json == [] and run(f"balance {SHOP}").out.strip() == "3"
     assert run("review list --json --home courier").json == []
 

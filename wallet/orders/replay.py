@@ -14,7 +14,8 @@ from chain.transaction import Cancel, Debit, Hold, Settle, Split, Transfer
 from wallet.delivery.deliver import deliver_all
 from wallet.delivery.endings import decision_lines, is_owed, parked_line
 from wallet.delivery.payment import Payment, State, payment_for
-from wallet.delivery.review import by_sender
+from wallet.delivery.report import failure_of
+from wallet.delivery.review import by_sender, settle
 from wallet.errors import LullError, NeedsApprovals, NotKnownYet, NotPaid, OperationFailed
 from wallet.journal.records import OWED
 from wallet.keys.signer import Signer
@@ -58,9 +59,14 @@ async def leave_queued(
     If they only lack the approvals of other signers, it signs each into a file for them.
     """
     now = await deadline.retry(lambda: chain.briefing(lost[0].sender))
+    # Another home may have submitted the file that an earlier call wrote.
+    await deadline.retry(lambda: settle(chain, [p for p in lost if p.key and not p.is_settled]))
     errors: list[LullError] = []
     for each in _in_order(lost):
         why = str(cause)
+        if each.is_settled:
+            errors += filter(None, [failure_of(chain, each, None)])
+            continue
         if not (each.key or each.id in chain.journal.head()):
             continue  # This is a change of signers, and it has been made.
         if cause.code == NeedsApprovals.code:
