@@ -51,7 +51,7 @@ def order_in_words(
     """Returns what a transaction or a queued payment asks for, such as "5 from ana to ben"."""
     sender = name(getattr(what, "signer", None) or what.sender)
     if signers := what.signers:
-        need = f"{signers.need} of " if signers.keys[1:] else ""
+        need = f"{signers.need} of " if signers.keys[1:] else "the key "
         return f"{sender}: change its signers to {need}{', '.join(map(key_name, signers.keys))}"
     if what.payer and what.taken:
         hold = f"{name(what.payer)}'s hold {what.key}"

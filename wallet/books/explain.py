@@ -14,7 +14,7 @@ from wallet.wording import as_text
 
 _TOP_UP = "Top up the sender, then send it again."
 _NEXT_CHECK: dict[str, str] = {
-    Outcome.OK: "Nothing: it did what it says.",
+    Outcome.OK: "There is nothing to do.",
     Outcome.INSUFFICIENT_FUNDS: _TOP_UP,
     Outcome.FEE_UNPAID: _TOP_UP,
     Outcome.LEASE_ENDED: "Renew sooner or ask for a longer lease. Acquire anew before any write.",
