@@ -26,7 +26,7 @@ from wallet import (
     decode,
     verify_receipt,
 )
-from wallet.errors import LullError, NoReply
+from wallet.errors import LullError, NoReply, Unreachable
 from wallet.remote.api import AsyncApi
 
 PASSWORD = "correct horse"
@@ -269,6 +269,21 @@ def test_a_change_that_failed_is_not_made_after_a_restore(office, monkeypatch):
     assert lost["signers"]["keys"] == [address(ANA)]
 
 
+def test_a_submitted_change_that_never_left_is_not_called_undone(office, monkeypatch):
+    treasury = Wallet.open(Client(office.url), "treasury", PASSWORD)
+    change, courier = treasury.sign_signers([ANA]), Client(office.url, home="courier")
+    office.back_up()
+
+    async def fail(*arguments):
+        raise Unreachable("No connection.")
+
+    with monkeypatch.context() as patched, pytest.raises(Unreachable):
+        patched.setattr(AsyncApi, "submit", fail)
+        courier.submit(change)
+    office.restore("courier")
+    assert office.run("review list --json --home courier").json == []
+
+
 def test_an_account_with_several_signers_is_told_what_to_do_instead(office):
     treasury = Wallet.open(Client(office.url), "treasury", PASSWORD)
     treasury.send(address(CARA), 10)
@@ -318,7 +333,8 @@ def test_a_payment_is_proved_although_a_stranger_changed_its_form(office):
     client, transport = hurried_client(office.url, get_in_first)
 
     def hide_effects(path, answer):
-        return json.dumps(json.loads(answer) | {"effects": {}}) if "briefing" in path else answer
+        hidden = {"effects": {}} if "briefing" in path else {}
+        return json.dumps(json.loads(answer) | hidden).encode()
 
     transport.on_answer = hide_effects  # So that the wallet must prove its own attempt.
     paid = Wallet.open(client, "treasury", PASSWORD).send(SHOP, 1)

@@ -34,6 +34,7 @@ from wallet.wording import as_text
 _REFUSED = {*REFUSED_FOR_GOOD, *NO_ROOM, "duplicate", Outcome.NOT_AUTHORIZED}
 
 Verdict = Literal["ok", "accepted", "failed", "not_known_yet"]
+_Lines = dict[bytes, bytes]  # Lines for the journal, by a transaction's hash.
 
 
 class SubmitResult(Struct, frozen=True):
@@ -99,9 +100,13 @@ async def submit_once(
     answers: Sequence[Answer | None] = [None] * len(transactions)
     doubt = None
     with deadline.in_force():
-        with suppress(NoReply):
+        try:
             raws = [each.raw for each in transactions]
             answers = await chain.api.submit(raws, deadline.long_poll if wait else 0)
+        except LullError as error:
+            if not isinstance(error, NoReply):  # Nothing was sent, so no restore can undo it.
+                chain.journal.append([*changes.values()])
+                raise
         pairs = list(zip(transactions, answers, strict=True))
         if wait:
             pairs = [(sent, await _waited(chain, sent, answer, deadline)) for sent, answer in pairs]
@@ -139,29 +144,30 @@ async def _check_nothing_is_undone(
 
 async def _record_changes(
     chain: BoundChain, transactions: Sequence[Transaction], deadline: Deadline
-) -> set[bytes]:
-    """Records the changes of signers that may succeed, and returns their hashes.
+) -> _Lines:
+    """Records the changes of signers that may succeed, and returns their failure lines by hash.
 
     A restore that undoes one is then noticed, even if this home never hears that it was made. A
     stale file is left out, since making it again could bring a leaked key back.
     """
-    lines = {}
+    lines, failures = {}, {}
     for each in transactions:
         if isinstance(body := each.body, Signers):
             now = await deadline.retry(partial(chain.briefing, format_address(each.sender)))
             is_live = each.nonce == now.nonce and now.time_ms <= each.expires_ms
             if is_live and is_authorized(each, signers_in(now, each.sender)):
                 lines[each.hash] = change_line(chain.id, each.sender, body, now.final_time_ms)
+                failures[each.hash] = change_line(chain.id, each.sender, body, 0, FAILED)
     await chain.journal.append_synced([*lines.values()])
-    return {*lines}
+    return failures
 
 
-def _made_lines(chain: BoundChain, result: SubmitResult, changes: set[bytes]) -> list[bytes]:
+def _made_lines(chain: BoundChain, result: SubmitResult, changes: _Lines) -> list[bytes]:
     """Returns the record of how a cancel or a change of signers ended, for after a restore."""
     sent, told = result.transaction, result.answer
     has_failed = result.verdict == "failed" and result.code != "duplicate"
-    if has_failed and sent.hash in changes and isinstance(sent.body, Signers):
-        return [change_line(chain.id, sent.sender, sent.body, 0, FAILED)]
+    if has_failed and sent.hash in changes:
+        return [changes[sent.hash]]
     if result.verdict != "ok" or not isinstance(told, wire.Receipt):
         return []
     if isinstance(sent.body, Signers):
@@ -172,7 +178,7 @@ def _made_lines(chain: BoundChain, result: SubmitResult, changes: set[bytes]) ->
 
 
 async def _record_answers(
-    chain: BoundChain, results: Sequence[SubmitResult], ids: dict[bytes, str], changes: set[bytes]
+    chain: BoundChain, results: Sequence[SubmitResult], ids: dict[bytes, str], changes: _Lines
 ) -> None:
     heard = {ids[each.transaction.hash]: each for each in results if each.transaction.hash in ids}
     lines = [line for each in results for line in _made_lines(chain, each, changes)]
