@@ -492,13 +492,13 @@ class AsyncWallet:
         return ours[0]
 
     async def _expired_holds(self) -> list[Holding]:
-        expired = []
+        expired = {}
         async with aclosing(self.client.holds(self.address)) as holds:
             async for hold in holds:  # Its own come first, in the order of their ends.
                 if hold.payer != self.address or hold.state != "expired":
                     break
-                expired.append(hold)
-        return expired
+                expired[hold.key] = hold
+        return [*expired.values()]
 
     async def _change_lease(self, body: Renew | Release, timeout: float) -> wire.Receipt:
         async def change(chain: BoundChain, deadline: Deadline) -> wire.Receipt:

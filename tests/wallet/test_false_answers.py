@@ -10,7 +10,16 @@ from msgspec.structs import replace
 from chain import described
 from tests.support.signing import key_of, signed, stranger, transfer
 from tests.support.stand_ins import hurried_client
-from wallet import CheckFailed, NotKnownYet, Unreachable, Wallet
+from wallet import (
+    CheckFailed,
+    LeaseHeld,
+    LullError,
+    NotKnownYet,
+    Order,
+    Payout,
+    Unreachable,
+    Wallet,
+)
 from wallet.orders.direct import submit_once
 from wallet.remote.blocking import drive
 
@@ -161,3 +170,146 @@ def test_signed_bytes_are_not_called_paid_on_another_payment_s_receipt(wallet):
     falsify(wallet, lie)
     (result,) = drive(submit_once(chain, [early], chain.deadline(10)))
     assert result.verdict == "not_known_yet"
+
+
+def effect_under(wallet, key):
+    return to_builtins(wallet.client.api.effects(wallet.address, [key])[key])
+
+
+def test_one_proof_does_not_pay_two_orders_of_a_batch(wallet):
+    wallet.send(stranger(1), 1, key="january")
+    forged = effect_under(wallet, "january") | {"key": "february"}
+    falsify(wallet, lambda path, told: told.get("effects", {}).update(february=forged))
+    orders = [Order(stranger(1), 1, key=key) for key in ("february", "january")]
+    assert isinstance(wallet.send_batch(orders)[0], NotKnownYet)
+
+
+@pytest.fixture
+def payee(wallet):
+    """A wallet that has taken 3 from the hold `k`."""
+    payee = Wallet(wallet.client, key_of("payee"))
+    wallet.send(payee.address, 1)
+    wallet.hold(payee.address, 5, key="k", ttl=1000)
+    payee.settle(wallet.address, "k", 3)
+    return payee
+
+
+def test_a_settle_s_proof_does_not_stand_for_its_hold(wallet, payee):
+    true = effect_under(wallet, "k")
+    forged = true | {"payee": stranger(1), "hash": true["settlement"]["hash"]}
+    falsify(wallet, lambda path, told: told.get("effects", {}).update(k=forged))
+    with pytest.raises(NotKnownYet):
+        wallet.payment("k", to=stranger(1), amount=3)
+
+
+def test_a_settled_hold_is_not_called_cancelled_or_settled_for_another_amount(wallet, payee):
+    true = effect_under(wallet, "k")
+    falsify(wallet, lambda _, told: told.get("effects", {}).update(k=true | {"state": "cancelled"}))
+    with pytest.raises(NotKnownYet):
+        wallet.cancel("k")
+    padded = {"amount": "0" + true["amount"]}
+    falsify(wallet, lambda _, told: [at.update(padded) for at in told.get("holds", {}).values()])
+    with pytest.raises(NotKnownYet):
+        payee.settle(wallet.address, "k", 3)
+
+
+def test_a_settle_does_not_pass_for_an_effect_of_its_sender_s_key(wallet, payee):
+    forged = effect_under(wallet, "k")["settlement"] | {"key": "k", "state": ""}
+    falsify(wallet, lambda path, told: told.get("effects", {}).update(k=forged))
+    with pytest.raises(NotKnownYet):
+        payee.cancel("k")
+
+
+@pytest.mark.parametrize("is_genuine", [False, True])
+def test_a_refund_s_limit_counts_only_its_own_proved_parts(wallet, is_genuine):
+    ana = Wallet(wallet.client, key_of("ana"))
+    wallet.send(ana.address, 30)
+    paid, other = (ana.send(wallet.address, 10).hash for _ in range(2))
+    first = effect_under(wallet, wallet.refund(paid, 9).key)
+    small = effect_under(wallet, wallet.refund(other, 1).key)
+    shown = small if is_genuine else first | {"amount": small["amount"]}
+
+    def lie(path, told):
+        if "/effects" in path:
+            told["items"] = [shown]
+        if first["key"] in told.get("effects", {}):
+            told["effects"][first["key"]] = shown
+
+    falsify(wallet, lie)
+    before = ana.balance()
+    with pytest.raises(CheckFailed):
+        wallet.refund(paid, part=2)
+    assert ana.balance() == before
+
+
+@pytest.mark.parametrize("hides_receipt", [False, True])
+def test_a_lease_has_the_token_of_the_acquire_that_was_signed(wallet, hides_receipt):
+    def lie(path, told):
+        for receipt in submitted(path, told):
+            receipt.update({"state": "pending"} if hides_receipt else {"token": 99})
+        for lease in told.get("leases", {}).values():
+            lease["token"] = 99
+            told["receipts"].clear()
+
+    falsify(wallet, lie)
+    assert wallet.lease("job").token == 1
+
+
+def test_an_acquire_that_failed_gives_no_lease(wallet):
+    held = wallet.lease("job", ttl=1000)
+    hidden = [True]
+
+    def lie(path, told):
+        if hidden:
+            told.get("leases", {}).clear()
+        for receipt in [*submitted(path, told), *told.get("receipts", {}).values()]:
+            if receipt["state"] == "final":
+                receipt["token"] = held.token
+                hidden.clear()
+
+    falsify(wallet, lie)
+    with pytest.raises(LeaseHeld):
+        wallet.lease("job", wait=False)
+
+
+def test_a_returned_hold_is_reported_once_and_as_it_was_proved(wallet):
+    placed = wallet.hold(stranger(1), 5, key="k", ttl=0.001)
+
+    def lie(path, told):
+        if "side=payer" in path:
+            told["items"] = 2 * [at | {"held": "1", "payee": stranger(2)} for at in told["items"]]
+
+    falsify(wallet, lie)
+    (returned,) = wallet.return_expired()
+    assert (returned.held, returned.payee) == (placed.held, placed.payee)
+
+
+@pytest.mark.parametrize(
+    "false", [{"balance": "many"}, {"incoming": ""}, {"time_ms": -(2**62)}], ids=str
+)
+def test_a_malformed_briefing_stops_a_payment_with_a_lull_error(wallet, false):
+    falsify(wallet, lambda path, told: told.update(false if "/briefing" in path else {}))
+    with pytest.raises(LullError):
+        wallet.send(stranger(1), 1)
+
+
+@pytest.mark.parametrize("false", [{"to": "nobody"}, {"amount": "1.5"}], ids=str)
+def test_a_malformed_effect_stops_an_accept_with_a_lull_error(wallet, false):
+    wallet.send(stranger(1), 1, key='"fee":"x', memo='"amount":"many"')
+    assert wallet.client.accept().queued == []
+    falsify(wallet, lambda _, told: [at.update(false) for at in told.get("effects", {}).values()])
+    with pytest.raises(LullError):
+        wallet.client.accept()
+
+
+def test_a_rerun_proves_its_newest_row_whatever_state_the_node_gives_it(wallet, tmp_path):
+    (path := tmp_path / "pay.csv").write_text(f"to,amount\n{stranger(1)},1\n")
+    Payout(wallet, path, "march").pay()
+
+    def lie(path, told):
+        for effect in told["items"] if "/effects" in path else ():
+            effect.update(state="done", hash=sha256(b"false").hexdigest())
+
+    falsify(wallet, lie)
+    with pytest.raises(CheckFailed):
+        Payout(wallet, path, "march").pay()

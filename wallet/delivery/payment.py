@@ -22,10 +22,11 @@ from msgspec import Struct, field
 from chain import wire
 from chain.address import format_address
 from chain.described import body_of, format_place
+from chain.encoding import Malformed
 from chain.outcome import FENCE_FAILURES, KEY_TAKEN, Outcome
 from chain.state import HoldName
 from chain.transaction import Body, Cancel, Debit, Fence, Settle, Signers, Transaction, is_repeat
-from wallet.errors import LullError
+from wallet.errors import CheckFailed, LullError
 from wallet.journal.records import Origin, id_of
 
 RETRY_LIMIT = 20
@@ -227,7 +228,10 @@ def is_effect_of(body: Body, effect: wire.Effect) -> bool:
     """Returns whether the ledger's effect is this order, and not another with the same key."""
     if isinstance(body, Settle):
         return effect.amount == str(body.amount)
-    return is_repeat(body, body_of(effect))
+    try:
+        return is_repeat(body, body_of(effect))
+    except Malformed as error:
+        raise CheckFailed(f"What the node says of a key is malformed: {error}.") from None
 
 
 def reason_of(answer: wire.Receipt | wire.Problem) -> str:

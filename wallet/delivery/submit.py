@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 
 from chain import wire
+from chain.encoding import Malformed
 from chain.transaction import ACCOUNT_NONCE_VERSION, KEY_NONCE_VERSION, Cancel, Signers, Transaction
 from wallet.delivery import recorded
 from wallet.delivery.authority import refusal_of, signers_in, undone_refusal
@@ -11,7 +12,7 @@ from wallet.delivery.endings import record_endings
 from wallet.delivery.payment import AWAITING_A_VERDICT, REFUSED_FOR_GOOD, Payment, State, reason_of
 from wallet.delivery.preflight import preflight
 from wallet.delivery.verdict import act_on_receipts, conclude, read
-from wallet.errors import LullError, NoReply
+from wallet.errors import CheckFailed, LullError, NoReply
 from wallet.keys.signer import Signer
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
@@ -46,6 +47,9 @@ async def submit(
     except LullError as error:
         for payment in payments:
             payment.error = error
+    except Malformed as error:  # Each order was checked before, so the fault is the node's.
+        for payment in payments:
+            payment.error = CheckFailed(f"The node's answer cannot be used: {error}.")
     finally:
         record_endings(chain.journal, [each for each in payments if each.is_over])
 

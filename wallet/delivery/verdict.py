@@ -45,8 +45,7 @@ async def read(chain: BoundChain, payments: Sequence[Payment], wait: float = 0) 
         if effect := payment.effect_in(briefing):
             payment.effect = effect  # Even if the proof fails, never report "nothing was sent".
             taken[payment] = effect, _claims_of(chain, payment, effect)
-    claims = {claim.receipt.hash: claim for _, held in taken.values() for claim in held}
-    await prove(chain, list(claims.values()))
+    await prove(chain, [claim for _, held in taken.values() for claim in held])
     for payment, (effect, held) in taken.items():
         decide(payment, effect, held[-1 if payment.hold_name else 0].receipt)
     if briefing.holds:

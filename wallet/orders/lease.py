@@ -7,6 +7,7 @@ from typing import Self
 
 from chain import wire
 from chain.address import format_address
+from chain.execution import token_of
 from chain.outcome import Outcome
 from chain.transaction import MAX_TTL_MS, Acquire, Body, Fence, Release, Renew
 from wallet.delivery.deliver import deliver
@@ -46,6 +47,7 @@ class AsyncLease:
         self._signer = signer
         self._is_holder_unique = holder is None
         self._seen: wire.Lease | None = None
+        self._tokens: dict[str, int] = {}  # Of each acquire that it signed. No proof has a token.
         self.resource = resource
         runtime = chain.runtime  # Unique, or two workers could both believe that they hold it.
         self.holder = (
@@ -81,11 +83,15 @@ class AsyncLease:
             try:
                 body = Acquire(self.resource, self.holder, self.ttl_ms)
                 receipt = await self._perform(body, deadline, self._check_free)
-                if receipt.token and receipt.time_ms is not None:
-                    return self._hold(receipt.hash, receipt.token, receipt.time_ms + body.ttl_ms)
+                if receipt.outcome == Outcome.OK and receipt.time_ms is not None:
+                    return self._hold(receipt.hash, receipt.time_ms + body.ttl_ms)
             except LeaseHeld:
-                if (seen := self._seen) and self._is_holder_unique and seen.holder == self.holder:
-                    return self._hold(seen.lease_id, seen.token, seen.expires_ms)
+                if (
+                    (seen := self._seen)
+                    and self._is_holder_unique
+                    and seen.lease_id in self._tokens
+                ):
+                    return self._hold(seen.lease_id, seen.expires_ms)
                 if not (seen and on_held) or deadline.is_over:
                     raise
                 on_held(seen)
@@ -131,10 +137,14 @@ class AsyncLease:
     async def _perform(self, body: Body, deadline: Deadline, guard: Guard) -> wire.Receipt:
         operation = payment_for(self._chain.id, self._signer.account, body)
         operation.guard = guard
-        return await deliver(self._chain, self._signer, operation, deadline)
+        try:
+            return await deliver(self._chain, self._signer, operation, deadline)
+        finally:
+            if isinstance(body, Acquire):
+                self._tokens |= {at: token_of(each) for at, each in operation.own.items()}
 
-    def _hold(self, lease_id: str, token: int, expires_ms: int) -> None:
-        self.lease_id, self.token, self.expires_ms = lease_id, token, expires_ms
+    def _hold(self, lease_id: str, expires_ms: int) -> None:
+        self.lease_id, self.token, self.expires_ms = lease_id, self._tokens[lease_id], expires_ms
 
     async def _briefing(self) -> wire.Briefing:
         address = format_address(self._signer.account)

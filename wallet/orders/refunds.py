@@ -24,7 +24,7 @@ from wallet.orders.preparing import Order, prepare_transfer
 from wallet.remote.deadline import Deadline
 from wallet.remote.waiting import settled_receipt
 from wallet.trust.bound_chain import BoundChain
-from wallet.trust.proving import proved_receipt_file
+from wallet.trust.proving import claims_of, prove, proved_receipt_file
 from wallet.trust.receipts import Holding
 
 
@@ -108,8 +108,11 @@ async def return_holds(
     payer, returned = signer.account, []
     settles = [payment_for(chain.id, payer, Settle(payer, hold.key, 0)) for hold in holds]
     failures = await deliver_all(chain, signer, settles, deadline)
-    for hold, failure in zip(holds, failures, strict=True):
+    for hold, settle, failure in zip(holds, settles, failures, strict=True):
         if not failure:
+            if at := settle.effect or settle.hold:  # Unlike the list of holds, this is proved.
+                what = at.hash, at.key, hold.payer, at.payee or "", chain.coins(at.held or 0)
+                hold = Holding(*what, at.memo or "", "settled", at.end_ms, at.height, at.time_ms)
             returned.append(replace(hold, state="settled", taken=Decimal(0)))
         elif failure.code != Outcome.HOLD_SETTLED:  # Its payee may have settled it just in time.
             raise failure
@@ -117,11 +120,17 @@ async def return_holds(
 
 
 async def _parts_of(chain: BoundChain, sender: str, first: str) -> dict[int, int]:
-    """Returns the units that each part in the ledger has paid, by its number. A cancel paid 0."""
+    """Returns the units that each part in the ledger has paid, by its number. A cancel paid 0.
+
+    Each is proved, since too small an amount would let the next part refund too much.
+    """
     parts: dict[int, int] = {}
     after: str | None = ""
     while after is not None:
         page = await chain.api.effects_page(sender, first, after)
+        if not all(each.key.startswith(first) for each in page.items):
+            raise CheckFailed("The node shows a part of another refund.")
+        await prove(chain, [at for each in page.items for at in claims_of(chain, sender, each)])
         parts |= _amounts_of(page.items)
         after = page.next
     return parts

@@ -196,7 +196,7 @@ class Run:
 
     async def _adopt_plan(self, plan: Plan) -> None:
         """Proves the plan's newest payment, and brings `results` and the journal up to date."""
-        if paid := [effect for effect in plan.taken.values() if effect.state == "paid"]:
+        if paid := [effect for effect in plan.taken.values() if effect.state != "cancelled"]:
             newest = max(paid, key=lambda effect: effect.height)
             claims = claims_of(self._chain, self._sender, newest)
             await self._deadline.retry(lambda: prove(self._chain, claims))

@@ -58,8 +58,8 @@ async def prove(
         return
     for at in range(0, len(claims), HASHES_PER_REQUEST):
         some, pinned = claims[at : at + HASHES_PER_REQUEST], await chain.pins.read()
-        evidence = await chain.api.evidence([each.receipt.hash for each in some], pinned.sizes)
-        await _check(chain, some, pinned, evidence)
+        hashes = [*{each.receipt.hash: None for each in some}]
+        await _check(chain, some, pinned, await chain.api.evidence(hashes, pinned.sizes))
 
 
 async def proved_receipt_file(
@@ -106,9 +106,12 @@ def claims_of(chain: BoundChain, sender: str, effect: wire.Effect) -> list[Claim
 
     try:
         taken = receipt(effect, described.body_of(effect))
-        if not effect.settlement:
+        if not effect.settlement and effect.state in ("paid", "held", "cancelled"):
             return [Claim(taken, effect=(sender, effect))]
         settle = Settle(parse_address(sender), effect.key, int(effect.amount or 0))
+        is_settled = (effect.state, effect.amount) == ("settled", str(settle.amount))
+        if not (effect.settlement and is_settled):
+            raise ValueError("its state does not fit its other fields")
     except ValueError as error:
         raise CheckFailed(f"What the node says of a key is malformed: {error}.") from None
     as_placed = replace(effect, state="held", amount=None, settlement=None)
@@ -128,7 +131,9 @@ async def _check(
     chain: BoundChain, claims: Sequence[Claim], pinned: Pinned, evidence: wire.Evidence
 ) -> None:
     chain.check_id(evidence.chain_id)
-    by_hash, blocks, shown = {each.receipt.hash: each for each in claims}, [], set[str]()
+    by_hash, blocks, shown = dict[str, list[Claim]](), [], set[str]()
+    for claim in claims:  # The node may give one hash for several keys, so each claim is checked.
+        by_hash.setdefault(claim.receipt.hash, []).append(claim)
     try:
         for block in evidence.blocks:
             final = _header_of(block)
@@ -136,8 +141,9 @@ async def _check(
             if not all(entry.hash in by_hash for entry in block.entries):
                 raise BadProof("it is that of another transaction")
             leaves = {
-                entry.index: _leaf(chain, by_hash[entry.hash], entry, header, evidence)
+                entry.index: _leaf(chain, claim, entry, header, evidence)
                 for entry in block.entries
+                for claim in by_hash[entry.hash]
             }
             shown.update(entry.hash for entry in block.entries)
             count, root = header.transaction_count, header.transactions_root
