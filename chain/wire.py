@@ -17,7 +17,7 @@ MIN_PREFIX_DIGITS = 12
 MAX_STEPS = 1000
 DEFAULT_ADDRESS = "127.0.0.1:7711"
 
-Units = Annotated[str, Meta(description="Whole base units, in decimal.")]
+Units = Annotated[str, Meta(pattern="^[0-9]{1,40}$", description="Whole base units, in decimal.")]
 FaultKind = Literal["lose_reply", "pool_full", "forget", "fail_read", "delay", "drop_stream"]
 
 T = TypeVar("T")

@@ -86,11 +86,8 @@ class AsyncLease:
                 if receipt.outcome == Outcome.OK and receipt.time_ms is not None:
                     return self._hold(receipt.hash, receipt.time_ms + body.ttl_ms)
             except LeaseHeld:
-                if (
-                    (seen := self._seen)
-                    and self._is_holder_unique
-                    and seen.lease_id in self._tokens
-                ):
+                seen = self._seen
+                if seen and self._is_holder_unique and seen.lease_id in self._tokens:
                     return self._hold(seen.lease_id, seen.expires_ms)
                 if not (seen and on_held) or deadline.is_over:
                     raise

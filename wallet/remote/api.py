@@ -1,6 +1,5 @@
 """One method for each of the node's routes, in the API's own names and units."""
 
-import re
 from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from contextlib import aclosing
 from functools import partial
@@ -19,9 +18,6 @@ PAGE_SECONDS = 10
 BUSY_SECONDS = 5
 BATCH_BYTES = 900_000  # nginx takes a body of 1 MB.
 QUERY_CHARACTERS = 6000  # nginx takes a request line of 8 KB.
-
-# An amount is text in JSON, so decoding does not show that it is a number.
-_BAD_AMOUNT = re.compile(rb'"(?:amount|balance|incoming|held|taken|fee)": ?"(?![0-9]{1,40}")')
 
 Answer = wire.Receipt | wire.Problem
 T = TypeVar("T")
@@ -297,8 +293,6 @@ class AsyncApi:
         while True:
             try:
                 answer = await transport.get(target, query.get("wait") or 0)
-                if _BAD_AMOUNT.search(answer):
-                    raise msgspec.DecodeError
                 return msgspec.json.decode(answer, type=shape)
             except msgspec.DecodeError:
                 raise Unreachable(f"What answers at {transport.url} is not a Lull node.") from None
