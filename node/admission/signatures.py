@@ -11,7 +11,7 @@ import socket
 import subprocess
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import chain, count
 
@@ -23,10 +23,10 @@ from node.admission.signature_worker import NUMBER_BYTES, READY
 
 INLINE_LIMIT = 32
 CHECK_LIMIT = 25
-CHUNK_LIMIT = 500  # The most signatures that a thread of the worker takes at a time.
+FRAME_LIMIT = 1000  # About the most signatures that a thread of the worker takes at a time.
 START_UP_CLAIMS = 256  # Checking this many inline is faster than starting a worker.
 IDLE_SECONDS = 5
-STALL_SECONDS = 0.4
+STALL_SECONDS = 2
 WRITE_AHEAD_BYTES = 2**20
 
 log = logging.getLogger(__name__)
@@ -97,7 +97,7 @@ class _Worker:
         self._threads = usable_cores()
         self._on_progress = on_progress
         self._outgoing = b""
-        self._unwritten: deque[Sequence[Check]] = deque()
+        self._unwritten: deque[Check] = deque()
         self._written: dict[int, Sequence[Check]] = {}  # By the number of their frame.
         self._numbers = count()
         self._writer = trio.lowlevel.ParkingLot()
@@ -122,15 +122,8 @@ class _Worker:
         return size > INLINE_LIMIT or bool(self._written)
 
     def give(self, checks: Sequence[Check]) -> None:
-        # Dividing the work only helps if a thread would otherwise be idle.
-        idle = max(1, self._threads - len(self._written))
-        share = min(CHUNK_LIMIT, max(CHECK_LIMIT, _size(checks) // idle))
-        self._unwritten += _shares(checks, share)
-        if not self._outgoing:
-            with suppress(OSError):  # `_write` will get the same error, and handle it.
-                self._write_some()
-        if self._outgoing or self._unwritten:
-            self._writer.unpark()
+        self._unwritten += checks
+        self._feed()
 
     async def run(self) -> None:
         """Runs until the process is idle, stalls or dies.
@@ -148,15 +141,30 @@ class _Worker:
             finally:
                 self.has_stopped = True
                 self._process.kill()
-        for check in chain(*self._written.values(), *self._unwritten):
+        for check in chain(*self._written.values(), self._unwritten):
             if check.is_wanted:
                 check.finish_inline()
                 self._on_progress()
                 await trio.lowlevel.checkpoint()
 
+    def _feed(self) -> None:
+        """Sends frames until each thread has one and one more waits, or no checks are left.
+
+        Under load, checks queue here and then share a frame, so their requests share a commit.
+        """
+        if self._unwritten and (room := self._threads + 1 - len(self._written)):
+            self._unwritten = deque(check for check in self._unwritten if check.is_wanted)
+            share = min(FRAME_LIMIT, max(CHECK_LIMIT, _size(self._unwritten) // self._threads))
+            for _ in range(room):
+                self._outgoing += self._frame(share) if self._unwritten else b""
+        with suppress(OSError):  # `_write` will get the same error, and handle it.
+            self._write_some()
+        if self._outgoing:
+            self._writer.unpark()
+
     async def _write(self) -> None:
         while True:
-            while self._outgoing or self._unwritten:
+            while self._outgoing:
                 await trio.lowlevel.wait_writable(self._socket)
                 self._write_some()
             await self._writer.park()
@@ -164,17 +172,19 @@ class _Worker:
     def _write_some(self) -> None:
         """Sends as much as the socket accepts without blocking."""
         with suppress(BlockingIOError):
-            while self._outgoing or self._unwritten:
-                self._outgoing = self._outgoing or self._frame(self._unwritten.popleft())
+            while self._outgoing:
                 self._outgoing = self._outgoing[self._socket.send(self._outgoing) :]
 
-    def _frame(self, checks: Sequence[Check]) -> bytes:
-        if not (wanted := [check for check in checks if check.is_wanted]):
-            return b""
+    def _frame(self, size: int) -> bytes:
+        """Takes the oldest checks, of about `size` signatures, and returns them as a message."""
+        checks: list[Check] = []
+        while self._unwritten and size > 0:
+            checks.append(self._unwritten.popleft())
+            size -= len(checks[-1].claims)
         if not self._written:
             self._timer.relative_deadline = STALL_SECONDS
-        self._written[number := next(self._numbers)] = wanted
-        frame = marshal.dumps((number, [claim for check in wanted for claim in check.claims]))
+        self._written[number := next(self._numbers)] = checks
+        frame = marshal.dumps((number, [claim for check in checks for claim in check.claims]))
         return len(frame).to_bytes(4) + frame
 
     async def _read(self) -> None:
@@ -183,6 +193,7 @@ class _Worker:
             answers += data if self._is_ready else data[len(READY) :]
             self._is_ready = True
             self._take_verdicts(answers)
+            self._feed()
             self._on_progress()
         if data is not None or self._written:
             raise ConnectionError
@@ -208,19 +219,6 @@ class _Worker:
 
 def _size(checks: Sequence[Check]) -> int:
     return sum(len(check.claims) for check in checks)
-
-
-def _shares(checks: Sequence[Check], size: int) -> Iterator[list[Check]]:
-    """Yields the checks in groups of about `size` signatures."""
-    share: list[Check] = []
-    taken = 0
-    for check in checks:
-        if share and taken + len(check.claims) // 2 > size:
-            yield share
-            share, taken = [], 0
-        share.append(check)
-        taken += len(check.claims)
-    yield share
 
 
 def usable_cores() -> int:

@@ -134,7 +134,7 @@ async def test_a_lost_worker_loses_no_transaction_and_is_replaced(node, mock_clo
         nursery.start_soon(send)
         await settle()
         if mishap == "stalls":
-            mock_clock.jump(0.5)
+            mock_clock.jump(signatures.STALL_SECONDS)
         for worker in first if mishap == "dies" else ():
             os.kill(worker.pid, signal.SIGKILL)
     assert [each["outcome"] for each in results] == ["ok"] * 300
@@ -143,18 +143,16 @@ async def test_a_lost_worker_loses_no_transaction_and_is_replaced(node, mock_clo
 
 
 async def test_the_checks_of_a_cancelled_request_are_dropped(node, monkeypatch):
-    raws, written = [node.sign(nonce).raw for nonce in range(2000)], []
-    monkeypatch.setattr(signatures, "WRITE_AHEAD_BYTES", 1)
+    raws, given = [node.sign(nonce).raw for nonce in range(2000)], []
+    monkeypatch.setattr(signatures, "FRAME_LIMIT", 50)
+    monkeypatch.setattr(signatures, "usable_cores", lambda: 2)
     give = signatures._Worker.give
-    monkeypatch.setattr(
-        signatures._Worker, "give", lambda *given: written.extend(given[1]) or give(*given)
-    )
+    monkeypatch.setattr(signatures._Worker, "give", lambda *to: given.extend(to[1]) or give(*to))
     with trio.CancelScope() as request:
         request.cancel()
         await node.parts.admitter.submit(raws)
     assert [each["outcome"] for each in await node.batch(raws[:300])] == ["ok"] * 300
-    begun = signatures.CHUNK_LIMIT
-    assert sum(len(check.claims) for check in written if check.verdicts) <= 300 + begun
+    assert sum(len(check.claims) for check in given if check.verdicts) == 300 + 3 * 50
 
 
 async def test_the_worker_starts_only_for_a_large_batch_and_stops_when_idle(node, mock_clock):
@@ -173,7 +171,7 @@ async def test_a_long_commit_is_not_taken_for_a_stalled_worker(node, mock_clock,
 
     def long_commit(worker):
         select.select([worker._socket], [], [])  # Its answer comes meanwhile.
-        mock_clock.jump(2)
+        mock_clock.jump(2 * signatures.STALL_SECONDS)
 
     monkeypatch.setattr(
         signatures._Worker, "give", lambda *given: (give(*given), long_commit(given[0]))
