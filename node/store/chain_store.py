@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import Self
 
 import apsw
@@ -192,7 +192,8 @@ class Store:
             return
         if len(self._unused_keys) > MAX_CACHED_KEYS:
             self._unused_keys.clear()
-        with self.db:  # One lock for all, since taking it costs more than the search.
+        # One lock for all, since taking it costs more than a search.
+        with self.db if len(asked) > 1 else nullcontext():
             answers = zip(asked, self.db.executemany(_IS_KEY_USED, asked.values()), strict=True)
             self._unused_keys.update([name for name, (is_used,) in answers if not is_used])
 
