@@ -164,7 +164,8 @@ class Store:
         position = self.db.execute(query, (sender.slot, key)).get
         return None if position is None else self.entries([position])[0].transaction
 
-    def key_nonce(self, name: NonceKey) -> int:
+    def key_nonce(self, name: NonceKey, original: Transaction | None = None) -> int:
+        """Returns a key's nonce. A caller that has read the key's effect gives it as `original`."""
         if name in self._unused_keys:
             return 0
         sender, payer, key = name
@@ -174,7 +175,10 @@ class Store:
         if stored := self.db.execute(query, (account.slot, payer, key)).get:
             return int(stored)
         # A success at the first attempt stores no nonce.
-        original = self._settle_of(HoldName(payer, key)) if payer else self.effect(account, key)
+        if payer:
+            original = self._settle_of(HoldName(payer, key))
+        else:
+            original = original or self.effect(account, key)
         return int(original is not None and original.nonce_key == name)
 
     def prefetch_keys(self, names: Iterable[NonceKey | None]) -> None:

@@ -42,11 +42,13 @@ async def get_briefing(
     account = store.account(public)
     store.prefetch_keys(names := _nonce_keys(public, key, hold))
     taken = [each for each in key if not store.is_known_unused((public, b"", each))]
-    effects = views.effects(store, queries.effects_by_key(store, public, taken)) if taken else []
+    places = queries.effects_by_key(store, public, taken)
+    effects = views.effects(store, places) if places else []
+    originals = {at.key: each.entry.transaction for at, each in zip(effects, places, strict=True)}
     receipts = (found.receipt() for each in hashes if (found := node.tracker.find(each)))
     leases = (lease for each in resource if (lease := store.lease(public, each)))
     holds, pending_holds = _holds(node, hold)
-    nonces = {name: store.key_nonce(name) for name in names}
+    nonces = {name: store.key_nonce(name, originals.get(name[2])) for name in names}
     attempts = node.tracker.attempts_at(nonces) if nonces else {}
     return wire.Briefing(
         chain_id=node.ledger.chain_id.hex(),
