@@ -32,7 +32,7 @@ from wallet.keys.keystore import Keystore
 from wallet.keys.phrases import new_phrase
 
 WARM_UP = 20
-QUIET_SECONDS = IDLE_SECONDS + 12  # Workers, connections and Trio's spare thread have all ended.
+QUIET_SECONDS = IDLE_SECONDS + 12  # The worker, connections and Trio's spare thread have all ended.
 
 _TIMER = """
 import resource, subprocess, sys, time
@@ -315,7 +315,7 @@ class Measures:
         raws = workload.take(100_000, lambda number: number * 7919 % 1_000_000)
         with running(self._scripts, path) as node:
             node.load(raws)
-            yield "1,000,000 accounts, under load with workers, MB", node.megabytes()
+            yield "1,000,000 accounts, under load with the worker, MB", node.megabytes()
             yield "1,000,000 accounts, start-up, ms", 1000 * node.start_seconds
             workload.check_balances(node)
 

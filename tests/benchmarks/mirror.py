@@ -89,7 +89,7 @@ def upload_and_catch_up(scripts, paths, totals):
                 began = time.perf_counter()
                 with active(scripts, path, postgres) as node:
                     yield f"{what} at {total:,}, s", time.perf_counter() - began
-                    yield "  peak MB, without the workers", node.peak_megabytes
+                    yield "  peak MB, without the worker", node.peak_megabytes
                     workload.check_balances(node)
                 log = path.with_suffix(".log").read_text()
                 yield "  lines of progress", len(re.findall(r"height [\d,]+ of", log))
