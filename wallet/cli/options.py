@@ -11,7 +11,7 @@ from chain.transaction import Fence
 from wallet.cli.command import FILE, OR_SAVED_SENDER
 from wallet.errors import BadInput, checking
 from wallet.files import writing
-from wallet.remote.deadline import CENTURY_SECONDS, DEFAULT_TIMEOUT_SECONDS
+from wallet.remote.deadline import CENTURY_SECONDS, DAY_SECONDS, DEFAULT_TIMEOUT_SECONDS
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
@@ -111,7 +111,7 @@ again = click.option(
 expires_in = click.option(
     "--expires-in",
     type=Seconds(),
-    default=86_400,
+    default=DAY_SECONDS,
     help="How long the transaction stays valid. By default, a day.",
 )
 expected_to = click.option("--to", metavar="WHO", help="Exit 0 only if it paid this account.")

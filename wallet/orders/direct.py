@@ -173,8 +173,9 @@ def _made_lines(chain: BoundChain, result: SubmitResult, changes: _Lines) -> lis
     if isinstance(sent.body, Signers):
         line = change_line(chain.id, sent.sender, sent.body, (told.time_ms or 1) - 1)
         return [line, *change_made_lines(chain.journal, sent.sender, sent.body)]
-    cancel = payment_for(chain.id, sent.sender, sent.body)
-    return [made_line(cancel, sent.body, told, PAID)] if isinstance(sent.body, Cancel) else []
+    if isinstance(sent.body, Cancel):
+        return [made_line(payment_for(chain.id, sent.sender, sent.body), sent.body, told, PAID)]
+    return []
 
 
 async def _record_answers(
