@@ -80,11 +80,10 @@ def notes(tx: wire.Fields, receipt: wire.Receipt) -> list[Phrase]:
                 said.append(phrase("The node dropped it: {}.", UserText(receipt.reason)))
             if fee := int(receipt.fee or 0):
                 said.append(phrase("It cost {} a fee of {}.", Account(tx.sender), Coins(fee)))
-            outlook = context.outlook
-            if outlook and not outlook.obstacle and receipt.outcome == Outcome.NOT_AUTHORIZED:
-                said.append(phrase("It needs the approvals of the account's present signers."))
-            if context.outlook:
-                said.append(outlook_in_words(tx, context.outlook))
+            if outlook := context.outlook:
+                if not outlook.obstacle and receipt.outcome == Outcome.NOT_AUTHORIZED:
+                    said.append(phrase("It needs the approvals of the account's present signers."))
+                said.append(outlook_in_words(tx, outlook))
             elif receipt.permanent:
                 said.append(phrase("It has used its nonce, so it can never succeed."))
             return said

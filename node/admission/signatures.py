@@ -152,11 +152,11 @@ class _Worker:
 
         Under load, checks queue here and then share a frame, so their requests share a commit.
         """
-        if self._unwritten and (room := self._threads + 1 - len(self._written)):
+        if self._unwritten and len(self._written) <= self._threads:
             self._unwritten = deque(check for check in self._unwritten if check.is_wanted)
             share = min(FRAME_LIMIT, max(CHECK_LIMIT, _size(self._unwritten) // self._threads))
-            for _ in range(room):
-                self._outgoing += self._frame(share) if self._unwritten else b""
+            while self._unwritten and len(self._written) <= self._threads:
+                self._outgoing += self._frame(share)
         with suppress(OSError):  # `_write` will get the same error, and handle it.
             self._write_some()
         if self._outgoing:

@@ -186,9 +186,7 @@ def _leaf(
         if transaction.hash.hex() != reported.hash:
             raise BadProof("it is that of another transaction")
         effect = described.effect_of(transaction, header.height, header.time_ms)
-        if claim.effect not in (None, (sender, effect)) or claim.body not in (
-            None,
-            transaction.body,
-        ):
+        has_effect = claim.effect in (None, (sender, effect))
+        if not (has_effect and claim.body in (None, transaction.body)):
             raise BadProof("it does not show the payment that the node reported")
     return leaf_hash(entry_leaf(raw, permanent(entry.outcome)))

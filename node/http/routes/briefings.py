@@ -43,7 +43,7 @@ async def get_briefing(
     store.prefetch_keys(names := _nonce_keys(public, key, hold))
     taken = [each for each in key if not store.is_known_unused((public, b"", each))]
     places = queries.effects_by_key(store, public, taken)
-    effects = views.effects(store, places) if places else []
+    effects = views.effects(store, places)
     originals = {at.key: each.entry.transaction for at, each in zip(effects, places, strict=True)}
     receipts = (found.receipt() for each in hashes if (found := node.tracker.find(each)))
     leases = (lease for each in resource if (lease := store.lease(public, each)))
