@@ -130,8 +130,9 @@ class _Replay:
                 self._note_failure(original, payment, failure)
             elif isinstance(hold := payment.body, Hold) and hold.ttl_ms == _SHORTEST_TTL_MS:
                 await chain.runtime.sleep(0.005)  # Until it has run out.
-                settle = payment_for(chain.id, signer.account, Settle(signer.account, hold.key, 0))
-                await deliver_all(chain, signer, [settle], deadline)
+                returning = Settle(signer.account, hold.key, 0)
+                settles = [payment_for(chain.id, signer.account, returning)]
+                await deliver_all(chain, signer, settles, deadline)
         return lost
 
     def _note_failure(self, lost: Payment, payment: Payment, failure: LullError) -> None:
