@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 DEV_INSTALLED := .venv/dev-installed
 
-.PHONY: run test slow browser lint stubs bench simulate crashes damage failover fuzz
+.PHONY: run test slow browser lint stubs bench simulate crashes damage failover fuzz mutate
 
 run: $(INSTALLED)
 	@exec $(BIN)/lull-node start --dev $(ARGS)
@@ -46,6 +46,9 @@ failover: $(DEV_INSTALLED)
 
 fuzz: $(DEV_INSTALLED)
 	$(BIN)/pytest tests/fuzz --hypothesis-profile long --timeout 0 -n 2 $(ARGS)
+
+mutate: $(DEV_INSTALLED)
+	$(BIN)/python -m tests.mutation $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else \
