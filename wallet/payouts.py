@@ -27,7 +27,7 @@ class Payout:
     names the payout, and a later attempt must use the same name. `timeout` is how long to go on
     without progress. `again` pays rows that another run or signing key has paid. `released` holds
     the ids of parked rows to try again. `reading` takes the options of `lull-wallet payout` that
-    say how to read the file, such as `amount_column`.
+    say how to read the file, such as `amount_column`, `only` and `ignore_columns`.
     """
 
     def __init__(
@@ -55,9 +55,14 @@ class Payout:
         self._timeout = timeout
         self._run: Run | None = None
 
+    def ignore_unread_columns(self) -> None:
+        """Notes that a person has seen the values in `file.reading.unread`, and agreed to go on."""
+        self.file = self.file.with_unread_columns_seen()
+
     def start(self) -> Run:
         """Unlocks the signing key, and returns the object that will hold each row's result."""
         if not self._run:
+            self.file.check_has_no_unread_column()
             chain, due = self._chain, self.plan.due
             total = chain.coins(sum(row.amount for row in due))
             signer = drive(

@@ -1,5 +1,7 @@
 import csv
+import errno
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -61,7 +63,7 @@ def test_equal_rows_are_each_paid_and_a_resorted_longer_file_pays_only_what_is_n
     assert (balances(lull.client), lull.client.status().tip_height) == ([3, 2, 3], height)
 
 
-@pytest.mark.parametrize("header", ["to,amount,ignored", "to,amount,id"])
+@pytest.mark.parametrize("header", ["to,amount,name", "to,amount,id"])
 def test_a_paid_row_that_was_edited_stops_the_run_and_is_named(cli, lull, header):
     save((A, 1, "x"), (B, 2, "y"), header=header)
     cli(PAY)
@@ -109,7 +111,7 @@ def test_replaying_one_id_releases_only_that_row(cli, lull):
     assert balances(lull.client) == [0, TOO_MUCH, 0]
 
 
-@pytest.mark.parametrize("header", ["to,amount,ignored", "to,amount,id"])
+@pytest.mark.parametrize("header", ["to,amount,name", "to,amount,id"])
 def test_a_corrected_row_is_paid_once_even_if_the_old_one_is_replayed_from_a_second_home(
     cli, lull, header
 ):
@@ -221,3 +223,27 @@ async def test_a_poison_row_is_parked_and_the_rows_after_it_are_paid(commands, m
         assert await trio.to_thread.run_sync(balances, Client(url)) == [1, 0, 3]
         listed = await trio.to_thread.run_sync(commands.wallet, f"review list --json --node {url}")
         assert [item["reason"] for item in listed.json] == ["poison"]
+
+
+@pytest.mark.parametrize("trouble", ["a full disk", "another home's change of signers"])
+def test_a_run_that_has_sent_rows_never_says_that_nothing_was_sent(cli, lull, monkeypatch, trouble):
+    def no_space(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def count_and_break(run, rows):
+        count(run, rows)
+        monkeypatch.setattr(Run, "_count", count)
+        if trouble == "a full disk":
+            monkeypatch.setattr(os, "fsync", no_space)
+            monkeypatch.setattr(os, "fdatasync", no_space, raising=False)
+        else:
+            lull.alice.set_signers([lull.bob])
+
+    count = Run._count
+    monkeypatch.setattr(Run, "_count", count_and_break)
+    monkeypatch.setattr("wallet.payout.run.WINDOW", 2)
+    save((A, 1), (B, 2), (C, 3))
+    ran = cli(PAY, code=None)
+    assert ran.code in (1, 3) and "2 of 3 rows paid" in ran.out
+    assert "stopped after it had sent some rows" in ran.err and "Nothing was" not in ran.text
+    assert balances(lull.client) == [1, 2, 0]

@@ -58,7 +58,7 @@ def payments(file):
         + CLEAN.replace("rent\n", "rent\n\n,,\n")
         + "\n,,\nMade on 1 March 2027\n",
         "sep=;\n" + CLEAN.replace(",", ";"),
-        f"x,memo,amount,address\n1,Café für März,1234.5,{A}\n2,rent,2,{B}\n3,,2,{B}\n",
+        f"ref,memo,amount,address\n1,Café für März,1234.5,{A}\n2,rent,2,{B}\n3,,2,{B}\n",
         CLEAN.replace(f"{B},2,\n", f"{B},2\n"),
     ],
     ids=count(),
@@ -148,9 +148,6 @@ def test_a_chain_with_no_decimals_does_not_take_thousands_for_a_fraction(read):
         (f"{B},x\n{A},1\n", "line 1: amount 'x'"),
         (f"{B} 5\n{A},1\n", "line 1: it holds an address"),
         (f"to,amount,memo,Memo\n{A},1\n", "2 columns `memo`"),
-        (f"recipient,amount,currency\n{A},12,USD\n{B},100,SATS\n", "'USD' on line 2 and 'SATS'"),
-        (f"to,Token Symbol,amount\n{A},ABC,12\n{B},XYZ,100\n", "'ABC' on line 2 and 'XYZ'"),
-        (f"{A},12,usd\n{B},100,eur\n", "column 3 says 'usd' on line 1"),
         ("to,amount\n", "no rows"),
         (f"id,to,amount\n7,{A},1\n7,{B},1\n", "line 3: the id '7' is repeated from line 2"),
         (f"id,to,amount\n,{A},1\n7,{B},1\n", "line 2: it has no id"),
@@ -293,13 +290,11 @@ def test_a_comma_that_may_have_split_a_cell_is_refused_with_both_readings(read, 
         ("to,address,amount,total / A,A,5,5.0", "A=5"),
         ("to,account,balance,payment,amount / A,4010,7000,March,5", "A=5"),
         ("from,to,amount / B,A,5", "A=5"),
-        ("to,amount,currency / A,12,LULL / B,1,lull", "A=12 B=1"),
-        ("to,units,amount / A,3,12 / B,4,1", "A=12 B=1"),
         ("to,amount / A,3 / B,0 / B,0.00", "A=3"),
     ],
 )
-def test_a_file_that_leaves_no_doubt_pays_with_no_option(read, text, payments):
-    assert paid(read(written(text))) == payments
+def test_a_file_that_leaves_no_doubt_is_read_with_no_option(read, text, payments):
+    assert paid(read(written(text), defer_unread=True)) == payments
 
 
 @pytest.mark.parametrize(
@@ -337,8 +332,8 @@ def test_two_columns_that_could_be_meant_are_refused_with_both(read, text, role,
 )
 def test_an_option_settles_what_the_file_does_not(read, text, options, payments):
     with pytest.raises(BadInput):
-        read(written(text))
-    assert paid(read(written(text), **options)) == payments
+        read(written(text), defer_unread=True)
+    assert paid(read(written(text), defer_unread=True, **options)) == payments
 
 
 @pytest.mark.parametrize(
@@ -358,14 +353,14 @@ def test_an_option_does_not_pass_what_it_does_not_settle(read, text, options):
 
 
 def test_doubt_is_raised_and_settled_by_rows_far_down_the_file(read):
-    top = "to,amount,note / " + "A,5, / " * 500
+    top = "to,amount,memo / " + "A,5, / " * 500
     with pytest.raises(BadInput, match="line 502"):
         read(written(top + "B,1,200"))
     assert read(written(top + "B,1,200 / B,7,2041")).rows[500].amount == 1000
 
 
 @pytest.mark.parametrize(
-    "text", ["to,amount,id / A,1, / A,0, / A,1,", "to,amount,_id / A,1,x / A,1,y", "A,1 / A,1"]
+    "text", ["to,amount,id / A,1, / A,0, / A,1,", "to,amount,ref / A,1,7 / A,1,8", "A,1 / A,1"]
 )
 def test_a_file_without_ids_has_the_keys_of_its_recipients_and_amounts(read, text):
     assert payments(read(written(text))) == payments(read(written("to,amount / A,1 / A,1")))
@@ -378,7 +373,7 @@ def test_empty_columns_take_no_memory_beyond_the_file_s_own_bytes(read, row, mon
     monkeypatch.setattr(table, "MAX_FILE_BYTES", len(saved))  # So much is set aside for reading.
     read(CLEAN)  # So that what is loaded once is not counted.
     tracemalloc.start()
-    file = read(saved, encoding="utf-8", keep_other_columns=True)
+    file = read(saved, encoding="utf-8", keep_other_columns=True, defer_unread=True)
     held, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert "x" in file.other_columns.cells(501)

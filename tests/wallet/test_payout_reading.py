@@ -15,14 +15,14 @@ Ann Lee,{A},12.5,red,March
 Ben Roy,{B},0,red,
 Cy Dunn,{A},900,blue,\x1b[2J
 ann  lee,{A},3,,
-Di Fox,{B},40,,
+Di Föx,{B},40,,
 
 Made by the office
 """
 
 
 def save(text):
-    Path("rows.csv").write_text(text)
+    Path("rows.csv").write_text(text, "utf-8")
 
 
 def test_the_plan_says_how_the_file_was_read(cli):
@@ -82,29 +82,25 @@ def test_a_file_in_doubt_pays_nothing_even_with_yes_and_the_option_is_named(
     assert lull.client.status().tip_height == 0
 
 
-@pytest.mark.parametrize(
-    ("text", "options", "note"),
-    [
-        (f"to,amount,x\n{A},1,200\n", "--amount-column 2", "'1,200' is taken as two cells"),
-        (f"to,amount,currency\n{A},1,USD\n", "", "whatever `currency` says: 'USD'"),
-    ],
-    ids=range(2),
-)
-def test_what_is_paid_on_the_user_s_word_is_pointed_out(cli, text, options, note):
-    save(text)
-    assert note in cli(f"{PAY} --dry-run {options}").out
+def test_what_is_paid_on_the_user_s_word_is_pointed_out(cli):
+    save(f"to,amount,memo\n{A},1,200\n")
+    assert "'1,200' is taken as two cells" in cli(f"{PAY} --dry-run --amount-column 2").out
 
 
 def test_another_code_page_is_pointed_out_and_can_be_named(cli):
     Path("rows.csv").write_text(f"to,amount,memo\n{A},1,Зарплата\n", "cp1251")
     assert "--encoding" in cli(f"{PAY} --dry-run --json").json["notes"][0]
     assert "--encoding" in cli(f"{PAY} --encoding utf-8", code=2).err
-    assert '"Зарплата"' in cli(f"{PAY} --dry-run --encoding cp1251").out
+    plan = cli(f"{PAY} --dry-run --encoding cp1251").out
+    assert '"Зарплата"' in plan and "Read rows.csv as cp1251," in plan
 
 
 def test_a_replay_reads_the_columns_that_the_run_was_given(cli, lull):
     save(f"to,Konto,amount,Netto\n{A},{B},1,2000000\n")
-    cli(f"{PAY} --to-column Konto --amount-column Netto", code=1)
+    cli(
+        f"{PAY} --to-column Konto --amount-column Netto --ignore-column to --ignore-column 3",
+        code=1,
+    )
     lull.faucet("alice", 2_000_000)
     cli("review replay --run wages")
     assert (lull.client.balance(A), lull.client.balance(B)) == (0, 2_000_000)
@@ -113,7 +109,7 @@ def test_a_replay_reads_the_columns_that_the_run_was_given(cli, lull):
 def test_a_file_that_has_come_into_doubt_is_replayed_once_a_rerun_has_settled_it(cli, lull):
     save(f"to,amount\n{A},2000000\n")
     cli(PAY, code=1)
-    save(f"to,amount,hours\n{A},2000000,40\n")
+    save(f"to,amount,invoice\n{A},2000000,40\n")
     lull.faucet("alice", 2_000_000)
     assert "Rerun `lull-wallet payout`" in cli("review replay --run wages", code=2).err
     cli(f"{PAY} --amount-column amount", code=1)
@@ -124,7 +120,7 @@ def test_a_file_that_has_come_into_doubt_is_replayed_once_a_rerun_has_settled_it
 def test_results_keep_the_other_columns_as_text(cli):
     save(f'Name,to,amount,Result,,,=sum,,\n"Lee, Ann",{A},1,won,,x,@y,,\n=1+1,{B},2\n')
     for _ in range(2):
-        cli(f"{PAY} --results results.csv")
+        cli(f"{PAY} --results results.csv", *(f"--ignore-column={at}" for at in (4, 6, 7)))
     rows = list(csv.reader(Path("results.csv").read_text("utf-8-sig").splitlines()))
     assert [[row[5], *row[12:]] for row in rows] == [
         ["result", "Name", "Result (2)", "column 6", "'=sum"],

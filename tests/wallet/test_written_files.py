@@ -101,3 +101,15 @@ def test_on_macos_a_sync_reaches_the_disk_and_not_only_its_cache(monkeypatch, an
     monkeypatch.setattr(os, "fsync", lambda descriptor: seen.append("fsync"))
     sync(0)
     assert seen == calls
+
+
+@pytest.mark.parametrize(("option", "code"), [("--yes", 0), ("--dry-run", 2)])
+def test_results_onto_a_mounted_file_say_what_would_work(cli, monkeypatch, option, code):
+    def replace(source, target):
+        return (failing(errno.EBUSY) if target.name == "results.csv" else real)(source, target)
+
+    real = os.replace
+    monkeypatch.setattr(os, "replace", replace)
+    Path("rows.csv").write_text("to,amount\nbob,1\n")
+    line = f"payout rows.csv --from alice --run r --results results.csv {option}"
+    assert "Mount its directory instead" in cli(line, code=code).err

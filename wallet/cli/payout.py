@@ -1,9 +1,12 @@
 """The `payout` command, which shows its plan, asks, pays, and reports each row's result."""
 
+import errno
 import sys
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cache
+from heapq import merge
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -11,21 +14,27 @@ import click
 
 from chain.address import format_address
 from chain.cells import text_cell
-from chain.display import counted, cut_short, local_time
+from chain.display import counted, cut_short, local_time, printable
 from chain.transaction import Acquire, Release, Transfer
 from wallet import BadInput, CheckFailed, FencedOut, LeaseHeld, LullError, NotKnownYet, Payout
 from wallet.cli import options
 from wallet.cli.advice import advise
 from wallet.cli.command import FILE, command
 from wallet.cli.files import read_file
-from wallet.cli.output import facts, note, progress_bar
+from wallet.cli.output import error_fields, facts, note, progress_bar, show_error
 from wallet.cli.payout_reading import reading_figures, reading_lines, reading_notes
 from wallet.cli.prompts import confirm
 from wallet.cli.session import Session
-from wallet.files import writing
-from wallet.payout.plan import Plan
+from wallet.payout.plan import Plan, left_out_in_queue
 from wallet.payout.rows import PayoutFile, Row, lease_resource
-from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, RowResult, Run, results_so_far
+from wallet.payout.run import (
+    DEFAULT_TIMEOUT_SECONDS,
+    RowResult,
+    Run,
+    StoppedHalfway,
+    results_so_far,
+)
+from wallet.payout.unread import settling_options
 from wallet.tables.spreadsheet import save_rows
 
 progress_timeout_option = options.timeout(
@@ -68,11 +77,17 @@ _LINES_LISTED = 10
 )
 @options.column("memo", "The column of memos, if its title is not `memo`.")
 @click.option(
+    "--only",
+    metavar="COLUMN=VALUE",
+    multiple=True,
+    help="Pay only the rows with this value, as in Status=pending. May be repeated.",
+)
+@click.option(
     "--ignore-column",
     "ignore_columns",
     metavar="COLUMN",
     multiple=True,
-    help="Ignore this column, such as a status column. May be repeated.",
+    help="Ignore a column that has no bearing on the payments, such as notes. May be repeated.",
 )
 @options.encoding
 @options.sheet
@@ -84,6 +99,9 @@ def payout(session: Session, sender: str, run: str, dry_run: bool, yes: bool, **
     command shows its plan and asks before it pays. If it is interrupted, run it again with the same
     --run, and it pays only the rows that are left.
 
+    Any other column could change who should be paid, unless it is a plain label such as a name. The
+    command asks about such a column. With --yes, name it in --only or --ignore-column.
+
     A row that cannot be paid is parked, which means set aside for `lull-wallet review`.
 
     \b
@@ -94,7 +112,9 @@ def payout(session: Session, sender: str, run: str, dry_run: bool, yes: bool, **
         _check_may_write(results)
     given["decimal_mark"] = _MARKS.get(given["decimal_mark"])
     given = {option: value for option, value in given.items() if value != ""}
-    planned = Payout(session.wallet(sender), run=run, keep_other_columns=bool(results), **given)
+    can_ask = not yes and sys.stdin.isatty()  # A `yes` from a pipe has seen no values.
+    given |= {"keep_other_columns": bool(results), "defer_unread": dry_run or can_ask}
+    planned = Payout(session.wallet(sender), run=run, **given)
     pay_and_show(session, planned, dry_run=dry_run, ask=not yes, results=results)
 
 
@@ -110,21 +130,21 @@ def pay_and_show(
     file, plan, released = planned.file, planned.plan, planned.released
     figures, lines = _preview(session, planned.wallet.address, file, plan)
     if dry_run:
-        if results:
-            rows = _result_rows(session, file, plan.rows, results_so_far(plan), "due")
-            with writing(results):
-                save_rows(results, rows, overwrite=True)
-        session.conclude(figures, [*lines, "This is a dry run. Nothing was paid."])
+        _end_dry_run(session, planned, figures, lines, results)
     # If there is nothing to confirm, print the outcome before the plan, so that it is not missed.
-    plan_first, plan_last = (lines, []) if plan.due or plan.corrected else ([], lines)
+    has_question = plan.due or plan.corrected or file.reading.unread
+    plan_first, plan_last = (lines, []) if has_question else ([], lines)
     session.say(*plan_first)
+    if file.reading.unread:
+        _ask_about_unread_columns(file)
+        planned.ignore_unread_columns()
     # A script that runs `review replay` has already chosen those rows. Ask only if more are due.
     is_decided = bool(released) and len(plan.due) <= len(released) and not sys.stdin.isatty()
     if ask and (plan.due or plan.corrected) and not is_decided:
         confirm(f"Pay {counted(len(plan.due), 'row')}?", "nothing was paid")
     run = planned.start()
     stopped: LullError | None = None
-    with progress_bar("Paying", len(file.rows)) as run.on_progress:
+    with progress_bar("Paying", len(plan.rows)) as run.on_progress:
         run.on_held = _announce
         try:
             planned.pay()
@@ -135,12 +155,77 @@ def pay_and_show(
             stopped = NotKnownYet(f"The run was interrupted. {error}".strip())
     try:
         if results:
-            rows = _result_rows(session, file, run.rows, run.results, "not_known_yet")
-            save_rows(results, rows, overwrite=True)
-    except OSError as error:
-        note(f"Cannot write {results}: {error.strerror}. A rerun writes it again.")
+            rows = _result_rows(
+                session, file, run.rows, plan.left_out, run.results, "not_known_yet"
+            )
+            _save_results(results, rows)
+    except LullError as error:  # The exit code is about the payments.
+        note(
+            *error.lines, "Once that is settled, a rerun writes the results and pays nothing twice."
+        )
     value, lines, exit_code = _summary(session, file, run, stopped)
-    session.conclude(value | {"reading": figures["reading"]}, lines + plan_last, exit_code)
+    lines += _queued_lines(plan)
+    value["reading"] = reading_figures(planned.file)
+    session.conclude(value, lines + plan_last, exit_code)
+
+
+def _end_dry_run(
+    session: Session,
+    planned: Payout,
+    figures: dict[str, object],
+    lines: list[str],
+    results: Path | None,
+) -> NoReturn:
+    file, plan = planned.file, planned.plan
+    lines = [*lines, *_queued_lines(plan)]
+    try:
+        file.check_has_no_unread_column()
+    except BadInput as refusal:
+        session.show(figures | error_fields(refusal), lines)
+        show_error(refusal, as_json=False)
+        raise click.exceptions.Exit(refusal.exit_code) from None
+    if results:
+        rows = _result_rows(session, file, plan.rows, plan.left_out, results_so_far(plan), "due")
+        _save_results(results, rows)
+    session.conclude(figures, [*lines, "This is a dry run. Nothing was paid."])
+
+
+def _ask_about_unread_columns(file: PayoutFile) -> None:
+    """Raises unless the user agrees. The values go where the question does, and not to a pipe."""
+    unread = file.reading.unread
+    note(
+        "The wallet does not read these columns, and would pay each row whatever they say:",
+        *(f"  {each}" for each in unread),
+    )
+    question = f"Ignore {', '.join(str(each.column) for each in unread)}?"
+    try:
+        is_agreed = click.confirm(printable(question), err=True)
+    except click.Abort:
+        note("")
+        is_agreed = False
+    if not is_agreed:
+        raise LullError("Nothing was paid.", *settling_options(unread), code="declined")
+
+
+def _save_results(path: Path, rows: Iterator[Sequence[object]]) -> None:
+    try:
+        save_rows(path, rows, overwrite=True)
+    except OSError as error:
+        if error.errno == errno.EBUSY:
+            raise BadInput(
+                f"Cannot replace {path}, because that file is a mount point. Mount its directory "
+                "instead, or give --results a file that is not mounted."
+            ) from None
+        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _queued_lines(plan: Plan) -> list[str]:
+    lines = [
+        f"Line {row.line} is left out, and stays in the review queue. "
+        f"If it must never pay: lull-wallet review cancel {identity}"
+        for identity, row in left_out_in_queue(plan).items()
+    ]
+    return cut_short(lines, _LINES_LISTED)
 
 
 def _check_may_write(results: Path) -> None:
@@ -161,14 +246,14 @@ def _preview(
 ) -> tuple[dict[str, object], list[str]]:
     """Returns the plan, as fields for --json and as lines of text."""
     fee_of, coins = session.client.genesis.fees, session.coins
-    total, due = sum(row.amount for row in file.rows), sum(row.amount for row in plan.due)
+    total, due = sum(row.amount for row in plan.rows), sum(row.amount for row in plan.due)
     lease_fees = fee_of[Acquire.kind] + fee_of[Release.kind] if plan.due else 0
     fees = len(plan.due) * fee_of[Transfer.kind] + lease_fees
     balance = int(session.client.api.account(address).balance)
     shortfall = max(0, due + fees - balance)
     cancelled = {key for key, effect in plan.taken.items() if effect.state == "cancelled"}
     details = {
-        "file": f"{counted(len(file.rows), 'row')}, {coins(total)} in all",
+        "file": f"{counted(len(plan.rows), 'row')}, {coins(total)} in all",
         "paid before": _paid_before(session, plan),
         "cancelled": _lines_of(plan.rows, cancelled | plan.cancelled_again),
         "parked": _lines_of(plan.rows, plan.parked),
@@ -181,7 +266,7 @@ def _preview(
     units = {"total": total, "due_total": due, "fees": fees, "balance": balance}
     figures = {
         "run": file.run,
-        "rows": len(file.rows),
+        "rows": len(plan.rows),
         "paid": len(plan.taken) - len(cancelled),
         "cancelled": len(cancelled | plan.cancelled_again),
         "parked": len(plan.parked),
@@ -201,14 +286,14 @@ def _summary(
     """Returns the outcome, as fields for --json, lines of text and an exit code."""
     states = Counter(result.state for result in run.results.values())
     rest = {name: states[name] for name in ("cancelled", "parked")}
-    rest["not_known_yet"] = len(file.rows) - len(run.results)
+    rest["not_known_yet"] = len(run.rows) - len(run.results)
     new = sum(result.is_new for result in run.results.values())
-    paid = f"{states['paid']:,} of {counted(len(file.rows), 'row')} paid ({new:,} by this command)"
+    paid = f"{states['paid']:,} of {counted(len(run.rows), 'row')} paid ({new:,} by this command)"
     others = [f"{count:,} {name.replace('_', ' ')}" for name, count in rest.items() if count]
     lines = [", ".join([paid, *others]) + "."]
     value = {
         "run": file.run,
-        "rows": len(file.rows),
+        "rows": len(run.rows),
         "paid": states["paid"],
         **rest,
         "paid_now": new,
@@ -227,8 +312,10 @@ def _summary(
         value |= {"code": cause.code, "detail": str(cause)}
     if not stopped:
         return value, lines, 1 if states["parked"] else 0
-    needs_a_person = isinstance(stopped, BadInput | CheckFailed)
-    if not needs_a_person:
+    needs_a_person = isinstance(stopped, BadInput | CheckFailed | StoppedHalfway)
+    if isinstance(stopped, StoppedHalfway):
+        lines.append("Once that is settled, run the same command again. It pays nothing twice.")
+    elif not needs_a_person:
         lines.append("Run the same command again to pay the rest. It pays nothing twice.")
     if isinstance(stopped, FencedOut | LeaseHeld) or (needs_a_person and not run.has_rows_in_doubt):
         return value, lines, stopped.exit_code
@@ -240,12 +327,15 @@ def _result_rows(
     session: Session,
     file: PayoutFile,
     rows: Sequence[Row],
+    left_out: Sequence[Row],
     results: Mapping[str, RowResult],
     otherwise: str,
 ) -> Iterator[Sequence[object]]:
     yield *RESULTS_HEADER, *_LATER_TITLES, *map(text_cell, _distinct(file.other_columns.titles))
-    for row in rows:
-        result = results.get(row.key) or RowResult(otherwise)
+    never_due = {row.line for row in left_out}
+    for row in merge(rows, left_out, key=attrgetter("line")):
+        known = RowResult("left_out") if row.line in never_due else results.get(row.key)
+        result = known or RowResult(otherwise)
         what = format_address(row.to), session.coins(row.amount), text_cell(row.memo)
         how = result.state, text_cell(result.reason), text_cell(result.hash or ""), result.height
         time = local_time(result.time_ms, session.zone)[0] if result.time_ms else ""

@@ -44,7 +44,9 @@ def reading_lines(session: Session, file: PayoutFile) -> list[str]:
     layout = SEPARATORS[reading.separator] if reading.separator else f"the sheet {reading.sheet!r}"
     details = {
         "used": ", ".join(f"{role} from {each}" for role, each in reading.used.items()),
+        "only": ", ".join(file.options.get("only", ())),
         "ignored": ", ".join(_cut_short(list(map(str, reading.ignored)))),
+        "unread": ", ".join(_cut_short([str(each.column) for each in reading.unread])),
     }
     for name, row in _extremes(file).items():
         details[name] = f"{session.coins(row.amount)}, on line {row.line}"
@@ -61,11 +63,12 @@ def reading_lines(session: Session, file: PayoutFile) -> list[str]:
         + ", ".join(_cut_short(list(map("{!r:.60} on line {}".format, each.names, each.lines))))
         for each in reading.shared_addresses
     ]
+    code_page = f" as {reading.code_page}" if reading.code_page else ""
     return [
-        f"Read {file.path.name}, with {layout} and {header}",
+        f"Read {file.path.name}{code_page}, with {layout} and {header}",
         *facts(details),
-        "Its first rows",
-        *columns(first_rows),
+        *(["Its first rows", *columns(first_rows)] if first_rows else []),
+        *_cut_short([f"Left out: {each}" for each in reading.left_out]),
         *_cut_short(passed_over),
         *_cut_short(shared),
         *reading_notes(file),
@@ -74,18 +77,20 @@ def reading_lines(session: Session, file: PayoutFile) -> list[str]:
 
 def reading_notes(file: PayoutFile) -> list[str]:
     """Returns the warnings that the user should read before paying."""
-    if file.reading.encoding == "Windows-1252" and "encoding" not in file.options:
+    if (code_page := file.reading.code_page) and "encoding" not in file.options:
         texts = ((row.line, text) for row in file.rows for text in (row.memo, row.id or ""))
         if odd := next(((line, text) for line, text in texts if not text.isascii()), None):
             return [
                 *file.notes,
-                f"The file was read as Windows-1252, so line {odd[0]} says {odd[1]!r}. "
+                f"The file was read as {code_page}, so line {odd[0]} says {odd[1]!r}. "
                 "If that is wrong, name its code page with --encoding.",
             ]
     return file.notes
 
 
 def _extremes(file: PayoutFile) -> dict[str, Row]:
+    if not file.rows:
+        return {}
     amount = attrgetter("amount")
     return {"smallest": min(file.rows, key=amount), "largest": max(file.rows, key=amount)}
 

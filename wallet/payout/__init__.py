@@ -3,6 +3,8 @@
 `rows.py` reads the file, `plan.py` works out which rows are still due, and `run.py` pays them. The
 other modules serve those three.
 
-The reader never guesses. If a file can be read in two ways that pay differently, it is refused with
-a message that shows both readings and says how to choose.
+A file pays only if the reader accounts for all of it. Each column with content must be used
+(`columns.py`), be a plain label (`labels.py`), or be settled by the user (`unread.py`). Each row
+must be valid, unless the user's conditions leave it out (`selection.py`). If a cell can be read in
+two ways that pay differently, the file is refused with both readings and the way to choose.
 """

@@ -16,9 +16,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from wallet.payout.amounts import is_number, readings
+from wallet.payout.amounts import is_number, readings, without_unit
 from wallet.payout.columns import Columns, is_free_text
-from wallet.payout.currencies import without_currency
 from wallet.tables.records import Record
 from wallet.tables.table import CellsTest, Table
 
@@ -102,14 +101,14 @@ class CommaCheck:
             )
 
     def _look_after(self, record: Record) -> None:
-        amount, after = record.cell(self._at), without_currency(record.cell(self._at + 1))
+        amount, after = record.cell(self._at), without_unit(record.cell(self._at + 1))
         if not is_number(after):
             return
         is_tail = _TAIL.fullmatch(after) or (self._is_loose and len(after) == 1)
         is_fraction = self._words_follow and amount == "0"  # Else 0,0025 is passed over as zero.
         if (is_tail or is_fraction) and _is_one_number(record, amount, after):
             self._after += filter(None, [self._joined(record, self._at)])
-        elif not self._is_end_of_a_list(record):
+        elif after == record.cell(self._at + 1) and not self._is_end_of_a_list(record):
             self._own_numbers_after.add(record.line)
         self._after += filter(None, [self._shifted(record)])
 
@@ -126,7 +125,7 @@ class CommaCheck:
         """Returns the reading whose amount is the longest number that begins at `start`."""
         amount, pieces = record.cell(self._at), record.cells[start : start + _MOST_PIECES]
         while len(pieces) > 1:
-            whole = without_currency(",".join(pieces))
+            whole = without_unit(",".join(pieces))
             found = readings(whole) if whole in record.text else {}
             if self._mark == ".":
                 found.pop(",", None)

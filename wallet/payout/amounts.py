@@ -7,6 +7,7 @@ from functools import cached_property
 
 from chain.amounts import format_coins, parse_coins
 from chain.encoding import Malformed
+from wallet.payout.totals import MONTH
 
 _OTHER_SEPARATORS = " \u00a0\u202f\u2009'\u2019"
 _OTHER_MARK = {".": ",", ",": "."}
@@ -26,6 +27,8 @@ def _pattern(mark: str) -> re.Pattern[str]:
 
 _PATTERNS = {mark: _pattern(mark) for mark in _OTHER_MARK}
 _NOT_A_DIGIT = re.compile(r"\D")
+# A sign or a short word after a number, such as €, EUR or kr. After a day comes a month instead.
+_UNIT = re.compile(rf"(?<=[0-9])\s*(?!({MONTH})$)([^\W\d_]{{1,5}}|[^\w\s.,%])$", re.IGNORECASE)
 
 
 class UnsettledMark(Malformed):
@@ -114,6 +117,11 @@ def readings(text: str) -> dict[str, str]:
             fraction = (match["fraction"] or "").rstrip("0")
             found[mark] = f"{whole}.{fraction}" if fraction else whole
     return found
+
+
+def without_unit(text: str) -> str:
+    """Returns the text without what may be a currency at its end: `50` for `50 EUR`."""
+    return text if text[-1:].isdigit() else _UNIT.sub("", text, count=1)
 
 
 def is_number(text: str) -> bool:

@@ -1,16 +1,18 @@
 """Reads a payout's table in one pass, and keeps only the cells that are used."""
 
 import re
+from collections import Counter
 from itertools import compress, count
 
 from msgspec import Struct
 
+from wallet.errors import BadInput
 from wallet.payout.ambiguous_commas import AmbiguousComma, CommaCheck
 from wallet.payout.amounts import is_number
-from wallet.payout.columns import Columns
-from wallet.payout.currencies import Currencies
-from wallet.payout.statuses import Statuses
+from wallet.payout.columns import Columns, ReadOptions
+from wallet.payout.selection import LeftOut, Selection
 from wallet.payout.totals import is_total_label
+from wallet.payout.unread import ColumnTally, UnreadColumn
 from wallet.tables.records import Record
 from wallet.tables.table import CellsTest, Table
 
@@ -26,7 +28,7 @@ class Cells(Struct, frozen=True, gc=False):
     name: str
     fault: str | None
     is_number_cell: bool  # Whether a workbook holds the amount as a number.
-    mark: str  # The status that marks the row as not to be paid, if it has one.
+    is_left_out: bool
 
 
 class TableContents(Struct, frozen=True):
@@ -38,41 +40,79 @@ class TableContents(Struct, frozen=True):
     asides: list[Record]  # Repeated headers and footnotes.
     filled: set[int]  # The places of the columns that hold anything, if only a title.
     commas: list[AmbiguousComma]
-    notes: list[str]
+    left_out: list[LeftOut]
+    unread: list[UnreadColumn]
+    currency: str  # What the formats of a workbook's amounts show beside them, if anything.
 
 
 def read_cells(
-    table: Table, columns: Columns, decimal_mark: str | None, is_total: CellsTest
+    table: Table, columns: Columns, selection: Selection, options: ReadOptions, is_total: CellsTest
 ) -> TableContents:
     """Returns the table's contents. Raises `BadInput` if it is unreadable or mixes currencies."""
-    commas = CommaCheck(table, columns, decimal_mark, is_total)
-    currencies = Currencies(table, columns.unused, columns.amount)
-    statuses, ends_in_total = Statuses(table, columns.unused), False
-    needed = {columns.to, columns.memo, columns.id, *statuses.places, *currencies.places}
+    commas = CommaCheck(table, columns, options.decimal_mark, is_total)
+    tally = ColumnTally(table, columns.accounted_for)
+    needed = {columns.to, columns.memo, columns.id, *selection.places}
     asides: list[Record] = []
+    unmet_counts = Counter[tuple[int, str]]()
+    currency_lines: dict[str, int] = {}
     rows, filled = [], {at for at, title in enumerate(table.titles) if title}
     width, titled = table.width, [*table.titles, ""].index("")
+    is_last_a_total = False
     for record in table.rows(asides.append):
+        cell = record.cell
         is_odd = record.inner_rows or len(record.cells) > width
         fault = _layout_fault(record, table, columns, commas) if is_odd else None
-        ends_in_total = (
-            not fault and _names_nobody(record.cell(columns.to)) and is_total(record.cells)
-        )
-        if not (fault or ends_in_total):
+        is_last_a_total = not fault and _names_nobody(cell(columns.to)) and is_total(record.cells)
+        # A row is left out only by a cell that has a value, and surely stands in its column.
+        can_be_left_out = selection.places and not (fault or record.fault(selection.places))
+        unmet = selection.unmet(record) if can_be_left_out else None
+        if unmet:
+            unmet_counts[unmet] += 1
+        if not (fault or is_last_a_total):
             commas.observe(record)
-            currencies.check(record)
+            tally.observe(record.cells, is_selected=not unmet)
         if len(record.cells) > titled:
             filled.update(compress(count(), record.cells))
-        cell = record.cell
         name = " ".join(map(cell, columns.names)) if columns.names else ""
         paid = cell(columns.to), cell(columns.amount), cell(columns.memo), cell(columns.id)
+        is_number_cell = False
         if record.types:
-            fault = record.fault(() if ends_in_total else needed, columns.amount)
-        is_number_cell = record.type(columns.amount).is_number
-        rows.append(Cells(record.line, *paid, name, fault, is_number_cell, statuses.mark(record)))
-    total = rows.pop() if ends_in_total else None
-    has_ids, in_doubt = any(cells.id for cells in rows), list(commas.in_doubt())
-    return TableContents(rows, has_ids, total, asides, filled, in_doubt, currencies.notes())
+            is_paid = not (is_last_a_total or unmet)
+            fault = record.fault(needed if is_paid else (), columns.amount)
+            amount_type = record.type(columns.amount)
+            is_number_cell = amount_type.is_number
+            if is_paid and amount_type.unit:
+                currency_lines.setdefault(amount_type.unit, record.line)
+        rows.append(Cells(record.line, *paid, name, fault, is_number_cell, bool(unmet)))
+    total = rows.pop() if is_last_a_total else None
+    if total and unmet:
+        unmet_counts -= Counter([unmet])
+    return TableContents(
+        rows=rows,
+        has_ids=any(cells.id for cells in rows),
+        total=total,
+        asides=asides,
+        filled=filled,
+        commas=list(commas.in_doubt()),
+        left_out=selection.summary(unmet_counts),
+        unread=tally.unread(options.seen_columns),
+        currency=_only_currency(currency_lines),
+    )
+
+
+def _only_currency(first_lines: dict[str, int]) -> str:
+    """Returns the currency that every amount shows, or "". Raises `BadInput` if they differ."""
+    if len(first_lines) > 1:
+        one, other, *_ = (
+            f"{repr(unit) if unit else 'no currency'} on line {line}"
+            for unit, line in first_lines.items()
+        )
+        raise BadInput(
+            f"its amounts show {one} and {other}, but both would be paid as this chain's coins. "
+            "Write every amount in coins, and give them one format",
+            code="mixed_currencies",
+        )
+    return next(iter(first_lines), "")
 
 
 def _names_nobody(to: str) -> bool:

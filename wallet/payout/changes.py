@@ -1,7 +1,6 @@
 """Checks that stop a rerun whose file has changed in a way that could pay a row wrongly."""
 
 import re
-from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 from itertools import combinations
@@ -107,7 +106,7 @@ def _check_ids_are_as_they_were(
 
     The advice never suggests a new run name, which would pay every row again.
     """
-    prefix, has_ids = row_key(file.run, "", b"", 0, 0), file.rows[0].id is not None
+    prefix, has_ids = row_key(file.run, "", b"", 0, 0), "id" in file.reading.used
     missing = {key: effect for key, effect in effects.items() if key not in rows}
     if switched := [key for key in missing if key.startswith(prefix) != has_ids]:
         _stop(
@@ -157,30 +156,6 @@ def _check_contacts_are_as_they_were(
 def _stop(what: str, cases: Sequence[str], advice: str) -> NoReturn:
     listed = [f"  {case}" for case in cut_short(cases, _MOST_LISTED)]
     raise BadInput(f"{what}, so nothing more was paid.", *listed, advice, code="file_changed")
-
-
-def check_no_marked_row_is_due(file: PayoutFile, due: Sequence[Row]) -> None:
-    """Raises `BadInput` with the code `marked_rows`. `due` has the rows that the run would pay.
-
-    Only those count, so a user may mark the rows that the run has paid, and run it again.
-    """
-    if not (marked := [row for row in file.rows if row.mark]):
-        return
-    # Equal rows get their keys by their order, so only their numbers can be compared.
-    excess = Counter(map(_payment, due))
-    excess.subtract(_payment(row) for row in file.rows if not row.mark)
-    if lines := [f"  line {row.line}: {row.mark}" for row in marked if excess[_payment(row)] > 0]:
-        raise BadInput(
-            f"{file.path} marks {counted(len(lines), 'row')} as not to be paid, which run "
-            f"{file.run} would pay. Nothing was paid.",
-            *cut_short(lines, _MOST_LISTED),
-            "Delete those rows, or correct their status.",
-            code="marked_rows",
-        )
-
-
-def _payment(row: Row) -> Hashable:
-    return row.id, row.to, row.amount, row.memo
 
 
 def rewritings(old_ids: Iterable[str], new_ids: Iterable[str]) -> dict[str, str]:

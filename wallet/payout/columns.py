@@ -8,13 +8,12 @@ from itertools import compress, count
 from msgspec import Struct, field
 
 from chain.address import PREFIX, looks_like_address
-from chain.display import cut_short
 from chain.encoding import Malformed
 from wallet.errors import BadInput
 from wallet.keys.names import quoted
-from wallet.payout.amounts import is_number, readings
-from wallet.payout.currencies import without_currency
-from wallet.payout.net_pay import net_columns
+from wallet.payout.amounts import is_number, readings, without_unit
+from wallet.payout.labels import NAME, PAYEE_LABEL
+from wallet.payout.selection import Selection
 from wallet.payout.totals import is_total_label
 from wallet.tables.table import Table, title_key
 
@@ -40,11 +39,6 @@ _FREE_TEXT = re.compile(
     "|verwendungszweck|betreff|bemerkung|notiz|kommentar|libellé|commentaire|concepto|nota|causale"
     "|omschrijving"
 )
-_NAME = re.compile(
-    rf"({_WHO}|full|first|last|given|family|sur|user|display|employee|contractor|vendor|supplier"
-    rf"|customer|member|account|contact)?name|{_WHO}|employee|contractor|vendor|supplier|customer"
-    r"|member|person|contact|user|who"
-)
 _WHOLE_NAME = re.compile(rf"(full|contact|member|{_WHO})?name|contact|member|person|employee|who")
 _NO_RECIPIENT = re.compile(
     r"(from|origin(?!al)|src).*|(.*(from|(paid|sent|created|signed)by)|von)(address|wallet|account)?"
@@ -55,7 +49,6 @@ _NO_RECIPIENT = re.compile(
 )
 _RECIPIENT_AFTER_ALL = re.compile("(contractor|tokenholder).*")
 _ADDRESS = re.compile(rf"{PREFIX}1[a-z0-9]+", re.IGNORECASE)
-_COLUMNS_LISTED = 12
 
 
 class ReadOptions(Struct, omit_defaults=True):
@@ -70,10 +63,13 @@ class ReadOptions(Struct, omit_defaults=True):
     amount_column: str | None = None  # unsettled_amount_column and split_amount
     sheet: str | None = None  # unsettled_sheet. It is a name, or a number from 1.
     memo_column: str | None = None
-    ignore_columns: Sequence[str] = field(default_factory=list)  # marked_rows
+    only: Sequence[str] = field(default_factory=list)  # unread_columns. Each is COLUMN=VALUE.
+    ignore_columns: Sequence[str] = field(default_factory=list)  # unread_columns
+    # The digests of the unread columns that a person has seen and agreed to ignore, for a replay.
+    seen_columns: Sequence[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        self.ignore_columns = list(self.ignore_columns)  # As the journal gives it back.
+        self.only, self.ignore_columns = _as_list(self.only), _as_list(self.ignore_columns)
 
 
 class Columns(Struct, frozen=True):
@@ -84,7 +80,8 @@ class Columns(Struct, frozen=True):
     memo: int | None
     id: int | None
     names: list[int]  # People's names, which are used only in warnings.
-    unused: list[int]  # The other columns with content, except those that the user ignores.
+    selecting: list[int]  # Those whose values choose the rows.
+    accounted_for: frozenset[int]  # Those that are used, label the payee, or are in an option.
 
 
 class _Role(Struct, frozen=True):
@@ -132,7 +129,7 @@ class ColumnFinder:
             plain_titles=_AMOUNT,
             vague_titles=_VAGUE_AMOUNT,
             named=options.amount_column,
-            fits=lambda cell: is_number(without_currency(cell).lstrip("$€£¥₹ ")),
+            fits=lambda cell: is_number(without_unit(cell).lstrip("$€£¥₹ ")),
             meaning=lambda cell: frozenset(readings(cell).values()) or cell,
         )
 
@@ -156,25 +153,30 @@ class ColumnFinder:
         filled = list(filter(None, set(cells)))
         return any(map(is_total_label, filled)) and not any(map(self.is_recipient, filled))
 
-    def choose(self, table: Table) -> Columns:
+    def choose(self, table: Table, selection: Selection) -> Columns:
         """Returns the columns. Raises `BadInput` if one is missing, or two could be meant."""
         shown = [table.titles, *(record.cells for record in table.first_rows)]
         filled = sorted({at for cells in shown for at in compress(count(), cells)})
-        ignored = {
-            at for name in self._options.ignore_columns for at in _named(table, name, filled)
-        }
+        ignored = {at for name in self._options.ignore_columns for at in table.all_named(name)}
         places = [at for at in filled if at not in ignored]
-        to = self._place_of(self._to, table, self._recipient_groups(table, places), places)
-        amount = self._place_of(self._amount, table, _groups(self._amount, table, places), places)
-        memo, identity = self._memo_place(table, filled, places), _titled_only(table, "id", places)
-        if ignored & {to, amount, memo}:
+        recipients = _candidates(self._to, table, self._recipient_groups(table, places))
+        self._check_agree(self._to, table, selection, recipients)
+        amounts = _candidates(self._amount, table, _groups(self._amount, table, places))
+        self._check_agree(self._amount, table, selection, amounts)
+        to, amount = recipients[0], amounts[0]
+        memo, identity = self._memo_place(table, places), _titled_only(table, "id", places)
+        used = {at for at in (to, amount, memo, identity) if at is not None}
+        if ignored & used:
             raise BadInput("a column is named both to be used and to be ignored")
-        unused = [at for at in places if at not in (to, amount, memo, identity)]
+        unused = [at for at in places if at not in used]
         if self._to.named is None:
-            self._check_no_address_is_overlooked(table, to, unused)
-        if self._amount.named is None:
-            self._check_agree(self._amount, table, [amount, *net_columns(table, amount, unused)])
-        return Columns(to, amount, memo, identity, table.titled(_NAME, unused), unused)
+            self._check_no_address_is_overlooked(table, selection, to, unused)
+        labels = [
+            at for at in table.titled(PAYEE_LABEL, unused) if not _with_addresses(table, [at])
+        ]
+        accounted_for = frozenset({*used, *labels, *ignored, *selection.places})
+        names = table.titled(NAME, labels)
+        return Columns(to, amount, memo, identity, names, list(selection.places), accounted_for)
 
     def _recipient_groups(self, table: Table, places: list[int]) -> list[list[int]]:
         """Returns the candidates by title, or else the columns of addresses, or else of names."""
@@ -188,44 +190,39 @@ class ColumnFinder:
         )
         return [addresses + names] if addresses else []
 
-    def _place_of(
-        self, role: _Role, table: Table, groups: list[list[int]], places: list[int]
-    ) -> int:
-        """Returns the place of the first group that fits, all of whose columns must agree."""
-        candidates = [at for group in groups for at in group]
-        if not candidates:
-            raise role.refusal(_lack_of(role, table, places))
-        for group in groups if len(candidates) > 1 else ():
-            if fitting := _fitting(role, table, group):
-                self._check_agree(role, table, fitting)
-                return fitting[0]
-        return candidates[0]
-
-    def _memo_place(self, table: Table, filled: list[int], places: list[int]) -> int | None:
+    def _memo_place(self, table: Table, places: list[int]) -> int | None:
         if self._options.memo_column is None:
             return _titled_only(table, "memo", places)
-        first, *others = _named(table, self._options.memo_column, filled)
-        if others:
-            raise BadInput(f"it has several columns {table.column(first)}. Name one by its number")
-        return first
+        return table.place_named(self._options.memo_column)
 
-    def _check_no_address_is_overlooked(self, table: Table, to: int, unused: list[int]) -> None:
+    def _check_no_address_is_overlooked(
+        self, table: Table, selection: Selection, to: int, unused: list[int]
+    ) -> None:
         """Raises `BadInput` if the recipients are names, and a column of addresses disagrees.
 
         A name beside an address probably means its owner, and not a namesake in this wallet.
         """
         cells = table.sample(to)
+        others = _recipients_addresses(table, [at for at in unused if at not in selection.places])
+        if others and cells and not _fits(self._to, table, to):
+            raise self._to.refusal(
+                f"{table.column(to)} has the title of the recipients, but holds no address or "
+                f"contact, only text such as {quoted(cells[0])}. "
+                f"There are addresses in {table.column(others[0])}"
+            )
         has_names = any(self.is_recipient(cell) and not looks_like_address(cell) for cell in cells)
         if has_names or not _with_addresses(table, [to]):
-            self._check_agree(self._to, table, [to, *_recipients_addresses(table, unused)])
+            self._check_agree(self._to, table, selection, [to, *others])
 
-    def _check_agree(self, role: _Role, table: Table, places: list[int]) -> None:
+    def _check_agree(
+        self, role: _Role, table: Table, selection: Selection, places: list[int]
+    ) -> None:
         first, *others = places
         for record in table.rows() if others else ():
             for other in others:
                 one, two = record.cell(first), record.cell(other)
                 differ = one != two and role.meaning(one) != role.meaning(two)
-                if differ and not self.is_total(record.cells):
+                if differ and not (self.is_total(record.cells) or selection.unmet(record)):
                     if fault := record.fault(places):
                         raise role.refusal(fault)
                     labels = str(table.column(first)), str(table.column(other))
@@ -245,6 +242,22 @@ class ColumnFinder:
 def is_free_text(title: str) -> bool:
     """Returns whether a column with this title is for words, as `memo` and `notes` are."""
     return bool(_FREE_TEXT.fullmatch(title_key(title)))
+
+
+def _as_list(texts: Sequence[str]) -> list[str]:
+    """Returns a list, as the journal gives it back. A lone text is not taken for its letters."""
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
+def _candidates(role: _Role, table: Table, groups: list[list[int]]) -> list[int]:
+    """Returns the columns that fit the role in the first group that has any, or else one column."""
+    candidates = [at for group in groups for at in group]
+    if not candidates:
+        raise role.refusal(_lack_of(role, table))
+    for group in groups if len(candidates) > 1 else ():
+        if fitting := _fitting(role, table, group):
+            return fitting
+    return candidates[:1]
 
 
 def _groups(role: _Role, table: Table, places: list[int]) -> list[list[int]]:
@@ -274,25 +287,12 @@ def _fits(role: _Role, table: Table, place: int) -> bool:
     return any(role.fits(each.cell(place)) or each.type(place).is_unknown for each in rows)
 
 
-def _lack_of(role: _Role, table: Table, places: list[int]) -> str:
+def _lack_of(role: _Role, table: Table) -> str:
     if table.header:
         title = role.usual_titles[0] if role.named is None else role.named
-        return f"it has no column `{title}` for the {role.noun}s{_listing(table, places)}"
+        return f"it has no column `{title}` for the {role.noun}s{table.header_in_words()}"
     lack = quoted(role.named) if role.named else f"of {role.noun}s ({role.contents})"
     return f"it has no header, and no column {lack}"
-
-
-def _listing(table: Table, places: list[int]) -> str:
-    if not table.header:
-        return ""
-    listed = cut_short([str(table.column(at)) for at in places], _COLUMNS_LISTED, "...")
-    return f". Its header, on line {table.header.line}, has {', '.join(listed)}"
-
-
-def _named(table: Table, name: str, filled: list[int]) -> list[int]:
-    if places := table.places_named(name):
-        return places
-    raise BadInput(f"it has no column {quoted(name)}{_listing(table, filled)}")
 
 
 def _titled_only(table: Table, title: str, places: list[int]) -> int | None:

@@ -21,9 +21,9 @@ WINDOW_MS = 24 * 60 * 60 * 1000
 async def check_is_no_duplicate_run(
     chain: BoundChain, sender: str, file: PayoutFile, plan: Plan, timeout: float
 ) -> None:
-    """Raises `BadInput` if a run of the last day paid all of this file, or only rows of it.
+    """Raises `BadInput` if a run of the last day paid all the due rows, or only such rows.
 
-    A run that stopped halfway has paid only rows of the file.
+    A run that stopped halfway has paid only some of them.
     """
     if not plan.due or any(effect.state == "paid" for effect in plan.taken.values()):
         return
@@ -31,7 +31,7 @@ async def check_is_no_duplicate_run(
     runs = await chain.deadline(timeout).retry(partial(_runs_since, chain, sender, since_ms))
     others = [run for run in runs if run != file.run]
     ours = Counter(
-        (format_address(row.to), str(row.amount), row.memo) for row in plan.rows if others
+        (format_address(row.to), str(row.amount), row.memo) for row in plan.due if others
     )
     for run in others:
         theirs, last_ms = Counter[object](), 0

@@ -1,34 +1,38 @@
 """Compares a file with the ledger and the journal, to see what is left to pay."""
 
-from collections import defaultdict
-from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Mapping
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection
 from functools import partial
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from chain import wire
 from chain.address import parse_address
+from chain.display import counted, cut_short
 from chain.transaction import Fence, Transfer
 from wallet.delivery.payment import Payment, State
 from wallet.delivery.recorded import damaged_ids, lost_cancels, unsettled
+from wallet.errors import BadInput
 from wallet.journal.lines import UNREADABLE
 from wallet.journal.records import AFTER_A_RESTORE, Origin, payment_id
 from wallet.payout import changes
+from wallet.payout.equal_rows import with_keys_as_before
 from wallet.payout.rows import PayoutFile, Row, lease_resource
 from wallet.trust.bound_chain import BoundChain
+
+_MOST_LISTED = 20
 
 
 class Plan(Struct):
     """What is left to pay. Each row is in `taken`, `parked`, `cancelled_again` or `due`."""
 
-    rows: list[Row]  # Identical rows keep the effect keys that they had in earlier attempts.
+    rows: list[Row]  # A left-out row is here only if it is in `taken` or `parked`.
     taken: dict[str, wire.Effect]  # Paid or cancelled on the chain, by effect key.
     parked: dict[str, Payment]  # Set aside until the user decides.
     due: list[Row]
     recorded: dict[str, Payment]  # This run's unsettled payments in the journal.
     corrected: list[Payment]  # Those of `recorded` whose rows were since edited or deleted.
     cancelled_again: set[str]  # Keys whose cancellation a restore undid. They are cancelled first.
+    left_out: list[Row]  # The other left-out rows, which are no concern of this run.
 
 
 async def compare(
@@ -52,25 +56,28 @@ async def compare(
     recorded = {each.key: each for each in of_runs if each.origin and each.origin.run == file.run}
     lost = await _ids_that_may_be_lost(chain, sender, file.run, timeout)
     memos = {key: getattr(each.body, "memo", None) for key, each in recorded.items()}
-    in_order = _with_keys_as_before(
-        file.rows, memos | {key: each.memo for key, each in effects.items()}
-    )
+    memos |= {key: each.memo for key, each in effects.items()}
+    in_order = with_keys_as_before(file, memos, effects)
     rows = {row.key: row for row in in_order}
     changes.check_rows_are_as_paid(chain, file, rows, effects)
 
     taken = {key: effect for key, effect in effects.items() if key in rows}
     uncancelled = {each.key for each in lost_cancels(chain.journal.head(), sender)}
-    uncancelled &= rows.keys() - taken.keys()
-    plan = Plan(in_order, taken, {}, [], recorded, [], uncancelled)
+    selected = [row for row in in_order if not row.is_left_out]
+    uncancelled &= {row.key for row in selected} - taken.keys()
+    plan = Plan([], taken, {}, [], recorded, [], uncancelled, [])
     for key, payment in recorded.items():
         if key in effects:
             continue
-        is_held_back = payment.id not in released and payment.reason not in AFTER_A_RESTORE
-        if not (row := rows.get(key)) or _transfer(row, payment.fence) != payment.body:
-            plan.corrected.append(payment)
-        elif payment.state is State.PARKED and is_held_back:
+        row, is_parked = rows.get(key), payment.state is State.PARKED
+        if row and row.is_left_out and is_parked:
             plan.parked[key] = payment
-    for row in in_order if lost else ():
+        # If a row was left out while it was being sent, the new lease ends its attempts.
+        elif not row or row.is_left_out or _transfer(row, payment.fence) != payment.body:
+            plan.corrected.append(payment)
+        elif is_parked and payment.id not in released and payment.reason not in AFTER_A_RESTORE:
+            plan.parked[key] = payment
+    for row in selected if lost else ():
         payment = payment_of(chain, sender, file, row, fence=None)
         may_be_lost = payment.id in lost or UNREADABLE in lost
         if may_be_lost and row.key not in taken and row.key not in plan.parked:
@@ -79,9 +86,52 @@ async def compare(
     changes.check_lost_rows_are_as_paid(chain, file, plan.corrected)
     changes.check_no_row_inherits_a_cancellation(rows, taken, plan.corrected)
     not_due = taken.keys() | plan.parked.keys() | uncancelled
-    plan.due = [row for row in in_order if row.key not in not_due]
-    changes.check_no_marked_row_is_due(file, plan.due)
+    plan.due = [row for row in selected if row.key not in not_due]
+    plan.rows = [row for row in in_order if not row.is_left_out or row.key in not_due]
+    plan.left_out = [row for row in in_order if row.is_left_out and row.key not in not_due]
+    _check_no_left_out_row_is_released(file, plan, released)
+    _check_some_row_is_selected(file, plan)
     return plan
+
+
+def left_out_in_queue(plan: Plan) -> dict[str, Row]:
+    """Returns the left-out rows that are in the review queue, by their ids there."""
+    queued = (row for row in plan.rows if row.is_left_out and row.key in plan.parked)
+    return {plan.parked[row.key].id: row for row in queued}
+
+
+def _check_no_left_out_row_is_released(
+    file: PayoutFile, plan: Plan, released: Collection[str]
+) -> None:
+    queued = left_out_in_queue(plan)
+    if named := [f"  line {row.line}: {at}" for at, row in queued.items() if at in released]:
+        raise BadInput(
+            f"Run {file.run} pays only rows with {_conditions(file)}, so it leaves out "
+            f"{counted(len(named), 'row')} of {file.path} that this would replay. "
+            "Nothing was paid.",
+            *cut_short(named, _MOST_LISTED),
+            "To pay such a row, change it in the file. If it must never pay, cancel it.",
+            code="row_left_out",
+        )
+
+
+def _check_some_row_is_selected(file: PayoutFile, plan: Plan) -> None:
+    """Raises `BadInput` if the conditions may be mistyped, and not merely used up by this run."""
+    if not (file.rows or any(effect.state == "paid" for effect in plan.taken.values())):
+        queued = left_out_in_queue(plan)
+        stays = [
+            f"Line {row.line} stays in the review queue, as {at}." for at, row in queued.items()
+        ]
+        raise BadInput(
+            f"{file.path} has no row to pay with {_conditions(file)}. Nothing was paid.",
+            *cut_short([f"  {each}" for each in file.reading.left_out], _MOST_LISTED),
+            *cut_short(stays, _MOST_LISTED),
+            code="no_row_selected",
+        )
+
+
+def _conditions(file: PayoutFile) -> str:
+    return ", ".join(map(repr, file.options["only"]))
 
 
 async def _ids_that_may_be_lost(
@@ -130,25 +180,3 @@ def origin_of(file: PayoutFile, row: Row) -> Origin:
 
 def _transfer(row: Row, fence: Fence | None) -> Transfer:
     return Transfer(row.to, row.amount, row.memo, row.key, fence)
-
-
-def _with_keys_as_before(rows: list[Row], memos: Mapping[str, str | None]) -> list[Row]:
-    """Returns the rows, each with the effect key that it had in earlier attempts.
-
-    Rows that differ only in memo get their keys by order, so sorting the sheet would swap them.
-    """
-    if all(memos.get(row.key) in (None, row.memo) for row in rows):
-        return rows
-    equals = defaultdict(list)
-    for row in rows:
-        equals[row.id, row.to, row.amount].append(row)
-    keys: dict[int, str] = {}
-    for group in equals.values():
-        by_memo = defaultdict(list)
-        for row in reversed(group):
-            by_memo[memos.get(row.key)].append(row.key)
-        keys |= {row.line: by_memo[row.memo].pop() for row in group if by_memo[row.memo]}
-        left = {key for held in by_memo.values() for key in held}
-        others = (row.line for row in group if row.line not in keys)
-        keys |= dict(zip(others, [row.key for row in group if row.key in left], strict=True))
-    return [replace(row, key=keys[row.line]) for row in rows]

@@ -1,5 +1,6 @@
 """A record of how a payout's file was read, for the user to check before anything is paid."""
 
+import codecs
 from collections.abc import Iterable, Sequence
 from itertools import compress, count
 
@@ -10,6 +11,8 @@ from chain.address import format_address, looks_like_address
 from chain.names import folded
 from wallet.payout.cells import Cells, TableContents
 from wallet.payout.columns import Columns
+from wallet.payout.selection import LeftOut
+from wallet.payout.unread import UnreadColumn
 from wallet.tables.records import Record
 from wallet.tables.table import Column, Table
 
@@ -40,19 +43,37 @@ class Reading(Struct, frozen=True):
     sheet: str | None
     header_line: int | None
     used: dict[str, Column]  # By role: to, amount, and perhaps memo and id.
-    ignored: list[Column]
+    selecting: list[Column]  # Those that `only` names.
+    ignored: list[Column]  # Labels, empty columns, and those that the user has said to ignore.
+    unread: list[UnreadColumn]
+    left_out: list[LeftOut]
     passed_over: list[PassedOver]
     shared_addresses: list[SharedAddress]
+
+    @property
+    def code_page(self) -> str | None:
+        """The encoding, unless it is one of Unicode's. No code page can be told from the bytes."""
+        name = codecs.lookup(self.encoding or "utf-8").name
+        return None if name.startswith(("utf", "ascii")) else self.encoding
+
+    @property
+    def unused(self) -> list[Column]:
+        """The columns that give no part of a payment, in their order."""
+        columns = {*self.selecting, *self.ignored, *(each.column for each in self.unread)}
+        return sorted(columns - set(self.used.values()), key=lambda each: each.number)
 
 
 def reading_of(
     table: Table, columns: Columns, contents: TableContents, recipients: Sequence[bytes | None]
 ) -> Reading:
-    """Returns how the table was read. `recipients` has one for each row, or None for a zero."""
-    rows = list(zip(contents.rows, recipients, strict=True))
+    """Returns how the table was read. `recipients` has one for each row, None if unpaid."""
+    every_row = zip(contents.rows, recipients, strict=True)
+    rows = [(cells, to) for cells, to in every_row if not cells.is_left_out]
+    unread = {each.column.number - 1 for each in contents.unread}
     roles = {"to": columns.to, "amount": columns.amount, "memo": columns.memo}
     roles["id"] = columns.id if contents.has_ids else None
     used = {role: at for role, at in roles.items() if at is not None}
+    ignored = contents.filled - {*used.values(), *columns.selecting, *unread}
     passed_over = [
         *(_aside(record, "title") for record in table.above),
         *(
@@ -68,7 +89,10 @@ def reading_of(
         table.sheet,
         table.header.line if table.header else None,
         {role: table.column(at) for role, at in used.items()},
-        [table.column(at) for at in sorted(contents.filled - set(used.values()))],
+        [table.column(at) for at in columns.selecting],
+        [table.column(at) for at in sorted(ignored)],
+        contents.unread,
+        contents.left_out,
         sorted(passed_over, key=lambda each: each.line),
         _shared_addresses((cells, to) for cells, to in rows if to),
     )
@@ -94,7 +118,7 @@ def _shared_addresses(paying: Iterable[tuple[Cells, bytes]]) -> list[SharedAddre
 
 
 class OtherColumns:
-    """The ignored columns, kept so that the results file can repeat them.
+    """The columns that are not used, kept so that the results file can repeat them.
 
     Only cells that are not empty are stored, so padding costs no memory.
     """

@@ -1,5 +1,6 @@
 """Pays a payout's due rows while holding the run's lease, so that only one runner pays."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from wallet.delivery.payment import Payment, State
 from wallet.delivery.submit import TRIP_PAYMENTS
 from wallet.delivery.verdict import decide
 from wallet.errors import (
+    BadInput,
     FencedOut,
     LeaseLapsed,
     LullError,
@@ -66,6 +68,14 @@ def _result_of(row: Payment) -> RowResult:
     return RowResult("parked", row.reason, row.last_hash)
 
 
+class StoppedHalfway(LullError):
+    """A run sent rows, and then met what `BadInput` would report as "nothing was sent"."""
+
+    def __init__(self, cause: BadInput) -> None:
+        reasons = (re.sub("(?<=othing) was", " more was", line) for line in cause.lines)
+        super().__init__("The run stopped after it had sent some rows.", *reasons, code=cause.code)
+
+
 class _RenewalDue(LullError):
     """Interrupts delivery, so that the lease can be renewed."""
 
@@ -98,11 +108,19 @@ class Run:
         self._has_compared = self._is_just_renewed = False
         self.rows = file.rows
         self.results: dict[str, RowResult] = {}
-        self.has_rows_in_doubt = False
+        self.has_rows_in_doubt = self._has_sent_rows = False
         self.takeover: FencedOut | None = None  # Another runner took over after the last row.
 
     async def pay(self, plan: Plan) -> None:
         """Pays the due rows. `plan` is what the user saw, and is recomputed under the lease."""
+        try:
+            await self._pay(plan)
+        except BadInput as error:
+            if self._has_sent_rows:
+                raise StoppedHalfway(error) from error
+            raise
+
+    async def _pay(self, plan: Plan) -> None:
         await self._deadline.retry(self._timed_audit)
         await self._adopt_plan(plan)
         released = [each for each in plan.recorded.values() if each.id in self._released]
@@ -237,6 +255,7 @@ class Run:
         ended = [row for row in rows if row.is_settled or row.state is State.PARKED]
         self.results |= {row.key: _result_of(row) for row in ended}
         self._released -= {row.id for row in ended}
+        self._has_sent_rows |= any(row.own for row in rows)
         self.has_rows_in_doubt = any(row.own for row in rows if row.key not in self.results)
         self.on_progress(len(self.results))
 

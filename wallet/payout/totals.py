@@ -8,7 +8,7 @@ _TOTAL = (
     "(sub|grand)?totals?|sum|summe|(ins)?gesamt(summe|betrag)?|total[et]|totaal|totaux|somme"
     "|summ?a|soma|razem|celkem|yhteensä|toplam|итого|всего|合计|总计|合計|합계"
 )
-_MONTH = (
+MONTH = (
     "(jan|febr)uary|march|april|may|june|july|august|(septem|octo|novem|decem)ber"
     "|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec|q[1-4]"
 )
@@ -16,7 +16,7 @@ _MONTH = (
 _LABEL = re.compile(
     rf"(\w+ ){{0,2}}({_TOTAL})"
     r"( (amount|net|gross|paid|payout|payroll|payments?|payable|wages|salar(y|ies)|lull|coins"
-    rf"|g[eé]n[eé]rale?|geral|{_MONTH}|pay|due|usd|eur|gbp|chf))*"
+    rf"|g[eé]n[eé]rale?|geral|{MONTH}|pay|due|usd|eur|gbp|chf))*"
     r"( (for|of|to|\d+)( .*)?)?"
 )
 _LONGEST_LABEL = 60

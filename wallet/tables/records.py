@@ -12,7 +12,7 @@ from wallet.errors import BadInput
 MAX_COLUMNS = 2**20
 
 # Code pages cannot be told apart by a few letters, so any other must be named.
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 
 
 class CellType(Struct, frozen=True):
@@ -64,7 +64,7 @@ class NotARecord(BadInput):
 
 
 def encoding_of(data: bytes) -> str:
-    """Returns the name of the data's encoding: UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    """Returns the name of the data's encoding: ASCII, UTF-8, UTF-16, UTF-32 or Windows-1252."""
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
     return found["encoding"] or "utf-8"
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
@@ -11,6 +12,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from chain.address import PREFIX
+from chain.display import cut_short
 from wallet.errors import BadInput
 from wallet.tables.records import NotARecord, Record, encoding_of, records
 
@@ -19,6 +21,8 @@ MAX_ROWS = 500_000
 FIRST_ROWS = 50  # How many rows are searched for the header, and sampled to choose columns.
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 
+_COLUMNS_LISTED = 12
+_LONGEST_TITLE_SHOWN = 40
 _XLSX_START = b"PK\x03\x04"
 _XLS_START = b"\xd0\xcf\x11\xe0"  # An .xlsx with a password begins so too.
 
@@ -46,7 +50,7 @@ class Column(Struct, frozen=True):
     title: str
 
     def __str__(self) -> str:
-        return f"`{self.title:.40}`" if self.title else f"column {self.number}"
+        return f"`{self.title[:_LONGEST_TITLE_SHOWN]}`" if self.title else f"column {self.number}"
 
 
 class Table:
@@ -120,6 +124,35 @@ class Table:
                 return found
         is_number = re.fullmatch(r"[1-9][0-9]{0,6}", name.strip())
         return [int(name) - 1] if is_number and int(name) <= self.width else []
+
+    def all_named(self, name: str) -> list[int]:
+        """Returns the columns that `places_named` does. Raises `BadInput` if there is none."""
+        if places := self.places_named(name):
+            return places
+        raise BadInput(f"it has no column {name[:70]!r}{self.header_in_words()}")
+
+    def place_named(self, name: str) -> int:
+        """Returns the one column with this title or number, or raises `BadInput`."""
+        first, *others = self.all_named(name)
+        if others:
+            raise BadInput(f"it has several columns {self.column(first)}. Name one by its number")
+        return first
+
+    def names_of(self, places: Iterable[int]) -> Iterator[str]:
+        """Yields what an option can call each column: its title if that will do, or its number."""
+        uses = Counter(self.titles)
+        for at in places:
+            title = self.title(at)
+            can_be_typed = title.isprintable() and 0 < len(title) <= _LONGEST_TITLE_SHOWN
+            yield title if can_be_typed and uses[title] == 1 and "=" not in title else str(at + 1)
+
+    def header_in_words(self) -> str:
+        """Returns a sentence that lists the titles, to follow one that says which is missing."""
+        if not self.header:
+            return ""
+        titles = [str(self.column(at)) for at, title in enumerate(self.titles) if title]
+        listed = ", ".join(cut_short(titles, _COLUMNS_LISTED, "..."))
+        return f". Its header, on line {self.header.line}, has {listed}"
 
 
 def open_table(
