@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from chain.finality import final_height
+from chain.refunds import is_refund_key, refund_key, split_part
 from chain.transaction import (
     Acquire,
     Cancel,
@@ -86,6 +87,8 @@ class Books:
         self._nonces = Counter()
         self._leases = {}
         self._signers = {}
+        self._refundable = Counter()  # By the recipient, the payer and the key of the first part.
+        self.tokens = {}  # By the hash of each acquire that succeeded.
         self.changes = []  # The body of each change of signers that was made.
         self.change_heights = []
         self._nonce_used_at = {}
@@ -105,6 +108,11 @@ class Books:
     def effect_at(self, slot, height):
         effect = self.effects.get(slot)
         return effect if effect and effect.height <= height else None
+
+    def paid_under(self, sender, keys):
+        """Returns what a sender has paid under these keys. A cancelled one has paid nothing."""
+        effects = filter(None, (self.effects.get(("key", sender, key)) for key in keys))
+        return sum(getattr(each.body, "amount", 0) for each in effects)
 
     def can_pay_after(self, attempt, height):
         """Whether signed bytes could still take effect in a block above this height."""
@@ -187,7 +195,7 @@ class Books:
             token, end_ms = self._leases.get(name := (sender, body.resource), (0, 0))
             if isinstance(body, Acquire):
                 assert end_ms <= time_ms, "two leases were live at once"
-                token = effect.transaction.nonce + 1
+                token = self.tokens[effect.transaction.hash.hex()] = effect.transaction.nonce + 1
             self._leases[name] = token, time_ms + getattr(body, "ttl_ms", 0)
             return
         slot = slot_of(sender, body)
@@ -199,6 +207,7 @@ class Books:
         if isinstance(body, Transfer | Split):
             for to, amount in legs_of(body).items():
                 self._move(sender, to, amount)
+                self._count_refunds(effect.transaction, to, amount)
         elif isinstance(body, Hold):
             self._balances[sender] -= body.amount
         elif isinstance(body, Settle):
@@ -209,6 +218,15 @@ class Books:
             self._balances[body.payer] += hold.amount
             if body.amount:
                 self._move(body.payer, hold.to, body.amount)
+
+    def _count_refunds(self, payment, to, amount):
+        """The chain itself lets anyone pay under a refund's key, so this checks the wallets."""
+        sender, key = payment.sender, payment.body.key
+        if is_refund_key(key):
+            self._refundable[name := (sender, to, split_part(key)[0])] -= amount
+            assert self._refundable[name] >= 0, "more was refunded than had been paid"
+        else:
+            self._refundable[to, sender, refund_key(sender, key, payment.hash)] += amount
 
     def _move(self, source, target, amount):
         self._balances[source] = self._balances.get(source, 0) - amount

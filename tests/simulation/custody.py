@@ -7,13 +7,11 @@ import trio
 from chain.encoding import encode
 from chain.transaction import parse_transaction
 from tests.simulation import calls
+from tests.simulation.cast import ANA, BANK, BEN, CALM_TIMEOUT, CARA, CLERK, HOMES, PAYER, THIEF
 from tests.simulation.oracle import check_history
-from tests.support.signing import address, approved, key_of, signers, transfer
+from tests.support.signing import approved, signers, transfer
 
-PAYER, BANK, THIEF = map(key_of, ("payer", "bank", "thief"))
-KEYS = [PAYER, *map(key_of, ("ana", "ben", "cara"))]
-HOMES = ("here", "there")
-CALM_TIMEOUT = 60
+KEYS = [PAYER, ANA, BEN, CARA]
 
 
 class Custody:
@@ -28,7 +26,7 @@ class Custody:
         people = self.treasurer, self.payer, self.payer, self.officers
         await story.storm([self.thief, *(partial(at, home) for at in people for home in HOMES)])
         await trio.sleep(1300)  # A change that is still on its way expires.
-        await self.change_by_hand(1, [last := KEYS[1]])
+        await self.change_by_hand(1, [last := ANA])
         ours = self.world.history.calls[first_call:]
         for call in {each.order.key: each for each in ours if each.kind == "pay"}.values():
             await story.run(call.process.home, calls.pay, call.order, CALM_TIMEOUT, signer=last)
@@ -68,13 +66,8 @@ class Custody:
             await self.story.submit(parse_transaction(encode([attempt.payload, listed])))
 
     async def treasurer(self, home):
-        async def change(process):
-            need, keys = self.pick_signers()
-            await process.wallet.set_signers([*map(process.watch, keys)], need, timeout=3)
-            body = signers(need, *keys)
-            assert body in self.world.books.changes, "a change was called made, and was not"
-
-        await self.story.run(home, change, signer=self.pick_key())
+        need, keys = self.pick_signers()
+        await self.story.run(home, calls.set_signers, need, keys, 3, signer=self.pick_key())
 
     async def payer(self, home):
         for _ in range(self.chance.randint(1, 3)):
@@ -83,25 +76,27 @@ class Custody:
             await self.story.run(home, calls.pay, order, timeout, signer=self.pick_key())
 
     async def officers(self, home):
-        """Signs in one home, approves in the other, and submits."""
-
-        async def sign(process):
-            return await process.wallet.sign(address(BANK), 1)
-
-        async def approve(process, signed):
-            return await process.wallet.approve(signed)
-
+        """Signs in one home and approves in another. A clerk submits the file."""
+        run = self.story.run
         await trio.sleep(self.chance.expovariate(1))
-        if signed := await self.story.run(home, sign, signer=self.pick_key()):
+        order = transfer(BANK, key=f"officers/{home}")
+        if file := await run(home, calls.sign_file, order, signer=self.pick_key()):
             other = self.chance.choice(HOMES)
-            signed = await self.story.run(other, approve, signed, signer=self.pick_key()) or signed
-            await self.story.submit(parse_transaction(signed))
+            file = await run(other, calls.approve, file, signer=self.pick_key()) or file
+            await self.story.hand_in(file, CLERK)
 
     async def thief(self):
-        """Has every key that is no signer, and one too few of those that are."""
+        """Has every key that is no signer, and one too few of those that are.
+
+        With those it tries to pay, and to make its own keys the signers.
+        """
         for number in range(4):
             await trio.sleep(self.chance.expovariate(1))
             need, present = self.present()
             keys = [THIEF, *(key for key in KEYS if key not in present), *present[: need - 1]]
             some = self.chance.sample(keys, self.chance.randint(1, min(2, len(keys))))
-            await self.send(0, transfer(THIEF, key=f"theft/{number}"), some, version=2)
+            if self.chance.random() < 0.5:
+                await self.send(0, transfer(THIEF, key=f"theft/{number}"), some, version=2)
+            elif self.world.app:
+                nonce = self.world.parts.tracker.next_nonce(PAYER.public)
+                await self.send(nonce, signers(1, *some), some)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import trio
 
+from tests.simulation import asks
 from tests.simulation.books import slot_of
 
 
@@ -22,25 +23,34 @@ class Stamp:
 class Call:
     """One call of the wallet. Its `verdict` is what it returned or raised, if anyone heard that.
 
-    `kind` is "pay", "look_up", "cancel", "attempt" for version-1 bytes, or "program" for whatever
-    else a process does. `order` is a transaction's body.
+    `kind` is "pay", "look_up", "cancel", "change", "sign", "submit", "lease", "return", "payout",
+    "replay" or "accept", or "program" for whatever else a process does. `order` is a transaction's
+    body. `is_about` says whether a transaction is one that the caller has asked for.
     """
 
     number: int
     kind: str
     process: object
+    sender: bytes
     order: object
     timeout: float
     is_calm: bool
     began: Stamp
     ended: Stamp | None = None
     verdict: object = None
+    is_about: object = asks.nothing
+    refund: object = None
     signed: dict = field(default_factory=dict)  # Transactions, by hash.
-    left: dict = field(default_factory=dict)  # Those of them that someone else now has.
+    sent: dict = field(default_factory=dict)  # Those that the wallet gave to the network.
+    left: dict = field(default_factory=dict)  # Those that someone else now has.
+
+    @property
+    def memo(self):
+        return str(self.number)
 
     @property
     def slot(self):
-        return slot_of(self.process.key.public, self.order)
+        return slot_of(self.sender, self.order)
 
     def __str__(self):
         what = f"{self.kind} {getattr(self.order, 'key', '')}".strip()
@@ -60,10 +70,11 @@ class History:
         self._ticks = itertools.count()
 
     @contextmanager
-    def call(self, process, kind, order=None, timeout=0):
+    def call(self, process, kind, order=None, timeout=0, sender=None):
         """Records the call that is made within this. A dead process hears no verdict."""
         number, is_calm = next(self._world.serials), self._world.is_calm
-        call = Call(number, kind, process, order, timeout, is_calm, self._stamp())
+        sender = sender or process.key.public
+        call = Call(number, kind, process, sender, order, timeout, is_calm, self._stamp())
         self.calls.append(call)
         process.calls.append(call)
         self._world.note(str(call), "begins", _in_words(order))
@@ -88,7 +99,8 @@ def name_of(verdict):
         return f"{type(verdict).__name__} ({verdict.code})"
     if verdict is None:
         return "with no verdict"
-    return f"{type(verdict).__name__} ({getattr(verdict, 'state', None) or verdict.verdict})"
+    state = getattr(verdict, "state", None) or getattr(verdict, "verdict", None)
+    return type(verdict).__name__ + (f" ({state})" if state else "")
 
 
 def _in_words(order):

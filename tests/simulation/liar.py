@@ -1,148 +1,107 @@
-"""A node that lies to one process. It lacks the validator's key, as a proxy on the way would.
-
-It never hides a payment or misstates a nonce. Nothing proves those, so no wallet could tell.
-"""
+"""A node that lies to one process. Like a proxy on the way, it mostly lacks the validator's key."""
 
 import json
-from hashlib import sha256
+from dataclasses import dataclass
 from urllib.parse import parse_qs
 
-from msgspec import to_builtins
 from msgspec.structs import replace
 
-from chain import described
+from chain.address import format_address
 from chain.block import entry_leaf, sign_block
 from chain.checkpoint import sign_checkpoint
 from chain.merkle import consistency_proof, inclusion_proof, leaf_hash, tree_of
-from chain.transaction import Debit
-from tests.support.signing import key_of, signed, stranger
+from tests.support.signing import key_of
 
 FORGER = key_of("forger")
 
 
+@dataclass
+class Answer:
+    """An honest answer, whose `fields` a lie may edit."""
+
+    target: str
+    fields: dict
+    receipts: list  # Each receipt in it of this process's own attempts, with that attempt.
+
+    @property
+    def effects(self):
+        """What it says that keys have done, wherever it says so."""
+        listed = self.fields["items"] if "/effects" in self.target else []
+        return [*self.fields.get("effects", {}).values(), *self.holds, *listed]
+
+    @property
+    def holds(self):
+        return self.fields.get("holds", {}).values()
+
+    @property
+    def asked_keys(self):
+        return parse_qs(self.target.partition("?")[2]).get("key", [])
+
+
 class Liar:
-    """Tells one kind of lie, wherever it fits."""
+    """Tells one kind of lie, wherever it fits. `key` signs the blocks that it makes up."""
 
-    def __init__(self, world, process, lie, forges_checkpoints):
-        self._world, self._process, self._chance = world, process, world.chance
-        self._lie, self._forges_checkpoints = lie, forges_checkpoints
-        self._forged = {}  # The transaction, outcome and header behind each invented receipt.
-        self._real_hashes = {}
+    def __init__(self, world, process, lie, forges_checkpoints=False, key=FORGER):
+        self.world, self.process, self.chance = world, process, world.chance
+        self.real_hashes = {}  # By the false ones that it has told.
+        self.has_lied = False
+        self._lie, self._forges_checkpoints, self._key = lie, forges_checkpoints, key
+        self._forged = {}  # What stands behind each invented receipt.
 
-    @classmethod
-    def at_random(cls, world, process):
-        lies = (
-            cls.invent_success,
-            cls.invent_failure,
-            cls.invent_free_failure,
-            cls.invent_effect,
-            cls.change_block,
-            cls.change_hash,
-            cls.change_details,
-            cls.show_another_receipt,
-        )
-        return cls(world, process, world.chance.choice(lies), world.chance.random() < 0.5)
-
-    async def serve(self, attempts, method, target, *content):
-        for false, real in self._real_hashes.items():
+    async def serve(self, method, target, *content):
+        for false, real in self.real_hashes.items():
             target = target.replace(false, real)
-        query = parse_qs(target.partition("?")[2])
-        served = await self._world.serve(method, target, *content)
-        if not served or served[0] >= 300 or target == "/v1/checkpoint" or not self._world.app:
+        served = await self.world.serve(method, target, *content)
+        if not served or served[0] >= 300 or target == "/v1/checkpoint" or not self.world.app:
             return served
-        answer = json.loads(served[1])
+        fields = json.loads(served[1])
         if target.startswith("/v1/evidence"):
-            answer = self._evidence(answer, query)
-        elif attempts or "/briefing" in target:
-            receipts = answer.get("results", [answer]) if attempts else answer["receipts"].values()
-            known = {at: each for call in self._process.calls for at, each in call.signed.items()}
-            honest = json.dumps(answer)
-            self._lie(self, answer, [(at, known[at["hash"]]) for at in receipts if "hash" in at])
-            if json.dumps(answer) != honest:
-                self._world.note(f"lie: {self._lie.__name__.replace('_', ' ')}")
-                answer.pop("evidence", None)
-        return served[0], json.dumps(answer).encode()
+            self._forge_evidence(fields, parse_qs(target.partition("?")[2]))
+        else:
+            honest = json.dumps(fields)
+            self._lie(self, Answer(target, fields, self._own_receipts(method, fields)))
+            if json.dumps(fields) != honest:
+                self.has_lied = True
+                self.world.note(f"lie: {self._lie.__name__.replace('_', ' ')}")
+                fields.pop("evidence", None)
+        return served[0], json.dumps(fields).encode()
 
-    def invent_success(self, answer, receipts):
-        for receipt, attempt in receipts:
-            if receipt.get("outcome") != "ok":
-                receipt.update(self._forge(attempt, "ok"), permanent=True, state="final")
+    def forge(self, attempt, outcome, changes=()):
+        """Returns the facts of a block that would be the next to become final.
 
-    def invent_failure(self, answer, receipts):
-        for receipt, attempt in receipts:
-            receipt.update(
-                self._forge(attempt, "insufficient_funds"), permanent=True, state="final"
-            )
-
-    def invent_free_failure(self, answer, receipts):
-        for receipt, _ in receipts:
-            outcome = self._chance.choice(["nonce_too_low", "expired", "fee_unaffordable"])
-            state = self._chance.choice(["final", "dropped"])
-            receipt.update(state=state, outcome=outcome, permanent=False)
-
-    def invent_effect(self, answer, receipts):
-        """Says that each order has paid. It names a true payment where it has one at hand."""
-        process, true = self._process, dict(answer.get("effects", {}))
-        for call in process.calls if "effects" in answer else ():
-            if isinstance(call.order, Debit):
-                attempt = signed(self._world.genesis.chain_id, 0, call.order, process.key)
-                real = true.get(call.order.key) or next(iter(true.values()), None)
-                place = real or self._forge(attempt, "ok")
-                effect = described.effect_of(attempt, place["height"], place["time_ms"])
-                answer["effects"][call.order.key] = to_builtins(replace(effect, hash=place["hash"]))
-
-    def change_block(self, answer, receipts):
-        for told in [*(each for each, _ in receipts), *answer.get("effects", {}).values()]:
-            if "height" in told:
-                told[self._chance.choice(["height", "time_ms"])] += 1
-
-    def change_hash(self, answer, receipts):
-        """It holds a new attempt's receipt back, so that the wallet must ask for that."""
-        if "effects" not in answer:
-            for receipt, _ in receipts:
-                receipt.update(state="pending", outcome=None, permanent=None)
-            return
-        for receipt, attempt in receipts:
-            has_paid = receipt.get("outcome") == "ok"  # Another attempt's effect must stay.
-            if has_paid and answer["effects"].pop(getattr(attempt.body, "key", ""), None):
-                receipt["hash"] = sha256(attempt.hash).hexdigest()
-                self._real_hashes[receipt["hash"]] = attempt.hash.hex()
-
-    def change_details(self, answer, receipts):
-        for hold in answer.get("holds", {}).values():
-            hold["payee"] = stranger(0)
-        for receipt, attempt in receipts:
-            receipt["transaction"] = to_builtins(replace(described.decoded(attempt), memo="false"))
-
-    def show_another_receipt(self, answer, receipts):
-        """Answers with the true receipt of some other payment."""
-        for receipt, _ in receipts:
-            if effects := list(self._world.books.effects.values()):
-                place = zip(("hash", "height", "time_ms"), effects[0].place, strict=True)
-                receipt.update(place, state="final", outcome="ok", permanent=True)
-
-    def _forge(self, attempt, outcome):
-        """Returns the facts of a block that would be the next to become final."""
+        `changes` are the changes of signers that its proof will carry.
+        """
         header = replace(
-            (final := self._world.parts.ledger.final.header),
+            (final := self.world.parts.ledger.final.header),
             height=final.height + 1,
             transaction_count=1,
             transactions_root=leaf_hash(entry_leaf(attempt.raw, outcome)),
         )
-        self._forged[at := attempt.hash.hex()] = attempt, outcome, header
+        self._forged[at := attempt.hash.hex()] = attempt, outcome, header, changes
         return {"hash": at, "outcome": outcome, "height": header.height, "time_ms": header.time_ms}
 
-    def _evidence(self, honest, query):
-        false_hashes = {real: false for false, real in self._real_hashes.items()}
-        for entry in (entry for block in honest["blocks"] for entry in block["entries"]):
+    def _own_receipts(self, method, fields):
+        is_submission = method == "POST"
+        told = (
+            fields.get("results", [fields])
+            if is_submission
+            else fields.get("receipts", {}).values()
+        )
+        sent = {at: each for call in self.process.calls for at, each in call.sent.items()}
+        return [(each, sent[each["hash"]]) for each in told if each.get("hash") in sent]
+
+    def _forge_evidence(self, evidence, query):
+        false_hashes = {real: false for false, real in self.real_hashes.items()}
+        for entry in (entry for block in evidence["blocks"] for entry in block["entries"]):
             entry["hash"] = false_hashes.get(entry["hash"], entry["hash"])
         if not (found := [self._forged[at] for at in query.get("hash", ()) if at in self._forged]):
-            return honest
-        (attempt, outcome, header), store = found[0], self._world.parts.ledger.store
-        block = sign_block(FORGER, header, [])
+            return
+        (attempt, outcome, header, changes), store = found[0], self.world.parts.ledger.store
+        block = sign_block(self._key, header, [])
         log = tree_of([*(store.header(at).hash for at in range(header.height)), block.hash])
         entry = {"hash": attempt.hash.hex(), "index": 0, "outcome": outcome}
-        honest["blocks"] = [
+        evidence["changes"] = {format_address(attempt.sender): [at.raw.hex() for at in changes]}
+        evidence["blocks"] = [
             {
                 "headers": [[block.raw.hex(), block.signature.hex()]],
                 "entries": [entry | {"transaction": attempt.raw.hex()}],
@@ -152,14 +111,13 @@ class Liar:
         ]
         if self._forges_checkpoints:
             sizes = [size for size in map(int, query["pinned"]) if 0 < size <= log.size]
-            honest["head"] = {
-                "checkpoint": sign_checkpoint(FORGER, header.chain_id, log.size, log.root),
+            evidence["head"] = {
+                "checkpoint": sign_checkpoint(self._key, header.chain_id, log.size, log.root),
                 "consistency": {
                     str(size): _hex(consistency_proof(log.subtree, size, log.size))
                     for size in sizes
                 },
             }
-        return honest
 
 
 def _hex(nodes):

@@ -26,6 +26,11 @@ def check_history(history):
         oracle.check_row(slot, result)
 
 
+def check_is_no_false_accusation(process, error):
+    is_accused = error.code in ("check_failed", "forked", "went_back") or "false" in str(error)
+    assert process.was_lied_to or not is_accused, "an honest node's proof was refused"
+
+
 class _Oracle:
     def __init__(self, history):
         self._history, self._books = history, history.books
@@ -33,15 +38,24 @@ class _Oracle:
 
     def check(self, call):
         verdict = call.verdict
+        self._check_asked(call)
         self._check_attempts(call)
-        if verdict is None or call.kind == "program":
+        if verdict is None:
             return
         if isinstance(verdict, LullError):
             self._check_error(call, verdict)
-        elif call.kind == "attempt":
+        elif call.kind == "submit":
             self._check_submit_result(call, verdict)
         elif call.kind == "cancel":
             self._check_cancel(call, verdict)
+        elif call.kind == "change":
+            assert call.order in self._books.changes, "a change was called made, and was not"
+        elif call.kind == "lease":
+            assert verdict.token == self._books.tokens.get(verdict.lease_id), "a false lease"
+        elif call.kind == "return":
+            self._check_returned(call, verdict)
+        elif call.kind == "accept":
+            self._check_accepted(call, verdict)
         elif verdict.state in ("pending", "included"):
             attempt = self._left.get(verdict.hash)
             assert attempt and is_same_order(attempt.body, call.order), "accepted, but not sent"
@@ -58,18 +72,28 @@ class _Oracle:
         )
         assert isinstance(effect.body, Cancel) == (result.state == "cancelled")
 
+    def _check_asked(self, call):
+        """Each transaction that a wallet sends was asked for by the call that sent it."""
+        for attempt in call.sent.values():
+            if self._history.is_restored and isinstance(attempt.body, Cancel):
+                continue  # After a restore, any call repeats its sender's lost cancels.
+            what = type(attempt.body).__name__
+            is_asked = call.kind != "sign" and call.is_about(attempt)
+            assert is_asked, f"it sent a {what} that nobody had asked for"
+
     def _check_attempts(self, call):
         if call.kind == "pay":
             for first, _ in pairwise(call.signed):
                 is_unanswered = first in call.left and first not in self._history.answered
                 assert not is_unanswered, "it signed anew after silence"
             is_hopeless = getattr(call.order, "amount", 0) > self._books.supply
-            if is_hopeless and call.left and not self._history.is_restored:
+            may_send_it = self._history.is_restored or call.process.is_stateless
+            if is_hopeless and call.left and not may_send_it:
                 others = (each for each in self._calls_of_its_home(call) if each is not call)
                 assert self._attempts(call, others, "signed"), "a hopeless payment was sent"
         for attempt in call.left.values():
             fence = getattr(attempt.body, "fence", None)
-            if fence and call.kind == "program":
+            if fence and call.kind == "payout":
                 leases = (at.leases[attempt.sender, fence.resource] for at in self._held(attempt))
                 end_ms = max(end_ms for token, end_ms in leases if token == fence.token)
                 assert attempt.expires_ms < end_ms, "a row outlives its lease"
@@ -125,6 +149,19 @@ class _Oracle:
         assert effect and effect.place == (told.hash, told.height, told.time_ms), "a false cancel"
         assert isinstance(effect.body, Cancel) == (told.state == "cancelled"), "a false cancel"
 
+    def _check_returned(self, call, holds):
+        assert len({each.key for each in holds}) == len(holds), "a hold was returned twice"
+        for told in holds:
+            settle = self._books.effect_at(("hold", call.sender, told.key), call.ended.height)
+            assert settle and not settle.body.amount, "a hold was falsely called returned"
+            hold = self._books.effects["key", call.sender, told.key].body
+            terms = format_address(hold.to), hold.amount
+            assert (told.payee, told.held) == terms, "the wrong terms of a hold"
+
+    def _check_accepted(self, call, losses):
+        if not (self._history.is_restored or call.process.was_lied_to):
+            assert not (losses.queued or losses.overtaken), "it found losses, with no restore"
+
     def _check_submit_result(self, call, told):
         outcome, height = self._books.permanent.get(told.transaction.hash.hex(), (None, 0))
         if told.verdict == "ok":
@@ -132,8 +169,7 @@ class _Oracle:
 
     def _check_error(self, call, error):
         was_lied_to = call.process.was_lied_to
-        is_accused = error.code in ("check_failed", "forked", "went_back") or "false" in str(error)
-        assert was_lied_to or not is_accused, "an honest node's proof was refused"
+        check_is_no_false_accusation(call.process, error)
         if call.kind not in ("pay", "look_up"):
             assert not (call.is_calm and error.retryable), "it did not finish after the faults"
         elif isinstance(error, NotPaid):
@@ -147,14 +183,15 @@ class _Oracle:
         else:
             assert not call.left, "bytes left, and it said that nothing was sent"
             assert not (call.is_calm and error.retryable), "it did not finish after the faults"
-            earlier = self._attempts(call, self._history.earlier_calls(call), "left")
+            earlier = self._attempts(call, self._remembered_by(call), "left")
             is_alive = any(self._books.can_pay_after(at, call.ended.height) for at in earlier)
             assert not is_alive, "an error hid that an earlier call may yet pay"
 
     def _check_not_paid(self, call, error):
         """At some moment of the call, the order was unpaid and no attempt that it speaks for lived.
 
-        It speaks for this call, and for the calls of its home that ended before it began.
+        It speaks for this call, and for the calls of its home that ended before it began. That of a
+        stateless client speaks for every replica, unless a proxy refused what it would refuse all.
         """
         books, slot, order = self._books, call.slot, call.order
         effect = books.effects.get(slot)
@@ -162,8 +199,13 @@ class _Oracle:
             settled = books.effects.get(("hold", *slot[1:]))
             if error.code in ("hold_settled", "hold_expired"):
                 assert not (settled and settled.body.amount), "not paid, and its hold has paid"
+                final_ms = books.moments[call.ended.height].time_ms
+                has_ended = settled or effect.time_ms + effect.body.ttl_ms <= final_ms
+                assert has_ended, "not paid, and no final block had ended its hold"
                 return
-        attempts = self._attempts(call, [call, *self._history.earlier_calls(call)], "left")
+        is_refused = error.code == "too_large"
+        earlier = self._remembered_by(call) if is_refused else self._history.earlier_calls(call)
+        attempts = self._attempts(call, [call, *earlier], "left")
         last = call.ended.height
         has_paid = effect and not isinstance(effect.body, Cancel)
         if has_paid and (call.kind == "look_up" or is_same_order(effect.body, order)):
@@ -202,7 +244,7 @@ class _Oracle:
     def _was_short(self, call):
         cost = FEE + (call.order.amount if isinstance(call.order, Debit) else 0)
         moments = self._books.moments[call.began.height : call.ended.height + 1]
-        return any(each.balances.get(call.process.key.public, 0) < cost for each in moments)
+        return any(each.balances.get(call.sender, 0) < cost for each in moments)
 
     def _may_stay_in_doubt(self, call):
         """Whether a call that met no fault, and ran alone, has a reason to give no verdict."""
@@ -214,24 +256,33 @@ class _Oracle:
             return call.kind == "look_up" and isinstance(effect.body, Hold)
         if self._history.is_restored:  # A person must decide on what was in doubt then.
             return True
+        if signed and any(each.kind == "accept" for each in earlier):  # Likewise.
+            return True
+        if call.kind == "look_up" and call.process.is_stateless:
+            return True
         if call.kind == "look_up":
             # A home that was once told "paid" never says "not paid" from its record alone.
             lied_to = (each for each in earlier if each.process.was_lied_to)
             is_on_record = self._attempts(call, earlier, "left")
             return alive or not is_on_record or self._attempts(call, lied_to, "left")
-        has_account = call.process.key.public in books.moments[call.began.height].balances
+        has_account = call.sender in books.moments[call.began.height].balances
         return any(each.version == 1 or not has_account for each in alive)
+
+    def _remembered_by(self, call):
+        """Returns the earlier calls of which its journal has a record."""
+        earlier, process = self._history.earlier_calls(call), call.process
+        return [each for each in earlier if each.process is process or not process.is_stateless]
 
     def _calls_of_its_home(self, call):
         return [each for each in self._history.calls if each.process.home == call.process.home]
 
     def _attempts(self, call, calls, which):
         """Returns what these calls have "signed", or what has "left", to pay under a call's key."""
-        sender, slot = call.process.key.public, call.slot
+        sender, slot = call.sender, call.slot
         return [
             attempt
             for each in calls
             for attempt in getattr(each, which).values()
             if attempt.sender == sender and slot_of(sender, attempt.body) == slot
-            if not isinstance(attempt.body, Cancel)
+            if isinstance(attempt.body, Debit | Settle)
         ]

@@ -1,42 +1,36 @@
-"""One wallet process, and the network between it and the node."""
+"""One wallet process: its clocks, its keys and the mishaps that strike it."""
 
-import json
-import math
-from unittest.mock import patch
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import SimpleNamespace
 
 import trio
 
-from chain.encoding import decode, encode
+from chain.encoding import encode
 from chain.keys import PrivateKey
-from chain.transaction import SIGNING_PREFIX, Cancel, Settle, parse_transaction
-from tests.simulation.books import slot_of
-from tests.simulation.liar import Liar
-from tests.support.signing import address
-from wallet import AsyncClient, AsyncWallet, Unreachable
-from wallet.errors import NoReply
-from wallet.journal import Journal
-from wallet.remote.evented import EventedRuntime
-from wallet.remote.transport import SILENCE_SECONDS, Transport
+from chain.transaction import SIGNING_PREFIX, parse_transaction
+from tests.simulation.blocking import may_block
+from tests.simulation.cast import REPLICAS
+from tests.simulation.insides import EventedRuntime
+from tests.simulation.link import Link
+from tests.support.signing import address, key_of
+from wallet import AsyncWallet, Client, InteractiveWallet, Wallet
 
 START_SECONDS = 1_800_000_000
 MOST_ATTEMPTS = 200  # For one call, which may be a payout that renews its lease.
-
-
-def without_writes_after_death():
-    """Returns a patch. A cancelled task runs its `finally`, which a killed process would not."""
-    append = Journal.append
-    return patch.object(
-        Journal, "append", lambda self, *lines: self.runtime.is_dead or append(self, *lines)
-    )
+PASSWORD = "correct horse"
 
 
 class Process(EventedRuntime):
     """A process with a home and one signing key. It shares nothing but that home with others.
 
-    `key` is its account's own. It signs with that, or else with `signer`.
+    `key` is its account's own. It signs with that, or else with `signer`. `wallet` is async, and
+    `client` is the same client for blocking code.
     """
 
-    def __init__(self, world, home, key, signer=None):
+    def __init__(self, world, home, key, signer=None, checkpoint=None):
         self.home, self.key = home, key
         self.life = trio.CancelScope()
         self.history = world.history
@@ -44,9 +38,19 @@ class Process(EventedRuntime):
         self.was_refused = False
         self._world = world
         self._shared = {}
+        self._signer = signer or key
+        self._has_stored_keys = False
         self.link = Link(world, self)
-        client = AsyncClient(home=world.directory / home, transport=self.link)
-        self.wallet = AsyncWallet(client, self.watch(signer or key), address(key))
+        if self.is_stateless:
+            trusted = {"chain_id": world.genesis.chain_id.hex(), "checkpoint": checkpoint}
+            self.client = Client(stateless=True, transport=self.link, **trusted)
+        else:
+            self.client = Client(home=world.directory / home, transport=self.link)
+        self.wallet = self.wallet_with(self._signer, key)
+
+    @property
+    def is_stateless(self):
+        return self.home == REPLICAS
 
     @property
     def is_dead(self):
@@ -56,25 +60,37 @@ class Process(EventedRuntime):
     def was_lied_to(self):
         return bool(self.link.liar)
 
-    def watch(self, key):
-        return WatchedKey(key, self.see_signed)
+    def wallet_with(self, signer, account):
+        return AsyncWallet(self.client.core, self.watch(signer), address(account))
 
-    def see_signed(self, transaction):
-        """Finds the call whose attempt this is. Each call writes its number in the memo."""
-        body, owner = transaction.body, self.calls[0]
-        for call in self.calls[1:]:
-            if isinstance(body, Settle | Cancel):
-                is_its = call.order == body and not call.ended
-            else:
-                is_its = getattr(body, "memo", None) == str(call.number)
-            owner = call if is_its and call.slot == slot_of(transaction.sender, body) else owner
+    def blocking_wallet(self, account):
+        if self._has_stored_keys:
+            return InteractiveWallet(self.client, address(account), lambda purpose: PASSWORD)
+        signer = self._signer if account is self.key else account
+        return Wallet(self.client, self.watch(signer), address(account))
+
+    def use_stored_keys(self, *names):
+        """Has the wallet find its keys in the home from now on, as the command's does."""
+        keystore = self.client.keystore
+        for name in names:
+            keystore.path(name).parent.mkdir(parents=True, exist_ok=True)
+            keystore.path(name).write_bytes(_key_file(name))
+        keystore.unlock = lambda name, password: self.watch(key_of(name))
+        self._has_stored_keys = True
+        self.wallet = self.blocking_wallet(self.key).core
+
+    def watch(self, key):
+        return WatchedKey(key, self._see_signed)
+
+    def owner_of(self, transaction):
+        """Returns the call that a transaction is for, or else the one for the whole program."""
+        owners = [call for call in self.calls if call.is_about(transaction)] or self.calls[:1]
+        return ([call for call in owners if not call.ended] or owners)[-1]
+
+    def _see_signed(self, transaction):
+        owner = self.owner_of(transaction)
         owner.signed[transaction.hash.hex()] = transaction
         assert len(owner.signed) < MOST_ATTEMPTS, "it signs anew without end"
-
-    def attempts_in(self, raws):
-        """Returns the call, the hash and the transaction of each of these bytes."""
-        calls = {at: call for call in self.calls for at in call.signed}
-        return [(calls[at := each.hash.hex()], at, each) for each in map(parse_transaction, raws)]
 
     async def meet_mishaps(self, odds):
         world = self._world
@@ -90,12 +106,24 @@ class Process(EventedRuntime):
     def shared(self):
         return self._shared
 
+    @may_block
     async def offload(self, work):
         await trio.lowlevel.checkpoint()
         result = work()
         await self.meet_mishaps(0.03)
         await trio.lowlevel.checkpoint()
         return result
+
+    async def offload_urgent(self, work):
+        return await self.offload(work)
+
+    @may_block
+    async def sleep(self, seconds):
+        await trio.sleep(seconds)
+
+    def signal(self):
+        signal = super().signal()
+        return SimpleNamespace(set=signal.set, wait=may_block(signal.wait))
 
     def now(self):
         return trio.current_time()
@@ -127,78 +155,10 @@ class WatchedKey(PrivateKey):
         return signature
 
 
-class Link(Transport):
-    """Loses, delays, refuses and repeats requests, and loses or falsifies replies."""
-
-    def __init__(self, world, process):
-        super().__init__(process, "http://node")
-        self._world = world
-        self.liar = None
-
-    async def get(self, path, wait=0):
-        if not (answer := await self._travel(wait, [], "GET", path, b"", "")):
-            raise Unreachable("No answer.")
-        return self.content(*answer, Unreachable)
-
-    async def post(self, path, body, content_type, wait=0):
-        raws = decode(body, list[bytes]) if path.startswith("/v1/batches") else [body]
-        attempts = self.runtime.attempts_in(raws)
-        for call, _, _ in attempts:
-            assert not call.ended, f"{call} had ended when its attempt was sent"
-        if not (answer := await self._travel(wait, attempts, "POST", path, body, content_type)):
-            raise NoReply("No reply.")
-        return self.content(*answer, NoReply)
-
-    async def _travel(self, wait, attempts, *request):
-        world, process = self._world, self.runtime
-        odds = 0.1 if attempts else 0.015
-        await process.meet_mishaps(odds)
-        await trio.sleep(world.chance.uniform(0.001, 0.02))
-        if not world.app:
-            raise Unreachable("Connection refused.")
-        if attempts and world.strikes("proxy refuses", 0.02):
-            process.was_refused = True
-            return 413, b""
-        for call, at, attempt in attempts:
-            call.left[at] = attempt
-            if world.on_attempt:
-                await world.on_attempt(attempt)
-        if attempts and world.strikes("attempt lost", 0.02):
-            return None
-        if attempts and world.strikes("request repeated", odds):
-            world.nursery.start_soon(self._deliver_late, request)
-        may_lie = not (self.liar or world.genesis.dev)
-        if may_lie and world.strikes("node lies", 0.15 if attempts else 0.025):
-            self.liar = Liar.at_random(world, process)
-        with trio.move_on_at(min(self._cutoff(wait), trio.current_time() + wait + SILENCE_SECONDS)):
-            if world.strikes("request lost or late", 2 * odds if attempts else odds):
-                if world.chance.random() < 0.6:
-                    world.nursery.start_soon(self._deliver_late, request)
-                await trio.sleep(world.chance.choice([0, math.inf]))
-                return None
-            if self.liar:
-                answer = await self.liar.serve([each for _, _, each in attempts], *request)
-            else:
-                answer = await world.serve(*request)
-            if world.on_reply:
-                await world.on_reply(request[1])
-            await process.meet_mishaps(odds)
-            if not answer or world.strikes("reply lost", odds):
-                return None
-            told = receipts_in(request[1], answer[1])
-            world.history.answered.update(at for at, each in told if each.get("outcome"))
-            return answer
-        return None
-
-    async def _deliver_late(self, request):
-        await trio.sleep(self._world.chance.choice([0, 0.02, 0.1, 1, 5, 40]))
-        await self._world.serve(*request)
-
-
-def receipts_in(target, body):
-    """Returns each receipt in an answer, with the hash that it is given for."""
-    if not (target.startswith(("/v1/transactions", "/v1/batches")) or "/briefing" in target):
-        return []
-    if "receipts" in (answer := json.loads(body)):
-        return answer["receipts"].items()
-    return [(each["hash"], each) for each in answer.get("results", [answer]) if "hash" in each]
+@cache
+def _key_file(name):
+    """Returns the stored form of `key_of(name)`. Encrypting it takes as long as a whole seed."""
+    with TemporaryDirectory() as home:
+        keystore = Client(home=Path(home)).keystore
+        keystore.add(name, sha256(name.encode()).digest(), PASSWORD)
+        return keystore.path(name).read_bytes()

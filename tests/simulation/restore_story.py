@@ -1,15 +1,15 @@
 """A real ledger goes back to a backup, and its users follow the runbook through another storm."""
 
+from contextlib import suppress
 from functools import partial
 
 import trio
 
 from chain.address import parse_address
-from chain.transaction import Cancel, Hold
-from tests.simulation import calls
+from chain.transaction import Cancel, Hold, Settle
+from tests.simulation import asks, calls
 from tests.simulation.books import is_same_order, slot_of
-from tests.simulation.oracle import check_history
-from tests.simulation.story import (
+from tests.simulation.cast import (
     BANK,
     CALM_TIMEOUT,
     HOMES,
@@ -17,41 +17,46 @@ from tests.simulation.story import (
     PAYER,
     PLENTY,
     RECIPIENTS,
-    Story,
+    REPLICAS,
 )
+from tests.simulation.oracle import check_history
+from tests.simulation.story import Story
 from tests.support.signing import address, transfer
-from wallet import NodeChanged, Refused
-from wallet.delivery import review
-from wallet.journal.records import LOST, MAY_HAVE_PAID, OWED
-from wallet.keys.signer import Signer
-from wallet.orders.replay import make_again
+from wallet import LullError, NodeChanged, Refused
 
 SHOP = RECIPIENTS[0]
+AUDITORS = "auditors"
+SLOW_SECONDS = 1
 
 
 class RestoreStory(Story):
-    def __init__(self, world):
-        super().__init__(world)
+    may_be_on_a_dev_chain = False
+
+    def __init__(self, world, drill=None):
+        super().__init__(world, drill)
         self.backup = None
         self.credits = []  # The shop's books.
+        self.pinned_sizes = []  # Of the checkpoints that the auditors have kept.
         self.before = None  # The history up to the restore.
         self.restored_ms = 0  # The chain's time after it, before anything is made again.
-        self.never_heard = set()  # The slots that a home lists as "may have paid".
-        self.lost = {}  # The home and the effect of all that the restore undid, by slot.
+        self.never_heard = set()  # The slots that a home lists as "may have been made".
+        self.lost = {}  # The effects that the restore undid, by slot.
 
     async def tell(self):
         world = self.world
         await self.move_once_up(BANK, PAYER, 30)
-        extra = partial(self.chance.choice([self.market, self.operator]), HOMES[0])
+        extra = partial(self.chance.choice([self.market, self.operator, self.refunder]), HOMES[0])
         await self.storm([*self.pick_people(), extra, self.archivist, self.shop])
         if self.chance.random() < 0.4:  # Otherwise the restore finds payments in doubt.
             await self.finish()
         if self.chance.random() < 0.5:
             await self.run(self.chance.choice(HOMES), calls.cancel, "unwanted", CALM_TIMEOUT)
+        if self.chance.random() < 0.5:
+            await self.learn_late_that_it_paid()
         await self.move_once_up(BANK, SHOP, 7)  # So the shop always has a credit to reverse.
         await self.run("shop", self.credit_deposits)
         for home in HOMES:
-            if self.chance.random() < 0.5:
+            if self.chance.random() < 0.3:
                 world.cut_power(home)
         await self.restore()
 
@@ -64,10 +69,7 @@ class RestoreStory(Story):
         for home in (*HOMES, "shop"):
             await self.run(home, self.accept)
         await self.storm([*(partial(self.recover, home) for home in HOMES), self.shop])
-        for home in HOMES * 2:  # A settle may have to wait for the other home's hold.
-            await self.replay(home, self.is_lost)
-        for home in HOMES * 2:
-            await self.replay(home, self.had_paid)
+        await self.replay_all()
         await self.check_all_is_made_again()
         await self.run("shop", self.credit_deposits)
         balance = world.books.moments[-1].balances.get(SHOP.public, 0)
@@ -79,79 +81,152 @@ class RestoreStory(Story):
         await self.move(*payment)
 
     async def archivist(self):
+        """Takes the backup between two audits, of which neither knows of the other's pin."""
         await trio.sleep(self.chance.expovariate(1))
-        self.backup = await self.world.back_up()
+        async with trio.open_nursery() as auditors:
+            for _ in range(2):
+                auditors.start_soon(self.audit_slowly)
+                await trio.sleep(0.4 * SLOW_SECONDS)
+            await trio.sleep(0.4 * SLOW_SECONDS)
+            self.backup = await self.world.back_up()
+            await self.move(BANK, SHOP, 1)
+
+    async def audit_slowly(self):
+        with self.world.process(AUDITORS, PAYER) as process, suppress(LullError):
+            process.link.answer_seconds = SLOW_SECONDS
+            self.pinned_sizes.append((await process.wallet.client.audit()).size)
+
+    async def learn_late_that_it_paid(self):
+        """Pays with no reply, and only a later look finds the payment."""
+        world, home, order = self.world, self.chance.choice(HOMES), transfer(SHOP, key="late")
+        await self.move(BANK, PAYER, 2)
+        with world.staging("attempt lost"):
+            await self.run(home, calls.pay, order, 0.1)
+        await self.submit(*world.history.calls[-1].left.values())
+        await self.run(home, calls.look_up, order.key, CALM_TIMEOUT)
 
     async def restore(self):
-        self.before = before = self.world.history
-        await self.world.restore(self.backup)
-        homes = {at: call.process.home for call in before.calls[::-1] for at in call.left}
-        for slot, effect in before.books.effects.items():
-            home = homes.get(effect.transaction.hash.hex())
-            if home and slot not in self.world.books.effects:
-                self.lost[slot] = home, effect
+        world = self.world
+        self.before = world.history
+        check_history(self.before)
+        await world.restore(self.backup)
+        effects = self.before.books.effects.items()
+        self.lost = {slot: each for slot, each in effects if slot not in world.books.effects}
+        size = world.books.height + 1
+        if max(self.pinned_sizes, default=0) > size and not world.may_have_forgotten(AUDITORS):
+            await self.run(AUDITORS, self.fail_an_audit)
+        if self.checkpoint and int(self.checkpoint.splitlines()[1]) > size:
+            await self.run(REPLICAS, self.fail_an_audit)
+
+    async def fail_an_audit(self, process):
+        try:
+            await process.wallet.client.audit()
+        except NodeChanged:
+            return
+        raise AssertionError("a node that went back passed an audit")
+
+    def lost_by(self, home):
+        """Returns the slots whose lost transaction this home had signed, approved or submitted."""
+        left = {at for call in self.calls_of(home) for at in call.left}
+        return {slot for slot, each in self.lost.items() if each.transaction.hash.hex() in left}
+
+    def seen_made(self, home):
+        """Returns the lost slots of which a call of this home was told that it had made them."""
+        ours = (call for call in self.calls_of(home) if call.kind in ("pay", "cancel"))
+        lost = (call for call in ours if call.slot in self.lost)
+        made = (call for call in lost if getattr(call.verdict, "height", None))
+        return {call.slot for call in made if call.verdict.hash in call.left}
 
     def heard_cancels(self, home):
         """Returns the keys that the restore has freed, after this home was told that it had not."""
-        ours = (call for call in self.before.calls if call.process.home == home)
-        heard = (call for call in ours if getattr(call.verdict, "state", "") == "cancelled")
+        heard = (
+            at for at in self.calls_of(home) if getattr(at.verdict, "state", "") == "cancelled"
+        )
         return [call.order.key for call in heard if call.slot in self.lost]
 
+    def calls_of(self, home):
+        return [call for call in self.before.calls if call.process.home == home]
+
     async def accept(self, process):
-        """Follows `audit --accept`, which must list each payment of this home that is lost."""
-        client, home = process.wallet.client, process.home
-        if self.heard_cancels(home):  # Those are synced, and so is the checkpoint that proved them.
-            try:
-                await client.audit()
-            except NodeChanged:
-                pass
-            else:
-                raise AssertionError("a node that went back passed an audit")
-        losses = await client.accept()
-        self.never_heard |= {slot_of_item(each) for each in losses.may_have_paid}
-        listed = [*losses.queued, *losses.may_have_paid, *(each for each, _ in losses.overtaken)]
-        slots = {slot_of_item(each) for each in listed}
-        for slot, (its_home, effect) in self.lost.items():
-            if its_home == home and not isinstance(effect.body, Cancel):
-                assert slot in slots, f"{effect.body.key} was lost in a restore, and not listed"
+        """Follows `audit --accept`, which must list all that the home has lost, and truly."""
+        home = process.home
+        has_every_verdict = not self.world.may_have_forgotten(home)
+        if self.heard_cancels(home) and has_every_verdict:
+            await self.fail_an_audit(process)
+        losses = await calls.accept(process)
+        lost = {
+            slot_of_item(each) for each in (*losses.queued, *(at for at, _ in losses.overtaken))
+        }
+        doubts = {slot_of_item(each) for each in losses.may_have_paid}
+        # An accept does not name again what an earlier one has queued.
+        doubts |= {
+            slot_of_item(at) for at in await calls.list_queue(process) if at.is_from_a_restore
+        } - lost
+        self.never_heard |= doubts
+        for slot in self.lost_by(home):
+            if not isinstance(self.lost[slot].body, Cancel):
+                assert slot in lost | doubts, f"{slot[2]} was lost in a restore, and not listed"
+        for item in losses.queued:
+            assert self.was_made(item), f"{item.key} is listed as lost, and was never made"
+        for slot in self.seen_made(home) if has_every_verdict else ():
+            assert slot in lost, f"{slot[2]} was seen to succeed, and is not listed as lost"
+
+    def was_made(self, item):
+        effect = self.lost.get(slot_of_item(item))
+        return effect and asks.has_terms_of(item, effect.transaction)
 
     async def recover(self, home):
         """Pays before it replays. Its own cancels must hold all the same."""
         for key in self.heard_cancels(home)[:1]:
             await self.run(home, calls.pay, transfer(SHOP, key=key), self.pick_timeout())
-        await self.replay(home, self.is_lost)
+        await self.run(home, self.replay_lost)
 
-    def is_lost(self, payment):
-        return payment.reason == LOST
+    async def replay_all(self):
+        """The homes take turns, since a settle or a refund may wait for the other's payment."""
+        made = None
+        while made != len(self.world.books.effects):
+            made = len(self.world.books.effects)
+            for home in HOMES:
+                await self.run(home, self.replay_lost)
+                await self.run(home, self.replay_what_was_made)
 
-    def had_paid(self, payment):
-        """Decides on what may have paid, as a person would who asks the payee."""
-        _, effect = self.lost.get(slot_of(PAYER.public, payment.body), (None, None))
-        is_queued = payment.reason in (LOST, MAY_HAVE_PAID)
-        return is_queued and effect and is_same_order(effect.body, payment.body)
+    async def replay_lost(self, process):
+        if items := await calls.list_lost(process):
+            self.world.note("made again")
+            await calls.make_again(process, items, 3 if self.world.is_stormy else CALM_TIMEOUT)
+            self.check_order_is_kept(process.calls[-1])
 
-    async def replay(self, home, is_chosen):
-        async def make(process):
-            chain = await process.wallet.client.chain()
-            keys = {address(key): Signer(key.public, process.watch(key)) for key in (PAYER, PAYEE)}
-            if chosen := [each for each in review.queued(chain.journal) if is_chosen(each)]:
-                self.world.note("made again")
-                await make_again(chain, keys, chosen, 3 if self.world.is_stormy else CALM_TIMEOUT)
+    async def replay_what_was_made(self, process):
+        """Decides on what may have been made, as a person would who asks the payee."""
+        for item in await calls.list_queue(process):
+            if slot_of_item(item) in self.never_heard and self.was_made(item):
+                await calls.make_again(process, [item], CALM_TIMEOUT)
 
-        await self.run(home, make)
+    def check_order_is_kept(self, replay):
+        """A cancel may go ahead, and a hold that has run out is returned at once."""
+        last_heights, seen = {}, set()
+        for each in replay.sent.values():
+            slot = slot_of(each.sender, each.body)
+            is_return = isinstance(each.body, Settle) and not each.body.amount
+            if not (slot in seen or is_return or isinstance(each.body, Cancel)):
+                height = self.lost[slot].height
+                assert height >= last_heights.get(each.sender, 0), "a replay changed the order"
+                last_heights[each.sender] = height
+            seen.add(slot)
 
     async def check_all_is_made_again(self):
         books, owed = self.world.books, set()
         for home in HOMES:
-            owed |= await self.run(home, self.owed)
-            for key in self.heard_cancels(home):
+            queue = await self.run(home, calls.list_queue)
+            owed |= {slot_of_item(each) for each in queue if each.is_owed}
+            for key in () if self.world.may_have_forgotten(home) else self.heard_cancels(home):
                 effect = books.effects.get(("key", PAYER.public, key))
                 assert effect and isinstance(effect.body, Cancel), f"{key} is no longer cancelled"
-        for slot, (_, was) in self.lost.items():
-            now, key = books.effects.get(slot), was.body.key
-            if isinstance(was.body, Cancel) or slot in owed:
+        for slot in sorted({at for home in HOMES for at in self.lost_by(home)} - owed):
+            was, now = self.lost[slot], books.effects.get(slot)
+            if isinstance(was.body, Cancel):
                 continue
-            assert now and is_same_order(now.body, was.body), f"{key} was not made again"
+            assert now and is_same_order(now.body, was.body), f"{slot[2]} was not made again"
             if isinstance(was.body, Hold) and slot not in self.never_heard:
                 self.check_hold_keeps_its_end(was, now)
 
@@ -159,11 +234,6 @@ class RestoreStory(Story):
         """Its bytes may be late, so only the time that they ask for can be checked."""
         left_ms = was.time_ms + was.body.ttl_ms - self.restored_ms
         assert now.body.ttl_ms <= max(1, left_ms), "a hold that was made again ends later"
-
-    async def owed(self, process):
-        journal = (await process.wallet.client.chain()).journal
-        queue = (each for each in review.queued(journal) if each.reason == OWED)
-        return {slot_of(PAYER.public, each.body) for each in queue}
 
     async def shop(self):
         await self.run("shop", self.credit_deposits)
@@ -188,4 +258,4 @@ class RestoreStory(Story):
 def slot_of_item(item):
     if item.payer:
         return "hold", parse_address(item.payer), item.key
-    return "key", PAYER.public, item.key
+    return "key", parse_address(item.sender), item.key

@@ -14,19 +14,19 @@ import trio.testing
 from node.admission import mempool, signatures
 from node.audit.maintenance import verify_store
 from node.consensus.proposer import FreeFailureBudget
+from tests.simulation import insides
+from tests.simulation.drills import DRILLS
 from tests.simulation.history import name_of
-from tests.simulation.process import without_writes_after_death
+from tests.simulation.lying_drills import LYING_DRILLS
 from tests.simulation.restore_story import RestoreStory
 from tests.simulation.story import POOL_CAPACITY, Story, pick_balances
 from tests.simulation.world import World
-from wallet import journal
-from wallet.journal import index
-from wallet.payout import run as payout_run
 
-WINDOW = 3
 LONGEST_STORY_SECONDS = 100_000
-RESTORE_EVERY = 8
 IN_MEMORY = "/dev/shm"  # Where the node's syncs cost nothing.
+
+# The seeds go round these stories, each with the drill that ends it.
+ROUND = (*5 * [(RestoreStory, None)], *((Story, each) for each in (*DRILLS, *LYING_DRILLS)))
 
 
 def simulate(seed, trace=None):
@@ -36,9 +36,8 @@ def simulate(seed, trace=None):
         patch("trio._core._run._ALLOW_DETERMINISTIC_SCHEDULING", True),
         patch("trio._core._run._r", random.Random(seed)),
         patch.object(mempool, "CAPACITY", POOL_CAPACITY),
-        patch.object(payout_run, "WINDOW", WINDOW),
         patch.object(signatures, "INLINE_LIMIT", 10**6),
-        without_writes_after_death(),
+        insides.without_writes_after_death(),
         TemporaryDirectory(dir=IN_MEMORY if os.access(IN_MEMORY, os.W_OK) else None) as directory,
     ):
         try:
@@ -54,15 +53,15 @@ def simulate(seed, trace=None):
 
 
 async def _tell(seed, directory, trace):
-    is_restore = seed % RESTORE_EVERY == RESTORE_EVERY - 1
+    story, drill = ROUND[seed % len(ROUND)]
     with trio.fail_after(LONGEST_STORY_SECONDS), ExitStack() as stack:
         async with trio.open_nursery() as background:
-            world = World(seed, directory, background, pick_balances, may_be_dev=not is_restore)
+            world = World(seed, directory, background, pick_balances, story.may_be_on_a_dev_chain)
             world.trace = trace
             for each in (world.disk.watching(), *_rare_limits(world)):
                 stack.enter_context(each)
             background.start_soon(world.run_node)
-            await (RestoreStory if is_restore else Story)(world).tell()
+            await story(world, drill).tell()
             await verify_store(world.parts.ledger.store, lambda *progress: None)
             background.cancel_scope.cancel()
     seen = Counter(what[0] for _, *what in trace if len(what) == 1)
@@ -72,9 +71,7 @@ async def _tell(seed, directory, trace):
 
 def _rare_limits(world):
     """Returns patches with which a short story meets what otherwise takes a long one."""
-    save_bytes = world.chance.choice([512, 2048, index.SAVE_BYTES])
     return (
         patch.object(FreeFailureBudget, "spend", lambda _: not world.strikes("dropped", 0.25)),
-        patch.object(index, "SAVE_BYTES", save_bytes),
-        patch.object(journal, "SAVE_BYTES", save_bytes),
+        *insides.small_limits(world.chance),
     )

@@ -1,6 +1,5 @@
 """One seed's story: people pay through a storm of faults, and then all their work must finish."""
 
-from contextlib import suppress
 from functools import partial
 
 import trio
@@ -8,27 +7,30 @@ from msgspec.structs import replace
 
 from chain.encoding import encode
 from chain.transaction import Release, Settle, Transfer
-from tests.simulation import calls
+from tests.simulation import calls, insides
 from tests.simulation.books import FEE, is_same_order
+from tests.simulation.cast import (
+    BANK,
+    CALM_TIMEOUT,
+    CLERK,
+    FLOODER,
+    HOMES,
+    PAYEE,
+    PAYER,
+    PLENTY,
+    RECIPIENTS,
+    REPLICAS,
+    THIEF,
+)
 from tests.simulation.custody import Custody
-from tests.simulation.drills import DRILLS
-from tests.simulation.oracle import check_history
-from tests.support.signing import address, hold, key_of, signed, split, transfer
+from tests.simulation.oracle import check_history, check_is_no_false_accusation
+from tests.support.signing import address, hold, signed, split, transfer
 from wallet import LullError
-from wallet.delivery import recorded, review
-from wallet.payout import run as payout_run
-from wallet.payout.plan import compare
-from wallet.payout.rows import read_payout
-from wallet.remote.deadline import Deadline
 
-PAYER, PAYEE, BANK, FLOODER = map(key_of, ("payer", "payee", "bank", "flooder"))
-RECIPIENTS = [key_of(number) for number in range(3)]
-HOMES = ("here", "there")
-PLENTY = 10_000
 TOO_MUCH = 1_000_000  # More than all the coins that there are.
+PRICE = 10
 POOL_CAPACITY = 6
 CUSTODY_EVERY = 5
-CALM_TIMEOUT = 60
 
 
 def pick_balances(chance):
@@ -39,10 +41,13 @@ def pick_balances(chance):
 class Story:
     """Two homes pay from one account, under a few keys that they share."""
 
-    def __init__(self, world):
-        self.world, self.chance = world, world.chance
+    may_be_on_a_dev_chain = True
+
+    def __init__(self, world, drill=None):
+        self.world, self.chance, self.drill = world, world.chance, drill
         self.orders = {}  # By key. Any but the first is a rival, which wants something else.
         self.has_run = False
+        self.checkpoint = None  # The newest that a stateless client has handed on.
         self.path = world.directory / "rows.csv"
         rows = [self.pick_transfer("") for _ in range(self.chance.randint(1, 5))]
         names = {each.public: address(each) for each in RECIPIENTS}
@@ -52,14 +57,15 @@ class Story:
     async def tell(self):
         await self.storm(self.pick_people())
         await self.finish()
-        await DRILLS[self.world.seed % len(DRILLS)](self)
+        await self.drill(self)
         check_history(self.world.history)
         if self.world.seed % CUSTODY_EVERY == 1:
             await Custody(self).tell()
 
     def pick_people(self):
         """Returns a few, so that a seed is cheap and each of them often has the stage."""
-        others = self.service, self.signer, self.market, self.runner, self.worker, self.operator
+        others = [self.service, self.signer, self.market, self.runner, self.worker, self.operator]
+        others += [self.refunder, self.replica, self.auditor]
         chosen = [self.shopper, *self.chance.sample(others, self.chance.randint(1, 2))]
         return [self.banker, self.flood, *(partial(each, at) for each in chosen for at in HOMES)]
 
@@ -100,10 +106,17 @@ class Story:
         """Runs a program, which may fail or be killed. Returns its result, if it has one."""
         if self.world.is_stormy:
             await trio.sleep(self.chance.choice([0, 0.02, 0.5, 2]) * self.chance.random())
-        with self.world.process(home, key, signer) as process:
+        with self.world.process(home, key, signer, self.checkpoint) as process:
             result = None
-            with suppress(*([LullError] if self.world.is_stormy else [])):
+            try:
                 result = await work(process, *arguments)
+            except LullError as error:
+                check_is_no_false_accusation(process, error)
+                assert error.code != "file_changed", "a file that is the same was called changed"
+                if self.world.is_calm:
+                    raise
+            if process.is_stateless:
+                self.checkpoint = process.wallet.client.checkpoint
             if self.chance.random() < 0.5:
                 await process.wallet.client.aclose()
             return result
@@ -116,7 +129,8 @@ class Story:
 
     async def move(self, source, target, amount):
         body = transfer(target, amount, key=f"bank/{next(self.world.serials)}")
-        await self.submit(signed(self.world.genesis.chain_id, 0, body, source, version=2))
+        await self.submit(sent := signed(self.world.genesis.chain_id, 0, body, source, version=2))
+        return sent
 
     async def drain(self, left):
         if (amount := self.world.books.moments[-1].balances[PAYER.public] - FEE - left) > 0:
@@ -189,17 +203,54 @@ class Story:
 
         await self.run(home, serve)
 
+    async def replica(self, home):
+        """Pays as a service does, each time through a new stateless client."""
+        await self.chance.choice([self.shopper, self.shopper, self.service])(REPLICAS)
+        if self.chance.random() < 0.3:
+            await self.run(REPLICAS, calls.look_up, self.pick_order().key, self.pick_timeout())
+
     async def signer(self, home):
         """Makes a version-1 attempt at an order that others send with version 2."""
         order, ahead = self.pick_order(), self.chance.choice([0, 0, 1])
-        if self.chance.random() < 0.4:
-            await self.run(home, calls.send_with_nonce, order, ahead, self.pick_timeout())
-            return
-        lifetime_ms = self.chance.choice([1000, 600_000, 10**7])
-        file = await self.run(home, calls.sign_file, order, ahead, lifetime_ms)
-        await self.run(home, calls.pay, order, self.pick_timeout())
-        if file and self.chance.random() < 0.5:
-            await self.run(self.chance.choice(HOMES), calls.submit_file, file, self.pick_timeout())
+        lifetime = self.chance.choice([1, 600, 10_000])
+        if isinstance(order, Transfer):
+            file = await self.run(home, calls.sign_file, order, lifetime, ahead)
+        else:
+            file = await self.sign_elsewhere(order, lifetime, ahead)
+        if self.chance.random() < 0.6:
+            await self.run(home, calls.pay, order, self.pick_timeout())
+        if file and self.chance.random() < 0.7:
+            await self.hand_in(file, self.chance.choice([*HOMES, CLERK]))
+
+    async def sign_elsewhere(self, order, lifetime, nonces_ahead):
+        """Signs as a program with no wallet would."""
+        await self.world.until_up()
+        nonce = self.world.parts.tracker.next_nonce(PAYER.public) + nonces_ahead
+        expires_ms = self.world.books.moments[-1].time_ms + 1000 * lifetime
+        return signed(self.world.genesis.chain_id, nonce, order, PAYER, expires_ms)
+
+    async def hand_in(self, file, home):
+        signer = THIEF if home == CLERK else None  # Any key that is not the payer's.
+        await self.run(home, calls.submit_file, file, self.pick_timeout(), signer=signer)
+        if self.chance.random() < 0.5:
+            await self.run(home, calls.look_up, file.body.key, self.pick_timeout(), signer=signer)
+
+    async def refunder(self, home):
+        """Refunds a purchase, whole or in parts, while the other home does so too."""
+        purchase = transfer(PAYER, PRICE, key="purchase")
+        await self.run(home, calls.pay, purchase, self.pick_timeout(), key=BANK)
+        part = 1
+        for _ in range(self.chance.randint(1, 3)):
+            if paid := self.world.books.effects.get(("key", BANK.public, purchase.key)):
+                wanted = calls.Refund(paid.transaction, part, self.chance.choice([None, 3, 3, 6]))
+                verdict = await self.run(home, calls.refund, wanted, self.pick_timeout())
+                part += bool(getattr(verdict, "outcome", None) or self.chance.random() < 0.4)
+
+    async def auditor(self, home):
+        """Accepts a node that nobody has restored, while payments are on their way."""
+        await trio.sleep(self.chance.expovariate(1))
+        await self.run(home, calls.accept)
+        await self.run(home, self.review)
 
     async def market(self, home):
         """Places a hold, which its payee and its payer then race to settle."""
@@ -216,11 +267,13 @@ class Story:
         async with trio.open_nursery() as rivals:
             rivals.start_soon(settler, PAYEE, [0, 3, 3, 4, 5])
             rivals.start_soon(settler, PAYER, [0])
+        if self.chance.random() < 0.3:
+            await self.run(home, calls.return_expired, self.pick_timeout())
 
     async def worker(self, home):
         async def work_under_a_lease(process):
             ttl = self.chance.choice([0.2, 2, 20])
-            async with process.wallet.lease("job", ttl=ttl, timeout=3) as lease:
+            async with calls.lease(process, "job", ttl) as lease:
                 await trio.sleep(self.chance.choice([0, 0, 3]))
                 order = replace(self.pick_order(), fence=lease.fence)
                 await calls.pay(process, order, self.pick_timeout())
@@ -242,45 +295,38 @@ class Story:
 
     async def review(self, process):
         """Lists the review queue, and cancels or replays something in it."""
-        chain = await process.wallet.client.chain()
-        await review.settle(chain, queue := review.queued(chain.journal))
-        if queue := [each for each in queue if not (each.is_settled or each.hold_name)]:
-            payment = self.chance.choice(queue)
-            if payment.origin and self.chance.random() < 0.6:
-                await self.pay_file(process, released={payment.id})
-            else:
-                await calls.cancel(process, payment.key, self.pick_timeout())
+        queue, timeout = await calls.list_queue(process), self.pick_timeout()
+        if not (items := [each for each in queue if each.sender == address(PAYER)]):
+            return
+        item = self.chance.choice(items)
+        if item.kind != "settle" and self.chance.random() < 0.4:
+            await calls.cancel(process, item.key, timeout)
+        elif item.is_from_a_restore:
+            await calls.make_again(process, [item], timeout)
+        elif item.run:
+            await self.pay_file(process, [item])
+        else:
+            await calls.resend(process, item, timeout)
 
-    async def pay_file(self, process, released=(), name="run"):
+    async def pay_file(self, process, rows=(), name="run"):
         # In the calm, it must be able to outwait the longest lease that a dead runner can leave.
-        timeout = 5 if self.world.is_stormy else 2 * payout_run.LONGEST_LEASE_MS / 1000
-        wallet = process.wallet
-        chain = await Deadline(process, 10).retry(wallet.client.chain)
-        file = read_payout(self.path, name, chain.names, decimals=0)
-        run = payout_run.Run(chain, await wallet.signer(), file, timeout=timeout, released=released)
-        try:
-            await run.pay(await compare(chain, wallet.address, file, 20, released))
-        except LullError as error:
-            self.world.note("run stopped", error.code)
-            is_accused = error.code in ("went_back", "forked", "check_failed")
-            assert process.was_lied_to or not is_accused, "an honest node's proof was refused"
-            assert error.code != "file_changed", "a file that is the same was said to have changed"
-            raise
-        finally:
-            results = run.results.items()
-            process.history.row_results += [(("key", PAYER.public, at), it) for at, it in results]
-        return run
+        timeout = 5 if self.world.is_stormy else 2 * insides.LONGEST_LEASE_SECONDS
+        return await calls.pay_file(process, self.path, name, timeout, rows)
 
     def unfinished_calls(self):
         """Returns the last call with an order for each home, sender and key that is still free."""
         history = self.world.history
-        ordering = (call for call in history.calls if call.kind in ("pay", "attempt"))
-        last = {(call.process.home, call.process.key.public, call.slot): call for call in ordering}
+        ordering = (call for call in history.calls if call.kind in ("pay", "sign", "submit"))
+        ours = (call for call in ordering if call.process.home != CLERK)
+        last = {(call.process.home, call.sender, call.slot): call for call in ours}
         return [call for call in last.values() if call.slot not in history.books.effects]
 
     async def repeat(self, call):
         home, key = call.process.home, call.process.key
-        await self.run(home, calls.pay, call.order, CALM_TIMEOUT, key=key)
+        if call.refund:
+            await self.run(home, calls.refund, call.refund, CALM_TIMEOUT)
+        else:
+            await self.run(home, calls.pay, call.order, CALM_TIMEOUT, key=key)
 
     async def finish(self):
         """With no more faults, every payment must end paid, not paid, cancelled or parked."""
@@ -316,10 +362,10 @@ class Story:
 
     async def empty_the_queue(self, process):
         """Does as `review list` advises, until only the rows that nobody could pay are left."""
-        chain, books, parked = await process.wallet.client.chain(), self.world.books, set()
+        books, parked = self.world.books, set()
         if self.has_run:
-            released = {each.id for each in review.queued(chain.journal)}
-            run = await self.pay_file(process, released)
+            rows = [each for each in await calls.list_queue(process) if each.run]
+            run = await self.pay_file(process, rows)
             for row in run.rows:
                 effect = books.effects.get(("key", PAYER.public, row.key))
                 if run.results[row.key].state == "parked":
@@ -328,9 +374,8 @@ class Story:
                 elif run.results[row.key].state == "paid":
                     meant = Transfer(row.to, row.amount, "", row.key, None)
                     assert is_same_order(effect.body, meant), "a row paid something else"
-        await review.settle(chain, queue := review.queued(chain.journal))
-        for payment in queue:
-            if not (payment.is_settled or payment.origin or payment.hold_name):
-                await calls.cancel(process, payment.key, CALM_TIMEOUT)
-        left = {each.key for each in recorded.unsettled(chain.journal) if not each.hold_name}
+        for item in await calls.list_queue(process):
+            if not (item.run or item.kind == "settle"):
+                await calls.cancel(process, item.key, CALM_TIMEOUT)
+        left = await insides.unsettled_keys(process.wallet.client)
         assert left == parked, "the journal holds more or less than the parked rows"

@@ -2,20 +2,19 @@ from dataclasses import replace
 
 import pytest
 
-from tests.simulation.drills import DRILLS
 from tests.simulation.planting import SEEDS
 from tests.simulation.plants import PLANTS
-from tests.simulation.seeds import RESTORE_EVERY, simulate
+from tests.simulation.seeds import ROUND, simulate
 from wallet.orders.preparing import untidy_key
 
 
-@pytest.mark.parametrize("first", range(0, 4 * len(DRILLS), len(DRILLS)))
+@pytest.mark.parametrize("first", range(0, 2 * len(ROUND), len(ROUND)))
 def test_a_quick_set_of_seeds(first):
-    for seed in range(first, first + len(DRILLS)):
+    for seed in range(first, first + len(ROUND)):
         assert simulate(seed)["block: ok"]
 
 
-@pytest.mark.parametrize("seed", [3, RESTORE_EVERY - 1])
+@pytest.mark.parametrize("seed", [0, len(ROUND) - 1])
 def test_a_seed_replays_exactly(seed):
     first, again, other = [], [], []
     assert simulate(seed, first) == simulate(seed, again) != simulate(seed + 1, other)

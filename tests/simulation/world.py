@@ -15,14 +15,15 @@ from node.store.chain_store import Store
 from node.store.database import open_for_writing, save_copy
 from node.wiring import Parts
 from tests.simulation.books import FEE, Books
+from tests.simulation.cast import VALIDATOR
 from tests.simulation.disk import Disk
 from tests.simulation.history import History
-from tests.simulation.process import START_SECONDS, Process, receipts_in
+from tests.simulation.link import receipts_in
+from tests.simulation.process import START_SECONDS, Process
 from tests.support.live import answer_directly
 from tests.support.signing import key_of
 
 HEARTBEAT_SECONDS = 600
-VALIDATOR = key_of("validator")
 
 
 class Crash(Exception):
@@ -35,7 +36,7 @@ class World:
         self.chance = random.Random(seed)
         self.directory = directory
         self.nursery = nursery
-        self.disk = Disk(self.chance)
+        self.disk = Disk(self)
         self.is_stormy = True
         self.storminess = self.chance.choice([0.3, 1, 1, 2])
         self.trace = []
@@ -43,8 +44,9 @@ class World:
         self.app = self.parts = None
         self.on_attempt = None  # It may act just before signed bytes reach the node.
         self.on_reply = None  # It may act just before an answer reaches a wallet.
-        self._staged = None
+        self._staged = ()
         self._processes = []
+        self._homes_without_power = set()
         self._wall_skew = 0.0
         self._life = self._backup = None
         self._starts = trio.lowlevel.ParkingLot()
@@ -69,7 +71,7 @@ class World:
 
     def strikes(self, fault, odds):
         has_struck = self.is_stormy and self.chance.random() < odds * self.storminess
-        if has_struck := has_struck or fault == self._staged:
+        if has_struck := has_struck or fault in self._staged:
             self.note(fault)
         return has_struck
 
@@ -78,21 +80,21 @@ class World:
         return not (self.is_stormy or self._staged)
 
     @contextmanager
-    def staging(self, fault):
-        """Makes one fault strike at every chance, also after the storm."""
-        self._staged = fault
+    def staging(self, *faults):
+        """Makes these faults strike at every chance, also after the storm."""
+        before, self._staged = self._staged, (*self._staged, *faults)
         try:
             yield
         finally:
-            self._staged = None
+            self._staged = before
 
     def note(self, *what):
         self.trace.append((round(trio.current_time(), 6), *what))
 
     @contextmanager
-    def process(self, home, key, signer=None):
+    def process(self, home, key, signer=None, checkpoint=None):
         """Runs what is within it as a new wallet process, which may be killed."""
-        self._processes.append(process := Process(self, home, key, signer))
+        self._processes.append(process := Process(self, home, key, signer, checkpoint))
         with self.history.call(process, "program"), process.life:
             yield process
         self._processes.remove(process)
@@ -101,7 +103,13 @@ class World:
         for process in self._processes:
             if process.home == home:
                 process.life.cancel()
+        self._homes_without_power.add(home)
         self.disk.cut_power(self.directory / home)
+
+    def may_have_forgotten(self, home):
+        """Whether a home may lack the record of a verdict, which is written with no sync."""
+        is_cut_short = self.disk.has_had_a_short_write(self.directory / home)
+        return is_cut_short or home in self._homes_without_power
 
     async def run_node(self):
         """Starts the node again after each crash. Nothing but its database survives."""
@@ -153,7 +161,10 @@ class World:
             if self.strikes("node killed", 0.08):
                 self.kill_node()
             if self.strikes("wall clock jumps", 0.15):
-                self._wall_skew += self.chance.choice([-3600, -20, -1, 1, 9, 700])
+                self.move_wall_clock(self.chance.choice([-3600, -20, -1, 1, 9, 700]))
+
+    def move_wall_clock(self, seconds):
+        self._wall_skew += seconds
 
     async def serve(self, method, target, body=b"", content_type=""):
         """Returns the status and body of the node's answer, or None if it died or hung up first."""
