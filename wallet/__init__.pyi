@@ -52,9 +52,9 @@ from .orders.approvals import Approvals as Approvals
 from .orders.direct import SubmitResult as SubmitResult
 from .orders.lease import AsyncLease as AsyncLease
 from .orders.preparing import Order as Order
-from .orders.restores import Losses as Losses
 from .payouts import Payout as Payout
 from .remote.waiting import AttemptReceipt as AttemptReceipt
+from .review.restores import Losses as Losses
 from .review_queue import ReviewQueue as ReviewQueue
 from .trust.receipts import Holding as Holding
 from .trust.receipts import Receipt as Receipt

@@ -6,7 +6,7 @@ from typing import Any
 
 from chain.display import counted
 from wallet.blocking.wallet import Wallet
-from wallet.journal import using_home
+from wallet.journal.on_disk import using_home
 from wallet.payout.duplicate_runs import (
     check_is_no_duplicate_run,
     check_no_other_sender_paid,

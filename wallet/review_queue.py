@@ -10,23 +10,23 @@ from chain.transaction import Hold
 from wallet.blocking.client import Client
 from wallet.blocking.wallet import Wallet
 from wallet.delivery import review
-from wallet.delivery.deliver import deliver
 from wallet.delivery.endings import decision_lines
+from wallet.delivery.loop import deliver
 from wallet.delivery.payment import Payment, State
 from wallet.delivery.recorded import damaged_ids
 from wallet.delivery.report import code_of
 from wallet.delivery.review import ReviewItem, item_of
 from wallet.errors import BadInput, LullError, NotAuthorized, OperationFailed
-from wallet.journal import Journal
+from wallet.journal.on_disk import Journal
 from wallet.journal.records import LOST, Decision
 from wallet.keys.keystore import WrongPassword
 from wallet.keys.signer import Signer
-from wallet.orders.replay import leave_queued, make_again
 from wallet.orders.results import holding_of, receipt_of
 from wallet.orders.signers import redo_change
 from wallet.payout.rows import run_name
 from wallet.payouts import Payout
 from wallet.remote.blocking import drive
+from wallet.review.replay import leave_queued, make_again
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.receipts import Holding, Receipt
 from wallet.wallet import AsyncWallet

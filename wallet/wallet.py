@@ -23,14 +23,14 @@ from wallet.delivery.authority import (
     refusal_of,
     signers_in,
 )
-from wallet.delivery.deliver import deliver, deliver_all, perform
-from wallet.delivery.past import doubt_or
+from wallet.delivery.loop import deliver, deliver_all, perform
 from wallet.delivery.payment import Payment, payment_for
 from wallet.errors import BadInput, LullError, Unreachable, checking
 from wallet.keys.signer import Signer
 from wallet.orders import approvals, by_key
 from wallet.orders.approvals import Keys
 from wallet.orders.lease import AsyncLease, ttl_ms_of
+from wallet.orders.past import doubt_or
 from wallet.orders.preparing import (
     Legs,
     Order,

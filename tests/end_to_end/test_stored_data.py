@@ -14,8 +14,8 @@ import pytest
 from node.store import database
 from tests.support.vectors import SAMPLES
 from wallet import BadInput, Client, Losses
-from wallet.journal import Journal
 from wallet.journal.lines import joined, line_of
+from wallet.journal.on_disk import Journal
 from wallet.journal.records import CANCELLED, FORMAT, PAID, record_in
 from wallet.remote.blocking import BLOCKING
 

@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.vectors import SAMPLES
 from wallet import Client
-from wallet.journal import Journal
+from wallet.journal.on_disk import Journal
 from wallet.journal.records import SIGNED
 from wallet.remote.blocking import BLOCKING
 

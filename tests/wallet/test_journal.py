@@ -13,9 +13,9 @@ from wallet import BadInput, NotKnownYet, NotPaid
 from wallet.delivery import recorded
 from wallet.delivery.endings import parked_line
 from wallet.delivery.payment import State, payment_for
-from wallet.journal import Journal, index
 from wallet.journal.lines import UNREADABLE, line_of
 from wallet.journal.log import Log
+from wallet.journal.on_disk import Journal, index
 from wallet.journal.records import CLOSED, FAILED, FORMAT, LEFT, Failure, Origin
 from wallet.remote.blocking import BLOCKING, drive
 

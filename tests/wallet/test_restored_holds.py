@@ -7,8 +7,8 @@ from wallet import Wallet
 from wallet.delivery import review
 from wallet.keys.signer import Signer
 from wallet.orders.direct import put_on_record
-from wallet.orders.replay import make_again
 from wallet.remote.blocking import drive
+from wallet.review.replay import make_again
 
 
 def test_a_hold_that_was_in_doubt_is_not_live_again_if_its_return_is_replayed_too(commands):

@@ -84,7 +84,7 @@ def test_equal_lines_that_run_at_once_all_pay(cli, lull, until):
 
 def test_a_line_that_was_killed_before_it_signed_holds_back_no_other(cli, lull, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("wallet.delivery.submit.preflight", lambda *arguments: 1 / 0)
+        patch.setattr("wallet.delivery.trip.preflight", lambda *arguments: 1 / 0)
         cli(SEND)
     assert list(Path("home/journal").glob("*/commands/*"))
     cli(SEND)

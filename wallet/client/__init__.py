@@ -42,8 +42,8 @@ from wallet.errors import (
     is_transient,
     no_home,
 )
-from wallet.journal import Journal, all_journals
 from wallet.journal.memory import MemoryJournal
+from wallet.journal.on_disk import Journal, all_journals
 from wallet.keys.contacts import Contact
 from wallet.keys.keystore import EmptyKeystore, Keystore
 from wallet.keys.names import Names
@@ -200,7 +200,7 @@ class AsyncClient:
 
         The lost payments go to the review queue, from which they can be made again.
         """
-        from wallet.orders.restores import accept_node
+        from wallet.review.restores import accept_node
 
         losses = await accept_node(chain := await self._ask_chain())
         self.known_chain = chain
@@ -342,8 +342,7 @@ class AsyncClient:
         It raises `NotPaid` or `NotKnownYet`, as `Wallet.send` does. A sender can pay anything under
         any key, so a payee should give itself as `to`, and the `amount` that it expects.
         """
-        from wallet.delivery import past
-        from wallet.orders import by_key, results
+        from wallet.orders import by_key, past, results
 
         deadline = Deadline(self.runtime, timeout)
         address = self.address_offline(sender)

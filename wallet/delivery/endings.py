@@ -15,9 +15,9 @@ from chain.transaction import Body, Cancel, Debit, Settle, Signers
 from wallet.delivery.payment import Payment, State, is_effect_of
 from wallet.delivery.recorded import lost_changes, payment_in
 from wallet.errors import BadInput
-from wallet.journal import Journal
 from wallet.journal import records as kinds
 from wallet.journal.lines import Line, line_of
+from wallet.journal.on_disk import Journal
 from wallet.journal.records import Decision, Failure, Record, change_id, record_line
 
 

@@ -7,9 +7,9 @@ import msgspec
 from chain.address import format_address
 from chain.transaction import Cancel, Signers, Transaction, parse_transaction
 from wallet.delivery.payment import Payment, State, fence_of
-from wallet.journal import Journal, Lines
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE, Line, line_of
+from wallet.journal.on_disk import Journal, Lines
 from wallet.journal.records import AFTER_A_RESTORE, Attempt, Record, record_in
 
 _decode_attempt = msgspec.json.Decoder(Attempt).decode

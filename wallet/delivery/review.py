@@ -17,9 +17,9 @@ from wallet.delivery.payment import Payment, State
 from wallet.delivery.report import NO_END_HEARD, WORTH_A_RETRY
 from wallet.delivery.verdict import conclude, live_attempts, read
 from wallet.errors import BadInput, LullError
-from wallet.journal import Journal
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE, line_of
+from wallet.journal.on_disk import Journal
 from wallet.journal.records import AFTER_A_RESTORE, LOST, MAY_HAVE_PAID, OWED, Decision
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain

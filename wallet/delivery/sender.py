@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from wallet.delivery.payment import Payment
-from wallet.delivery.submit import TRIP_PAYMENTS, submit
+from wallet.delivery.trip import TRIP_PAYMENTS, submit
 from wallet.errors import Unreachable
 from wallet.keys.signer import Signer
 from wallet.remote.deadline import Deadline

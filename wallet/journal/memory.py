@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from wallet.errors import no_home
-from wallet.journal import Journal, Lines, rules
+from wallet.journal import rules
 from wallet.journal.index import SAVE_BYTES, LinesById
 from wallet.journal.lines import Line, joined, parse_lines
+from wallet.journal.on_disk import Journal, Lines
 from wallet.journal.records import LEFT
 from wallet.remote.runtime import Runtime
 

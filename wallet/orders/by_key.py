@@ -9,8 +9,8 @@ from chain.address import parse_address
 from chain.outcome import Outcome
 from chain.transaction import Cancel
 from wallet.delivery import recorded
-from wallet.delivery.deliver import deliver_all
 from wallet.delivery.endings import decision_lines
+from wallet.delivery.loop import deliver_all
 from wallet.delivery.payment import Payment, State, payment_for
 from wallet.delivery.report import not_known_yet, not_paid
 from wallet.delivery.review import settle

@@ -21,8 +21,8 @@ from wallet.delivery.endings import change_line, change_made_lines, made_line
 from wallet.delivery.payment import NO_ROOM, REFUSED_FOR_GOOD, payment_for, reason_of
 from wallet.delivery.review import settle
 from wallet.errors import BadInput, LullError, NoReply
-from wallet.journal import Journal
 from wallet.journal.lines import line_of
+from wallet.journal.on_disk import Journal
 from wallet.journal.records import FAILED, LEFT, PAID, PENDING, SIGNED
 from wallet.remote.api import Answer
 from wallet.remote.deadline import Deadline

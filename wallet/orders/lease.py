@@ -10,7 +10,7 @@ from chain.address import format_address
 from chain.execution import token_of
 from chain.outcome import Outcome
 from chain.transaction import MAX_TTL_MS, Acquire, Body, Fence, Release, Renew
-from wallet.delivery.deliver import deliver
+from wallet.delivery.loop import deliver
 from wallet.delivery.payment import Guard, payment_for
 from wallet.errors import (
     BadInput,

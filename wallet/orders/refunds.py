@@ -16,7 +16,7 @@ from chain.outcome import Outcome
 from chain.refunds import MAX_PARTS, is_refund_key, part_key, refund_key, split_part
 from chain.transaction import Hold, Settle, Transaction, is_repeat
 from wallet.coins import Coins
-from wallet.delivery.deliver import deliver_all
+from wallet.delivery.loop import deliver_all
 from wallet.delivery.payment import Payment, key_of, payment_for
 from wallet.errors import BadInput, CheckFailed, NotKnownYet
 from wallet.keys.signer import Signer

@@ -21,8 +21,8 @@ from wallet.delivery.payment import Payment
 from wallet.delivery.report import nothing_sent
 from wallet.errors import BadInput, LullError, NotKnownYet, NotPaid
 from wallet.files import make_directory
-from wallet.journal import home_error
 from wallet.journal.lines import UNREADABLE
+from wallet.journal.on_disk import home_error
 from wallet.orders.by_key import known_by_key_alone, look_up
 from wallet.orders.results import result_of
 from wallet.remote.deadline import Deadline

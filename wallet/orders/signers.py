@@ -13,8 +13,8 @@ from chain.outcome import Outcome
 from chain.transaction import Body, Signers, is_repeat, parse_transaction
 from wallet.delivery import recorded
 from wallet.delivery.authority import not_a_signer, refusal_of, signers_in, undone_changes
-from wallet.delivery.deliver import perform
 from wallet.delivery.endings import change_line, change_made_lines
+from wallet.delivery.loop import perform
 from wallet.delivery.payment import Payment, payment_for
 from wallet.delivery.verdict import briefing_on
 from wallet.errors import (
@@ -27,7 +27,7 @@ from wallet.errors import (
     checking,
 )
 from wallet.files import write_whole
-from wallet.journal import using_home
+from wallet.journal.on_disk import using_home
 from wallet.journal.records import FAILED
 from wallet.keys.signer import Signer
 from wallet.orders.approvals import Keys

@@ -17,7 +17,7 @@ from wallet.delivery.authority import not_a_signer, signers_in
 from wallet.delivery.payment import Payment
 from wallet.delivery.verdict import briefing_on
 from wallet.errors import BadInput, checking
-from wallet.journal import Journal
+from wallet.journal.on_disk import Journal
 from wallet.keys.keystore import Keystore
 from wallet.keys.names import Names
 from wallet.keys.signer import Signer

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from chain import wire
 from chain.address import format_address
 from chain.outcome import Outcome
-from wallet.delivery.deliver import submit_until_through
 from wallet.delivery.endings import closed_lines, decision_lines, parked_line, record_endings
+from wallet.delivery.loop import submit_until_through
 from wallet.delivery.payment import Payment, State
-from wallet.delivery.submit import TRIP_PAYMENTS
+from wallet.delivery.trip import TRIP_PAYMENTS
 from wallet.delivery.verdict import decide
 from wallet.errors import (
     BadInput,

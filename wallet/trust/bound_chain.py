@@ -9,7 +9,7 @@ from chain.checkpoint import Checkpoint
 from chain.genesis import Genesis
 from wallet.coins import Coins, to_coins, to_units
 from wallet.errors import NodeChanged
-from wallet.journal import Journal
+from wallet.journal.on_disk import Journal
 from wallet.keys.keystore import Keystore
 from wallet.keys.names import Names
 from wallet.remote.api import AsyncApi

@@ -24,8 +24,8 @@ from chain.merkle import is_consistent
 from chain.proofs import BadProof
 from wallet.errors import BadInput, CheckFailed, NodeChanged
 from wallet.files import decode_versioned, write_whole
-from wallet.journal import Journal, Lines, using_home
 from wallet.journal.lines import UNREADABLE, line_of
+from wallet.journal.on_disk import Journal, Lines, using_home
 from wallet.journal.records import ACCEPT, CLOSED, PIN, Pin
 from wallet.remote.api import AsyncApi, unhex
 

@@ -21,9 +21,9 @@ from wallet.errors import (
     NotPaid,
     checking,
 )
-from wallet.journal import Journal
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE
+from wallet.journal.on_disk import Journal
 from wallet.journal.records import KEY_DIGITS, payment_id
 
 

@@ -11,8 +11,8 @@ from chain.described import format_place
 from chain.outcome import Outcome, in_plain_words
 from chain.state import HoldName
 from chain.transaction import Cancel, Debit, Hold, Settle, Split, Transfer
-from wallet.delivery.deliver import deliver_all
 from wallet.delivery.endings import decision_lines, is_owed, parked_line
+from wallet.delivery.loop import deliver_all
 from wallet.delivery.payment import Payment, State, payment_for
 from wallet.delivery.report import failure_of
 from wallet.delivery.review import by_sender, settle

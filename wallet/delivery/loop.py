@@ -26,15 +26,15 @@ from chain import wire
 from chain.outcome import Outcome, in_plain_words
 from chain.transaction import KINDS, Body
 from wallet.delivery.endings import record_endings
-from wallet.delivery.past import recall
 from wallet.delivery.payment import NO_ROOM, Payment, State, payment_for
 from wallet.delivery.recorded import lost_cancels
 from wallet.delivery.report import failure_of
 from wallet.delivery.review import sweep
 from wallet.delivery.sender import submit_shared
-from wallet.delivery.submit import TRIP_PAYMENTS, CancelsFirst, submit
+from wallet.delivery.trip import TRIP_PAYMENTS, CancelsFirst, submit
 from wallet.errors import BadInput, LullError, OperationFailed, Unreachable, is_transient
 from wallet.keys.signer import Signer
+from wallet.orders.past import recall
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 

@@ -20,9 +20,9 @@ from wallet.delivery.endings import is_owed, parked_line
 from wallet.delivery.payment import Payment, State, is_effect_of
 from wallet.delivery.review import ReviewItem, by_sender, item_of
 from wallet.delivery.verdict import questions
-from wallet.journal import Journal
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE, Line
+from wallet.journal.on_disk import Journal
 from wallet.journal.records import LOST, MAY_HAVE_PAID, OWED, Decision, record_in
 from wallet.orders.signers import changes_since
 from wallet.trust.bound_chain import BoundChain
