@@ -18,7 +18,8 @@ T = TypeVar("T")
 MAX_SECRET_BYTES = 4096
 
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
-_NO_FULL_SYNC = (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL)  # As on a network drive.
+# A network drive or a shared folder may have no full sync, and no sync of a directory.
+_NO_SUCH_SYNC = (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL)
 _LOCK_SECONDS = 30
 
 
@@ -101,7 +102,7 @@ def sync(descriptor: int) -> None:
             fcntl.fcntl(descriptor, full_sync)
             return
         except OSError as error:
-            if error.errno not in _NO_FULL_SYNC:
+            if error.errno not in _NO_SUCH_SYNC:
                 raise
     os.fsync(descriptor)
 
@@ -117,6 +118,9 @@ def sync_directory(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         sync(descriptor)
+    except OSError as error:
+        if error.errno not in _NO_SUCH_SYNC:
+            raise
     finally:
         os.close(descriptor)
 
