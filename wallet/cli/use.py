@@ -3,6 +3,7 @@
 import os
 
 import click
+from click.core import ParameterSource
 
 from wallet.cli.command import Command
 from wallet.cli.output import facts, note, say, say_json
@@ -24,7 +25,7 @@ class _Use(Command):
 
     def invoke(self, ctx: click.Context) -> None:
         source, params = ctx.get_parameter_source, ctx.params
-        given = {name for name in _SETTINGS if source(name) is click.ParameterSource.COMMANDLINE}
+        given = {name for name in _SETTINGS if source(name) is ParameterSource.COMMANDLINE}
         url, forget = params.pop("url"), params.pop("forget")
         if forget and given:
             raise BadInput("--forget deletes all the saved settings. Give it no other setting.")
