@@ -28,7 +28,6 @@ from .client.saved import Saved as Saved
 from .coins import Coins as Coins
 from .decoding import Decoded as Decoded
 from .decoding import decode as decode
-from .delivery.review import ReviewItem as ReviewItem
 from .errors import BadInput as BadInput
 from .errors import CheckFailed as CheckFailed
 from .errors import FencedOut as FencedOut
@@ -54,6 +53,7 @@ from .orders.lease import AsyncLease as AsyncLease
 from .orders.preparing import Order as Order
 from .payouts import Payout as Payout
 from .remote.waiting import AttemptReceipt as AttemptReceipt
+from .review.items import ReviewItem as ReviewItem
 from .review.restores import Losses as Losses
 from .review_queue import ReviewQueue as ReviewQueue
 from .trust.receipts import Holding as Holding

@@ -30,7 +30,7 @@ class LullError(Exception):
         receipt: wire.Receipt | None = None,
     ) -> None:
         # Each line is escaped alone, so that text from the chain cannot start a line of its own.
-        self.lines = [printable(line) for line in lines]
+        self.lines = tuple(printable(line) for line in lines)
         self.code = str(code or self.code)
         self.key = key
         self.sender = sender

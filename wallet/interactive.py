@@ -1,8 +1,8 @@
 """A wallet for a program that a person runs, as `lull-wallet` is."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager, nullcontext
 from functools import partial
 
 from chain.address import parse_address
@@ -12,23 +12,27 @@ from wallet.blocking.client import Client
 from wallet.blocking.wallet import Wallet
 from wallet.client import AsyncClient, NewKey
 from wallet.delivery.authority import signers_in
-from wallet.delivery.payment import Payment, payment_for
+from wallet.delivery.instruction import Instruction
+from wallet.delivery.loop import Delivery
+from wallet.delivery.reasons import Stage
+from wallet.delivery.recorded import Unsettled
 from wallet.delivery.report import not_known_yet
-from wallet.delivery.review import item_of
-from wallet.errors import NeedsApprovals, NotAuthorized
+from wallet.delivery.verdict import InDoubt
+from wallet.errors import NeedsApprovals, NotAuthorized, NotKnownYet, no_home
 from wallet.keys.names import Names
 from wallet.keys.signer import Signer
 from wallet.orders.approvals import Keys
 from wallet.orders.repeat_guard import RepeatGuard
 from wallet.orders.signers import (
+    change_of,
     change_signers,
     check_can_change,
-    redo_change,
     sign_for_approval,
     unlocked,
 )
 from wallet.remote.blocking import drive
 from wallet.remote.deadline import DAY_SECONDS, DEFAULT_TIMEOUT_SECONDS, Deadline
+from wallet.review.items import item_of
 from wallet.trust.bound_chain import BoundChain
 from wallet.wallet import AsyncWallet
 from wallet.wording import order_in_words
@@ -81,17 +85,19 @@ class InteractiveWallet(Wallet):
 
         A payment with no `key` that ends in doubt, or is killed, is remembered for a day. An equal
         one then raises `BadInput`, unless `again` is true. After signing, Ctrl-C raises
-        `NotKnownYet`, which has the effect key.
+        `NotKnownYet`, which has the effect key. A stateless client raises `BadInput`.
         """
         core = self.core
+        if core.client.is_stateless:
+            raise no_home()
         with ExitStack() as core.guards:
-            core.is_repeat_meant, core.signed = again, None
+            core.is_repeat_meant, core.delivery = again, None
             try:
                 yield
             except KeyboardInterrupt:
-                if not core.signed:
+                if not core.delivery:
                     raise
-                raise not_known_yet(core.signed, why="The command was interrupted.") from None
+                raise _interrupted(core.delivery) from None
             finally:
                 core.guards = None
 
@@ -104,7 +110,7 @@ class _LockedWallet(AsyncWallet):
         self.unlocked_at = 0.0
         self.guards: ExitStack | None = None
         self.is_repeat_meant = False
-        self.signed: Payment | None = None  # The one that may have been sent.
+        self.delivery: Delivery | None = None  # Of the payment that may have been sent.
         self.key_name = self._name = name
         self._unlocked: dict[bytes, PrivateKey] = {}
         self._ask_password = ask_password
@@ -115,25 +121,40 @@ class _LockedWallet(AsyncWallet):
         return self._unlock(names, names.signer(self._name), deadline, purpose)
 
     async def signer(
-        self, purpose: str = "", deadline: Deadline | None = None, is_alone: bool = True
+        self, purpose: str = "", deadline: Deadline | None = None, first: Instruction | None = None
     ) -> Signer:
         chain = await self.client.chain()
         deadline = deadline or chain.deadline(DEFAULT_TIMEOUT_SECONDS)
-        keys = self.keys_at_hand(chain, deadline)
-        await redo_change(chain, self.public, keys, deadline)
-        return Signer(self.public, keys[await self._choose_key(chain, deadline, is_alone)](purpose))
+        key = await self._choose_key(chain, deadline, first)
+        return Signer(self.public, self.keys_at_hand(chain, deadline)[key](purpose))
 
-    async def key_for(
-        self, chain: BoundChain, payment: Payment, deadline: Deadline, is_alone: bool = True
-    ) -> Signer:
-        guard = RepeatGuard(chain, payment)
-        if self.guards:
-            await guard.check(deadline, self.is_repeat_meant)
-        signer = await self.signer(_purpose_of(chain, payment), deadline, is_alone)
-        if self.guards:
-            self.guards.enter_context(guard.paying())
-        self.signed = payment
+    async def signer_of(self, delivery: Delivery, deadline: Deadline) -> Signer:
+        chain, (payment,) = delivery.chain, delivery.instructions
+        async with self._guarded(chain, payment, deadline):
+            signer = await self.signer(_purpose_of(chain, payment), deadline, payment)
+        self.delivery = delivery
         return signer
+
+    async def signer_to_sign(
+        self, chain: BoundChain, payment: Instruction, deadline: Deadline
+    ) -> Signer:
+        async with self._guarded(chain, payment, deadline):
+            key = await self._choose_key(chain, deadline, payment, is_alone=False)
+            unlock = self.keys_at_hand(chain, deadline)[key]
+            return Signer(self.public, unlock(_purpose_of(chain, payment)))
+
+    @asynccontextmanager
+    async def _guarded(
+        self, chain: BoundChain, payment: Instruction, deadline: Deadline
+    ) -> AsyncIterator[None]:
+        """Within `guarding`, refuses a repeat before the key is unlocked, and records it after."""
+        if not self.guards:
+            yield
+            return
+        guard = RepeatGuard(chain, payment)
+        await guard.check(deadline, self.is_repeat_meant)
+        yield
+        self.guards.enter_context(guard.paying())
 
     def keys_at_hand(self, chain: BoundChain, deadline: Deadline) -> Keys:
         named = self._name.strip().lower()
@@ -154,8 +175,9 @@ class _LockedWallet(AsyncWallet):
             raise NotAuthorized(f"The key {name} no longer signs for {self.address}.")
         new = PrivateKey(seed := key_seed_of(phrase := new_phrase()))
         body = Signers(min(signers.need, len(others) + 1), tuple(sorted({*others, new.public})))
+        change = change_of(chain, self.public, body)
         try:
-            check_can_change(chain, self.public, now, body, {*chain.names.held(), new.public})
+            check_can_change(chain, change, now, {*chain.names.held(), new.public})
             is_alone = True
         except NeedsApprovals:
             if not or_sign:
@@ -169,11 +191,11 @@ class _LockedWallet(AsyncWallet):
             self._unlocked |= {old.public: old, new.public: new}
             show(NewKey(name, self.address, phrase))
         keys = {**self.keys_at_hand(chain, deadline), **unlocked([new, old])}
+        now = await deadline.retry(lambda: chain.briefing(self.address))  # The person took time.
         if is_alone:
-            await change_signers(chain, self.public, body, keys, deadline)
+            await change_signers(chain, change, keys, now, deadline)
             return None
-        change = payment_for(chain.id, self.public, body)
-        return await sign_for_approval(chain, change, keys, DAY_SECONDS, deadline)
+        return await sign_for_approval(chain, change, keys, now, DAY_SECONDS)
 
     def _approving_keys(self, chain: BoundChain, deadline: Deadline) -> tuple[Keys, set[bytes]]:
         name, keystore = chain.names.signer(self._name), self.client.keystore
@@ -201,10 +223,16 @@ class _LockedWallet(AsyncWallet):
         return chain
 
 
-def _purpose_of(chain: BoundChain, payment: Payment) -> str:
+def _interrupted(delivery: Delivery) -> NotKnownYet:
+    hashes = [each.hash.hex() for each in delivery.signed()]
+    doubt = InDoubt(delivery.instructions[0], Stage.UNSENT, hashes[-1] if hashes else None)
+    return not_known_yet(doubt, why="The command was interrupted.")
+
+
+def _purpose_of(chain: BoundChain, payment: Instruction) -> str:
     def coins(units: str) -> str:
         return f"{chain.coins(units):f}"
 
-    if (item := item_of(payment)).to and item.amount:
+    if (item := item_of(Unsettled(payment))).to and item.amount:
         return f"pay {coins(item.amount)} to {chain.names.name(item.to)}"
     return f"sign ({order_in_words(item, coins, chain.names.name, chain.names.key_name)})"

@@ -11,20 +11,16 @@ from chain.described import shown_signers
 from chain.display import counted
 from chain.keys import PrivateKey
 from chain.refunds import REFUND_PREFIX
-from chain.transaction import Fence, Release, Renew
+from chain.transaction import Fence, Release, Renew, Settle
 from wallet.books.history import HistoryItem
 from wallet.client import AsyncClient, parse_signed
 from wallet.coins import Coins
-from wallet.delivery.authority import (
-    CANNOT_REFUND,
-    CANNOT_SETTLE,
-    advising,
-    not_a_signer,
-    refusal_of,
-    signers_in,
-)
-from wallet.delivery.loop import deliver, deliver_all, perform
-from wallet.delivery.payment import Payment, payment_for
+from wallet.delivery.authority import not_a_signer, refusal_of, signers_in
+from wallet.delivery.instruction import Instruction, instruction_for, is_safeguard
+from wallet.delivery.loop import Delivery
+from wallet.delivery.policy import Guard
+from wallet.delivery.reading import briefing_on
+from wallet.delivery.verdict import Success
 from wallet.errors import BadInput, LullError, Unreachable, checking
 from wallet.keys.signer import Signer
 from wallet.orders import approvals, by_key
@@ -45,10 +41,17 @@ from wallet.orders.preparing import (
 )
 from wallet.orders.refunds import prepare_refund, return_holds
 from wallet.orders.results import holding_of, receipt_of
-from wallet.orders.signers import change_signers, prepare_change, sign_for_approval, unlocked
+from wallet.orders.sending import deliver, deliver_all, delivery_of, perform
+from wallet.orders.signers import (
+    change_of,
+    change_signers,
+    prepare_change,
+    sign_for_approval,
+    unlocked,
+)
 from wallet.orders.signing import sign_offline, sign_online
+from wallet.orders.vetoes import check_account_may_pay, check_is_allowed
 from wallet.remote.deadline import DAY_SECONDS, DEFAULT_TIMEOUT_SECONDS, Deadline
-from wallet.remote.waiting import full_hash
 from wallet.trust.bound_chain import BoundChain, ChainReplaced
 from wallet.trust.receipts import Holding, Receipt, parse_hash
 
@@ -123,7 +126,7 @@ class AsyncWallet:
         other `LullError`, nothing was sent. A call that is cancelled may still pay.
         """
 
-        async def prepare(chain: BoundChain, deadline: Deadline) -> Payment:
+        async def prepare(chain: BoundChain, deadline: Deadline) -> Instruction:
             return prepare_transfer(chain, self.public, Order(to, amount, memo, key, fence))
 
         return await self._pay(prepare, receipt_of, key, timeout, wait)
@@ -145,12 +148,12 @@ class AsyncWallet:
             payments = [prepare_transfer(chain, self.public, order) for order in orders]
             await check_keys(chain, payments, deadline)
             signer = await self.signer(f"pay {len(payments):,} orders", deadline)
-            failures = await deliver_all(chain, signer, payments, deadline, wait)
-            if len({*failures}) == 1 and (general := failures[0]) and not general.key:
-                raise general  # It stopped them all, unsent.
+            results = await deliver_all(delivery_of(chain, payments, wait=wait), signer, deadline)
+            general = [each for each in results if isinstance(each, LullError) and not each.key]
+            if general and len(general) == len(results):
+                raise general[0]  # It stopped them all, unsent.
             return [
-                failure or receipt_of(chain, payment)
-                for payment, failure in zip(payments, failures, strict=True)
+                each if isinstance(each, LullError) else receipt_of(chain, each) for each in results
             ]
 
         return await self._on_chain(pay, timeout, [order.key for order in orders])
@@ -170,7 +173,7 @@ class AsyncWallet:
         A repeat with the same `key` is the same payment, even if the balance has changed since.
         """
 
-        async def prepare(chain: BoundChain, deadline: Deadline) -> Payment:
+        async def prepare(chain: BoundChain, deadline: Deadline) -> Instruction:
             order = Order(to, 0, memo, key, fence)
             return await deadline.retry(lambda: prepare_all(chain, self.public, order))
 
@@ -189,7 +192,7 @@ class AsyncWallet:
         """Pays 2 to 16 recipients, all of them or none, for one fee. It raises as `send` does."""
         pairs = pairs_of(legs)
 
-        async def prepare(chain: BoundChain, deadline: Deadline) -> Payment:
+        async def prepare(chain: BoundChain, deadline: Deadline) -> Instruction:
             return prepare_split(chain, self.public, pairs, memo, key, fence)
 
         return await self._pay(prepare, receipt_of, key, timeout, wait)
@@ -211,7 +214,7 @@ class AsyncWallet:
         A repeat places nothing, and the hold may have ended by then: read its `state`.
         """
 
-        async def prepare(chain: BoundChain, deadline: Deadline) -> Payment:
+        async def prepare(chain: BoundChain, deadline: Deadline) -> Instruction:
             return prepare_hold(chain, self.public, Order(to, amount, memo, key, fence), ttl)
 
         return await self._pay(prepare, holding_of, key, timeout, wait)
@@ -230,11 +233,10 @@ class AsyncWallet:
         It returns only if the hold is settled for just that amount, and raises as `send` does.
         """
 
-        async def prepare(chain: BoundChain, deadline: Deadline) -> Payment:
+        async def prepare(chain: BoundChain, deadline: Deadline) -> Instruction:
             return prepare_settle(chain, self.public, payer, key, amount)
 
-        with advising(CANNOT_SETTLE):
-            return await self._pay(prepare, receipt_of, key, timeout, wait)
+        return await self._pay(prepare, receipt_of, key, timeout, wait)
 
     async def return_expired(self, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> list[Holding]:
         """Takes back the coins of every expired hold that this account placed, and returns those.
@@ -245,11 +247,11 @@ class AsyncWallet:
         async def take_back(chain: BoundChain, deadline: Deadline) -> list[Holding]:
             if not (holds := await deadline.retry(self._expired_holds)):
                 return []
-            signer = await self.signer(f"take back {counted(len(holds), 'hold')}", deadline)
+            first = instruction_for(chain.id, self.public, Settle(self.public, holds[0].key, 0))
+            signer = await self.signer(f"take back {counted(len(holds), 'hold')}", deadline, first)
             return await return_holds(chain, signer, holds, deadline)
 
-        with advising(CANNOT_SETTLE):
-            return await self._on_chain(take_back, timeout)
+        return await self._on_chain(take_back, timeout)
 
     async def refund(
         self,
@@ -267,12 +269,13 @@ class AsyncWallet:
         than the payment. It raises as `send` does.
         """
 
-        async def prepare(chain: BoundChain, deadline: Deadline) -> Payment:
-            wanted = await full_hash(chain.api, transaction_hash, deadline)
-            return await prepare_refund(chain, self.public, wanted, amount, part, memo, deadline)
+        async def pay(chain: BoundChain, deadline: Deadline) -> Receipt:
+            refund, guard = await prepare_refund(
+                chain, self.public, transaction_hash, amount, part, memo, deadline
+            )
+            return receipt_of(chain, await self._deliver(chain, refund, deadline, guard=guard))
 
-        with advising(CANNOT_REFUND):
-            return await self._pay(prepare, receipt_of, REFUND_PREFIX, timeout, wait=True)
+        return await self._on_chain(pay, timeout, [REFUND_PREFIX])
 
     async def sign(
         self,
@@ -313,8 +316,10 @@ class AsyncWallet:
             else:
                 payment = prepare_transfer(chain, self.public, order)
             await check_keys(chain, [payment], deadline)
-            signer = await self.key_for(chain, payment, deadline, is_alone=False)
-            return await sign_online(chain, signer, payment, nonce, expires_in, deadline)
+            signer = await self.signer_to_sign(chain, payment, deadline)
+            now = await deadline.retry(lambda: briefing_on(chain, payment))
+            check_is_allowed(chain, payment, now)
+            return await sign_online(chain, signer, payment, now, expires_in, nonce)
 
         return await self._on_chain(sign, timeout)
 
@@ -348,8 +353,9 @@ class AsyncWallet:
 
         async def change(chain: BoundChain, deadline: Deadline) -> wire.Signers:
             held = self.keys_at_hand(chain, deadline)
-            body, keys = await prepare_change(chain, self.public, signers, need, held, deadline)
-            await change_signers(chain, self.public, body, keys, deadline)
+            now = await deadline.retry(lambda: chain.briefing(self.address))
+            body, keys = prepare_change(chain, self.public, signers, need, held, now)
+            await change_signers(chain, change_of(chain, self.public, body), keys, now, deadline)
             return shown_signers(body)
 
         return await self._on_chain(change, timeout)
@@ -366,9 +372,10 @@ class AsyncWallet:
 
         async def sign(chain: BoundChain, deadline: Deadline) -> bytes:
             held = self.keys_at_hand(chain, deadline)
-            body, keys = await prepare_change(chain, self.public, signers, need, held, deadline)
-            change = payment_for(chain.id, self.public, body)
-            return await sign_for_approval(chain, change, keys, expires_in, deadline)
+            now = await deadline.retry(lambda: chain.briefing(self.address))
+            body, keys = prepare_change(chain, self.public, signers, need, held, now)
+            change = change_of(chain, self.public, body)
+            return await sign_for_approval(chain, change, keys, now, expires_in)
 
         return await self._on_chain(sign, timeout)
 
@@ -376,9 +383,10 @@ class AsyncWallet:
         """Returns what `cancel` would send, for the account's other signers to `approve`."""
 
         async def sign(chain: BoundChain, deadline: Deadline) -> bytes:
-            cancel = by_key.known_by_key_alone(chain, self.address, key)
+            cancel = by_key.cancel_of(chain, self.address, key)
+            now = await deadline.retry(lambda: briefing_on(chain, cancel))
             keys = self.keys_at_hand(chain, deadline)
-            return await sign_for_approval(chain, cancel, keys, DAY_SECONDS, deadline)
+            return await sign_for_approval(chain, cancel, keys, now, DAY_SECONDS)
 
         return await self._on_chain(sign, timeout)
 
@@ -407,8 +415,9 @@ class AsyncWallet:
         """
 
         async def cancel(chain: BoundChain, deadline: Deadline) -> wire.Effect:
-            signer = await self.signer(f"cancel {key}", deadline)
-            return await by_key.cancel(chain, signer, self.address, key, deadline)
+            order = by_key.cancel_of(chain, self.address, key)
+            signer = await self.signer(f"cancel {key}", deadline, order)
+            return await by_key.cancel(chain, signer, order, deadline)
 
         return await self._on_chain(cancel, timeout)
 
@@ -457,14 +466,23 @@ class AsyncWallet:
         """Returns the signing key, which is about to be used for `purpose`."""
         return self.key
 
-    async def signer(self, purpose: str = "", deadline: Deadline | None = None) -> Signer:
-        """Returns the account and its signing key, which is about to be used for `purpose`."""
+    async def signer(
+        self, purpose: str = "", deadline: Deadline | None = None, first: Instruction | None = None
+    ) -> Signer:
+        """Returns the account and its signing key, which is about to be used for `purpose`.
+
+        `first` is the first instruction that it will send, if that is known.
+        """
         return self._signer
 
-    async def key_for(
-        self, chain: BoundChain, payment: Payment, deadline: Deadline, is_alone: bool = True
+    async def signer_of(self, delivery: Delivery, deadline: Deadline) -> Signer:
+        """Returns the signer of a single payment that has passed its checks."""
+        return self._signer
+
+    async def signer_to_sign(
+        self, chain: BoundChain, payment: Instruction, deadline: Deadline
     ) -> Signer:
-        """Returns the signer of a payment that has passed its checks."""
+        """Returns the signer of a payment that goes into a file, where others may approve it."""
         return self._signer
 
     def keys_at_hand(self, chain: BoundChain, deadline: Deadline) -> Keys:
@@ -479,15 +497,22 @@ class AsyncWallet:
         return self.client.known_chain or await deadline.retry(self.client.chain)
 
     async def _choose_key(
-        self, chain: BoundChain, deadline: Deadline, is_alone: bool = True
+        self,
+        chain: BoundChain,
+        deadline: Deadline,
+        instruction: Instruction | None = None,
+        is_alone: bool = True,
     ) -> bytes:
-        """Returns a key at hand that signs for the account. Raises `NotAuthorized`."""
+        """Returns a key at hand that may sign for the account now. Raises `NotAuthorized`."""
         now = await deadline.retry(lambda: chain.api.briefing(self.address))
         chain.check_id(now.chain_id)
+        body = instruction.body if instruction else None
+        if not (body and is_safeguard(body)):
+            check_account_may_pay(chain, self.address, now)
         signers = signers_in(now, self.public)
         if not (ours := [key for key in self.keys_at_hand(chain, deadline) if key in signers.keys]):
             raise not_a_signer(chain, self.public, signers)
-        if is_alone and (refusal := refusal_of(chain, self.public, signers, ours[:1])):
+        if is_alone and (refusal := refusal_of(chain, self.public, signers, ours[:1], body)):
             raise refusal
         return ours[0]
 
@@ -502,25 +527,36 @@ class AsyncWallet:
 
     async def _change_lease(self, body: Renew | Release, timeout: float) -> wire.Receipt:
         async def change(chain: BoundChain, deadline: Deadline) -> wire.Receipt:
-            return await perform(chain, await self.signer("", deadline), body, deadline)
+            operation = instruction_for(chain.id, self.public, body)
+            return await perform(chain, await self.signer("", deadline), operation, deadline)
 
         return await self._on_chain(change, timeout)
 
     def _pay(
         self,
-        prepare: Callable[[BoundChain, Deadline], Awaitable[Payment]],
-        result: Callable[[BoundChain, Payment], T],
+        prepare: Callable[[BoundChain, Deadline], Awaitable[Instruction]],
+        result: Callable[[BoundChain, Success], T],
         key: str | None,
         timeout: float,
         wait: bool,
     ) -> Awaitable[T]:
         async def pay(chain: BoundChain, deadline: Deadline) -> T:
-            await check_keys(chain, [payment := await prepare(chain, deadline)], deadline)
-            signer = await self.key_for(chain, payment, deadline)
-            await deliver(chain, signer, payment, deadline, wait)
-            return result(chain, payment)
+            payment = await prepare(chain, deadline)
+            return result(chain, await self._deliver(chain, payment, deadline, wait))
 
         return self._on_chain(pay, timeout, [key])
+
+    async def _deliver(
+        self,
+        chain: BoundChain,
+        payment: Instruction,
+        deadline: Deadline,
+        wait: bool = True,
+        guard: Guard | None = None,
+    ) -> Success:
+        await check_keys(chain, [payment], deadline)
+        delivery = delivery_of(chain, [payment], wait=wait, guard=guard)
+        return await deliver(delivery, await self.signer_of(delivery, deadline), deadline)
 
     async def _on_chain(
         self,

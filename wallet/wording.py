@@ -12,7 +12,7 @@ from chain.phrases import Account, Coins, Key, Link, Marked, Part, Phrase, Time,
 from wallet.keys.names import Names
 
 if TYPE_CHECKING:
-    from wallet.delivery.review import ReviewItem
+    from wallet.review.items import ReviewItem
 
 
 def as_text(words: Phrase, names: Names, decimals: int, zone: tzinfo = UTC) -> str:

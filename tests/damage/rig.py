@@ -15,9 +15,9 @@ from node.lifecycle import open_node
 from node.store.directory import DataDirectory
 from node.wiring import Parts
 from tests.support.live import answer_directly
-from wallet import AsyncClient, journal
+from wallet import AsyncClient
 from wallet.errors import NoReply, Unreachable
-from wallet.journal import index
+from wallet.journal import index, on_disk
 from wallet.remote.evented import EventedRuntime
 from wallet.remote.transport import Transport
 
@@ -30,7 +30,7 @@ without_workers = patch.object(signatures, "INLINE_LIMIT", 10**6)
 
 def run(work, *arguments):
     # A journal this short would otherwise never save its indexes, or read them back.
-    with patch.object(journal, "SAVE_BYTES", 4096), patch.object(index, "SAVE_BYTES", 4096):
+    with patch.object(on_disk, "SAVE_BYTES", 4096), patch.object(index, "SAVE_BYTES", 4096):
         return trio.run(work, *arguments, clock=trio.testing.MockClock(autojump_threshold=0))
 
 

@@ -19,10 +19,10 @@ from tests.damage.scene import (
 )
 from tests.support.signing import address
 from wallet import AsyncWallet, BadInput, LullError, NotKnownYet, NotPaid
-from wallet.delivery import review
 from wallet.delivery.recorded import damaged_ids
 from wallet.journal.records import FOUND, record_in
 from wallet.journal.records import PAID as PAID_LINE
+from wallet.review import queue
 
 
 class WalletTrial:
@@ -87,7 +87,7 @@ class WalletTrial:
 
     def _check_queue(self, journal):
         """Returns whether the journal says that it is damaged."""
-        queued = {each.body.amount for each in review.queued(journal)}
+        queued = {each.instruction.body.amount for each in queue.queued(journal)}
         right, is_named = {REPLY_LOST, REQUEST_LOST, *PARKED_ROWS}, bool(damaged_ids(journal))
         require(queued == right or is_named, f"The queue has silently become {queued}")
         # A payment whose outcome is lost is in doubt again. The settle's amount is 0.

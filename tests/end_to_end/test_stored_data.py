@@ -15,7 +15,7 @@ from node.store import database
 from tests.support.vectors import SAMPLES
 from wallet import BadInput, Client, Losses
 from wallet.journal.lines import joined, line_of
-from wallet.journal.on_disk import Journal
+from wallet.journal.on_disk import FileJournal
 from wallet.journal.records import CANCELLED, FORMAT, PAID, record_in
 from wallet.remote.blocking import BLOCKING
 
@@ -128,5 +128,5 @@ def test_a_newer_format_is_refused_and_left_untouched(commands, chain_id):
         "newer Lull" in commands.wallet(f"verify payment.receipt --chain-id {chain_id}", code=1).err
     )
     with pytest.raises(BadInput, match="newer Lull"):
-        Journal(Path("home"), bytes.fromhex(chain_id), BLOCKING).unsettled()
+        FileJournal(Path("home"), bytes.fromhex(chain_id), BLOCKING).unsettled()
     assert everything() == before

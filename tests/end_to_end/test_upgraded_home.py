@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.vectors import SAMPLES
 from wallet import Client
-from wallet.journal.on_disk import Journal
+from wallet.journal.on_disk import FileJournal
 from wallet.journal.records import SIGNED
 from wallet.remote.blocking import BLOCKING
 
@@ -25,7 +25,7 @@ def journal(request, commands):
     shutil.copytree(
         SAMPLES / f"{request.param}-in-doubt", ".", copy_function=shutil.copy, dirs_exist_ok=True
     )
-    return lambda: Journal(Path("home"), bytes.fromhex(Path("chain-id").read_text()), BLOCKING)
+    return lambda: FileJournal(Path("home"), bytes.fromhex(Path("chain-id").read_text()), BLOCKING)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from unittest.mock import patch
 from wallet import journal
 from wallet.delivery import recorded
 from wallet.errors import NoReply
-from wallet.journal.on_disk import Journal, index
+from wallet.journal import Journal, index
 from wallet.payout import run as payout_run
 from wallet.remote.evented import EventedRuntime
 from wallet.remote.transport import SILENCE_SECONDS, Transport

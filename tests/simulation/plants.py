@@ -20,9 +20,9 @@ from tests.simulation.planting import Plant
 from tests.support.signing import stranger
 from wallet.delivery import endings, preflight, recorded, report, submit, verdict
 from wallet.delivery.payment import Payment, State, is_effect_of
+from wallet.journal import Journal
 from wallet.journal.lines import line_of
 from wallet.journal.log import Log
-from wallet.journal.on_disk import Journal
 from wallet.journal.records import FAILED, FOUND, Failure
 from wallet.orders import preparing, results
 from wallet.trust import pins, proving

@@ -75,7 +75,7 @@ def journal_of(wallet):
 
 
 def unsettled(wallet):
-    return recorded.unsettled(journal_of(wallet))
+    return [each.instruction for each in recorded.unsettled(journal_of(wallet))]
 
 
 def damage(wallet, text):

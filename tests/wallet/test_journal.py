@@ -7,15 +7,18 @@ from pathlib import Path
 import pytest
 from msgspec.structs import replace
 
+from chain.outcome import Outcome
 from chain.transaction import Fence
-from tests.support.signing import ALICE, signed, transfer
+from tests.support.signing import signed, transfer
 from wallet import BadInput, NotKnownYet, NotPaid
 from wallet.delivery import recorded
 from wallet.delivery.endings import parked_line
-from wallet.delivery.payment import State, payment_for
+from wallet.delivery.instruction import instruction_in
+from wallet.delivery.recorded import Parked
+from wallet.journal import index
 from wallet.journal.lines import UNREADABLE, line_of
 from wallet.journal.log import Log
-from wallet.journal.on_disk import Journal, index
+from wallet.journal.on_disk import FileJournal
 from wallet.journal.records import CLOSED, FAILED, FORMAT, LEFT, Failure, Origin
 from wallet.remote.blocking import BLOCKING, drive
 
@@ -26,14 +29,13 @@ ROW = Origin("march", "rows.csv", 2)
 @pytest.fixture
 def opened(tmp_path):
     """Opens the journal as a new process would."""
-    return lambda: Journal(tmp_path / "home", CHAIN, BLOCKING)
+    return lambda: FileJournal(tmp_path / "home", CHAIN, BLOCKING)
 
 
 def attempt(key, nonce=0, fence=None):
     transaction = signed(CHAIN, nonce, replace(transfer(key=key), fence=fence))
-    payment = payment_for(CHAIN, ALICE.public, transaction.body)
-    payment.origin = ROW if fence else None
-    return payment, transaction, recorded.signed_line(payment, transaction)
+    payment = replace(instruction_in(transaction), origin=ROW if fence else None)
+    return payment, transaction, recorded.signed_line(payment, transaction, time_ms=1)
 
 
 def write(journal, *lines):
@@ -42,7 +44,7 @@ def write(journal, *lines):
 
 
 def keys(journal):
-    return [each.key for each in recorded.unsettled(journal)]
+    return [each.instruction.key for each in recorded.unsettled(journal)]
 
 
 def failed_line(payment, *dead):
@@ -94,10 +96,10 @@ def test_a_verdict_erases_only_the_attempts_that_it_knew_of(opened):
 
 def test_only_a_runner_with_a_newer_lease_releases_a_parked_row(opened):
     row, _, line = attempt("row", fence=Fence("pay/march", 5))
-    write(opened(), line, parked_line(row, "insufficient_funds"))
-    for token, state in ((4, State.PARKED), (5, State.PARKED), (6, State.STOPPING)):
+    write(opened(), line, parked_line(row, Parked(Outcome.INSUFFICIENT_FUNDS)))
+    for token, is_parked in ((4, True), (5, True), (6, False)):
         write(opened(), attempt("row", fence=Fence("pay/march", token))[2])
-        assert recorded.find(opened(), row.id).state is state
+        assert bool(recorded.find(opened(), row.id).parked) is is_parked
 
 
 @pytest.mark.parametrize("harm", [None, "deleted", "flipped", "cut"])

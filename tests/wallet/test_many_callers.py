@@ -25,7 +25,7 @@ from wallet import (
     Refused,
     Wallet,
 )
-from wallet.delivery.payment import RETRY_LIMIT
+from wallet.delivery.policy import RETRY_LIMIT
 from wallet.delivery.sender import Sender
 from wallet.remote.blocking import BLOCKING
 from wallet.remote.evented import EventedRuntime

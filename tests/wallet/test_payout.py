@@ -13,12 +13,12 @@ from tests.support.live import live_node
 from tests.support.signing import stranger
 from tests.support.stand_ins import hurried_wallet, journal_of
 from wallet import Client
-from wallet.delivery import review
-from wallet.delivery.payment import RETRY_LIMIT
+from wallet.delivery.policy import RETRY_LIMIT
 from wallet.payout.plan import compare
 from wallet.payout.rows import read_payout
 from wallet.payout.run import Run
 from wallet.remote.blocking import drive
+from wallet.review.queue import queued
 
 A, B, C = map(stranger, range(3))
 PAY = "payout rows.csv --from alice --run wages --yes"
@@ -170,7 +170,7 @@ def test_a_sender_with_nothing_parks_every_row(commands, lull):
     assert [result.reason for result in run_file(broke)] == ["fee_unaffordable"] * 2
     save((A, 1), (C, 2))
     run_file(broke)
-    assert len(review.queued(journal_of(broke))) == 2
+    assert len(queued(journal_of(broke))) == 2
 
 
 @pytest.mark.parametrize(
@@ -188,7 +188,7 @@ def test_exhausted_retries_and_an_unknown_outcome_park_a_row(commands, lull, ans
     save((A, 1))
     alice, _ = hurried_wallet(lull, swallow_rows)
     assert [result.state for result in run_file(alice)] == ["parked"]
-    assert (len(review.queued(journal_of(alice))), len(copies)) == (1, sends)
+    assert (len(queued(journal_of(alice))), len(copies)) == (1, sends)
 
 
 def test_a_long_run_renews_its_lease(commands, lull):
@@ -230,17 +230,17 @@ def test_a_run_that_has_sent_rows_never_says_that_nothing_was_sent(cli, lull, mo
     def no_space(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    def count_and_break(run, rows):
-        count(run, rows)
-        monkeypatch.setattr(Run, "_count", count)
+    async def deliver_and_break(run, rows):
+        await deliver(run, rows)
+        monkeypatch.setattr(Run, "_deliver", deliver)
         if trouble == "a full disk":
             monkeypatch.setattr(os, "fsync", no_space)
             monkeypatch.setattr(os, "fdatasync", no_space, raising=False)
         else:
-            lull.alice.set_signers([lull.bob])
+            lull.alice.set_signers([lull.bob.key])
 
-    count = Run._count
-    monkeypatch.setattr(Run, "_count", count_and_break)
+    deliver = Run._deliver
+    monkeypatch.setattr(Run, "_deliver", deliver_and_break)
     monkeypatch.setattr("wallet.payout.run.WINDOW", 2)
     save((A, 1), (B, 2), (C, 3))
     ran = cli(PAY, code=None)

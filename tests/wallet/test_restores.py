@@ -69,7 +69,7 @@ def test_what_waits_on_another_home_stays_queued_and_is_never_called_not_paid(co
     assert (mia.balance(), shop.balance()) == before
 
 
-@pytest.mark.parametrize("kind", [b"pin", b"uncancelled"])
+@pytest.mark.parametrize("kind", [b"pin", b"undone"])
 @pytest.mark.parametrize(
     ("place", "byte"),  # In its line break, kind, id and JSON. The last splits the line in two.
     [(-1, b"#"), (1, b"#"), (13, b"#"), (60, b"#"), (80, b"\n")],
@@ -89,7 +89,8 @@ def test_damage_to_a_line_that_payments_read_stops_them_until_it_is_accepted(
     assert raised.value.code == "damaged_pin"
     assert [each.key for each in client.accept().queued] == ["never"]
     treasury.send(stranger(1), 1)
-    assert client.api.effects(treasury.address, ["never"])["never"].state == "cancelled"
+    with pytest.raises(BadInput, match="had cancelled the key never"):
+        treasury.send(stranger(1), 1, key="never")
 
 
 def test_a_hold_that_had_been_returned_is_not_left_held(ledger):
@@ -119,7 +120,10 @@ def test_a_lost_row_is_paid_as_it_was_and_a_cancelled_one_never(commands, ledger
     (row,) = [each for each in commands.wallet("review list --json").json if each["amount"]]
     commands.wallet(f"review replay {row['id']}")
     Path("rows.csv").write_text(rows)
-    commands.wallet(payout)
+    assert "1 parked" in commands.wallet(payout, code=1).out
+    assert ledger.client.api.effects(ledger.treasury.address, ["pay/r/id/2"]) == {}
+    ledger.replay()
+    assert "1 cancelled" in commands.wallet(payout).out
     assert [ledger.client.balance(stranger(number)) for number in (1, 2)] == [5, 0]
 
 

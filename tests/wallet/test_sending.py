@@ -12,7 +12,7 @@ import pytest
 
 import wallet as library
 from chain import wire
-from tests.support.signing import transfer
+from tests.support.signing import key_of, transfer
 from tests.support.stand_ins import (
     damage,
     full_disk,
@@ -34,23 +34,25 @@ from wallet import (
     NotPaid,
     Order,
     Refused,
+    ReviewQueue,
     Unreachable,
     Wallet,
 )
-from wallet.delivery import review
 from wallet.delivery.endings import parked_line
-from wallet.delivery.payment import RETRY_LIMIT, payment_for
+from wallet.delivery.instruction import instruction_for
+from wallet.delivery.policy import RETRY_LIMIT
+from wallet.delivery.recorded import Parked
 from wallet.errors import NoReply
-from wallet.journal.records import LOST
+from wallet.journal.records import Loss
 from wallet.remote.blocking import drive
+from wallet.review.queue import queued
 
+ANA = key_of("ana")
 AFTER_ONE_PAYMENT = Decimal("999998.9999")
 
 
 def queue_of(wallet):
-    payments = review.queued(journal_of(wallet))
-    drive(review.settle(wallet.client.chain(), payments))
-    return [payment.key for payment in payments if not payment.is_settled]
+    return [item.key for item in ReviewQueue(wallet.client).refresh().items]
 
 
 def test_two_equal_payments_are_both_made_and_one_key_pays_once(lull):
@@ -192,12 +194,12 @@ def test_an_unknown_code_parks_instead_of_retrying(lull, is_refusal):
     with pytest.raises(NotKnownYet):
         alice.send("bob", 1, key="k")
     assert transport.submissions == 1
-    assert [each.reason for each in review.queued(journal_of(alice))] == ["moon_phase"]
+    assert [each.reason for each in ReviewQueue(alice.client).unchecked()] == ["moon_phase"]
 
 
 def test_it_is_on_record_before_it_is_sent(lull):
     def check_the_journal(send, body):
-        (recorded,) = review.queued(journal_of(alice))
+        (recorded,) = queued(journal_of(alice))
         assert [each.raw for each in recorded.attempts.values()] == [body]
         return send()
 
@@ -390,8 +392,8 @@ def test_nor_is_a_settle_whose_record_is_damaged(lull):
 @pytest.mark.parametrize("record", ["damaged", "lost in a restore"])
 def test_nor_is_a_key_whose_attempts_are_not_all_on_record(lull, record, is_new_process):
     alice, _ = hurried_wallet(lull)
-    lost = payment_for(alice.client.genesis.chain_id, alice.key.public, transfer(key="k"))
-    journal_of(alice).append([parked_line(lost, LOST)])
+    lost = instruction_for(alice.client.genesis.chain_id, alice.key.public, transfer(key="k"))
+    journal_of(alice).append([parked_line(lost, Parked(Loss.LOST))])
     if record == "damaged":
         damage(alice, b"lost_in_restore")
     lull.kill()
@@ -559,9 +561,20 @@ def test_a_batch_may_be_any_iterable(lull):
     assert [each.amount for each in results] == [1, 2]
 
 
-def test_a_cancel_that_cannot_be_logged_is_still_reported(lull, monkeypatch):
+def test_a_cancel_whose_result_cannot_be_logged_is_still_reported(lull, monkeypatch):
+    def fill_the_disk(send, body):
+        monkeypatch.setattr(os, "fsync", full_disk)
+        return send()
+
+    assert hurried_wallet(lull, fill_the_disk)[0].cancel("k").state == "cancelled"
+
+
+@pytest.mark.parametrize("act", [lambda it: it.cancel("k"), lambda it: it.set_signers([ANA])])
+def test_a_cancel_or_a_change_that_cannot_be_recorded_is_not_sent(lull, monkeypatch, act):
     monkeypatch.setattr(os, "fsync", full_disk)
-    assert lull.alice.cancel("k").state == "cancelled"
+    with pytest.raises(BadInput, match="Nothing was sent"):
+        act(lull.alice)
+    assert lull.client.status().tip_height == 0
 
 
 def test_an_order_in_doubt_from_a_batch_is_known_to_a_later_send_of_its_key(lull):

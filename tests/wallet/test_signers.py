@@ -100,9 +100,10 @@ def test_a_rotation_keeps_the_account_and_outlasts_a_restore(office):
     assert office.signers() == [office.treasury]
     with pytest.raises(NotAuthorized, match="restore has undone"):
         Wallet.open(Client(office.url), "treasury", PASSWORD).send(SHOP, 1)
-    run(pay)
-    assert office.signers() == [new]
+    assert "review replay" in run(pay, code=2).err
     run("review replay --lost")
+    assert office.signers() == [new]
+    run(pay)
     assert "WARNING" not in run("audit --accept").out
     run("key remove treasury.old1 --yes")
 
@@ -180,20 +181,36 @@ def test_what_a_restore_undid_is_written_for_the_others_to_approve(office):
         assert [each["kind"] for each in run(f"review list --json --home {home}").json] == [
             "signers"
         ]
-    (file,) = re.findall(r"\S+\.tx", run(f"send 1 --from treasury --to {SHOP}", code=2).err)
+    (change,) = [each["id"] for each in run("review list --json").json if each["signers"]]
+    assert "Made 2 of 2" in run("review replay --lost").out  # It never saw the change succeed.
+    assert run(f"balance {SHOP}").out.strip() == "3" and office.signers() == [office.treasury]
+    (file,) = re.findall(r"\S+\.tx", run(f"review replay {change}", code=3).err)
     run(f"approve {file} --with ana --home ana --yes")
-    waiting = run("review replay --lost", code=3).err
+    waiting = run(f"review replay {change}", code=3).err
     assert file in waiting  # The approval is kept.
     assert "treasury: It cannot be made yet" in waiting
     run(f"submit {file}")
+    for home in ("home", "ana", "courier"):
+        assert run(f"review list --json --home {home}").json == []
+
+
+def test_what_a_vault_has_lost_is_written_for_its_signers_to_approve(office):
+    run, ana = office.run, office.key("ana")
+    run(f"signers set treasury {ana} --need 2 --from treasury --out change.tx")
+    office.approve_and_submit("change.tx", "ana")
+    office.back_up()
+    run("review cancel --key never --from treasury --out cancel.tx")
+    office.approve_and_submit("cancel.tx", "ana")
+    run(f"sign 3 --from treasury --to {SHOP} --out pay.tx")
+    office.approve_and_submit("pay.tx", "ana")
+    office.restore("ana")
     cancel, payment = re.findall(r"\S+\.tx", run("review replay --lost", code=3).err)
-    assert "cancellation of never" in run(f"submit {payment}", code=2).err
     office.approve_and_submit(cancel, "ana")
     run(f"approve {payment} --with ana --home ana --yes")
     run(f"submit {payment} --home ana")
     assert "Made 1 of 1" in run("review replay --lost").out
     assert run("review list --json").json == [] and run(f"balance {SHOP}").out.strip() == "3"
-    assert run("review list --json --home courier").json == []
+    assert run("review list --json --home ana").json == []
 
 
 def test_a_lost_change_does_not_overwrite_a_later_one(office):
@@ -225,14 +242,16 @@ def test_a_restore_that_undid_two_changes_reports_both(office, was_submitted):
     older, newer = run("review list --json").json
     assert (older["signers"]["keys"], newer["signers"]["keys"]) == (rotated, [ana])
 
-    replayed = run("review replay --lost --json", code=3).json
+    assert (older["reason"], newer["reason"]) == ("lost_in_restore", "may_have_paid")
+    replayed = run("review replay --lost --json").json
     assert replayed["made_again"] == 1 and office.signers() == rotated
-    assert f"cancel {newer['id']}" in run(pay, code=2).err
+    assert f"drop {newer['id']}" in run(pay, code=2).err
     if was_submitted:
-        run(f"signers set {ana} --from treasury --out again.tx")
-        office.approve_and_submit("again.tx", "ana")
+        (file,) = re.findall(r"\S+\.tx", run(f"review replay {newer['id']}", code=3).err)
+        office.approve_and_submit(file, "ana")
+        assert office.signers() == [ana]
     else:
-        run(f"review cancel {newer['id']}")
+        run(f"review drop {newer['id']}")
         run(pay)
     assert run("review list --json").json == [] and "WARNING" not in run("audit --accept").out
 

@@ -227,9 +227,9 @@ class Client(Blocking[AsyncClient]):
         Returns that checkpoint, or None on a dev chain. Raises `NodeChanged` after a restore.
         """
     def accept(self) -> wallet.Losses:
-        """Trusts the node as it is now, after a restore. Returns what it lost of this home's work.
+        """Trusts the node as it is now, after a restore. Returns what it lacks of this home's work.
 
-        The lost payments go to the review queue, from which they can be made again.
+        That goes to the review queue, from which it can be made again. This sends nothing.
         """
     def coins(self, units: int | str) -> Decimal:
         """Converts base units, which the HTTP API uses, to coins."""

@@ -39,7 +39,7 @@ class Lease(Blocking[AsyncLease]):
         return self.core.expires_ms
 
 
-@twin_of(AsyncWallet, without=("unlock", "signer", "key_for"))
+@twin_of(AsyncWallet, without=("unlock", "signer", "signer_of", "signer_to_sign"))
 class Wallet(Blocking[AsyncWallet]):
     """A signing key that pays through a client, for blocking code. Threads may share it.
 

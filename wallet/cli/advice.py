@@ -6,7 +6,6 @@ from contextlib import suppress
 
 import click
 
-from chain.display import printable
 from chain.outcome import FENCE_FAILURES
 from chain.refunds import split_part
 from wallet.errors import LullError, NodeChanged, NotKnownYet, NotPaid, OperationFailed
@@ -29,7 +28,6 @@ _FOR_AN_AMBIGUOUS_FILE = {
         f"If no cell is split, say so with --amount-column, {_BY_TITLE}. "
         "--decimal-mark point rules out only a decimal comma, as in 12,50."
     ),
-    "marked_rows": f"To pay them all the same, add --ignore-column, {_BY_TITLE}.",
     "unsettled_sheet": "Say which with --sheet, followed by the sheet's name or number.",
     "not_text": "Or name its encoding with --encoding, such as cp1251.",
 }
@@ -41,7 +39,6 @@ _BY_CODE = _FOR_AN_AMBIGUOUS_FILE | {
     "damaged_settings": "Run `lull-wallet use --forget`, and then `lull-wallet use URL` again.",
     "needs_approvals": "Use `lull-wallet sign ... --out FILE`, then `approve FILE`, then `submit`.",
     "need_missing": "Add --need N.",
-    "signers_changed": "See `lull-wallet signers show`, `signers set` and `review cancel`.",
     "contact_exists": "If the address has really changed, add --replace.",
     "unsettled_name_column": "Say which with --name-column and its title or number.",
     "unsettled_address_column": "Say which with --address-column and its title or number.",
@@ -51,12 +48,9 @@ _BY_CODE = _FOR_AN_AMBIGUOUS_FILE | {
 
 
 def advise(error: LullError, url: str = DEFAULT_URL, node: str = "") -> None:
-    """Appends what the user should do next, if that is known. `node` is the option for `url`."""
-    if advice := _advice(error, url, node):
-        if len(error.lines) > 1:
-            error.lines += map(printable, advice)
-        else:
-            error.lines = [*map(printable, [f"{error.lines[0]} {advice[0]}", *advice[1:]])]
+    """Adds a note on what to type next, if that is known. `node` is the option for `url`."""
+    for line in _advice(error, url, node):
+        error.add_note(line)
 
 
 def _advice(error: LullError, url: str, node: str) -> list[str]:

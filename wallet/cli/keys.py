@@ -111,7 +111,7 @@ def rotate(session: Session, name: str, out: Path | None, timeout: float) -> Non
             session.conclude(fields, ["", done])
     except LullError as error:
         if fields and session.as_json:
-            error.lines.append(_PHRASE_UNSEEN)
+            error.add_note(_PHRASE_UNSEEN)
         raise
     except OSError as error:
         if not fields:
@@ -230,7 +230,7 @@ def remove(session: Session, name: str, force: bool, yes: bool) -> None:
             client.check_key_is_unused(name)
     except LullError as error:
         if error.code != "key_in_use":
-            error.lines.append("The key was kept, since it may have funds. --force does not check.")
+            error.add_note("The key was kept, since it may have funds. --force does not check.")
         raise
     if not yes:
         confirm(f"Only its phrase can bring {name} back. Remove it?", "the key was kept")

@@ -65,9 +65,15 @@ def columns(rows: Iterable[Sequence[str]]) -> list[str]:
 @ignoring_output_errors()
 def show_error(error: LullError, as_json: bool) -> None:
     prefix = "" if isinstance(error, NotPaid | NotKnownYet) else "Error: "
-    note(prefix + error.lines[0], *error.lines[1:])
+    first, *rest = lines_of(error)
+    note(prefix + first, *rest)
     if as_json:
         say_json(error_fields(error))
+
+
+def lines_of(error: LullError) -> list[str]:
+    """Returns an error's message, and then the notes that the command has added."""
+    return [*error.lines, *map(printable, getattr(error, "__notes__", ()))]
 
 
 def error_fields(error: LullError) -> dict[str, object]:
@@ -78,7 +84,8 @@ def error_fields(error: LullError) -> dict[str, object]:
         if error.code in list(Outcome):  # Also if the failure was foreseen and nothing was sent.
             fields["outcome"] = error.code
         fields["payment"] = "not_paid" if isinstance(error, NotPaid) else "not_known_yet"
-    return {**fields, "code": str(error.code), "detail": str(error), "retryable": error.retryable}
+    detail = "\n".join(lines_of(error))
+    return {**fields, "code": str(error.code), "detail": detail, "retryable": error.retryable}
 
 
 @contextmanager

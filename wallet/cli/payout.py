@@ -21,7 +21,7 @@ from wallet.cli import options
 from wallet.cli.advice import advise
 from wallet.cli.command import FILE, command
 from wallet.cli.files import read_file
-from wallet.cli.output import error_fields, facts, note, progress_bar, show_error
+from wallet.cli.output import error_fields, facts, lines_of, note, progress_bar, show_error
 from wallet.cli.payout_reading import reading_figures, reading_lines, reading_notes
 from wallet.cli.prompts import confirm
 from wallet.cli.session import Session
@@ -255,8 +255,8 @@ def _preview(
     details = {
         "file": f"{counted(len(plan.rows), 'row')}, {coins(total)} in all",
         "paid before": _paid_before(session, plan),
-        "cancelled": _lines_of(plan.rows, cancelled | plan.cancelled_again),
-        "parked": _lines_of(plan.rows, plan.parked),
+        "cancelled": _lines_of(plan.rows, cancelled),
+        "parked": _lines_of(plan.rows, plan.parked.keys() | plan.held_back),
         "to pay now": f"{counted(len(plan.due), 'row')}, {coins(due)} in all",
         "fees": coins(fees),
         "balance": coins(balance),
@@ -268,8 +268,8 @@ def _preview(
         "run": file.run,
         "rows": len(plan.rows),
         "paid": len(plan.taken) - len(cancelled),
-        "cancelled": len(cancelled | plan.cancelled_again),
-        "parked": len(plan.parked),
+        "cancelled": len(cancelled),
+        "parked": len(plan.parked) + len(plan.held_back),
         "due": len(plan.due),
         **{name: str(value) for name, value in units.items()},
         "shortfall": str(shortfall),
@@ -308,8 +308,8 @@ def _summary(
     if states["parked"]:
         lines.append("See why with `lull-wallet review list`. A rerun does not retry a parked row.")
     if cause := stopped or run.takeover:
-        note(*cause.lines)
-        value |= {"code": cause.code, "detail": str(cause)}
+        note(*lines_of(cause))
+        value |= {"code": cause.code, "detail": "\n".join(lines_of(cause))}
     if not stopped:
         return value, lines, 1 if states["parked"] else 0
     needs_a_person = isinstance(stopped, BadInput | CheckFailed | StoppedHalfway)

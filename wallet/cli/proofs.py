@@ -150,6 +150,7 @@ def audit(session: Session, accept: bool) -> None:
             "pinned": True,
             "size": pin.size,
             "checkpoint": pin.note,
+            "was_restored": losses.was_restored,
             "lost": losses.queued,
             "may_have_paid": losses.may_have_paid,
             "may_be_incomplete": losses.predates_journal or bool(losses.damaged_lines),

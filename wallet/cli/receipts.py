@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NoReturn
 
 import msgspec
 
-from chain.display import cut_short, printable
+from chain.display import cut_short
 from chain.outcome import Outcome
 from chain.sentences import return_command
 from wallet import Holding, LullError, NotPaid, Receipt
@@ -30,7 +30,8 @@ def paying(session: Session, sender: str, again: bool = False) -> Iterator["Inte
             yield wallet
     except NotPaid as error:
         if error.code in (Outcome.INSUFFICIENT_FUNDS, Outcome.FEE_UNAFFORDABLE):
-            error.lines += map(printable, expired_hold_lines(session, wallet.address))
+            for line in expired_hold_lines(session, wallet.address):
+                error.add_note(line)
         raise
     finally:
         keys = session.client.keystore

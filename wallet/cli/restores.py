@@ -1,4 +1,4 @@
-"""Messages about the payments that were lost when the node was restored from a backup."""
+"""Messages about what the ledger lacks of this home's work, as after a restore from a backup."""
 
 import shlex
 from collections.abc import Sequence
@@ -28,12 +28,7 @@ def loss_lines(session: Session, losses: Losses) -> list[str]:
             "These holds have ended since, so their payers owe what had been taken from them:",
             *_listed(session, owed),
         ]
-    if doubts := losses.may_have_paid:
-        lines += [
-            f"{counted(len(doubts), 'payment')} may have paid before the restore:",
-            *_listed(session, doubts),
-            "This wallet never heard how they ended. Use `review replay ID` or `review cancel ID`.",
-        ]
+    lines += _doubt_lines(session, losses)
     for payment, effect in losses.overtaken:
         was = session.order(payment)
         lines += [f"The key {effect.key} was {was}, and is now {effect.state} by {effect.hash}."]
@@ -56,9 +51,39 @@ def undone_signer_lines(session: Session, losses: Losses) -> list[str]:
         "sign again, even if they have leaked:",
         *(f"  {each.id}  {session.order(each)}" for each in changes),
         "Run `lull-wallet review replay --lost` now. This wallet pays nothing from such an account "
-        "until its change is made again. If one was approved here but never submitted, you can "
-        "drop it with `review cancel ID`.",
+        "until its change is made again, or dropped with `review drop ID`.",
     ]
+
+
+def _doubt_lines(session: Session, losses: Losses) -> list[str]:
+    """Returns the lines on whatever may have been made. They claim no restore without evidence."""
+    when = "before the restore" if losses.was_restored else "without this wallet's knowledge"
+    payments = [each for each in losses.may_have_paid if each.kind not in ("cancel", "signers")]
+    cancels = [each for each in losses.may_have_paid if each.kind == "cancel"]
+    changes = [each for each in losses.may_have_paid if each.signers]
+    lines = []
+    if payments:
+        lines += [
+            f"{counted(len(payments), 'payment')} may have paid {when}:",
+            *_listed(session, payments),
+            "This wallet cannot tell. Use `review replay ID` or `review cancel ID`.",
+        ]
+    if cancels:
+        lines += [
+            f"{counted(len(cancels), 'cancel')} may have been made {when}:",
+            *_listed(session, cancels),
+            "This wallet does not pay such a key until you run `review replay ID` or "
+            "`review drop ID`.",
+        ]
+    if changes:
+        lines += [
+            f"WARNING: these changes of signers may have been made {when}. The ledger lacks them, "
+            "so the keys that they would replace can sign, even if those have leaked:",
+            *(f"  {each.id}  {session.order(each)}" for each in changes),
+            "This wallet pays nothing from such an account until you run `review replay ID` or "
+            "`review drop ID`.",
+        ]
+    return lines
 
 
 def refilled_key_lines(session: Session, lost: Sequence[ReviewItem]) -> list[str]:

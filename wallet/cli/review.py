@@ -8,7 +8,7 @@ from typing import NoReturn
 import click
 
 from chain import wire
-from chain.display import counted
+from chain.display import counted, cut_short
 from wallet import BadInput, Holding, ReviewItem, ReviewQueue, Unreachable
 from wallet.cli import options
 from wallet.cli.command import group
@@ -31,8 +31,9 @@ _DAMAGE = (
 def review() -> None:
     """Cancel or retry the payments that need your decision.
 
-    The review queue holds two kinds of payment. A parked payment could not be paid, and the wallet
-    has stopped trying. A payment that is not known yet may still go through.
+    A parked payment could not be paid, and the wallet has stopped trying. A payment that is not
+    known yet may still go through. After `audit --accept`, the queue also holds the payments,
+    cancels and changes of signers that the ledger lacks. Nothing is sent until you replay it.
     """
 
 
@@ -56,16 +57,20 @@ def list_queue(session: Session) -> None:
             raise
         note(f"{error} This is the wallet's own record, unchecked.")
         in_words = partial(order_in_words, coins=lambda units: f"{units} base units", name=str)
-    lines = [f"{counted(len(items), 'payment')} to review."]
+    are_payments = not any(item.kind in ("cancel", "signers") for item in items)
+    lines = [f"{counted(len(items), 'payment' if are_payments else 'item')} to review."]
     for item in items:
         where = item.file and f"{item.file}, line {item.line} (run {item.run})"
         details = {"key": item.key, "attempts": item.attempts, "reason": item.reason}
-        details |= {"file": where, "help": item.help}
+        details |= {"file": where, "help": item.help, "command": item.command}
         title = f"{item.id}  {item.state.replace('_', ' ')}  {in_words(item)}"
         lines += ["", title, *facts(details)]
     if items:
         use = "Fix a row in its file and rerun, or use" if any(at.file for at in items) else "Use"
-        lines += ["", f"{use} `review replay ID` or `review cancel ID`."]
+        ending = "`review cancel ID`"
+        if not are_payments or any(item.command or item.is_owed for item in items):
+            ending += ", or `review drop ID` where its help says so"
+        lines += ["", f"{use} `review replay ID` or {ending}."]
     session.show(items, lines)
 
 
@@ -99,10 +104,8 @@ def cancel(
         raise BadInput("Give either an id or --key, and not both.")
     if identity:
         item = (queue := ReviewQueue(session.client)).find(identity)
-        if item.kind == "settle" or item.signers:
-            queue.give_up(item)
-            rest = "the signers stay as they are" if item.signers else "the hold is as it was"
-            session.conclude({"id": item.id}, [f"It has left the queue, and {rest}."])
+        if item.kind == "settle" or item.signers:  # Neither has an effect key to cancel.
+            _drop(session, queue, item)
         key, sender = item.key, session.name(item.sender)
     elif sender is None and (saved := session.client.saved):
         sender = saved.sender
@@ -124,12 +127,30 @@ def cancel(
 
 
 @review.command()
+@click.argument("identity", metavar="ID")
+@options.timeout()
+def drop(session: Session, identity: str, timeout: float) -> None:
+    """Take an item off the queue, and send nothing.
+
+    This is for a cancel or a change of signers that you no longer want, and for a payment that this
+    wallet cannot sign. It rules nothing out, and says what remains possible.
+
+    \b
+    Example:
+      lull-wallet review drop 3f9c2a71
+    """
+    session.client.connect(timeout)
+    queue = ReviewQueue(session.client)
+    _drop(session, queue, queue.find(identity))
+
+
+@review.command()
 @click.argument("identity", metavar="[ID]", required=False)
 @click.option("--run", "name", metavar="NAME", help="Retry all of this payout's parked rows.")
 @click.option(
     "--lost",
     is_flag=True,
-    help="Redo everything that was lost when the node was restored from a backup.",
+    help="Redo all that this wallet saw succeed, and that a restore of the node has undone.",
 )
 @options.yes
 @progress_timeout_option
@@ -139,7 +160,8 @@ def replay(
     """Try a payment again.
 
     Give an ID from `review list`, or --run, or --lost. For a payout's row, the wallet reads the
-    payout's file again, and also pays any other row of it that is due.
+    payout's file again, and also pays any other row of it that is due. --lost leaves out whatever
+    this wallet did not see succeed, so replay such an item by its ID.
 
     \b
     Example:
@@ -175,6 +197,11 @@ def log(session: Session) -> None:
     session.show(decisions, columns(rows) or ["No decision has been recorded."])
 
 
+def _drop(session: Session, queue: ReviewQueue, item: ReviewItem) -> NoReturn:
+    remains = queue.drop(item)
+    session.conclude({"id": item.id, "detail": remains}, [f"It has left the queue. {remains}"])
+
+
 def _make_again(
     session: Session, queue: ReviewQueue, lost: Sequence[ReviewItem], timeout: float
 ) -> NoReturn:
@@ -182,6 +209,9 @@ def _make_again(
     for error in errors:
         note(f"{error.key or session.name(error.sender)}: {error.lines[0]}")
     made = len(lost) - len(errors)
+    if undecided := queue.may_have_been_made():
+        ids = ", ".join(cut_short([each.id for each in undecided], 5))
+        note(f"These may have been made, and wait for your decision in `review list`: {ids}")
     session.conclude(
         {"lost": len(lost), "made_again": made, "errors": [*map(error_fields, errors)]},
         [f"Made {made:,} of {len(lost):,} again.", *refilled_key_lines(session, lost)],

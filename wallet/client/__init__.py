@@ -43,7 +43,8 @@ from wallet.errors import (
     no_home,
 )
 from wallet.journal.memory import MemoryJournal
-from wallet.journal.on_disk import Journal, all_journals
+from wallet.journal.on_disk import FileJournal, all_journals
+from wallet.journal.protocol import Journal
 from wallet.keys.contacts import Contact
 from wallet.keys.keystore import EmptyKeystore, Keystore
 from wallet.keys.names import Names
@@ -105,6 +106,7 @@ class AsyncClient:
         if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout <= 86_400):
             raise BadInput("A client's timeout is a number of seconds, above 0 and up to a day.")
         self._home = None if stateless else home_path(home)
+        self.is_stateless = stateless
         self._chain_id = None if chain_id is None else saved.parse_chain_id(chain_id)
         self._first_checkpoint = checkpoint or None
         self._memory: dict[bytes, Journal] = {}  # A stateless client's journals, by chain id.
@@ -196,9 +198,9 @@ class AsyncClient:
         return await self._audit(must_store=True)
 
     async def accept(self) -> "wallet.Losses":
-        """Trusts the node as it is now, after a restore. Returns what it lost of this home's work.
+        """Trusts the node as it is now, after a restore. Returns what it lacks of this home's work.
 
-        The lost payments go to the review queue, from which they can be made again.
+        That goes to the review queue, from which it can be made again. This sends nothing.
         """
         from wallet.review.restores import accept_node
 
@@ -349,7 +351,7 @@ class AsyncClient:
         try:
             chain = await deadline.retry(self.chain)
             found = await deadline.retry(
-                lambda: by_key.look_up(chain, chain.names.address(sender), key)
+                lambda: by_key.look_up_key(chain, chain.names.address(sender), key)
             )
         except LullError as error:
             raise past.doubt_or(error, self.journals(), address, [key]) from None
@@ -560,7 +562,7 @@ class AsyncClient:
     def journal_of(self, chain_id: bytes) -> Journal:
         """Returns this client's journal of a chain: in its home, or else in memory."""
         if self._home:
-            return Journal(self._home, chain_id, self.runtime)
+            return FileJournal(self._home, chain_id, self.runtime)
         return self._memory.setdefault(chain_id, MemoryJournal(chain_id, self.runtime))
 
     def journals(self) -> Iterator[Journal]:
@@ -596,7 +598,7 @@ class AsyncClient:
         if self._chain_id not in (None, found := genesis.chain_id):
             words = f"The node at {self.url} has the chain {found.hex()}, and not the given one."
             raise NodeChanged(words, code="other_chain")
-        chain = BoundChain(self.api, genesis, self.journal_of(found), self.keystore)
+        chain = BoundChain(self.api, genesis, self.journal_of(found), self.keystore, self._home)
         if self._first_checkpoint and not genesis.dev:
             chain.pins.start_from(self._first_checkpoint)
         return chain

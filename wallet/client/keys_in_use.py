@@ -6,17 +6,18 @@ from chain import wire
 from chain.address import format_address, parse_address
 from chain.display import counted, cut_short
 from chain.transaction import Signers
-from wallet.delivery.review import queued
 from wallet.errors import BadInput
-from wallet.journal import all_journals
-from wallet.journal.records import FAILED, PIN, SIGNERS, record_in
-from wallet.orders.signers import changes_since
+from wallet.journal.on_disk import all_journals
+from wallet.journal.records import PIN
+from wallet.review import changes
+from wallet.review.queue import queued, refresh
 from wallet.trust.bound_chain import BoundChain
 
 
 async def check_is_unused(chain: BoundChain, name: str, address: str, key: str) -> None:
     """Raises `BadInput` with the code `key_in_use` if the key may still be needed."""
     await chain.audit()
+    await refresh(chain)
     account, reasons = await chain.api.account(address), []
     if accounts := [chain.names.name(each) async for each in chain.api.signs_for(key)]:
         reasons.append(f"it signs for {', '.join(cut_short(accounts, 5))}")
@@ -28,7 +29,7 @@ async def check_is_unused(chain: BoundChain, name: str, address: str, key: str) 
         reasons += await _funds_of(chain, own)
     if account.next_nonce != account.nonce or await _has_pending_transaction(chain, address):
         reasons.append("a transaction of its own is on its way")
-    if waiting := [each for each in queued(chain.journal) if each.sender == address]:
+    if waiting := [each for each in queued(chain.journal) if each.instruction.sender == address]:
         reasons.append(f"it has {counted(len(waiting), 'payment')} to review")
     journals = (
         each for each in all_journals(chain.home, chain.runtime) if each.chain_id != chain.id
@@ -48,16 +49,19 @@ async def check_is_unused(chain: BoundChain, name: str, address: str, key: str) 
 
 async def _may_come_to_sign_for(chain: BoundChain, key: str) -> list[str]:
     """Returns the accounts that have not changed their signers since this key agreed to be one."""
-    records = (
-        record_in(at) for at in chain.journal.scan(SIGNERS) if at.kind == SIGNERS and at.data
-    )
-    agreed_ms = {
-        each.sender: each.time_ms
-        for each in records
-        if isinstance(each.body, Signers) and parse_address(key) in each.body.keys
-        if each.reason != FAILED
-    }
-    return [at for at, ms in agreed_ms.items() if not await changes_since(chain, at, ms)]
+    lines, accounts = [*chain.journal.scan(*changes.LINES_ON_CHANGES)], []
+    for account, own in changes.changes_by_account(chain.journal, lines).items():
+        agreed = [each for each in own if _may_bring_in(each, parse_address(key))]
+        if agreed:
+            on_the_ledger = await changes.changes_on_the_ledger(chain, account)
+            accounts += [] if changes.since(on_the_ledger, agreed[-1].place) else [account]
+    return accounts
+
+
+def _may_bring_in(change: changes.Change, key: bytes) -> bool:
+    body = change.instruction.body
+    is_given_up = change.is_made and change.is_ruled_out  # No signed file of it is left.
+    return isinstance(body, Signers) and key in body.keys and not is_given_up
 
 
 async def _funds_of(chain: BoundChain, account: wire.Account) -> list[str]:

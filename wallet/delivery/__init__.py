@@ -1,4 +1,4 @@
 """Makes each payment exactly once, although requests and replies can be lost.
 
-Start with `deliver.py`, which has the loop and defines the words that this package uses.
+Start with `loop.py`, which has the loop and defines the words that this package uses.
 """

@@ -1,11 +1,15 @@
-"""Turns a payment's state into the error, and the message, that its caller sees."""
+"""Turns a verdict into the error, and the message, that its caller sees."""
+
+from typing import assert_never
 
 from chain import wire
 from chain.display import format_time
 from chain.outcome import Outcome, in_plain_words
 from chain.refunds import REFUND_PREFIX, split_part
 from chain.transaction import KINDS, Debit, Signers
-from wallet.delivery.payment import LOST_RACE, NO_ANSWER, NO_ROOM, Payment, State
+from wallet.delivery.instruction import Instruction
+from wallet.delivery.reasons import NO_END_HEARD, WORTH_A_RETRY, Reason, Refusal, Stage
+from wallet.delivery.verdict import Failed, InDoubt, Taken, Unsent
 from wallet.errors import (
     BadInput,
     LullError,
@@ -15,82 +19,79 @@ from wallet.errors import (
     Unreachable,
     is_transient,
 )
-from wallet.journal.records import AFTER_A_RESTORE, LOST, MAY_HAVE_PAID, OWED
 from wallet.trust.bound_chain import BoundChain
 
-NO_END_HEARD = NO_ANSWER | {"pending", "included", "forgotten", "signed"}
-WORTH_A_RETRY = NO_END_HEARD | NO_ROOM | LOST_RACE | {"", "unreachable", Outcome.EXPIRED}
-
-_WORDS = {
-    "": "Its time ran out before it was sent.",
-    "pool_full": "The node's mempool stayed full, and its signed bytes are still valid.",
-    "busy": "The node stayed too busy to take it.",
-    "standby": "It was sent, but only a standby answered.",
-    "unreachable": "The node could not be reached.",
-    "reply_lost": "It was sent, and no reply came.",
-    "signed": "It was signed into a file, which can still be submitted.",
-    "pending": "It is waiting in the mempool.",
-    "included": "It is in a block that is not final.",
-    "forgotten": "The node has no record of it, though it may yet arrive.",
-    LOST: "It had paid, and a restore of the ledger undid that. It is in the review queue.",
-    MAY_HAVE_PAID: "It was in doubt when the ledger was restored. It is in the review queue.",
-    OWED: "It had paid, but its hold ended before it could be made again after a restore.",
+_WORDS: dict[Reason, str] = {
+    Stage.UNSENT: "Its time ran out before it was sent.",
+    Stage.SIGNED: "It was signed into a file, which can still be submitted.",
+    Stage.UNREACHABLE: "The node could not be reached.",
+    Stage.REPLY_LOST: "It was sent, and no reply came.",
+    Stage.PENDING: "It is waiting in the mempool.",
+    Stage.INCLUDED: "It is in a block that is not final.",
+    Stage.FORGOTTEN: "The node has no record of it, though it may yet arrive.",
+    Stage.POISON: "The node dropped it, because executing it raised an error.",
+    Stage.RECORD_DAMAGED: "Its record is damaged.",
+    Refusal.POOL_FULL: "The node's mempool stayed full, and its signed bytes are still valid.",
+    Refusal.BUSY: "The node stayed too busy to take it.",
+    Refusal.STANDBY: "It was sent, but only a standby answered.",
+    Refusal.TOO_LARGE: "The node, or a proxy before it, answered 413: the request is too large.",
     Outcome.NOT_AUTHORIZED: "It lacked approvals, or the account's signers had changed.",
-    "poison": "The node dropped it, because executing it raised an error.",
-    "too_large": "The node, or a proxy in front of it, answered 413: the request is too large.",
     Outcome.OK: "The node calls it paid, but has not proved that.",
 }
 
 
-def failure_of(
-    chain: BoundChain, payment: Payment, trouble: LullError | None = None
-) -> LullError | None:
-    """Returns the error for a payment, or None if it is done or accepted.
+def error_for(chain: BoundChain, verdict: Taken | Failed | InDoubt | Unsent) -> LullError:
+    """Returns the error for an instruction that was neither made nor accepted.
 
     This is the only place that chooses between `NotPaid`, `NotKnownYet` and "nothing was sent".
     """
-    if payment.state is State.DONE or payment.is_accepted_for_good:
-        return None
-    if isinstance(trouble, OperationFailed):  # Its guard has decided, from what the node showed.
-        return trouble
-    has_never_left = payment.reason == "unreachable" and not payment.attempts
-    if payment.is_settled and not has_never_left:
-        return not_paid(chain, payment) if payment.moves_coins else _not_made(chain, payment)
-    if payment.origin and payment.state is State.PARKED:
-        return not_known_yet(payment, why=f"It is parked for review. {_why(payment)}")
-    if payment.attempts or payment.effect or payment.has_lost_attempts:
-        return (not_known_yet if payment.moves_coins else _operation_in_doubt)(payment, trouble)
-    return nothing_sent(trouble or Unreachable(_why(payment)), payment.key or None)
+    instruction = verdict.instruction
+    match verdict:
+        case Taken() | Failed():
+            return (not_paid if instruction.moves_coins else _not_made)(chain, verdict)
+        case InDoubt(trouble=OperationFailed() as decided):
+            return decided  # A lease's guard has seen from a briefing how this must end.
+        case InDoubt():
+            return (not_known_yet if instruction.moves_coins else _operation_in_doubt)(verdict)
+        case Unsent():
+            trouble = verdict.trouble or Unreachable(in_words(verdict.reason))
+            return nothing_sent(trouble, instruction.key or None)
+        case _:
+            assert_never(verdict)
 
 
-def not_paid(chain: BoundChain, payment: Payment) -> NotPaid:
+def not_paid(chain: BoundChain, verdict: Taken | Failed) -> NotPaid:
+    receipt = verdict.receipt
+    why = _why_taken(chain, verdict) if isinstance(verdict, Taken) else _why_failed(chain, verdict)
     error = NotPaid(
-        f"Not paid ({code_of(payment)}). {_why_not(chain, payment)}",
-        code=code_of(payment),
-        key=payment.key,
-        sender=payment.payer,
-        transaction=payment.last_hash,
-        receipt=payment.receipt if payment.receipt and payment.receipt.is_settled else None,
+        f"Not paid ({code_of(verdict)}). {why}",
+        code=code_of(verdict),
+        key=verdict.instruction.key,
+        sender=verdict.instruction.payer,
+        transaction=verdict.hash,
+        receipt=receipt if receipt and receipt.is_settled else None,
     )
-    error.retryable = payment.state is State.FAILED and payment.reason in WORTH_A_RETRY
+    error.retryable = verdict.reason in WORTH_A_RETRY
     return error
 
 
-def not_known_yet(payment: Payment, trouble: LullError | None = None, why: str = "") -> NotKnownYet:
-    why = why or f"{_why(payment)} {trouble or ''}".strip()
+def not_known_yet(doubt: InDoubt, why: str = "", code: str | None = None) -> NotKnownYet:
+    receipt, key = doubt.receipt, doubt.instruction.key
+    why = why or f"{_why_in_doubt(doubt)} {doubt.trouble or ''}".strip()
     return NotKnownYet(
         f"Not known yet. {why} Send it again only with the same effect key.",
-        f"  hash  {payment.last_hash or 'none'}",
-        f"  key   {payment.key}",
-        key=payment.key,
-        sender=payment.payer,
-        transaction=payment.last_hash,
-        receipt=payment.receipt if payment.receipt and not payment.receipt.is_settled else None,
+        f"  hash  {doubt.hash or 'none'}",
+        f"  key   {key}",
+        code=code,
+        key=key,
+        sender=doubt.instruction.payer,
+        transaction=doubt.hash,
+        receipt=receipt if receipt and not receipt.is_settled else None,
     )
 
 
 def nothing_sent(trouble: LullError, key: str | None = None) -> LullError:
-    """Returns the error for a payment that was never sent."""
+    """Returns the error for an instruction that was never sent."""
     if is_transient(trouble):
         return Unreachable(f"Nothing was sent. {trouble}", key=key)
     if trouble.code == "file_error":
@@ -98,78 +99,82 @@ def nothing_sent(trouble: LullError, key: str | None = None) -> LullError:
     return trouble
 
 
-def _not_made(chain: BoundChain, operation: Payment) -> LullError:
-    kind, reason = operation.body.kind, operation.reason
-    if reason in ("", "unreachable"):
-        return Unreachable(f"The {_noun(operation)} was not sent before its time ran out.")
+def code_of(verdict: Taken | Failed) -> str:
+    """Returns the error code of an unpaid payment, ignoring a stale reason such as `pending`."""
+    if verdict.reason in NO_END_HEARD:
+        return "attempts_dead"
+    if verdict.reason is Outcome.FEE_UNPAID:
+        return Outcome.INSUFFICIENT_FUNDS.value
+    return str(verdict.reason) or "timeout"
+
+
+def in_words(reason: Reason) -> str:
+    if reason in _WORDS:
+        return _WORDS[reason]
+    return in_plain_words(reason) if isinstance(reason, Outcome) else f"The node answered {reason}."
+
+
+def noun_for(instruction: Instruction) -> str:
+    body = instruction.body
+    return "change of signers" if isinstance(body, Signers) else KINDS[body.kind]
+
+
+def _not_made(chain: BoundChain, verdict: Taken | Failed) -> LullError:
+    noun, reason = noun_for(verdict.instruction), verdict.reason
+    if reason in (Stage.UNSENT, Stage.UNREACHABLE):
+        return Unreachable(f"The {noun} was not sent before its time ran out.")
     why = f"the node answered {reason}"
     if reason in (Outcome.FEE_UNAFFORDABLE, Outcome.FEE_UNPAID):
-        reason = Outcome.FEE_UNAFFORDABLE
-        why = f"the sender lacks its fee of {chain.coins(chain.genesis.fee(kind)):f}"
-    return OperationFailed(f"The {_noun(operation)} was not made: {why}.", code=reason)
+        fee = chain.coins(chain.genesis.fee(verdict.instruction.body.kind))
+        reason, why = Outcome.FEE_UNAFFORDABLE, f"the sender lacks its fee of {fee:f}"
+    return OperationFailed(f"The {noun} was not made: {why}.", code=str(reason))
 
 
-def _operation_in_doubt(operation: Payment, trouble: LullError | None) -> NotKnownYet:
-    words = f"It is not known yet whether the {_noun(operation)} went through."
-    return NotKnownYet(f"{words} {trouble or ''}".strip(), transaction=operation.last_hash)
+def _operation_in_doubt(doubt: InDoubt) -> NotKnownYet:
+    words = f"It is not known yet whether the {noun_for(doubt.instruction)} went through."
+    return NotKnownYet(f"{words} {doubt.trouble or ''}".strip(), transaction=doubt.hash)
 
 
-def _noun(operation: Payment) -> str:
-    return (
-        "change of signers" if isinstance(operation.body, Signers) else KINDS[operation.body.kind]
-    )
-
-
-def code_of(payment: Payment) -> str:
-    """Returns the error code of an unpaid payment, ignoring a stale reason such as `pending`."""
-    if payment.state is State.FAILED and payment.reason in NO_END_HEARD:
-        return "attempts_dead"
-    if payment.reason == Outcome.FEE_UNPAID:
-        return Outcome.INSUFFICIENT_FUNDS.value
-    return payment.reason or "timeout"
-
-
-def _why(payment: Payment) -> str:
-    if payment.has_lost_attempts and payment.reason not in AFTER_A_RESTORE:
+def _why_in_doubt(doubt: InDoubt) -> str:
+    cause = in_words(doubt.reason)
+    if doubt.hash and doubt.reason is Stage.UNSENT:
+        cause = "An earlier attempt at it may have arrived, or may yet."
+    if doubt.has_lost_attempts:
         lost = "Its record is damaged or predates a restore, so an earlier attempt may still pay."
-        return f"{_cause(payment)} {lost}"
-    if payment.state is State.IN_DOUBT and payment.balance is not None:
-        return f"{_cause(payment)} Nothing was sent now, but an earlier attempt may yet arrive."
-    return _cause(payment)
+        return f"{cause} {lost}"
+    if doubt.is_doomed:
+        return f"{cause} Nothing was sent now, but an earlier attempt may yet arrive."
+    return cause
 
 
-def _cause(payment: Payment) -> str:
-    if payment.effect and not payment.is_settled:
-        return _WORDS[Outcome.OK]
-    if payment.attempts and not payment.reason:
-        return "An earlier attempt at it may have arrived, or may yet."
-    if payment.reason in list(Outcome) and payment.reason not in _WORDS:
-        return in_plain_words(payment.reason)
-    return _WORDS.get(payment.reason, f"The node answered {payment.reason}.")
-
-
-def _why_not(chain: BoundChain, payment: Payment) -> str:
-    body, reason = payment.body, payment.reason
-    if code_of(payment) in ("attempts_dead", "pool_full"):
-        return "It is not in the ledger, and every attempt at it has expired or lost its nonce."
-    is_short = code_of(payment) in (Outcome.INSUFFICIENT_FUNDS, Outcome.FEE_UNAFFORDABLE)
-    if is_short and payment.is_all and payment.balance in range(chain.genesis.fee(body.kind) + 1):
-        left = f"only {chain.coins(payment.balance or 0):f}, which the fee would take"
-        return (
-            f"There is nothing to send: the sender has {left if payment.balance else 'no coins'}."
-        )
-    if is_short and isinstance(body, Debit):
-        needed = chain.coins(body.amount + chain.genesis.fee(body.kind))
-        return f"With its fee it takes {needed:f}. {_shortfall(chain, payment)}"
-    if payment.briefing and (hold := payment.briefing.holds.get(payment.hold_name or "")):
-        return f"{_why(payment)} {_terms_of(chain, hold)}"
-    if payment.key.startswith(REFUND_PREFIX) and (effect := payment.effect) and effect.to:
+def _why_taken(chain: BoundChain, taken: Taken) -> str:
+    key, effect, cause = taken.instruction.key, taken.effect, in_words(taken.reason)
+    if taken.instruction.hold_name:
+        return f"{cause} {_terms_of(chain, effect)}"
+    if key.startswith(REFUND_PREFIX) and effect.to:
         paid = f"{chain.coins(effect.amount or 0):f} to {chain.names.name(effect.to)}"
-        more = f"To refund more, ask for part {split_part(payment.key)[1] + 1}."
+        more = f"To refund more, ask for part {split_part(key)[1] + 1}."
         return f"This part has already refunded {paid}, and each part pays once. {more}"
-    if reason == Outcome.KEY_CONFLICT:
-        return f"{_why(payment)} If this is a new payment, give it a new key."
-    return _why(payment)
+    if taken.reason is Outcome.KEY_CONFLICT:
+        return f"{cause} If this is a new payment, give it a new key."
+    return cause
+
+
+def _why_failed(chain: BoundChain, failed: Failed) -> str:
+    body, code, balance = failed.instruction.body, code_of(failed), failed.balance
+    fee = chain.genesis.fee(body.kind)
+    if code in ("attempts_dead", Refusal.POOL_FULL):
+        return "It is not in the ledger, and every attempt at it has expired or lost its nonce."
+    is_short = code in (Outcome.INSUFFICIENT_FUNDS, Outcome.FEE_UNAFFORDABLE)
+    if is_short and failed.instruction.is_all and balance is not None and balance <= fee:
+        left = f"only {chain.coins(balance):f}, which the fee would take" if balance else "no coins"
+        return f"There is nothing to send: the sender has {left}."
+    if is_short and isinstance(body, Debit):
+        needed = chain.coins(body.amount + fee)
+        return f"With its fee it takes {needed:f}. {_shortfall(chain, balance, fee)}"
+    if failed.hold:
+        return f"{in_words(failed.reason)} {_terms_of(chain, failed.hold)}"
+    return in_words(failed.reason)
 
 
 def _terms_of(chain: BoundChain, hold: wire.Effect) -> str:
@@ -179,11 +184,10 @@ def _terms_of(chain: BoundChain, hold: wire.Effect) -> str:
     return f"The hold is {held}, and its end is {format_time(hold.end_ms or 0)}."
 
 
-def _shortfall(chain: BoundChain, payment: Payment) -> str:
-    if payment.balance is None:
+def _shortfall(chain: BoundChain, balance: int | None, fee: int) -> str:
+    if balance is None:
         return "The sender had less. Top it up, and send again."
-    most = max(0, payment.balance - chain.genesis.fee(payment.body.kind))
     return (
-        f"The sender has {chain.coins(payment.balance):f}, so the most that it can send is "
-        f"{chain.coins(most):f}. Nothing was sent, and no fee was charged."
+        f"The sender has {chain.coins(balance):f}, so the most that it can send is "
+        f"{chain.coins(max(0, balance - fee)):f}. Nothing was sent, and no fee was charged."
     )

@@ -10,8 +10,8 @@ import threading
 from dataclasses import dataclass, field
 from functools import partial
 
-from wallet.delivery.payment import Payment
-from wallet.delivery.trip import TRIP_PAYMENTS, submit
+from wallet.delivery.progress import Progress
+from wallet.delivery.trip import TRIP_PAYMENTS, make_trip
 from wallet.errors import Unreachable
 from wallet.keys.signer import Signer
 from wallet.remote.deadline import Deadline
@@ -28,19 +28,19 @@ class Sender:
 
     lock: threading.Lock
     most_trips: int
-    leaders: dict[Payment, float] = field(default_factory=dict)  # Each with its cutoff.
-    signing: Payment | None = None  # The leader of the trip that has not sent its bytes yet.
-    callers: dict[Payment, Signal] = field(default_factory=dict)
-    waiting: dict[Payment, float] = field(default_factory=dict)  # Each with its cutoff.
-    in_flight: set[Payment] = field(default_factory=set)
+    leaders: dict[Progress, float] = field(default_factory=dict)  # Each with its cutoff.
+    signing: Progress | None = None  # The leader of the trip that has not sent its bytes yet.
+    callers: dict[Progress, Signal] = field(default_factory=dict)
+    waiting: dict[Progress, float] = field(default_factory=dict)  # Each with its cutoff.
+    in_flight: set[Progress] = field(default_factory=set)
 
     @property
     def has_room(self) -> bool:
         """Whether a trip may start. Only one signs at a time, while the node works on another."""
         return len(self.leaders) < self.most_trips and not self.signing
 
-    async def submit(
-        self, chain: BoundChain, signer: Signer, payment: Payment, deadline: Deadline
+    async def carry(
+        self, chain: BoundChain, signer: Signer, payment: Progress, deadline: Deadline
     ) -> None:
         """Leads a trip, or waits until another leader's trip has carried this payment."""
         while True:
@@ -61,7 +61,7 @@ class Sender:
             for _ in range(2 if len(self.callers) > 1 else 0):
                 await chain.runtime.sleep(0)
             batch += self._join_batch(payment)
-            await submit(chain, signer, batch, deadline, partial(self._let_next_sign, payment))
+            await make_trip(chain, signer, batch, deadline, partial(self._let_next_sign, payment))
         finally:
             with self.lock:
                 del self.leaders[payment]
@@ -70,11 +70,11 @@ class Sender:
                     self.wake(each)
             self._let_next_sign(payment)
 
-    def wake(self, payment: Payment | None) -> None:
+    def wake(self, payment: Progress | None) -> None:
         if payment and (signal := self.callers.get(payment)):
             signal.set()
 
-    def _lead(self, payment: Payment) -> None:
+    def _lead(self, payment: Progress) -> None:
         """Starts a trip, and wakes the callers that it could outlast, so that they set a timer."""
         self.leaders[payment] = cutoff = self.waiting.pop(payment)
         self.signing = payment
@@ -82,12 +82,12 @@ class Sender:
             if theirs + _SLACK_SECONDS < cutoff:
                 self.wake(other)
 
-    def _join_batch(self, leader: Payment) -> list[Payment]:
+    def _join_batch(self, leader: Progress) -> list[Progress]:
         """Returns the waiting payments that join this trip, leaving a share for the next."""
         with self.lock:
             share = max(_SMALLEST_SHARE, len(self.callers) // self.most_trips)
             # A second call with the same key waits for the next trip, which may find it paid.
-            by_name: dict[object, Payment] = {_name_of(leader): leader}
+            by_name: dict[object, Progress] = {_name_of(leader): leader}
             for payment in self.waiting:
                 if len(by_name) <= min(share, TRIP_PAYMENTS - 1):
                     by_name.setdefault(_name_of(payment), payment)
@@ -97,7 +97,7 @@ class Sender:
             self.in_flight.update(others)
             return others
 
-    def _let_next_sign(self, leader: Payment) -> None:
+    def _let_next_sign(self, leader: Progress) -> None:
         with self.lock:
             self.signing = None if self.signing is leader else self.signing
             self.wake_next()
@@ -107,13 +107,14 @@ class Sender:
             self.wake(next(iter(self.waiting), None))
 
 
-async def submit_shared(
-    chain: BoundChain, signer: Signer, payment: Payment, deadline: Deadline
+async def share_trip(
+    chain: BoundChain, signer: Signer, payment: Progress, deadline: Deadline
 ) -> None:
     """Makes one trip for a payment, with whichever others of its signing key are waiting."""
     shared = chain.runtime.shared()
     lock = shared.get(Sender) or shared.setdefault(Sender, threading.Lock())
-    is_keyed = bool(payment.id)  # Lease operations share the account's nonce, so cannot overlap.
+    # Whatever has no effect key uses the account's nonce, so such trips cannot overlap.
+    is_keyed = bool(payment.instruction.key)
     who = signer.account, signer.publics
     name = Sender, chain.journal.identity, who, chain.api.transport.identity, is_keyed
     signal = chain.runtime.signal()
@@ -121,7 +122,7 @@ async def submit_shared(
         sender = shared.get(name) or shared.setdefault(name, Sender(lock, 2 if is_keyed else 1))
         sender.callers[payment], sender.waiting[payment] = signal, deadline.cutoff
     try:
-        await sender.submit(chain, signer, payment, deadline)
+        await sender.carry(chain, signer, payment, deadline)
     except Unreachable as error:  # Its time ran out while it waited for another's trip.
         payment.is_abandoned, payment.error = True, error
     finally:
@@ -133,5 +134,5 @@ async def submit_shared(
             sender.wake_next()
 
 
-def _name_of(payment: Payment) -> object:
-    return payment.hold_name or payment.key or payment
+def _name_of(payment: Progress) -> object:
+    return payment.instruction.hold_name or payment.instruction.key or payment

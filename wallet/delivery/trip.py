@@ -1,17 +1,22 @@
 """One trip to the node: read a briefing, sign attempts, submit them, and act on the answers."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import count
 
 from chain import wire
 from chain.encoding import Malformed
-from chain.transaction import ACCOUNT_NONCE_VERSION, KEY_NONCE_VERSION, Cancel, Signers, Transaction
+from chain.transaction import ACCOUNT_NONCE_VERSION, KEY_NONCE_VERSION, Transaction
 from wallet.delivery import recorded
-from wallet.delivery.authority import refusal_of, signers_in, undone_refusal
-from wallet.delivery.endings import record_endings
-from wallet.delivery.payment import AWAITING_A_VERDICT, REFUSED_FOR_GOOD, Payment, State, reason_of
+from wallet.delivery.authority import refusal_of, signers_in
+from wallet.delivery.endings import record_decided
+from wallet.delivery.policy import Covers, Guard, Veto
 from wallet.delivery.preflight import preflight
-from wallet.delivery.verdict import act_on_receipts, conclude, read
+from wallet.delivery.progress import Progress
+from wallet.delivery.reading import act_on_receipts, read
+from wallet.delivery.reasons import REFUSED_FOR_GOOD, Refusal, Stage, reason_of
+from wallet.delivery.ruling_out import conclude
+from wallet.delivery.states import Event, State
 from wallet.errors import CheckFailed, LullError, NoReply
 from wallet.keys.signer import Signer
 from wallet.remote.deadline import Deadline
@@ -25,142 +30,184 @@ WAIT_SECONDS = 0.25  # A trip waits only this long for finality, so that other c
 _EXPIRY_SPREAD_MS = 30_000
 
 
-class CancelsFirst(LullError):
-    """A restore has undone a cancel of this sender, which must be made again before it pays."""
-
-
-async def submit(
+async def make_trip(
     chain: BoundChain,
     signer: Signer,
-    payments: Sequence[Payment],
+    batch: Sequence[Progress],
     deadline: Deadline,
     on_signed: Callable[[], None] = lambda: None,
 ) -> None:
-    """Makes one trip for these payments. If the trip fails, each payment gets the `error`.
+    """Makes one trip for a batch. If the trip fails, each of its instructions gets the `error`.
 
     It calls `on_signed` just before it sends. It may be cancelled at any moment, since each attempt
     is in the journal before it is sent.
     """
+    failure: LullError | None = None
     try:
         with deadline.in_force():
-            await _make_trip(chain, signer, payments, min(WAIT_SECONDS, deadline.left), on_signed)
+            await _read_and_send(chain, signer, batch, min(WAIT_SECONDS, deadline.left), on_signed)
     except LullError as error:
-        for payment in payments:
-            payment.error = error
-    except Malformed as error:  # Each order was checked before, so the fault is the node's.
-        for payment in payments:
-            payment.error = CheckFailed(f"The node's answer cannot be used: {error}.")
+        failure = error
+    except Malformed as error:  # Each instruction was checked before, so the fault is the node's.
+        failure = CheckFailed(f"The node's answer cannot be used: {error}.")
     finally:
-        record_endings(chain.journal, [each for each in payments if each.is_over])
+        decided = (each for each in batch if each.state in (State.MADE, State.TAKEN))
+        record_decided(chain.journal, [each.verdict() for each in decided])
+    if failure:
+        for progress in batch:
+            if not progress.is_over:
+                progress.error = failure
 
 
-async def _make_trip(
+async def _read_and_send(
     chain: BoundChain,
     signer: Signer,
-    payments: Sequence[Payment],
+    batch: Sequence[Progress],
     wait: float,
     on_signed: Callable[[], None],
 ) -> None:
     # Read the journal before the chain. "Not paid" needs a briefing that is newer than every known
     # attempt, and shows them all to be dead.
-    if ending := [each for each in payments if each.state in AWAITING_A_VERDICT]:
-        recorded.load_attempts(chain.journal, ending)
-    is_all_waiting = all(each.state is State.ACCEPTED for each in payments)
-    briefing = await read(chain, payments, wait if is_all_waiting else 0)
-    for payment in ending:
-        if payment.state is State.STOPPING:
-            conclude(payment, briefing)
+    if ending := [each for each in batch if each.state in (State.DOOMED, State.STOPPING)]:
+        _load_attempts(chain, ending)
+    is_all_waiting = all(each.state is State.ACCEPTED for each in batch)
+    briefing = await read(chain, batch, wait if is_all_waiting else 0)
+    for progress in ending:
+        if progress.state is State.STOPPING:
+            conclude(progress, briefing)
 
-    if not (ready := [each for each in payments if each.state in (State.OPEN, State.REFUSED)]):
+    if not (ready := [each for each in batch if each.state in (State.OPEN, State.DOOMED)]):
         return
-    head = chain.journal.head()
-    if briefing.signers or not signer.is_own_key or recorded.has_undone(head):
-        _hold_back(chain, signer, ready, briefing)
+    pinned = await chain.pins.read()
+    ready = _allowed(chain, signer, ready, briefing)
     worthwhile = preflight(chain, ready, briefing)
     if joined := [each for each in ready if each.state is State.ACCEPTED]:
-        await _record_joined(chain, signer, joined)
+        await _record_joined(chain, signer, joined, briefing)
     if signed := await _sign(chain, signer, worthwhile, briefing):
         on_signed()
-        is_awaited = any(each.is_awaited for each in signed) or not briefing.paused
-        await _send(chain, signed, chain.pins.within(head), wait if is_awaited else 0)
+        is_awaited = any(each.policy.waits_for_finality for each in signed) or not briefing.paused
+        await _send(chain, signed, pinned, wait if is_awaited else 0)
 
 
-def _hold_back(
-    chain: BoundChain, signer: Signer, payments: Sequence[Payment], briefing: wire.Briefing
+def _load_attempts(chain: BoundChain, batch: Sequence[Progress]) -> None:
+    """Adds to each payment the attempts that other calls have recorded under its effect key."""
+    batch = [each for each in batch if each.instruction.moves_coins]
+    batch = [each for each in batch if each.policy.covers is not Covers.NOTHING]
+    unsettled = chain.journal.unsettled() if batch else {}
+    for progress in batch:
+        attempts, is_complete = recorded.attempts_at(chain.id, unsettled, progress.instruction)
+        others = {at: each for at, each in attempts.items() if at not in progress.own}
+        progress.attempts = others | progress.attempts
+        progress.has_lost_attempts |= not is_complete
+
+
+def _allowed(
+    chain: BoundChain, signer: Signer, batch: Sequence[Progress], briefing: wire.Briefing
+) -> list[Progress]:
+    """Returns the instructions that pass their veto, their account's signers and their guard."""
+    by_veto = defaultdict[Veto | None, list[Progress]](list)
+    for progress in batch:
+        by_veto[progress.policy.veto].append(progress)
+    for veto, sharing in by_veto.items():
+        if veto and (errors := veto(chain, [each.instruction for each in sharing], briefing)):
+            for progress in sharing:
+                if progress.instruction in errors:
+                    progress.error = errors[progress.instruction]
+                    progress.on(Event.VETOED)
+
+    if briefing.signers or not signer.is_own_key:
+        signers = signers_in(briefing, signer.account)
+        for progress in batch:
+            body = progress.instruction.body
+            refusal = refusal_of(chain, signer.account, signers, signer.publics, body)
+            progress.error = progress.error or refusal
+
+    guards = dict.fromkeys(each.policy.guard for each in batch if not each.error)
+    for guard in filter(None, guards):
+        _run_guard(guard, batch, briefing)
+    return [each for each in batch if not each.error]
+
+
+def _run_guard(guard: Guard, batch: Sequence[Progress], briefing: wire.Briefing) -> None:
+    try:
+        guard.check(briefing)
+    except LullError as error:
+        for progress in batch:
+            if progress.policy.guard is guard and not progress.error:
+                progress.error = error
+
+
+async def _record_joined(
+    chain: BoundChain, signer: Signer, batch: Sequence[Progress], briefing: wire.Briefing
 ) -> None:
-    """Gives an `error` to each payment that these keys may not send, or may not send yet."""
-    sender, account = payments[0].sender, signer.account
-    refusal = refusal_of(chain, account, signers_in(briefing, account), signer.publics)
-    undone = undone_refusal(chain, sender, briefing)
-    cancels_first = CancelsFirst() if recorded.lost_cancels(chain.journal.head(), sender) else None
-    for payment in payments:
-        if isinstance(payment.body, Signers):
-            payment.error = refusal
-        else:
-            is_cancel = isinstance(payment.body, Cancel)
-            payment.error = undone or refusal or (None if is_cancel else cancels_first)
-
-
-async def _record_joined(chain: BoundChain, signer: Signer, payments: Sequence[Payment]) -> None:
     """Records the payments that rely on an attempt which the node already had.
 
     That attempt may be another home's. This home must not call the payment failed while it lives,
     so it records bytes with the same nonce and expiry, which die together with it.
     """
     lines = []
-    for payment in payments:
-        if theirs := payment.known_receipt.transaction:
-            terms = theirs.nonce, theirs.expires_ms, payment.body, KEY_NONCE_VERSION
-            twin = signer.sign(chain.id, *terms)
-            payment.attempts[twin.hash.hex()] = payment.own[twin.hash.hex()] = twin
-            lines += [recorded.signed_line(payment, twin)] if payment.moves_coins else []
+    for progress in batch:
+        if theirs := progress.receipt and progress.receipt.transaction:
+            instruction = progress.instruction
+            twin = signer.sign(
+                chain.id, theirs.nonce, theirs.expires_ms, instruction.body, KEY_NONCE_VERSION
+            )
+            progress.attempts[twin.hash.hex()] = progress.own[twin.hash.hex()] = twin
+            lines.append(recorded.signed_line(instruction, twin, recorded.earliest_ms(briefing)))
     await chain.journal.append_synced(lines)
 
 
 async def _sign(
-    chain: BoundChain, signer: Signer, payments: Sequence[Payment], briefing: wire.Briefing
-) -> dict[Payment, Transaction]:
-    """Returns an attempt for each payment that fits in a batch, after syncing the new ones."""
+    chain: BoundChain, signer: Signer, batch: Sequence[Progress], briefing: wire.Briefing
+) -> dict[Progress, Transaction]:
+    """Returns an attempt for each instruction that fits in a request, after syncing the new."""
     # A random expiry keeps two processes from signing identical bytes, and both claiming them.
     spread_ms = round(chain.runtime.between(0, _EXPIRY_SPREAD_MS))
     usual_ms = briefing.time_ms + ATTEMPT_LIFETIME_MS - spread_ms
     account_nonces = count(briefing.next_nonce)
 
-    def sign(payment: Payment) -> Transaction:
-        # A payout's row expires with its lease, so that a late attempt fails without a fee.
-        fence = payment.fence if payment.origin else None
-        lease = briefing.leases.get(fence.resource) if fence else None
-        expires_ms = lease.expires_ms - 1 if lease else usual_ms
-        nonce = payment.nonce_in(briefing) if payment.id else next(account_nonces)
-        version = KEY_NONCE_VERSION if payment.id else ACCOUNT_NONCE_VERSION
-        return signer.sign(chain.id, nonce, expires_ms, payment.body, version)
+    def sign(progress: Progress) -> Transaction:
+        instruction, expiry = progress.instruction, progress.policy.expires_ms
+        if instruction.key:
+            nonce, version = instruction.nonce_in(briefing), KEY_NONCE_VERSION
+        else:
+            nonce, version = next(account_nonces), ACCOUNT_NONCE_VERSION
+        expires_ms = expiry() if expiry else usual_ms
+        return signer.sign(chain.id, nonce, expires_ms, instruction.body, version)
 
-    signed, room = dict[Payment, Transaction](), chain.api.batch_bytes
-    for payment in payments:
-        attempt = payment.attempt or sign(payment)
-        if (room := room - len(attempt.raw) - 3) < 0 and signed:
+    signed, room = dict[Progress, Transaction](), chain.api.batch_bytes
+    for progress in batch:
+        attempt = progress.attempt or sign(progress)
+        room -= len(attempt.raw) + 3
+        if room < 0 and signed:
             break
-        signed[payment] = attempt
+        signed[progress] = attempt
     new = {each: attempt for each, attempt in signed.items() if not each.attempt}
-    lines = [recorded.signed_line(each, new[each]) for each in new if each.moves_coins]
-    await chain.journal.append_synced(lines)
-    for payment, attempt in new.items():
-        payment.attempt = payment.own[attempt.hash.hex()] = attempt
+    time_ms = recorded.earliest_ms(briefing)
+    await chain.journal.append_synced(
+        [
+            recorded.signed_line(each.instruction, attempt, time_ms)
+            for each, attempt in new.items()
+            if each.instruction.id
+        ]
+    )
+    for progress, attempt in new.items():
+        progress.attempt = progress.own[attempt.hash.hex()] = attempt
     return signed
 
 
 async def _send(
-    chain: BoundChain, signed: dict[Payment, Transaction], pinned: Pinned, wait: float
+    chain: BoundChain, signed: dict[Progress, Transaction], pinned: Pinned, wait: float
 ) -> None:
     """Submits the attempts, and acts on each answer.
 
     Each counts as sent from the start. That is undone only if it is certain that it never arrived.
     """
-    hashes = {payment: attempt.hash.hex() for payment, attempt in signed.items()}
+    hashes = {progress: attempt.hash.hex() for progress, attempt in signed.items()}
     first_copies = {each for each in signed if hashes[each] not in each.attempts}
-    for payment, attempt in signed.items():
-        payment.attempts[hashes[payment]], payment.receipt = attempt, None
-        payment.transition(State.OPEN, "reply_lost")
+    for progress, attempt in signed.items():
+        progress.attempts[hashes[progress]], progress.receipt = attempt, None
+        progress.on(Event.SENT, Stage.REPLY_LOST)
     # A caller in another thread sets `is_abandoned` and then reads `attempts`. Here the order is
     # the reverse, so either this sends nothing or that caller sees the attempt.
     if not (sent := [each for each in signed if not each.is_abandoned]):
@@ -169,18 +216,21 @@ async def _send(
     try:
         answers, evidence = await chain.api.submit_for_evidence(raws, wait, pinned.sizes)
     except LullError as error:
-        for payment in () if isinstance(error, NoReply) else first_copies:
-            del payment.attempts[hashes[payment]]
-            payment.reason = "unreachable"
+        if not isinstance(error, NoReply):
+            for progress in first_copies:
+                del progress.attempts[hashes[progress]]
+                progress.reason = Stage.UNREACHABLE
         raise
-    if is_too_large := len(raws) > 1 and reason_of(answers[0]) == "too_large":
+    is_too_large = len(raws) > 1 and reason_of(answers[0]) is Refusal.TOO_LARGE
+    if is_too_large:
         chain.api.batch_bytes = sum(map(len, raws)) // 2  # A proxy limits the size of a request.
     receipts = {}
-    for payment, answer in zip(sent, answers, strict=True):
+    for progress, answer in zip(sent, answers, strict=True):
         if isinstance(answer, wire.Receipt):
-            answer.hash, receipts[payment] = hashes[payment], answer
+            answer.hash, receipts[progress] = hashes[progress], answer
             continue
-        if answer.code in REFUSED_FOR_GOOD and payment in first_copies:
-            del payment.attempts[hashes[payment]]
-        payment.on_refusal("batch_too_large" if is_too_large else answer.code)
+        reason = reason_of(answer)
+        if reason in REFUSED_FOR_GOOD and progress in first_copies:
+            del progress.attempts[hashes[progress]]
+        progress.on_refusal(Refusal.BATCH_TOO_LARGE if is_too_large else reason)
     await act_on_receipts(chain, receipts, (pinned, evidence) if evidence else None)

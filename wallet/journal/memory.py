@@ -2,32 +2,25 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
-from wallet.errors import no_home
 from wallet.journal import rules
 from wallet.journal.index import SAVE_BYTES, LinesById
 from wallet.journal.lines import Line, joined, parse_lines
-from wallet.journal.on_disk import Journal, Lines
+from wallet.journal.protocol import Lines
 from wallet.journal.records import LEFT
 from wallet.remote.runtime import Runtime
 
 
-class MemoryJournal(Journal):
-    """A journal with no file. It applies the indexes' rules to each line, and then drops it."""
-
-    is_stateless = True
+class MemoryJournal:
+    """A `Journal` with no file. It applies the indexes' rules to each line, and then drops it."""
 
     def __init__(self, chain_id: bytes, runtime: Runtime) -> None:
         self.chain_id, self.runtime, self.identity = chain_id, runtime, object()
+        self.name = "this client's memory"
         self.has_grown = False
         self._head_lines: LinesById = {}
         self._unsettled_lines: LinesById = {}
         self._size = 0
-
-    @property
-    def home(self) -> Path:
-        raise no_home()
 
     @property
     def has_left_payments(self) -> bool:
@@ -60,6 +53,9 @@ class MemoryJournal(Journal):
 
     async def append_synced(self, lines: Sequence[bytes]) -> None:
         self.append(lines)
+
+    def flush(self) -> None:
+        pass
 
     def save_indexes(self) -> None:
         self.has_grown = False

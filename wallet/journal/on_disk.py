@@ -1,14 +1,11 @@
-"""The wallet's append-only record of one chain: its attempts, their results and its pins.
-
-A *home* is the wallet's directory, and has one journal for each chain. The journal lets the wallet
-ask about an attempt after a crash. Only the chain decides whether that attempt paid.
+"""The journal in a *home*, which is the wallet's directory. A home has one for each chain.
 
 The journal takes no lock, because a process that froze while holding one would block the process
 that takes over.
 """
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -18,27 +15,24 @@ from wallet.journal import rules
 from wallet.journal.index import SAVE_BYTES, Index
 from wallet.journal.lines import UNREADABLE, Line, joined, line_of, parse_lines, pattern_of
 from wallet.journal.log import Log, Position
+from wallet.journal.protocol import Lines
 from wallet.journal.records import DAMAGED, FORMAT, FORMAT_VERSION, LEFT
 from wallet.remote.runtime import Runtime
-
-Lines = Mapping[str, tuple[Line, ...]]
 
 _BATCH_LINES = 16  # Signing this many has already blocked the event loop for a millisecond.
 _CHAIN_ID = "[0-9a-f]" * 64
 
 
-class Journal:
-    """The log and its three indexes. A file error raises `BadInput` with the code `file_error`."""
-
-    is_stateless = False
+class FileJournal:
+    """A `Journal` that every process of a home shares."""
 
     def __init__(self, home: Path, chain_id: bytes, runtime: Runtime) -> None:
-        self._home, self.chain_id, self.runtime = home, chain_id, runtime
-        self.identity: object = home, chain_id  # Equal for two that append to the same file.
+        self.home, self.chain_id, self.runtime = home, chain_id, runtime
+        self.identity: object = home, chain_id
         self.directory = directory = home / "journal" / chain_id.hex()
-        self.commands = directory / "commands"  # The files of `RepeatGuard`.
         self.log = log = Log(directory)
-        self.has_grown = False  # This object's last append made the indexes due to be saved.
+        self.name = log.path
+        self.has_grown = False
         self._head = Index(log, directory / "head.index", rules.HEAD_LINES, rules.keep_head)
         self._unsettled = Index(
             log, directory / "unsettled.index", rules.UNSETTLED_LINES, rules.keep_unsettled
@@ -48,28 +42,17 @@ class Journal:
         )
         self._is_imported = self._is_checked = False
 
-    @property
-    def home(self) -> Path:
-        return self._home
-
     def head(self) -> Lines:
-        """Returns the lines that every payment reads: pins, undone cancels and a `LEFT` flag."""
         head = self._read(self._head)
-        for line in head.get(FORMAT, ()):
-            if line.data and (version := int(line.data)) > FORMAT_VERSION:
-                raise newer_format(Path(self.log.path), version, FORMAT_VERSION)
+        if (version := _version_in(head)) > FORMAT_VERSION:
+            raise newer_format(Path(self.log.path), version, FORMAT_VERSION)
         return head
 
     @property
     def has_left_payments(self) -> bool:
-        """Whether, as of the last `head`, a caller had stopped waiting before its verdict."""
         return LEFT in self._head.last_read
 
     def unsettled(self) -> Lines:
-        """Returns the lines of each payment with no verdict, by id.
-
-        Damage that could belong to any payment is listed under `UNREADABLE`.
-        """
         self.head()
         lines = self._read(self._unsettled)
         if self.log.is_cut_short():
@@ -77,26 +60,25 @@ class Journal:
         return lines
 
     def verdicts(self) -> Lines:
-        """Returns the latest lines of each payment that has failed, or was once in doubt."""
         return self._read(self._verdicts)
 
     def scan(self, *kinds: str) -> Iterator[Line]:
-        """Yields the lines of these kinds, or all lines, oldest first. It reads the whole log."""
         self.head()
         with using_home(self.home):
             for piece, _ in self.log.read(Position(), self.log.size()):
                 yield from parse_lines(piece, pattern_of(*kinds))
 
     def append(self, lines: Sequence[bytes]) -> None:
-        """Appends with no sync. Other processes see the lines at once."""
         self._append(lines, is_synced=False)
 
     async def append_synced(self, lines: Sequence[bytes]) -> None:
-        """Appends, and returns once the lines are on the disk."""
         if lines:
             is_batch = len(lines) >= _BATCH_LINES
             offload = self.runtime.offload_urgent if is_batch else self.runtime.offload
             await offload(lambda: self._append(lines, is_synced=True))
+
+    def flush(self) -> None:
+        self.log.flush()
 
     def save_indexes(self) -> None:
         self.has_grown = False
@@ -105,7 +87,6 @@ class Journal:
                 index.save_if_due()
 
     def close(self) -> None:
-        """Syncs what is not synced yet, and frees the indexes. It may be used again."""
         with suppress(OSError):  # A line that is lost leaves a payment in doubt, and no worse.
             self.log.flush()
         if self.has_grown:
@@ -138,11 +119,15 @@ class Journal:
         self.has_grown |= end // SAVE_BYTES > (end - len(data)) // SAVE_BYTES
 
     def _check(self) -> None:
-        """Makes sure that the log exists, and records any truncation before appends hide it."""
+        """Makes sure that the log exists, and is ready for this version's lines."""
         self._create(even_if_empty=True)
-        self.head()
-        if self.log.is_cut_short():
-            self.log.append(joined([line_of(DAMAGED, UNREADABLE)]), is_synced=True)
+        head, lines = self.head(), []
+        if self.log.is_cut_short():  # Later appends would hide that.
+            lines.append(line_of(DAMAGED, UNREADABLE))
+        if _version_in(head) < FORMAT_VERSION:  # An older Lull would misread what follows.
+            lines.append(line_of(FORMAT, "-", FORMAT_VERSION))
+        if lines:
+            self.log.append(joined(lines), is_synced=True)
         self._is_checked = True
 
     def _create(self, even_if_empty: bool) -> None:
@@ -158,16 +143,26 @@ class Journal:
                 with suppress(FileExistsError):
                     write_whole(path, itertools.chain([first], pieces))
             if has_files:
-                upgrade.move_doubts(self.home, self.chain_id, self.commands)
+                upgrade.move_doubts(self.home, self.chain_id, commands_in(self.home, self.chain_id))
                 upgrade.shut_out_older_versions(self.home, self.chain_id)
         self._is_imported = True
 
 
-def all_journals(home: Path, runtime: Runtime) -> list[Journal]:
+def _version_in(head: Lines) -> int:
+    lines = head.get(FORMAT)
+    return int(lines[0].data or 0) if lines else 0
+
+
+def commands_in(home: Path, chain_id: bytes) -> Path:
+    """Returns the directory in which `RepeatGuard` keeps its files."""
+    return home / "journal" / chain_id.hex() / "commands"
+
+
+def all_journals(home: Path, runtime: Runtime) -> list[FileJournal]:
     """Returns the journal of each chain that this home has used, even with an older Lull."""
     folders = (home / name for name in ("journal", "outbox", "pins"))
     chains = {path.name for folder in folders for path in folder.glob(_CHAIN_ID)}
-    return [Journal(home, bytes.fromhex(name), runtime) for name in sorted(chains)]
+    return [FileJournal(home, bytes.fromhex(name), runtime) for name in sorted(chains)]
 
 
 @contextmanager

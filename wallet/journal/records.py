@@ -1,21 +1,21 @@
-"""The kinds of line in the journal, and what each holds. A payment's lines share its id."""
+"""The kinds of line in the journal, and what each holds. An instruction's lines share its id."""
 
 from collections.abc import Sequence
+from enum import StrEnum
 from hashlib import sha256
 from typing import Any, Final
 
 import msgspec
 from msgspec import Struct, field
 
-from chain.encoding import encode
-from chain.transaction import BODIES, Body, Settle
+from chain.transaction import BODIES, Body, Cancel, Settle
 from wallet.journal.lines import Line, line_of
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 ID_DIGITS = 16
 KEY_DIGITS = 8  # This many leading digits of an id depend only on the chain, sender and key.
 
-FORMAT: Final = "format"  # The journal's version. It is the first line.
+FORMAT: Final = "format"  # The version of the lines that follow. It is the first line.
 IMPORTED: Final = "imported"  # The lines above came from an older Lull, which had these pins.
 PIN: Final = "pin"  # A `Pin`.
 ACCEPT: Final = "accept"  # The user has accepted the node as it is, so the older pins are void.
@@ -24,22 +24,31 @@ LEFT: Final = "left"  # The caller stopped waiting, with no verdict. It holds th
 PENDING: Final = "pending"  # As `LEFT`, but the node had accepted it, which is all that was asked.
 SWEPT: Final = "swept"  # A sweep has begun to ask about all earlier `LEFT` and `PENDING` lines.
 PARKED: Final = "parked"  # A `Record` that waits for a person.
-UNCANCELLED: Final = "uncancelled"  # The `Record` of a cancel or of signers that a restore undid.
-SIGNERS: Final = "signers"  # The `Record` of a change of signers that this home signed or sent.
+UNDONE: Final = "undone"  # As `PARKED`, for a cancel or a change of signers. Payments read it.
+DROPPED: Final = "dropped"  # A person took it off the queue. Its attempts stay on record.
 PAID: Final = "paid"  # A `Record` that its own call saw paid.
 FOUND: Final = "found"  # A `Record` that a later look found paid.
 CANCELLED: Final = "cancelled"  # The `Record` of a cancel that was made.
+CHANGED: Final = "changed"  # The `Record` of a change of signers that was made.
 FAILED: Final = "failed"  # A `Failure`.
 CLOSED: Final = "closed"  # Its key did something else, its row was corrected, or damage accepted.
 DECIDED: Final = "decided"  # A `Decision` that a person made.
 DAMAGED: Final = "damaged"  # Lines were lost. The id is the payment's, or `UNREADABLE`.
 CHECKED: Final = "checked"  # This run has parked the rows that unreadable lines may have held.
 
-# Why a payment is parked, beside the outcomes and refusals that the node gives.
-LOST = "lost_in_restore"
-MAY_HAVE_PAID = "may_have_paid"
-OWED = "owed_by_payer"
-AFTER_A_RESTORE = frozenset({LOST, MAY_HAVE_PAID, OWED})
+MADE = (PAID, FOUND, CANCELLED, CHANGED)
+
+# Only format 3 wrote these two. `format_3.py` reads them.
+UNCANCELLED: Final = "uncancelled"
+SIGNERS: Final = "signers"
+
+
+class Loss(StrEnum):
+    """Why `audit --accept` has parked an instruction whose effect the ledger lacks."""
+
+    LOST = "lost_in_restore"  # This home saw it succeed.
+    MAY_HAVE_BEEN_MADE = "may_have_paid"  # This home never learnt how it ended.
+    OWED = "owed_by_payer"  # It is a lost settle, and its hold has ended since.
 
 
 class Origin(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -52,7 +61,10 @@ class Origin(Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Record(Struct, eq=False, omit_defaults=True):
-    """An order. Once it is done, `height` and `time_ms` are those of its block."""
+    """An instruction. Once it is made, `height` and `time_ms` are those of its block.
+
+    If it may have been made, `time_ms` is the earliest time at which that can have happened.
+    """
 
     sender: str
     body: Body
@@ -70,10 +82,11 @@ class Attempt(Struct, omit_defaults=True, gc=False):
     origin: Origin | None = None
     is_all: bool = False
     in_file: bool = False
+    time_ms: int = 0  # No block before this time can hold it.
 
 
 class Decision(Struct, frozen=True):
-    """What became of the payment `id`, and the `reason` for which it had not paid."""
+    """What became of the instruction `id`, and the `reason` for which it had not been made."""
 
     id: str
     key: str
@@ -112,25 +125,24 @@ def record_in(line: Line) -> Record:
     return record
 
 
+def decision_in(line: Line) -> str | None:
+    """Returns what a person decided, such as "dropped", or None for any other line."""
+    if line.kind != DECIDED or not line.data:
+        return None
+    return msgspec.json.decode(line.data, type=Decision).decision
+
+
 def payment_id(chain_id: bytes, sender: bytes, key: str) -> str:
     return sha256(chain_id + sender + key.encode()).hexdigest()[:ID_DIGITS]
 
 
-def change_id(chain_id: bytes, account: bytes) -> str:
-    """Returns the id of an account's changes of signers. No payment has the empty effect key."""
-    return payment_id(chain_id, account, "")
-
-
-def signed_change_id(identity: str, body: Body) -> str:
-    """Returns the queue's id for a change that was only signed. An account may have several."""
-    return sha256(encode([identity, body])).hexdigest()[:ID_DIGITS]
-
-
 def id_of(chain_id: bytes, sender: bytes, body: Body) -> str:
-    """Returns the id that all of a payment's attempts share, or "" if it has no effect key."""
+    """Returns the id that all attempts at a body share, or "" if it has no effect key."""
     if not (key := getattr(body, "key", "")):
         return ""
     identity = payment_id(chain_id, sender, key)
     if isinstance(body, Settle):  # Two payers' holds may have the same key, so add the payer.
         return identity[:KEY_DIGITS] + sha256(identity.encode() + body.payer).hexdigest()[:16]
+    if isinstance(body, Cancel):  # A cancel and the payment that it races may both be in doubt.
+        return sha256(b"cancel" + identity.encode()).hexdigest()[:ID_DIGITS]
     return identity

@@ -8,25 +8,25 @@ from chain.transaction import Cancel, Signers, parse_transaction
 from wallet.journal import records as kinds
 from wallet.journal.index import LinesById
 from wallet.journal.lines import UNREADABLE, Line, pattern_of
-from wallet.journal.records import Attempt, Failure, Pin
+from wallet.journal.records import Attempt, Failure, Loss, Pin
 
 # It names the common kinds that it can skip, so that it still finds a line whose kind is damaged.
 HEAD_LINES = re.compile(rf"\n(?!{kinds.SIGNED} |{kinds.PAID} )(.+)".encode())
 UNSETTLED_LINES = pattern_of()
-VERDICT_LINES = pattern_of(kinds.LEFT, kinds.FOUND, kinds.FAILED)
+VERDICT_LINES = pattern_of(kinds.LEFT, kinds.FOUND, kinds.FAILED, kinds.DROPPED)
 
 _NOTES = (kinds.LEFT, kinds.PENDING)  # They only say how an attempt last stood.
 # If a line's kind cannot be read, its JSON still shows whether it is one that payments rely on.
 _IN_A_PIN = b'"extends":['
-_IN_A_LOST_ORDER = f'"{kinds.LOST}"'.encode()
+_IN_A_LOSS = re.compile(f'"({Loss.LOST}|{Loss.MAY_HAVE_BEEN_MADE})"'.encode())
 _IN_A_PAYMENT = re.compile(rf" \[(?!{Cancel.kind},|{Signers.kind},)\d,{{\"sender\"".encode())
 _decode_pin = msgspec.json.Decoder(Pin).decode
 
 
 def keep_head(lines: LinesById, line: Line) -> None:
-    """Keeps the lines that every payment reads: pins, undone cancels and the `LEFT` flag.
+    """Keeps the pins, the queued cancels and changes of signers, and the `LEFT` flag.
 
-    If one of the first two is damaged, it is kept under `PIN` or `UNREADABLE`.
+    If a pin is damaged, it is kept under `PIN`. If a queued line is, under `UNREADABLE`.
     """
     match line.kind:
         case kinds.PIN:
@@ -36,14 +36,14 @@ def keep_head(lines: LinesById, line: Line) -> None:
         case kinds.ACCEPT:
             for identity in [key for key, (held,) in lines.items() if held.kind == kinds.PIN]:
                 del lines[identity]
-        case kinds.UNCANCELLED:
+        case kinds.UNDONE | kinds.UNCANCELLED:
             lines[line.id if line.data else UNREADABLE] = (line,)
         case _ if line.kind == UNREADABLE:
-            if _IN_A_LOST_ORDER in line.raw and not _IN_A_PAYMENT.search(line.raw):
+            if _IN_A_LOSS.search(line.raw) and not _IN_A_PAYMENT.search(line.raw):
                 lines[UNREADABLE] = (line,)
             elif _IN_A_PIN in line.raw:
                 lines[kinds.PIN] = (Line(kinds.PIN, kinds.PIN, None, line.raw),)
-        case kinds.CANCELLED | kinds.CLOSED:
+        case kinds.CANCELLED | kinds.CHANGED | kinds.CLOSED | kinds.DROPPED:
             lines.pop(line.id, None)
         case kinds.FORMAT:
             lines[kinds.FORMAT] = (line,)
@@ -54,21 +54,26 @@ def keep_head(lines: LinesById, line: Line) -> None:
 
 
 def keep_unsettled(lines: LinesById, line: Line) -> None:
-    """Keeps the payments that have no verdict yet, and any damage that may hide one."""
+    """Keeps the instructions that have no verdict yet, and any damage that may hide one."""
     held = lines.get(line.id, ())
     match line.kind:
-        case kinds.PAID | kinds.FOUND | kinds.CANCELLED | kinds.CLOSED:
+        case kinds.PAID | kinds.FOUND | kinds.CANCELLED | kinds.CHANGED | kinds.CLOSED:
             lines.pop(line.id, None)
         case kinds.DAMAGED if line.id == UNREADABLE:
             lines[UNREADABLE] = (line,)
-        case kinds.SIGNED | kinds.PARKED | kinds.UNCANCELLED | kinds.DAMAGED:
+        case kinds.SIGNED | kinds.PARKED | kinds.UNDONE | kinds.UNCANCELLED | kinds.DAMAGED:
             lines[line.id] = (*held, line)
+        case kinds.DROPPED:
+            if attempts := [each for each in held if each.kind == kinds.SIGNED]:
+                lines[line.id] = (*attempts, line)
+            else:
+                lines.pop(line.id, None)
         case kinds.LEFT | kinds.PENDING if held and line.data:
             lines[line.id] = (*(each for each in held if each.kind not in _NOTES), line)
         case kinds.FAILED if held and line.data:
             dead = msgspec.json.decode(line.data, type=Failure).dead
             lines[line.id] = rest = tuple(each for each in held if _hash_in(each) not in dead)
-            if all(each.kind in _NOTES for each in rest):
+            if all(each.kind in (*_NOTES, kinds.DROPPED) for each in rest):
                 del lines[line.id]
         case kinds.CHECKED if UNREADABLE in lines:
             lines[UNREADABLE] += (line,)

@@ -17,7 +17,7 @@ from chain.transaction import BODIES, Body, Cancel, Fence, Transfer
 from wallet.files import make_directory, newer_format, write_whole
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE, line_of
-from wallet.journal.records import Attempt, Decision, Origin, Pin, Record, id_of, record_line
+from wallet.journal.records import Attempt, Decision, Loss, Origin, Pin, Record, id_of, record_line
 
 _LAST_VERSION = 2
 _RECORD_SUFFIX = ".record.jsonl"
@@ -153,8 +153,8 @@ def _lines_of(entry: _Entry, chain_id: bytes, is_last: bool) -> Iterator[bytes]:
         if attempt.copies or attempt.fate in ("sent", "signed"):
             signed = Attempt(attempt.raw, origin, in_file=attempt.fate == "signed")
             yield line_of(kinds.SIGNED, identity, signed)
-    if is_last and entry.state == "parked" and (origin or entry.reason == kinds.LOST):
-        kind = kinds.UNCANCELLED if isinstance(entry.body, Cancel) else kinds.PARKED
+    if is_last and entry.state == "parked" and (origin or entry.reason == Loss.LOST):
+        kind = kinds.UNDONE if isinstance(entry.body, Cancel) else kinds.PARKED
         record = Record(entry.sender, entry.body, origin, reason=entry.reason)
         yield record_line(kind, identity, record)
     elif is_last and not origin:

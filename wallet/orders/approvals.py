@@ -11,10 +11,12 @@ from chain.display import format_time
 from chain.keys import PrivateKey
 from chain.transaction import Transaction, approved_by, has_good_signature
 from wallet.delivery.authority import signers_in
-from wallet.delivery.payment import payment_for
-from wallet.delivery.verdict import briefing_on
+from wallet.delivery.instruction import instruction_in
+from wallet.delivery.reading import briefing_on
+from wallet.delivery.recorded import earliest_ms
 from wallet.errors import BadInput, NotAuthorized
 from wallet.orders.direct import put_on_record
+from wallet.orders.vetoes import check_is_not_cancelled
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 
@@ -66,8 +68,7 @@ async def briefing_for(
         raise BadInput("This transaction is for another chain.", code="wrong_chain")
     if not has_good_signature(transaction):
         raise BadInput("A signature in this transaction is not valid.", code="bad_signature")
-    payment = payment_for(chain.id, transaction.sender, transaction.body)
-    now = await deadline.retry(lambda: briefing_on(chain, payment))
+    now = await deadline.retry(lambda: briefing_on(chain, instruction_in(transaction)))
     if now.time_ms > transaction.expires_ms:
         ended = format_time(transaction.expires_ms)
         raise BadInput(f"This transaction expired at {ended}. Sign it anew.", code="expired")
@@ -87,6 +88,7 @@ async def approve(
     """
     now = await briefing_for(chain, transaction, deadline)
     _check_is_not_void(transaction, now)
+    check_is_not_cancelled(chain.journal, instruction_in(transaction))
     signers = signers_in(now, transaction.sender)
     allowed = {*signers.keys, *new_keys(transaction)}
     ours = [key for key in keys if key in (signers.keys if key in replaced else allowed)]
@@ -102,14 +104,14 @@ async def approve(
     # The approval of a key that has since been replaced would spoil all the others.
     stale = transaction.approvers.keys() - allowed
     approved = approved_by([keys[key](purpose) for key in ours], transaction, dropping=stale)
-    await put_on_record(chain.journal, [approved], in_file=True, time_ms=now.final_time_ms)
+    await put_on_record(chain.journal, [approved], in_file=True, time_ms=earliest_ms(now))
     return approved
 
 
 def _check_is_not_void(transaction: Transaction, now: wire.Briefing) -> None:
     """Raises `BadInput` if its nonce or its effect key is used, so that no approval can help."""
-    payment = payment_for(transaction.chain_id, transaction.sender, transaction.body)
-    if payment.id and not payment.hold_name and payment.effect_in(now):
+    payment = instruction_in(transaction)
+    if payment.key and not payment.hold_name and payment.effect_in(now):
         raise BadInput(
             f"Nothing was approved. The effect key {payment.key} has been used, perhaps by this "
             "very transaction. Look that payment up before you sign it under another key.",

@@ -1,60 +1,59 @@
 """Looks up or cancels a payment by its effect key alone."""
 
 from contextlib import suppress
+from typing import assert_never
 
 import msgspec
+from msgspec.structs import replace
 
 from chain import described, wire
 from chain.address import parse_address
-from chain.outcome import Outcome
 from chain.transaction import Cancel
 from wallet.delivery import recorded
 from wallet.delivery.endings import decision_lines
-from wallet.delivery.loop import deliver_all
-from wallet.delivery.payment import Payment, State, payment_for
-from wallet.delivery.report import not_known_yet, not_paid
-from wallet.delivery.review import settle
-from wallet.delivery.verdict import read
+from wallet.delivery.instruction import Instruction, instruction_for
+from wallet.delivery.look_up import look_up
+from wallet.delivery.reading import briefing_on, claims_for
+from wallet.delivery.reasons import Stage, reason_named
+from wallet.delivery.recorded import Unsettled
+from wallet.delivery.report import error_for, not_known_yet, not_paid
+from wallet.delivery.verdict import Accepted, Failed, InDoubt, Made, Taken, Unsent
 from wallet.errors import BadInput, CheckFailed, NotKnownYet, checking
 from wallet.journal.lines import UNREADABLE
-from wallet.journal.records import FAILED, Failure
+from wallet.journal.records import FAILED, Failure, payment_id
 from wallet.keys.signer import Signer
+from wallet.orders.past import doubt_about
+from wallet.orders.sending import delivery_of, run_to_verdicts
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
-from wallet.trust.proving import claims_of
+from wallet.trust.proving import prove
 
 
-async def look_up(chain: BoundChain, sender: str, key: str) -> Payment:
-    """Returns the payment that the journal or the ledger has under this key. It sends nothing.
+async def look_up_key(chain: BoundChain, sender: str, key: str) -> Made:
+    """Returns the payment that the ledger has under this key. It sends nothing.
 
     If there is none, it raises `NotPaid` when that is certain, and otherwise `NotKnownYet`.
     """
-    bare, journal = known_by_key_alone(chain, sender, key), chain.journal
+    bare, journal = cancel_of(chain, sender, key), chain.journal
+    identity = payment_id(chain.id, parse_address(sender), key)
     try:
-        if (found := recorded.find(journal, bare.id)) and found.moves_coins:
-            await settle(chain, [found])
-            # Ask the ledger again after a conflict, or if another replica may have paid the key.
-            is_partial = journal.is_stateless and found.state is State.FAILED
-            if found.state is not State.CONFLICT and not is_partial:
-                return found
-        is_damaged = not {bare.id, UNREADABLE}.isdisjoint(recorded.damaged_ids(journal))
-        bare.state = State.STOPPING
-        await read(chain, [bare])
+        entry = recorded.find(journal, identity)
+        if entry and entry.instruction.moves_coins and (made := await _look_up(chain, entry)):
+            return made
+        is_damaged = not {identity, UNREADABLE}.isdisjoint(recorded.damaged_ids(journal))
+        briefing = await briefing_on(chain, bare)
+        if effect := bare.effect_in(briefing):
+            await prove(chain, claims := claims_for(chain, bare, effect))
+            if effect.state == "cancelled":
+                raise not_paid(chain, Taken(bare, effect))
+            payment = Instruction(identity, sender, described.body_of(effect))
+            return Made(payment, claims[0].receipt, effect=effect, briefing=briefing)
     except CheckFailed as error:
-        doubt = not_known_yet(bare, why=str(error))
-        doubt.code = error.code
-        raise doubt from None
-    if (effect := bare.effect) and effect.state != "cancelled":
-        bare.body, bare.state, bare.reason = described.body_of(effect), State.DONE, Outcome.OK
-        bare.receipt = claims_of(chain, sender, effect)[0].receipt
-        return bare
-    if effect:
-        bare.state, bare.reason, bare.receipt = State.CANCELLED, Outcome.KEY_CANCELLED.value, None
-        raise not_paid(chain, bare)
-    for line in journal.verdicts().get(bare.id, ()):
+        raise not_known_yet(InDoubt(bare, Stage.UNSENT), str(error), error.code) from None
+    for line in journal.verdicts().get(identity, ()):
         if line.kind == FAILED and line.data and not is_damaged:
-            bare.transition(State.FAILED, msgspec.json.decode(line.data, type=Failure).reason)
-            raise not_paid(chain, bare)
+            reason = reason_named(msgspec.json.decode(line.data, type=Failure).reason)
+            raise not_paid(chain, Failed(bare, reason))
     raise NotKnownYet(
         f"Not known yet. The ledger does not hold the key {key}, so it has not paid so far. This "
         "wallet has no record of it, and cannot rule out an attempt that is still on its way. You "
@@ -64,25 +63,49 @@ async def look_up(chain: BoundChain, sender: str, key: str) -> Payment:
     )
 
 
+async def _look_up(chain: BoundChain, entry: Unsettled) -> Made | None:
+    """Returns the journal's payment if it was made, or None if only the key itself can tell."""
+    (verdict,), _ = await look_up(chain, [entry])
+    match verdict:
+        case Made():
+            return verdict
+        case Taken() if verdict.effect.state != "cancelled":
+            return None  # The key has paid something else, which is what the caller asks about.
+        case Failed() if chain.is_stateless:
+            return None  # Another replica may still pay it.
+        case InDoubt() | Unsent() if entry.parked:
+            raise doubt_about(entry)
+        case Taken() | Failed() | InDoubt() | Unsent():
+            raise error_for(chain, verdict)
+        case Accepted():
+            raise RuntimeError("A look-up sends nothing that could be accepted.")
+        case _:
+            assert_never(verdict)
+
+
 async def cancel(
-    chain: BoundChain, signer: Signer, address: str, name: str, deadline: Deadline
+    chain: BoundChain, signer: Signer, order: Instruction, deadline: Deadline
 ) -> wire.Effect:
-    """Returns what the key `name` holds afterwards. Its payment leaves the review queue."""
-    order, journal = known_by_key_alone(chain, address, name), chain.journal
-    lines = decision_lines(journal, [recorded.find(journal, order.id) or order], "cancelled")
-    (failure,) = await deliver_all(chain, signer, [order], deadline)
-    if not failure:
-        with suppress(BadInput):  # A write error must not hide that the cancel succeeded.
-            await journal.append_synced(lines)  # After a restore, only this record can redo it.
-    if order.is_settled and order.effect:
-        return order.effect
-    if failure:
-        raise failure
-    receipt = order.known_receipt
-    return described.effect_of(order.own[receipt.hash], receipt.height or 0, receipt.time_ms or 0)
+    """Returns what the cancel's key holds afterwards. Its payment leaves the review queue."""
+    journal, identity = chain.journal, payment_id(chain.id, signer.account, order.key)
+    payment = recorded.find(journal, identity) or Unsettled(replace(order, id=identity))
+    (verdict,) = await run_to_verdicts(delivery_of(chain, [order]), signer, deadline)
+    if isinstance(verdict, Taken):
+        return verdict.effect
+    if isinstance(verdict, Failed | InDoubt | Unsent):
+        raise error_for(chain, verdict)
+    with suppress(BadInput):  # A write error must not hide that the cancel succeeded.
+        await journal.append_synced(decision_lines(journal, [payment], "cancelled"))
+    receipt = verdict.receipt
+    return wire.Effect(
+        key=order.key,
+        state="cancelled",
+        hash=receipt.hash,
+        height=receipt.height or 0,
+        time_ms=receipt.time_ms or 0,
+    )
 
 
-def known_by_key_alone(chain: BoundChain, sender: str, key: str) -> Payment:
-    """Returns a cancel of the key, which has the same id as any payment under that key."""
+def cancel_of(chain: BoundChain, sender: str, key: str) -> Instruction:
     with checking("The key"):
-        return payment_for(chain.id, parse_address(sender), Cancel(key))
+        return instruction_for(chain.id, parse_address(sender), Cancel(key))

@@ -1,6 +1,7 @@
 """Submits already signed transactions once, with no retry, and reports on each."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Literal
@@ -9,21 +10,20 @@ from msgspec import Struct
 
 from chain import described, wire
 from chain.address import format_address
-from chain.authority import is_authorized
 from chain.display import format_time
 from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
 from chain.sentences import outlook_in_words
-from chain.transaction import Cancel, Signers, Transaction, has_good_signature
+from chain.transaction import Signers, Transaction, has_good_signature
 from wallet.delivery import recorded
-from wallet.delivery.authority import signers_in, undone_refusal
-from wallet.delivery.endings import change_line, change_made_lines, made_line
-from wallet.delivery.payment import NO_ROOM, REFUSED_FOR_GOOD, payment_for, reason_of
-from wallet.delivery.review import settle
-from wallet.errors import BadInput, LullError, NoReply
+from wallet.delivery.instruction import Instruction, instruction_in
+from wallet.delivery.look_up import by_sender, look_up
+from wallet.delivery.reasons import NO_ROOM, REFUSED_FOR_GOOD, Refusal, Stage, reason_of
+from wallet.errors import LullError, NoReply
 from wallet.journal.lines import line_of
-from wallet.journal.on_disk import Journal
-from wallet.journal.records import FAILED, LEFT, PAID, PENDING, SIGNED
+from wallet.journal.protocol import Journal
+from wallet.journal.records import LEFT, PENDING
+from wallet.orders.vetoes import queue_veto
 from wallet.remote.api import Answer
 from wallet.remote.deadline import Deadline
 from wallet.remote.waiting import settled_receipt
@@ -31,10 +31,9 @@ from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import Claim, prove
 from wallet.wording import as_text
 
-_REFUSED = {*REFUSED_FOR_GOOD, *NO_ROOM, "duplicate", Outcome.NOT_AUTHORIZED}
+_REFUSED = {*REFUSED_FOR_GOOD, *NO_ROOM, Refusal.DUPLICATE, Outcome.NOT_AUTHORIZED}
 
 Verdict = Literal["ok", "accepted", "failed", "not_known_yet"]
-_Lines = dict[bytes, bytes]  # Lines for the journal, by a transaction's hash.
 
 
 class SubmitResult(Struct, frozen=True):
@@ -65,48 +64,43 @@ class SubmitResult(Struct, frozen=True):
         """Its outcome, or the refusal's code such as "duplicate", or how far it has come."""
         if self.verdict == "not_known_yet" or not self.answer:
             return "not_known_yet"
-        return reason_of(self.answer)
+        return str(reason_of(self.answer))
 
 
 async def put_on_record(
-    journal: Journal, transactions: Sequence[Transaction], in_file: bool, time_ms: int = 0
-) -> dict[bytes, str]:
-    """Records the payments that have a key, since their bytes could pay it. Returns ids by hash.
+    journal: Journal, transactions: Sequence[Transaction], in_file: bool, time_ms: int
+) -> None:
+    """Records signed bytes, since anyone who has them can send them. Lease operations are left out.
 
-    A change of signers that goes into a file is recorded too, since any home may then submit it.
-    `time_ms` is the time of the newest final block.
+    `time_ms` is the earliest time of a block that can hold them.
     """
-    lines, ids = [], {}
-    for each in dict.fromkeys(transactions):
-        if (payment := payment_for(each.chain_id, each.sender, each.body)).moves_coins:
-            lines.append(recorded.signed_line(payment, each, in_file))
-            ids[each.hash] = payment.id
-        elif in_file and isinstance(each.body, Signers):
-            lines.append(change_line(each.chain_id, each.sender, each.body, time_ms, SIGNED))
-    await journal.append_synced(lines)
-    return ids
+    await journal.append_synced(
+        [
+            recorded.signed_line(instruction, signed, time_ms, in_file)
+            for signed in transactions
+            if (instruction := instruction_in(signed)).id
+        ]
+    )
 
 
 async def submit_once(
     chain: BoundChain, transactions: Sequence[Transaction], deadline: Deadline, wait: bool = True
 ) -> list[SubmitResult]:
     """Records the transactions in the journal, submits them once, and returns their results."""
-    valid = [
-        each for each in transactions if each.chain_id == chain.id and has_good_signature(each)
-    ]
-    await _check_nothing_is_undone(chain, valid, deadline)
-    changes = await _record_changes(chain, valid, deadline)
-    ids = await put_on_record(chain.journal, valid, in_file=False)
+    on_record = await _check_and_record(chain, transactions, deadline)
     answers: Sequence[Answer | None] = [None] * len(transactions)
     doubt = None
     with deadline.in_force():
         try:
             raws = [each.raw for each in transactions]
             answers = await chain.api.submit(raws, deadline.long_poll if wait else 0)
-        except LullError as error:
-            if not isinstance(error, NoReply):  # Nothing was sent, so no restore can undo it.
-                chain.journal.append([*changes.values()])
-                raise
+        except NoReply:
+            pass
+        except LullError:
+            with suppress(LullError):
+                unsent = (line_of(LEFT, each, Stage.UNREACHABLE) for each in on_record.values())
+                chain.journal.append([*unsent])
+            raise
         pairs = list(zip(transactions, answers, strict=True))
         if wait:
             pairs = [(sent, await _waited(chain, sent, answer, deadline)) for sent, answer in pairs]
@@ -120,76 +114,57 @@ async def submit_once(
             doubt = str(error)
         results = [SubmitResult(*pair, *await _judge(chain, *pair, wait, doubt)) for pair in pairs]
         with suppress(LullError):  # They are on record, and a later review settles them.
-            await _record_answers(chain, results, ids, changes)
+            await _record_answers(chain, results, on_record)
         return results
 
 
-async def _check_nothing_is_undone(
+async def _check_and_record(
     chain: BoundChain, transactions: Sequence[Transaction], deadline: Deadline
-) -> None:
-    """Raises if a sender must first repeat a change of signers or a cancel that a restore undid."""
-    head = chain.journal.head()
-    others = [each for each in transactions if not isinstance(each.body, Signers | Cancel)]
-    for sender in {format_address(each.sender) for each in others}:
-        if recorded.lost_changes(head, sender):
-            now = await deadline.retry(partial(chain.briefing, sender))
-            if refusal := undone_refusal(chain, sender, now):
-                raise refusal
-        if cancels := recorded.lost_cancels(head, sender):
-            raise BadInput(
-                f"Nothing was sent. A restore has undone this sender's cancellation of "
-                f"{cancels[0].key}, which must be replayed from the review queue first."
-            )
-
-
-async def _record_changes(
-    chain: BoundChain, transactions: Sequence[Transaction], deadline: Deadline
-) -> _Lines:
-    """Records the changes of signers that may succeed, and returns their failure lines by hash.
-
-    A restore that undoes one is then noticed, even if this home never hears that it was made. A
-    stale file is left out, since making it again could bring a leaked key back.
-    """
-    lines, failures = {}, {}
+) -> dict[bytes, str]:
+    """Raises if the review queue forbids any. Returns the journal's id of each, by its hash."""
+    senders = defaultdict[str, dict[Transaction, Instruction]](dict)
     for each in transactions:
-        if isinstance(body := each.body, Signers):
-            now = await deadline.retry(partial(chain.briefing, format_address(each.sender)))
-            is_live = each.nonce == now.nonce and now.time_ms <= each.expires_ms
-            if is_live and is_authorized(each, signers_in(now, each.sender)):
-                lines[each.hash] = change_line(chain.id, each.sender, body, now.final_time_ms)
-                failures[each.hash] = change_line(chain.id, each.sender, body, 0, FAILED)
-    await chain.journal.append_synced([*lines.values()])
-    return failures
+        if each.chain_id == chain.id and has_good_signature(each):
+            senders[format_address(each.sender)][each] = instruction_in(each)
+    lines, ids = [], {}
+    for sender, own in senders.items():
+        time_ms = chain.runtime.wall_ms()
+        has_change = any(isinstance(each.body, Signers) for each in own)
+        if has_change or recorded.queued_safeguards(chain.journal, sender):
+            now = await deadline.retry(partial(chain.briefing, sender))
+            for refusal in queue_veto(chain, [*own.values()], now).values():
+                raise refusal
+            own = {signed: each for signed, each in own.items() if not _is_stale(signed, now)}
+            time_ms = recorded.earliest_ms(now)
+        for signed, instruction in own.items():
+            if instruction.id:
+                lines.append(recorded.signed_line(instruction, signed, time_ms))
+                ids[signed.hash] = instruction.id
+    await chain.journal.append_synced(lines)
+    return ids
 
 
-def _made_lines(chain: BoundChain, result: SubmitResult, changes: _Lines) -> list[bytes]:
-    """Returns the record of how a cancel or a change of signers ended, for after a restore."""
-    sent, told = result.transaction, result.answer
-    has_failed = result.verdict == "failed" and result.code != "duplicate"
-    if has_failed and sent.hash in changes:
-        return [changes[sent.hash]]
-    if result.verdict != "ok" or not isinstance(told, wire.Receipt):
-        return []
-    if isinstance(sent.body, Signers):
-        line = change_line(chain.id, sent.sender, sent.body, (told.time_ms or 1) - 1)
-        return [line, *change_made_lines(chain.journal, sent.sender, sent.body)]
-    if isinstance(sent.body, Cancel):
-        return [made_line(payment_for(chain.id, sent.sender, sent.body), sent.body, told, PAID)]
-    return []
+def _is_stale(signed: Transaction, now: wire.Briefing) -> bool:
+    """Returns whether it is a change of signers whose nonce is used, so that it can do nothing.
+
+    If it was made long ago, making it again after a restore could bring a leaked key back.
+    """
+    return isinstance(signed.body, Signers) and signed.nonce < now.nonce
 
 
 async def _record_answers(
-    chain: BoundChain, results: Sequence[SubmitResult], ids: dict[bytes, str], changes: _Lines
+    chain: BoundChain, results: Sequence[SubmitResult], ids: Mapping[bytes, str]
 ) -> None:
     heard = {ids[each.transaction.hash]: each for each in results if each.transaction.hash in ids}
-    lines = [line for each in results for line in _made_lines(chain, each, changes)]
+    lines = []
     for identity, each in heard.items():
         kind = PENDING if each.verdict in ("ok", "accepted") else LEFT
-        reason = reason_of(each.answer) if each.answer else "reply_lost"
-        lines.append(line_of(kind, identity, reason))
+        reason = reason_of(each.answer) if each.answer else Stage.REPLY_LOST
+        lines.append(line_of(kind, identity, str(reason)))
     chain.journal.append(lines)
     found = (recorded.find(chain.journal, at) for at, each in heard.items() if each.answer)
-    await settle(chain, [payment for payment in found if payment])
+    for own in by_sender([entry for entry in found if entry]).values():
+        await look_up(chain, own)
 
 
 async def _failure_in_words(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> str:
@@ -224,7 +199,7 @@ async def _judge(
     chain: BoundChain, sent: Transaction, answer: Answer | None, wait: bool, doubt: str | None
 ) -> tuple[Verdict, str]:
     if not isinstance(answer, wire.Receipt):
-        if answer and answer.code in _REFUSED:
+        if answer and reason_of(answer) in _REFUSED:
             words = f"Refused ({answer.code}). {answer.detail} {_after_refusal(sent, answer)}"
             return "failed", words.strip()
         return "not_known_yet", f"Not known yet. {answer.detail if answer else 'No reply came.'}"

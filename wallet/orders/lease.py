@@ -10,8 +10,8 @@ from chain.address import format_address
 from chain.execution import token_of
 from chain.outcome import Outcome
 from chain.transaction import MAX_TTL_MS, Acquire, Body, Fence, Release, Renew
-from wallet.delivery.loop import deliver
-from wallet.delivery.payment import Guard, payment_for
+from wallet.delivery.instruction import instruction_for
+from wallet.delivery.policy import Guard
 from wallet.errors import (
     BadInput,
     FencedOut,
@@ -21,6 +21,7 @@ from wallet.errors import (
     checking,
 )
 from wallet.keys.signer import Signer
+from wallet.orders.sending import deliver, delivery_of
 from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
 from wallet.trust.bound_chain import BoundChain
 from wallet.wording import lease_in_words
@@ -131,14 +132,16 @@ class AsyncLease:
             raise self._lapsed()
         return receipt.time_ms
 
-    async def _perform(self, body: Body, deadline: Deadline, guard: Guard) -> wire.Receipt:
-        operation = payment_for(self._chain.id, self._signer.account, body)
-        operation.guard = guard
+    async def _perform(
+        self, body: Body, deadline: Deadline, check: Callable[[wire.Briefing], None]
+    ) -> wire.Receipt:
+        operation = instruction_for(self._chain.id, self._signer.account, body)
+        delivery = delivery_of(self._chain, [operation], guard=Guard(check))
         try:
-            return await deliver(self._chain, self._signer, operation, deadline)
+            return (await deliver(delivery, self._signer, deadline)).receipt
         finally:
             if isinstance(body, Acquire):
-                self._tokens |= {at: token_of(each) for at, each in operation.own.items()}
+                self._tokens |= {each.hash.hex(): token_of(each) for each in delivery.signed()}
 
     def _hold(self, lease_id: str, expires_ms: int) -> None:
         self.lease_id, self.token, self.expires_ms = lease_id, self._tokens[lease_id], expires_ms

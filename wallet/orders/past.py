@@ -10,8 +10,9 @@ from chain.address import parse_address
 from chain.refunds import REFUND_PREFIX
 from chain.transaction import check_text
 from wallet.delivery import recorded
-from wallet.delivery.payment import Payment
-from wallet.delivery.report import not_known_yet
+from wallet.delivery.recorded import Unsettled
+from wallet.delivery.report import in_words, not_known_yet
+from wallet.delivery.verdict import InDoubt
 from wallet.errors import (
     BadInput,
     CheckFailed,
@@ -23,8 +24,16 @@ from wallet.errors import (
 )
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE
-from wallet.journal.on_disk import Journal
-from wallet.journal.records import KEY_DIGITS, payment_id
+from wallet.journal.protocol import Journal
+from wallet.journal.records import KEY_DIGITS, Loss, payment_id
+
+_LOSSES_IN_WORDS = {
+    Loss.LOST: "It had paid, and a restore of the ledger undid that. It is in the review queue.",
+    Loss.MAY_HAVE_BEEN_MADE: (
+        "It was in doubt when this wallet accepted the node. It is in the review queue."
+    ),
+    Loss.OWED: "It had paid, but its hold ended before it could be made again after a restore.",
+}
 
 
 def doubt_or(
@@ -48,7 +57,7 @@ def recall(
 
     `REFUND_PREFIX` among the keys stands for the key of any refund.
     """
-    unsettled, unsure = list[Payment](), set[str]()
+    unsettled, unsure = list[Unsettled](), set[str]()
     try:
         for journal in journals:
             unsettled += recorded.unsettled(journal)
@@ -56,14 +65,34 @@ def recall(
     except BadInput as error:
         unsure, trouble = set(keys), error
     doubts = {key: _unsure(sender, key, trouble) for key in unsure}
-    for payment in unsettled:
+    for entry in unsettled:
+        payment = entry.instruction
         is_refund = payment.key.startswith(REFUND_PREFIX) and REFUND_PREFIX in keys
-        may_arrive = payment.moves_coins and (payment.attempts or payment.has_lost_attempts)
+        may_arrive = payment.moves_coins and (entry.attempts or entry.has_lost_attempts)
         if payment.sender == sender and (payment.key in keys or is_refund) and may_arrive:
-            doubts[payment.key] = not_known_yet(payment, trouble)
+            doubts[payment.key] = doubt_about(entry, trouble)
     for doubt in doubts.values():
         doubt.retryable = not (isinstance(trouble, NotAuthorized) or _is_file_error(trouble))
     return doubts
+
+
+def doubt_about(entry: Unsettled, trouble: LullError | None = None) -> NotKnownYet:
+    """Returns the error for a payment, from what the journal alone says of it."""
+    doubt = InDoubt(
+        entry.instruction,
+        entry.reason,
+        entry.last_hash,
+        trouble=trouble,
+        has_lost_attempts=entry.has_lost_attempts,
+    )
+    if not entry.parked:
+        return not_known_yet(doubt)
+    why = entry.parked.why
+    if isinstance(why, Loss):
+        words = _LOSSES_IN_WORDS[why]
+    else:
+        words = f"It is parked for review. {in_words(why)}"
+    return not_known_yet(doubt, f"{words} {trouble or ''}".strip())
 
 
 def _may_have_paid(

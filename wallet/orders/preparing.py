@@ -1,4 +1,4 @@
-"""Checks a caller's order, and turns it into a `Payment`. Nothing here signs or sends."""
+"""Checks a caller's order, and turns it into an `Instruction`. Nothing here signs or sends."""
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -20,7 +20,7 @@ from chain.transaction import (
 )
 from wallet.coins import Coins, to_units
 from wallet.delivery import recorded
-from wallet.delivery.payment import Payment, payment_for
+from wallet.delivery.instruction import Instruction, instruction_for
 from wallet.errors import BadInput, KeyInUse, checking
 from wallet.keys.names import Names
 from wallet.orders.lease import ttl_ms_of
@@ -57,12 +57,10 @@ def pairs_of(legs: Legs) -> list[tuple[str, Coins]]:
     return pairs
 
 
-def prepare_transfer(chain: BoundChain, sender: bytes, order: Order) -> Payment:
-    """Returns the payment for an order. It needs no signing key, and so no password."""
+def prepare_transfer(chain: BoundChain, sender: bytes, order: Order) -> Instruction:
+    """Returns the instruction for an order. It needs no signing key, and so no password."""
     body = transfer_of(order, chain.names, chain.genesis.decimals, chain.runtime)
-    payment = payment_for(chain.id, sender, body)
-    payment.is_key_new = order.key is None
-    return payment
+    return instruction_for(chain.id, sender, body, is_key_new=order.key is None)
 
 
 def transfer_of(order: Order, names: Names, decimals: int, runtime: Runtime) -> Transfer:
@@ -81,33 +79,31 @@ def prepare_split(
     memo: str,
     key: str | None,
     fence: Fence | None,
-) -> Payment:
+) -> Instruction:
     name = chain.runtime.unique_name() if key is None else key
     with checking("The split"):
         shares = tuple(Leg(chain.names.recipient(to), chain.units(coins)) for to, coins in pairs)
         _check_terms(name, fence)
         check_fits(body := Split(shares, memo, name, fence))
-    payment = payment_for(chain.id, sender, body)
-    payment.is_key_new = key is None
-    return payment
+    return instruction_for(chain.id, sender, body, is_key_new=key is None)
 
 
-def prepare_hold(chain: BoundChain, sender: bytes, order: Order, ttl: float) -> Payment:
+def prepare_hold(chain: BoundChain, sender: bytes, order: Order, ttl: float) -> Instruction:
     to, amount = chain.names.recipient(order.to), chain.units(order.amount)
     with checking("The hold"):
         if order.key is None:
             raise Malformed("it needs a key, by which it is settled")
         _check_terms(order.key, order.fence)
         body = Hold(to, amount, order.memo, order.key, order.fence, ttl_ms_of(ttl, "hold"))
-    return payment_for(chain.id, sender, body)
+    return instruction_for(chain.id, sender, body)
 
 
 def prepare_settle(
     chain: BoundChain, sender: bytes, payer: str, key: str, amount: Coins
-) -> Payment:
+) -> Instruction:
     units = to_units(amount, chain.genesis.decimals, may_be_zero=True)
     with checking("The settle"):
-        return payment_for(chain.id, sender, Settle(chain.names.public(payer), key, units))
+        return instruction_for(chain.id, sender, Settle(chain.names.public(payer), key, units))
 
 
 def _check_terms(key: str, fence: Fence | None) -> None:
@@ -116,18 +112,20 @@ def _check_terms(key: str, fence: Fence | None) -> None:
         raise Malformed("a fence is a Fence, such as a lease's `fence`")
 
 
-async def check_keys(chain: BoundChain, payments: Sequence[Payment], deadline: Deadline) -> None:
+async def check_keys(
+    chain: BoundChain, payments: Sequence[Instruction], deadline: Deadline
+) -> None:
     """Raises `BadInput` for an effect key that is missing, repeated or untidy.
 
     An untidy key has outer spaces or control characters, so it looks like another key but would pay
     separately. One that has already been used is still accepted.
     """
-    if chain.journal.is_stateless and any(each.is_key_new for each in payments):
+    if chain.is_stateless and any(each.is_key_new for each in payments):
         raise BadInput(
             "A stateless client needs a `key` for every payment. It keeps no record, so only a key "
             "of yours makes it safe to try again after a crash."
         )
-    firsts: dict[str, Payment] = {}
+    firsts: dict[str, Instruction] = {}
     for payment in payments:
         if (first := firsts.setdefault(payment.id, payment)) is not payment:
             raise (BadInput if is_repeat(first.body, payment.body) else KeyInUse)(
@@ -155,7 +153,7 @@ def untidy_key(key: str) -> BadInput:
     )
 
 
-async def prepare_all(chain: BoundChain, sender: bytes, order: Order) -> Payment:
+async def prepare_all(chain: BoundChain, sender: bytes, order: Order) -> Instruction:
     """Returns a transfer of the whole balance less the fee. The order's amount is ignored.
 
     If its key was used for this recipient before, the amount is the same as it was then.
@@ -167,7 +165,6 @@ async def prepare_all(chain: BoundChain, sender: bytes, order: Order) -> Payment
     units = max(1, int(briefing.balance) - chain.genesis.fee(Transfer.kind))
     if (effect := payment.effect_in(briefing)) and effect.state == "paid" and effect.amount:
         units = int(effect.amount)
-    elif earlier and isinstance(body := earlier.body, Transfer):
+    elif earlier and isinstance(body := earlier.instruction.body, Transfer):
         units = body.amount if body.to == chain.names.recipient(order.to) else units
-    payment.body, payment.is_all = replace(payment.body, amount=units), True
-    return payment
+    return replace(payment, body=replace(payment.body, amount=units), is_all=True)

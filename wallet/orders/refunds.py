@@ -16,13 +16,15 @@ from chain.outcome import Outcome
 from chain.refunds import MAX_PARTS, is_refund_key, part_key, refund_key, split_part
 from chain.transaction import Hold, Settle, Transaction, is_repeat
 from wallet.coins import Coins
-from wallet.delivery.loop import deliver_all
-from wallet.delivery.payment import Payment, key_of, payment_for
-from wallet.errors import BadInput, CheckFailed, NotKnownYet
+from wallet.delivery.instruction import Instruction, instruction_for, key_of
+from wallet.delivery.policy import Guard
+from wallet.delivery.verdict import Made
+from wallet.errors import BadInput, CheckFailed, LullError, NotKnownYet
 from wallet.keys.signer import Signer
 from wallet.orders.preparing import Order, prepare_transfer
+from wallet.orders.sending import deliver_all, delivery_of
 from wallet.remote.deadline import Deadline
-from wallet.remote.waiting import settled_receipt
+from wallet.remote.waiting import full_hash, settled_receipt
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import claims_of, prove, proved_receipt_file
 from wallet.trust.receipts import Holding
@@ -36,10 +38,11 @@ async def prepare_refund(
     part: int,
     memo: str | None,
     deadline: Deadline,
-) -> Payment:
-    """Returns the refund of the payment whose hash is `text`, after proving that payment.
+) -> tuple[Instruction, Guard]:
+    """Returns the refund of the payment whose hash begins with `text`, after proving that payment.
 
-    `text` may also be the hash of a duplicate of the payment.
+    `text` may also be the hash of a duplicate of the payment. The guard repeats the checks before
+    each attempt, since a restore may come while the call is retrying.
     """
     if type(part) is not int or not 1 <= part <= MAX_PARTS:
         raise BadInput(f"A refund's part is a whole number from 1 to {MAX_PARTS:,}.")
@@ -56,22 +59,21 @@ async def prepare_refund(
         raise fault
     memo = f"refund of {paid_hash[:12]}" if memo is None else memo
     order = Order(format_address(payer), chain.coins(units), memo, part_key(first, part))
-    payment = prepare_transfer(chain, sender, order)
+    other_keys = [part_key(first, number) for number in parts]
 
     def check_again(now: wire.Briefing) -> None:
-        """Runs before each attempt, since a restore may come while this call is retrying."""
         if not (receipt := now.receipts.get(paid_hash)) or receipt.outcome != Outcome.OK:
             raise BadInput("The ledger no longer holds the payment that this refunds.")
-        others = _amounts_of(now.effects[key] for key in payment.guard_keys if key in now.effects)
+        others = _amounts_of(now.effects[key] for key in other_keys if key in now.effects)
         if fault := _fault_of(chain, part, units, paid.amount, others):
             raise fault
 
-    payment.guard, payment.guard_hashes = check_again, [paid_hash]
-    payment.guard_keys = [part_key(first, number) for number in parts]
-    return payment
+    return prepare_transfer(chain, sender, order), Guard(check_again, other_keys, [paid_hash])
 
 
-async def refunds_not_due(chain: BoundChain, payments: Sequence[Payment]) -> dict[Payment, str]:
+async def refunds_not_due(
+    chain: BoundChain, payments: Sequence[Instruction]
+) -> dict[Instruction, str]:
     """Returns those of one sender's payments that are refunds and must wait, each with why."""
     refunds = [each for each in payments if is_refund_key(each.key)]
     if not refunds:
@@ -106,16 +108,17 @@ async def return_holds(
 ) -> list[Holding]:
     """Settles each hold for 0, and returns those whose coins are back with their payer."""
     payer, returned = signer.account, []
-    settles = [payment_for(chain.id, payer, Settle(payer, hold.key, 0)) for hold in holds]
-    failures = await deliver_all(chain, signer, settles, deadline)
-    for hold, settle, failure in zip(holds, settles, failures, strict=True):
-        if not failure:
-            if at := settle.effect or settle.hold:  # Unlike the list of holds, this is proved.
+    settles = [instruction_for(chain.id, payer, Settle(payer, hold.key, 0)) for hold in holds]
+    results = await deliver_all(delivery_of(chain, settles), signer, deadline)
+    for hold, result in zip(holds, results, strict=True):
+        if isinstance(result, Made):
+            if at := result.effect or result.hold:  # Unlike the list of holds, this is proved.
                 what = at.hash, at.key, hold.payer, at.payee or "", chain.coins(at.held or 0)
                 hold = Holding(*what, at.memo or "", "settled", at.end_ms, at.height, at.time_ms)
             returned.append(replace(hold, state="settled", taken=Decimal(0)))
-        elif failure.code != Outcome.HOLD_SETTLED:  # Its payee may have settled it just in time.
-            raise failure
+        # Its payee may have settled it just in time.
+        elif isinstance(result, LullError) and result.code != Outcome.HOLD_SETTLED:
+            raise result
     return returned
 
 
@@ -161,7 +164,9 @@ async def _proved_payment(
 ) -> Transaction:
     """Returns the transaction with this hash, or the one that it duplicates, if that succeeded."""
     try:
-        receipt = await settled_receipt(chain.api, text, deadline)
+        receipt = await settled_receipt(
+            chain.api, await full_hash(chain.api, text, deadline), deadline
+        )
     except NotKnownYet as doubt:
         raise BadInput(f"Nothing was refunded. {doubt}", code=doubt.code) from None
     if receipt.outcome not in (Outcome.OK, Outcome.ALREADY_APPLIED):

@@ -15,15 +15,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from chain.address import parse_address
 from chain.encoding import encode
 from chain.transaction import Split, Transfer
-from wallet.delivery.payment import Payment
+from wallet.delivery.instruction import Instruction
 from wallet.delivery.report import nothing_sent
 from wallet.errors import BadInput, LullError, NotKnownYet, NotPaid
 from wallet.files import make_directory
 from wallet.journal.lines import UNREADABLE
-from wallet.journal.on_disk import home_error
-from wallet.orders.by_key import known_by_key_alone, look_up
+from wallet.journal.on_disk import commands_in, home_error
+from wallet.journal.records import payment_id
+from wallet.orders.by_key import look_up_key
 from wallet.orders.results import result_of
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
@@ -34,9 +36,10 @@ GUARD_SECONDS = 24 * 60 * 60
 class RepeatGuard:
     """The guard for all of this home's payments that equal `payment` apart from their key."""
 
-    def __init__(self, chain: BoundChain, payment: Payment) -> None:
+    def __init__(self, chain: BoundChain, payment: Instruction) -> None:
         self._chain = chain
         self._payment = payment
+        self._directory = commands_in(chain.home, chain.id)
         body = payment.body
         if isinstance(body, Transfer):
             body = replace(body, key="", fence=None, amount=0 if payment.is_all else body.amount)
@@ -75,10 +78,10 @@ class RepeatGuard:
 
     async def _check_is_not_paid(self, key: str, deadline: Deadline) -> None:
         chain, sender = self._chain, self._payment.sender
-        ids = UNREADABLE, known_by_key_alone(chain, sender, key).id
+        ids = UNREADABLE, payment_id(chain.id, parse_address(sender), key)
         is_on_record = any(each in chain.journal.unsettled() for each in ids)
         try:
-            result = result_of(chain, await deadline.retry(lambda: look_up(chain, sender, key)))
+            result = result_of(chain, await deadline.retry(lambda: look_up_key(chain, sender, key)))
         except NotPaid:
             return
         except NotKnownYet as doubt:
@@ -100,7 +103,7 @@ class RepeatGuard:
     def _doubts(self) -> Iterator[Path]:
         journal, oldest = self._chain.journal, self._chain.runtime.wall_ms() / 1000 - GUARD_SECONDS
         journal.head()  # This imports what an older Lull has left.
-        for path in sorted(journal.commands.glob("[0-9a-f]*")):
+        for path in sorted(self._directory.glob("[0-9a-f]*")):
             with suppress(FileNotFoundError, BlockingIOError), path.open("rb") as file:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
                 if (status := os.fstat(file.fileno())).st_mtime < oldest:
@@ -111,7 +114,7 @@ class RepeatGuard:
     @contextmanager
     def _record(self) -> Iterator[Path]:
         """Creates this command's file. It is locked before it is named, so never looks stale."""
-        path = self._chain.journal.commands / f"{self._prefix}{self._payment.key}"
+        path = self._directory / f"{self._prefix}{self._payment.key}"
         with ExitStack() as held:
             try:
                 make_directory(path.parent)

@@ -2,22 +2,22 @@
 
 from typing import Literal
 
+from chain import wire
 from chain.address import format_address
 from chain.display import format_time
 from chain.outcome import Outcome
 from chain.transaction import KINDS, Hold, Settle, Split, Transfer
 from wallet.coins import Coins
-from wallet.delivery.payment import Payment, State
-from wallet.delivery.report import failure_of
+from wallet.delivery.verdict import Made, Success
 from wallet.errors import LullError, NotKnownYet, NotPaid
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.receipts import Holding, Receipt, mismatch_of
 
 
-def answer(chain: BoundChain, payment: Payment, to: str | None, amount: Coins | None) -> Receipt:
+def answer(chain: BoundChain, made: Made, to: str | None, amount: Coins | None) -> Receipt:
     """Returns a lookup's receipt. Raises unless it paid, and matches any `to` and `amount`."""
     expected = None if to is None else chain.names.address(to)
-    if isinstance(result := result_of(chain, payment), LullError):
+    if isinstance(result := result_of(chain, made), LullError):
         raise result
     if mismatch := mismatch_of(result, expected, amount, chain.genesis.decimals, chain.names.name):
         raise NotPaid(
@@ -30,32 +30,30 @@ def answer(chain: BoundChain, payment: Payment, to: str | None, amount: Coins | 
     return result
 
 
-def result_of(chain: BoundChain, payment: Payment) -> Receipt | LullError:
+def result_of(chain: BoundChain, made: Made) -> Receipt | LullError:
     """Returns a lookup's receipt or its error. A hold counts as paid once coins are taken."""
-    if failure := failure_of(chain, payment):
-        return failure
-    if not isinstance(payment.body, Hold):
-        return receipt_of(chain, payment)
-    hold, effect = holding_of(chain, payment), payment.effect
+    if not isinstance(made.instruction.body, Hold):
+        return receipt_of(chain, made)
+    hold, effect = holding_of(chain, made), made.effect
     if hold.taken and effect and (settle := effect.settlement):
         what = settle.hash, hold.key, hold.payer, hold.payee, hold.taken, hold.memo
         when = "final", Outcome.OK.value, settle.height, settle.time_ms
         fee = chain.coins(chain.genesis.fee(Hold.kind))
         return Receipt(*what, *when, fee, kind="settle", legs={hold.payee: hold.taken})
-    final_time_ms = payment.briefing.final_time_ms if payment.briefing else 0
+    final_time_ms = made.briefing.final_time_ms if made.briefing else 0
     return _unpaid(hold, chain.names.name(hold.payee), final_time_ms)
 
 
-def receipt_of(chain: BoundChain, payment: Payment) -> Receipt:
-    body, receipt, is_paid = payment.body, payment.known_receipt, payment.state is State.DONE
-    memo = payment.memo
+def receipt_of(chain: BoundChain, success: Success) -> Receipt:
+    payment, receipt, is_paid = success.instruction, success.receipt, isinstance(success, Made)
+    body, memo = payment.body, _memo_of(success)
     if isinstance(body, Transfer):
         legs = {(to := format_address(body.to)): (amount := chain.coins(body.amount))}
     elif isinstance(body, Split):
         to, amount = "", chain.coins(body.amount)
         legs = {format_address(leg.to): chain.coins(leg.amount) for leg in body.legs}
     elif isinstance(body, Settle):
-        hold, amount = payment.effect or payment.hold, chain.coins(body.amount)
+        hold, amount = _effect_of(success) or success.hold, chain.coins(body.amount)
         to, memo = (hold and hold.payee) or payment.sender, (hold and hold.memo) or ""
         legs = {to: amount} if amount else {}
     else:
@@ -72,35 +70,45 @@ def receipt_of(chain: BoundChain, payment: Payment) -> Receipt:
         height=receipt.height,
         time_ms=receipt.time_ms,
         fee=chain.coins(chain.genesis.fee(body.kind)) if is_paid else None,
-        already_paid=is_paid and receipt.hash not in payment.own,
+        already_paid=is_paid and not success.attempt,
         kind=KINDS[body.kind],
         legs=legs,
     )
 
 
-def holding_of(chain: BoundChain, payment: Payment) -> Holding:
-    if not isinstance(body := payment.body, Hold):
+def holding_of(chain: BoundChain, success: Success) -> Holding:
+    if not isinstance(body := success.instruction.body, Hold):
         raise TypeError("Only a hold has a holding.")
-    receipt, effect, end_ms = payment.known_receipt, payment.effect, None
+    receipt, effect, end_ms = success.receipt, _effect_of(success), None
     state: Literal["pending", "live", "expired", "settled"] = "pending"
-    if payment.state is State.DONE and receipt.time_ms is not None:
+    if isinstance(success, Made) and receipt.time_ms is not None:
         end_ms = (effect and effect.end_ms) or receipt.time_ms + body.ttl_ms
-        has_ended = bool(payment.briefing and payment.briefing.time_ms >= end_ms)
+        has_ended = bool(success.briefing and success.briefing.time_ms >= end_ms)
         state = "settled" if effect and effect.settlement else "expired" if has_ended else "live"
     return Holding(
         hash=receipt.hash,
         key=body.key,
-        payer=payment.sender,
+        payer=success.instruction.sender,
         payee=format_address(body.to),
         held=chain.coins(body.amount),
-        memo=payment.memo,
+        memo=_memo_of(success),
         state=state,
         end_ms=end_ms,
         height=receipt.height,
         time_ms=receipt.time_ms,
         taken=chain.coins(effect.amount) if effect and effect.amount else None,
-        already_placed=state != "pending" and receipt.hash not in payment.own,
+        already_placed=state != "pending" and not success.attempt,
     )
+
+
+def _effect_of(success: Success) -> wire.Effect | None:
+    return success.effect if isinstance(success, Made) else None
+
+
+def _memo_of(success: Success) -> str:
+    """Returns the memo of the receipt's attempt, which another call may have signed."""
+    theirs = None if success.attempt else _effect_of(success) or success.receipt.transaction
+    return getattr(theirs or success.instruction.body, "memo", None) or ""
 
 
 def _unpaid(hold: Holding, payee: str, final_time_ms: int) -> LullError:

@@ -14,44 +14,44 @@ from chain.keys import PrivateKey
 from chain.transaction import ACCOUNT_NONCE_VERSION, KEY_NONCE_VERSION, Body, Signers, Transaction
 from wallet.coins import to_coins
 from wallet.delivery.authority import not_a_signer, signers_in
-from wallet.delivery.payment import Payment
-from wallet.delivery.verdict import briefing_on
+from wallet.delivery.instruction import Instruction, instruction_for
+from wallet.delivery.recorded import earliest_ms
 from wallet.errors import BadInput, checking
-from wallet.journal.on_disk import Journal
+from wallet.journal.protocol import Journal
 from wallet.keys.keystore import Keystore
 from wallet.keys.names import Names
 from wallet.keys.signer import Signer
 from wallet.orders.direct import put_on_record
 from wallet.orders.preparing import Order, is_untidy, transfer_of, untidy_key
-from wallet.remote.deadline import CENTURY_SECONDS, Deadline
+from wallet.orders.vetoes import check_is_not_cancelled
+from wallet.remote.deadline import CENTURY_SECONDS
 from wallet.trust.bound_chain import BoundChain
 
 
 async def sign_online(
     chain: BoundChain,
     signer: Signer,
-    payment: Payment,
-    nonce: int | None,
+    instruction: Instruction,
+    now: wire.Briefing,
     expires_in: float,
-    deadline: Deadline,
+    nonce: int | None = None,
 ) -> bytes:
-    """Returns signed bytes, with the node's time and, unless one is given, the next nonce."""
-    now = await deadline.retry(lambda: briefing_on(chain, payment))
+    """Returns signed bytes, with the briefing's time and, unless one is given, its next nonce."""
     signers = signers_in(now, signer.account)
-    if signer.publics.isdisjoint(signers.keys) and not isinstance(payment.body, Signers):
+    if signer.publics.isdisjoint(signers.keys) and not isinstance(instruction.body, Signers):
         raise not_a_signer(chain, signer.account, signers)
-    version, usual = next_nonce(payment, now)
+    version, usual = next_nonce(instruction, now)
     terms = usual if nonce is None else nonce, now.time_ms, expires_in, version
-    signed = _sign(chain.id, signer, payment.body, *terms)
-    await put_on_record(chain.journal, [signed], in_file=True, time_ms=now.final_time_ms)
+    signed = _sign(chain.id, signer, instruction.body, *terms)
+    await put_on_record(chain.journal, [signed], in_file=True, time_ms=earliest_ms(now))
     return signed.raw
 
 
-def next_nonce(payment: Payment, now: wire.Briefing) -> tuple[int, int]:
-    """Returns the version and the nonce with which a payment would be signed into a file now."""
+def next_nonce(instruction: Instruction, now: wire.Briefing) -> tuple[int, int]:
+    """Returns the version and the nonce with which it would be signed into a file now."""
     # Files that wait for approvals use their keys' nonces, so that they can be sent in any order.
-    if payment.id and now.signers and now.signers.need > 1:
-        return KEY_NONCE_VERSION, payment.nonce_in(now)
+    if instruction.key and now.signers and now.signers.need > 1:
+        return KEY_NONCE_VERSION, instruction.nonce_in(now)
     return ACCOUNT_NONCE_VERSION, now.next_nonce
 
 
@@ -71,11 +71,12 @@ async def sign_offline(
     body = transfer_of(order, names, decimals, journal.runtime)
     if is_untidy(body.key):
         raise untidy_key(body.key)
+    check_is_not_cancelled(journal, instruction_for(journal.chain_id, sender, body))
     to = names.name(format_address(body.to))
     signer = Signer(sender, await unlock(f"sign {to_coins(body.amount, decimals):f} to {to}"))
-    terms = nonce, journal.runtime.wall_ms(), expires_in, ACCOUNT_NONCE_VERSION
-    signed = _sign(journal.chain_id, signer, body, *terms)
-    await put_on_record(journal, [signed], in_file=True)
+    now_ms = journal.runtime.wall_ms()
+    signed = _sign(journal.chain_id, signer, body, nonce, now_ms, expires_in, ACCOUNT_NONCE_VERSION)
+    await put_on_record(journal, [signed], in_file=True, time_ms=now_ms)
     return signed.raw
 
 

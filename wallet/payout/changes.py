@@ -10,9 +10,9 @@ from chain import wire
 from chain.address import format_address
 from chain.display import counted, cut_short, format_time
 from chain.transaction import Transfer
-from wallet.delivery.payment import Payment
+from wallet.delivery.recorded import Unsettled
 from wallet.errors import BadInput
-from wallet.journal.records import LOST
+from wallet.journal.records import Loss
 from wallet.payout.rows import PayoutFile, Row, row_key
 from wallet.trust.bound_chain import BoundChain
 
@@ -64,10 +64,10 @@ def check_rows_are_as_paid(
 
 
 def check_lost_rows_are_as_paid(
-    chain: BoundChain, file: PayoutFile, corrected: Sequence[Payment]
+    chain: BoundChain, file: PayoutFile, corrected: Sequence[Unsettled]
 ) -> None:
     """Raises `BadInput` if a row that was paid before a restore was changed or deleted."""
-    lost = [each.body for each in corrected if each.reason == LOST]
+    lost = [each.instruction.body for each in corrected if each.loss is Loss.LOST]
     if paid := [body for body in lost if isinstance(body, Transfer)]:
         _stop(
             f"Before the ledger was restored, run {file.run} had made "
@@ -81,13 +81,13 @@ def check_lost_rows_are_as_paid(
 
 
 def check_no_row_inherits_a_cancellation(
-    rows: Mapping[str, Row], taken: Mapping[str, wire.Effect], corrected: Sequence[Payment]
+    rows: Mapping[str, Row], taken: Mapping[str, wire.Effect], corrected: Sequence[Unsettled]
 ) -> None:
     """Raises `BadInput` if a row has taken over the effect key of a cancelled row.
 
     Identical rows with no id get their keys by order, so deleting one gives its key to the next.
     """
-    bodies = (each.body for each in corrected if each.key not in rows)
+    bodies = (each.instruction.body for each in corrected if each.instruction.key not in rows)
     gone = {(body.to, body.amount) for body in bodies if isinstance(body, Transfer)}
     for key, effect in taken.items():
         row = rows[key]

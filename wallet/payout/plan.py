@@ -8,12 +8,13 @@ from msgspec import Struct
 from chain import wire
 from chain.address import parse_address
 from chain.display import counted, cut_short
-from chain.transaction import Fence, Transfer
-from wallet.delivery.payment import Payment, State
-from wallet.delivery.recorded import damaged_ids, lost_cancels, unsettled
+from chain.transaction import Cancel, Fence, Transfer
+from wallet.delivery.instruction import Instruction
+from wallet.delivery.reasons import Stage
+from wallet.delivery.recorded import Parked, Unsettled, damaged_ids, queued_safeguards, unsettled
 from wallet.errors import BadInput
 from wallet.journal.lines import UNREADABLE
-from wallet.journal.records import AFTER_A_RESTORE, Origin, payment_id
+from wallet.journal.records import Origin, payment_id
 from wallet.payout import changes
 from wallet.payout.equal_rows import with_keys_as_before
 from wallet.payout.rows import PayoutFile, Row, lease_resource
@@ -23,15 +24,15 @@ _MOST_LISTED = 20
 
 
 class Plan(Struct):
-    """What is left to pay. Each row is in `taken`, `parked`, `cancelled_again` or `due`."""
+    """What is left to pay. Each row is in `taken`, `parked`, `held_back` or `due`."""
 
     rows: list[Row]  # A left-out row is here only if it is in `taken` or `parked`.
     taken: dict[str, wire.Effect]  # Paid or cancelled on the chain, by effect key.
-    parked: dict[str, Payment]  # Set aside until the user decides.
+    parked: dict[str, Unsettled]  # Set aside until the user decides.
     due: list[Row]
-    recorded: dict[str, Payment]  # This run's unsettled payments in the journal.
-    corrected: list[Payment]  # Those of `recorded` whose rows were since edited or deleted.
-    cancelled_again: set[str]  # Keys whose cancellation a restore undid. They are cancelled first.
+    recorded: dict[str, Unsettled]  # This run's unsettled payments in the journal.
+    corrected: list[Unsettled]  # Those of `recorded` whose rows were since edited or deleted.
+    held_back: set[str]  # The keys whose cancel is in the review queue.
     left_out: list[Row]  # The other left-out rows, which are no concern of this run.
 
 
@@ -52,40 +53,40 @@ async def compare(
         effects |= {effect.key: effect for effect in page}
         if between_pages:
             await between_pages()
-    of_runs = (each for each in unsettled(chain.journal) if each.sender == sender)
-    recorded = {each.key: each for each in of_runs if each.origin and each.origin.run == file.run}
+    recorded = _unsettled_rows(chain, sender, file.run)
     lost = await _ids_that_may_be_lost(chain, sender, file.run, timeout)
-    memos = {key: getattr(each.body, "memo", None) for key, each in recorded.items()}
+    memos = {key: getattr(each.instruction.body, "memo", None) for key, each in recorded.items()}
     memos |= {key: each.memo for key, each in effects.items()}
     in_order = with_keys_as_before(file, memos, effects)
     rows = {row.key: row for row in in_order}
     changes.check_rows_are_as_paid(chain, file, rows, effects)
 
     taken = {key: effect for key, effect in effects.items() if key in rows}
-    uncancelled = {each.key for each in lost_cancels(chain.journal.head(), sender)}
+    safeguards = (each.instruction.body for each in queued_safeguards(chain.journal, sender))
+    held_back = {each.key for each in safeguards if isinstance(each, Cancel)}
     selected = [row for row in in_order if not row.is_left_out]
-    uncancelled &= {row.key for row in selected} - taken.keys()
-    plan = Plan([], taken, {}, [], recorded, [], uncancelled, [])
-    for key, payment in recorded.items():
+    held_back &= {row.key for row in selected} - taken.keys()
+    plan = Plan([], taken, {}, [], recorded, [], held_back, [])
+    for key, entry in recorded.items():
         if key in effects:
             continue
-        row, is_parked = rows.get(key), payment.state is State.PARKED
-        if row and row.is_left_out and is_parked:
-            plan.parked[key] = payment
+        row, payment = rows.get(key), entry.instruction
+        if row and row.is_left_out and entry.parked:
+            plan.parked[key] = entry
         # If a row was left out while it was being sent, the new lease ends its attempts.
         elif not row or row.is_left_out or _transfer(row, payment.fence) != payment.body:
-            plan.corrected.append(payment)
-        elif is_parked and payment.id not in released and payment.reason not in AFTER_A_RESTORE:
-            plan.parked[key] = payment
+            plan.corrected.append(entry)
+        elif entry.parked and payment.id not in released and not entry.loss:
+            plan.parked[key] = entry
     for row in selected if lost else ():
         payment = payment_of(chain, sender, file, row, fence=None)
         may_be_lost = payment.id in lost or UNREADABLE in lost
         if may_be_lost and row.key not in taken and row.key not in plan.parked:
-            payment.transition(State.PARKED, "damaged_record")
-            plan.parked[row.key] = payment
+            plan.parked[row.key] = Unsettled(payment, parked=Parked(Stage.RECORD_DAMAGED))
+    plan.held_back = held_back - plan.parked.keys()
     changes.check_lost_rows_are_as_paid(chain, file, plan.corrected)
     changes.check_no_row_inherits_a_cancellation(rows, taken, plan.corrected)
-    not_due = taken.keys() | plan.parked.keys() | uncancelled
+    not_due = taken.keys() | plan.parked.keys() | held_back
     plan.due = [row for row in selected if row.key not in not_due]
     plan.rows = [row for row in in_order if not row.is_left_out or row.key in not_due]
     plan.left_out = [row for row in in_order if row.is_left_out and row.key not in not_due]
@@ -94,10 +95,19 @@ async def compare(
     return plan
 
 
+def _unsettled_rows(chain: BoundChain, sender: str, run: str) -> dict[str, Unsettled]:
+    rows = {}
+    for entry in unsettled(chain.journal):
+        row = entry.instruction
+        if row.sender == sender and row.origin and row.origin.run == run:
+            rows[row.key] = entry
+    return rows
+
+
 def left_out_in_queue(plan: Plan) -> dict[str, Row]:
     """Returns the left-out rows that are in the review queue, by their ids there."""
     queued = (row for row in plan.rows if row.is_left_out and row.key in plan.parked)
-    return {plan.parked[row.key].id: row for row in queued}
+    return {plan.parked[row.key].instruction.id: row for row in queued}
 
 
 def _check_no_left_out_row_is_released(
@@ -168,10 +178,16 @@ async def effects_of_run(
 
 
 def payment_of(
-    chain: BoundChain, sender: str, file: PayoutFile, row: Row, fence: Fence | None
-) -> Payment:
+    chain: BoundChain,
+    sender: str,
+    file: PayoutFile,
+    row: Row,
+    fence: Fence | None,
+    is_key_new: bool = False,
+) -> Instruction:
     identity = payment_id(chain.id, parse_address(sender), row.key)
-    return Payment(identity, sender, _transfer(row, fence), origin_of(file, row))
+    body, origin = _transfer(row, fence), origin_of(file, row)
+    return Instruction(identity, sender, body, origin, is_key_new=is_key_new)
 
 
 def origin_of(file: PayoutFile, row: Row) -> Origin:

@@ -2,18 +2,22 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import assert_never
 
 from msgspec.structs import replace
 
 from chain import wire
 from chain.address import format_address
-from chain.outcome import Outcome
-from wallet.delivery.endings import closed_lines, decision_lines, parked_line, record_endings
-from wallet.delivery.loop import submit_until_through
-from wallet.delivery.payment import Payment, State
+from chain.outcome import FENCE_FAILURES, Outcome
+from wallet.delivery.endings import closed_lines, decision_lines, parked_line, record_taken
+from wallet.delivery.instruction import Instruction, key_of
+from wallet.delivery.loop import Delivery
+from wallet.delivery.policy import Covers, Guard, Policy, Retries
+from wallet.delivery.recorded import Parked
 from wallet.delivery.trip import TRIP_PAYMENTS
-from wallet.delivery.verdict import decide
+from wallet.delivery.verdict import Accepted, Failed, InDoubt, Made, Taken, Unsent, Verdict
 from wallet.errors import (
     BadInput,
     FencedOut,
@@ -27,6 +31,7 @@ from wallet.journal.lines import UNREADABLE, line_of
 from wallet.journal.records import CHECKED
 from wallet.keys.signer import Signer
 from wallet.orders.lease import AsyncLease
+from wallet.orders.vetoes import CANCEL_UNDONE, queue_veto
 from wallet.payout.plan import Plan, compare, origin_of, payment_of, run_id
 from wallet.payout.rows import PayoutFile, Row, lease_resource
 from wallet.trust.bound_chain import BoundChain
@@ -38,6 +43,9 @@ LONGEST_LEASE_MS = 600_000
 REQUESTS_PER_LEASE = 16
 RELEASE_SECONDS = 2
 DEFAULT_TIMEOUT_SECONDS = 60.0
+
+# After a fence has failed, the next read shows what became of the lease. A full node parks no row.
+_RETRIES = Retries(Retries().outcomes | FENCE_FAILURES, waits_for_room=True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,18 +62,30 @@ class RowResult:
 
 def results_so_far(plan: Plan) -> dict[str, RowResult]:
     """Returns the result of each row that is already paid, cancelled or parked, by effect key."""
-    results = {key: _result_of(payment) for key, payment in plan.parked.items()}
+    results = {key: RowResult("parked", CANCEL_UNDONE) for key in plan.held_back}
+    for key, entry in plan.parked.items():
+        why = entry.parked.why if entry.parked else entry.reason
+        results[key] = RowResult("parked", str(why), entry.last_hash)
     for key, effect in plan.taken.items():
         results[key] = RowResult(effect.state, "", effect.hash, effect.height, effect.time_ms)
     return results
 
 
-def _result_of(row: Payment) -> RowResult:
-    if row.state is State.DONE and (paid := row.receipt):
-        return RowResult("paid", "", paid.hash, paid.height, paid.time_ms, is_new=True)
-    if row.state is State.CANCELLED and (cancel := row.effect):
-        return RowResult("cancelled", "", cancel.hash, cancel.height, cancel.time_ms)
-    return RowResult("parked", row.reason, row.last_hash)
+def _result_of(verdict: Verdict) -> RowResult:
+    """Returns how a row has ended. Whatever is neither paid nor cancelled is parked."""
+    match verdict:
+        case Made(receipt=paid):
+            return RowResult("paid", "", paid.hash, paid.height, paid.time_ms, is_new=True)
+        case Taken(effect=cancel) if cancel.state == "cancelled":
+            return RowResult("cancelled", "", cancel.hash, cancel.height, cancel.time_ms)
+        case Taken() | Failed() | InDoubt():
+            return RowResult("parked", str(verdict.reason), verdict.hash)
+        case Unsent():
+            return RowResult("parked", str(verdict.reason))
+        case Accepted():
+            raise RuntimeError("A payout waits until each row is final.")
+        case _:
+            assert_never(verdict)
 
 
 class StoppedHalfway(LullError):
@@ -123,10 +143,12 @@ class Run:
     async def _pay(self, plan: Plan) -> None:
         await self._deadline.retry(self._timed_audit)
         await self._adopt_plan(plan)
-        released = [each for each in plan.recorded.values() if each.id in self._released]
+        released = [
+            each for each in plan.recorded.values() if each.instruction.id in self._released
+        ]
         self._journal.append(decision_lines(self._journal, released, "replayed"))
         try:
-            if plan.due or plan.corrected or plan.cancelled_again:
+            if plan.due or plan.corrected:
                 await self._pay_under_lease()
         except OperationFailed as error:
             if error.code != Outcome.FEE_UNAFFORDABLE:
@@ -178,25 +200,51 @@ class Run:
         await self._adopt_plan(plan)
         self._drop_corrected(plan)
         for at in range(0, len(plan.due), WINDOW):
-            rows = [self._payment(row, plan) for row in plan.due[at : at + WINDOW]]
-            try:
-                await self._deliver(rows)
-            finally:
-                self._count(rows)
-            conflicts = [row for row in rows if row.state is State.CONFLICT]
-            self._journal.append([parked_line(row, row.reason) for row in conflicts])
+            await self._deliver([self._payment(row, plan) for row in plan.due[at : at + WINDOW]])
             self._deadline.renew()
 
-    async def _deliver(self, rows: Sequence[Payment]) -> None:
-        while rows:
-            trouble = await submit_until_through(self._chain, self._signer, rows, self._deadline)
-            rows = [row for row in rows if not row.is_over]
-            if isinstance(trouble, _RenewalDue):
+    async def _deliver(self, rows: Sequence[Instruction]) -> None:
+        policy = Policy(
+            Covers.NOTHING,  # A row that does not pay waits for a person, dead or not.
+            queue_veto,
+            Guard(self._guard),
+            # A row expires with its lease, so that a late attempt fails without a fee.
+            expires_ms=lambda: self._lease.expires_ms - 1,
+            retries=_RETRIES,
+        )
+        delivery = Delivery(self._chain, rows, policy)
+        try:
+            trouble = await delivery.run(self._signer, self._deadline)
+            while isinstance(trouble, _RenewalDue):
                 await self._renew()
-            elif trouble and not is_transient(trouble):
-                raise trouble
-            elif rows:
-                raise NotKnownYet(str(trouble or "The node stopped taking payments."))
+                trouble = await delivery.run(self._signer, self._deadline)
+        finally:
+            ended = self._park_and_count(delivery)
+        vetoes = (each.trouble for each in ended if isinstance(each, InDoubt | Unsent))
+        trouble = trouble or next(filter(None, vetoes), None)
+        if trouble and not is_transient(trouble):
+            raise trouble
+        if len(ended) < len(rows):
+            raise NotKnownYet(str(trouble or "The node stopped taking payments."))
+
+    def _park_and_count(self, delivery: Delivery) -> list[Verdict]:
+        """Parks each row that the loop has given up on, and returns all that it has ended."""
+        ended, lines = delivery.final_verdicts(), []
+        for verdict in ended:
+            if isinstance(verdict, InDoubt | Unsent) and verdict.trouble:
+                continue  # A veto, which stops the run.
+            row, result = verdict.instruction, _result_of(verdict)
+            if result.state == "parked" and not isinstance(verdict, Made | Accepted):
+                lines.append(parked_line(row, Parked(verdict.reason)))
+            self.results[row.key] = result
+            self._released.discard(row.id)
+        with suppress(BadInput):  # A rerun then tries those rows again.
+            self._journal.append(lines)
+        signed = {key_of(each.body) for each in delivery.signed()}
+        self._has_sent_rows |= bool(signed)
+        self.has_rows_in_doubt = not signed <= self.results.keys()
+        self.on_progress(len(self.results))
+        return ended
 
     def _guard(self, briefing: wire.Briefing) -> None:
         self._lease.check_held(briefing)
@@ -224,49 +272,39 @@ class Run:
             key: paid_now.get(key, result) for key, result in results_so_far(plan).items()
         }
         self.on_progress(len(self.results))
-        ended = [replace(row) for key, row in plan.recorded.items() if key in plan.taken]
-        for row in ended:
-            decide(row, plan.taken[row.key])
-        record_endings(self._journal, ended)
+        taken = plan.recorded.keys() & plan.taken.keys()
+        record_taken(self._journal, {plan.recorded[at].instruction: plan.taken[at] for at in taken})
         lines = []
-        for each in (each for each in plan.rows if each.key in plan.parked):
+        for row in (each for each in plan.rows if each.key in plan.parked):
             # A replay reads the file that a parked row names, so record the current path.
-            row, origin = plan.parked[each.key], origin_of(self._file, each)
-            is_new = row is not plan.recorded.get(row.key)
-            if is_new or row.has_lost_attempts or row.origin != origin:
-                lines.append(parked_line(replace(row, origin=origin), row.reason))
+            entry, origin = plan.parked[row.key], origin_of(self._file, row)
+            is_new = entry is not plan.recorded.get(row.key)
+            if entry.parked and (is_new or entry.is_damaged or entry.instruction.origin != origin):
+                lines.append(parked_line(replace(entry.instruction, origin=origin), entry.parked))
         if UNREADABLE in self._journal.unsettled():  # Any rows that the damage hid are now parked.
             lines.append(line_of(CHECKED, run_id(self._chain, self._sender, self._file.run)))
         self._journal.append(lines)
 
     def _drop_corrected(self, plan: Plan) -> None:
-        parked = [row for row in plan.corrected if row.state is State.PARKED]
+        parked = [row for row in plan.corrected if row.parked]
         decisions = decision_lines(self._journal, parked, "corrected")
         self._journal.append([*decisions, *closed_lines(plan.corrected)])
 
-    def _payment(self, row: Row, plan: Plan) -> Payment:
+    def _payment(self, row: Row, plan: Plan) -> Instruction:
         fence = self._lease.fence if self._lease.token else None
-        payment = payment_of(self._chain, self._sender, self._file, row, fence)
         # It has just been compared with the ledger, but an earlier failure may have used a nonce.
-        payment.is_key_new, payment.guard = row.key not in plan.recorded, self._guard
-        return payment
-
-    def _count(self, rows: Sequence[Payment]) -> None:
-        ended = [row for row in rows if row.is_settled or row.state is State.PARKED]
-        self.results |= {row.key: _result_of(row) for row in ended}
-        self._released -= {row.id for row in ended}
-        self._has_sent_rows |= any(row.own for row in rows)
-        self.has_rows_in_doubt = any(row.own for row in rows if row.key not in self.results)
-        self.on_progress(len(self.results))
+        is_key_new = row.key not in plan.recorded
+        return payment_of(self._chain, self._sender, self._file, row, fence, is_key_new)
 
     def _park_the_rest(self, plan: Plan) -> None:
         """Parks every remaining row, because the sender cannot even pay the lease's fee."""
         self._drop_corrected(plan)
         rest = [self._payment(row, plan) for row in self.rows if row.key not in self.results]
-        for row in rest:
-            row.transition(State.PARKED, Outcome.FEE_UNAFFORDABLE)
-        record_endings(self._journal, rest)
-        self._count(rest)
+        self._journal.append([parked_line(row, Parked(Outcome.FEE_UNAFFORDABLE)) for row in rest])
+        self.results |= {
+            row.key: RowResult("parked", Outcome.FEE_UNAFFORDABLE.value) for row in rest
+        }
+        self.on_progress(len(self.results))
 
     def _wait_for(self, lease: wire.Lease) -> None:
         if lease.expires_ms != self._held_until_ms:  # The holder renewed, so it is making progress.

@@ -1,4 +1,12 @@
-"""Finds what a restored ledger has lost of this home's payments, and queues that for review."""
+"""Finds what the ledger lacks of this home's work, and queues that for review. It sends nothing.
+
+One rule covers payments, cancels and changes of signers:
+
+| this home                                            | the queue lists it as |
+| saw it succeed                                       | lost                  |
+| signed, approved or submitted it, and heard no end   | may have been made    |
+| knows that it failed, or was refused                 | nothing               |
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,164 +14,184 @@ from contextlib import suppress
 
 import msgspec
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from chain import wire
 from chain.address import parse_address
 from chain.checkpoint import check_checkpoint
-from chain.described import body_fields
 from chain.merkle import is_consistent
 from chain.proofs import BadProof
-from chain.transaction import Body, Settle
+from chain.transaction import Signers
 from wallet.delivery import recorded
 from wallet.delivery.authority import signers_in
-from wallet.delivery.endings import is_owed, parked_line
-from wallet.delivery.payment import Payment, State, is_effect_of
-from wallet.delivery.review import ReviewItem, by_sender, item_of
-from wallet.delivery.verdict import questions
+from wallet.delivery.endings import parked_line
+from wallet.delivery.instruction import Instruction, instruction_of, is_effect_of
+from wallet.delivery.look_up import by_sender
+from wallet.delivery.reading import questions
+from wallet.delivery.recorded import Parked, Unsettled
+from wallet.errors import BadInput
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE, Line
-from wallet.journal.on_disk import Journal
-from wallet.journal.records import LOST, MAY_HAVE_PAID, OWED, Decision, record_in
-from wallet.orders.signers import changes_since
+from wallet.journal.records import Loss, decision_in, record_in
+from wallet.review import changes
+from wallet.review.items import ReviewItem, item_of
+from wallet.review.queue import is_owed
 from wallet.trust.bound_chain import BoundChain
 
 _KEYS_AT_A_TIME = 2000
 
+_Key = tuple[str, str]  # A sender, and an effect key or the name of a hold.
+
 
 class Losses(Struct):
-    """The payments and cancels of this home that a restored ledger no longer holds."""
+    """The payments, cancels and changes of signers of this home that the ledger lacks."""
 
-    queued: list[ReviewItem]  # Payments and cancels to make again, in the order they were made.
+    queued: list[ReviewItem]  # This home saw them succeed. They are in the order they were made.
     overtaken: list[tuple[ReviewItem, wire.Effect]]  # Their keys were since used for other orders.
     damaged_lines: int = 0  # Damaged lines in the journal, which may hide further losses.
-    may_have_paid: list[ReviewItem] = field(default_factory=list)  # They were in doubt.
+    may_have_paid: list[ReviewItem] = field(default_factory=list)  # It cannot tell how they ended.
     predates_journal: bool = False  # Blocks from before the journal began were lost too.
+    was_restored: bool = False  # The ledger lacks something that this home had seen in it.
+
+
+class _Past(Struct):
+    """What one pass over the whole journal has found."""
+
+    lacking: dict[_Key, tuple[Unsettled, wire.Effect | None]] = field(default_factory=dict)
+    lines_on_changes: list[Line] = field(default_factory=list)
+    damaged_lines: int = 0
+    predates_journal: bool = False
 
 
 async def accept_node(chain: BoundChain) -> Losses:
-    """Trusts the node as it is now, and parks what it has lost.
+    """Trusts the node as it is now, and parks what it lacks.
 
     Both are one write to the journal, so that nothing is paid ahead of a lost cancel.
     """
-    losses, lost, doubts = Losses([], []), list[Payment](), list[Payment]()
-    # A dev chain is expected to lose blocks, and a stateless client has no queue.
-    if not (chain.genesis.dev or chain.journal.is_stateless):
-        lost = [*await _find_lost_changes(chain), *await _find_lost(chain, losses)]
-        in_doubt = [p for p in recorded.unsettled(chain.journal) if p.state is not State.PARKED]
-        listed = {each.id for each in lost}
-        for own in by_sender([each for each in in_doubt if each.id not in listed]).values():
-            effects = await _effects_of(chain, own)
-            doubts += [payment for payment in own if not effects[payment]]
-    for payment in doubts:
-        payment.transition(State.PARKED, MAY_HAVE_PAID)
-    await chain.pins.accept([parked_line(each, each.reason) for each in (*lost, *doubts)])
-    losses.queued, losses.may_have_paid = [*map(item_of, lost)], [*map(item_of, doubts)]
-    return losses
+    if chain.genesis.dev or chain.is_stateless:  # One is meant to lose blocks, one has no queue.
+        await chain.pins.accept([])
+        return Losses([], [])
+    past, overtaken, found = await _read_past(chain), [], []
+    for entry, effect in past.lacking.values():
+        if not effect:
+            found.append(entry)
+        elif is_owed(entry.instruction.body, effect):
+            found.append(_parked(entry, Loss.OWED, recorded.place_of(entry)))
+        else:
+            overtaken.append((item_of(entry), effect))
+    found += await _lacking_changes(chain, past.lines_on_changes)
+    found += await _lacking_doubts(chain, listed={each.instruction.id for each in found})
+    found = recorded.in_order(found)
+
+    lost = [each for each in found if each.loss is not Loss.MAY_HAVE_BEEN_MADE]
+    doubts = [each for each in found if each.loss is Loss.MAY_HAVE_BEEN_MADE]
+    was_restored = bool(lost or overtaken or past.predates_journal) or await _has_lost_a_pin(chain)
+    await chain.pins.accept([parked_line(at.instruction, at.parked) for at in found if at.parked])
+    return Losses(
+        [*map(item_of, lost)],
+        overtaken,
+        past.damaged_lines,
+        [*map(item_of, doubts)],
+        past.predates_journal,
+        was_restored,
+    )
 
 
-async def _find_lost_changes(chain: BoundChain) -> list[Payment]:
-    """Returns this home's newest changes of each account's signers that the ledger lacks."""
-    lost = []
-    for sender, changes in by_sender(_newest_changes(chain.journal)).items():
-        signers: Body = signers_in(await chain.api.account(sender), parse_address(sender))
-        for change in changes:
-            since = await changes_since(chain, sender, change.was_made[1])
-            is_sent = change.reason != kinds.SIGNED
-            is_undone = body_fields(change.body)["signers"] not in since if is_sent else not since
-            if is_undone and change.body != signers:
-                change.transition(State.PARKED, LOST)
-                lost.append(change)
-                signers = change.body
-    return lost
-
-
-def _newest_changes(journal: Journal) -> list[Payment]:
-    """Returns the last change that this home sent for each account, and all that it signed since.
-
-    Any that it only signed may have been submitted by another home, or else abandoned.
-    """
-    accounts = defaultdict[str, list[Payment]](list)
-    for line in journal.scan(kinds.SIGNERS, kinds.DECIDED):
-        if _is_given_up(line):
-            accounts.pop(line.id, None)
-            for changes in accounts.values():
-                changes[:] = (each for each in changes if each.id != line.id)
-        elif line.data and line.kind == kinds.SIGNERS:
-            change, state = recorded.order_in(line), record_in(line).reason
-            if state == kinds.SIGNED:
-                change.id, change.reason = kinds.signed_change_id(line.id, change.body), state
-            if state == kinds.FAILED:
-                _drop_last(accounts[line.id], change.body)  # The one before it still stands.
-            else:
-                accounts[line.id].append(change)
-    newest: dict[str, Payment] = {}
-    for identity, changes in accounts.items():
-        last_sent = max((at for at, each in enumerate(changes) if each.id == identity), default=0)
-        newest |= {each.id: each for each in changes[last_sent:]}
-    return [*newest.values()]
-
-
-def _drop_last(changes: list[Payment], body: Body) -> None:
-    if failed := [each for each in changes if each.body == body and each.reason != kinds.SIGNED]:
-        changes.remove(failed[-1])
-
-
-def _is_given_up(line: Line) -> bool:
-    if line.kind != kinds.DECIDED or not line.data:
-        return False
-    return msgspec.json.decode(line.data, type=Decision).decision == "cancelled"
-
-
-async def _find_lost(chain: BoundChain, losses: Losses) -> list[Payment]:
-    """Returns the payments to make again, and notes in `losses` whatever else it finds."""
-    unasked, queued = defaultdict[str, list[Payment]](list), list[Payment]()
-    lost: dict[str, tuple[Payment, wire.Effect | None]] = {}
-    given_up = set[str]()  # A settle has no key to cancel, so only its decision is on record.
+async def _read_past(chain: BoundChain) -> _Past:
+    """Asks the ledger about every payment and cancel that this home saw succeed."""
+    past, unasked = _Past(), defaultdict[str, list[Unsettled]](list)
+    dropped = set[str]()
 
     async def ask(sender: str) -> None:
-        for payment, effect in (await _effects_of(chain, unasked.pop(sender))).items():
-            lost.pop(payment.id, None)  # Only the latest record of a key counts.
-            if not (effect and is_effect_of(payment.body, effect)):
-                lost[payment.id] = payment, effect
+        entries = unasked.pop(sender)
+        now = await _briefing_on(chain, [each.instruction for each in entries])
+        for entry in entries:
+            instruction, effect = entry.instruction, entry.instruction.effect_in(now)
+            key = sender, instruction.hold_name or instruction.key
+            past.lacking.pop(key, None)  # Only the latest record of a key counts.
+            if not (effect and is_effect_of(instruction.body, effect)):
+                past.lacking[key] = entry, effect
 
-    losses.damaged_lines += chain.journal.log.is_cut_short()  # No line says so until an append.
     for line in chain.journal.scan():
-        is_made = line.kind in (kinds.PAID, kinds.FOUND, kinds.CANCELLED)
         if line.kind == kinds.IMPORTED:
             notes = msgspec.json.decode(line.data or b'[""]', type=list[str])
-            losses.predates_journal = not await _still_holds(chain, notes)
-        elif _is_given_up(line):
-            given_up.add(line.id)
+            past.predates_journal = not await _still_holds(chain, notes)
         elif line.data in (None, b"null"):
             may_be_any = line.id == UNREADABLE and line.kind != kinds.CLOSED
-            losses.damaged_lines += is_made or may_be_any or line.kind == kinds.SIGNERS
-        elif is_made:
-            given_up.discard(line.id)
-            unasked[(payment := recorded.order_in(line)).sender].append(payment)
-            if len(unasked[payment.sender]) >= _KEYS_AT_A_TIME:
-                await ask(payment.sender)
+            past.damaged_lines += may_be_any or line.kind in (*kinds.MADE, kinds.SIGNERS)
+        elif line.kind in changes.LINES_ON_CHANGES:
+            past.lines_on_changes.append(line)
+            if _is_dropped(line):
+                dropped.add(line.id)
+        elif line.kind in kinds.MADE:
+            dropped.discard(line.id)
+            record = record_in(line)
+            lost = Parked(Loss.LOST, record.time_ms, record.height)
+            unasked[record.sender].append(Unsettled(instruction_of(line.id, record), parked=lost))
+            if len(unasked[record.sender]) >= _KEYS_AT_A_TIME:
+                await ask(record.sender)
     for sender in list(unasked):
         await ask(sender)
-
-    for payment, effect in sorted(lost.values(), key=lambda each: each[0].was_made[0]):
-        if isinstance(payment.body, Settle) and payment.id in given_up:
-            continue
-        if effect and not is_owed(payment.body, effect):
-            losses.overtaken.append((item_of(payment), effect))
-        else:
-            payment.transition(State.PARKED, OWED if effect else LOST)
-            queued.append(payment)
-    return queued
+    past.lacking = {
+        key: found for key, found in past.lacking.items() if found[0].instruction.id not in dropped
+    }
+    # No line says that the log was cut short until the next append.
+    if not past.damaged_lines and UNREADABLE in chain.journal.unsettled():
+        past.damaged_lines = 1
+    return past
 
 
-async def _effects_of(
-    chain: BoundChain, payments: Sequence[Payment]
-) -> dict[Payment, wire.Effect | None]:
-    """Returns what each payment's key holds. It skips the audit, which a restored node fails."""
-    keys, holds = questions(payments)
-    briefing = await chain.api.briefing(payments[0].sender, keys=keys, holds=holds)
+def _is_dropped(line: Line) -> bool:
+    """A settle has no key to cancel, so format 3 wrote "cancelled" for one that was dropped."""
+    decision = decision_in(line)
+    return decision == "dropped" or (decision == "cancelled" and len(line.id) > kinds.ID_DIGITS)
+
+
+async def _lacking_changes(chain: BoundChain, lines: Sequence[Line]) -> list[Unsettled]:
+    found = []
+    for account, own in changes.changes_by_account(chain.journal, lines).items():
+        present = signers_in(await chain.api.account(account), parse_address(account))
+        on_the_ledger = await changes.changes_on_the_ledger(chain, account)
+        for change in changes.lacking(own, on_the_ledger, present):
+            loss = Loss.LOST if change.is_made else Loss.MAY_HAVE_BEEN_MADE
+            found.append(_parked(Unsettled(change.instruction), loss, change.place))
+    return found
+
+
+async def _lacking_doubts(chain: BoundChain, listed: set[str]) -> list[Unsettled]:
+    """Returns the payments and cancels whose end this home never learnt, if their key is free."""
+    in_doubt = [
+        each
+        for each in recorded.unsettled(chain.journal)
+        if not (each.parked or each.is_dropped or each.was_refused)
+        if each.instruction.id not in listed and not isinstance(each.instruction.body, Signers)
+    ]
+    found = []
+    for own in by_sender(in_doubt).values():
+        now = await _briefing_on(chain, [each.instruction for each in own])
+        for entry in (each for each in own if not each.instruction.effect_in(now)):
+            found.append(_parked(entry, Loss.MAY_HAVE_BEEN_MADE, (entry.earliest_ms, 0)))
+    return found
+
+
+def _parked(entry: Unsettled, loss: Loss, place: tuple[int, int]) -> Unsettled:
+    return replace(entry, parked=Parked(loss, *place))
+
+
+async def _briefing_on(chain: BoundChain, instructions: Sequence[Instruction]) -> wire.Briefing:
+    """Returns a briefing on one sender's keys. It skips the audit, which a restored node fails."""
+    keys, holds = questions(instructions)
+    briefing = await chain.api.briefing(instructions[0].sender, keys=keys, holds=holds)
     chain.check_id(briefing.chain_id)
-    return {payment: payment.effect_in(briefing) for payment in payments}
+    return briefing
+
+
+async def _has_lost_a_pin(chain: BoundChain) -> bool:
+    try:
+        newest = chain.pins.newest
+    except BadInput:  # A damaged pin is no evidence against the node.
+        return False
+    return newest is not None and not await _still_holds(chain, [newest.note])
 
 
 async def _still_holds(chain: BoundChain, notes: Sequence[str]) -> bool:

@@ -8,8 +8,8 @@ from chain import wire
 from chain.checkpoint import Checkpoint
 from chain.genesis import Genesis
 from wallet.coins import Coins, to_coins, to_units
-from wallet.errors import NodeChanged
-from wallet.journal.on_disk import Journal
+from wallet.errors import NodeChanged, no_home
+from wallet.journal.protocol import Journal
 from wallet.keys.keystore import Keystore
 from wallet.keys.names import Names
 from wallet.remote.api import AsyncApi
@@ -30,7 +30,12 @@ class BoundChain:
     """
 
     def __init__(
-        self, api: AsyncApi, genesis: Genesis, journal: Journal, keystore: Keystore
+        self,
+        api: AsyncApi,
+        genesis: Genesis,
+        journal: Journal,
+        keystore: Keystore,
+        home: Path | None,
     ) -> None:
         self.api = api
         self.url = api.transport.url
@@ -38,12 +43,17 @@ class BoundChain:
         self.genesis = genesis
         self.id = genesis.chain_id
         self.journal = journal
-        self.pins = Pins(self.journal, api, genesis)
+        self.pins = Pins(journal, api, genesis, home)
+        self.is_stateless = home is None
+        self._home = home
         self.names = Names(keystore, lambda: bool(genesis.dev))
 
     @property
     def home(self) -> Path:
-        return self.journal.home
+        """The home directory. A stateless client has none, and raises `BadInput`."""
+        if not self._home:
+            raise no_home()
+        return self._home
 
     def coins(self, units: int | str) -> Decimal:
         return to_coins(units, self.genesis.decimals)

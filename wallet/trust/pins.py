@@ -7,11 +7,12 @@ it. The wallet also remembers which chain id it saw at each URL.
 Pins are lines of the journal, so no lock is taken. They are read before the node is asked, so an
 honest node is never behind one. A pin is dropped only when a checkpoint that extends it is stored.
 Processes that pay at the same time may leave several pins, and each of those is checked.
+A caller that finds `MOST_PINS` of them first replaces them all with one that extends them.
 """
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from functools import cached_property, lru_cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -25,11 +26,13 @@ from chain.proofs import BadProof
 from wallet.errors import BadInput, CheckFailed, NodeChanged
 from wallet.files import decode_versioned, write_whole
 from wallet.journal.lines import UNREADABLE, line_of
-from wallet.journal.on_disk import Journal, Lines, using_home
+from wallet.journal.on_disk import FileJournal, using_home
+from wallet.journal.protocol import Journal, Lines
 from wallet.journal.records import ACCEPT, CLOSED, PIN, Pin
 from wallet.remote.api import AsyncApi, unhex
 
 FORMAT_VERSION = 1
+MOST_PINS = 64  # Each request names them all, and the node takes `wire.MAX_LOOK_UPS`.
 
 _verified = lru_cache(maxsize=16)(check_checkpoint)
 
@@ -50,25 +53,22 @@ class Pinned(msgspec.Struct, frozen=True):
 class Pins:
     """A home's pins of one chain, and of the URL at which it is reached."""
 
-    def __init__(self, journal: Journal, api: AsyncApi, genesis: Genesis) -> None:
+    def __init__(
+        self, journal: Journal, api: AsyncApi, genesis: Genesis, home: Path | None
+    ) -> None:
         self._journal = journal
+        self._home = home
         self._api = api
         self._genesis = genesis
         self._chain_id = genesis.chain_id.hex()
         self._url = api.transport.url
         # A stateless client is told its chain's id, so it needs no file to remember that.
-        self._is_url_pinned = journal.is_stateless
-
-    @cached_property
-    def _node_file(self) -> Path:
-        name = f"node-{sha256(self._url.encode()).hexdigest()[:16]}.json"
-        return self._journal.home / "pins" / name
+        self._is_url_pinned = home is None
 
     @property
     def newest(self) -> Checkpoint | None:
         """The pinned checkpoint that covers the most blocks."""
-        pins = self.within(self._journal.head()).checkpoints.values()
-        return max(pins, key=lambda each: each.size, default=None)
+        return max(self._stored().values(), key=lambda each: each.size, default=None)
 
     def start_from(self, note: str) -> None:
         """Pins a checkpoint that the program has kept. Raises `BadInput` if it is not genuine."""
@@ -77,20 +77,19 @@ class Pins:
         except BadProof as error:
             words = f"The given checkpoint cannot be used: {error}."
             raise BadInput(words, code="damaged_pin") from None
-        self._journal.append([line_of(PIN, _id_of(kept), Pin(kept.note))])
+        self._store(kept, replacing=())
 
     async def read(self, afresh: bool = False) -> Pinned:
         """Returns the pins. Raises `NodeChanged` if the URL is pinned to another chain."""
         if afresh or not self._is_url_pinned:
             await self._check_url()
-        return self.within(self._journal.head())
-
-    def within(self, head: Lines) -> Pinned:
-        """Returns the pins in a journal's head that the caller has read. A dev chain has none."""
-        if self._genesis.dev:
-            return Pinned({}, [])
-        checkpoints = _checkpoints_in(self._journal, head)
-        return Pinned(checkpoints, sorted({each.size for each in checkpoints.values()}) or [0])
+        pins = self._stored()
+        if len(pins) > MOST_PINS:  # An older Lull set no bound, and processes may race past it.
+            merged = await self._extension_of(pins)
+            with _unless_read_only(must_store=False):
+                self._store(merged, replacing=pins)
+            pins = {_id_of(merged): merged}
+        return Pinned({}, []) if self._genesis.dev else _pinned(pins)
 
     def check(self, pinned: Pinned, head: wire.LogHead | None) -> Checkpoint:
         """Returns the node's checkpoint if that extends every pin. Its signature is not checked."""
@@ -108,18 +107,19 @@ class Pins:
 
         A home that cannot be written keeps its older pins. That is an error only with `must_store`.
         """
-        offered, stored = self.check(pinned, head), self.within(self._journal.head()).checkpoints
-        if stored.get(identity := _id_of(offered)) != offered:
+        offered, stored = self.check(pinned, head), self._stored()
+        if stored.get(_id_of(offered)) != offered:
             self._offered(offered.note)  # Otherwise whoever pinned it has checked its signature.
-        try:
-            older = [each for each in pinned.checkpoints if each != identity and each in stored]
-            if older or identity not in stored:
-                self._journal.append([line_of(PIN, identity, Pin(offered.note, older))])
-            if not self._is_url_pinned:
-                await self._pin_url()
-        except BadInput as error:
-            if must_store or error.code != "file_error":
-                raise
+        newest, extended = offered, pinned.checkpoints
+        while len(stored.keys() - extended.keys() - {_id_of(newest)}) >= MOST_PINS:
+            extended = {**stored, _id_of(newest): newest}
+            newest, stored = await self._extension_of(extended), self._stored()
+        with _unless_read_only(must_store):
+            older = [each for each in extended if each in stored and each != _id_of(newest)]
+            if older or _id_of(newest) not in stored:
+                self._store(newest, replacing=older)
+            if self._home and not self._is_url_pinned:
+                await self._pin_url(self._home)
         return offered
 
     async def accept(self, losses: Sequence[bytes]) -> None:
@@ -130,46 +130,72 @@ class Pins:
             offered = self._offered(await self._api.checkpoint())
             lines.append(line_of(PIN, _id_of(offered), Pin(offered.note)))
         await self._journal.append_synced(lines)
-        if not self._journal.is_stateless:
-            await self._pin_url()
+        if self._home:
+            await self._pin_url(self._home)
 
     def pinned_chain(self) -> str | None:
         """Returns the id of the chain that this home has seen at the node's URL, if any."""
-        if self._journal.is_stateless:
+        if not self._home:
             return self._chain_id
+        path = self._node_file(self._home)
         try:
-            with using_home(self._journal.home), suppress(FileNotFoundError):
-                data = self._node_file.read_bytes()
-                return decode_versioned(data, _NodePin, FORMAT_VERSION, self._node_file).chain_id
+            with using_home(self._home), suppress(FileNotFoundError):
+                return decode_versioned(path.read_bytes(), _NodePin, FORMAT_VERSION, path).chain_id
         except BadInput as error:
-            error.code = "damaged_pin" if error.code == "damaged_file" else error.code
-            raise
+            if error.code != "damaged_file":
+                raise
+            raise BadInput(*error.lines, code="damaged_pin") from None
         return None
 
+    def _stored(self) -> dict[str, Checkpoint]:
+        """Returns the pins by their ids in the journal. A dev chain has none."""
+        head = self._journal.head()
+        return {} if self._genesis.dev else _checkpoints_in(self._journal, head)
+
+    def _store(self, checkpoint: Checkpoint, replacing: Iterable[str]) -> None:
+        pin = Pin(checkpoint.note, [*replacing])
+        self._journal.append([line_of(PIN, _id_of(checkpoint), pin)])
+
+    async def _extension_of(self, pins: Mapping[str, Checkpoint]) -> Checkpoint:
+        """Returns a signed checkpoint that provably extends all of these, however many they are."""
+        unchecked = [*pins.values()]
+        while True:
+            some = _pinned({_id_of(each): each for each in unchecked[:MOST_PINS]})
+            evidence = await self._api.evidence([], some.sizes)
+            newest = self._offered(self.check(some, evidence.head).note)
+            if len(unchecked) <= MOST_PINS:
+                return newest
+            unchecked[:MOST_PINS] = [newest]
+
+    def _node_file(self, home: Path) -> Path:
+        return home / "pins" / f"node-{sha256(self._url.encode()).hexdigest()[:16]}.json"
+
     async def _check_url(self) -> None:
-        self._is_url_pinned = (expected := self.pinned_chain()) == self._chain_id
-        if expected is None or self._is_url_pinned:
+        expected = self.pinned_chain()
+        self._is_url_pinned = expected == self._chain_id
+        if self._is_url_pinned or expected is None or not self._home:
             return
         notes = []
         with suppress(ValueError):
-            other = Journal(self._journal.home, bytes.fromhex(expected), self._journal.runtime)
+            other = FileJournal(self._home, bytes.fromhex(expected), self._journal.runtime)
             if other.chain_id.hex() == expected:  # One flipped bit can change a letter's case.
                 notes = [each.note for each in _checkpoints_in(other, other.head()).values()]
         if not notes:  # Checkpoints are pinned before the URL is, so one must exist.
-            raise BadInput(f"The pin {self._node_file} is damaged.", code="damaged_pin")
+            words = f"The pin {self._node_file(self._home)} is damaged."
+            raise BadInput(words, code="damaged_pin")
         what = f"has become another chain: it was {expected}, and is now {self._chain_id}"
         raise self._node_changed("other_chain", what, notes[-1], await self._api.checkpoint())
 
-    async def _pin_url(self) -> None:
+    async def _pin_url(self, home: Path) -> None:
         def write() -> None:
             if self._genesis.dev:
-                self._node_file.unlink(missing_ok=True)
+                self._node_file(home).unlink(missing_ok=True)
                 return
-            self._journal.log.flush()
+            self._journal.flush()
             pin = msgspec.json.encode(_NodePin(FORMAT_VERSION, self._url, self._chain_id))
-            write_whole(self._node_file, pin, overwrite=True)
+            write_whole(self._node_file(home), pin, overwrite=True)
 
-        with using_home(self._journal.home):
+        with using_home(home):
             await self._journal.runtime.offload(write)
         self._is_url_pinned = not self._genesis.dev
 
@@ -196,10 +222,10 @@ class Pins:
 
     def _save_evidence(self, code: str, pinned: str, offered: str) -> str:
         """Saves two checkpoints that contradict each other, and returns words on where they are."""
-        if self._journal.is_stateless:
+        if not self._home:
             return "Keep `client.checkpoint`, which proves what the node had signed before."
         digest = sha256((pinned + offered).encode()).hexdigest()
-        case = self._journal.home / "evidence" / f"{code}-{digest[:12]}"
+        case = self._home / "evidence" / f"{code}-{digest[:12]}"
         try:
             write_whole(case / "pinned.note", pinned.encode(), overwrite=True)
             write_whole(case / "offered.note", offered.encode(), overwrite=True)
@@ -214,9 +240,22 @@ class Pins:
             raise CheckFailed(f"The node's checkpoint is false: {error}.") from None
 
 
+def _pinned(pins: Mapping[str, Checkpoint]) -> Pinned:
+    return Pinned(pins, sorted({each.size for each in pins.values()}) or [0])
+
+
+@contextmanager
+def _unless_read_only(must_store: bool) -> Iterator[None]:
+    try:
+        yield
+    except BadInput as error:
+        if must_store or error.code != "file_error":
+            raise
+
+
 def _checkpoints_in(journal: Journal, head: Lines) -> dict[str, Checkpoint]:
     if UNREADABLE in head:
-        words = f"The record in {journal.log.path} of what a restore undid is damaged."
+        words = f"The record in {journal.name} of what a restore undid is damaged."
         raise BadInput(words, code="damaged_pin")
     pins = (line for line, *_ in head.values() if line.kind == PIN)
     try:
@@ -241,4 +280,4 @@ def _id_of(checkpoint: Checkpoint) -> str:
 
 
 def _damaged_pin(journal: Journal) -> BadInput:
-    return BadInput(f"A pin in {journal.log.path} is damaged.", code="damaged_pin")
+    return BadInput(f"A pin in {journal.name} is damaged.", code="damaged_pin")

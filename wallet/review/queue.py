@@ -1,0 +1,156 @@
+"""Lists the review queue, checks it against the ledger, and takes items off it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import msgspec
+from msgspec import Struct, field
+
+from chain import wire
+from chain.address import parse_address
+from chain.display import format_time
+from chain.transaction import Body, Cancel, Settle, Signers
+from wallet.delivery import recorded
+from wallet.delivery.authority import signers_in
+from wallet.delivery.endings import closed_lines, decision_lines, parked_line
+from wallet.delivery.look_up import by_sender, look_up
+from wallet.delivery.recorded import Parked, Unsettled
+from wallet.delivery.ruling_out import is_dead
+from wallet.delivery.verdict import Failed, Made, Taken
+from wallet.errors import BadInput
+from wallet.journal import records as kinds
+from wallet.journal.lines import line_of
+from wallet.journal.protocol import Journal
+from wallet.journal.records import Decision, Loss
+from wallet.orders.vetoes import changes_due
+from wallet.review.commands import command_for
+from wallet.trust.bound_chain import BoundChain
+
+
+class Refreshed(Struct):
+    """What the ledger has said about the journal's unsettled instructions."""
+
+    settled: dict[str, Made | Taken | Failed] = field(default_factory=dict)  # By their ids.
+    briefings: dict[str, wire.Briefing] = field(default_factory=dict)  # By their senders.
+
+
+def queued(journal: Journal) -> list[Unsettled]:
+    """Returns the items of the queue: whatever is parked, and the single payments in doubt."""
+    entries = recorded.unsettled(journal)
+    return recorded.in_order([each for each in entries if each.parked or _is_single_payment(each)])
+
+
+def _is_single_payment(entry: Unsettled) -> bool:
+    return entry.instruction.moves_coins and not (entry.instruction.origin or entry.is_dropped)
+
+
+def find(journal: Journal, identity: str) -> Unsettled:
+    """Returns the one item whose id begins with this text, or raises `BadInput`."""
+    start = identity.strip().lower()
+    found = [each for each in queued(journal) if start and each.instruction.id.startswith(start)]
+    if len(found) == 1:
+        return found[0]
+    if found:
+        raise BadInput(f"{len(found)} ids begin with {start}. Give more of it.")
+    last = {each.id: each for each in decisions(journal) if each.id == start}.get(start)
+    fate = f": it was {last.decision.replace('_', ' ')}" if last else ""
+    raise BadInput(f"{identity:.40} is not in the queue{fate}.")
+
+
+def decisions(journal: Journal) -> Iterator[Decision]:
+    """Yields what was decided about the instructions that were not made, oldest first."""
+    for line in journal.scan(kinds.DECIDED, kinds.FAILED):
+        if line.data:
+            yield msgspec.json.decode(line.data, type=Decision)
+
+
+async def refresh(chain: BoundChain, entries: Sequence[Unsettled] | None = None) -> Refreshed:
+    """Asks the ledger about these entries, by default all, and closes those that it settles."""
+    journal, refreshed = chain.journal, Refreshed()
+    if entries is None:
+        unsettled = recorded.unsettled(journal)
+        entries = [each for each in unsettled if each.parked or not each.instruction.origin]
+    for sender, own in by_sender([each for each in entries if each.loss is not Loss.OWED]).items():
+        verdicts, now = await look_up(chain, own)
+        refreshed.briefings[sender] = now
+        for entry, verdict in zip(own, verdicts, strict=True):
+            if isinstance(verdict, Taken):
+                end_settle(journal, entry, verdict.effect)
+            if isinstance(verdict, Made | Taken | Failed):
+                refreshed.settled[entry.instruction.id] = verdict
+        changes_due(chain, recorded.queued_safeguards(journal, sender), now)
+    return refreshed
+
+
+def end_settle(journal: Journal, entry: Unsettled, effect: wire.Effect) -> None:
+    """Closes a parked settle whose hold was settled otherwise, unless its payer now owes it."""
+    if entry.parked and entry.instruction.hold_name:
+        is_debt = entry.loss in (Loss.LOST, Loss.OWED) and is_owed(entry.instruction.body, effect)
+        with suppress(BadInput):  # The next look finds the same.
+            journal.append([owed_line(entry)] if is_debt else closed_lines([entry]))
+
+
+def is_owed(body: Body, effect: wire.Effect) -> bool:
+    """Returns whether it is a settle that took coins, and its hold has been returned instead."""
+    return isinstance(body, Settle) and body.amount > 0 and effect.amount == "0"
+
+
+def owed_line(entry: Unsettled) -> bytes:
+    return parked_line(entry.instruction, Parked(Loss.OWED, *recorded.place_of(entry)))
+
+
+def command_if_unsignable(
+    chain: BoundChain, entry: Unsettled, now: wire.Briefing | None
+) -> str | None:
+    """Returns the command for the account's present signers, if this home is not among them."""
+    if not now or entry.loss is Loss.OWED:
+        return None
+    signers = signers_in(now, parse_address(entry.instruction.sender))
+    if chain.names.held().keys().isdisjoint(signers.keys):
+        return command_for(chain, entry.instruction, signers)
+    return None
+
+
+async def drop(chain: BoundChain, entry: Unsettled) -> str:
+    """Takes an item off the queue, and returns words on what remains possible. It sends nothing.
+
+    Raises `BadInput` for a payment that this home could cancel, since only that rules it out.
+    """
+    instruction, journal = entry.instruction, chain.journal
+    now = (await refresh(chain, [entry])).briefings.get(instruction.sender)
+    if instruction.id not in {each.instruction.id for each in queued(journal)}:
+        raise BadInput(
+            f"{instruction.id} has just left the queue, since the ledger has settled it."
+        )
+    live = [each for each in entry.attempts.values() if now and not is_dead(each, instruction, now)]
+    can_sign = now and not command_if_unsignable(chain, entry, now)
+    if can_sign and instruction.hold_name and live:
+        raise BadInput(
+            "A settle has no key of its own to cancel. It leaves the queue once its hold is "
+            "settled, or else when its attempts have expired."
+        )
+    if can_sign and instruction.moves_coins and not instruction.hold_name:
+        raise BadInput(
+            "Nothing was dropped. This wallet can sign for that payment, so it can make sure that "
+            f"it never pays. Run `lull-wallet review cancel {instruction.id}`."
+        )
+    is_ended_settle = instruction.hold_name and not live
+    ending = line_of(kinds.CLOSED if is_ended_settle else kinds.DROPPED, instruction.id)
+    await journal.append_synced([*decision_lines(journal, [entry], "dropped"), ending])
+    words = _what_remains(chain, entry)
+    if live:
+        until = format_time(max(each.expires_ms for each in live))
+        verb = "pay" if instruction.moves_coins else "make it"
+        words += f" A signed file or a late request may still {verb}, until {until}."
+    return words
+
+
+def _what_remains(chain: BoundChain, entry: Unsettled) -> str:
+    body, name = entry.instruction.body, chain.names.name(entry.instruction.sender)
+    if isinstance(body, Cancel):
+        return f"The key {body.key} is free, so a payment under it can be made."
+    if isinstance(body, Signers):
+        return f"{name}'s signers stay as they are."
+    if isinstance(body, Settle):
+        return "The hold is as it was."
+    return f"It is not cancelled, so {name}'s signers can still pay its key."
