@@ -50,7 +50,7 @@ class Tree:
         changed = set(leaves)
         if size != self.size:
             self._resize(size)
-            changed.update([size - 1] if size else [])
+            changed.add(size - 1)
         below = self._levels[0]
         for index, leaf in leaves.items():
             below[32 * index : 32 * index + 32] = leaf
