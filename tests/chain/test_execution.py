@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from chain.execution import fee_charged
 from chain.moves import Move
 from chain.outcome import FREE_FAILURES
 from chain.transaction import Acquire, Cancel, Fence, Hold, Release, Renew, Settle
@@ -20,6 +21,30 @@ def test_a_transfer_moves_its_amount_and_pays_its_fee(chain):
     result = chain.run(transfer(amount=990))
     assert (result.outcome, result.fee) == ("ok", 10)
     assert [chain.balance(key) for key in (ALICE, BOB, FEE_KEY)] == [0, 990, 10]
+
+
+def test_a_fee_of_zero_creates_no_fee_account():
+    chain = MemoryChain({ALICE: 1000}, fees=(0, 0, 0, 0, 0))
+    assert chain.outcome(transfer()) == "ok"
+    assert (chain.state.account(FEE_KEY.public), chain.state.size) == (None, 2)
+
+
+def test_the_fee_that_a_receipt_states_is_the_fee_that_was_taken(chain):
+    for body, options, outcome, fee in [
+        (Cancel("k"), {}, "ok", 20),
+        (transfer(amount=5000), {}, "insufficient_funds", 10),
+        (transfer(), {"nonce": 9}, "nonce_too_high", 0),
+        (transfer(key="k"), {"sender": CAROL, "version": 2}, "fee_unpaid", 0),
+    ]:
+        result = chain.run(body, **options)
+        assert (result.outcome, result.fee) == (outcome, fee)
+        assert fee_charged(chain.last, result.outcome, chain.genesis) == fee
+
+
+def test_only_a_success_takes_its_key_and_its_result_names_it(chain):
+    assert chain.run(transfer(amount=5000, key="k")).key == ""
+    assert chain.state.effects == {}
+    assert [chain.run(body).key for body in (transfer(key="k"), Cancel("c"))] == ["k", "c"]
 
 
 def test_paying_oneself_costs_the_fee(chain):

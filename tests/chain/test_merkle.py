@@ -1,6 +1,7 @@
 from base64 import b64decode
 from hashlib import sha256
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -76,6 +77,39 @@ def test_proofs_hold_and_no_altered_one_does(leaves, data):
         for at in range(len(proof)):
             assert not check([*proof[:at], bytes(32), *proof[at + 1 :]])
             assert not check([*proof[:at], *proof[at + 1 :]])
+
+
+@pytest.mark.parametrize("size", [0, 1, 2, 3, 4, 5])
+def test_a_tree_that_shrinks_keeps_no_more_than_one_built_afresh(size):
+    leaves = [bytes([number]) for number in range(9)]
+    tree = merkle.tree_of(leaves)
+    tree.update({}, size)
+    assert vars(tree) == vars(merkle.tree_of(leaves[:size]))
+
+
+def test_no_leaf_is_included_outside_the_tree():
+    leaf = merkle.leaf_hash(b"only")
+    verdicts = [merkle.is_included(leaf, index, 1, [], leaf) for index in (-1, 0, 1)]
+    assert verdicts == [False, True, False]
+
+
+def test_a_log_extends_neither_a_longer_one_nor_an_empty_one():
+    root = merkle.leaf_hash(b"only")
+    verdicts = [merkle.is_consistent(old_size, root, 1, root, []) for old_size in (0, 1, 2)]
+    assert verdicts == [False, True, False]
+
+
+def test_a_view_with_a_replaced_leaf_reads_only_the_siblings_on_its_path():
+    leaves, reads = [bytes([number]) for number in range(8)], []
+    tree = merkle.tree_of(leaves)
+
+    def subtree(*at):
+        reads.append(at)
+        return tree.subtree(*at)
+
+    view = merkle.with_leaves(subtree, {2: merkle.leaf_hash(b"new")})
+    assert view(3, 0) == slow_root([*leaves[:2], b"new", *leaves[3:]])
+    assert reads == [(1, 0), (0, 3), (2, 1)]
 
 
 def test_a_proof_reads_only_a_logarithm_of_the_log():

@@ -1,14 +1,23 @@
-from base64 import b64decode
+from base64 import b64decode, b64encode
+from hashlib import sha256
 
 import pytest
 
-from chain.checkpoint import check_checkpoint, origin, parse_checkpoint, sign_checkpoint
+from chain.checkpoint import parse_checkpoint
 from chain.keys import PrivateKey
 from chain.notes import open_note, sign_note, verifier_key
 from chain.proofs import BadProof
-from tests.support.memory_chain import MemoryChain
-from tests.support.signing import ALICE, key_of
+from tests.chain.refusals import refusal
+from tests.support.signing import ALICE, BOB
 from tests.support.vectors import vectors
+
+TEXT = "a first paragraph\n\nand a second\n"
+NOTE = sign_note(TEXT, "log", ALICE)
+KEY_ID = sha256(b"log\n\x01" + ALICE.public).digest()[:4]
+
+
+def signature_line(data, name="log"):
+    return f"\N{EM DASH} {name} {b64encode(data).decode()}\n"
 
 
 def test_published_notes_verify_and_altered_ones_do_not():
@@ -31,15 +40,40 @@ def test_signing_matches_go_byte_for_byte():
     assert sign_note(text, name, PrivateKey(b64decode(encoded)[1:])) == case["note"]
 
 
-def test_a_checkpoint_needs_its_own_chain_s_key_and_origin():
-    genesis, validator = MemoryChain({ALICE: 1}).genesis, key_of("validator")
-    note = sign_checkpoint(validator, genesis.chain_id, 5, bytes(32))
-    assert check_checkpoint(note, genesis).size == 5
-    other_log = "other\n" + note.rpartition("\n\n")[0].partition("\n")[2] + "\n"
-    for false in (
-        sign_checkpoint(ALICE, genesis.chain_id, 5, bytes(32)),
-        sign_note(other_log, origin(genesis.chain_id), validator),
-        note.replace("\n5\n", "\n6\n"),
-    ):
-        with pytest.raises(BadProof):
-            check_checkpoint(false, genesis)
+def test_a_key_is_known_by_four_bytes_of_the_hash_of_its_name_type_and_bytes():
+    typed = b64encode(b"\x01" + ALICE.public).decode()
+    assert verifier_key("log", ALICE.public) == f"log+{KEY_ID.hex()}+{typed}"
+    assert f"{TEXT}\n{signature_line(KEY_ID + ALICE.sign(TEXT.encode()))}" == NOTE
+
+
+def test_the_signatures_of_other_keys_and_names_are_ignored():
+    others = signature_line(bytes(68)) + signature_line(KEY_ID + bytes(64), "witness")
+    assert open_note(NOTE + others, "log", ALICE.public) == TEXT
+
+
+def test_a_note_may_have_16_384_characters_and_no_more():
+    longest = "x" * (16_384 - len(NOTE)) + TEXT
+    assert open_note(sign_note(longest, "log", ALICE), "log", ALICE.public) == longest
+    too_long = sign_note("x" + longest, "log", ALICE)
+    assert refusal(open_note, too_long, "log", ALICE.public).startswith("the note is too long")
+
+
+@pytest.mark.parametrize(
+    ("note", "message"),
+    [
+        (sign_note("a\tb\n", "log", ALICE), "the note is too long, or holds control characters"),
+        ("text\n", "the note has no signature lines"),
+        (NOTE[:-1], "the note has no signature lines"),
+        (NOTE.replace("\N{EM DASH}", "-"), "the note has a malformed line"),
+        (NOTE.replace(" log ", "  log "), "the note has a malformed line"),
+        (NOTE.replace(" log ", " log !"), "the note has a malformed line"),
+        (NOTE + "\N{LINE SEPARATOR}\n", "the note has a malformed line"),
+        ("\ud800" + NOTE, "the note has a malformed line"),
+        ("x" + NOTE, "the note is not signed by log"),
+        (sign_note(TEXT, "log", BOB), "the note is not signed by log"),
+        (sign_note(TEXT, "other", ALICE), "the note is not signed by log"),
+        (NOTE + signature_line(KEY_ID + bytes(64)), "the note is not signed by log"),
+    ],
+)
+def test_a_bad_note_is_refused_with_the_reason(note, message):
+    assert refusal(open_note, note, "log", ALICE.public) == message

@@ -8,7 +8,8 @@ from chain.encoding import decode, encode
 from chain.genesis import Genesis
 from chain.proofs import BadProof, BalanceProof, ReceiptProof, check_balance, check_receipt
 from chain.transaction import Acquire, Fence
-from tests.support.signing import ALICE, BOB, FEE, OPENING, address, transfer
+from tests.chain.refusals import refusal
+from tests.support.signing import ALICE, BOB, FEE, OPENING, address, key_of, signed, transfer
 
 
 async def proof_at(node, path):
@@ -38,11 +39,21 @@ async def test_a_receipt_proves_its_transaction_against_the_chain_id_alone(node)
         check_receipt(data, bytes(32))
 
 
+async def test_the_receipt_of_an_unpaid_fee_shows_no_fee(node):
+    poor = key_of("poor")
+    unpaid = signed(node.chain_id, 0, transfer(key="k"), poor, version=2)
+    await node.batch([node.sign(0, transfer(poor, FEE - 1)), unpaid])
+    data = await proof_at(node, f"/v1/transactions/{unpaid.hash.hex()}/proof")
+    proved = check_receipt(data, node.chain_id)
+    assert (proved.outcome, proved.fee) == ("fee_unpaid", 0)
+
+
 async def test_each_changed_field_is_refused_by_the_check_that_it_fails(node):
     _, data = await receipt_among_three(node)
     good = decode(data, ReceiptProof)
     renamed = encode(replace(decode(good.genesis, Genesis), name="other"))
     own, first, second = good.headers
+    astray = "^the transaction, outcome and path do not lead to the block's root$"
     changes = [
         ("label", "lull balance", "not a lull receipt"),
         ("version", 3, "format version 3"),
@@ -51,10 +62,10 @@ async def test_each_changed_field_is_refused_by_the_check_that_it_fails(node):
         ("headers", [own], "not shown to be final"),
         ("headers", [own, second, first], "not the parent"),
         ("headers", [own, own, own], "not the parent"),
-        ("index", 0, "do not lead to the block's root"),
-        ("path", good.path[::-1], "do not lead to the block's root"),
-        ("transaction", node.sign(1, transfer(amount=999)).raw, "do not lead to the block's root"),
-        ("outcome", "insufficient_funds", "do not lead to the block's root"),
+        ("index", 0, astray),
+        ("path", good.path[::-1], astray),
+        ("transaction", node.sign(1, transfer(amount=999)).raw, astray),
+        ("outcome", "insufficient_funds", astray),
     ]
     assert {name for name, _, _ in changes} == set(ReceiptProof.__struct_fields__)
     for at, (raw, signature) in enumerate(good.headers):
@@ -101,10 +112,12 @@ async def test_only_what_is_final_and_permanent_has_a_proof(node):
 async def test_a_balance_is_proved_at_the_final_height_while_later_blocks_change_it(node):
     async def proved(key):
         data = await proof_at(node, f"/v1/accounts/{address(key)}/proof")
-        with pytest.raises(BadProof, match="state root"):
-            good = decode(data, BalanceProof)
-            check_balance(encode(replace(good, balance=good.balance + 1)), node.chain_id)
+        good = decode(data, BalanceProof)
+        richer = encode(replace(good, balance=good.balance + 1))
+        message = refusal(check_balance, richer, node.chain_id)
+        assert message == "the account and path do not lead to the block's state root"
         result = check_balance(data, node.chain_id)
+        assert (result.genesis.chain_id, result.account.slot) == (node.chain_id, good.index)
         return result.block.header.height, result.account.balance
 
     await node.dev("pause")

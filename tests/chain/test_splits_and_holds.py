@@ -2,7 +2,7 @@ import pytest
 
 from chain.encoding import MAX_UINT, Malformed, encode
 from chain.merkle import leaf_hash
-from chain.state import HoldName
+from chain.state import Account, HoldName
 from chain.transaction import Cancel, Fence, Leg, Split, check_fits, parse_transaction
 from tests.support.memory_chain import FEE_KEY, MemoryChain
 from tests.support.signing import ALICE, BOB, CAROL, hold, key_of, settle, signed, split, transfer
@@ -150,6 +150,14 @@ def test_only_a_settle_that_would_be_ok_pays_its_fee_out_of_what_it_brings(chain
     assert chain.state.account(BOB.public) is None
     chain.time_ms += 100
     assert (chain.outcome(settle(0)), chain.balance(ALICE)) == ("ok", 980)
+
+
+def test_a_settle_that_brings_just_its_fee_opens_its_payee_s_account_in_the_next_slot(chain):
+    chain.run(hold())
+    slot = chain.state.size
+    assert chain.outcome(settle(10), sender=BOB) == "ok"
+    assert chain.state.account(BOB.public) == Account(slot, BOB.public, balance=0, nonce=1)
+    assert chain.state.size == slot + 1
 
 
 @pytest.mark.parametrize("delay_ms", [98, 99, 100, 101])
