@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import stat
@@ -149,3 +150,27 @@ def test_a_wrong_password_an_empty_one_and_an_edited_address_are_refused(tmp_pat
     )
     with pytest.raises(BadInput):
         keystore.unlock("mine", "caf\u00e9")
+
+
+def test_a_key_is_made_in_a_folder_that_cannot_be_synced(commands, monkeypatch, quick_passwords):
+    def no_directories(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+
+    monkeypatch.setattr(os, "fsync", no_directories)
+    Path("password").write_text("secret")
+    made = commands.wallet("key new shop --password-file password --json").json
+    assert commands.wallet("key address shop").out.strip() == made["address"]
+
+
+def test_no_key_is_kept_if_its_folder_fails_to_sync(commands, monkeypatch, quick_passwords):
+    def broken_directories(descriptor):
+        if stat.S_ISDIR(os.fstat(descriptor).st_mode):
+            raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+    Path("password").write_text("secret")
+    commands.wallet("key new first --password-file password")
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", broken_directories)
+        commands.wallet("key new shop --password-file password", code=1)
+    assert [each["name"] for each in commands.wallet("key list --json").json] == ["first"]

@@ -148,7 +148,13 @@ class Keystore:
         with self.locked():
             self.check_free(name)
             self.check_is_no_contact(name, address)
-            write_whole(self.path(name), content)
+            try:
+                write_whole(self.path(name), content)
+            except FileExistsError:
+                raise
+            except OSError:  # The file may be in place, and nobody would ever see its phrase.
+                self.path(name).unlink(missing_ok=True)
+                raise
         return address
 
     def change_password(self, name: str, old: str, new: str) -> str:
