@@ -111,3 +111,8 @@ def test_a_key_with_an_open_hold_is_not_removed(lull, cli, monkeypatch):
     cli("key new shop")
     lull.alice.hold(cli("key address shop").out.strip(), 5, ttl=60, key="h")
     assert "hold" in cli("key remove shop", code=2).err
+
+
+@pytest.mark.parametrize("digits", [12, 64])
+def test_a_refund_of_a_mistyped_hash_is_bad_input(cli, digits):
+    assert "Nothing was refunded" in cli(f"refund {'ab' * (digits // 2)} --from bob", code=2).err

@@ -5,12 +5,16 @@ from pathlib import Path
 
 import pytest
 
+from chain import wire
 from chain.checkpoint import check_checkpoint
 from tests.support.signing import stranger
 from tests.support.stand_ins import hurried_client
 from wallet import CheckFailed, Client, NotKnownYet, NotPaid, Order, Wallet, verify_receipt
 from wallet.errors import NodeChanged, NoReply
+from wallet.journal.lines import line_of
+from wallet.journal.records import Pin
 from wallet.remote.blocking import drive
+from wallet.trust import pins
 
 SEND = f"send 1 --from treasury --to {stranger(1)}"
 
@@ -254,3 +258,46 @@ def test_a_pin_whose_letters_have_changed_case_is_damaged_and_accuses_no_node(co
     chain_id = json.loads(pin.read_text())["chain_id"]
     pin.write_text(pin.read_text().replace(chain_id, chain_id.upper()))
     assert commands.wallet("audit --json", code=2).json["code"] == "damaged_pin"
+
+
+def pins_of(client):
+    return [line for line, *_ in client.chain().journal.head().values() if line.kind == "pin"]
+
+
+def late_answers(ledger, count):
+    """What `count` callers hold, if each read the pins before any of them had its answer."""
+    chain, elsewhere = ledger.client.chain(), Client(ledger.url, home=ledger.client.home / "other")
+    pinned, payer, heads = drive(chain.pins.read()), Wallet(elsewhere, ledger.bob.key), []
+    for _ in range(count):
+        payer.send(stranger(1), 1)
+        heads.append(drive(chain.api.evidence([], pinned.sizes)).head)
+    return pinned, heads
+
+
+def test_the_pins_have_a_bound_however_many_answers_come_late(lull_factory, monkeypatch):
+    monkeypatch.setattr(pins, "MOST_PINS", 4)
+    ledger = lull_factory(dev=False)
+    pinned, heads = late_answers(ledger, 11)
+    for head in heads:
+        assert drive(ledger.client.chain().pins.advance(pinned, head)).note == head.checkpoint
+        assert len(pins_of(ledger.client)) <= 4
+    assert ledger.client.checkpoint == heads[-1].checkpoint
+
+
+@pytest.mark.parametrize("is_restored", [False, True])
+def test_a_home_with_more_pins_than_a_request_takes_checks_them_all(lull_factory, is_restored):
+    ledger = lull_factory(dev=False)
+    backup, notes = ledger.backup(), []
+    if is_restored:  # Only the oldest of the pins then shows the fork.
+        notes += [each.checkpoint for each in late_answers(ledger, 1)[1]]
+        ledger.restore(backup)
+        Client(ledger.url, home=ledger.client.home / "other").accept()
+    notes += [each.checkpoint for each in late_answers(ledger, wire.MAX_LOOK_UPS + 5)[1]]
+    lines = [line_of("pin", f"0-{number}", Pin(note)) for number, note in enumerate(notes)]
+    ledger.client.chain().journal.append(lines)
+    if is_restored:
+        with pytest.raises(NodeChanged, match="has forked"):
+            ledger.alice.send(stranger(1), 1)
+    else:
+        assert ledger.alice.send(stranger(1), 1).outcome == "ok"
+        assert len(pins_of(ledger.client)) == 1

@@ -18,6 +18,7 @@ from wallet import (
     AsyncWallet,
     BadInput,
     Client,
+    InteractiveWallet,
     Keychain,
     NodeChanged,
     NotKnownYet,
@@ -209,3 +210,11 @@ def test_retries_and_verdicts_are_logged(lull, caplog):
         lull.alice.send("bob", 10**9, key="b")
     retry, paid, refused = (each.message for each in caplog.records if each.name == "lull")
     assert "'a'" in retry and "pool_full" in retry and "as ok" in paid and "Not paid" in refused
+
+
+def test_guarding_needs_a_home(lull):
+    client = Client(lull.url, stateless=True, chain_id=lull.client.genesis.chain_id.hex())
+    wallet = InteractiveWallet(client, "alice", lambda purpose: "")
+    with pytest.raises(BadInput, match="needs a home"), wallet.guarding():
+        pass
+    assert wallet.send("bob", 1, key="k").outcome == "ok"

@@ -163,8 +163,8 @@ async def _lacking_doubts(chain: BoundChain, listed: set[str]) -> list[Unsettled
     in_doubt = [
         each
         for each in recorded.unsettled(chain.journal)
-        if not (each.parked or each.is_dropped or each.was_refused)
-        if each.instruction.id not in listed and not isinstance(each.instruction.body, Signers)
+        if _may_have_been_made(each) and each.instruction.id not in listed
+        if not isinstance(each.instruction.body, Signers)
     ]
     found = []
     for own in by_sender(in_doubt).values():
@@ -172,6 +172,12 @@ async def _lacking_doubts(chain: BoundChain, listed: set[str]) -> list[Unsettled
         for entry in (each for each in own if not each.instruction.effect_in(now)):
             found.append(_parked(entry, Loss.MAY_HAVE_BEEN_MADE, (entry.earliest_ms, 0)))
     return found
+
+
+def _may_have_been_made(entry: Unsettled) -> bool:
+    if entry.parked:  # A payout's parked row already waits for a person, for a reason of its own.
+        return entry.loss is Loss.MAY_HAVE_BEEN_MADE
+    return not (entry.is_dropped or entry.was_refused)
 
 
 def _parked(entry: Unsettled, loss: Loss, place: tuple[int, int]) -> Unsettled:

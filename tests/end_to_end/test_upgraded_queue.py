@@ -1,0 +1,69 @@
+"""Homes of format 3 whose ledger was restored.
+
+In `tests/samples/3-restored`, the treasury paid `friend` 5 under the key `lost`, cancelled the key
+`never`, and rotated its key. The shop signed a change to the key `spare`, and never sent it. The
+chain is from before all that. `home` has run `audit --accept` since, and `unaccepted` has not.
+"""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support.vectors import SAMPLES
+from wallet import Client
+
+
+@pytest.fixture
+def run(commands, monkeypatch):
+    shutil.copytree(SAMPLES / "3-restored", ".", copy_function=shutil.copy, dirs_exist_ok=True)
+    monkeypatch.setenv("LULL_PASSWORD_FILE", "password")
+    commands.start("--data chain --promote --accept-clock")
+    return commands.wallet
+
+
+def queue(run, home="home"):
+    items = run(f"review list --json --home {home}").json
+    return [(each["kind"], each["reason"]) for each in items]
+
+
+def signs_with(name):
+    client = Client()
+    return client.names.key_name(*client.signers(name).keys)
+
+
+def test_what_was_queued_is_kept_and_only_what_was_sent_is_made_again(run):
+    lost = [(kind, "lost_in_restore") for kind in ("transfer", "cancel", "signers")]
+    assert queue(run) == [*lost, ("signers", "may_have_paid")]
+    run("audit --accept")
+    assert queue(run) == [*lost, ("signers", "may_have_paid")]
+    assert "review drop" in run("send 1 --from treasury --to friend", code=2).err
+
+    assert "Made 3 of 3" in run("review replay --lost").out
+    assert (signs_with("treasury"), signs_with("shop")) == ("treasury", "shop")
+    assert run("balance friend").out == "5\n"
+    assert run("send 1 --from treasury --to friend --key never --json", code=1).json["code"] == (
+        "key_cancelled"
+    )
+    (unsent,) = run("review list --json").json
+    run(f"review drop {unsent['id']}")
+    run("send 1 --from shop --to friend")
+    assert "WARNING" not in run("audit --accept").out and queue(run) == []
+
+
+def test_a_change_of_format_3_waits_for_a_person_since_its_success_was_never_recorded(run):
+    assert "WARNING" in run("audit --accept --home unaccepted").out
+    assert "Made 2 of 2" in run("review replay --lost --home unaccepted").out
+    assert queue(run, "unaccepted") == [("signers", "may_have_paid")] * 2
+    rotation, _ = run("review list --json --home unaccepted").json
+    run(f"review replay {rotation['id']} --home unaccepted")
+    assert (signs_with("treasury"), signs_with("shop")) == ("treasury", "shop")
+
+
+def test_the_first_write_tells_an_older_lull_to_keep_out(run):
+    (log,) = Path("home/journal").glob("*/log")
+    before = log.read_bytes()
+    run("audit --accept")
+    after = log.read_bytes()
+    assert after.startswith(before)
+    assert after[len(before) :].split(b"\n")[1].split()[::5] == [b"format", b"4"]
