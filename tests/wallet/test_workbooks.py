@@ -1,6 +1,7 @@
 """Payouts and contacts from .xlsx workbooks."""
 
 import io
+import re
 import subprocess
 import sys
 import zipfile
@@ -9,10 +10,13 @@ from pathlib import Path
 
 import openpyxl
 import pytest
+from openpyxl.cell.rich_text import CellRichText, TextBlock
+from openpyxl.cell.text import InlineFont
+from openpyxl.styles import Font
 
 from tests.wallet.test_payout_files import A, B, paid, payments, read
 from wallet import BadInput, Client, Contact
-from wallet.tables import table, workbook
+from wallet.tables import table, workbook, workbook_parts
 
 __all__ = ["read"]
 
@@ -82,7 +86,9 @@ def test_a_workbook_pays_what_its_csv_pays_under_the_same_keys(read, ids):
         ("1E-8", "General", 1),
         ("1.5", '_("$"* #,##0.00_);_("$"* \\(#,##0.00\\);_("$"* "-"??_);_(@_)', 150_000_000),
         ("1.25", "[Red]#,##0.0#\\ [$€-407]", 125_000_000),
-        ("3", '0 "coins; monthly"', 300_000_000),
+        ("50.3499999999999", "0.00", 5_035_000_000),
+        ("50.349999999999909", "General", 5_035_000_000),
+        ("1234567", r"##\,##\,##0", 123_456_700_000_000),
     ],
 )
 @pytest.mark.parametrize("mark", [None, ","])
@@ -96,10 +102,11 @@ def test_a_number_is_read_to_15_digits_whatever_the_decimal_mark(read, value, co
     [
         ((1200.456, "0.00"), "cell B3, '1200.456', has more decimals than it shows"),
         ((0.4, "#,##0"), "cell B3, '0.4', has more decimals"),
-        ((0.5, "0%"), "cell B3, '0.5', does not show this number"),
-        ((12_000, '#,##0,"k"'), "cell B3, '12000', does not show"),
+        ((0.5, "0%"), "cell B3, '0.5', has the format `0%`"),
+        ((1250, r"0\.00"), r"cell B3, '1250', has the format `0\.00`"),
+        (("125", ";;;"), "cell B3, '125', has the format `;;;`"),
+        ((50.349999, "0.00"), "has more decimals than it shows"),
         ((1500.5, "[<1000]0.00;0"), "cell B3, '1500.5', has more decimals"),
-        ((5, ";;;"), "cell B3, '5', does not show"),
         ("=B2*2", "cell B3, '=B2*2', holds a formula with no stored value"),
         ("#REF!", "cell B3, '#REF!', holds an error"),
         (date(2027, 5, 12), "cell B3, '2027-05-12', holds a date"),
@@ -132,12 +139,15 @@ def test_a_cell_with_no_value_is_refused_only_where_it_could_change_the_payment(
     assert paid(read(data, ignore_columns=["notes"])) == "A=5"
 
 
-def test_a_formula_s_stored_zero_counts_only_if_it_was_calculated(read):
-    made = book(HEADER, [A, 5], [B, "=B2*X1"])
-    assert paid(read(saved(made, stored("B2*X1", 0)))) == "A=5"
+@pytest.mark.parametrize(("value", "payments"), [(0, "A=5"), (7, "A=5 B=7")])
+def test_a_formula_s_stored_value_counts_only_if_it_was_calculated(read, value, payments):
+    made, edit = book(HEADER, [A, 5], [B, "=B2*X1"]), stored("B2*X1", value)
+    assert paid(read(saved(made, edit))) == payments
+    with pytest.raises(BadInput, match="may show stale values"):
+        read(saved(made, edit, ("</sheetData>", '</sheetData><sheetCalcPr fullCalcOnLoad="1"/>')))
     made.calculation.fullCalcOnLoad = True
-    with pytest.raises(BadInput, match=r"cell B3, .* no stored value"):
-        read(saved(made, stored("B2*X1", 0)))
+    with pytest.raises(BadInput, match=r"cell B3, .* asks to be recalculated"):
+        read(saved(made, edit))
 
 
 def test_a_formula_that_gives_empty_text_is_an_empty_cell(read):
@@ -149,9 +159,93 @@ def test_currencies_in_the_amounts_formats_must_agree(read):
     assert "show '$'" in read(saved(book(HEADER, [A, dollars], [B, dollars]))).notes[0]
     with pytest.raises(BadInput, match=r"'\$' on line 2 and '€' on line 3"):
         read(saved(book(HEADER, [A, dollars], [B, euros])))
+    with pytest.raises(BadInput, match=r"'\$' on line 2 and no currency on line 3"):
+        read(saved(book(HEADER, [A, dollars], [B, 5])))
+    mixed = saved(book([*HEADER, "in"], [A, dollars, "USD"], [B, euros, "EUR"], [B, 0, "USD"]))
+    assert paid(read(mixed, only=["in=usd"])) == "A=5"
 
 
-@pytest.mark.parametrize("hidden", ['hidden="1"', 'hidden="true"', 'ht="0"'])
+@pytest.mark.parametrize("how", ["a cell", "some letters", "a filter"])
+def test_a_row_that_is_struck_out_or_hidden_is_refused_unless_it_is_left_out(read, how):
+    made = book([*HEADER, "name", "status"], [A, 1, "Ann", "due"], [B, 2, "Ben Roy", "paid"])
+    if how == "a cell":
+        made.active["A2"].font, made.active["A3"].font = Font(strike=False), Font(strike=True)
+    elif how == "some letters":
+        made.active["C3"] = CellRichText(TextBlock(InlineFont(strike=True), "Ben"), " Roy")
+    else:
+        made.active.row_dimensions[3].hidden = True
+    with pytest.raises(BadInput, match=r"line 3: it is (struck out|hidden)"):
+        read(saved(made), only=["status=due", "status=paid"])
+    assert paid(read(saved(made), only=["status=due"])) == "A=1"
+
+
+@pytest.mark.parametrize("title", ["id", "memo"])
+def test_a_number_that_a_spreadsheet_rounds_is_no_id_or_memo(read, title):
+    def with_number(number):
+        return saved(book([*HEADER, title], [A, 1, 777]), ("<v>777</v>", f"<v>{number}</v>"))
+
+    assert getattr(read(with_number(123456789012345)).rows[0], title) == "123456789012345"
+    with pytest.raises(BadInput, match=r"cell C2, .* over 15 digits"):
+        read(with_number(1234567890123456))
+
+
+@pytest.mark.parametrize(
+    ("stored_as", "memo"),
+    [
+        ("a_x000A_b", "a\nb"),
+        ("a_x000D_\nb", "a\nb"),
+        ("a_x005F_x000A_b", "a_x000A_b"),
+        ("_xD83D__xDE00_", "\U0001f600"),
+    ],
+)
+def test_escapes_in_text_are_decoded_as_a_spreadsheet_does(read, stored_as, memo):
+    assert read(saved(book([*HEADER, "memo"], [A, 1, stored_as]))).rows[0].memo == memo
+
+
+def test_a_strict_workbook_is_read(read):
+    strict = {
+        "schemas.openxmlformats.org/spreadsheetml/2006": "purl.oclc.org/ooxml/spreadsheetml",
+        "schemas.openxmlformats.org/officeDocument/2006": "purl.oclc.org/ooxml/officeDocument",
+    }
+    data = saved(book(HEADER, [A, 1], [B, (2.5, "0.00")]))
+    with (
+        zipfile.ZipFile(io.BytesIO(data)) as old,
+        zipfile.ZipFile(file := io.BytesIO(), "w") as new,
+    ):
+        for name in old.namelist():
+            xml = old.read(name).decode()
+            new.writestr(name, re.sub("|".join(strict), lambda found: strict[found[0]], xml))
+    assert paid(read(file.getvalue())) == "A=1 B=2.5"
+
+
+PRINT_TITLES = '<definedName name="_xlnm.Print_Titles" localSheetId="0">#N/A</definedName>'
+
+
+@pytest.mark.parametrize(
+    ("part", "edit"),
+    [
+        ("xl/styles.xml", ("</fills>", "<fill/></fills>")),
+        ("xl/workbook.xml", ("<definedNames />", f"<definedNames>{PRINT_TITLES}</definedNames>")),
+    ],
+)
+def test_an_oddity_that_changes_no_cell_is_passed_over(read, part, edit):
+    assert paid(read(saved(book(HEADER, [A, 1]), edit, part=part))) == "A=1"
+
+
+@pytest.mark.parametrize(
+    ("part", "edit"),
+    [
+        ("xl/styles.xml", ("</cellXfs>", "<xf/>" * 500_000 + "</cellXfs>")),
+        (SHEET, ("</sheetData>", "<row>" + "<c>" * 550_000)),
+    ],
+    ids=["styles", "row"],
+)
+def test_a_small_file_that_would_fill_the_memory_is_refused(read, part, edit):
+    with pytest.raises(BadInput, match="over 500,000 XML tags"):
+        read(saved(book(HEADER, [A, 1]), edit, part=part))
+
+
+@pytest.mark.parametrize("hidden", ['hidden="1"', 'hidden="true"', 'ht="0"', 'ht="0.1"'])
 def test_a_hidden_row_is_refused_unless_it_is_empty(read, hidden):
     made = book(HEADER, [A, 1], [(None, "0.00")], [B, 2])
     assert paid(read(saved(made, ('<row r="3"', f'<row r="3" {hidden}')))) == "A=1 B=2"
@@ -202,7 +296,7 @@ def test_one_of_several_sheets_must_be_named(cli, lull):
         (table, "MAX_FILE_BYTES", 2**20, "unpacks to over 1 MB"),
         (table, "MAX_ROWS", 10, "over 10 rows"),
         (workbook, "MAX_CELLS", 100, "over 100 cells"),
-        (workbook, "_MOST_HELD", 3, "or it is damaged"),
+        (workbook_parts, "MAX_HELD_BYTES", 2**19, "one of its rows take over"),
     ],
 )
 def test_a_workbook_past_a_limit_is_refused(read, monkeypatch, module, limit, most, words):
@@ -219,6 +313,11 @@ def test_a_workbook_past_a_limit_is_refused(read, monkeypatch, module, limit, mo
         ("</sheetData>", ""),
         ("<v>2</v>", "<v>two</v>"),
         ('<row r="3"', '<row r="2"'),
+        ('<c r="B3"', '<c r="A3"'),
+        (
+            "<sheetData>",
+            "<cols>" + '<col min="3" max="16384" hidden="1"/>' * 2 + "</cols><sheetData>",
+        ),
         ("<worksheet", '<!DOCTYPE worksheet [<!ENTITY a "b">]><worksheet'),
     ],
 )

@@ -75,15 +75,15 @@ def read_cells(
             filled.update(compress(count(), record.cells))
         name = " ".join(map(cell, columns.names)) if columns.names else ""
         paid = cell(columns.to), cell(columns.amount), cell(columns.memo), cell(columns.id)
-        is_number_cell = False
+        amount_type = record.type(columns.amount)
         if record.types:
             is_paid = not (is_last_a_total or unmet)
             fault = record.fault(needed if is_paid else (), columns.amount)
-            amount_type = record.type(columns.amount)
-            is_number_cell = amount_type.is_number
-            if is_paid and amount_type.unit:
-                currency_lines.setdefault(amount_type.unit, record.line)
-        rows.append(Cells(record.line, *paid, name, fault, is_number_cell, bool(unmet)))
+        if record.flaw and not unmet:
+            fault = f"it {record.flaw}; delete it, or make it look like the other rows"
+        if table.sheet and not (fault or is_last_a_total or unmet) and paid[1].strip("0.,"):
+            currency_lines.setdefault(amount_type.currency, record.line)
+        rows.append(Cells(record.line, *paid, name, fault, amount_type.is_number, bool(unmet)))
     total = rows.pop() if is_last_a_total else None
     if total and unmet:
         unmet_counts -= Counter([unmet])

@@ -108,7 +108,14 @@ def read_payout(
     options, recipient = ReadOptions(**said), cache(names.parse_recipient)
     finder = ColumnFinder(recipient, options)
     with naming_file(path, "paid"):
-        table = open_table(path, finder.is_header, finder.is_row, options.encoding, options.sheet)
+        table = open_table(
+            path,
+            finder.is_header,
+            finder.is_row,
+            options.encoding,
+            options.sheet,
+            allow_hidden_rows=bool(options.only),
+        )
         selection = Selection(table, options.only)
         columns = finder.choose(table, selection)
         contents = read_cells(table, columns, selection, options, finder.is_total)

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Container, Iterator
 
 import chardet
 from msgspec import Struct
@@ -16,10 +16,10 @@ _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
 
 
 class CellType(Struct, frozen=True):
-    """The type of a workbook's cell that does not hold text."""
+    """The type of a workbook's cell that is not just plain text."""
 
     is_number: bool = False  # Its text then has a decimal point, and no thousands separator.
-    unit: str = ""  # What its format shows beside the number, such as a currency sign.
+    currency: str = ""  # What its format shows beside the number.
     fault: str = ""  # Why it cannot be paid as an amount, worded to follow "cell B2".
     is_unknown: bool = False  # It has no value, so the fault applies to any use of the cell.
 
@@ -37,6 +37,7 @@ class Record(Struct, frozen=True, gc=False):
     # Each later line of a quoted cell, split as a row would be: a stray quote swallows rows.
     inner_rows: tuple[list[str], ...] = ()
     types: dict[int, CellType] | None = None  # By place. Only a workbook has them.
+    flaw: str = ""  # Why a person would not count a workbook's row, such as "is struck out".
 
     @property
     def next_line(self) -> int:
@@ -74,24 +75,35 @@ def records(data: bytes, encoding: str, separator: str) -> Iterator[Record]:
 
     Raises `NotARecord`, or `BadInput` with the code `not_text`, when it reaches a bad line.
     """
-    lines, number = _lines(data, encoding), 1
-    padding, quoted_record = separator + " \n", _quoted_reader(lines, separator)
-    for line in lines:
-        is_quoted = '"' in line
-        # Padding is cut off as text, since as cells it would take eight times the memory.
-        kept = line if is_quoted else line.rstrip(padding)
-        if len(kept) > MAX_COLUMNS and kept.count(separator) > MAX_COLUMNS:
-            raise NotARecord(f"line {number} has over {MAX_COLUMNS:,} columns")
-        if is_quoted:
-            record = quoted_record(number, line)
-        else:
-            cells = list(map(str.strip, kept.split(separator)))
-            record = Record(number, cells, line.count(separator) + 1, kept)
-        while record.cells and not record.cells[-1]:
-            record.cells.pop()
-        if record.cells:
-            yield record
-        number = record.next_line
+    taken: list[str] = []  # The lines of the row that is being read.
+    padding, number = separator + " \n", 1
+
+    def feed() -> Iterator[str]:
+        for line in _lines(data, encoding):
+            # Padding is cut off as text, since as cells it would take eight times the memory.
+            kept = line if taken or '"' in line else line.rstrip(padding)
+            if len(kept) > MAX_COLUMNS and kept.count(separator) > MAX_COLUMNS:
+                raise NotARecord(f"line {number} has over {MAX_COLUMNS:,} columns")
+            taken.append(line)
+            yield kept
+        if taken:
+            raise csv.Error  # The reader would close the quote itself, and say nothing.
+
+    try:
+        for written in csv.reader(feed(), delimiter=separator, skipinitialspace=True):
+            text, cells = "".join(taken), list(map(str.strip, written))
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                width = len(written) if '"' in text else text.count(separator) + 1
+                inner_rows = _inner_rows(written, separator) if len(taken) > 1 else ()
+                yield Record(number, cells, width, text, inner_rows)
+            number += len(taken)
+            taken.clear()
+    except csv.Error:
+        raise NotARecord(
+            f"line {number} opens a quote that is never closed, or has a huge cell"
+        ) from None
 
 
 def _letters(place: int) -> str:
@@ -108,34 +120,6 @@ def _lines(data: bytes, encoding: str) -> Iterator[str]:
         raise BadInput(
             f"it is not text in {encoding}. Save it as CSV UTF-8", code="not_text"
         ) from None
-
-
-def _quoted_reader(lines: Iterator[str], separator: str) -> Callable[[int, str], Record]:
-    """Returns a function that reads one quoted record, taking further lines from `lines`."""
-    first: list[str] = []
-    taken: list[str] = []
-
-    def feed() -> Iterator[str]:
-        while line := first.pop() if first else next(lines, ""):
-            taken.append(line)
-            yield line
-        raise csv.Error  # The reader would close the quote itself, and say nothing.
-
-    reader = csv.reader(feed(), delimiter=separator, skipinitialspace=True)
-
-    def read(number: int, line: str) -> Record:
-        first.append(line)
-        taken.clear()
-        try:
-            cells = next(reader)
-        except csv.Error:
-            raise NotARecord(
-                f"line {number} opens a quote that is never closed, or has a huge cell"
-            ) from None
-        inner_rows = _inner_rows(cells, separator) if len(taken) > 1 else ()
-        return Record(number, list(map(str.strip, cells)), len(cells), "".join(taken), inner_rows)
-
-    return read
 
 
 def _inner_rows(cells: list[str], separator: str) -> tuple[list[str], ...]:

@@ -161,13 +161,15 @@ def open_table(
     is_row: CellsTest,
     encoding: str | None = None,
     sheet: str | None = None,
+    allow_hidden_rows: bool = False,
 ) -> Table:
     """Returns the table that starts at the first header, or failing that at the first row.
 
     `is_header` and `is_row` recognise those. Words just above a first row are taken as a header
-    with unknown titles. Raises `OSError`, or `BadInput` as `Table` does.
+    with unknown titles. Raises `OSError`, or `BadInput` as `Table` does. A caller that allows a
+    workbook's hidden rows must look at each record's `flaw`.
     """
-    sources = _sources(path, encoding, sheet)
+    sources = _sources(path, encoding, sheet, allow_hidden_rows)
     if found := _earliest(sources, is_header):
         source, top = found
         # A summary over the table may have such titles too, but it has no row under them.
@@ -207,7 +209,9 @@ def has_address(text: str) -> bool:
     return f"{PREFIX}1" in text.lower()
 
 
-def _sources(path: Path, encoding: str | None, sheet: str | None) -> list[Source]:
+def _sources(
+    path: Path, encoding: str | None, sheet: str | None, allow_hidden_rows: bool
+) -> list[Source]:
     with path.open("rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
@@ -220,7 +224,8 @@ def _sources(path: Path, encoding: str | None, sheet: str | None) -> list[Source
         from wallet.tables.workbook import read_sheet  # Slow, and only a workbook needs it.
 
         # One record more than any table may have, so that `Table` refuses a longer sheet.
-        name, found = read_sheet(data, sheet, MAX_FILE_BYTES, FIRST_ROWS + MAX_ROWS + 1)
+        most_rows = FIRST_ROWS + MAX_ROWS + 1
+        name, found = read_sheet(data, sheet, MAX_FILE_BYTES, most_rows, allow_hidden_rows)
         return [Source(partial(iter, found), sheet=name)]
     if sheet is not None:
         raise BadInput("it is a text file, which has no sheets. Name none")

@@ -1,68 +1,53 @@
 """Reads one sheet of an .xlsx workbook as records. Importing it loads openpyxl, which is slow."""
 
-import io
-import re
-import warnings
-import zipfile
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any
-from xml.etree.ElementTree import Element, iterparse
+from string import digits
+from xml.etree.ElementTree import Element
 
-from msgspec import Struct
-from openpyxl import load_workbook
-from openpyxl.cell.read_only import ReadOnlyCell
-from openpyxl.utils import range_boundaries
-from openpyxl.utils.datetime import from_excel
-
-# openpyxl's public streaming reader shows neither hidden rows nor a formula beside its value, and
-# it drops rows beyond the size that a sheet declares. So this uses the parser under it.
-from openpyxl.worksheet._reader import COL_TAG, FORMULA_TAG, ROW_TAG, VALUE_TAG, WorkSheetParser
+from openpyxl.utils import column_index_from_string, range_boundaries
+from openpyxl.utils.datetime import from_excel, from_ISO8601
 
 from chain.display import cut_short
 from wallet.errors import BadInput
+from wallet.tables.number_formats import NumberFormat, number_format
 from wallet.tables.records import CellType, Record
+from wallet.tables.workbook_parts import Sheet, StruckOut, Workbook, is_set, unescaped
 
 SHEET_COLUMNS = 16_384
+SHEET_ROWS = 1_048_576
 MAX_CELLS = 20_000_000  # With the empty ones between those of a row, which take memory too.
 
 _MOST_LISTED = 10
-_MOST_HELD = 2**20  # XML elements, which stay in memory until their row ends.
-_MERGE_TAG = ROW_TAG.replace("}row", "}mergeCell")
-# Built-in formats, by number, that openpyxl reports as General.
-_ASIAN_DATE_FORMATS = {*range(27, 37), *range(50, 59), *range(71, 82)}
+_LEAST_HEIGHT_POINTS = 5  # Nobody can read a lower row, or a narrower column.
+_LEAST_WIDTH_CHARACTERS = 1
+_KEPT_DIGITS = 15  # Of a number, by a spreadsheet. What lies beyond is noise from binary fractions.
+_GENERAL_DECIMALS = 8  # The format General shows about this many, or else an exponent.
+_NOISE = Decimal("1e-9")
+
+_RECALCULATE = "recalculate the workbook in a spreadsheet, and save it"
+_HIDDEN_ROW = "is hidden or filtered out"
 _DATE = CellType(fault="holds a date or a time; type the amount there as a number")
-_HIDDEN = CellType(fault="is in a hidden column; show that column")
 _ERROR = CellType(fault="holds an error; correct it", is_unknown=True)
-_NO_VALUE = CellType(
-    fault="holds a formula with no stored value; recalculate the workbook in a spreadsheet, "
-    "and save it",
+_NO_VALUE = CellType(fault=f"holds a formula with no stored value; {_RECALCULATE}", is_unknown=True)
+_STALE = CellType(
+    fault=f"holds a formula, in a workbook that asks to be recalculated; {_RECALCULATE}",
+    is_unknown=True,
+)
+_TOO_LONG = CellType(
+    fault=f"is a number of over {_KEPT_DIGITS} digits, which a spreadsheet rounds; "
+    "format the cell as text, and type it again",
     is_unknown=True,
 )
 
-# Quoted text, escaped characters, padding, and brackets with a colour, a locale or a currency.
-_LITERAL = re.compile(r'"([^"]*)"|\\(.)|[_*].|\[\$([^\]-]*)[^\]]*\]|\[[^\]]*\]|([$€£¥₹₿])')
-_DATE_OR_TIME = re.compile("[dmyhs]")
-# A percentage, an exponent, a fraction, or thousands that a last comma cuts off.
-_SCALED = re.compile(r"%|e[+-]|/|[0#?],+(?![0#?,])")
-
-
-class NumberFormat(Struct, frozen=True):
-    """How a cell shows a positive number."""
-
-    is_date: bool = False
-    is_plain: bool = True  # It shows the number itself, and not a percentage of it or the like.
-    decimals: int | None = None  # The most that it shows. None stands for all.
-    least_digits: int = 0  # 3 for `000`, which shows 7 as 007.
-    unit: str = ""  # Any text beside the number, such as a currency sign.
-
 
 def read_sheet(
-    data: bytes, wanted: str | None, max_bytes: int, max_rows: int
+    data: bytes, wanted: str | None, max_bytes: int, max_rows: int, allow_hidden_rows: bool
 ) -> tuple[str, list[Record]]:
     """Returns the name and the records of the wanted sheet, or of the only one that has rows.
 
@@ -70,13 +55,13 @@ def read_sheet(
     code `unsettled_sheet` where naming a sheet would help.
     """
     try:
-        book = _Book(_unpacked(data, max_bytes))
-        sheet = book.only_sheet() if wanted is None else book.sheet_named(wanted)
-        found, merged, cells = list[Record](), list[str](), 0
-        for record, is_hidden in book.rows(sheet, merged):
-            if is_hidden:
+        book = Workbook(data, max_bytes)
+        sheet = _only_sheet(book) if wanted is None else _sheet_named(book, wanted)
+        reader, found, cells = _SheetReader(book, sheet), list[Record](), 0
+        for record in reader.records():
+            if record.flaw == _HIDDEN_ROW and not allow_hidden_rows:
                 raise BadInput(
-                    f"row {record.line} of the sheet {sheet.title!r} is hidden or filtered out. "
+                    f"row {record.line} of the sheet {sheet.title!r} {_HIDDEN_ROW}. "
                     "Show all rows, and delete those that are not wanted",
                     code="hidden_rows",
                 )
@@ -85,31 +70,37 @@ def read_sheet(
             found.append(record)
             if len(found) >= max_rows:
                 break
-        _check_nothing_is_covered(found, merged)
+        _check_nothing_is_covered(found, reader.merged)
         return sheet.title, found
     except BadInput:
         raise
-    except Exception as error:  # openpyxl has no class of its own for a damaged file.
+    except Exception as error:  # Zip files, XML and numbers each fail with errors of their own.
         raise BadInput(
             "it is not an .xlsx workbook, or it is damaged. Save it again, as .xlsx or as CSV"
         ) from error
 
 
-def _unpacked(data: bytes, max_bytes: int) -> io.BytesIO:
-    """Returns the archive without compression, so that no part can outgrow its declared size."""
-    with zipfile.ZipFile(io.BytesIO(data)) as packed:
-        if sum(part.file_size for part in packed.infolist()) > max_bytes:
-            raise BadInput(
-                f"it unpacks to over {max_bytes // 2**20} MB. "
-                "Save the sheet as CSV, or split it into several files"
-            )
-        with zipfile.ZipFile(copy := io.BytesIO(), "w") as unpacked:
-            for part in {part.filename: part for part in packed.infolist()}.values():
-                if part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                    raise zipfile.BadZipFile  # The other methods ignore the limit on a read.
-                with packed.open(part) as content:
-                    unpacked.writestr(part.filename, content.read(part.file_size))
-    return copy
+def _only_sheet(book: Workbook) -> Sheet:
+    sheets = [each for each in book.sheets if next(_SheetReader(book, each).records(), None)]
+    if not sheets:
+        raise BadInput("no sheet of it has any rows")
+    if len(sheets) > 1 or not sheets[0].is_visible:
+        raise BadInput(f"it has rows in {_listed(sheets)}", code="unsettled_sheet")
+    return sheets[0]
+
+
+def _sheet_named(book: Workbook, name: str) -> Sheet:
+    by_number = {str(number): sheet for number, sheet in enumerate(book.sheets, 1)}
+    by_name = by_number | {sheet.title.strip().casefold(): sheet for sheet in book.sheets}
+    if (sheet := by_name.get(name.strip().casefold())) is None:
+        lack = f"it has no sheet {name[:40]!r}, but only {_listed(book.sheets)}"
+        raise BadInput(lack, code="unsettled_sheet")
+    return sheet
+
+
+def _listed(sheets: list[Sheet]) -> str:
+    names = [repr(sheet.title) + ("" if sheet.is_visible else " (hidden)") for sheet in sheets]
+    return ", ".join(cut_short(names, _MOST_LISTED))
 
 
 def _check_nothing_is_covered(rows: list[Record], merged: list[str]) -> None:
@@ -126,153 +117,150 @@ def _check_nothing_is_covered(rows: list[Record], merged: list[str]) -> None:
             )
 
 
-class _Book:
-    """An open workbook."""
+class _SheetReader:
+    """Reads a sheet's cells as a person who looks at it would."""
 
-    def __init__(self, file: io.BytesIO) -> None:
-        with warnings.catch_warnings(action="ignore"):  # About features that saving would lose.
-            self._book: Any = load_workbook(file, read_only=True, keep_links=False)
-        # A program that cannot calculate stores 0 for each formula, and sets this flag. openpyxl
-        # reports the flag as set also where it is absent.
-        archive = zipfile.ZipFile(file)
-        settings = (name for name in archive.namelist() if name.endswith("workbook.xml"))
-        flag = re.compile(rb"""fullCalcOnLoad=["'](1|true)""")
-        self._is_uncalculated = any(flag.search(archive.read(name)) for name in settings)
-        self._formats: dict[int, NumberFormat] = {}
+    def __init__(self, book: Workbook, sheet: Sheet) -> None:
+        self._book = book
+        self._sheet = sheet
+        self._value_tag, self._formula_tag = book.namespace + "v", book.namespace + "f"
+        self._cell_tag, self._string_tag = book.namespace + "c", book.namespace + "is"
+        self._hidden_columns: set[int] = set()
+        self._usual_height = float(_LEAST_HEIGHT_POINTS)
+        self._has_formulas = False
+        self.merged: list[str] = []  # It is complete once every record has been read.
 
-    def only_sheet(self) -> Any:
-        sheets = [sheet for sheet in self._book.worksheets if next(self.rows(sheet, []), None)]
-        if not sheets:
-            raise BadInput("no sheet of it has any rows")
-        if len(sheets) > 1 or sheets[0].sheet_state != "visible":
-            raise BadInput(f"it has rows in {_listed(sheets)}", code="unsettled_sheet")
-        return sheets[0]
+    def records(self) -> Iterator[Record]:
+        """Yields each row that is not empty."""
+        namespace, line = self._book.namespace, 0
+        settings = {
+            namespace + name for name in ("col", "mergeCell", "sheetFormatPr", "sheetCalcPr")
+        }
+        for element in self._book.elements(self._sheet.part, "row", settings):
+            if element.tag in settings:
+                self._note(element.tag.removeprefix(namespace), element)
+                continue
+            previous, line = line, int(float(element.get("r", line + 1)))
+            if not previous < line <= SHEET_ROWS:  # A spreadsheet would show only one of two.
+                raise ValueError("rows out of order")
+            if record := self._record(line, element):
+                yield record
 
-    def sheet_named(self, name: str) -> Any:
-        sheets = self._book.worksheets
-        by_number = {str(number): sheet for number, sheet in enumerate(sheets, 1)}
-        by_name = by_number | {sheet.title.strip().casefold(): sheet for sheet in sheets}
-        if (sheet := by_name.get(name.strip().casefold())) is None:
-            lack = f"it has no sheet {name[:40]!r}, but only {_listed(sheets)}"
-            raise BadInput(lack, code="unsettled_sheet")
-        return sheet
+    def _note(self, name: str, setting: Element) -> None:
+        if name == "mergeCell":
+            self.merged.append(setting.attrib["ref"])
+        elif name == "sheetFormatPr" and is_set(setting, "customHeight"):
+            self._usual_height = float(setting.get("defaultRowHeight", self._usual_height))
+        elif name == "sheetCalcPr" and is_set(setting, "fullCalcOnLoad") and self._has_formulas:
+            raise BadInput(f"its sheet {self._sheet.title!r} may show stale values; {_RECALCULATE}")
+        elif name == "col" and _is_hidden(setting, "width", _LEAST_WIDTH_CHARACTERS):
+            first, last = max(int(setting.attrib["min"]), 1), int(setting.attrib["max"])
+            places = range(first - 1, min(last, SHEET_COLUMNS))
+            if not self._hidden_columns.isdisjoint(places):
+                raise ValueError("a column is described twice")
+            self._hidden_columns.update(places)
 
-    def rows(self, sheet: Any, merged: list[str]) -> Iterator[tuple[Record, bool]]:
-        """Yields each row that is not empty, and whether it is hidden. It then fills `merged`."""
-        parser: Any = WorkSheetParser(
-            xml := sheet._get_source(), sheet._shared_strings, data_only=True
-        )
-        hidden_columns: set[int] = set()
-        last_line = held = 0
-        # On opening the sheet, openpyxl has had defusedxml refuse any entity that it declares.
-        for _, element in iterparse(xml):
-            if (held := held + 1) > _MOST_HELD:
-                raise ValueError("too much XML for one row")
-            if element.tag == COL_TAG and _is_hidden(element, "width"):
-                first, last = int(element.attrib["min"]), int(element.attrib["max"])
-                hidden_columns.update(range(first - 1, min(last, SHEET_COLUMNS)))
-            elif element.tag == _MERGE_TAG:
-                merged.append(element.attrib["ref"])
-            elif element.tag == ROW_TAG:
-                held = 0
-                line, parsed = parser.parse_row(element)
-                parser.row_dimensions.clear()
-                if line <= last_line:  # A spreadsheet would show only one of two such rows.
-                    raise ValueError("rows out of order")
-                last_line, cells, types = line, list[str](), dict[int, CellType]()
-                for source, cell in zip(element, parsed, strict=True):
-                    at = cell["column"] - 1
-                    text, kind = self._cell(sheet, source, cell, at in hidden_columns)
-                    if text:
-                        cells += [""] * (at + 1 - len(cells))
-                        cells[at] = text
-                        if kind:
-                            types[at] = kind
-                if cells:
-                    record = Record(
-                        line, cells, SHEET_COLUMNS, " ".join(filter(None, cells)), (), types
-                    )
-                    yield record, _is_hidden(element, "ht")
-                element.clear()
+    def _record(self, line: int, row: Element) -> Record | None:
+        cells, types, at, is_struck_out = list[str](), dict[int, CellType](), -1, False
+        for cell in row.findall(self._cell_tag):
+            name = cell.get("r")
+            previous, at = at, column_index_from_string(name.rstrip(digits)) - 1 if name else at + 1
+            if not len(cell):
+                continue
+            style = self._book.styles[int(cell.get("s") or 0)]
+            shown = number_format(style.format_code)
+            text, kind = self._cell(cell, shown, at in self._hidden_columns)
+            if text:
+                if at <= previous and cells[at : at + 1] not in ([], [""]):
+                    raise ValueError("a cell is given twice")
+                cells += [""] * (at + 1 - len(cells))
+                cells[at] = str(text)
+                is_struck_out |= style.is_struck_out or isinstance(text, StruckOut)
+                if kind:
+                    types[at] = kind
+        if not cells:
+            return None
+        flaw = "is struck out" if is_struck_out else ""
+        if _is_hidden(row, "ht", _LEAST_HEIGHT_POINTS, self._usual_height):
+            flaw = _HIDDEN_ROW
+        return Record(line, cells, SHEET_COLUMNS, " ".join(filter(None, cells)), (), types, flaw)
 
     def _cell(
-        self, sheet: Any, source: Element, cell: dict[str, Any], is_hidden: bool
+        self, cell: Element, shown: NumberFormat, is_hidden: bool
     ) -> tuple[str, CellType | None]:
-        """Returns a cell's text and, unless the cell holds text, its type."""
-        value, style = cell["value"], cell["style_id"] or 0
-        if (formula := source.find(FORMULA_TAG)) is not None:
-            is_empty_text = source.get("t") == "str" and source.find(VALUE_TAG) is not None
-            if (value is None and not is_empty_text) or (not value and self._is_uncalculated):
+        """Returns a cell's text and, unless it is plain text, its type."""
+        kind, value = cell.get("t", "n"), cell.findtext(self._value_tag)
+        if (formula := cell.find(self._formula_tag)) is not None:
+            self._has_formulas = True
+            if not value and not (kind == "str" and value == ""):
                 return f"={formula.text or ''}", _NO_VALUE
-        if cell["data_type"] == "e":
+            if self._book.is_uncalculated:
+                return f"={formula.text or ''}", _STALE
+        if kind == "inlineStr" and (string := cell.find(self._string_tag)) is not None:
+            return self._book.text_of(string), _text_type(shown, is_hidden)
+        if kind == "e":
             return value or "#N/A", _ERROR
-        if value is None or isinstance(value, str):
-            return (value or "").replace("_x000D_", "").strip(), _HIDDEN if is_hidden else None
-        if isinstance(value, bool):
-            return str(value).upper(), None
-        if cell["data_type"] == "d":
-            return _date_text(value), _DATE
-        if style not in self._formats:
-            styled = ReadOnlyCell(sheet, 1, 1, None, style_id=style)
-            is_date = styled.style_array.numFmtId in _ASIAN_DATE_FORMATS
-            self._formats[style] = number_format("d" if is_date else styled.number_format or "")
-        if (shown := self._formats[style]).is_date:
-            with suppress(OverflowError, ValueError):
-                return _date_text(from_excel(value, self._book.epoch)), _DATE
-            return "####", _DATE
-        # A spreadsheet keeps 15 digits. What lies beyond them is noise from binary fractions.
-        text = f"{Decimal(f'{value:.15g}'):f}" if value else "0"
-        decimals = len(text.partition(".")[2])
-        return text.zfill(shown.least_digits), _number_type(shown, decimals, is_hidden)
+        if not value:
+            return "", None
+        if kind == "n":
+            return _number(float(value), shown, is_hidden, self._book.epoch)
+        if kind == "d":
+            return _date_text(from_ISO8601(value)), _DATE
+        if kind == "b":
+            return "TRUE" if int(value) else "FALSE", None
+        text = self._book.strings[int(value)] if kind == "s" else unescaped(value).strip()
+        return text, _text_type(shown, is_hidden)
+
+
+def _number(
+    value: float, shown: NumberFormat, is_hidden: bool, epoch: datetime
+) -> tuple[str, CellType]:
+    if shown.is_date:
+        with suppress(OverflowError, ValueError):
+            return _date_text(from_excel(value, epoch)), _DATE
+        return "####", _DATE
+    stored = Decimal(f"{value:.{_KEPT_DIGITS}g}") if value else Decimal(0)
+    if abs(stored) >= 10**_KEPT_DIGITS:
+        return f"{stored:f}", _TOO_LONG
+    text = f"{stored:f}"
+    if "." in text and shown.is_plain:
+        is_general = shown.decimals is None
+        seen = Decimal(f"{stored:.{_GENERAL_DECIMALS if is_general else shown.decimals}f}")
+        # As in 1050.35 - 1000, which gives 50.3499999999999.
+        if abs(seen - stored) < _NOISE and (seen or not is_general):
+            text = f"{seen.normalize():f}" if seen else "0"
+    decimals = len(text.partition(".")[2])
+    return text.zfill(shown.least_digits), _number_type(shown, decimals, is_hidden)
 
 
 @lru_cache(maxsize=1024)
 def _number_type(shown: NumberFormat, decimals: int, is_hidden: bool) -> CellType:
-    fault = ""
-    if is_hidden:
-        fault = _HIDDEN.fault
-    elif not shown.is_plain:
-        fault = "does not show this number, but a percentage or the like; format it as a number"
-    elif shown.decimals is not None and decimals > shown.decimals:
+    fault = _display_fault(shown, is_hidden)
+    if not fault and shown.decimals is not None and decimals > shown.decimals:
         fault = "has more decimals than it shows; round it with ROUND, or show them all"
-    return CellType(is_number=True, unit=shown.unit, fault=fault)
+    return CellType(is_number=True, currency=shown.currency, fault=fault)
+
+
+@lru_cache(maxsize=1024)
+def _text_type(shown: NumberFormat, is_hidden: bool) -> CellType | None:
+    fault = _display_fault(shown, is_hidden)
+    return CellType(currency=shown.currency, fault=fault) if fault or shown.currency else None
+
+
+def _display_fault(shown: NumberFormat, is_hidden: bool) -> str:
+    if is_hidden:
+        return "is in a hidden column; show that column"
+    if shown.is_plain:
+        return ""
+    return (
+        f"has the format `{shown.code:.80}`, which may show another amount; format it as a number"
+    )
 
 
 def _date_text(moment: object) -> str:
     return str(moment).removesuffix(" 00:00:00")
 
 
-def _is_hidden(element: Element, size: str) -> bool:
-    return element.get("hidden") in ("1", "true") or not float(element.get(size, 1))
-
-
-def _listed(sheets: list[Any]) -> str:
-    names = [
-        repr(sheet.title) + ("" if sheet.sheet_state == "visible" else " (hidden)")
-        for sheet in sheets
-    ]
-    return ", ".join(cut_short(names, _MOST_LISTED))
-
-
-@lru_cache(maxsize=1024)
-def number_format(code: str) -> NumberFormat:
-    """Returns the meaning of a format's code, such as `#,##0.00 "EUR"`."""
-    sections = re.split(r';(?=(?:[^"]*"[^"]*")*[^"]*$)', code[:255] or "General")
-    # The first section is for positive numbers. With conditions, any may be, so the worst counts.
-    shown = map(_section, sections[: 3 if re.search(r"\[[<>=]", code) else 1])
-    return min(shown, key=lambda each: (each.is_plain, each.decimals is None, each.decimals))
-
-
-def _section(code: str) -> NumberFormat:
-    unit = "".join(map("".join, _LITERAL.findall(code))).strip(" \u00a0()+,")
-    digits = _LITERAL.sub("", code).lower().strip()
-    if digits in ("general", "@"):
-        return NumberFormat(unit=unit)
-    if _DATE_OR_TIME.search(digits):
-        return NumberFormat(is_date=True)
-    return NumberFormat(
-        is_plain=bool(re.search("[0#?]", digits)) and not _SCALED.search(digits),
-        decimals=len(re.findall("[0#?]", digits.partition(".")[2])),
-        least_digits=0 if digits.strip("0") else len(digits),
-        unit=unit,
-    )
+def _is_hidden(element: Element, size: str, least: float, usual: float | None = None) -> bool:
+    given = element.get(size, least if usual is None else usual)
+    return is_set(element, "hidden") or float(given) < least
