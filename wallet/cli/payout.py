@@ -253,7 +253,9 @@ def _preview(
     shortfall = max(0, due + fees - balance)
     cancelled = {key for key, effect in plan.taken.items() if effect.state == "cancelled"}
     details = {
-        "file": f"{counted(len(plan.rows), 'row')}, {coins(total)} in all",
+        "in this run"
+        if file.reading.left_out
+        else "file": f"{counted(len(plan.rows), 'row')}, {coins(total)} in all",
         "paid before": _paid_before(session, plan),
         "cancelled": _lines_of(plan.rows, cancelled),
         "parked": _lines_of(plan.rows, plan.parked.keys() | plan.held_back),

@@ -26,9 +26,10 @@ def _pattern(mark: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {mark: _pattern(mark) for mark in _OTHER_MARK}
+_WITH_CENTS = re.compile(r"[1-9][0-9]*\.[0-9]{1,2}")
 _NOT_A_DIGIT = re.compile(r"\D")
 # A sign or a short word after a number, such as €, EUR or kr. After a day comes a month instead.
-_UNIT = re.compile(rf"(?<=[0-9])\s*(?!({MONTH})$)([^\W\d_]{{1,5}}|[^\w\s.,%])$", re.IGNORECASE)
+_UNIT = re.compile(rf"(?<=[0-9])\s*(?!({MONTH})$)([^\W\d_]{{1,5}}|[$¢-¥฿₠-\u20cf])$", re.IGNORECASE)
 
 
 class UnsettledMark(Malformed):
@@ -109,6 +110,8 @@ def readings(text: str) -> dict[str, str]:
     """Returns the text as a plain decimal, for each decimal mark with which it is a number."""
     if text.isdigit() and text.isascii():
         return dict.fromkeys(_PATTERNS, text.lstrip("0") or "0")
+    if _WITH_CENTS.fullmatch(text):  # Most amounts are like this or the above, so both are quick.
+        return {".": text.rstrip("0").removesuffix(".")}
     found = {}
     for mark, pattern in _PATTERNS.items():
         match = pattern.fullmatch(text)

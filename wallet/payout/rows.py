@@ -133,7 +133,7 @@ def read_payout(
     checked = [checker.check(cells) for cells in contents.rows]
     if contents.total and not checker.faults:
         checker.check_total(contents.total, contents.rows)
-    checker.refuse_if_faulty(path)
+    checker.refuse_if_faulty(path, may_need_only=bool(contents.unread))
     if not (any(checked) or contents.left_out):
         lack = "only amounts of zero" if checked else "a header, and no rows under it"
         raise BadInput(f"{path} has {lack}.")
@@ -168,6 +168,7 @@ class _RowChecker:
         self._recipient = recipient
         self._amounts = amounts
         self._units = cache(amounts.units)
+        self._contact = cache(names.contact)
         self._has_ids = has_ids
         self._repeats: Counter[tuple[bytes, int]] = Counter()
         self._first_with_id: dict[str, Cells] = {}
@@ -225,11 +226,13 @@ class _RowChecker:
             except Malformed as error:
                 self.faults.append((total.line, f"total {quoted(total.amount)}: {error}"))
 
-    def refuse_if_faulty(self, path: Path) -> None:
+    def refuse_if_faulty(self, path: Path, may_need_only: bool) -> None:
         if self.faults:
             bad = counted(len({line for line, _ in self.faults}), "bad line")
             in_order = sorted(self.faults, key=lambda each: each[0])
             listed = [f"  line {line}: {fault}" for line, fault in in_order]
+            if may_need_only and not self.code:
+                listed.append("If a column says which rows to pay, --only leaves the others out.")
             raise BadInput(f"{path} has {bad}. Nothing was paid.", *listed, code=self.code)
 
     def _left_out_row(self, cells: Cells) -> Row | None:
@@ -247,7 +250,7 @@ class _RowChecker:
     def _row(self, cells: Cells, to: bytes, amount: int, identity: str | None) -> Row:
         key = row_key(self._run, identity, to, amount, self._repeats[to, amount])
         self._repeats[to, amount] += 1
-        contact = self._names.contact(cells.to)
+        contact = self._contact(cells.to)
         name = contact.name if contact else ""
         return Row(cells.line, to, amount, cells.memo, identity, key, name, cells.is_left_out)
 
