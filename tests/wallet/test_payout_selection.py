@@ -24,7 +24,7 @@ def balances(lull):
     ("only", "expected"),
     [
         (["status= pending "], "A=1 A=2"),
-        ("status=pending", "A=1 A=2"),
+        ("status=\uff50ending", "A=1 A=2"),
         (["Status=pending", "3=PRU\u0308FEN"], "A=1 A=2 B=3"),
         (["Status=pending", "Date paid="], "A=1"),
         (["Date paid="], "A=1 B=3 B=4"),

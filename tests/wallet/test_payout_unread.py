@@ -160,11 +160,9 @@ def test_a_person_is_asked_on_every_run_and_a_replay_keeps_the_answer(cli, lull,
     assert (lull.client.balance(A), lull.client.balance(B)) == (70, 2_000_000)
 
 
-def test_a_kept_answer_holds_only_for_the_values_that_were_seen(cli, lull):
-    save("to,amount,Status / A,2000000,due")
-    seen = Payout(lull.alice, "rows.csv", "wages", defer_unread=True)
-    seen.ignore_unread_columns()
-    assert Payout(lull.alice, "rows.csv", "wages", **seen.file.options).plan.due
-    save("to,amount,Status / A,2000000,rejected")
-    with pytest.raises(BadInput, match="'rejected'"):
-        Payout(lull.alice, "rows.csv", "wages", **seen.file.options)
+def test_a_kept_answer_outlasts_marking_rows_but_holds_only_for_the_values_that_were_seen(read):
+    text = written("to,amount,Status,Note / A,1,due,May / B,2,due,June")
+    kept = read(text, only=["Status=due"], defer_unread=True).with_unread_columns_seen().options
+    assert paid(read(text.replace("due,May", "paid,May"), **kept)) == "B=2"
+    with pytest.raises(BadInput, match="'do not pay'"):
+        read(text.replace("June", "do not pay"), **kept)

@@ -55,5 +55,5 @@ class Selection:
 
 
 def _comparable(text: str) -> str:
-    # A keyboard and a file may spell an accented letter with different code points.
-    return unicodedata.normalize("NFC", text.strip().casefold())
+    # A keyboard and a file may spell an accented or a full-width letter with different code points.
+    return unicodedata.normalize("NFKC", text).strip().casefold()

@@ -84,7 +84,11 @@ class ColumnTally:
                 continue
             if at not in self._selected:  # Being empty may say something too, as under `Approved`.
                 values = _with_empty_cells(self._left_out[at], self._rows)
-            found.append(_described(self._table.column(at), name, values))
+            # The left-out rows count here, so that marking a row as paid keeps the answer.
+            filled = Counter(self._selected.get(at)) + Counter(self._left_out.get(at))
+            texts = sorted(_with_empty_cells(filled, self._rows))
+            digest = sha256(msgspec.json.encode([name, texts])).hexdigest()[:16]
+            found.append(_described(self._table.column(at), name, values, digest))
         return [each for each in found if each.digest not in seen]
 
 
@@ -128,9 +132,8 @@ def _with_empty_cells(filled: Mapping[str, int], rows: int) -> Counter[str]:
     return values
 
 
-def _described(column: Column, name: str, values: Counter[str]) -> UnreadColumn:
+def _described(column: Column, name: str, values: Counter[str], digest: str) -> UnreadColumn:
     ranked = values.most_common()
     commonest = [Value(*each) for each in ranked[:_COMMONEST]]
     rarest = [Value(*each) for each in ranked[_COMMONEST:][-_RAREST:]]
-    digest = sha256(msgspec.json.encode([name, sorted(values)])).hexdigest()[:16]
     return UnreadColumn(column, name, commonest, rarest, len(values), digest)
