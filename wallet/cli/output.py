@@ -72,8 +72,14 @@ def show_error(error: LullError, as_json: bool) -> None:
 
 
 def lines_of(error: LullError) -> list[str]:
-    """Returns an error's message, and then the notes that the command has added."""
-    return [*error.lines, *map(printable, getattr(error, "__notes__", ()))]
+    """Returns an error's message, and then the notes that the command has added.
+
+    A message of one line stays on one line with its first note, for a script's log.
+    """
+    notes = [printable(each) for each in getattr(error, "__notes__", ())]
+    if len(error.lines) == 1 and notes:
+        return [f"{error.lines[0]} {notes[0]}", *notes[1:]]
+    return [*error.lines, *notes]
 
 
 def error_fields(error: LullError) -> dict[str, object]:
