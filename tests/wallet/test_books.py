@@ -101,6 +101,13 @@ def test_hledger_checks_the_journal_and_finds_the_same_balances(cli, days, first
 
 
 @needs_hledger
+def test_hledger_s_balance_sheet_shows_every_account(cli, days):
+    cli("journal --format hledger --out books.journal")
+    sheet, last = hledger(["books.journal"], "bs"), [*days.values()][-1]
+    assert all(address in sheet for address, sums in last.items() if any(sums))
+
+
+@needs_hledger
 def test_journals_with_no_opening_continue_the_first_in_hledger(cli, days):
     files = [f"{day}.journal" for day in days]
     for number, day in enumerate(days):

@@ -18,6 +18,8 @@ Rows = Iterator[Sequence[object]]
 _STATEMENT_TITLES = "time,counterparty,amount,fee,memo,balance,kind,outcome,hash,name"
 _JOURNAL_TITLES = "entry,time,kind,book,name,address,amount,memo,key,outcome,block,hash"
 _HLEDGER_TOP = {"balance": "accounts", "held": "held", "opening": "equity:opening"}
+# hledger's balance sheet lists only the accounts that it knows to be assets or equity.
+_ACCOUNT_TYPES = "account accounts  ; type: A\naccount held  ; type: A\naccount equity  ; type: E\n"
 _OPENING_HEADER = (
     "; This journal begins with opening balances. To read it after the journal of an earlier\n"
     "; period, write it with --no-opening, or those balances count twice.\n"
@@ -71,6 +73,7 @@ def hledger_text(entries: Iterable[JournalEntry], zone: tzinfo, opening: bool) -
     """Yields a journal's text. `opening` says whether the entries begin with opening balances."""
     yield _OPENING_HEADER if opening else _CONTINUATION_HEADER
     yield "decimal-mark .\n"  # Otherwise hledger might read 1.000 as a thousand.
+    yield _ACCOUNT_TYPES
     for entry in entries:
         day = local_time(entry.time_ms, zone)[0][:10]
         code = f" ({_word(entry.hash)})" if entry.hash else ""
