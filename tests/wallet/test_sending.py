@@ -480,6 +480,13 @@ def test_one_that_loses_the_race_for_the_last_coins_is_not_paid_at_once(lull):
         hurried_wallet(lull)[0].payment("k")
 
 
+def test_a_failure_that_was_charged_shows_its_hash_and_fee(cli, lull):
+    charged = cli("send 1 --from alice --to bob --fence job:9", code=1).err
+    (entry,) = lull.alice.history()
+    assert f"  hash  {entry.hash}\n  fee   0.0001, which was charged" in charged
+    assert "  fee " not in cli("send 2000000 --from alice --to bob", code=1).err
+
+
 def test_a_key_that_was_refused_unsent_leaves_no_record(lull):
     lull.alice.send("bob", 1)
     size = journal_of(lull.alice).log.size()

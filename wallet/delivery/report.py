@@ -4,7 +4,7 @@ from typing import assert_never
 
 from chain import wire
 from chain.display import format_time
-from chain.outcome import Outcome, in_plain_words
+from chain.outcome import UNCHARGED, Outcome, in_plain_words
 from chain.refunds import REFUND_PREFIX, split_part
 from chain.transaction import KINDS, Debit, Signers
 from wallet.delivery.instruction import Instruction
@@ -65,6 +65,7 @@ def not_paid(chain: BoundChain, verdict: Taken | Failed) -> NotPaid:
     why = _why_taken(chain, verdict) if isinstance(verdict, Taken) else _why_failed(chain, verdict)
     error = NotPaid(
         f"Not paid ({code_of(verdict)}). {why}",
+        *_charge_lines(chain, verdict),
         code=code_of(verdict),
         key=verdict.instruction.key,
         sender=verdict.instruction.payer,
@@ -117,6 +118,14 @@ def in_words(reason: Reason) -> str:
 def noun_for(instruction: Instruction) -> str:
     body = instruction.body
     return "change of signers" if isinstance(body, Signers) else KINDS[body.kind]
+
+
+def _charge_lines(chain: BoundChain, verdict: Taken | Failed) -> list[str]:
+    """Returns the hash and the fee of the last attempt, if that failed in a block at a cost."""
+    receipt, fee = verdict.receipt, chain.genesis.fee(verdict.instruction.body.kind)
+    if not (fee and receipt and receipt.state == "final") or receipt.outcome in UNCHARGED:
+        return []
+    return [f"  hash  {receipt.hash}", f"  fee   {chain.coins(fee):f}, which was charged"]
 
 
 def _not_made(chain: BoundChain, verdict: Taken | Failed) -> LullError:
