@@ -217,6 +217,10 @@ async def resend(process, item, timeout):
         await run_blocking(ReviewQueue(process.client).resend, item, wallet, timeout)
 
 
+async def drop(process, item):
+    await run_blocking(ReviewQueue(process.client).give_up, item)
+
+
 @contextmanager
 def _ordering(process, kind, order, timeout=0, sender=None):
     """Records a call that is about one order. Its memo tells it from an equal call beside it."""

@@ -19,7 +19,6 @@ HOME = "here"
 ORDER = transfer(SHOP, 5, key="drill")
 HOPELESS = transfer(SHOP, 10**6, key="drill")
 TIMEOUT = 10
-CROWD = 20
 
 
 async def a_send_syncs_once_and_close_syncs_the_rest(story):
@@ -164,9 +163,11 @@ async def a_replica_s_failure_ends_another_s_attempt(story):
     assert isinstance(await story.run(REPLICAS, calls.pay, ORDER, TIMEOUT), NotPaid), "it doubted"
 
 
-async def a_crowd_pays_through_one_client_on_a_slow_link(story, size=CROWD):
+async def a_crowd_pays_through_one_client_on_a_slow_link(story):
     """Each payment reads the pins before any other has stored a newer one."""
-    world, members = story.world, [key_of(f"member {number}") for number in range(size)]
+    world = story.world
+    size = 150 if story.chance.random() < 0.2 else 30  # The node takes 100 pins in a request.
+    members = [key_of(f"member {number}") for number in range(size)]
     for at in range(0, size, 10):
         body = split(dict.fromkeys(members[at : at + 10], 10), key=f"members/{at}")
         await story.submit(signed(world.genesis.chain_id, 0, body, BANK, version=2))

@@ -7,6 +7,8 @@ from chain.transaction import Cancel, Debit, Hold, Settle, Split
 from tests.simulation.books import FEE, is_same_order, legs_of, slot_of
 from wallet import Holding, LullError, NotKnownYet, NotPaid
 
+MOST_PINS = 16
+
 _SHORT = ("insufficient_funds", "fee_unaffordable")
 _SIGN_ANEW = ("nonce_too_low", "nonce_too_high", "expired")
 _FENCE_FAILURES = ("no_lease", "stale_token", "unknown_token", "lease_ended")
@@ -39,6 +41,7 @@ class _Oracle:
     def check(self, call):
         verdict = call.verdict
         self._check_asked(call)
+        assert call.process.link.most_pins <= MOST_PINS, "a home's pins have no bound"
         self._check_attempts(call)
         if verdict is None:
             return
@@ -75,8 +78,6 @@ class _Oracle:
     def _check_asked(self, call):
         """Each transaction that a wallet sends was asked for by the call that sent it."""
         for attempt in call.sent.values():
-            if self._history.is_restored and isinstance(attempt.body, Cancel):
-                continue  # After a restore, any call repeats its sender's lost cancels.
             what = type(attempt.body).__name__
             is_asked = call.kind != "sign" and call.is_about(attempt)
             assert is_asked, f"it sent a {what} that nobody had asked for"

@@ -158,14 +158,9 @@ class RestoreStory(Story):
             slot_of_item(each) for each in (*losses.queued, *(at for at, _ in losses.overtaken))
         }
         doubts = {slot_of_item(each) for each in losses.may_have_paid}
-        # An accept does not name again what an earlier one has queued.
-        doubts |= {
-            slot_of_item(at) for at in await calls.list_queue(process) if at.is_from_a_restore
-        } - lost
         self.never_heard |= doubts
         for slot in self.lost_by(home):
-            if not isinstance(self.lost[slot].body, Cancel):
-                assert slot in lost | doubts, f"{slot[2]} was lost in a restore, and not listed"
+            assert slot in lost | doubts, f"{slot[2]} was lost in a restore, and not listed"
         for item in losses.queued:
             assert self.was_made(item), f"{item.key} is listed as lost, and was never made"
         for slot in self.seen_made(home) if has_every_verdict else ():
@@ -224,8 +219,6 @@ class RestoreStory(Story):
                 assert effect and isinstance(effect.body, Cancel), f"{key} is no longer cancelled"
         for slot in sorted({at for home in HOMES for at in self.lost_by(home)} - owed):
             was, now = self.lost[slot], books.effects.get(slot)
-            if isinstance(was.body, Cancel):
-                continue
             assert now and is_same_order(now.body, was.body), f"{slot[2]} was not made again"
             if isinstance(was.body, Hold) and slot not in self.never_heard:
                 self.check_hold_keeps_its_end(was, now)

@@ -19,6 +19,7 @@ from tests.simulation.drills import DRILLS
 from tests.simulation.history import name_of
 from tests.simulation.lying_drills import LYING_DRILLS
 from tests.simulation.restore_story import RestoreStory
+from tests.simulation.review_story import ReviewStory
 from tests.simulation.story import POOL_CAPACITY, Story, pick_balances
 from tests.simulation.world import World
 
@@ -26,7 +27,11 @@ LONGEST_STORY_SECONDS = 100_000
 IN_MEMORY = "/dev/shm"  # Where the node's syncs cost nothing.
 
 # The seeds go round these stories, each with the drill that ends it.
-ROUND = (*5 * [(RestoreStory, None)], *((Story, each) for each in (*DRILLS, *LYING_DRILLS)))
+ROUND = (
+    *4 * [(RestoreStory, None)],
+    *3 * [(ReviewStory, None)],
+    *((Story, drill) for drill in (*DRILLS, *LYING_DRILLS)),
+)
 
 
 def simulate(seed, trace=None):

@@ -95,9 +95,11 @@ class World:
     def process(self, home, key, signer=None, checkpoint=None):
         """Runs what is within it as a new wallet process, which may be killed."""
         self._processes.append(process := Process(self, home, key, signer, checkpoint))
-        with self.history.call(process, "program"), process.life:
-            yield process
-        self._processes.remove(process)
+        try:
+            with self.history.call(process, "program"), process.life:
+                yield process
+        finally:
+            self._processes.remove(process)
 
     def cut_power(self, home):
         for process in self._processes:
