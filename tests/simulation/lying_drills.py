@@ -8,9 +8,14 @@ from functools import wraps
 
 import trio
 from msgspec import to_builtins
+from msgspec.structs import replace
 
 from chain import described
+from chain.block import sign_block, transactions_tree
+from chain.outcome import Outcome
+from chain.tip import BadBlock
 from chain.transaction import Settle, parse_transaction
+from node.audit.replay import BrokenRule, transcript_of, verify_transcript
 from tests.simulation import calls, lies
 from tests.simulation.cast import BANK, PAYEE, PAYER, REPLICAS, THIEF, VALIDATOR
 from tests.simulation.drills import HOME, ORDER, SHOP, just_ahead
@@ -117,6 +122,36 @@ async def the_validator_forges_a_payment(story):
 
         rogue = {"home": REPLICAS, "forges_checkpoints": True, "key": VALIDATOR}
         await _hear(story, forge_a_payment, calls.look_up, ORDER.key, TIMEOUT, **rogue)
+
+
+@drill
+async def the_validator_signs_a_block_that_breaks_the_rules(story):
+    """It is the last of a transcript, so no later block gives it away."""
+    honest = transcript_of(story.world.parts.ledger.store)
+    blocks = [*honest.blocks]
+    last = story.chance.choice([each for each in blocks if each.entries])
+    header, (first, *others) = last.header, last.entries
+    outcome = Outcome.INSUFFICIENT_FUNDS if first.outcome is Outcome.OK else Outcome.OK
+    misreported = [replace(first, outcome=outcome), *others]
+    root = transactions_tree(misreported).root
+    false_fields = dict.fromkeys(
+        ("chain_id", "parent", "transactions_root", "state_root"), bytes(32)
+    )
+    false_fields |= {"time_ms": 0, "state_size": header.state_size + 1, "transaction_count": 0}
+    field = story.chance.choice([*false_fields])
+    for false in (
+        sign_block(THIEF, header, last.entries),
+        sign_block(VALIDATOR, replace(header, transactions_root=root), misreported),
+        sign_block(VALIDATOR, replace(header, **{field: false_fields[field]}), last.entries),
+    ):
+        ending_in_it = [*blocks[: header.height - 1], false]
+        transcript = replace(honest, tip_height=header.height, blocks=ending_in_it)
+        try:
+            await verify_transcript(transcript, lambda *progress: None)
+        except (BadBlock, BrokenRule) as fault:
+            assert f"height {header.height}:" in str(fault), "a sound block was blamed"
+        else:
+            raise AssertionError("a block that breaks the rules was verified")
 
 
 async def _hear(story, lie, call, *arguments, home=HOME, account=PAYER, **options):

@@ -28,8 +28,8 @@ IN_MEMORY = "/dev/shm"  # Where the node's syncs cost nothing.
 
 # The seeds go round these stories, each with the drill that ends it.
 ROUND = (
-    *4 * [(RestoreStory, None)],
-    *3 * [(ReviewStory, None)],
+    *5 * [(RestoreStory, None)],
+    *4 * [(ReviewStory, None)],
     *((Story, drill) for drill in (*DRILLS, *LYING_DRILLS)),
 )
 
