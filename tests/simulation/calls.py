@@ -218,7 +218,7 @@ async def resend(process, item, timeout):
 
 
 async def drop(process, item):
-    await run_blocking(ReviewQueue(process.client).give_up, item)
+    await run_blocking(ReviewQueue(process.client).drop, item)
 
 
 @contextmanager

@@ -46,7 +46,8 @@ class Disk:
         """Writes only the start of the data now and then, as a disk does that is full."""
         if self._world.strikes("short write", 0.02):
             self._cut_short.add(os.fstat(descriptor).st_ino)
-            data = data[: self._chance.choice([len(data) - 1, self._chance.randrange(len(data))])]
+            lacks_one_byte = self._chance.random() < 0.2  # The next write then ends its last line.
+            data = data[: -1 if lacks_one_byte else self._chance.randrange(len(data))]
         return self._real_write(descriptor, data)
 
     def _sync(self, descriptor):

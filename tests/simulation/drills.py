@@ -166,7 +166,7 @@ async def a_replica_s_failure_ends_another_s_attempt(story):
 async def a_crowd_pays_through_one_client_on_a_slow_link(story):
     """Each payment reads the pins before any other has stored a newer one."""
     world = story.world
-    size = 150 if story.chance.random() < 0.2 else 30  # The node takes 100 pins in a request.
+    size = story.chance.choice([20, 20, 80, 150])  # A home keeps 64 pins, and the node takes 100.
     members = [key_of(f"member {number}") for number in range(size)]
     for at in range(0, size, 10):
         body = split(dict.fromkeys(members[at : at + 10], 10), key=f"members/{at}")

@@ -2,10 +2,10 @@
 
 from unittest.mock import patch
 
-from wallet import journal
 from wallet.delivery import recorded
 from wallet.errors import NoReply
-from wallet.journal import Journal, index
+from wallet.journal import index, on_disk
+from wallet.journal.on_disk import FileJournal
 from wallet.payout import run as payout_run
 from wallet.remote.evented import EventedRuntime
 from wallet.remote.transport import SILENCE_SECONDS, Transport
@@ -23,19 +23,19 @@ def small_limits(chance):
     return (
         patch.object(payout_run, "WINDOW", 3),
         patch.object(index, "SAVE_BYTES", save_bytes),
-        patch.object(journal, "SAVE_BYTES", save_bytes),
+        patch.object(on_disk, "SAVE_BYTES", save_bytes),
     )
 
 
 def without_writes_after_death():
     """Returns a patch. A cancelled task runs its `finally`, which a killed process would not."""
-    append = Journal.append
+    append = FileJournal.append
     return patch.object(
-        Journal, "append", lambda self, *lines: self.runtime.is_dead or append(self, *lines)
+        FileJournal, "append", lambda self, *lines: self.runtime.is_dead or append(self, *lines)
     )
 
 
 async def unsettled_keys(client):
     """Returns the effect keys that a home still carries, in its review queue or not."""
-    payments = recorded.unsettled((await client.chain()).journal)
-    return {each.key for each in payments if not each.hold_name}
+    entries = recorded.unsettled((await client.chain()).journal)
+    return {each.instruction.key for each in entries if not each.instruction.hold_name}

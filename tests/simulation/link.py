@@ -13,6 +13,8 @@ from tests.simulation.liar import Liar
 from tests.simulation.lies import STORM_LIES
 from wallet import Unreachable
 
+MOST_PINS = 64
+
 
 class Link(Transport):
     """Loses, delays, refuses and repeats requests, and loses or falsifies replies."""
@@ -22,7 +24,6 @@ class Link(Transport):
         self._world = world
         self.liar = None
         self.answer_seconds = 0  # How long each answer takes to come back.
-        self.most_pins = 0  # That one request has named.
 
     @may_block
     async def get(self, path, wait=0):
@@ -43,7 +44,7 @@ class Link(Transport):
 
     async def _travel(self, wait, attempts, *request):
         world, process, target = self._world, self.runtime, request[1]
-        self.most_pins = max(self.most_pins, target.count("pinned="))
+        assert target.count("pinned=") <= MOST_PINS, "a home's pins have no bound"
         odds = 0.1 if attempts else 0.015
         await process.meet_mishaps(odds)
         await trio.sleep(world.chance.uniform(0.001, 0.02))

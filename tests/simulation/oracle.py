@@ -7,8 +7,6 @@ from chain.transaction import Cancel, Debit, Hold, Settle, Split
 from tests.simulation.books import FEE, is_same_order, legs_of, slot_of
 from wallet import Holding, LullError, NotKnownYet, NotPaid
 
-MOST_PINS = 16
-
 _SHORT = ("insufficient_funds", "fee_unaffordable")
 _SIGN_ANEW = ("nonce_too_low", "nonce_too_high", "expired")
 _FENCE_FAILURES = ("no_lease", "stale_token", "unknown_token", "lease_ended")
@@ -41,7 +39,6 @@ class _Oracle:
     def check(self, call):
         verdict = call.verdict
         self._check_asked(call)
-        assert call.process.link.most_pins <= MOST_PINS, "a home's pins have no bound"
         self._check_attempts(call)
         if verdict is None:
             return
@@ -162,6 +159,7 @@ class _Oracle:
     def _check_accepted(self, call, losses):
         if not (self._history.is_restored or call.process.was_lied_to):
             assert not (losses.queued or losses.overtaken), "it found losses, with no restore"
+            assert not losses.was_restored, "it spoke of a restore, and there was none"
 
     def _check_submit_result(self, call, told):
         outcome, height = self._books.permanent.get(told.transaction.hash.hex(), (None, 0))

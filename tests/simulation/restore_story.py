@@ -144,6 +144,10 @@ class RestoreStory(Story):
         )
         return [call.order.key for call in heard if call.slot in self.lost]
 
+    def synced_cancels(self, home):
+        """A cancel's verdict is synced, so it outlasts a power cut, though not a full disk."""
+        return [] if self.world.has_had_a_short_write(home) else self.heard_cancels(home)
+
     def calls_of(self, home):
         return [call for call in self.before.calls if call.process.home == home]
 
@@ -151,7 +155,7 @@ class RestoreStory(Story):
         """Follows `audit --accept`, which must list all that the home has lost, and truly."""
         home = process.home
         has_every_verdict = not self.world.may_have_forgotten(home)
-        if self.heard_cancels(home) and has_every_verdict:
+        if self.synced_cancels(home):  # The checkpoint that proved them was synced with them.
             await self.fail_an_audit(process)
         losses = await calls.accept(process)
         lost = {
@@ -214,7 +218,7 @@ class RestoreStory(Story):
         for home in HOMES:
             queue = await self.run(home, calls.list_queue)
             owed |= {slot_of_item(each) for each in queue if each.is_owed}
-            for key in () if self.world.may_have_forgotten(home) else self.heard_cancels(home):
+            for key in self.synced_cancels(home):
                 effect = books.effects.get(("key", PAYER.public, key))
                 assert effect and isinstance(effect.body, Cancel), f"{key} is no longer cancelled"
         for slot in sorted({at for home in HOMES for at in self.lost_by(home)} - owed):

@@ -72,22 +72,23 @@ class ReviewStory(Story):
         backup = await world.back_up()
         for step in chance.choices(steps, [3, 3, 3, 3, 1], k=chance.randint(1, 5)):
             await step()
-        if chance.random() < 0.2:
-            await self.hand_over()
+        if chance.random() < 0.6:
+            await chance.choice([self.rotate, self.rotate, self.hand_over])()
         check_history(world.history)
         deeds = {home: self.deeds_of(home) for home in (OWNER, SUCCESSOR, CLERK)}
 
         if chance.random() < 0.8:
+            before = self.present_signers()
             await world.restore(backup)
-            if chance.random() < 0.3:
-                await self.drain(FEES)
-            if chance.random() < 0.25:
+            if chance.random() < (0.2 if self.present_signers() == before else 0.5):
                 await self.change_signers_elsewhere()
         for home in deeds:
             self.check_losses(await self.call(home, calls.accept), deeds[home])
         await self.go_on_as_if_nothing_had_happened()
         for home in (SUCCESSOR, CLERK):
             await self.drop_everything(home)
+        if chance.random() < 0.3:
+            await self.drain(FEES)
         await self.work_through_the_queue()
         if self.can_sign():
             verdict = await self.call(OWNER, calls.pay, self.new_order(), CALM_TIMEOUT)
@@ -147,6 +148,9 @@ class ReviewStory(Story):
         await self.call(CLERK, calls.submit_file, file, CALM_TIMEOUT)
         self.refused += [hopeless.key, file.body.key]
 
+    async def rotate(self):
+        await self.call(OWNER, calls.set_signers, 1, [self.chance.choice([ANA, BEN])], CALM_TIMEOUT)
+
     async def hand_over(self):
         file = await self.call(OWNER, calls.sign_signers, 1, [CARA])
         file = await self.call(SUCCESSOR, calls.approve, file)
@@ -181,7 +185,7 @@ class ReviewStory(Story):
 
     async def change_signers_elsewhere(self):
         """A thief uses a key that the restore has brought back, or else a colleague does."""
-        new, present = self.chance.choice([THIEF, BEN]), self.present_signers().keys
+        new, present = self.chance.choice([THIEF, ANA, BEN]), self.present_signers().keys
         keys = [new, *(key for key in KEYS if key.public in present)]
         nonce = self.world.parts.tracker.next_nonce(PAYER.public)
         chain_id = self.world.genesis.chain_id

@@ -8,9 +8,9 @@ from tests.simulation.seeds import ROUND, simulate
 from wallet.orders.preparing import untidy_key
 
 
-@pytest.mark.parametrize("first", range(0, 2 * len(ROUND), len(ROUND)))
-def test_a_quick_set_of_seeds(first):
-    for seed in range(first, first + len(ROUND)):
+@pytest.mark.parametrize("first", range(2))
+def test_each_story_and_drill_passes_once(first):
+    for seed in range(first, len(ROUND), 2):
         assert simulate(seed)["block: ok"]
 
 

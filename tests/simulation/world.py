@@ -108,10 +108,12 @@ class World:
         self._homes_without_power.add(home)
         self.disk.cut_power(self.directory / home)
 
+    def has_had_a_short_write(self, home):
+        return self.disk.has_had_a_short_write(self.directory / home)
+
     def may_have_forgotten(self, home):
         """Whether a home may lack the record of a verdict, which is written with no sync."""
-        is_cut_short = self.disk.has_had_a_short_write(self.directory / home)
-        return is_cut_short or home in self._homes_without_power
+        return self.has_had_a_short_write(home) or home in self._homes_without_power
 
     async def run_node(self):
         """Starts the node again after each crash. Nothing but its database survives."""
