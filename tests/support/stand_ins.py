@@ -60,9 +60,9 @@ class Meddled(Transport):
         return self.on_answer(path, answer)
 
 
-def hurried_client(url, meddle=lambda send, body: send(), runtime=None):
+def hurried_client(url, meddle=lambda send, body: send(), runtime=None, home=None):
     transport = Meddled(url, meddle, runtime or Hurried())
-    return Client(transport=transport), transport
+    return Client(transport=transport, home=home), transport
 
 
 def hurried_wallet(lull, meddle=lambda send, body: send(), name="alice", runtime=None):

@@ -1,5 +1,6 @@
 """What `audit --accept` queues, what the queue then forbids, and how an item leaves it."""
 
+import base64
 import os
 import re
 import shlex
@@ -8,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.signing import address, key_of, stranger
-from tests.support.stand_ins import full_disk, hurried_client
+from tests.support.stand_ins import damage, full_disk, hurried_client
 from tests.wallet.test_signers import PASSWORD, Office
 from wallet import (
     BadInput,
@@ -18,8 +19,10 @@ from wallet import (
     NotKnownYet,
     Order,
     ReviewQueue,
+    Unreachable,
     Wallet,
 )
+from wallet.errors import NoReply
 
 ANA, BEN, SPARE = map(key_of, ("ana", "ben", "spare"))
 MARIA = stranger(1)
@@ -145,7 +148,8 @@ def test_someone_else_s_payment_can_be_dropped_and_is_then_never_called_unpaid(o
     office.restore("clerk")
     (item,) = run("review list --json --home clerk").json
     assert item["command"] in run("review replay --lost --home clerk", code=3).err
-    assert "not cancelled" in run(f"review drop {item['id']} --home clerk").out
+    dropped = run(f"review drop {item['id']} --home clerk").out
+    assert "not cancelled" in dropped and "may still pay" in dropped
     assert run("audit --accept --json --home clerk").json["lost"] == []
     run(f"payment rent --from {office.treasury} --home clerk", code=3)
 
@@ -277,6 +281,12 @@ def test_setting_the_signers_anew_ends_the_wait(ledger):
     with pytest.raises(NotAuthorized) as refusal:
         alice.send_batch([Order(MARIA, 1), Order(MARIA, 2)])
     assert refusal.value.code == "signers_undone"
+    elsewhere = Wallet(Client(ledger.url, home=ledger.client.home / "other"), alice.key)
+    offline = {"nonce": 0, "chain_id": ledger.client.genesis.chain_id.hex(), "decimals": 8}
+    with pytest.raises(NotAuthorized, match="restore has undone"):
+        alice.approve(elsewhere.sign(MARIA, 1))
+    with pytest.raises(NotAuthorized, match="restore has undone"):
+        alice.sign(MARIA, 1, **offline)
     alice.set_signers([alice.key, BEN], 1)
     assert alice.send(MARIA, 1).outcome == "ok"
     assert ledger.client.accept().queued == []
@@ -291,3 +301,86 @@ def test_a_change_that_has_failed_or_expired_keeps_no_key(cli, lull):
     lull.time(120)
     lull.bob.send("carol", 1)
     cli("key remove spare --yes")
+
+
+@pytest.mark.parametrize("mishap", ["its reply is lost", "its record is damaged"])
+def test_a_lost_change_is_not_made_ahead_of_a_later_one_that_was_sent(ledger, mishap):
+    def lose_the_reply(send, body):
+        send()
+        transport.on_answer = unreachable
+        raise NoReply
+
+    def unreachable(path, answer):
+        raise Unreachable
+
+    backup, alice = ledger.backup(), ledger.alice
+    alice.set_signers([alice.key, ANA], 1)
+    client, transport = hurried_client(ledger.url, lose_the_reply, home=ledger.client.home)
+    if mishap == "its reply is lost":
+        with pytest.raises(NotKnownYet):
+            Wallet(client, alice.key).set_signers([alice.key, BEN], 1)
+    else:
+        alice.set_signers([alice.key, BEN], 1)
+        damage(alice, base64.b64encode(BEN.public) + b'"')
+    ledger.restore(backup)
+    queue = ReviewQueue(client := Client(ledger.url, home=ledger.client.home))
+    (older,), (later,) = client.accept().queued, queue.may_have_been_made()
+    (waiting,) = replay(queue, [older], Wallet(client, alice.key))
+    assert f"review replay {later.id}" in str(waiting)
+    assert address(BEN) in later.signers.keys and client.status().tip_height < 3
+
+
+@pytest.mark.parametrize("kind", ["cancel", "signers"])
+def test_a_look_before_the_accept_does_not_erase_what_a_clerk_had_submitted(ledger, kind):
+    alice, clerk = ledger.alice, Client(ledger.url, home=ledger.client.home / "clerk")
+    backup = ledger.backup()
+    signed = alice.sign_cancel("k") if kind == "cancel" else alice.sign_signers([alice.key, ANA], 1)
+    assert clerk.submit(signed).outcome == "ok"
+    ledger.restore(backup)
+    alice.lease("uses the account's nonce")
+    assert ReviewQueue(ledger.client).refresh().items == []
+    assert [each.kind for each in ledger.client.accept().may_have_paid] == [kind]
+
+
+def test_a_key_whose_cancel_is_dropped_is_not_called_unpaid_while_its_file_lives(ledger):
+    poor = ledger.new_wallet(1)
+    signed, backup = poor.sign(MARIA, 5, key="rent"), ledger.backup()
+    poor.cancel("rent")
+    ledger.restore(backup)
+    (cancel,) = ledger.client.accept().queued
+    ReviewQueue(ledger.client).drop(cancel)
+    for ask in (lambda: poor.send(MARIA, 5, key="rent"), lambda: poor.payment("rent")):
+        with pytest.raises(NotKnownYet):
+            ask()
+    ledger.alice.send(poor.address, 10)
+    assert ledger.client.submit(signed).outcome == "ok"
+
+
+def test_a_change_is_dropped_together_with_the_file_that_its_replay_wrote(ledger):
+    alice, backup = ledger.alice, ledger.backup()
+    alice.set_signers([ANA])
+    ledger.restore(backup)
+    queue, (lost,) = ReviewQueue(ledger.client), ledger.client.accept().queued
+    assert "other signers approve" in str(replay(queue, [lost], alice)[0])
+    assert "A signed file or a late request may still make it" in queue.drop(lost)
+    losses = ledger.client.accept()
+    assert (losses.queued, losses.may_have_paid) == ([], [])
+
+
+def test_a_signed_cancel_whose_record_is_damaged_makes_the_list_incomplete(ledger):
+    ledger.alice.sign_cancel("k")
+    damage(ledger.alice, b'"in_file"')
+    assert Client(ledger.url, home=ledger.client.home).accept().damaged_lines == 1
+
+
+def test_a_change_that_merely_equals_the_present_signers_is_not_taken_for_made(ledger):
+    alice = ledger.alice
+    alice.sign_signers([ANA])
+    alice.sign_signers([alice.key])
+    first, _ = ledger.client.accept().may_have_paid
+    ReviewQueue(ledger.client).drop(first)
+    alice.send(MARIA, 1)
+    elsewhere = Wallet(Client(ledger.url, home=ledger.client.home / "other"), alice.key)
+    elsewhere.set_signers([alice.key, BEN], 1)
+    losses = ledger.client.accept()
+    assert (losses.queued, losses.was_restored) == ([], False)

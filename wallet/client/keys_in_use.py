@@ -50,18 +50,20 @@ async def check_is_unused(chain: BoundChain, name: str, address: str, key: str) 
 async def _may_come_to_sign_for(chain: BoundChain, key: str) -> list[str]:
     """Returns the accounts that have not changed their signers since this key agreed to be one."""
     lines, accounts = [*chain.journal.scan(*changes.LINES_ON_CHANGES)], []
+    now_ms = (await chain.api.moment()).time_ms  # Of the newest final block.
     for account, own in changes.changes_by_account(chain.journal, lines).items():
-        agreed = [each for each in own if _may_bring_in(each, parse_address(key))]
+        agreed = [each for each in own if _may_bring_in(each, parse_address(key), now_ms)]
         if agreed:
             on_the_ledger = await changes.changes_on_the_ledger(chain, account)
             accounts += [] if changes.since(on_the_ledger, agreed[-1].place) else [account]
     return accounts
 
 
-def _may_bring_in(change: changes.Change, key: bytes) -> bool:
+def _may_bring_in(change: changes.Change, key: bytes, now_ms: int) -> bool:
     body = change.instruction.body
     is_given_up = change.is_made and change.is_ruled_out  # No signed file of it is left.
-    return isinstance(body, Signers) and key in body.keys and not is_given_up
+    is_alive = change.expires_ms >= now_ms and not is_given_up
+    return isinstance(body, Signers) and key in body.keys and is_alive
 
 
 async def _funds_of(chain: BoundChain, account: wire.Account) -> list[str]:

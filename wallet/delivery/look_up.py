@@ -7,6 +7,7 @@ from contextlib import suppress
 from chain import wire
 from wallet.delivery import recorded
 from wallet.delivery.endings import record_decided, record_undecided
+from wallet.delivery.instruction import is_safeguard
 from wallet.delivery.policy import Covers, Policy
 from wallet.delivery.progress import Progress
 from wallet.delivery.reading import read
@@ -70,7 +71,7 @@ def by_sender(entries: Sequence[Unsettled]) -> dict[str, list[Unsettled]]:
 def _progress_of(entry: Unsettled, may_be_hidden: bool) -> Progress:
     return Progress(
         entry.instruction,
-        _ONLY_IF_TAKEN if _waits_for_someone(entry) else _TO_A_VERDICT,
+        _ONLY_IF_TAKEN if _stays_open(entry) else _TO_A_VERDICT,
         State.STOPPING,
         entry.reason,
         attempts=entry.attempts,
@@ -78,12 +79,18 @@ def _progress_of(entry: Unsettled, may_be_hidden: bool) -> Progress:
     )
 
 
-def _waits_for_someone(entry: Unsettled) -> bool:
-    """A parked instruction waits for a person, and a payout's row for the next run of its file."""
-    return bool(entry.parked or entry.instruction.origin)
+def _stays_open(entry: Unsettled) -> bool:
+    """Returns whether only its effect on the ledger, and not its dead attempts, can close it.
+
+    A parked instruction waits for a person, and a payout's row for the next run of its file. A
+    cancel or a change of signers may have been made, and undone by a restore that this home has not
+    noticed. `audit --accept` must still find it.
+    """
+    may_be_undone = is_safeguard(entry.instruction.body) and not entry.was_refused
+    return bool(entry.parked or entry.instruction.origin or may_be_undone)
 
 
 def _is_left(entry: Unsettled, now_ms: int) -> bool:
-    if _waits_for_someone(entry):
+    if entry.parked or entry.instruction.origin:
         return False
     return entry.is_left or all(each.expires_ms < now_ms for each in entry.attempts.values())

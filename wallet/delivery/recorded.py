@@ -46,6 +46,7 @@ class Unsettled(Struct, eq=False):
     was_awaited: bool = True  # That caller had wanted a verdict, and not only acceptance.
     is_dropped: bool = False
     is_damaged: bool = False
+    has_unlisted_attempts: bool = False
 
     @property
     def loss(self) -> Loss | None:
@@ -55,8 +56,7 @@ class Unsettled(Struct, eq=False):
     @property
     def has_lost_attempts(self) -> bool:
         """Whether an attempt that is not listed may be live. A restore revives the dead ones."""
-        is_dropped_payment = self.is_dropped and self.instruction.moves_coins
-        return self.is_damaged or bool(self.loss) or is_dropped_payment
+        return self.is_damaged or self.has_unlisted_attempts or bool(self.loss)
 
     @property
     def was_refused(self) -> bool:
@@ -101,7 +101,9 @@ def attempts_at(
     lines = held.get(instruction.id, ())
     entry = _entry_in(chain_id, lines)
     may_be_hidden = UNREADABLE in held and not instruction.is_key_new
-    has_lost_attempts = entry.has_lost_attempts if entry else _is_damaged(lines)
+    has_lost_attempts = (
+        entry.has_lost_attempts if entry else _is_damaged(lines) or _has_unlisted(lines)
+    )
     return entry.attempts if entry else {}, not (may_be_hidden or has_lost_attempts)
 
 
@@ -146,7 +148,7 @@ def _entry_in(chain_id: bytes, lines: Sequence[Line]) -> Unsettled | None:
         elif line.kind == kinds.DROPPED and entry:
             entry.is_dropped = True
     if entry:
-        entry.is_damaged = _is_damaged(lines)
+        entry.is_damaged, entry.has_unlisted_attempts = _is_damaged(lines), _has_unlisted(lines)
     return entry
 
 
@@ -181,6 +183,10 @@ def _parked(entry: Unsettled | None, identity: str, record: Record) -> Unsettled
         entry.instruction, entry.is_dropped = instruction, False
         entry.parked = Parked(why, record.time_ms, record.height)
     return entry
+
+
+def _has_unlisted(lines: Sequence[Line]) -> bool:
+    return any(line.kind == kinds.UNLISTED for line in lines)
 
 
 def _is_damaged(lines: Sequence[Line]) -> bool:

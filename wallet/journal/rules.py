@@ -13,7 +13,7 @@ from wallet.journal.records import Attempt, Failure, Loss, Pin
 # It names the common kinds that it can skip, so that it still finds a line whose kind is damaged.
 HEAD_LINES = re.compile(rf"\n(?!{kinds.SIGNED} |{kinds.PAID} )(.+)".encode())
 UNSETTLED_LINES = pattern_of()
-VERDICT_LINES = pattern_of(kinds.LEFT, kinds.FOUND, kinds.FAILED, kinds.DROPPED)
+VERDICT_LINES = pattern_of(kinds.LEFT, kinds.FOUND, kinds.FAILED, kinds.UNLISTED)
 
 _NOTES = (kinds.LEFT, kinds.PENDING)  # They only say how an attempt last stood.
 # If a line's kind cannot be read, its JSON still shows whether it is one that payments rely on.
@@ -57,14 +57,18 @@ def keep_unsettled(lines: LinesById, line: Line) -> None:
     """Keeps the instructions that have no verdict yet, and any damage that may hide one."""
     held = lines.get(line.id, ())
     match line.kind:
-        case kinds.PAID | kinds.FOUND | kinds.CANCELLED | kinds.CHANGED | kinds.CLOSED:
+        case kinds.PAID | kinds.FOUND | kinds.CLOSED:
+            lines.pop(line.id, None)
+        case kinds.CANCELLED | kinds.CHANGED if line.data:  # Otherwise only its attempts tell.
             lines.pop(line.id, None)
         case kinds.DAMAGED if line.id == UNREADABLE:
             lines[UNREADABLE] = (line,)
-        case kinds.SIGNED | kinds.PARKED | kinds.UNDONE | kinds.UNCANCELLED | kinds.DAMAGED:
+        case kinds.SIGNED | kinds.PARKED | kinds.UNDONE | kinds.UNCANCELLED:
+            lines[line.id] = (*held, line)
+        case kinds.DAMAGED | kinds.UNLISTED:
             lines[line.id] = (*held, line)
         case kinds.DROPPED:
-            if attempts := [each for each in held if each.kind == kinds.SIGNED]:
+            if attempts := [each for each in held if each.kind in (kinds.SIGNED, kinds.UNLISTED)]:
                 lines[line.id] = (*attempts, line)
             else:
                 lines.pop(line.id, None)

@@ -16,7 +16,7 @@ from wallet.delivery.reading import briefing_on
 from wallet.delivery.recorded import earliest_ms
 from wallet.errors import BadInput, NotAuthorized
 from wallet.orders.direct import put_on_record
-from wallet.orders.vetoes import check_is_not_cancelled
+from wallet.orders.vetoes import check_is_allowed
 from wallet.remote.deadline import Deadline
 from wallet.trust.bound_chain import BoundChain
 
@@ -88,7 +88,7 @@ async def approve(
     """
     now = await briefing_for(chain, transaction, deadline)
     _check_is_not_void(transaction, now)
-    check_is_not_cancelled(chain.journal, instruction_in(transaction))
+    check_is_allowed(chain, instruction_in(transaction), now)
     signers = signers_in(now, transaction.sender)
     allowed = {*signers.keys, *new_keys(transaction)}
     ours = [key for key in keys if key in (signers.keys if key in replaced else allowed)]

@@ -23,7 +23,7 @@ from wallet.keys.names import Names
 from wallet.keys.signer import Signer
 from wallet.orders.direct import put_on_record
 from wallet.orders.preparing import Order, is_untidy, transfer_of, untidy_key
-from wallet.orders.vetoes import check_is_not_cancelled
+from wallet.orders.vetoes import check_is_allowed_offline
 from wallet.remote.deadline import CENTURY_SECONDS
 from wallet.trust.bound_chain import BoundChain
 
@@ -71,7 +71,8 @@ async def sign_offline(
     body = transfer_of(order, names, decimals, journal.runtime)
     if is_untidy(body.key):
         raise untidy_key(body.key)
-    check_is_not_cancelled(journal, instruction_for(journal.chain_id, sender, body))
+    payment = instruction_for(journal.chain_id, sender, body)
+    check_is_allowed_offline(journal, payment, names.name(payment.sender))
     to = names.name(format_address(body.to))
     signer = Signer(sender, await unlock(f"sign {to_coins(body.amount, decimals):f} to {to}"))
     now_ms = journal.runtime.wall_ms()

@@ -16,8 +16,9 @@ from wallet.delivery.endings import made_line
 from wallet.delivery.instruction import Instruction, is_safeguard
 from wallet.delivery.recorded import Unsettled
 from wallet.errors import BadInput, LullError, NotAuthorized
+from wallet.journal.lines import line_of
 from wallet.journal.protocol import Journal
-from wallet.journal.records import Loss
+from wallet.journal.records import DROPPED, Loss
 from wallet.trust.bound_chain import BoundChain
 
 CANCEL_UNDONE = "cancel_undone"
@@ -36,11 +37,9 @@ def queue_veto(
     sender = instructions[0].sender
     if not (queued := recorded.queued_safeguards(chain.journal, sender)):
         return {}
-    changes = [
-        each for each in changes_due(chain, queued, now) if each.instruction.id not in ignoring
-    ]
-    if changes:
-        refusal = _change_refusal(chain, changes[0])
+    changes = close_changes_in_force(chain, queued, now)
+    if earlier := [each for each in changes if each.instruction.id not in ignoring]:
+        refusal = _change_refusal(earlier[0], chain.names.name(sender))
         return {each: refusal for each in instructions if not is_safeguard(each.body)}
     return _cancel_refusals(queued, instructions)
 
@@ -51,32 +50,40 @@ def check_is_allowed(chain: BoundChain, instruction: Instruction, now: wire.Brie
         raise refusal
 
 
-def check_is_not_cancelled(journal: Journal, instruction: Instruction) -> None:
-    """Raises if a cancel of its key is in the queue. It needs no node."""
-    queued = recorded.queued_safeguards(journal, instruction.sender)
-    for refusal in _cancel_refusals(queued, [instruction]).values():
+def check_is_allowed_offline(journal: Journal, payment: Instruction, name: str) -> None:
+    """Raises if the queue forbids a payment from the account called `name`. It needs no node."""
+    queued = recorded.queued_safeguards(journal, payment.sender)
+    if changes := _changes_among(queued):
+        raise _change_refusal(changes[0], name)
+    for refusal in _cancel_refusals(queued, [payment]).values():
         raise refusal
 
 
 def check_account_may_pay(chain: BoundChain, sender: str, now: wire.Briefing) -> None:
     """Raises if a change of the account's signers is in the queue."""
     queued = recorded.queued_safeguards(chain.journal, sender)
-    if changes := changes_due(chain, queued, now):
-        raise _change_refusal(chain, changes[0])
+    if changes := close_changes_in_force(chain, queued, now):
+        raise _change_refusal(changes[0], chain.names.name(sender))
 
 
-def changes_due(
+def close_changes_in_force(
     chain: BoundChain, queued: Sequence[Unsettled], now: wire.Briefing
 ) -> list[Unsettled]:
-    """Returns one account's queued changes, less the oldest if some other home has made that."""
-    changes = [each for each in queued if isinstance(each.instruction.body, Signers)]
+    """Takes an account's oldest change off the queue if its signers sign now. Returns the rest."""
+    changes = _changes_among(queued)
     while changes and _is_in_force(changes[0].instruction, now):
-        made = changes.pop(0)
-        if made.parked:
-            with suppress(BadInput):  # The next call finds it in force again.
-                line = made_line(made.instruction, made.instruction.body, made.parked)
-                chain.journal.append([line])
+        entry = changes.pop(0)
+        change = entry.instruction
+        line = line_of(DROPPED, change.id)  # Equal signers do not show that it was ever made.
+        if entry.parked and entry.loss is Loss.LOST:
+            line = made_line(change, change.body, entry.parked)
+        with suppress(BadInput):  # The next call finds it in force again.
+            chain.journal.append([line])
     return changes
+
+
+def _changes_among(queued: Sequence[Unsettled]) -> list[Unsettled]:
+    return [each for each in queued if isinstance(each.instruction.body, Signers)]
 
 
 def _is_in_force(change: Instruction, now: wire.Briefing) -> bool:
@@ -107,8 +114,8 @@ def _cancel_refusal(cancel: Unsettled) -> BadInput:
     )
 
 
-def _change_refusal(chain: BoundChain, change: Unsettled) -> NotAuthorized:
-    identity, name = change.instruction.id, chain.names.name(change.instruction.sender)
+def _change_refusal(change: Unsettled, name: str) -> NotAuthorized:
+    identity = change.instruction.id
     if change.loss is Loss.LOST:
         why = (
             f"A restore has undone a change of {name}'s signers, so the keys that it replaced can "

@@ -79,7 +79,10 @@ def item_of(entry: Unsettled, command: str | None = None) -> ReviewItem:
     fields = described.body_fields(instruction.body)
     advice = _what_would_help(instruction, why)
     if command:
-        advice = "This wallet cannot sign it. Have its signers run the command, or drop it."
+        advice += (
+            " This home stores no key that signs for its account. If you have none, have its "
+            "signers run the command, or drop it."
+        )
     return ReviewItem(
         id=instruction.id,
         kind=KINDS[instruction.body.kind],

@@ -7,6 +7,7 @@ from chain import wire
 from chain.address import parse_address
 from chain.encoding import Malformed
 from chain.transaction import Signers, is_repeat, parse_transaction
+from wallet.delivery import recorded
 from wallet.delivery.authority import refusal_of, signers_in
 from wallet.delivery.instruction import Instruction
 from wallet.delivery.reading import briefing_on
@@ -14,6 +15,7 @@ from wallet.delivery.recorded import Unsettled, place_of
 from wallet.errors import NeedsApprovals, NotAuthorized, OperationFailed
 from wallet.files import write_whole
 from wallet.journal.on_disk import using_home
+from wallet.journal.protocol import Journal
 from wallet.orders.approvals import Keys
 from wallet.orders.signers import check_can_change, sign_for_approval
 from wallet.orders.signing import next_nonce
@@ -42,6 +44,8 @@ async def obstacle_to(
         if isinstance(repeat.body, Signers):
             if await deadline.retry(lambda: _has_a_rival(chain, entry)):
                 return _rival_in_words(chain, repeat)
+            if later := _later_change_sent(chain.journal, entry):
+                return _later_in_words(chain, later.instruction)
             check_can_change(chain, repeat, now, keys)
         elif refusal := refusal_of(chain, account, signers, keys):
             raise refusal
@@ -64,6 +68,24 @@ async def _has_a_rival(chain: BoundChain, change: Unsettled) -> bool:
     """Another change may be the newer one, and this one could then bring a leaked key back."""
     on_the_ledger = await changes_on_the_ledger(chain, change.instruction.sender)
     return bool(since(on_the_ledger, place_of(change)))
+
+
+def _later_change_sent(journal: Journal, change: Unsettled) -> Unsettled | None:
+    """Returns a later change in the queue that this home has sent. It may replace a leaked key."""
+    for later in recorded.queued_safeguards(journal, change.instruction.sender):
+        if isinstance(later.instruction.body, Signers) and place_of(later) > place_of(change):
+            whole = recorded.find(journal, later.instruction.id)
+            if whole and whole.times_sent:
+                return later
+    return None
+
+
+def _later_in_words(chain: BoundChain, later: Instruction) -> str:
+    return (
+        f"This wallet sent a later change of {chain.names.name(later.sender)}'s signers, which may "
+        f"have replaced this one. Make that with `lull-wallet review replay {later.id}`, or drop "
+        "it first."
+    )
 
 
 def _rival_in_words(chain: BoundChain, change: Instruction) -> str:

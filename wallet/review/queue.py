@@ -21,8 +21,8 @@ from wallet.errors import BadInput
 from wallet.journal import records as kinds
 from wallet.journal.lines import line_of
 from wallet.journal.protocol import Journal
-from wallet.journal.records import Decision, Loss
-from wallet.orders.vetoes import changes_due
+from wallet.journal.records import Decision, Loss, payment_id
+from wallet.orders.vetoes import close_changes_in_force
 from wallet.review.commands import command_for
 from wallet.trust.bound_chain import BoundChain
 
@@ -78,7 +78,7 @@ async def refresh(chain: BoundChain, entries: Sequence[Unsettled] | None = None)
                 end_settle(journal, entry, verdict.effect)
             if isinstance(verdict, Made | Taken | Failed):
                 refreshed.settled[entry.instruction.id] = verdict
-        changes_due(chain, recorded.queued_safeguards(journal, sender), now)
+        close_changes_in_force(chain, recorded.queued_safeguards(journal, sender), now)
     return refreshed
 
 
@@ -122,7 +122,9 @@ async def drop(chain: BoundChain, entry: Unsettled) -> str:
         raise BadInput(
             f"{instruction.id} has just left the queue, since the ledger has settled it."
         )
-    live = [each for each in entry.attempts.values() if now and not is_dead(each, instruction, now)]
+    entries = [entry, *_copies_of(journal, entry)]
+    attempts = (attempt for each in entries for attempt in each.attempts.values())
+    live = [each for each in attempts if now and not is_dead(each, instruction, now)]
     can_sign = now and not command_if_unsignable(chain, entry, now)
     if can_sign and instruction.hold_name and live:
         raise BadInput(
@@ -134,15 +136,34 @@ async def drop(chain: BoundChain, entry: Unsettled) -> str:
             "Nothing was dropped. This wallet can sign for that payment, so it can make sure that "
             f"it never pays. Run `lull-wallet review cancel {instruction.id}`."
         )
-    is_ended_settle = instruction.hold_name and not live
-    ending = line_of(kinds.CLOSED if is_ended_settle else kinds.DROPPED, instruction.id)
-    await journal.append_synced([*decision_lines(journal, [entry], "dropped"), ending])
-    words = _what_remains(chain, entry)
+    lines = decision_lines(journal, entries, "dropped")
+    if instruction.hold_name and not live:
+        lines += closed_lines(entries)
+    else:
+        lines += [line_of(kinds.DROPPED, each.instruction.id) for each in entries]
+    if entry.loss and instruction.key and not instruction.hold_name:
+        # A restore revives the attempts that a payment or a cancel under this key had killed.
+        identity = payment_id(chain.id, parse_address(instruction.sender), instruction.key)
+        lines.append(line_of(kinds.UNLISTED, identity))
+    await journal.append_synced(lines)
+
+    words, verb = _what_remains(chain, entry), "pay" if instruction.moves_coins else "make it"
     if live:
         until = format_time(max(each.expires_ms for each in live))
-        verb = "pay" if instruction.moves_coins else "make it"
-        words += f" A signed file or a late request may still {verb}, until {until}."
+        return f"{words} A signed file or a late request may still {verb}, until {until}."
+    if entry.loss is Loss.LOST:
+        return f"{words} If it was signed into a file, that may still {verb} until it expires."
     return words
+
+
+def _copies_of(journal: Journal, entry: Unsettled) -> list[Unsettled]:
+    """Returns the other unsettled records of a change of signers, such as a file for approval."""
+    change = entry.instruction
+    if not isinstance(change.body, Signers):
+        return []
+    others = (each for each in recorded.unsettled(journal) if each.instruction.id != change.id)
+    wanted = change.sender, change.body
+    return [each for each in others if (each.instruction.sender, each.instruction.body) == wanted]
 
 
 def _what_remains(chain: BoundChain, entry: Unsettled) -> str:

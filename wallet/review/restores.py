@@ -135,6 +135,7 @@ async def _read_past(chain: BoundChain) -> _Past:
     past.lacking = {
         key: found for key, found in past.lacking.items() if found[0].instruction.id not in dropped
     }
+    past.damaged_lines += len({*recorded.damaged_ids(chain.journal)} - {UNREADABLE})
     # No line says that the log was cut short until the next append.
     if not past.damaged_lines and UNREADABLE in chain.journal.unsettled():
         past.damaged_lines = 1
