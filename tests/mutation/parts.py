@@ -24,6 +24,10 @@ PARTS = {
     ),
     "wallet": Part(
         sources=[
+            "wallet/delivery/progress.py",
+            "wallet/delivery/reading.py",
+            "wallet/delivery/ruling_out.py",
+            "wallet/delivery/states.py",
             "wallet/delivery/verdict.py",
             "wallet/journal/*.py",
             "wallet/trust/pins.py",
@@ -32,7 +36,8 @@ PARTS = {
         tests=[
             "tests/end_to_end/test_stored_data.py",
             "tests/end_to_end/test_upgraded_home.py",
-            "tests/simulation",
+            # The simulation's other tests check the simulation, and not the wallet.
+            "tests/simulation/test_simulation.py::test_a_quick_set_of_seeds",
             "tests/wallet",
         ],
         sample=240,
@@ -44,6 +49,7 @@ PARTS = {
             "node/mirror/standby.py",
             "node/mirror/takeover.py",
         ],
+        # Failover rounds depend on timing, so a mutant would not fail them twice alike.
         tests=["tests/mirror", "--ignore=tests/mirror/test_chaos.py"],
         sample=60,
     ),

@@ -28,6 +28,7 @@ def in_a_copy_of(root: Path) -> Iterator[None]:
         return ["__pycache__"]
 
     with TemporaryDirectory(prefix="lull-mutants-") as scratch:
+        Path(scratch).chmod(0o711)  # Under root, the tests run PostgreSQL as another user.
         copy = shutil.copytree(root, Path(scratch, "checkout"), ignore=not_needed)
         (copy / "setup.cfg").write_text("[mutmut]\nsource_paths = chain\n")  # mutmut demands one.
         with chdir(copy):
@@ -44,6 +45,7 @@ def try_mutants(mutants: list[Mutant], tests: list[str]) -> Iterator[tuple[str, 
     click.echo(f"Finding the tests that reach {len(mutants):,} mutants.", err=True)
     # The commands that tests start must import the copy too, and must not each compile it again.
     environment = os.environ | {"PYTHONPATH": str(Path.cwd()), "PYTHONDONTWRITEBYTECODE": ""}
+    environment["TMPDIR"] = str(Path.cwd().parent)  # A test that is killed cannot tidy up.
     Path("plan").write_bytes(pickle.dumps((planted, tests)))
     command = [sys.executable, "-m", "tests.mutation.runner"]
     with (
