@@ -378,4 +378,12 @@ class Story:
             if not (item.run or item.kind == "settle"):
                 await calls.cancel(process, item.key, CALM_TIMEOUT)
         left = await insides.unsettled_keys(process.wallet.client)
+        left -= self.open_cancels(process.home) - parked
         assert left == parked, "the journal holds more or less than the parked rows"
+
+    def open_cancels(self, home):
+        """Returns the keys of a home's cancels that may yet arrive, which no queue lists."""
+        books = self.world.books
+        ours = (call for call in self.world.history.calls if call.process.home == home)
+        attempts = (at for call in ours if call.kind == "cancel" for at in call.signed.values())
+        return {each.body.key for each in attempts if books.can_pay_after(each, books.height)}
