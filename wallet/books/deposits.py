@@ -9,6 +9,7 @@ from chain import wire
 from wallet.errors import LullError, is_transient
 from wallet.remote.transport import ending_on_close
 from wallet.trust.bound_chain import BoundChain
+from wallet.trust.deposits import prove_deposits
 
 WAIT_SECONDS = 25  # Under the half minute after which some proxies give up.
 
@@ -41,7 +42,8 @@ async def follow_deposits(
 ) -> AsyncGenerator[Deposit, None]:
     """Yields deposits as they become final, until the transport is closed.
 
-    The node is audited before each page is yielded, so a later rewrite of those blocks is noticed.
+    A page is proved before any of it is yielded. Its checkpoint must be stored by then too, so that
+    a later rewrite of those blocks is noticed.
     """
     transport, deadline, is_audited = chain.api.transport, chain.deadline(float("inf")), False
     while transport.closings == closings:
@@ -50,6 +52,7 @@ async def follow_deposits(
                 if not is_audited:
                     await chain.audit(must_store=True)
                 page = await chain.api.deposits(address, after, WAIT_SECONDS)
+                await prove_deposits(chain, address, after, page.items)
                 await chain.audit(must_store=True)
         except LullError as error:
             if not is_transient(error):

@@ -23,7 +23,7 @@ from chain.proofs import (
     check_transaction,
     permanent,
 )
-from chain.transaction import Body, Settle
+from chain.transaction import Body, Settle, Transaction
 from wallet.errors import CheckFailed
 from wallet.remote.api import unhex
 from wallet.trust.bound_chain import BoundChain
@@ -44,22 +44,33 @@ class Claim(Struct, frozen=True, gc=False):
     body: Body | None = None  # The body that the transaction is said to have.
 
 
+class Included(Struct, frozen=True, gc=False):
+    """A transaction that is proved to stand at `index` in a final, pinned block."""
+
+    transaction: Transaction
+    block: SignedHeader
+    index: int
+
+
 async def prove(
     chain: BoundChain, claims: Sequence[Claim], offered: tuple[Pinned, wire.Evidence] | None = None
-) -> None:
+) -> dict[str, Included]:
     """Raises `CheckFailed` unless each claim is true of a final block that is now pinned.
 
-    `offered` is evidence that came with an answer. A dev chain is trusted without proof.
+    Returns, by hash, the transactions whose bytes the claims lacked. `offered` is evidence that
+    came with an answer. A dev chain is trusted without proof, so nothing is returned for it.
     """
     if chain.genesis.dev or not claims:
-        return
+        return {}
     if offered:
-        await _check(chain, claims, *offered)
-        return
+        return await _check(chain, claims, *offered)
+    included: dict[str, Included] = {}
     for at in range(0, len(claims), HASHES_PER_REQUEST):
         some, pinned = claims[at : at + HASHES_PER_REQUEST], await chain.pins.read()
         hashes = [*{each.receipt.hash: None for each in some}]
-        await _check(chain, some, pinned, await chain.api.evidence(hashes, pinned.sizes))
+        evidence = await chain.api.evidence(hashes, pinned.sizes)
+        included |= await _check(chain, some, pinned, evidence)
+    return included
 
 
 async def proved_receipt_file(
@@ -129,8 +140,9 @@ def check_pinned(pin: Checkpoint, height: int, block_hash: bytes, path: Sequence
 
 async def _check(
     chain: BoundChain, claims: Sequence[Claim], pinned: Pinned, evidence: wire.Evidence
-) -> None:
+) -> dict[str, Included]:
     chain.check_id(evidence.chain_id)
+    included: dict[str, Included] = {}
     by_hash, blocks, shown = dict[str, list[Claim]](), [], set[str]()
     for claim in claims:  # The node may give one hash for several keys, so each claim is checked.
         by_hash.setdefault(claim.receipt.hash, []).append(claim)
@@ -140,11 +152,12 @@ async def _check(
             header = final.header
             if not all(entry.hash in by_hash for entry in block.entries):
                 raise BadProof("it is that of another transaction")
-            leaves = {
-                entry.index: _leaf(chain, claim, entry, header, evidence)
-                for entry in block.entries
-                for claim in by_hash[entry.hash]
-            }
+            leaves = {}
+            for entry in block.entries:
+                for claim in by_hash[entry.hash]:
+                    leaves[entry.index], transaction = _leaf(chain, claim, entry, header, evidence)
+                    if transaction:
+                        included[entry.hash] = Included(transaction, final, entry.index)
             shown.update(entry.hash for entry in block.entries)
             count, root = header.transaction_count, header.transactions_root
             is_one_each = len(leaves) == len(block.entries)
@@ -158,6 +171,7 @@ async def _check(
     pin = await chain.pins.advance(pinned, evidence.head)
     for held in blocks:
         check_pinned(pin, *held)
+    return included
 
 
 def _header_of(block: wire.BlockEvidence) -> SignedHeader:
@@ -170,9 +184,12 @@ def _header_of(block: wire.BlockEvidence) -> SignedHeader:
 
 def _leaf(
     chain: BoundChain, claim: Claim, entry: wire.Inclusion, header: Header, evidence: wire.Evidence
-) -> bytes:
-    """Returns the Merkle leaf that the block must hold if the claim is true."""
-    reported = claim.receipt
+) -> tuple[bytes, Transaction | None]:
+    """Returns the Merkle leaf that the block must hold if the claim is true.
+
+    With it comes the transaction, unless the leaf is made of the wallet's own bytes.
+    """
+    reported, transaction = claim.receipt, None
     shown = entry.outcome, header.height, header.time_ms
     if (reported.outcome, reported.height, reported.time_ms) != shown:
         raise BadProof("it shows another outcome or block than the node reported")
@@ -185,8 +202,8 @@ def _leaf(
         check_authority(transaction, _past_signers(changes, transaction.sender, chain.id))
         if transaction.hash.hex() != reported.hash:
             raise BadProof("it is that of another transaction")
-        effect = described.effect_of(transaction, header.height, header.time_ms)
+        effect = claim.effect and described.effect_of(transaction, header.height, header.time_ms)
         has_effect = claim.effect in (None, (sender, effect))
         if not (has_effect and claim.body in (None, transaction.body)):
             raise BadProof("it does not show the payment that the node reported")
-    return leaf_hash(entry_leaf(raw, permanent(entry.outcome)))
+    return leaf_hash(entry_leaf(raw, permanent(entry.outcome))), transaction
