@@ -221,10 +221,13 @@ class Client(Blocking[AsyncClient]):
 
         If it has to wait, it first calls the client's `on_wait` with the timeout.
         """
-    def audit(self) -> Checkpoint | None:
+    def audit(self, checkpoint: str | None = None) -> Checkpoint | None:
         """Checks that the node's history extends the pinned one, and pins its newest checkpoint.
 
         Returns that checkpoint, or None on a dev chain. Raises `NodeChanged` after a restore.
+
+        `checkpoint` is the text of one that another client has seen, such as the `note` of what its
+        `audit` returned. It is pinned first, so the node's history must extend that one too.
         """
     def accept(self) -> wallet.Losses:
         """Trusts the node as it is now, after a restore. Returns what it lacks of this home's work.
@@ -259,11 +262,15 @@ class Client(Blocking[AsyncClient]):
         yields the later ones, oldest first, where "0" means the start.
         """
     def deposits(self, who: str, after: str | None = None) -> Iterator[Deposit]:
-        """Yields what others have paid an account, oldest first, from the start or a cursor."""
+        """Yields what others have paid an account, oldest first, from the start or a cursor.
+
+        These are the node's word. To credit deposits, use `follow_deposits`, which proves them.
+        """
     def follow_deposits(self, who: str, after: str | None = None) -> Iterator[Deposit]:
         """Yields the same as `deposits`, and then each new one, until the client is closed.
 
-        It outlives restarts of the node. It raises `NodeChanged` if the node contradicts a pin.
+        Each is proved first, with its payer, amount, memo, key and cursor. It outlives restarts of
+        the node. It raises `CheckFailed` for a false deposit, and `NodeChanged` after a restore.
         """
     def holds(self, who: str) -> Iterator[wallet.Holding]:
         """Yields an account's unsettled holds: those that it placed, then those placed for it."""

@@ -101,8 +101,7 @@ class AsyncClient:
     ) -> None:
         if stateless and (home or chain_id is None):
             raise BadInput("A stateless client takes a `chain_id`, and no `home`.")
-        if checkpoint and not (isinstance(checkpoint, str) and checkpoint.strip()[:5] == "lull/"):
-            raise BadInput("A checkpoint is the text that `client.checkpoint` gave.")
+        _check_is_checkpoint(checkpoint)
         if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout <= 86_400):
             raise BadInput("A client's timeout is a number of seconds, above 0 and up to a day.")
         self._home = None if stateless else home_path(home)
@@ -190,12 +189,16 @@ class AsyncClient:
             await deadline.retry(lambda: self._audit(must_store=False))
         return deadline.left
 
-    async def audit(self) -> Checkpoint | None:
+    async def audit(self, checkpoint: str | None = None) -> Checkpoint | None:
         """Checks that the node's history extends the pinned one, and pins its newest checkpoint.
 
         Returns that checkpoint, or None on a dev chain. Raises `NodeChanged` after a restore.
+
+        `checkpoint` is the text of one that another client has seen, such as the `note` of what its
+        `audit` returned. It is pinned first, so the node's history must extend that one too.
         """
-        return await self._audit(must_store=True)
+        _check_is_checkpoint(checkpoint)
+        return await self._audit(must_store=True, checkpoint=checkpoint)
 
     async def accept(self) -> "wallet.Losses":
         """Trusts the node as it is now, after a restore. Returns what it lacks of this home's work.
@@ -277,7 +280,10 @@ class AsyncClient:
             yield item
 
     async def deposits(self, who: str, after: str | None = None) -> AsyncGenerator[Deposit, None]:
-        """Yields what others have paid an account, oldest first, from the start or a cursor."""
+        """Yields what others have paid an account, oldest first, from the start or a cursor.
+
+        These are the node's word. To credit deposits, use `follow_deposits`, which proves them.
+        """
         chain = await self.chain()
         async for deposit in deposits.deposits(chain, chain.names.address(who), after or "0"):
             yield deposit
@@ -285,7 +291,8 @@ class AsyncClient:
     def follow_deposits(self, who: str, after: str | None = None) -> AsyncGenerator[Deposit, None]:
         """Yields the same as `deposits`, and then each new one, until the client is closed.
 
-        It outlives restarts of the node. It raises `NodeChanged` if the node contradicts a pin.
+        Each is proved first, with its payer, amount, memo, key and cursor. It outlives restarts of
+        the node. It raises `CheckFailed` for a false deposit, and `NodeChanged` after a restore.
         """
         return self._follow_deposits(who, after or "0", self.transport.closings)
 
@@ -576,13 +583,15 @@ class AsyncClient:
 
         return EventedRuntime()
 
-    async def _audit(self, must_store: bool) -> Checkpoint | None:
+    async def _audit(self, must_store: bool, checkpoint: str | None = None) -> Checkpoint | None:
         known, chain = self.known_chain, await self._ask_chain()
         is_unpinned = chain.pins.pinned_chain() is None
         if known and known.id != chain.id and not known.genesis.dev and is_unpinned:
             raise NodeChanged(
                 f"The node at {self.url} has become another chain.", code="other_chain"
             )
+        if checkpoint and not chain.genesis.dev:
+            chain.pins.start_from(checkpoint)
         pin = await chain.audit(must_store)
         self.known_chain = chain
         return pin
@@ -639,6 +648,11 @@ def home_path(home: str | Path | None) -> Path:
     """Returns the home that is named, or else `LULL_HOME`, or else the user's default one."""
     home = home or os.environ.get("LULL_HOME") or platformdirs.user_data_path("lull") / "wallet"
     return Path(os.path.expanduser(home)).absolute()
+
+
+def _check_is_checkpoint(text: str | None) -> None:
+    if text and not (isinstance(text, str) and text.strip().startswith("lull/")):
+        raise BadInput("A checkpoint is the text that `client.checkpoint` gave.")
 
 
 async def _sender_name(chain: BoundChain, who: str) -> str:
