@@ -14,6 +14,7 @@ from chain.address import format_address
 from chain.amounts import MAX_DECIMALS, format_coins
 from chain.dev_accounts import ALL_NAMES, FAUCET, NAMES, dev_key
 from chain.encoding import MAX_UINT
+from chain.genesis import KINDS_WITH_FEES
 from chain.keys import PrivateKey
 from wallet.blocking.client import Client, DevControls
 from wallet.blocking.wallet import Wallet
@@ -112,13 +113,14 @@ class LullFactory:
         *,
         dev: bool = True,
         decimals: int = 8,
-        fees: Mapping[str, Coins] | None = None,
+        fees: Mapping[str, Coins] | Coins | None = None,
         heartbeat_seconds: float | None = None,
         token: str | None = None,
     ) -> Lull:
         """Starts a node, and returns it. Raises `BadInput` if the node refuses an option.
 
-        `token` is an access token for the node to demand. The others are as in a chain's config.
+        `fees` is one fee for every kind, or a mapping for some kinds. `token` is an access token
+        for the node to demand. The others are as in a chain's config.
         """
         node = self._cleanup.enter_context(_temporary_node())
         keys = _create_chain(node, dev, decimals, fees, heartbeat_seconds, token)
@@ -201,13 +203,15 @@ def _create_chain(
     node: NodeProcess,
     dev: bool,
     decimals: int = 8,
-    fees: Mapping[str, Coins] | None = None,
+    fees: Mapping[str, Coins] | Coins | None = None,
     heartbeat_seconds: float | None = None,
     token: str | None = None,
 ) -> Keys:
     """Gives a node its chain, and returns the signing keys of the funded accounts."""
+    if isinstance(fees, Coins):
+        fees = dict.fromkeys(KINDS_WITH_FEES, fees)
     if not isinstance(fees, Mapping | None):
-        raise BadInput("`fees` gives a fee for each kind, as in {'transfer': 0}.")
+        raise BadInput("`fees` is one exact fee, such as 0, or fees by kind: {'transfer': '0.01'}.")
     keys = _dev_keys() if dev else {name: _new_key() for name in ALL_NAMES}
     chain = {
         "name": "lull-dev" if dev else "lull-test",
