@@ -15,7 +15,7 @@ from chain.outcome import Outcome
 from chain.transaction import Body, Cancel, Debit, Settle, Signers
 from wallet.delivery import recorded
 from wallet.delivery.instruction import Instruction, is_effect_of, is_safeguard
-from wallet.delivery.reasons import Reason, reason_of
+from wallet.delivery.reasons import Reason, Stage, reason_of
 from wallet.delivery.recorded import Parked, Unsettled
 from wallet.delivery.verdict import Accepted, Failed, InDoubt, Made, Taken, Unsent, Verdict
 from wallet.errors import BadInput
@@ -186,7 +186,9 @@ def _undecided_line(journal: Journal, verdict: Verdict) -> bytes | None:
         case Accepted():
             return line_of(kinds.PENDING, instruction.id, str(reason_of(verdict.receipt)))
         case InDoubt():
-            left = line_of(kinds.LEFT, instruction.id, str(verdict.reason))
+            is_partial = verdict.was_repeated and verdict.reason in recorded.CAME_TO_NOTHING
+            reason = Stage.REPLY_LOST if is_partial else verdict.reason
+            left = line_of(kinds.LEFT, instruction.id, str(reason))
             return left if verdict.has_signed else None
         case Made() | Taken():
             return None

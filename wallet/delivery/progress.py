@@ -30,6 +30,7 @@ class Progress(Struct, eq=False):
     own: dict[str, Transaction] = field(default_factory=dict)  # All that this call signed, by hash.
     attempts: dict[str, Transaction] = field(default_factory=dict)  # Maybe sent, by any call.
     has_lost_attempts: bool = False  # Some attempts are unknown, so it can never have failed.
+    was_repeated: bool = False  # Bytes were sent again, so an answer speaks for one copy only.
 
     is_abandoned: bool = False  # Its caller has stopped waiting, so nothing more may be sent.
     setbacks: int = 0  # The retries so far, which `RETRY_LIMIT` bounds.
@@ -138,6 +139,7 @@ class Progress(Struct, eq=False):
             self.receipt,
             trouble,
             has_signed=bool(self.own),
+            was_repeated=self.was_repeated,
             has_lost_attempts=self.has_lost_attempts,
             is_doomed=self.state is State.IN_DOUBT and self.balance is not None,
         )

@@ -20,7 +20,7 @@ from wallet.journal.records import Attempt, Loss, Record, record_in
 _PARKING = (kinds.PARKED, kinds.UNDONE, kinds.UNCANCELLED)
 _LOSSES = {each.value: each for each in Loss}
 # After `nonce_too_low`, another attempt may have made the same payment.
-_CAME_TO_NOTHING = REFUSED_FOR_GOOD | (FREE_FAILURES - {Outcome.NONCE_TOO_LOW})
+CAME_TO_NOTHING = REFUSED_FOR_GOOD | (FREE_FAILURES - {Outcome.NONCE_TOO_LOW}) | {Stage.UNREACHABLE}
 _decode_attempt = msgspec.json.Decoder(Attempt).decode
 
 
@@ -61,11 +61,9 @@ class Unsettled(Struct, eq=False):
     @property
     def was_refused(self) -> bool:
         """Whether this home knows that its only attempt came to nothing, though it is not dead."""
-        if self.is_in_a_file or len(self.attempts) > 1:
+        if self.is_in_a_file or self.times_sent > 1:
             return False
-        if self.reason is Stage.UNREACHABLE:
-            return self.times_sent == 1
-        return self.reason in _CAME_TO_NOTHING
+        return self.reason in CAME_TO_NOTHING
 
     @property
     def last_hash(self) -> str | None:

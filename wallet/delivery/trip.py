@@ -207,6 +207,7 @@ async def _send(
     first_copies = {each for each in signed if hashes[each] not in each.attempts}
     for progress, attempt in signed.items():
         progress.attempts[hashes[progress]], progress.receipt = attempt, None
+        progress.was_repeated |= progress not in first_copies
         progress.on(Event.SENT, Stage.REPLY_LOST)
     # A caller in another thread sets `is_abandoned` and then reads `attempts`. Here the order is
     # the reverse, so either this sends nothing or that caller sees the attempt.

@@ -71,6 +71,7 @@ class InDoubt(Struct, frozen=True):
     receipt: wire.Receipt | None = None
     trouble: LullError | None = None  # The error that kept the loop from finding out.
     has_signed: bool = False  # This call has signed an attempt.
+    was_repeated: bool = False  # It sent the same bytes twice, and a refusal is of one copy only.
     has_lost_attempts: bool = False  # The journal may not list every earlier attempt.
     is_doomed: bool = False  # Preflight predicted a failure, so this call sent nothing more.
 
