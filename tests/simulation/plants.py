@@ -342,12 +342,12 @@ def overlook_what_a_later_look_found_paid(real, *arguments):
     return (line for line in real(*arguments) if line.kind != FOUND)
 
 
-@plant(vetoes._cancel_refusals, "it paid a key whose cancel was in the queue", seed=8)
+@plant(vetoes._cancel_refusals, "it paid a key whose cancel was in the queue", seed=110)
 def pay_a_key_whose_cancel_is_queued(real, *arguments):
     return {}
 
 
-@plant(vetoes.changes_due, "it paid with a change in the queue", seed=5)
+@plant(vetoes.close_changes_in_force, "it paid with a change in the queue", seed=6)
 def pay_while_a_change_is_queued(real, *arguments):
     real(*arguments)
     return []
@@ -365,7 +365,7 @@ async def forget_a_cancel_that_was_only_signed(real, *arguments, **options):
     return [each for each in doubts if not is_safeguard(each.instruction.body)]
 
 
-@plant(replay.obstacle_to, "a replay undid a newer change of signers", seed=5)
+@plant(replay.obstacle_to, "a replay undid a newer change of signers", seed=8)
 async def replay_a_change_over_a_newer_one(real, chain, entry, *rest):
     from_now = replace(entry.parked, time_ms=2**62)
     return await real(chain, replace(entry, parked=from_now), *rest)

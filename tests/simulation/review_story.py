@@ -8,6 +8,8 @@ so it knows just what each home has heard.
 from contextlib import suppress
 from dataclasses import dataclass
 
+import trio
+
 from chain.described import signers_of
 from chain.transaction import Cancel, Debit, Signers, Transaction
 from tests.simulation import asks, calls
@@ -27,7 +29,7 @@ from tests.simulation.custody import KEYS
 from tests.simulation.oracle import check_history
 from tests.simulation.story import TOO_MUCH, Story
 from tests.support.signing import approved, signers, transfer
-from wallet import LullError, Receipt
+from wallet import LullError, NodeChanged, Receipt
 
 OWNER, SUCCESSOR = "here", "there"
 OWNER_S_KEYS = {"payer": PAYER, "ana": ANA, "ben": BEN}
@@ -40,6 +42,7 @@ class Deed:
     """A transaction that a home has signed, approved or sent, as it stood before any restore."""
 
     transaction: Transaction
+    was_sent: bool
     was_made: bool
     was_seen_made: bool
     is_open: bool  # It could still be made.
@@ -59,6 +62,7 @@ class ReviewStory(Story):
         super().__init__(world, drill)
         self.files = {}  # A signed payment under each key that is then cancelled.
         self.refused = []
+        self.unaware_homes = []  # They have looked at the restored ledger, and noticed nothing.
         self.has_other_signers = False  # Someone has changed them since the restore.
 
     async def tell(self):
@@ -80,16 +84,18 @@ class ReviewStory(Story):
         if chance.random() < 0.8:
             before = self.present_signers()
             await world.restore(backup)
+            if chance.random() < 0.3:
+                await self.look_before_the_accept()
             if chance.random() < (0.2 if self.present_signers() == before else 0.5):
                 await self.change_signers_elsewhere()
         for home in deeds:
-            self.check_losses(await self.call(home, calls.accept), deeds[home])
+            self.check_losses(await self.call(home, calls.accept), home, deeds[home])
         await self.go_on_as_if_nothing_had_happened()
         for home in (SUCCESSOR, CLERK):
             await self.drop_everything(home)
         if chance.random() < 0.3:
             await self.drain(FEES)
-        await self.work_through_the_queue()
+        await self.work_through_the_queue(deeds[OWNER])
         if self.can_sign():
             verdict = await self.call(OWNER, calls.pay, self.new_order(), CALM_TIMEOUT)
             assert isinstance(verdict, Receipt), "a home with an empty queue did not pay"
@@ -149,7 +155,10 @@ class ReviewStory(Story):
         self.refused += [hopeless.key, file.body.key]
 
     async def rotate(self):
-        await self.call(OWNER, calls.set_signers, 1, [self.chance.choice([ANA, BEN])], CALM_TIMEOUT)
+        first, second = self.chance.sample([ANA, BEN], 2)
+        await self.call(OWNER, calls.set_signers, 1, [first], CALM_TIMEOUT)
+        if self.chance.random() < 0.4:
+            await self.hear_or_not(calls.set_signers, 1, [second])
 
     async def hand_over(self):
         file = await self.call(OWNER, calls.sign_signers, 1, [CARA])
@@ -178,10 +187,18 @@ class ReviewStory(Story):
                 was_made = books.permanent.get(at, ("",))[0] == "ok"
                 is_refused = getattr(each.body, "key", None) in self.refused
                 is_open = books.can_pay_after(each, books.height) and not is_refused
-                deeds[at] = Deed(each, was_made, was_made and is_heard, is_open)
+                deeds[at] = Deed(each, at in call.sent, was_made, was_made and is_heard, is_open)
         return [*deeds.values()]
 
     # After it
+
+    async def look_before_the_accept(self):
+        """A home whose pins are older than the backup notices nothing, and sees attempts expire."""
+        await trio.sleep(self.chance.choice([0, 1300]))
+        for home in (OWNER, CLERK):
+            with self.world.process(home, PAYER) as process, suppress(NodeChanged):
+                await calls.list_queue(process)
+                self.unaware_homes.append(home)
 
     async def change_signers_elsewhere(self):
         """A thief uses a key that the restore has brought back, or else a colleague does."""
@@ -192,7 +209,7 @@ class ReviewStory(Story):
         await self.submit(approved(chain_id, nonce, signers(1, new), keys, PAYER))
         self.has_other_signers = True
 
-    def check_losses(self, losses, deeds):
+    def check_losses(self, losses, home, deeds):
         lost, doubts, books = losses.queued, losses.may_have_paid, self.world.books
         lacking = [each for each in deeds if each.transaction.hash.hex() not in books.permanent]
         for item in lost:
@@ -206,6 +223,9 @@ class ReviewStory(Story):
             what = type(deed.body).__name__
             if deed.body == self.present_signers():
                 continue
+            is_dead = not books.can_pay_after(deed.transaction, books.height)
+            if is_dead and isinstance(deed.body, Debit) and home in self.unaware_homes:
+                continue  # It was rightly told that this can never pay.
             if deed.was_seen_made:
                 assert deed.is_among(lost), f"a {what} was seen made, and is not listed as lost"
             elif deed.was_made or deed.is_open:
@@ -251,11 +271,15 @@ class ReviewStory(Story):
         if lost := await calls.list_lost(process):
             await calls.make_again(process, lost, CALM_TIMEOUT)
 
-    async def work_through_the_queue(self):
+    async def work_through_the_queue(self, deeds):
         lost, before = await self.call(OWNER, calls.list_lost), self.present_signers()
+        queue = await self.call(OWNER, calls.list_queue)
+        doubts = [each for each in queue if each.signers and not each.is_lost]
+        sent = (each for each in deeds if each.was_sent and not each.was_seen_made)
+        may_be_outdated = self.has_other_signers or any(each.is_among(doubts) for each in sent)
         await self.call(OWNER, self.replay_lost)
         changes = [each for each in lost if each.signers]
-        if self.has_other_signers or not changes:
+        if may_be_outdated or not changes:
             assert self.present_signers() == before, "a replay undid a newer change of signers"
         elif self.can_sign(last := signers_of(PAYER.public, changes[-1].signers)):
             assert self.present_signers() == last, "a lost change of signers was not made again"
