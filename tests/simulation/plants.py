@@ -239,7 +239,7 @@ def judge_a_hold_s_end_by_the_node_s_clock(real, chain, made):
 # A balance that runs out
 
 
-@plant(preflight.preflight, "a hopeless payment was sent", seed=6)
+@plant(preflight.preflight, "a hopeless payment was sent", seed=16)
 def send_what_the_balance_cannot_cover(real, chain, payments, briefing):
     return real(chain, payments, replace(briefing, balance=str(10**9)))
 
@@ -365,6 +365,12 @@ async def forget_a_cancel_that_was_only_signed(real, *arguments, **options):
     return [each for each in doubts if not is_safeguard(each.instruction.body)]
 
 
+@plant(Progress.verdict, "may be lost, and is not listed", seed=5)
+def take_a_second_copy_s_refusal_for_the_end(real, progress, *arguments):
+    progress.was_repeated = False
+    return real(progress, *arguments)
+
+
 @plant(replay.obstacle_to, "a replay undid a newer change of signers", seed=8)
 async def replay_a_change_over_a_newer_one(real, chain, entry, *rest):
     from_now = replace(entry.parked, time_ms=2**62)
@@ -391,7 +397,7 @@ def ignore_fences(real, *arguments):
     return None
 
 
-@plant(authority.is_authorized, "where not_authorized was due", seed=6)
+@plant(authority.is_authorized, "where not_authorized was due", seed=8)
 def let_any_key_approve(real, *arguments):
     return True
 

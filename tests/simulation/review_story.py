@@ -5,7 +5,7 @@ sent may have been made, and waits for a person. Nothing else sends either. The 
 so it knows just what each home has heard.
 """
 
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 
 import trio
@@ -26,6 +26,7 @@ from tests.simulation.cast import (
     THIEF,
 )
 from tests.simulation.custody import KEYS
+from tests.simulation.drills import just_ahead
 from tests.simulation.oracle import check_history
 from tests.simulation.story import TOO_MUCH, Story
 from tests.support.signing import approved, signers, transfer
@@ -170,8 +171,15 @@ class ReviewStory(Story):
         if self.chance.random() < 0.6:
             await self.call(OWNER, work, *arguments, CALM_TIMEOUT)
             return
-        with self.world.staging("attempt lost"):
+        with self.world.staging("attempt lost"), ExitStack() as later:
+
+            async def refuse_the_next_copy():
+                later.enter_context(self.world.staging("proxy refuses"))
+
+            if self.chance.random() < 0.4:  # That refusal says nothing of the first copy.
+                just_ahead(self, refuse_the_next_copy)
             await self.call(OWNER, work, *arguments, 0.1)
+        self.world.on_attempt = None
         if (left := self.world.history.calls[-1].left) and self.chance.random() < 0.6:
             await self.submit(*left.values())
 
