@@ -25,7 +25,7 @@ from tests.simulation.cast import (
 from tests.simulation.custody import Custody
 from tests.simulation.oracle import check_history, check_is_no_false_accusation
 from tests.support.signing import address, hold, signed, split, transfer
-from wallet import LullError
+from wallet import LullError, OperationFailed
 
 TOO_MUCH = 1_000_000  # More than all the coins that there are.
 PRICE = 10
@@ -382,8 +382,13 @@ class Story:
         assert left == parked, "the journal holds more or less than the parked rows"
 
     def open_cancels(self, home):
-        """Returns the keys of a home's cancels that may yet arrive, which no queue lists."""
+        """Returns the keys of a home's cancels whose end it never heard, if they are still free.
+
+        No queue lists those. They stay on record, since a restore may have undone them unnoticed.
+        """
         books = self.world.books
         ours = (call for call in self.world.history.calls if call.process.home == home)
-        attempts = (at for call in ours if call.kind == "cancel" for at in call.signed.values())
-        return {each.body.key for each in attempts if books.can_pay_after(each, books.height)}
+        cancels = [call for call in ours if call.kind == "cancel" and call.signed]
+        if not self.world.may_have_forgotten(home):
+            cancels = [call for call in cancels if not isinstance(call.verdict, OperationFailed)]
+        return {call.order.key for call in cancels if call.slot not in books.effects}
