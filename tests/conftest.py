@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.commands import Commands
 from tests.support.live import live_node
-from wallet.keys import keystore
+from wallet.home import keystore
 
 pytest_plugins = ["wallet.testing", "pytester", "tests.support.browser"]
 

@@ -1,3 +1,3 @@
-from wallet.cli import main
+from wallet.cli.program import main
 
 main()

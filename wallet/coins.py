@@ -5,8 +5,7 @@ from functools import lru_cache
 
 from chain.amounts import format_coins, parse_coins, parse_payable
 from chain.encoding import Malformed
-from wallet.errors import BadInput
-from wallet.keys.names import quoted
+from wallet.errors import BadInput, quoted
 
 Coins = Decimal | int | str
 

@@ -156,6 +156,12 @@ def no_home() -> BadInput:
     return BadInput(words, code="stateless")
 
 
+def quoted(value: object) -> str:
+    """Returns the value in quotes, or "That text" if it is long enough to be a recovery phrase."""
+    text = str(value)
+    return "That text" if len(text.split()) > 6 else f"{text[:70]!r}"
+
+
 def is_transient(error: Exception) -> bool:
     """Returns whether the same request may succeed if it is repeated shortly."""
     return isinstance(error, Unreachable | NoReply | Refused) and error.retryable

@@ -15,19 +15,19 @@ from chain.transaction import Fence, Release, Renew, Settle
 from wallet.books.history import HistoryItem
 from wallet.client import AsyncClient, parse_signed
 from wallet.coins import Coins
-from wallet.delivery.authority import not_a_signer, refusal_of, signers_in
-from wallet.delivery.instruction import Instruction, instruction_for, is_safeguard
-from wallet.delivery.loop import Delivery
-from wallet.delivery.policy import Guard
-from wallet.delivery.reading import briefing_on
-from wallet.delivery.verdict import Success
 from wallet.errors import BadInput, LullError, Unreachable, checking
-from wallet.keys.signer import Signer
-from wallet.orders import approvals, by_key
-from wallet.orders.approvals import Keys
-from wallet.orders.lease import AsyncLease, ttl_ms_of
-from wallet.orders.past import doubt_or
-from wallet.orders.preparing import (
+from wallet.home.signer import Signer
+from wallet.orders import by_key
+from wallet.orders.leases import AsyncLease
+from wallet.orders.refunds import prepare_refund, return_holds
+from wallet.orders.signing import sign_offline, sign_online
+from wallet.remote.deadline import DAY_SECONDS, DEFAULT_TIMEOUT_SECONDS, Deadline
+from wallet.send.authority import not_a_signer, refusal_of, signers_in
+from wallet.send.instruction import Instruction, instruction_for, is_safeguard
+from wallet.send.loop import Delivery
+from wallet.send.past import doubt_or
+from wallet.send.policy import Guard
+from wallet.send.preparing import (
     Legs,
     Order,
     check_keys,
@@ -38,20 +38,22 @@ from wallet.orders.preparing import (
     prepare_settle,
     prepare_split,
     prepare_transfer,
+    ttl_ms_of,
 )
-from wallet.orders.refunds import prepare_refund, return_holds
-from wallet.orders.results import holding_of, receipt_of
-from wallet.orders.sending import deliver, deliver_all, delivery_of, perform
-from wallet.orders.signers import (
+from wallet.send.reading import briefing_on
+from wallet.send.results import holding_of, receipt_of
+from wallet.send.sending import deliver, deliver_all, delivery_of, perform
+from wallet.send.verdict import Success
+from wallet.send.vetoes import check_account_may_pay, check_is_allowed
+from wallet.signers import approvals
+from wallet.signers.approvals import Keys
+from wallet.signers.changes import (
     change_of,
     change_signers,
     prepare_change,
     sign_for_approval,
     unlocked,
 )
-from wallet.orders.signing import sign_offline, sign_online
-from wallet.orders.vetoes import check_account_may_pay, check_is_allowed
-from wallet.remote.deadline import DAY_SECONDS, DEFAULT_TIMEOUT_SECONDS, Deadline
 from wallet.trust.bound_chain import BoundChain, ChainReplaced
 from wallet.trust.receipts import Holding, Receipt, parse_hash
 

@@ -14,7 +14,7 @@ import anyio
 from chain.address import format_address
 from tests.benchmarks.rig import recipient, sender
 from wallet import AsyncClient, AsyncWallet, Client, Keychain, Order, Wallet
-from wallet.keys.phrases import new_phrase
+from wallet.home.phrases import new_phrase
 
 PAYEE = format_address(recipient(0))
 WARM_UP = 20

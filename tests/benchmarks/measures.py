@@ -28,8 +28,8 @@ from tests.support.postgres import INITDB, running_postgres
 from tests.support.signing import ALICE, address, signed, transfer
 from tests.support.vectors import ROOT
 from wallet import Client, Keychain, Order, Wallet
-from wallet.keys.keystore import Keystore
-from wallet.keys.phrases import new_phrase
+from wallet.home.keystore import Keystore
+from wallet.home.phrases import new_phrase
 
 WARM_UP = 20
 QUIET_SECONDS = IDLE_SECONDS + 12  # The worker, connections and Trio's spare thread have all ended.

@@ -18,12 +18,12 @@ from node.store.schema import POSITIONS_PER_BLOCK
 from tests.damage import rig
 from tests.support.signing import address, stranger
 from wallet import AsyncWallet, NotKnownYet, NotPaid
-from wallet.keys import keystore
-from wallet.keys.signer import Signer
-from wallet.orders.preparing import Order
+from wallet.home import keystore
+from wallet.home.signer import Signer
 from wallet.payout.plan import compare
-from wallet.payout.rows import read_payout
+from wallet.payout.reader.rows import read_payout
 from wallet.payout.run import Run
+from wallet.send.preparing import Order
 
 PASSWORD = "correct horse"
 SEEDS = {name: sha256(name.encode()).digest() for name in ("validator", "bank", "payer", "shop")}

@@ -19,10 +19,10 @@ from tests.damage.scene import (
 )
 from tests.support.signing import address
 from wallet import AsyncWallet, BadInput, LullError, NotKnownYet, NotPaid
-from wallet.delivery.recorded import damaged_ids
 from wallet.journal.records import FOUND, record_in
 from wallet.journal.records import PAID as PAID_LINE
 from wallet.review import queue
+from wallet.send.recorded import damaged_ids
 
 
 class WalletTrial:

@@ -27,10 +27,11 @@ from tests.support.service import (
 )
 from tests.support.signing import stranger
 from tests.support.vectors import ROOT
-from wallet import Keychain, NotAuthorized, Order, Unreachable, Wallet, testing, verify_receipt
+from wallet import Keychain, NotAuthorized, Order, Unreachable, Wallet, verify_receipt
 from wallet.errors import NoReply
-from wallet.keys.phrases import new_phrase
+from wallet.home.phrases import new_phrase
 from wallet.remote.blocking import drive
+from wallet.testing import fixtures
 
 SHORT = 402, "insufficient_funds"
 
@@ -40,10 +41,10 @@ def dev_ledger(request):
     """Starts one dev chain for the whole file, with the options that docs/testing.md shows."""
     (example,) = blocks(ROOT / "docs/testing.md", "python conftest.py")
     options = literal_eval(re.search(r"return (.*)", example)[1])
-    with testing._temporary_node() as node:
-        keys = testing._create_chain(node, dev=True, **options)
+    with fixtures._temporary_node() as node:
+        keys = fixtures._create_chain(node, dev=True, **options)
         node.start()
-        with testing._lull_on(node, keys, request.node) as lull:
+        with fixtures._lull_on(node, keys, request.node) as lull:
             yield lull
 
 

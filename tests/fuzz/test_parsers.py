@@ -35,9 +35,9 @@ from tests.support.signing import (
     transfer,
 )
 from wallet import BadInput, decode
-from wallet.keys.keystore import Keystore
-from wallet.keys.names import Names
-from wallet.payout.rows import read_payout
+from wallet.home.keystore import Keystore
+from wallet.home.names import Names
+from wallet.payout.reader.rows import read_payout
 
 SAMPLES = Path(__file__).parents[1] / "samples" / "1"
 CHAIN_ID = bytes.fromhex((SAMPLES / "chain-id").read_text())

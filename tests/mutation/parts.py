@@ -24,11 +24,11 @@ PARTS = {
     ),
     "wallet": Part(
         sources=[
-            "wallet/delivery/progress.py",
-            "wallet/delivery/reading.py",
-            "wallet/delivery/ruling_out.py",
-            "wallet/delivery/states.py",
-            "wallet/delivery/verdict.py",
+            "wallet/send/progress.py",
+            "wallet/send/reading.py",
+            "wallet/send/ruling_out.py",
+            "wallet/send/states.py",
+            "wallet/send/verdict.py",
             "wallet/journal/*.py",
             "wallet/trust/pins.py",
             "wallet/trust/proving.py",

@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 from node.config import Settings, with_environment
 from node.store.directory import DataDirectory
 from tests.support.signing import address, key_of
-from wallet.sandbox import NodeProcess
+from wallet.testing.node_process import NodeProcess
 
 TOKEN = "a-long-and-secret-token"
 INIT = f"init --name credits --treasury {address(key_of('owner'))} --data chain"

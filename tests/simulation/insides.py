@@ -2,13 +2,13 @@
 
 from unittest.mock import patch
 
-from wallet.delivery import recorded
 from wallet.errors import NoReply
 from wallet.journal import index, on_disk
 from wallet.journal.on_disk import FileJournal
 from wallet.payout import run as payout_run
 from wallet.remote.evented import EventedRuntime
 from wallet.remote.transport import SILENCE_SECONDS, Transport
+from wallet.send import recorded
 
 __all__ = ["SILENCE_SECONDS", "EventedRuntime", "NoReply", "Transport"]
 

@@ -18,19 +18,29 @@ from node.http import cursors
 from node.store.chain_store import Store
 from tests.simulation.planting import Plant
 from tests.support.signing import stranger
-from wallet.delivery import endings, preflight, reading, report, ruling_out, trip
-from wallet.delivery.instruction import Instruction, is_effect_of, is_safeguard
-from wallet.delivery.policy import Covers
-from wallet.delivery.progress import Progress
-from wallet.delivery.reasons import Refusal, Stage
-from wallet.delivery.states import State
-from wallet.delivery.verdict import Failed, Made
 from wallet.journal.lines import line_of
 from wallet.journal.log import Log
 from wallet.journal.on_disk import FileJournal
 from wallet.journal.records import FOUND
-from wallet.orders import preparing, refunds, results, vetoes
+from wallet.orders import refunds
 from wallet.review import queue, replay, restores
+from wallet.send import (
+    endings,
+    preflight,
+    preparing,
+    reading,
+    report,
+    results,
+    ruling_out,
+    trip,
+    vetoes,
+)
+from wallet.send.instruction import Instruction, is_effect_of, is_safeguard
+from wallet.send.policy import Covers
+from wallet.send.progress import Progress
+from wallet.send.reasons import Refusal, Stage
+from wallet.send.states import State
+from wallet.send.verdict import Failed, Made
 from wallet.trust import pins, proving
 
 PLANTS = []

@@ -5,7 +5,7 @@ import pytest
 from tests.simulation.planting import SEEDS
 from tests.simulation.plants import PLANTS
 from tests.simulation.seeds import ROUND, simulate
-from wallet.orders.preparing import untidy_key
+from wallet.send.preparing import untidy_key
 
 
 @pytest.mark.parametrize("first", range(2))

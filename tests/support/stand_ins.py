@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 
 from wallet import Client, Wallet
-from wallet.delivery import recorded
 from wallet.remote.blocking import BlockingRuntime, drive
 from wallet.remote.transport import Transport
+from wallet.send import recorded
 
 
 class Hurried(BlockingRuntime):

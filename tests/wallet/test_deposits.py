@@ -9,8 +9,9 @@ import pytest
 
 from tests.support.signing import key_of, stranger
 from tests.support.stand_ins import Hurried, Meddled
-from wallet import CheckFailed, Client, Order, Wallet, testing
+from wallet import CheckFailed, Client, Order, Wallet
 from wallet.remote.blocking import drive
+from wallet.testing import fixtures
 
 KEYS = ["first", "second", "split", "hold", "other hold", "rotated"]
 
@@ -18,10 +19,10 @@ KEYS = ["first", "second", "split", "hold", "other hold", "rotated"]
 @pytest.fixture(scope="module")
 def ledger(request):
     """A real chain on which bob has had a deposit of each kind, among things that are none."""
-    with testing._temporary_node() as node:
-        keys = testing._create_chain(node, dev=False)
+    with fixtures._temporary_node() as node:
+        keys = fixtures._create_chain(node, dev=False)
         node.start()
-        with testing._lull_on(node, keys, request.node) as lull:
+        with fixtures._lull_on(node, keys, request.node) as lull:
             alice, bob, carol = lull.alice, lull.bob, lull.carol
             alice.send_batch(
                 [Order(bob.address, 1, "one", "first"), Order(bob.address, 2, "two", "second")]

@@ -12,7 +12,7 @@ import wallet
 from tests import stubs
 from tests.support.vectors import ROOT
 from wallet.blocking.client import Api, DevControls
-from wallet.testing import Lull
+from wallet.testing.fixtures import Lull
 
 PUBLIC = [getattr(wallet, name) for name in wallet.__all__ if name != "Coins"]
 CLASSES = [*filter(inspect.isclass, PUBLIC), Api, DevControls, Lull]

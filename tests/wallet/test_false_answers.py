@@ -20,7 +20,7 @@ from wallet import (
     Unreachable,
     Wallet,
 )
-from wallet.orders.direct import submit_once
+from wallet.orders.submitting import submit_once
 from wallet.remote.blocking import drive
 
 

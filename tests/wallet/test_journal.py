@@ -11,16 +11,16 @@ from chain.outcome import Outcome
 from chain.transaction import Fence
 from tests.support.signing import signed, transfer
 from wallet import BadInput, NotKnownYet, NotPaid
-from wallet.delivery import recorded
-from wallet.delivery.endings import parked_line
-from wallet.delivery.instruction import instruction_in
-from wallet.delivery.recorded import Parked
 from wallet.journal import index
 from wallet.journal.lines import UNREADABLE, line_of
 from wallet.journal.log import Log
 from wallet.journal.on_disk import FileJournal
 from wallet.journal.records import CLOSED, FAILED, FORMAT, LEFT, Failure, Origin
 from wallet.remote.blocking import BLOCKING, drive
+from wallet.send import recorded
+from wallet.send.endings import parked_line
+from wallet.send.instruction import instruction_in
+from wallet.send.recorded import Parked
 
 CHAIN = bytes(32)
 ROW = Origin("march", "rows.csv", 2)

@@ -13,8 +13,8 @@ from tests.support.commands import finish
 from tests.support.vectors import vectors
 from wallet import BadInput
 from wallet.files import write_whole
-from wallet.keys.keystore import Keystore
-from wallet.keys.phrases import derive, key_seed_of, master_seed
+from wallet.home.keystore import Keystore
+from wallet.home.phrases import derive, key_seed_of, master_seed
 
 PHRASE = "abandon " * 11 + "about"
 # Its first twelve words are a valid phrase too, of another key.

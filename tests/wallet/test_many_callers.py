@@ -25,11 +25,11 @@ from wallet import (
     Refused,
     Wallet,
 )
-from wallet.delivery.policy import RETRY_LIMIT
-from wallet.delivery.sender import Sender
 from wallet.remote.blocking import BLOCKING
 from wallet.remote.evented import EventedRuntime
 from wallet.remote.transport import Transport
+from wallet.send.policy import RETRY_LIMIT
+from wallet.send.shared_trips import Sender
 
 FEE = Decimal("0.0001")
 
@@ -325,7 +325,7 @@ def test_cancelled_leaders_use_up_none_of_another_caller_s_retries(lull, monkeyp
             return await alice.send("bob", 1, timeout=100)
 
     doomed, post = [], Transport.post
-    monkeypatch.setattr("wallet.delivery.sender._SMALLEST_SHARE", 100)
+    monkeypatch.setattr("wallet.send.shared_trips._SMALLEST_SHARE", 100)
     monkeypatch.setattr(Transport, "post", lost_with_its_leader)
     assert asyncio.run(main()).outcome == "ok"
     assert lull.bob.balance() == 1_000_001

@@ -13,12 +13,12 @@ from tests.support.live import live_node
 from tests.support.signing import stranger
 from tests.support.stand_ins import hurried_wallet, journal_of
 from wallet import Client
-from wallet.delivery.policy import RETRY_LIMIT
 from wallet.payout.plan import compare
-from wallet.payout.rows import read_payout
+from wallet.payout.reader.rows import read_payout
 from wallet.payout.run import Run
 from wallet.remote.blocking import drive
 from wallet.review.queue import queued
+from wallet.send.policy import RETRY_LIMIT
 
 A, B, C = map(stranger, range(3))
 PAY = "payout rows.csv --from alice --run wages --yes"

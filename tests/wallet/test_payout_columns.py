@@ -7,8 +7,8 @@ import pytest
 
 from tests.wallet.test_payout_files import B, paid, payments, read, written
 from wallet import BadInput
-from wallet.keys.contacts import Contact
-from wallet.keys.keystore import Keystore
+from wallet.home.contacts import Contact
+from wallet.home.keystore import Keystore
 
 __all__ = ["read"]
 

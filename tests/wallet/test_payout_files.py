@@ -12,9 +12,9 @@ from chain.address import format_address, parse_address
 from chain.amounts import format_coins
 from tests.support.signing import stranger
 from wallet import BadInput
-from wallet.keys.keystore import Keystore
-from wallet.keys.names import Names
-from wallet.payout.rows import read_payout, run_name
+from wallet.home.keystore import Keystore
+from wallet.home.names import Names
+from wallet.payout.reader.rows import read_payout, run_name
 from wallet.tables import table
 
 A, B = stranger(1), stranger(2)

@@ -14,7 +14,7 @@ from tests.support.commands import finish
 from tests.wallet.test_payout_columns import PAY, save
 from tests.wallet.test_payout_files import A, B, paid, read, written
 from wallet import BadInput, Payout
-from wallet.payout.labels import PAYEE_LABEL, is_payment_label
+from wallet.payout.reader.labels import PAYEE_LABEL, is_payment_label
 from wallet.tables.table import title_key
 
 __all__ = ["read"]

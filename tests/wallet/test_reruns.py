@@ -9,7 +9,7 @@ import pytest
 from tests.support.stand_ins import hurried_wallet, journal_of, unsettled
 from tests.wallet.test_payout import PAY, TOO_MUCH, A, B, C, balances, run_file, save
 from wallet import NotKnownYet, Unreachable
-from wallet.payout.changes import rewritings
+from wallet.payout.file_changes import rewritings
 
 
 @pytest.mark.parametrize(

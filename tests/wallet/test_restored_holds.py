@@ -4,7 +4,7 @@ from chain.transaction import Settle
 from tests.support.signing import hold, key_of, signed
 from tests.wallet.test_restores import Ledger
 from wallet import ReviewQueue, Wallet
-from wallet.orders.direct import put_on_record
+from wallet.orders.submitting import put_on_record
 from wallet.remote.blocking import drive
 
 

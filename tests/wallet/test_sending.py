@@ -38,14 +38,14 @@ from wallet import (
     Unreachable,
     Wallet,
 )
-from wallet.delivery.endings import parked_line
-from wallet.delivery.instruction import instruction_for
-from wallet.delivery.policy import RETRY_LIMIT
-from wallet.delivery.recorded import Parked
 from wallet.errors import NoReply
 from wallet.journal.records import Loss
 from wallet.remote.blocking import drive
 from wallet.review.queue import queued
+from wallet.send.endings import parked_line
+from wallet.send.instruction import instruction_for
+from wallet.send.policy import RETRY_LIMIT
+from wallet.send.recorded import Parked
 
 ANA = key_of("ana")
 AFTER_ONE_PAYMENT = Decimal("999998.9999")

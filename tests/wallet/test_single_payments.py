@@ -13,8 +13,8 @@ import pytest
 from tests.support.signing import signed, stranger, transfer
 from tests.support.stand_ins import full_disk, journal_of
 from wallet import BadInput, Client, NotKnownYet, NotPaid
+from wallet.interactive.repeat_guard import GUARD_SECONDS
 from wallet.journal.log import Log
-from wallet.orders.repeat_guard import GUARD_SECONDS
 
 SEND = "send 1 --from alice --to bob"
 
@@ -84,7 +84,7 @@ def test_equal_lines_that_run_at_once_all_pay(cli, lull, until):
 
 def test_a_line_that_was_killed_before_it_signed_holds_back_no_other(cli, lull, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr("wallet.delivery.trip.preflight", lambda *arguments: 1 / 0)
+        patch.setattr("wallet.send.trip.preflight", lambda *arguments: 1 / 0)
         cli(SEND)
     assert list(Path("home/journal").glob("*/commands/*"))
     cli(SEND)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from wallet.delivery.states import TRANSITIONS, Event, State, state_after
+from wallet.send.states import TRANSITIONS, Event, State, state_after
 
 FINAL = {State.MADE, State.TAKEN, State.FAILED, State.IN_DOUBT, State.VETOED}
 

@@ -6,11 +6,11 @@ from typing import Any, Self
 
 from chain import wire
 from chain.genesis import Genesis
-from wallet.blocking import Blocking, blocking, twin_of
+from wallet.blocking.twins import Blocking, blocking, twin_of
 from wallet.client import AsyncClient
-from wallet.dev import AsyncDevControls
-from wallet.keys.keystore import Keystore
-from wallet.keys.names import Names
+from wallet.home.keystore import Keystore
+from wallet.home.names import Names
+from wallet.orders.dev_controls import AsyncDevControls
 from wallet.remote.api import AsyncApi
 from wallet.remote.blocking import BLOCKING, drive, drive_each
 from wallet.remote.runtime import Runtime

@@ -11,7 +11,7 @@ from chain import wire
 from chain.checkpoint import Checkpoint
 from chain.genesis import Genesis
 from chain.proofs import ProvedBalance
-from wallet.blocking import Blocking
+from wallet.blocking.twins import Blocking
 from wallet.books.balances import AccountBalance
 from wallet.books.deposits import Deposit
 from wallet.books.history import HistoryItem
@@ -19,12 +19,12 @@ from wallet.books.journal import JournalEntry
 from wallet.books.periods import When, Zone
 from wallet.books.statement import StatementLine
 from wallet.client import AsyncClient, NewKey
-from wallet.client.saved import Saved
 from wallet.coins import Coins
-from wallet.dev import AsyncDevControls
-from wallet.keys.contacts import Contact
-from wallet.keys.keystore import Keystore
-from wallet.keys.names import Names
+from wallet.home.contacts import Contact
+from wallet.home.keystore import Keystore
+from wallet.home.names import Names
+from wallet.home.saved import Saved
+from wallet.orders.dev_controls import AsyncDevControls
 from wallet.remote.api import Answer, AsyncApi
 from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS
 from wallet.remote.transport import Transport

@@ -3,9 +3,9 @@
 from typing import Self
 
 from chain.keys import PrivateKey
-from wallet.blocking import Blocking, blocking, twin_of
 from wallet.blocking.client import Client
-from wallet.orders.lease import AsyncLease
+from wallet.blocking.twins import Blocking, blocking, twin_of
+from wallet.orders.leases import AsyncLease
 from wallet.remote.blocking import drive
 from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS
 from wallet.wallet import AsyncWallet, Password

@@ -10,19 +10,16 @@ from typing import Self
 from chain import wire
 from chain.keys import PrivateKey
 from chain.transaction import Fence
-from wallet.blocking import Blocking
 from wallet.blocking.client import Client
+from wallet.blocking.twins import Blocking
 from wallet.books.history import HistoryItem
 from wallet.coins import Coins
 from wallet.errors import (
     LullError,
 )
-from wallet.orders.lease import AsyncLease
-from wallet.orders.preparing import (
-    Legs,
-    Order,
-)
+from wallet.orders.leases import AsyncLease
 from wallet.remote.deadline import DAY_SECONDS, DEFAULT_TIMEOUT_SECONDS
+from wallet.send.preparing import Legs, Order
 from wallet.trust.receipts import Holding, Receipt
 from wallet.wallet import AsyncWallet, Password
 

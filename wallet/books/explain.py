@@ -8,9 +8,9 @@ from chain import wire
 from chain.outcome import KEY_TAKEN, Outcome, in_plain_words
 from chain.sentences import notes
 from wallet.errors import BadInput
+from wallet.home.wording import as_text
 from wallet.remote.api import AsyncApi
 from wallet.trust.bound_chain import BoundChain
-from wallet.wording import as_text
 
 _TOP_UP = "Top up the sender, then send it again."
 _NEXT_CHECK: dict[str, str] = {

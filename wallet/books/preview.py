@@ -11,7 +11,7 @@ from chain.address import format_address
 from chain.execution import execute
 from chain.state import Account, Changes, HoldName, HoldRecord, LeaseRecord, SignersRecord
 from chain.transaction import NonceKey, Settle, Transaction, has_good_signature
-from wallet.delivery.authority import signers_in
+from wallet.send.authority import signers_in
 from wallet.trust.bound_chain import BoundChain
 
 _FIRST_NEW_SLOT = 1 << 32

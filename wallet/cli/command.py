@@ -9,8 +9,8 @@ import click
 from wallet import Client
 from wallet.books.periods import zone_of
 from wallet.cli.session import Session
-from wallet.client.saved import read_token
 from wallet.errors import BadInput, LullError
+from wallet.home.saved import read_token
 from wallet.remote.urls import DEFAULT_URL
 
 FILE = click.Path(path_type=Path)

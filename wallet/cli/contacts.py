@@ -11,8 +11,8 @@ from wallet.cli.command import FILE, group
 from wallet.cli.output import columns
 from wallet.cli.session import Session
 from wallet.errors import BadInput
-from wallet.keys.contact_changes import ContactChanges
-from wallet.keys.contact_tables import contact_rows
+from wallet.home.contact_changes import ContactChanges
+from wallet.home.contact_tables import contact_rows
 from wallet.tables.spreadsheet import write_rows
 
 _FIRST_SHOWN = 3

@@ -18,7 +18,7 @@ from wallet.cli.session import Session
 from wallet.cli.signers import note_other_accounts, out_option, save_for_approval, signs_for_lines
 from wallet.errors import BadInput, LullError
 from wallet.files import MAX_SECRET_BYTES, read_secret
-from wallet.keys.phrases import MAX_WORDS, key_seed_of, new_phrase, words_of
+from wallet.home.phrases import MAX_WORDS, key_seed_of, new_phrase, words_of
 
 _WARNING = (
     "Write the phrase down now and keep it secret. It is not stored and is never shown again. "

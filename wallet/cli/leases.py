@@ -12,7 +12,7 @@ from wallet.cli.command import group
 from wallet.cli.output import facts
 from wallet.cli.session import Session
 from wallet.errors import checking
-from wallet.wording import lease_in_words
+from wallet.home.wording import lease_in_words
 
 _ttl_option = click.option(
     "--ttl", type=options.Seconds(), default=30, show_default=True, help="How long the lease lasts."

@@ -26,7 +26,8 @@ from wallet.cli.payout_reading import reading_figures, reading_lines, reading_no
 from wallet.cli.prompts import confirm
 from wallet.cli.session import Session
 from wallet.payout.plan import Plan, left_out_in_queue
-from wallet.payout.rows import PayoutFile, Row, lease_resource
+from wallet.payout.reader.rows import PayoutFile, Row, lease_resource
+from wallet.payout.reader.unread import settling_options
 from wallet.payout.run import (
     DEFAULT_TIMEOUT_SECONDS,
     RowResult,
@@ -34,7 +35,6 @@ from wallet.payout.run import (
     StoppedHalfway,
     results_so_far,
 )
-from wallet.payout.unread import settling_options
 from wallet.tables.spreadsheet import save_rows
 
 progress_timeout_option = options.timeout(

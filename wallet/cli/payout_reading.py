@@ -9,7 +9,7 @@ from chain.address import format_address
 from chain.display import cut_short
 from wallet.cli.output import columns, facts
 from wallet.cli.session import Session
-from wallet.payout.rows import PayoutFile, Row
+from wallet.payout.reader.rows import PayoutFile, Row
 from wallet.tables.table import SEPARATORS
 
 _FIRST_ROWS = 3

@@ -18,8 +18,8 @@ from wallet.cli.files import read_file, save_file
 from wallet.cli.output import facts
 from wallet.cli.restores import loss_lines, undone_signer_lines
 from wallet.cli.session import Session
-from wallet.keys.names import Names
-from wallet.wording import order_in_words
+from wallet.home.names import Names
+from wallet.home.wording import order_in_words
 
 
 @command()

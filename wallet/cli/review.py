@@ -18,7 +18,7 @@ from wallet.cli.receipts import paying, show_holding, show_receipt
 from wallet.cli.restores import refilled_key_lines
 from wallet.cli.session import Session
 from wallet.cli.signers import save_for_approval
-from wallet.wording import order_in_words
+from wallet.home.wording import order_in_words
 
 _DAMAGE = (
     "Warning: {path} is damaged. The next run of a payout parks the rows that it may have lost. "

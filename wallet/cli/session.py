@@ -18,8 +18,8 @@ from wallet import Client
 from wallet.cli.output import ignoring_output_errors, note, say, say_json
 from wallet.cli.prompts import ask_secret, read_password
 from wallet.coins import to_units
+from wallet.home.wording import as_text, order_in_words
 from wallet.remote.urls import DEFAULT_URL
-from wallet.wording import as_text, order_in_words
 
 if TYPE_CHECKING:
     from wallet import InteractiveWallet, ReviewItem

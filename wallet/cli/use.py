@@ -9,8 +9,8 @@ from wallet.cli.command import Command
 from wallet.cli.output import facts, note, say, say_json
 from wallet.cli.session import Session
 from wallet.client import home_path
-from wallet.client.saved import forget_saved
 from wallet.errors import BadInput
+from wallet.home.saved import forget_saved
 
 _SETTINGS = ("url", "node", "token_file", "ca_file", "chain_id", "sender")
 _VARIABLES = ("LULL_NODE", "LULL_TOKEN", "LULL_TOKEN_FILE", "LULL_CA_FILE")

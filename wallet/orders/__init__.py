@@ -1,1 +1,1 @@
-"""The orders that a caller can give, with their checks and results. `delivery` sends them."""
+"""What a caller can order beside a plain payment: refunds, cancels, leases and signed files."""

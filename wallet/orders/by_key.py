@@ -9,22 +9,22 @@ from msgspec.structs import replace
 from chain import described, wire
 from chain.address import parse_address
 from chain.transaction import Cancel
-from wallet.delivery import recorded
-from wallet.delivery.endings import decision_lines
-from wallet.delivery.instruction import Instruction, instruction_for
-from wallet.delivery.look_up import look_up
-from wallet.delivery.reading import briefing_on, claims_for
-from wallet.delivery.reasons import Stage, reason_named
-from wallet.delivery.recorded import Unsettled
-from wallet.delivery.report import error_for, not_known_yet, not_paid
-from wallet.delivery.verdict import Accepted, Failed, InDoubt, Made, Taken, Unsent
 from wallet.errors import BadInput, CheckFailed, NotKnownYet, checking
+from wallet.home.signer import Signer
 from wallet.journal.lines import UNREADABLE
 from wallet.journal.records import FAILED, Failure, payment_id
-from wallet.keys.signer import Signer
-from wallet.orders.past import doubt_about
-from wallet.orders.sending import delivery_of, run_to_verdicts
 from wallet.remote.deadline import Deadline
+from wallet.send import recorded
+from wallet.send.endings import decision_lines
+from wallet.send.instruction import Instruction, instruction_for
+from wallet.send.look_up import look_up
+from wallet.send.past import doubt_about
+from wallet.send.reading import briefing_on, claims_for
+from wallet.send.reasons import Stage, reason_named
+from wallet.send.recorded import Unsettled
+from wallet.send.report import error_for, not_known_yet, not_paid
+from wallet.send.sending import delivery_of, run_to_verdicts
+from wallet.send.verdict import Accepted, Failed, InDoubt, Made, Taken, Unsent
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import prove
 

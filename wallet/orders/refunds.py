@@ -16,15 +16,15 @@ from chain.outcome import Outcome
 from chain.refunds import MAX_PARTS, is_refund_key, part_key, refund_key, split_part
 from chain.transaction import Hold, Settle, Transaction, is_repeat
 from wallet.coins import Coins
-from wallet.delivery.instruction import Instruction, instruction_for, key_of
-from wallet.delivery.policy import Guard
-from wallet.delivery.verdict import Made
 from wallet.errors import BadInput, CheckFailed, LullError, NotKnownYet
-from wallet.keys.signer import Signer
-from wallet.orders.preparing import Order, prepare_transfer
-from wallet.orders.sending import deliver_all, delivery_of
+from wallet.home.signer import Signer
 from wallet.remote.deadline import Deadline
 from wallet.remote.waiting import full_hash, settled_receipt
+from wallet.send.instruction import Instruction, instruction_for, key_of
+from wallet.send.policy import Guard
+from wallet.send.preparing import Order, prepare_transfer
+from wallet.send.sending import deliver_all, delivery_of
+from wallet.send.verdict import Made
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import claims_of, prove, proved_receipt_file
 from wallet.trust.receipts import Holding

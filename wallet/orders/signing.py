@@ -13,18 +13,18 @@ from chain.encoding import MAX_UINT
 from chain.keys import PrivateKey
 from chain.transaction import ACCOUNT_NONCE_VERSION, KEY_NONCE_VERSION, Body, Signers, Transaction
 from wallet.coins import to_coins
-from wallet.delivery.authority import not_a_signer, signers_in
-from wallet.delivery.instruction import Instruction, instruction_for
-from wallet.delivery.recorded import earliest_ms
 from wallet.errors import BadInput, checking
+from wallet.home.keystore import Keystore
+from wallet.home.names import Names
+from wallet.home.signer import Signer
 from wallet.journal.protocol import Journal
-from wallet.keys.keystore import Keystore
-from wallet.keys.names import Names
-from wallet.keys.signer import Signer
-from wallet.orders.direct import put_on_record
-from wallet.orders.preparing import Order, is_untidy, transfer_of, untidy_key
-from wallet.orders.vetoes import check_is_allowed_offline
+from wallet.orders.submitting import put_on_record
 from wallet.remote.deadline import CENTURY_SECONDS
+from wallet.send.authority import not_a_signer, signers_in
+from wallet.send.instruction import Instruction, instruction_for
+from wallet.send.preparing import Order, is_untidy, transfer_of, untidy_key
+from wallet.send.recorded import earliest_ms
+from wallet.send.vetoes import check_is_allowed_offline
 from wallet.trust.bound_chain import BoundChain
 
 

@@ -1,10 +1,4 @@
 """Payouts, which pay every row of a file exactly once.
 
-`rows.py` reads the file, `plan.py` works out which rows are still due, and `run.py` pays them. The
-other modules serve those three.
-
-A file pays only if the reader accounts for all of it. Each column with content must be used
-(`columns.py`), be a plain label (`labels.py`), or be settled by the user (`unread.py`). Each row
-must be valid, unless the user's conditions leave it out (`selection.py`). If a cell can be read in
-two ways that pay differently, the file is refused with both readings and the way to choose.
+`reader/` reads the file, `plan.py` works out which rows are still due, and `run.py` pays them.
 """

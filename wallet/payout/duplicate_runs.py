@@ -12,7 +12,7 @@ from chain.display import counted, format_time
 from wallet.errors import BadInput
 from wallet.files import write_whole
 from wallet.payout.plan import Plan, effects_of_run
-from wallet.payout.rows import PayoutFile, lease_resource
+from wallet.payout.reader.rows import PayoutFile, lease_resource
 from wallet.trust.bound_chain import BoundChain
 
 WINDOW_MS = 24 * 60 * 60 * 1000

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from chain.display import cut_short
 from wallet.errors import BadInput
-from wallet.payout.rows import PayoutFile, Row
+from wallet.payout.reader.rows import PayoutFile, Row
 
 _MOST_LISTED = 10
 

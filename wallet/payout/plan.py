@@ -9,15 +9,15 @@ from chain import wire
 from chain.address import parse_address
 from chain.display import counted, cut_short
 from chain.transaction import Cancel, Fence, Transfer
-from wallet.delivery.instruction import Instruction
-from wallet.delivery.reasons import Stage
-from wallet.delivery.recorded import Parked, Unsettled, damaged_ids, queued_safeguards, unsettled
 from wallet.errors import BadInput
 from wallet.journal.lines import UNREADABLE
 from wallet.journal.records import Origin, payment_id
-from wallet.payout import changes
+from wallet.payout import file_changes
 from wallet.payout.equal_rows import with_keys_as_before
-from wallet.payout.rows import PayoutFile, Row, lease_resource
+from wallet.payout.reader.rows import PayoutFile, Row, lease_resource
+from wallet.send.instruction import Instruction
+from wallet.send.reasons import Stage
+from wallet.send.recorded import Parked, Unsettled, damaged_ids, queued_safeguards, unsettled
 from wallet.trust.bound_chain import BoundChain
 
 _MOST_LISTED = 20
@@ -59,7 +59,7 @@ async def compare(
     memos |= {key: each.memo for key, each in effects.items()}
     in_order = with_keys_as_before(file, memos, effects)
     rows = {row.key: row for row in in_order}
-    changes.check_rows_are_as_paid(chain, file, rows, effects)
+    file_changes.check_rows_are_as_paid(chain, file, rows, effects)
 
     taken = {key: effect for key, effect in effects.items() if key in rows}
     safeguards = (each.instruction.body for each in queued_safeguards(chain.journal, sender))
@@ -84,8 +84,8 @@ async def compare(
         if may_be_lost and row.key not in taken and row.key not in plan.parked:
             plan.parked[row.key] = Unsettled(payment, parked=Parked(Stage.RECORD_DAMAGED))
     plan.held_back = held_back - plan.parked.keys()
-    changes.check_lost_rows_are_as_paid(chain, file, plan.corrected)
-    changes.check_no_row_inherits_a_cancellation(rows, taken, plan.corrected)
+    file_changes.check_lost_rows_are_as_paid(chain, file, plan.corrected)
+    file_changes.check_no_row_inherits_a_cancellation(rows, taken, plan.corrected)
     not_due = taken.keys() | plan.parked.keys() | held_back
     plan.due = [row for row in selected if row.key not in not_due]
     plan.rows = [row for row in in_order if not row.is_left_out or row.key in not_due]

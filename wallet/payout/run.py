@@ -11,13 +11,6 @@ from msgspec.structs import replace
 from chain import wire
 from chain.address import format_address
 from chain.outcome import FENCE_FAILURES, Outcome
-from wallet.delivery.endings import closed_lines, decision_lines, parked_line, record_taken
-from wallet.delivery.instruction import Instruction, key_of
-from wallet.delivery.loop import Delivery
-from wallet.delivery.policy import Covers, Guard, Policy, Retries
-from wallet.delivery.recorded import Parked
-from wallet.delivery.trip import TRIP_PAYMENTS
-from wallet.delivery.verdict import Accepted, Failed, InDoubt, Made, Taken, Unsent, Verdict
 from wallet.errors import (
     BadInput,
     FencedOut,
@@ -27,13 +20,20 @@ from wallet.errors import (
     OperationFailed,
     is_transient,
 )
+from wallet.home.signer import Signer
 from wallet.journal.lines import UNREADABLE, line_of
 from wallet.journal.records import CHECKED
-from wallet.keys.signer import Signer
-from wallet.orders.lease import AsyncLease
-from wallet.orders.vetoes import CANCEL_UNDONE, queue_veto
+from wallet.orders.leases import AsyncLease
 from wallet.payout.plan import Plan, compare, origin_of, payment_of, run_id
-from wallet.payout.rows import PayoutFile, Row, lease_resource
+from wallet.payout.reader.rows import PayoutFile, Row, lease_resource
+from wallet.send.endings import closed_lines, decision_lines, parked_line, record_taken
+from wallet.send.instruction import Instruction, key_of
+from wallet.send.loop import Delivery
+from wallet.send.policy import Covers, Guard, Policy, Retries
+from wallet.send.recorded import Parked
+from wallet.send.trip import TRIP_PAYMENTS
+from wallet.send.verdict import Accepted, Failed, InDoubt, Made, Taken, Unsent, Verdict
+from wallet.send.vetoes import CANCEL_UNDONE, queue_veto
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import claims_of, prove
 

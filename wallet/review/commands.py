@@ -16,7 +16,7 @@ from chain.transaction import (
     Split,
     Transfer,
 )
-from wallet.delivery.instruction import Instruction
+from wallet.send.instruction import Instruction
 from wallet.trust.bound_chain import BoundChain
 
 

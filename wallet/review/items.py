@@ -5,10 +5,10 @@ from msgspec import Struct
 from chain import described, wire
 from chain.outcome import Outcome
 from chain.transaction import KINDS, Cancel, Signers
-from wallet.delivery.instruction import Instruction
-from wallet.delivery.reasons import NO_END_HEARD, WORTH_A_RETRY, Reason, Stage
-from wallet.delivery.recorded import Unsettled
 from wallet.journal.records import Loss
+from wallet.send.instruction import Instruction
+from wallet.send.reasons import NO_END_HEARD, WORTH_A_RETRY, Reason, Stage
+from wallet.send.recorded import Unsettled
 
 _TERMS = ("to", "amount", "legs", "payee", "held", "payer", "taken", "signers")
 _TOP_UP = "Top up the sender, then replay it."

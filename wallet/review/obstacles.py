@@ -7,22 +7,22 @@ from chain import wire
 from chain.address import parse_address
 from chain.encoding import Malformed
 from chain.transaction import Signers, is_repeat, parse_transaction
-from wallet.delivery import recorded
-from wallet.delivery.authority import refusal_of, signers_in
-from wallet.delivery.instruction import Instruction
-from wallet.delivery.reading import briefing_on
-from wallet.delivery.recorded import Unsettled, place_of
 from wallet.errors import NeedsApprovals, NotAuthorized, OperationFailed
 from wallet.files import write_whole
 from wallet.journal.on_disk import using_home
 from wallet.journal.protocol import Journal
-from wallet.orders.approvals import Keys
-from wallet.orders.signers import check_can_change, sign_for_approval
 from wallet.orders.signing import next_nonce
-from wallet.orders.vetoes import queue_veto
 from wallet.remote.deadline import DAY_SECONDS, Deadline
-from wallet.review.changes import changes_on_the_ledger, since
 from wallet.review.commands import command_for
+from wallet.review.lost_changes import changes_on_the_ledger, since
+from wallet.send import recorded
+from wallet.send.authority import refusal_of, signers_in
+from wallet.send.instruction import Instruction
+from wallet.send.reading import briefing_on
+from wallet.send.recorded import Unsettled, place_of
+from wallet.send.vetoes import queue_veto
+from wallet.signers.approvals import Keys
+from wallet.signers.changes import check_can_change, sign_for_approval
 from wallet.trust.bound_chain import BoundChain
 
 

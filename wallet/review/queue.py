@@ -10,20 +10,20 @@ from chain import wire
 from chain.address import parse_address
 from chain.display import format_time
 from chain.transaction import Body, Cancel, Settle, Signers
-from wallet.delivery import recorded
-from wallet.delivery.authority import signers_in
-from wallet.delivery.endings import closed_lines, decision_lines, parked_line
-from wallet.delivery.look_up import by_sender, look_up
-from wallet.delivery.recorded import Parked, Unsettled
-from wallet.delivery.ruling_out import is_dead
-from wallet.delivery.verdict import Failed, Made, Taken
 from wallet.errors import BadInput
 from wallet.journal import records as kinds
 from wallet.journal.lines import line_of
 from wallet.journal.protocol import Journal
 from wallet.journal.records import Decision, Loss, payment_id
-from wallet.orders.vetoes import close_changes_in_force
 from wallet.review.commands import command_for
+from wallet.send import recorded
+from wallet.send.authority import signers_in
+from wallet.send.endings import closed_lines, decision_lines, parked_line
+from wallet.send.look_up import by_sender, look_up
+from wallet.send.recorded import Parked, Unsettled
+from wallet.send.ruling_out import is_dead
+from wallet.send.verdict import Failed, Made, Taken
+from wallet.send.vetoes import close_changes_in_force
 from wallet.trust.bound_chain import BoundChain
 
 

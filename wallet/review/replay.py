@@ -18,24 +18,24 @@ from chain.display import counted
 from chain.outcome import Outcome, in_plain_words
 from chain.state import HoldName
 from chain.transaction import Cancel, Debit, Hold, Settle, Signers, Split, Transfer
-from wallet.delivery import recorded
-from wallet.delivery.endings import decision_lines
-from wallet.delivery.instruction import Instruction, instruction_for, is_safeguard
-from wallet.delivery.look_up import by_sender
-from wallet.delivery.recorded import Unsettled, place_of
-from wallet.delivery.report import error_for
-from wallet.delivery.verdict import Accepted, Failed, InDoubt, Made, Taken, Unsent, Verdict
 from wallet.errors import LullError, NotAuthorized, NotKnownYet, NotPaid, OperationFailed
+from wallet.home.keystore import WrongPassword
+from wallet.home.signer import Signer
 from wallet.journal.records import Loss
-from wallet.keys.keystore import WrongPassword
-from wallet.keys.signer import Signer
-from wallet.orders.approvals import Keys
 from wallet.orders.refunds import refunds_not_due
-from wallet.orders.sending import delivery_of, run_to_verdicts
-from wallet.orders.signers import signer_for
-from wallet.orders.vetoes import CANCEL_UNDONE, queue_veto
 from wallet.review.obstacles import obstacle_to
 from wallet.review.queue import end_settle, is_owed, owed_line, queued, refresh
+from wallet.send import recorded
+from wallet.send.endings import decision_lines
+from wallet.send.instruction import Instruction, instruction_for, is_safeguard
+from wallet.send.look_up import by_sender
+from wallet.send.recorded import Unsettled, place_of
+from wallet.send.report import error_for
+from wallet.send.sending import delivery_of, run_to_verdicts
+from wallet.send.verdict import Accepted, Failed, InDoubt, Made, Taken, Unsent, Verdict
+from wallet.send.vetoes import CANCEL_UNDONE, queue_veto
+from wallet.signers.approvals import Keys
+from wallet.signers.changes import signer_for
 from wallet.trust.bound_chain import BoundChain
 
 _SHORTEST_TTL_MS = 1

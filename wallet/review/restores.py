@@ -22,20 +22,20 @@ from chain.checkpoint import check_checkpoint
 from chain.merkle import is_consistent
 from chain.proofs import BadProof
 from chain.transaction import Signers
-from wallet.delivery import recorded
-from wallet.delivery.authority import signers_in
-from wallet.delivery.endings import parked_line
-from wallet.delivery.instruction import Instruction, instruction_of, is_effect_of
-from wallet.delivery.look_up import by_sender
-from wallet.delivery.reading import questions
-from wallet.delivery.recorded import Parked, Unsettled
 from wallet.errors import BadInput
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE, Line
 from wallet.journal.records import Loss, decision_in, record_in
-from wallet.review import changes
+from wallet.review import lost_changes
 from wallet.review.items import ReviewItem, item_of
 from wallet.review.queue import is_owed
+from wallet.send import recorded
+from wallet.send.authority import signers_in
+from wallet.send.endings import parked_line
+from wallet.send.instruction import Instruction, instruction_of, is_effect_of
+from wallet.send.look_up import by_sender
+from wallet.send.reading import questions
+from wallet.send.recorded import Parked, Unsettled
 from wallet.trust.bound_chain import BoundChain
 
 _KEYS_AT_A_TIME = 2000
@@ -119,7 +119,7 @@ async def _read_past(chain: BoundChain) -> _Past:
         elif line.data in (None, b"null"):
             may_be_any = line.id == UNREADABLE and line.kind != kinds.CLOSED
             past.damaged_lines += may_be_any or line.kind in (*kinds.MADE, kinds.SIGNERS)
-        elif line.kind in changes.LINES_ON_CHANGES:
+        elif line.kind in lost_changes.LINES_ON_CHANGES:
             past.lines_on_changes.append(line)
             if _is_dropped(line):
                 dropped.add(line.id)
@@ -150,10 +150,10 @@ def _is_dropped(line: Line) -> bool:
 
 async def _lacking_changes(chain: BoundChain, lines: Sequence[Line]) -> list[Unsettled]:
     found = []
-    for account, own in changes.changes_by_account(chain.journal, lines).items():
+    for account, own in lost_changes.changes_by_account(chain.journal, lines).items():
         present = signers_in(await chain.api.account(account), parse_address(account))
-        on_the_ledger = await changes.changes_on_the_ledger(chain, account)
-        for change in changes.lacking(own, on_the_ledger, present):
+        on_the_ledger = await lost_changes.changes_on_the_ledger(chain, account)
+        for change in lost_changes.lacking(own, on_the_ledger, present):
             loss = Loss.LOST if change.is_made else Loss.MAY_HAVE_BEEN_MADE
             found.append(_parked(Unsettled(change.instruction), loss, change.place))
     return found

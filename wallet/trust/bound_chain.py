@@ -9,9 +9,9 @@ from chain.checkpoint import Checkpoint
 from chain.genesis import Genesis
 from wallet.coins import Coins, to_coins, to_units
 from wallet.errors import NodeChanged, no_home
+from wallet.home.keystore import Keystore
+from wallet.home.names import Names
 from wallet.journal.protocol import Journal
-from wallet.keys.keystore import Keystore
-from wallet.keys.names import Names
 from wallet.remote.api import AsyncApi
 from wallet.remote.deadline import Deadline
 from wallet.trust.pins import Pins

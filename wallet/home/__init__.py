@@ -1,0 +1,1 @@
+"""What a wallet keeps in its directory: signing keys, contacts and saved settings."""

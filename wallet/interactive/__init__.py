@@ -1,0 +1,1 @@
+"""What the command is built on: `InteractiveWallet`, `Payout` and `ReviewQueue`. All block."""
