@@ -35,7 +35,7 @@ PARTS = {
         ],
         tests=[
             "tests/end_to_end/test_stored_data.py",
-            "tests/end_to_end/test_upgraded_home.py",
+            "tests/wallet/journal/test_upgrade.py",
             # The simulation's other tests check the simulation, and not the wallet.
             "tests/simulation/test_simulation.py::test_a_quick_set_of_seeds",
             "tests/wallet",

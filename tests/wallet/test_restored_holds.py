@@ -2,7 +2,7 @@
 
 from chain.transaction import Settle
 from tests.support.signing import hold, key_of, signed
-from tests.wallet.test_restores import Ledger
+from tests.wallet.review.test_replay import Ledger
 from wallet import ReviewQueue, Wallet
 from wallet.orders.submitting import put_on_record
 from wallet.remote.blocking import drive

@@ -14,7 +14,7 @@ from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 from openpyxl.styles import Font
 
-from tests.wallet.test_payout_files import A, B, paid, payments, read
+from tests.wallet.payout.reader.test_rows import A, B, paid, payments, read
 from wallet import BadInput, Client, Contact
 from wallet.tables import table, workbook, workbook_parts
 

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.commands import finish
-from tests.wallet.test_payout_columns import PAY, save
-from tests.wallet.test_payout_files import A, B, paid, read, written
+from tests.wallet.payout.reader.test_columns import PAY, save
+from tests.wallet.payout.reader.test_rows import A, B, paid, read, written
 from wallet import BadInput, Payout
 from wallet.payout.reader.labels import PAYEE_LABEL, is_payment_label
 from wallet.tables.table import title_key

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.signing import address, key_of, stranger
 from tests.support.stand_ins import damage, full_disk, hurried_client
-from tests.wallet.test_signers import PASSWORD, Office
+from tests.wallet.signers.test_changes import PASSWORD, Office
 from wallet import (
     BadInput,
     Client,

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.support.stand_ins import hurried_wallet, unsettled
-from tests.wallet.test_payout_columns import PAY, save
-from tests.wallet.test_payout_files import A, B, paid, payments, read, written
+from tests.wallet.payout.reader.test_columns import PAY, save
+from tests.wallet.payout.reader.test_rows import A, B, paid, payments, read, written
 from wallet import BadInput, Payout
 
 __all__ = ["read"]

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.stand_ins import hurried_wallet, journal_of, unsettled
-from tests.wallet.test_payout import PAY, TOO_MUCH, A, B, C, balances, run_file, save
+from tests.wallet.payout.test_run import PAY, TOO_MUCH, A, B, C, balances, run_file, save
 from wallet import NotKnownYet, Unreachable
 from wallet.payout.file_changes import rewritings
 

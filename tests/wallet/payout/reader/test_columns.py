@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.wallet.test_payout_files import B, paid, payments, read, written
+from tests.wallet.payout.reader.test_rows import B, paid, payments, read, written
 from wallet import BadInput
 from wallet.home.contacts import Contact
 from wallet.home.keystore import Keystore
