@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.commands import Commands
 from tests.support.live import live_node
+from tests.support.office import Office
 from wallet.home import keystore
 
 pytest_plugins = ["wallet.testing", "pytester", "tests.support.browser"]
@@ -55,6 +56,11 @@ def cli(lull, commands, monkeypatch):
     """`lull-wallet`, against the node of the `lull` fixture."""
     monkeypatch.setenv("LULL_NODE", lull.url)
     return commands.wallet
+
+
+@pytest.fixture
+def office(commands):
+    return Office(commands)
 
 
 @pytest.fixture

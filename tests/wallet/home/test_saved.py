@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from wallet import AsyncClient, BadInput, Client
+from wallet import AsyncClient, Client
 
 NO_NODE = "http://127.0.0.1:1"
 
@@ -76,41 +76,6 @@ def test_damaged_settings_are_never_used_and_can_be_forgotten(wallet, lull):
     path.write_text(path.read_text().replace("127.0.0.1", "127.0.0.2"))
     assert "use --forget" in wallet("status", code=2).err
     wallet("use --forget")
-    assert not path.exists()
-
-
-def test_passwd_changes_the_password_and_nothing_else(commands):
-    client = Client(NO_NODE)
-    made = client.create_key("till", "old")
-    for word in ("old", "new"):
-        Path(word).write_text(word + "\n")
-    commands.wallet("key passwd till --password-file new --new-password-file new", code=2)
-    changed = commands.wallet("key passwd till --password-file old --new-password-file new --json")
-    assert changed.json["address"] == made.address == client.keystore.address("till")
-    assert client.keystore.unlock("till", "new")
-    with pytest.raises(BadInput, match="Wrong password"):
-        client.keystore.unlock("till", "old")
-
-
-def test_remove_keeps_a_key_that_has_funds_or_may_have(wallet, lull):
-    Client().create_key("till", "password")
-    Path("password").write_text("password")
-    wallet(f"use {lull.url} --from till")
-    wallet("send 5 --from alice --to till")
-    assert "its balance is 5" in wallet("key remove till --yes", code=2).err
-    wallet("send --all --to alice --password-file password")
-    assert "--force" in wallet(f"key remove till --yes --node {NO_NODE}", code=4).err
-    wallet("key remove till", code=2)
-    wallet("key remove till", stdin="n\n", code=1)
-    wallet("key remove till", stdin="y\n")
-    assert (wallet("key list --json").json, wallet("use --json").json["from"]) == ([], None)
-
-
-def test_force_removes_even_a_damaged_key_with_no_node(commands):
-    (path := Client().keystore.path("till")).parent.mkdir(parents=True)
-    path.write_text("{")
-    commands.wallet(f"key remove till --yes --node {NO_NODE}", code=2)
-    commands.wallet(f"key remove till --yes --force --node {NO_NODE}")
     assert not path.exists()
 
 

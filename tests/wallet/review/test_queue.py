@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.office import PASSWORD
 from tests.support.signing import address, key_of, stranger
 from tests.support.stand_ins import damage, full_disk, hurried_client
-from tests.wallet.signers.test_changes import PASSWORD, Office
 from wallet import (
     BadInput,
     Client,
@@ -28,11 +28,6 @@ ANA, BEN, SPARE = map(key_of, ("ana", "ben", "spare"))
 MARIA = stranger(1)
 
 pytestmark = pytest.mark.usefixtures("quick_passwords")
-
-
-@pytest.fixture
-def office(commands):
-    return Office(commands)
 
 
 @pytest.fixture

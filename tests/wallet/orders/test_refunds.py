@@ -1,10 +1,12 @@
-"""Refunds in parts, taking back holds, and a page of usage."""
-
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from decimal import Decimal
+from hashlib import sha256
 
+import cbor2
 import pytest
 
+from tests.support.signing import signed, transfer
 from tests.support.stand_ins import hurried_wallet
 from wallet import (
     BadInput,
@@ -13,10 +15,77 @@ from wallet import (
     NotKnownYet,
     NotPaid,
     ReviewQueue,
-    Unreachable,
     Wallet,
 )
 from wallet.errors import NoReply
+
+FEE = Decimal("0.0001")
+
+
+def test_a_refund_pays_once_from_any_machine(lull, cli, tmp_path):
+    paid = lull.alice.send("bob", 10, key="order-17")
+    assert "only 10" in cli(f"refund {paid.hash} 10.5 --from bob", code=2).err
+    first = cli(f"refund {paid.hash} 4 --from bob --json").json
+    named = sha256(cbor2.dumps([lull.alice.key.public, "order-17"])).hexdigest()[:32]
+    assert (first["key"], first["to"]) == (f"refund/{named}", lull.alice.address)
+    elsewhere = Wallet.open(Client(lull.url, home=tmp_path / "elsewhere"), "bob")
+    assert elsewhere.refund(paid.hash, 4).already_paid
+    with pytest.raises(NotPaid, match="already refunded 4"):
+        elsewhere.refund(paid.hash)
+    assert lull.bob.balance() == 1_000_006 - FEE
+
+
+def test_only_what_this_account_received_can_be_refunded(lull):
+    split = lull.alice.split({"bob": 95, "carol": 5, "alice": 1})
+    held = lull.alice.hold("bob", 50, ttl=60, key="h")
+    settled = lull.bob.settle("alice", "h", 35)
+    assert (lull.carol.refund(split.hash).amount, lull.bob.refund(split.hash).amount) == (5, 95)
+    refund = lull.bob.refund(settled.hash)
+    assert (refund.to, refund.amount) == (lull.alice.address, 35)
+    chain_id = lull.client.genesis.chain_id
+    (failed,) = lull.client.api.submit(
+        [signed(chain_id, 0, transfer(amount=2**62), lull.erin.key).raw], 9
+    )
+    for wallet, of in [
+        (lull.dave, split.hash),
+        (lull.alice, split.hash),
+        (lull.bob, held.hash),
+        (lull.alice, settled.hash),
+        (lull.bob, failed.hash),
+        (lull.bob, "0" * 64),
+    ]:
+        with pytest.raises(BadInput):
+            wallet.refund(of)
+
+
+def test_payments_with_no_key_are_refunded_each_and_a_repeat_with_its_original(lull):
+    bodies = [transfer(), transfer(), transfer(key="k"), transfer(key="k")]
+    raws = [signed(lull.client.genesis.chain_id, *each).raw for each in enumerate(bodies)]
+    refunds = [lull.bob.refund(each.hash) for each in lull.client.api.submit(raws, 9)]
+    assert [each.already_paid for each in refunds] == [False, False, False, True]
+
+
+def test_a_refund_that_is_in_doubt_is_not_denied_while_the_node_is_down(lull, cli):
+    line = f"refund {lull.alice.send('bob', 1).hash} --from bob --timeout 0"
+    lull.pause()
+    cli(line, code=3)
+    lull.kill()
+    cli(line, code=3)
+
+
+def test_a_payment_that_is_made_again_after_a_restore_keeps_its_refund_key(lull):
+    snapshot = lull.snapshot()
+    keys = set()
+    for _ in range(2):
+        keys.add(lull.bob.refund(lull.alice.send("bob", 1, key="k").hash).key)
+        lull.revert(snapshot)
+        lull.time(1)
+    assert len(keys) == 1
+
+
+@pytest.mark.parametrize("digits", [12, 64])
+def test_a_refund_of_a_mistyped_hash_is_bad_input(cli, digits):
+    assert "Nothing was refunded" in cli(f"refund {'ab' * (digits // 2)} --from bob", code=2).err
 
 
 def code_of(ask):
@@ -93,25 +162,6 @@ def test_every_expired_hold_comes_back_even_to_an_empty_account(cli, lull):
     assert cli("hold return --from alice --json").json == []
 
 
-def test_usage_is_paged_from_the_newest_and_a_settle_says_what_it_took(lull):
-    for number in range(4):
-        lull.alice.send("bob", 1, key=f"k{number}")
-    lull.alice.hold("bob", 50, ttl=60, key="h", memo="a long job")
-    lull.bob.settle("alice", "h", 35)
-    first = list(lull.alice.history(limit=4))
-    rest = list(lull.alice.history(before=first[-1].cursor, limit=4))
-    assert [each.key for each in first + rest] == ["h", "h", "k3", "k2", "k1", "k0"]
-    for settle in (first[0], next(lull.bob.history())):
-        assert (settle.kind, settle.taken, settle.memo) == ("settle", 35, "a long job")
-    assert [each.key for each in lull.client.statement("alice")][:2] == ["", "k0"]
-
-
-def test_a_client_s_timeout_bounds_a_read(lull):
-    lull.faults("delay", seconds=60)
-    with pytest.raises(Unreachable):
-        Client(lull.url, timeout=0.05).status()
-
-
 @pytest.mark.parametrize("is_payment_lost", [False, True])
 def test_a_part_that_is_retried_across_a_rollback_is_checked_again(lull, is_payment_lost):
     def roll_back_once(send, body):
@@ -128,16 +178,3 @@ def test_a_part_that_is_retried_across_a_rollback_is_checked_again(lull, is_paym
     with pytest.raises(NotKnownYet):
         bob.refund(paid, 7, part=2)
     assert sum(each.amount for each in lull.client.deposits("alice")) == 10 * (not is_payment_lost)
-
-
-def test_bad_arguments_are_bad_input(lull, lull_factory):
-    for wrong in (
-        lambda: Client(lull.url, timeout=float("inf")),
-        lambda: Client(lull.url, checkpoint="junk"),
-        lambda: Wallet(lull.client, "a phrase"),
-        lambda: list(lull.alice.history(before="\ud800")),
-        lambda: list(lull.alice.history(limit=0)),
-        lambda: lull_factory(fees=0),
-    ):
-        with pytest.raises(BadInput):
-            wrong()

@@ -1,12 +1,27 @@
-"""A journal whose end was torn by a power cut, or lost by a bad disk."""
+"""A log whose end was torn, cut short or only partly written."""
 
 import os
 from pathlib import Path
 
+import pytest
+
 from tests.support.signing import stranger
 from tests.support.stand_ins import journal_of
-from wallet import Client, Wallet
+from wallet import BadInput, Client, Wallet
 from wallet.journal.index import SAVE_BYTES
+
+
+@pytest.mark.parametrize("share", [0, 0.5, 0.999])
+def test_an_attempt_whose_record_was_cut_short_is_not_sent(lull, monkeypatch, share):
+    lull.alice.send("bob", 1)
+    before, write = lull.bob.balance(), os.write
+    with monkeypatch.context() as patch, pytest.raises(BadInput) as raised:
+        patch.setattr(os, "write", lambda file, data: write(file, data[: int(share * len(data))]))
+        lull.alice.send("bob", 5)
+    assert raised.value.code == "file_error"
+    assert lull.bob.balance() == before
+    lull.alice.send("bob", 7)
+    assert lull.bob.balance() == before + 7
 
 
 def test_a_long_run_of_zeros_at_the_end_is_read_past(lull):
