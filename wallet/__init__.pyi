@@ -13,7 +13,6 @@ from .books.journal import Posting as Posting
 from .books.preview import Preview as Preview
 from .books.statement import StatementLine as StatementLine
 from .client import AsyncClient as AsyncClient
-from .client import NewKey as NewKey
 from .coins import Coins as Coins
 from .errors import BadInput as BadInput
 from .errors import CheckFailed as CheckFailed
@@ -32,6 +31,7 @@ from .errors import Refused as Refused
 from .errors import Unreachable as Unreachable
 from .home.contact_changes import ContactChanges as ContactChanges
 from .home.contacts import Contact as Contact
+from .home.home import NewKey as NewKey
 from .home.keychain import Keychain as Keychain
 from .home.saved import Saved as Saved
 from .interactive.payout import Payout as Payout

@@ -4,16 +4,11 @@ Several methods import their code when they are called, so that a command which 
 balance starts quickly. Their annotations say `wallet.Name` for the same reason.
 """
 
-import os
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from decimal import Decimal
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Self, overload
-
-import platformdirs
-from msgspec import Struct, structs
+from typing import Self, overload
 
 import wallet
 from chain import wire
@@ -37,11 +32,10 @@ from wallet.errors import (
     NodeChanged,
     checking,
     is_transient,
-    no_home,
 )
 from wallet.home import saved
 from wallet.home.contacts import Contact
-from wallet.home.keystore import EmptyKeystore, Keystore
+from wallet.home.home import Home, NewKey, home_path
 from wallet.home.names import Names
 from wallet.home.saved import Saved, transport_for
 from wallet.journal.memory import MemoryJournal
@@ -56,21 +50,7 @@ from wallet.remote.waiting import AttemptReceipt, follow_blocks, full_hash, sett
 from wallet.trust import proving
 from wallet.trust.bound_chain import BoundChain
 
-if TYPE_CHECKING:
-    from wallet.home.contact_changes import Proposed
-
 _FIRST_CALLER_SECONDS = 0.2
-
-
-class NewKey(Struct, frozen=True):
-    """A signing key that was just stored. Keep its `phrase`, which is not stored anywhere."""
-
-    name: str
-    address: str
-    phrase: str
-
-    def __repr__(self) -> str:
-        return f"NewKey(name={self.name!r}, address={self.address!r}, phrase=...)"
 
 
 class AsyncClient:
@@ -104,16 +84,17 @@ class AsyncClient:
         _check_is_checkpoint(checkpoint)
         if timeout is not None and not (isinstance(timeout, int | float) and 0 < timeout <= 86_400):
             raise BadInput("A client's timeout is a number of seconds, above 0 and up to a day.")
-        self._home = None if stateless else home_path(home)
+        path = None if stateless else home_path(home)
         self.is_stateless = stateless
         self._chain_id = None if chain_id is None else saved.parse_chain_id(chain_id)
         self._first_checkpoint = checkpoint or None
         self._memory: dict[bytes, Journal] = {}  # A stateless client's journals, by chain id.
-        transport = transport or transport_for(self._new_runtime(), self._home, url, token, ca_file)
+        transport = transport or transport_for(self._new_runtime(), path, url, token, ca_file)
         self.transport, self.runtime, self.url = transport, transport.runtime, transport.url
         transport.timeout = timeout
         self.api = AsyncApi(transport)
-        self.keystore = Keystore(self._home / "keys") if self._home else EmptyKeystore()
+        self._home = Home(path, self.runtime, self.genesis)
+        self.keystore = self._home.keystore
         self.dev = AsyncDevControls(self.api, self.chain)
         self.known_chain: BoundChain | None = None
         self.on_wait: Callable[[float], None] = lambda seconds: None  # See `connect`.
@@ -121,9 +102,7 @@ class AsyncClient:
     @property
     def home(self) -> Path:
         """The home directory. A stateless client has none, and raises `BadInput`."""
-        if not self._home:
-            raise no_home()
-        return self._home
+        return self._home.directory
 
     @property
     def checkpoint(self) -> str | None:
@@ -455,21 +434,11 @@ class AsyncClient:
 
         Its name stands for `account`, by default the key's own. Give that for a rotated key.
         """
-        from wallet.home.phrases import key_seed_of, new_phrase
-
-        owner = "" if account is None else self.address_offline(account)
-        words = new_phrase() if phrase is None else phrase
-        address = await self.runtime.offload(
-            lambda: self.keystore.add(name, key_seed_of(words), password, owner)
-        )
-        return NewKey(name.lower(), address, words)
+        return await self._home.create_key(name, password, phrase, account)
 
     async def change_password(self, name: str, old: str, new: str) -> None:
         """Encrypts a signing key anew. A copy of its old file still opens with the old password."""
-        await self.runtime.offload(lambda: self.keystore.change_password(name, old, new))
-        for older in self.keystore.replaced_by(name):  # After a restore, they sign beside it.
-            with suppress(BadInput):
-                await self.runtime.offload(partial(self.keystore.change_password, older, old, new))
+        await self._home.change_password(name, old, new)
 
     async def check_key_is_unused(self, name: str) -> None:
         """Raises `BadInput`, with the code `key_in_use`, if removing a key could lose funds."""
@@ -482,24 +451,17 @@ class AsyncClient:
         """Deletes a signing key's file. Without `force`, `check_key_is_unused` must pass first."""
         if not force:
             await self.check_key_is_unused(name)
-        before = self.saved
-        await self.runtime.offload(lambda: self.keystore.remove(name))
-        if before and before.sender == name.lower():  # A later key of that name is another account.
-            without = structs.replace(before, sender=None)
-            await self.runtime.offload(lambda: saved.write_saved(self.home, without))
+        await self._home.remove_key(name)
 
     async def contacts(self) -> list[Contact]:
         """Returns this home's contacts, in the order of their names."""
-        found = await self.runtime.offload(self.keystore.contacts.by_folded_name)
-        return [found[name] for name in sorted(found)]
+        return await self._home.contacts()
 
     async def add_contact(
         self, name: str, address: str, *, replace: bool = False
     ) -> "wallet.ContactChanges":
         """Saves an address under a name. Changing an existing contact needs `replace=True`."""
-        from wallet.home.contact_changes import Proposed
-
-        return await self._add_contacts([Proposed(name, address)], replace)
+        return await self._home.add_contact(name, address, replace)
 
     async def import_contacts(
         self,
@@ -512,23 +474,18 @@ class AsyncClient:
         sheet: str | None = None,
     ) -> "wallet.ContactChanges":
         """Adds every row of a table of names and addresses, or raises `BadInput` and adds none."""
-        from wallet.home.contact_tables import read_contacts
-
-        rows, passed_over = await self.runtime.offload(
-            lambda: read_contacts(Path(path), name_column, address_column, encoding, sheet)
+        return await self._home.import_contacts(
+            Path(path), replace, name_column, address_column, encoding, sheet
         )
-        return structs.replace(await self._add_contacts(rows, replace), passed_over=passed_over)
 
     async def remove_contact(self, name: str) -> Contact:
         """Removes a contact, and returns it. Raises `BadInput` if there is none of that name."""
-        from wallet.home.contact_changes import remove_contact
-
-        return await self.runtime.offload(lambda: remove_contact(self.keystore, name))
+        return await self._home.remove_contact(name)
 
     @property
     def saved(self) -> Saved | None:
         """The settings that `use` has saved in this home."""
-        return saved.read_saved(self._home) if self._home else None
+        return self._home.saved
 
     async def use(self, *, chain_id: str | None = None, sender: str | None = None) -> Saved:
         """Audits the node, and saves it as the home's default, with the token and certificate.
@@ -536,48 +493,41 @@ class AsyncClient:
         `sender` is the signing key that commands use unless they are given another. If the node's
         chain is not `chain_id`, this raises `CheckFailed`, and nothing is pinned or saved.
         """
-        chain, before = await self._ask_chain(), self.saved
+        chain = await self._ask_chain()
         if chain_id is not None and (expected := saved.parse_chain_id(chain_id)) != chain.id:
             raise CheckFailed(
                 f"The node at {self.url} has the chain {chain.id.hex()}, and not {expected.hex()}. "
                 "Nothing was pinned or saved.",
                 code="wrong_chain",
             )
-        kept = before.sender if before and before.url == self.url else None
-        sender = kept if sender is None else await _sender_name(chain, sender)
+        if sender is None:
+            sender = self._home.sender_saved_for(self.url)
+        else:
+            sender = await _sender_name(chain, sender)
         await chain.audit()
-        self.known_chain, (_, token, ca_file) = chain, self.transport.identity
-
-        def save() -> Saved:
-            ca_name = saved.keep_certificate(self.home, ca_file) if ca_file else None
-            name = chain.genesis.name
-            settings = Saved(self.url, name, chain.id.hex(), token or None, ca_name, sender)
-            saved.write_saved(self.home, settings)
-            return settings
-
-        return await self.runtime.offload(save)
+        self.known_chain = chain
+        return await self._home.save(self.transport, chain.genesis, sender)
 
     async def forget_saved(self) -> bool:
         """Undoes `use` for later clients, and returns whether anything was saved. Pins stay."""
-        return await self.runtime.offload(lambda: saved.forget_saved(self.home))
+        return await self._home.forget_saved()
 
     # For the rest of the library
 
     def address_offline(self, who: str) -> str:
         """Returns a name's address without asking the node whether its chain has dev accounts."""
-        return Names(self.keystore, is_dev=lambda: True).address(who)
+        return self._home.address_offline(who)
 
     def journal_of(self, chain_id: bytes) -> Journal:
         """Returns this client's journal of a chain: in its home, or else in memory."""
-        if self._home:
-            return FileJournal(self._home, chain_id, self.runtime)
+        if self._home.path:
+            return FileJournal(self._home.path, chain_id, self.runtime)
         return self._memory.setdefault(chain_id, MemoryJournal(chain_id, self.runtime))
 
     def journals(self) -> Iterator[Journal]:
         """Yields the journal of each chain that this client's home has used."""
-        yield from (
-            all_journals(self._home, self.runtime) if self._home else [*self._memory.values()]
-        )
+        path = self._home.path
+        yield from all_journals(path, self.runtime) if path else [*self._memory.values()]
 
     def _new_runtime(self) -> Runtime:
         from wallet.remote.evented import EventedRuntime  # A blocking program needs none of it.
@@ -608,7 +558,9 @@ class AsyncClient:
         if self._chain_id not in (None, found := genesis.chain_id):
             words = f"The node at {self.url} has the chain {found.hex()}, and not the given one."
             raise NodeChanged(words, code="other_chain")
-        chain = BoundChain(self.api, genesis, self.journal_of(found), self.keystore, self._home)
+        chain = BoundChain(
+            self.api, genesis, self.journal_of(found), self.keystore, self._home.path
+        )
         if self._first_checkpoint and not genesis.dev:
             chain.pins.start_from(self._first_checkpoint)
         return chain
@@ -630,25 +582,6 @@ class AsyncClient:
             async with aclosing(deposits.follow_deposits(chain, address, after, closings)) as each:
                 async for deposit in each:
                     yield deposit
-
-    async def _add_contacts(
-        self, proposed: "list[Proposed]", replace: bool
-    ) -> "wallet.ContactChanges":
-        from wallet.home.contact_changes import add_contacts, has_dev_name
-
-        is_dev = False
-        if has_dev_name(proposed):
-            with suppress(LullError):  # Contacts need no node.
-                is_dev = bool((await self.chain()).genesis.dev)
-        return await self.runtime.offload(
-            lambda: add_contacts(self.keystore, proposed, replace, is_dev)
-        )
-
-
-def home_path(home: str | Path | None) -> Path:
-    """Returns the home that is named, or else `LULL_HOME`, or else the user's default one."""
-    home = home or os.environ.get("LULL_HOME") or platformdirs.user_data_path("lull") / "wallet"
-    return Path(os.path.expanduser(home)).absolute()
 
 
 def _check_is_checkpoint(text: str | None) -> None:

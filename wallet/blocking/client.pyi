@@ -18,9 +18,10 @@ from wallet.books.history import HistoryItem
 from wallet.books.journal import JournalEntry
 from wallet.books.periods import When, Zone
 from wallet.books.statement import StatementLine
-from wallet.client import AsyncClient, NewKey
+from wallet.client import AsyncClient
 from wallet.coins import Coins
 from wallet.home.contacts import Contact
+from wallet.home.home import NewKey
 from wallet.home.keystore import Keystore
 from wallet.home.names import Names
 from wallet.home.saved import Saved

@@ -8,8 +8,8 @@ from click.core import ParameterSource
 from wallet.cli.command import Command
 from wallet.cli.output import facts, note, say, say_json
 from wallet.cli.session import Session
-from wallet.client import home_path
 from wallet.errors import BadInput
+from wallet.home.home import home_path
 from wallet.home.saved import forget_saved
 
 _SETTINGS = ("url", "node", "token_file", "ca_file", "chain_id", "sender")

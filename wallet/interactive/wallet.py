@@ -7,19 +7,18 @@ from functools import partial
 
 from chain.address import parse_address
 from chain.keys import PrivateKey
-from chain.transaction import Signers
 from wallet.blocking.client import Client
 from wallet.blocking.wallet import Wallet
-from wallet.client import AsyncClient, NewKey
-from wallet.errors import NeedsApprovals, NotAuthorized, NotKnownYet, no_home
+from wallet.client import AsyncClient
+from wallet.errors import NotKnownYet, no_home
+from wallet.home.home import NewKey
 from wallet.home.names import Names
 from wallet.home.signer import Signer
 from wallet.home.wording import order_in_words
 from wallet.interactive.repeat_guard import RepeatGuard
 from wallet.remote.blocking import drive
-from wallet.remote.deadline import DAY_SECONDS, DEFAULT_TIMEOUT_SECONDS, Deadline
+from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
 from wallet.review.items import item_of
-from wallet.send.authority import signers_in
 from wallet.send.instruction import Instruction
 from wallet.send.loop import Delivery
 from wallet.send.reasons import Stage
@@ -27,13 +26,6 @@ from wallet.send.recorded import Unsettled
 from wallet.send.report import not_known_yet
 from wallet.send.verdict import InDoubt
 from wallet.signers.approvals import Keys
-from wallet.signers.changes import (
-    change_of,
-    change_signers,
-    check_can_change,
-    sign_for_approval,
-    unlocked,
-)
 from wallet.trust.bound_chain import BoundChain
 from wallet.wallet import AsyncWallet
 
@@ -164,38 +156,26 @@ class _LockedWallet(AsyncWallet):
     async def rotate(
         self, show: Callable[[NewKey], None], or_sign: bool, timeout: float
     ) -> bytes | None:
-        from wallet.home.phrases import key_seed_of, new_phrase  # Slow to import.
+        from wallet.signers.rotation import rotate  # Its recovery phrases are slow to import.
+
+        def ask_password() -> str:
+            self.key_name = name
+            return self._ask_password("replace it")
 
         keystore, name = self.client.keystore, self._name.lower()
         keystore.check_has(name)
-        chain = await self._connect(deadline := Deadline(self.client.runtime, timeout))
-        now = await deadline.retry(lambda: chain.briefing(self.address))
-        signers, (ours, _) = signers_in(now, self.public), self._approving_keys(chain, deadline)
-        if not (others := set(signers.keys) - set(ours)) < set(signers.keys):
-            raise NotAuthorized(f"The key {name} no longer signs for {self.address}.")
-        new = PrivateKey(seed := key_seed_of(phrase := new_phrase()))
-        body = Signers(min(signers.need, len(others) + 1), tuple(sorted({*others, new.public})))
-        change = change_of(chain, self.public, body)
-        try:
-            check_can_change(chain, change, now, {*chain.names.held(), new.public})
-            is_alone = True
-        except NeedsApprovals:
-            if not or_sign:
-                raise
-            is_alone = False
-        with deadline.paused():
-            self.key_name = name
-            password = self._ask_password("replace it")
-            old = keystore.unlock(name, password)
-            keystore.rotate(name, seed, password)
-            self._unlocked |= {old.public: old, new.public: new}
-            show(NewKey(name, self.address, phrase))
-        keys = {**self.keys_at_hand(chain, deadline), **unlocked([new, old])}
-        now = await deadline.retry(lambda: chain.briefing(self.address))  # The person took time.
-        if is_alone:
-            await change_signers(chain, change, keys, now, deadline)
-            return None
-        return await sign_for_approval(chain, change, keys, now, DAY_SECONDS)
+        deadline = Deadline(self.client.runtime, timeout)
+        chain = await self._connect(deadline)
+        return await rotate(
+            chain,
+            keystore,
+            name,
+            self.keys_at_hand(chain, deadline),
+            ask_password=ask_password,
+            show=show,
+            or_sign=or_sign,
+            deadline=deadline,
+        )
 
     def _approving_keys(self, chain: BoundChain, deadline: Deadline) -> tuple[Keys, set[bytes]]:
         name, keystore = chain.names.signer(self._name), self.client.keystore
