@@ -52,7 +52,7 @@ def test_bad_arguments_are_bad_input(lull, lull_factory):
         lambda: Wallet(lull.client, "a phrase"),
         lambda: list(lull.alice.history(before="\ud800")),
         lambda: list(lull.alice.history(limit=0)),
-        lambda: lull_factory(fees=0),
+        lambda: lull_factory(fees=[0]),
     ):
         with pytest.raises(BadInput):
             wrong()
