@@ -13,11 +13,9 @@ from chain.refunds import part_key, refund_key
 from chain.transaction import Cancel, Hold, Settle, Split, Transaction, Transfer, parse_transaction
 from tests.simulation import asks
 from tests.simulation.blocking import run_blocking
-from tests.simulation.cast import BANK, PAYEE, PAYER
+from tests.simulation.cast import SENDERS
 from tests.support.signing import signers
 from wallet import LullError, Order, Payout, ReviewQueue
-
-_SENDERS = {each.public: each for each in (PAYER, PAYEE, BANK)}
 
 
 @dataclass(frozen=True)
@@ -202,7 +200,7 @@ async def make_again(process, items, timeout):
     """Does what `review replay` does after a restore. Returns the errors."""
 
     def wallet_of(sender):
-        return process.blocking_wallet(_SENDERS[parse_address(sender)])
+        return process.blocking_wallet(SENDERS[parse_address(sender)])
 
     with process.history.call(process, "replay") as call:
         call.is_about = asks.items(items)
@@ -211,7 +209,7 @@ async def make_again(process, items, timeout):
 
 async def resend(process, item, timeout):
     """Does what `review replay ID` does with a single payment that is not known yet."""
-    wallet = process.blocking_wallet(_SENDERS[parse_address(item.sender)])
+    wallet = process.blocking_wallet(SENDERS[parse_address(item.sender)])
     with process.history.call(process, "replay") as call:
         call.is_about = asks.items([item])
         await run_blocking(ReviewQueue(process.client).resend, item, wallet, timeout)

@@ -5,6 +5,7 @@ from tests.support.signing import key_of
 VALIDATOR, THIEF, FLOODER = map(key_of, ("validator", "thief", "flooder"))
 PAYER, PAYEE, BANK = map(key_of, ("payer", "payee", "bank"))
 ANA, BEN, CARA = map(key_of, ("ana", "ben", "cara"))  # They may become the payer's signers.
+SENDERS = {each.public: each for each in (PAYER, PAYEE, BANK)}
 RECIPIENTS = [key_of(number) for number in range(3)]
 
 HOMES = ("here", "there")

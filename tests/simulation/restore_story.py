@@ -4,9 +4,10 @@ from contextlib import suppress
 from functools import partial
 
 import trio
+from msgspec.structs import replace
 
 from chain.address import parse_address
-from chain.transaction import Cancel, Hold, Settle
+from chain.transaction import Cancel, Debit, Hold, Settle
 from tests.simulation import asks, calls
 from tests.simulation.books import is_same_order, slot_of
 from tests.simulation.cast import (
@@ -18,9 +19,10 @@ from tests.simulation.cast import (
     PLENTY,
     RECIPIENTS,
     REPLICAS,
+    SENDERS,
 )
 from tests.simulation.oracle import check_history
-from tests.simulation.story import Story
+from tests.simulation.story import HOLD_TTLS_MS, Story
 from tests.support.signing import address, transfer
 from wallet import LullError, NodeChanged, Refused
 
@@ -70,6 +72,10 @@ class RestoreStory(Story):
             await self.run(home, self.accept)
         await self.storm([*(partial(self.recover, home) for home in HOMES), self.shop])
         await self.replay_all()
+        if any(slot[0] == "hold" and slot not in world.books.effects for slot in self.lost):
+            # A hold that was in doubt got its whole duration again, and its return must wait.
+            await trio.sleep(max(HOLD_TTLS_MS) / 1000)
+            await self.replay_all()
         await self.check_all_is_made_again()
         await self.run("shop", self.credit_deposits)
         balance = world.books.moments[-1].balances.get(SHOP.public, 0)
@@ -198,8 +204,18 @@ class RestoreStory(Story):
     async def replay_what_was_made(self, process):
         """Decides on what may have been made, as a person would who asks the payee."""
         for item in await calls.list_queue(process):
-            if slot_of_item(item) in self.never_heard and self.was_made(item):
+            slot = slot_of_item(item)
+            if slot in self.never_heard and self.was_made(item):
                 await calls.make_again(process, [item], CALM_TIMEOUT)
+            elif slot in self.never_heard & self.lost_by(process.home) and item.kind != "cancel":
+                await self.order_by_hand(process.home, item, self.lost[slot].transaction)
+
+    async def order_by_hand(self, home, item, made):
+        """Of several orders that a home has sent under one key, the queue shows only the last."""
+        is_a_rival = made.sender == parse_address(item.sender) and not isinstance(made.body, Cancel)
+        if is_a_rival:
+            order = replace(made.body, fence=None) if isinstance(made.body, Debit) else made.body
+            await self.run(home, calls.pay, order, CALM_TIMEOUT, key=SENDERS[made.sender])
 
     def check_order_is_kept(self, replay):
         """A cancel may go ahead, and a hold that has run out is returned at once."""

@@ -29,6 +29,7 @@ from wallet import LullError, OperationFailed
 
 TOO_MUCH = 1_000_000  # More than all the coins that there are.
 PRICE = 10
+HOLD_TTLS_MS = (500, 4000, 30_000, 3_000_000)
 POOL_CAPACITY = 6
 CUSTODY_EVERY = 5
 
@@ -255,7 +256,7 @@ class Story:
     async def market(self, home):
         """Places a hold, which its payee and its payer then race to settle."""
         key = f"hold/{self.chance.randrange(2)}"
-        order = hold(PAYEE, 4, key, ttl_ms=self.chance.choice([500, 4000, 30_000, 3_000_000]))
+        order = hold(PAYEE, 4, key, ttl_ms=self.chance.choice(HOLD_TTLS_MS))
         self.orders.setdefault(key, []).append(order)
         await self.run(home, calls.pay, order, self.pick_timeout(), self.chance.random() < 0.7)
 
