@@ -224,6 +224,22 @@ def test_a_proxy_s_passing_answer_is_tried_again(always, status):
     assert len(requests) > 5
 
 
+@pytest.mark.parametrize(
+    ("body", "least", "most"),
+    [(b"<html>", 0.2, 0.4), (problem("standby"), 0.2, 0.4), (problem("pool_full"), 0.5, 1)],
+    ids=["no node", "standby", "pool_full"],
+)
+def test_a_client_looks_for_a_new_node_more_often_than_it_presses_a_full_one(
+    always, body, least, most
+):
+    client, _ = always(answer(body, 503))
+    with pytest.raises(LullError) as caught:
+        client.status()
+    deadline = Deadline(client.core.runtime, 10_000)
+    pauses = [deadline.backoff(caught.value) for _ in range(20)]
+    assert least <= min(pauses[10:]) and max(pauses) <= most
+
+
 SENT = "Date: Sun, 06 Nov 1994 08:49:07 GMT\r\n"
 
 

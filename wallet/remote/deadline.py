@@ -14,6 +14,8 @@ DEFAULT_TIMEOUT_SECONDS = 10.0
 GRACE_SECONDS = 1.0  # Extra time after a deadline, to finish a request and read once more.
 FIRST_PAUSE_SECONDS = 0.02
 LONGEST_PAUSE_SECONDS = 1.0
+# A standby takes over after 3 seconds, and a payment should then go through within one more.
+LONGEST_PAUSE_FOR_A_NODE_SECONDS = 0.4
 LONGEST_WAIT_SECONDS = 2.0  # Of one long poll.
 
 T = TypeVar("T")
@@ -69,6 +71,8 @@ class Deadline:
         No pause goes past the deadline.
         """
         pause, self._pause = self._pause, min(2 * self._pause, LONGEST_PAUSE_SECONDS)
+        if isinstance(error, LullError) and error.code in ("unreachable", "standby"):
+            pause = min(pause, LONGEST_PAUSE_FOR_A_NODE_SECONDS)
         asked = error.retry_after if isinstance(error, LullError) else 0
         return min(self.left, asked + self.jittered(pause))
 
