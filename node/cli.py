@@ -28,6 +28,7 @@ from node.console import announce, fixed_facts, progress_shown
 from node.errors import BadInput, NodeError
 from node.lifecycle import create_chain, open_node, run_until_signalled
 from node.log import start_logging
+from node.mirror.verify import mirror_url, verify_mirror
 from node.store.damage import explained
 from node.store.directory import DataDirectory, default_path
 from node.store.queries import quarantined
@@ -171,8 +172,15 @@ def init(
 @click.option(
     "--leave-mirror",
     is_flag=True,
-    help="Run without the mirror that this directory has used. "
-    "First stop every other node, and let this one catch up.",
+    help="Catch up with the mirror, retire it so that no node can use it again, and run without "
+    "it. Stop the other nodes first, and keep the mirror's URL set for this start. "
+    "If the database is gone for good, remove the URL and add --promote.",
+)
+@click.option(
+    "--clear-halt",
+    metavar="ID",
+    help="End the mirror's halt that has this id: accept a copy as the mirror, or give up blocks "
+    "that the mirror has lost. The node's log gives the id, and says what would be given up.",
 )
 @click.option(
     "--accept-clock",
@@ -207,14 +215,20 @@ def start(data: Path | None, dev: bool, reset: bool, stop_with_stdin: bool, **op
 @cli.command()
 @click.argument("path", type=_PATH, required=False)
 @click.option("--chain-id", metavar="HEX", help="Fail unless the chain has this id.")
+@click.option(
+    "--mirror",
+    is_flag=True,
+    help="Also run the blocks in the directory's mirror, and compare them with the directory's.",
+)
 @_with_directory
-def verify(directory: DataDirectory, path: Path | None, chain_id: str | None) -> None:
+def verify(directory: DataDirectory, path: Path | None, chain_id: str | None, mirror: bool) -> None:
     """Check a whole chain, by running every block again.
 
     PATH is a data directory, a backup, or a file from `export`. This checks every signature and
     every balance, changes nothing, and may be used while the node runs.
     """
     path = path or directory.path
+    url = mirror_url(DataDirectory(path)) if mirror else None
     with progress_shown("Verifying") as progress:
         if path.is_file():
             with path.open("rb") as file:
@@ -232,6 +246,10 @@ def verify(directory: DataDirectory, path: Path | None, chain_id: str | None) ->
         raise NodeError(f"This is another chain: its id is {found}.")
     click.echo(f"Verified {printable(genesis.name)} from genesis to height {height}.")
     click.echo(f"Chain id: {found}")
+    if url:
+        with progress_shown("Verifying the mirror") as progress:
+            name, height = trio.run(verify_mirror, DataDirectory(path), url, progress)
+        click.echo(f"Verified the mirror at {name} to height {height}, with the same blocks.")
 
 
 @cli.command()

@@ -22,7 +22,10 @@ async def run_with_mirror(
     start_parts: Callable[[trio.Nursery], Parts],
     stop: trio.Event,
 ) -> None:
-    """Runs the node until `stop` is set. It then stops answering, and releases the lease."""
+    """Runs the node until `stop` is set. It then stops answering, and releases the lease.
+
+    It returns sooner if the node leaves the mirror, and the endpoint is then still open.
+    """
     app = FailoverApplication(standby.lease, standby.role, endpoint.guard)
     server = Server(app.answer, endpoint)
 
@@ -36,10 +39,13 @@ async def run_with_mirror(
         try:
             while True:
                 await standby.wait_for_lease()
+                if standby.has_left:
+                    serving.cancel_scope.cancel()
+                    return
                 try:
                     await be_active()
                 except* MirrorError as doubts:
-                    await standby.step_down(doubts.exceptions[0])
+                    standby.step_down(doubts.exceptions[0])
         finally:
             try:
                 standby.lease.release()

@@ -1,5 +1,6 @@
 """This module creates a chain, and runs a node on it until the node is told to stop."""
 
+import dataclasses
 import gc
 import logging
 import os
@@ -9,7 +10,6 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 
 import trio
@@ -30,7 +30,7 @@ from node.http.endpoint import Endpoint
 from node.http.limits import MAX_CONNECTIONS
 from node.http.server import Server
 from node.mirror.database import Database
-from node.mirror.history import mirror_has
+from node.mirror.history import mirror_makes_good
 from node.mirror.standby import Standby
 from node.mirror.tables import Tables
 from node.mirror.takeover import Consent
@@ -45,7 +45,7 @@ from node.wiring import Parts
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Opened:
     """This holds all that a node needs to run: its open store, signing key, settings and socket."""
 
@@ -83,6 +83,7 @@ def open_node(
     promote: bool,
     accept_clock: bool = False,
     leave_mirror: bool = False,
+    clear_halt: str | None = None,
 ) -> Iterator[Opened]:
     """Locks the directory, binds the port, and resets, migrates or promotes the store as needed.
 
@@ -96,13 +97,17 @@ def open_node(
             create_chain(directory, DEV_CONFIG)
         stack.enter_context(directory.locked())
         settings = with_environment(read_settings(directory.settings_file))
-        _check_keeps_mirror(directory, settings, leave_mirror)
+        consent = Consent(promote, accept_clock, clear_halt, leave_mirror)
+        if not settings.mirror:
+            _check_needs_no_mirror(directory, consent)
         mirror, mark = None, read_mark(directory.mark_file)
         if settings.mirror:
             mirror = Tables(stack.enter_context(closing(Database(settings.mirror))))
         loss = directory.loss() if promote or mirror else None
         # Blocks that the mirror has are not lost, since the node will fetch them again.
-        accepts_loss = promote or bool(loss and mirror and mark and mirror_has(mirror, mark))
+        accepts_loss = promote or bool(
+            loss and mirror and mark and mirror_makes_good(mirror, directory, mark)
+        )
         reading = directory.reading if accepts_loss else directory.reading_all_that_was_synced
         with reading(past_checksums=bool(loss and accepts_loss)) as store:
             # With a mirror, a backup may follow, and the clock is checked at each takeover.
@@ -128,8 +133,8 @@ def open_node(
         store = stack.enter_context(directory.writing())
         standby = None
         if mirror:
-            standby = Standby(mirror, directory, store, Consent(promote, accept_clock), mark)
-        elif promote or leave_mirror:
+            standby = Standby(mirror, directory, store, consent, mark)
+        elif promote:
             Ledger(store)  # A directory that cannot run keeps its labels.
             directory.promote()
             directory.leave_mirror()
@@ -194,6 +199,9 @@ async def run_until_signalled(
                 on_ready(standby.ledger)
                 start = partial(opened.start_parts, Clock())
                 await run_with_mirror(standby, opened.endpoint, start, stop)
+                if standby.has_left and not stop.is_set():
+                    alone = dataclasses.replace(opened, standby=None)
+                    await run_node(alone, Clock(), stop, lambda node: None)
             else:
                 await run_node(opened, Clock(), stop, lambda node: on_ready(node.ledger))
             nursery.cancel_scope.cancel()
@@ -215,17 +223,16 @@ def _check_may_start(directory: DataDirectory, genesis: Genesis, dev: bool, prom
         )
 
 
-def _check_keeps_mirror(directory: DataDirectory, settings: Settings, leave_mirror: bool) -> None:
-    if leave_mirror and settings.mirror:
-        raise BadInput(
-            "--leave-mirror was given, but a mirror is still set. Unset LULL_MIRROR, and remove "
-            f"`mirror` from {directory.settings_file}."
-        )
-    if directory.has_had_mirror and not (settings.mirror or leave_mirror):
+def _check_needs_no_mirror(directory: DataDirectory, consent: Consent) -> None:
+    set_url = "Set LULL_MIRROR, or `mirror` in node.toml"
+    if consent.clear_halt is not None:
+        raise BadInput(f"--clear-halt ends a mirror's halt, and no mirror is set. {set_url}.")
+    if directory.has_had_mirror and not (consent.leave_mirror and consent.promote):
         raise NodeError(
             f"{directory.path} has used a mirror, and none is set now. The mirror may hold newer "
-            "payments, and running without it would fork the chain. Set LULL_MIRROR, or `mirror` "
-            "in node.toml. To stop using a mirror for good, start this once with --leave-mirror."
+            f"payments, and running without it would fork the chain. {set_url}. To stop using a "
+            "mirror, start this once with --leave-mirror while its URL is still set. Only if the "
+            "database is gone for good, give --leave-mirror --promote with no URL."
         )
 
 

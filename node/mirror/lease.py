@@ -15,7 +15,8 @@ import trio
 from chain.block import SignedHeader
 from node.consensus.clock import seconds_since_boot
 from node.mirror.database import MirrorError
-from node.mirror.tables import BlockRow, Grant, LeaseRow, Tables
+from node.mirror.row import LeaseRow
+from node.mirror.tables import BlockRow, Grant, Tables
 
 LEASE_SECONDS = 3.0
 HOLDER_SECONDS = 2.5
@@ -29,6 +30,8 @@ class Lease:
         """`now` must keep counting while the machine sleeps, as the other nodes do not sleep."""
         self._tables = tables
         self._now = now
+        self._name = f"{socket.gethostname()} {secrets.token_hex(8)}"
+        self._takes = 0
         self._grant: Grant | None = None
         self._head: bytes | None = None  # The mirror's newest hash, while this node may write.
         self._sent_at = -math.inf
@@ -43,11 +46,21 @@ class Lease:
         """Notes a row that was just read, and returns whether the lease is free to take."""
         if self._last_seen != (seen := (row.epoch, row.holder, row.writes)):
             self._last_seen, self._unchanged_since = seen, self._now()
-        return row.holder is None or self._now() - self._unchanged_since >= LEASE_SECONDS
+        has_run_out = self._now() - self._unchanged_since >= LEASE_SECONDS
+        return row.holder is None or self._is_own(row) or has_run_out
+
+    def was_never_lost(self, row: LeaseRow) -> bool:
+        """Returns whether no other node can have been active since this one was.
+
+        The row alone does not show that: a replica may have missed another node's whole term.
+        """
+        is_recent = self._now() - self._sent_at < LEASE_SECONDS
+        return self._is_own(row) and (row.leased_on == row.server or is_recent)
 
     def take(self, row: LeaseRow, own: SignedHeader) -> bool:
         """Takes a free lease, unless its row has changed. `own` is this node's newest block."""
-        sent_at, name = self._now(), f"{socket.gethostname()} {secrets.token_hex(8)}"
+        self._takes += 1
+        sent_at, name = self._now(), f"{self._name}-{self._takes}"
         if not (grant := self._tables.take(row, name, own)):
             return False
         self._grant, self._sent_at = grant, sent_at
@@ -70,8 +83,19 @@ class Lease:
                 self.write([])
 
     def release(self) -> None:
-        """Stops holding the lease, and then tells the mirror. If that fails, call it again."""
-        self._head = None
-        if self._grant:
-            self._tables.release(self._grant)
-            self._grant = None
+        """Stops holding the lease, and then tells the mirror."""
+        if grant := self._give_up():
+            self._tables.release(grant)
+
+    def retire(self, ticket: str) -> None:
+        """Stops holding the lease, and halts the mirror so that nobody takes it again."""
+        if not (grant := self._give_up()):
+            raise MirrorError("this node does not hold the lease")
+        self._tables.retire(grant, ticket)
+
+    def _give_up(self) -> Grant | None:
+        grant, self._grant, self._head, self._sent_at = self._grant, None, None, -math.inf
+        return grant
+
+    def _is_own(self, row: LeaseRow) -> bool:
+        return (row.holder or "").startswith(self._name)

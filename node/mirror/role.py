@@ -22,7 +22,7 @@ class Role(Collector):
     """This is what a node with a mirror is doing, and how far it is behind the mirror."""
 
     def __init__(self, ledger: Ledger) -> None:
-        self.is_active = self.is_connected = False
+        self.is_active = self.is_connected = self.is_halted = False
         self.mirror_height = 0  # As it was last read.
         self.activity = "It has not reached the mirror yet."
         self._ledger = ledger
@@ -34,7 +34,7 @@ class Role(Collector):
         return 0 if self.is_active else max(0, lag)
 
     def activate(self, epoch: int) -> None:
-        self.is_active, self.activity = True, ""
+        self.is_active, self.is_halted, self.activity = True, False, ""
         height = self._ledger.newest.header.height
         log.info("Active: this node holds the lease in epoch %d, at height %d.", epoch, height)
 
@@ -54,8 +54,11 @@ class Role(Collector):
 
     def refusal_detail(self) -> str:
         """Returns the words of a 503. The log has the cause, which may name private hosts."""
-        cut_off = "" if self.is_connected else ", and cannot reach its mirror"
-        return f"This node is a standby, {self._position()}{cut_off}. Try again shortly."
+        standby = f"This node is a standby, {self._position()}"
+        if self.is_halted:
+            return f"{standby}, and its mirror is halted. Its log tells the operator what to do."
+        cut_off = "" if self.is_connected else ", and cannot use its mirror"
+        return f"{standby}{cut_off}. Try again shortly."
 
     def status(self, is_serving: bool = True) -> wire.MirrorStatus:
         role = "active" if is_serving else "standby"
@@ -69,6 +72,7 @@ class Role(Collector):
         for name, meaning, value in (
             ("active", "1 on the active node, and 0 on a standby.", self.is_active),
             ("connected", "1 if the last call to the mirror succeeded.", self.is_connected),
+            ("halted", "1 if the mirror is halted, and needs its operator.", self.is_halted),
             ("blocks_behind", "Blocks of the mirror that this node lacks.", self.blocks_behind),
         ):
             yield GaugeMetricFamily(f"lull_mirror_{name}", meaning, value)

@@ -1,58 +1,78 @@
-"""This module holds the rules for whether a node that has caught up may take a free lease."""
+"""The rules for whether a node that has caught up may take a free lease."""
 
-import time
 from dataclasses import dataclass
 
 from chain.display import format_duration
-from node.mirror.tables import LeaseRow
-from node.store.chain_store import Store
-from node.store.directory import DataDirectory
+from node.mirror.halts import HasBlock, can_mend, explain, halt_of
+from node.mirror.row import LeaseRow
+from node.store.mark import Mark
 
 LONGEST_SKEW_SECONDS = 60
 
 
 @dataclass
 class Consent:
-    """This is what the operator has allowed on the command line. It covers one takeover at most."""
+    """What the operator has allowed on the command line. It covers one takeover at most."""
 
     promote: bool = False
     accept_clock: bool = False
+    clear_halt: str | None = None
+    leave_mirror: bool = False
 
 
-def missing_blocks(
-    row: LeaseRow, store: Store, directory: DataDirectory, seen_height: int, promote: bool
-) -> str | None:
-    """Returns why serving from this node could lose blocks, or None if it could not.
+@dataclass(frozen=True)
+class Candidate:
+    """A node that would take the lease. Its store has all of the mirror's blocks."""
 
-    The store has all of the mirror's blocks. `seen_height` is the highest that this node knows of.
+    height: int
+    has: HasBlock
+    seen_height: int  # The highest that it knows the chain to have reached.
+    is_backup: bool
+    has_had_mirror: bool
+    promote: bool
+
+
+def halted(row: LeaseRow, node: Candidate) -> str | None:
+    """Returns why a halt bars this node, or None if there is none or its upload will end it."""
+    halt = halt_of(row)
+    if halt is None or (node.promote and can_mend(row, node.has)):
+        return None
+    return explain(halt, row, node.height, node.has)
+
+
+def missing_blocks(row: LeaseRow, node: Candidate) -> str | None:
+    """Returns why filling an empty or unfinished mirror from this node could lose blocks, or None.
+
+    If a complete mirror lacks blocks, it is halted instead.
     """
-    is_backup = directory.backup_label.exists()
+    if row.is_complete:
+        return None
     if row.chain_id is None:
-        if promote or not (is_backup or directory.has_had_mirror):
+        if node.promote or not (node.is_backup or node.has_had_mirror):
             return None
-        why = "has used a mirror before" if directory.has_had_mirror else "is a backup"
+        why = "has used a mirror before" if node.has_had_mirror else "is a backup"
         return (
             f"The mirror is empty, and this directory {why}, so it may lack the newest blocks. "
             "Check the mirror's URL. If no other node has more, start this one with --promote."
         )
-    if not row.is_complete:
-        # The uploader is known by its newest block, which the row names.
-        end = row.upload_height
-        has_all = end <= store.tip_height() and store.header(end).hash == row.upload_hash
-        if has_all and (promote or not is_backup):
-            return None
-        return f"Another node has begun to upload its {end:,} blocks, and must finish first."
-    if row.height < seen_height and not promote:
-        return (
-            f"The mirror ends at height {row.height:,}, but this node has seen {seen_height:,}. "
-            "Start the node that has the most blocks with --promote, and it will upload them."
-        )
-    return None
+    # The uploader is known by its newest block, which the row names.
+    has_all = node.has(Mark(row.upload_height, row.upload_hash or b""))
+    may_lack_some = node.is_backup or node.seen_height > node.height
+    if has_all and (node.promote or not may_lack_some):
+        return None
+    return (
+        f"Another node has begun to upload its {row.upload_height:,} blocks, and must finish first."
+    )
 
 
-def wrong_clock(row: LeaseRow) -> str | None:
+def lacks_nothing(row: LeaseRow) -> bool:
+    """Returns whether `--promote` is not needed. It then lapses, and excuses no later loss."""
+    return row.is_complete and not row.missing
+
+
+def wrong_clock(row: LeaseRow, now_seconds: float) -> str | None:
     """Returns why this machine must not date blocks, or None. The row must be freshly read."""
-    if abs(lead := time.time() - row.clock_seconds) <= LONGEST_SKEW_SECONDS:
+    if abs(lead := now_seconds - row.clock_seconds) <= LONGEST_SKEW_SECONDS:
         return None
     # In whole minutes, so that the log does not repeat this at every look.
     gap = format_duration(60_000 * round(abs(lead) / 60))

@@ -6,6 +6,7 @@ A directory is created whole or not at all. Only its owner can read it, and one 
 import fcntl
 import logging
 import os
+import secrets
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from pathlib import Path
@@ -41,6 +42,7 @@ class DataDirectory:
         self.backup_label = path / "BACKUP"
         self.mark_file = path / "chain.mark"
         self.mirror_label = path / "MIRRORED"
+        self.ticket_file = path / "mirror.ticket"
         self.snapshots = path / "snapshots"
 
     @property
@@ -174,6 +176,22 @@ class DataDirectory:
         """Labels the directory as one that must not run without a mirror."""
         if not self.has_had_mirror:
             _write_private(self.mirror_label, b"This chain has a mirror, and needs it to start.\n")
+            sync(self.path)
+
+    def ticket(self) -> str | None:
+        """Returns the name under which this directory retires a mirror, if it has begun to."""
+        return self.ticket_file.read_text() if self.ticket_file.exists() else None
+
+    def new_ticket(self) -> str:
+        """Saves a ticket that no other directory has. A backup does not copy it."""
+        self.void_ticket()
+        _write_private(self.ticket_file, (ticket := secrets.token_hex(16)).encode())
+        sync(self.path)
+        return ticket
+
+    def void_ticket(self) -> None:
+        if self.ticket_file.exists():
+            self.ticket_file.unlink()
             sync(self.path)
 
     def leave_mirror(self) -> None:

@@ -19,7 +19,9 @@ from node.store.chain_store import Store
 _LINE = re.compile(rb"(lull mark 1 ([0-9]{20}) ([0-9a-f]{64})) ([0-9a-f]{8})\n")
 
 
-class Mark(Struct, frozen=True):
+class Mark(Struct, frozen=True, order=True):
+    """The name of one block. Marks sort by height."""
+
     height: int
     hash: bytes
 
@@ -55,6 +57,10 @@ def read_mark(path: Path) -> Mark | None:
     if not found or crc32(found[1]) != int(found[4], 16):
         return None
     return Mark(int(found[2]), bytes.fromhex(found[3].decode()))
+
+
+def has_block(store: Store, mark: Mark) -> bool:
+    return shortfall(store, mark) is None
 
 
 def check_not_behind(store: Store, mark: Mark) -> None:

@@ -23,7 +23,7 @@ from tests.benchmarks.peers import SLOW_SYNC_MS
 from tests.benchmarks.quiet import quiet_rounds
 from tests.benchmarks.rig import SENDERS, create_ledger, recipient, running, sender
 from tests.benchmarks.survey import Survey
-from tests.mirror.cluster import NGINX
+from tests.mirror.proxy import HAPROXY
 from tests.support.postgres import INITDB, running_postgres
 from tests.support.signing import ALICE, address, signed, transfer
 from tests.support.vectors import ROOT
@@ -477,8 +477,8 @@ class Measures:
 
 
 def _lacks_servers():
-    if lacks := not (INITDB and NGINX):
-        print("  (skipped: this needs PostgreSQL and nginx)")
+    if lacks := not (INITDB and HAPROXY):
+        print("  (skipped: this needs PostgreSQL and HAProxy)")
     return lacks
 
 

@@ -7,9 +7,10 @@ from tempfile import TemporaryDirectory
 
 import click
 
+from tests.mirror import last_release
 from tests.mirror.chaos import FAULTS, run_rounds
-from tests.mirror.cluster import NGINX
-from tests.support.postgres import INITDB, running_postgres
+from tests.mirror.proxy import HAPROXY
+from tests.support.postgres import INITDB, PGBOUNCER, running_postgres
 
 ROUNDS_PER_CHAIN = 20
 
@@ -18,19 +19,24 @@ ROUNDS_PER_CHAIN = 20
 @click.option("--rounds", default=200, help="How many faults to inject.")
 @click.option("--seed", default=0, help="The first chain's seed. It picks faults, but not timing.")
 @click.option("--unfenced", is_flag=True, help="Remove the epoch's check. The run should fail.")
-def main(rounds, seed, unfenced):
-    """Pay through nginx while the active node, its link and its database fail."""
-    if not (INITDB and NGINX):
-        raise click.ClickException("This needs PostgreSQL and nginx to be installed.")
-    counts, payments = Counter(), 0
+@click.option("--fault", "kinds", multiple=True, type=click.Choice(FAULTS), help="Only these.")
+def main(rounds, seed, unfenced, kinds):
+    """Pay through HAProxy while the active node, its link and its database fail."""
+    if not (INITDB and HAPROXY and PGBOUNCER):
+        raise click.ClickException("This needs PostgreSQL, HAProxy and PgBouncer to be installed.")
+    kinds = list(kinds or FAULTS)
+    if "last_release" in kinds and not last_release.is_in_git():
+        print(f"The fault last_release is skipped: {last_release.ABSENT}.")
+        kinds.remove("last_release")
+    counts, totals = Counter(), Counter()
     with running_postgres() as postgres:
         for number, done in enumerate(range(0, rounds, ROUNDS_PER_CHAIN), seed):
-            faults = random.Random(number).choices(FAULTS, k=min(ROUNDS_PER_CHAIN, rounds - done))
+            faults = random.Random(number).choices(kinds, k=min(ROUNDS_PER_CHAIN, rounds - done))
             print(f"Seed {number}: {' '.join(faults)}", flush=True)
             with TemporaryDirectory() as scratch:
                 try:
                     path = Path(scratch)
-                    payments += run_rounds(path, postgres, faults, number, is_fenced=not unfenced)
+                    totals += run_rounds(path, postgres, faults, number, is_fenced=not unfenced)
                 except Exception:
                     for log in path.glob("[ab].log"):
                         lines = log.read_text().splitlines()
@@ -39,7 +45,8 @@ def main(rounds, seed, unfenced):
                         )
                     raise
             counts.update(faults)
-    print(f"{rounds} rounds passed, with {payments:,} payments: {dict(counts)}")
+    print(f"{rounds} rounds passed, with {totals.pop('payments'):,} payments: {dict(counts)}")
+    print(f"Of those: {dict(totals)}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Wallets pay through nginx without pause, while nodes, links and the database fail under them."""
+"""Wallets pay through HAProxy without pause, while nodes, links and the database fail."""
 
 import itertools
 import json
@@ -6,18 +6,30 @@ import random
 import shutil
 import threading
 import time
+from collections import Counter
 from contextlib import closing, contextmanager, suppress
 
 import trio
 
 from node.audit.maintenance import verify_directory
+from node.mirror.verify import verify_mirror
 from node.store.directory import DataDirectory
+from tests.mirror import operations
 from tests.mirror.cluster import Cluster
 from tests.support.ledgers import PAYER, SHOP, create_ledger
 from tests.support.postgres import wait_for
 from tests.support.signing import address
 from wallet import Client, LullError, Wallet
 
+OPERATIONS = {
+    "fail_over_in_step": operations.fail_over_in_step,
+    "fail_over_lagging": operations.fail_over_lagging,
+    "older_dump": operations.load_older_dump,
+    "copy": operations.copy,
+    "move": operations.move,
+    "pgbouncer": operations.switch_pgbouncer,
+    "last_release": operations.switch_release,
+}
 FAULTS = (
     "kill",
     "freeze",
@@ -27,6 +39,7 @@ FAULTS = (
     "land_late",
     "restart_database",
     "freeze_database",
+    *OPERATIONS,
 )
 
 
@@ -122,21 +135,27 @@ class Traffic:
 
 
 def run_rounds(scratch, postgres, faults, seed, payers=2, **options):
-    """Injects each fault in turn into a new chain. Returns how many payments were made."""
-    chance = random.Random(seed)
+    """Injects each fault in turn into a new chain. Returns counts of the payments and rounds."""
+    chance, counts = random.Random(seed), Counter()
     postgres.wipe()
     create_ledger(scratch / "a")
     with Cluster(scratch, postgres, **options) as cluster:
         cluster.start()
         with Traffic(cluster, scratch, payers) as traffic:
-            for fault in faults:
+            for number, fault in enumerate(faults, 1):
                 traffic.wait_for_payments(chance.randint(3, 30))
                 active, standby = cluster.active_and_standby(traffic.wait_for)
                 time.sleep(chance.uniform(0, 0.01))  # So that it strikes anywhere in a payment.
-                _inject(fault, cluster, active, standby, traffic, chance)
+                counts["behind PgBouncer"] += cluster.is_pooled
+                counts["beside the last release"] += active.is_old or standby.is_old
+                try:
+                    _inject(fault, cluster, active, standby, traffic, chance)
+                except Exception as error:
+                    error.add_note(f"In round {number}, {fault}.")
+                    raise
             traffic.wait_for_payments(5)
         _audit(cluster, scratch, traffic.paid)
-    return len(traffic.paid)
+    return counts + Counter(payments=len(traffic.paid))
 
 
 def _inject(fault, cluster, active, standby, traffic, chance):
@@ -153,6 +172,8 @@ def _inject(fault, cluster, active, standby, traffic, chance):
         active.link.mend()
 
     match fault:
+        case _ if fault in OPERATIONS:
+            OPERATIONS[fault](cluster, active, standby, traffic, chance)
         case "kill":
             active.stop()
             shutil.rmtree(active.path)
@@ -189,17 +210,20 @@ def _inject(fault, cluster, active, standby, traffic, chance):
 
 
 def _audit(cluster, scratch, paid):
-    """Every payment is on the chain once, and both nodes end with the same sound blocks."""
+    """Every payment is on the chain once, and the nodes and mirror have the same sound blocks."""
     active, standby = cluster.active_and_standby()
     with Client(f"http://127.0.0.1:{active.port}", home=scratch / "home-0") as client:
         on_chain = [(each.key, each.hash) for each in client.api.history(address(PAYER))]
         assert sorted(on_chain) == sorted(paid.items())
         assert client.balance(address(SHOP)) == len(paid)
     height = active.status()["tip_height"]
-    wait_for(lambda: f"at height {height:,} " in standby.status().get("detail", ""), "the standby")
+    wait_for(lambda: standby.height() == height, "the standby")
     standby.stop(cleanly=True)
     active.stop(cleanly=True)
     assert "Traceback" not in active.log.read_text() + standby.log.read_text()
     for member in cluster.members:
         verified = trio.run(verify_directory, DataDirectory(member.path), lambda *heights: None)
         assert verified[1] == height
+    url = cluster.postgres.url_at(cluster.postgres.port, active.database)
+    verified = trio.run(verify_mirror, DataDirectory(active.path), url, lambda *heights: None)
+    assert verified[1] == height

@@ -1,10 +1,9 @@
-"""Two node processes on one mirror, behind an nginx that has the manual's config."""
+"""Two node processes on one mirror, behind an HAProxy that has the manual's config."""
 
 import http.client
 import json
 import os
 import re
-import shutil
 import subprocess
 import sys
 from contextlib import ExitStack, closing, suppress
@@ -12,21 +11,11 @@ from contextlib import ExitStack, closing, suppress
 import psutil
 
 from node.store.directory import DataDirectory
+from tests.mirror import last_release
+from tests.mirror.proxy import manual_config, running_haproxy
 from tests.mirror.relay import Relay
 from tests.support.postgres import free_port, wait_for
 from tests.support.vectors import ROOT
-
-NGINX = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
-
-_NGINX_CONFIG = """
-daemon off; master_process off; pid nginx.pid; error_log nginx.log;
-events {{}}
-http {{
-    access_log off; client_body_temp_path .; proxy_temp_path .;
-    fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-    {manual}
-}}
-"""
 
 
 class Member:
@@ -38,15 +27,24 @@ class Member:
         self.link = Relay(postgres.port)
         self.log = path.with_suffix(".log")
         self.process = None
+        self.database = "postgres"  # None for no mirror. This and `is_old` count at a start.
+        self.is_old = False  # Whether it runs the last release.
+        self._postgres = postgres
         self._command = [*command, "start", "--data", path, "--listen", f"127.0.0.1:{self.port}"]
-        self._environment = os.environ | {"LULL_MIRROR": postgres.url_at(self.link.port)}
+        self._log_start = 0
 
-    def start(self):
+    def start(self, *options):
+        source = last_release.unpack(self.path.with_name("release")) if self.is_old else ROOT
+        mirror = self._postgres.url_at(self.link.port, self.database) if self.database else ""
+        environment = os.environ | {"LULL_MIRROR": mirror}
+        if self.is_old:
+            environment["PYTHONPATH"] = str(source)
         with self.log.open("a") as log:
+            self._log_start = log.tell()
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
-            command = [*self._command, "--stop-with-stdin"]
-            self.process = psutil.Popen(command, cwd=ROOT, env=self._environment, **pipes)
-        assert b"listening on" in self.process.stdout.readline(), self.log.read_text()
+            command = [*self._command, *options, "--stop-with-stdin"]
+            self.process = psutil.Popen(command, cwd=source, env=environment, **pipes)
+        assert b"listening on" in self.process.stdout.readline(), self.log.read_text()[-2000:]
 
     def stop(self, cleanly=False):
         if process := self.process:
@@ -55,6 +53,10 @@ class Member:
                 process.terminate() if cleanly else process.kill()
             process.communicate()
             assert not (cleanly and process.returncode), self.log.read_text()[-2000:]
+
+    def restart(self, *options):
+        self.stop(cleanly=True)
+        self.start(*options)
 
     def connect(self):
         return http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
@@ -70,6 +72,19 @@ class Member:
         assert self.process.poll() is None, self.log.read_text()[-2000:]
         return self.status().get("mirror", {}).get("role")
 
+    def height(self):
+        """Returns the height of a standby, or None if this is not one."""
+        found = re.search(r"at height ([\d,]*\d)", self.status().get("detail", ""))
+        return found and int(found[1].replace(",", ""))
+
+    def says(self, words):
+        """Returns the last line of this run's log, if it has the words."""
+        assert self.process.poll() is None, self.log.read_text()[-2000:]
+        with self.log.open() as log:
+            log.seek(self._log_start)
+            last = log.read().rstrip().rpartition("\n")[2]
+        return words in last and last
+
 
 class Cluster(ExitStack):
     """The first node runs the chain in `scratch / "a"`, and the second a backup of it."""
@@ -81,16 +96,24 @@ class Cluster(ExitStack):
         self.postgres = postgres
         self.time_scale = time_scale
         self.members = [Member(scratch / name, postgres, command) for name in "ab"]
-        self._port = free_port()
-        self.url = f"http://127.0.0.1:{self._port}"
+        self.url = None
         self._scratch = scratch
+        self._pooler = self.enter_context(ExitStack())
+        self._pooler_port = None
+        self._pooler_link = self.enter_context(closing(Relay(postgres.port)))
         for member in self.members:
             self.callback(member.link.close)
             self.callback(member.stop)
 
     def start(self):
         first, second = self.members
-        self._start_nginx()
+        config = re.sub(
+            r"(?<=timeout check )\d+(?=ms)",
+            lambda ms: str(round(int(ms[0]) * self.time_scale)),
+            manual_config(),
+        )
+        ports = [member.port for member in self.members]
+        self.url = self.enter_context(running_haproxy(self._scratch, config, ports))
         first.start()
         self.replace(second, first)
 
@@ -107,17 +130,24 @@ class Cluster(ExitStack):
         by_role = wait_for(find, "one active node and one standby")
         return by_role["active"], by_role["standby"]
 
-    def _start_nginx(self):
-        manual = re.search(r"(?s)```nginx\n(.*?)```", (ROOT / "docs/mirror.md").read_text())[1]
-        for theirs, ours in {
-            "10.0.0.1:7711": f"127.0.0.1:{self.members[0].port}",
-            "10.0.0.2:7711": f"127.0.0.1:{self.members[1].port}",
-            "listen 80;": f"listen 127.0.0.1:{self._port};",
-            "proxy_read_timeout 3s": f"proxy_read_timeout {round(3000 * self.time_scale)}ms",
-        }.items():
-            assert theirs in manual
-            manual = manual.replace(theirs, ours)
-        (self._scratch / "nginx.conf").write_text(_NGINX_CONFIG.format(manual=manual))
-        command = [NGINX, "-e", "stderr", "-p", self._scratch, "-c", "nginx.conf"]
-        self.callback(self.enter_context(subprocess.Popen(command)).kill)
-        wait_for((self._scratch / "nginx.pid").exists, "nginx to start")
+    @property
+    def is_pooled(self):
+        return self._pooler_port is not None
+
+    def switch_pooler(self):
+        """Puts a PgBouncer between the nodes and the database, or kills the one that is there."""
+        if self.is_pooled:
+            self._pooler.close()
+            self._pooler_port = None
+        else:
+            pgbouncer = self.postgres.pgbouncer(self._pooler_link.port)
+            self._pooler_port = self._pooler.enter_context(pgbouncer)
+        for member in self.members:
+            self.route(member)
+            member.link.cut()
+            member.link.mend()
+
+    def route(self, member):
+        """Leads a member's new connections to the server that is now the primary."""
+        self._pooler_link.target_port = self.postgres.port
+        member.link.target_port = self._pooler_port or self.postgres.port

@@ -1,6 +1,11 @@
+import logging
+
 import pytest
 
-from tests.support.postgres import INITDB, running_postgres
+from node.mirror import database, standby, waits
+from tests.mirror.nodes import A, B, back_up
+from tests.support.ledgers import create_ledger
+from tests.support.postgres import INITDB, PASSWORD, running_postgres
 
 
 @pytest.fixture(scope="session")
@@ -17,3 +22,16 @@ def postgres(_postgres, monkeypatch):
     _postgres.wipe()
     monkeypatch.setenv("LULL_MIRROR", _postgres.url)
     return _postgres
+
+
+@pytest.fixture
+def a_chain_and_its_backup(postgres, commands, monkeypatch, caplog):
+    """The directories `A` and `B`, for nodes in this process. They hardly wait for each other."""
+    caplog.set_level(logging.INFO)
+    monkeypatch.setattr(standby, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(waits, "OBJECT_SECONDS", 0.02)
+    monkeypatch.setattr(waits, "FIRST_BACKOFF_SECONDS", 0.02)
+    monkeypatch.setattr(database.Database, "reconnect_seconds", 0)
+    back_up(create_ledger(A), B)
+    yield
+    assert not any(PASSWORD in each.getMessage() for each in caplog.get_records("call"))

@@ -7,22 +7,26 @@ import re
 import sys
 
 from node.__main__ import main
-from node.mirror import database, lease, standby, tables
+from node.mirror import database, lease, schema, standby, tables, waits
 
 TIMES = [
     (lease, "LEASE_SECONDS"),
     (lease, "HOLDER_SECONDS"),
     (lease, "RENEW_SECONDS"),
     (database, "STATEMENT_SECONDS"),
+    (database, "CONNECT_SECONDS"),
     (standby, "POLL_SECONDS"),
+    (waits, "OBJECT_SECONDS"),
+    (waits, "FIRST_BACKOFF_SECONDS"),
+    (waits, "LONGEST_BACKOFF_SECONDS"),
 ]
 
 
 def remove_epoch_check():
-    for name in ("_CREATE", "_RELEASE"):
-        statement, count = re.subn(r"epoch = \S+ AND holder = \S+", "true", getattr(tables, name))
+    for module, name in ((schema, "GUARD"), (tables, "_RELEASE")):
+        statement, count = re.subn(r"epoch = \S+ AND holder = \S+", "true", getattr(module, name))
         assert count == 1
-        setattr(tables, name, statement)
+        setattr(module, name, statement)
 
 
 if __name__ == "__main__":

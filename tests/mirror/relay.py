@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 _WRITE_OF_BLOCKS = b"finality"  # The reason in the header of an empty block that follows a payment.
@@ -17,7 +18,8 @@ class Relay:
 
     def __init__(self, port):
         self.fault = None
-        self._target = ("127.0.0.1", port)
+        self.target_port = port  # For new connections.
+        self.bits_per_second = None  # In each direction.
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self._mended = threading.Event()
@@ -49,7 +51,8 @@ class Relay:
 
     def _serve(self, client):
         self._clients.add(client)
-        with suppress(OSError), client, socket.create_connection(self._target) as server:
+        target = "127.0.0.1", self.target_port
+        with suppress(OSError), client, socket.create_connection(target) as server:
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
             replies = threading.Thread(target=self._pass_replies, args=[server, client])
@@ -72,13 +75,18 @@ class Relay:
                 replies.join()  # It ends at the reply, which it cannot pass on.
                 return
             if fault != "silence":
-                server.sendall(data)
+                self._send(server, data)
 
     def _pass_replies(self, server, client):
         with suppress(OSError):
             while data := server.recv(2**20):
-                client.sendall(data)
+                self._send(client, data)
         _shut(client)
+
+    def _send(self, link, data):
+        if self.bits_per_second:
+            time.sleep(8 * len(data) / self.bits_per_second)
+        link.sendall(data)
 
 
 def _shut(link):

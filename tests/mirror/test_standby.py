@@ -1,133 +1,51 @@
 """Which directory may use which mirror, and what a standby shows. The nodes run in this process."""
 
-import logging
 import shutil
 import time
-from contextlib import ExitStack, asynccontextmanager
-from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-import trio
 from msgspec.structs import replace
 
 from chain.block import sign_block
 from node.audit.export import encode_block
-from node.consensus.clock import DAY_MS, Clock
+from node.consensus.clock import DAY_MS
 from node.errors import NodeError
-from node.failover import run_with_mirror
-from node.lifecycle import open_node
-from node.mirror import standby, takeover
-from node.mirror.database import MirrorError
+from node.mirror import history, standby
+from node.mirror import waits as mirror_waits
+from node.mirror.database import Database
 from node.mirror.lease import Lease
+from node.mirror.tables import Tables
 from node.store.directory import DataDirectory
+from tests.mirror.nodes import (
+    A,
+    B,
+    active,
+    back_up,
+    blocks_in,
+    fail_the_next_commit,
+    halt_id_in,
+    lose_blocks_above,
+    opening,
+    pay_with_mirror,
+    pay_without_mirror,
+    refusal_of,
+    running,
+    until,
+    waits,
+)
 from tests.support.ledgers import PAYER, SHOP, contents, create_ledger, pay
-from tests.support.live import LiveNode, live_node
 from tests.support.postgres import PASSWORD
 from tests.support.signing import address, transfer
 from wallet import AsyncClient, AsyncWallet
 
-A, B = Path("a"), Path("b")
-
-
-@pytest.fixture(autouse=True)
-def a_chain_and_its_backup(postgres, commands, monkeypatch, caplog):
-    caplog.set_level(logging.INFO)
-    monkeypatch.setattr(standby, "POLL_SECONDS", 0.02)
-    back_up(create_ledger(A), B)
-    yield
-    assert PASSWORD not in caplog.text + "".join(
-        each.message for each in caplog.get_records("call")
-    )
-
-
-def back_up(path, destination):
-    DataDirectory(path).back_up_to(DataDirectory(destination))
-
-
-def opening(path, promote=False, **options):
-    usual = {"listen": "127.0.0.1:0", "dev": False, "reset": False}
-    return open_node(DataDirectory(path), promote=promote, **usual, **options)
-
-
-@asynccontextmanager
-async def running(path, **options):
-    """Yields a node that has just started. Its `parts` are its `Standby`. It stops cleanly."""
-    with ExitStack() as stack:
-        # In a thread, since a rebuild runs an event loop of its own.
-        opened = await trio.to_thread.run_sync(stack.enter_context, opening(path, **options))
-        stop, start = trio.Event(), partial(opened.start_parts, Clock())
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(run_with_mirror, opened.standby, opened.endpoint, start, stop)
-            yield LiveNode(opened.standby, opened.endpoint.socket.getsockname()[1], stop, None)
-            stop.set()
-
-
-@asynccontextmanager
-async def active(path, **options):
-    async with running(path, **options) as node:
-        await until(lambda: node.parts.role.is_active)
-        yield node
-
-
-async def until(condition):
-    with trio.fail_after(60):
-        while not condition():  # noqa: ASYNC110 - the other side is a database, which has no event
-            await trio.sleep(0.002)
-
-
-async def waits(node, words):
-    await until(lambda: words in node.parts.role.activity or node.parts.role.is_active)
-    assert (await node.get("/v1/status"))["code"] == "standby"
-
-
-async def refusal_of(path, **options):
-    with pytest.RaisesGroup(NodeError, flatten_subgroups=True) as raised:
-        async with active(path, **options):
-            pass
-    error = raised.value
-    while isinstance(error, ExceptionGroup):
-        error = error.exceptions[0]
-    return str(error)
-
-
-async def pay_with_mirror(path, numbers):
-    async with active(path) as node:
-        await pay(node, numbers)
-
-
-async def pay_without_mirror(path, numbers):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.delenv("LULL_MIRROR")
-        async with live_node(path, dev=False) as node:
-            await pay(node, numbers)
-
-
-def fail_the_next_commit(monkeypatch, has_landed):
-    write = Lease.write
-
-    def fail_once(lease, blocks):
-        if has_landed or not blocks:
-            write(lease, blocks)
-        if blocks:
-            monkeypatch.setattr(Lease, "write", write)
-            raise MirrorError("the reply was lost")
-
-    monkeypatch.setattr(Lease, "write", fail_once)
-
-
-def lose_blocks_above(postgres, height):
-    postgres.run(f"""
-        DELETE FROM lull_blocks WHERE height > {height};
-        UPDATE lull_lease SET height = {height}, upload_height = 0,
-            hash = (SELECT hash FROM lull_blocks WHERE height = {height})
-    """)
+pytestmark = pytest.mark.usefixtures("a_chain_and_its_backup")
 
 
 async def test_an_old_backup_recovers_every_payment_from_the_mirror(postgres, monkeypatch, caplog):
     await pay_without_mirror(A, range(2))
-    monkeypatch.setattr(standby, "PAGE_BLOCKS", 4)
+    monkeypatch.setattr(history, "PAGE_BLOCKS", 4)
     await pay_with_mirror(A, [2])
     assert "uploading its blocks: height 0 of 6" in caplog.text
     seed = (A / "validator.key").read_text().strip()
@@ -220,9 +138,10 @@ async def test_only_the_uploader_may_finish_an_upload(postgres):
 async def test_an_empty_mirror_needs_promote_from_a_backup_or_a_former_user(postgres):
     async with active(B, promote=True) as node:
         await pay(node, [0])
-    postgres.wipe()
+    postgres.run("DROP TABLE lull_blocks, lull_lease")
     async with running(B) as node:
         await waits(node, "has used a mirror before")
+    assert postgres.run("SELECT to_regclass('lull_lease')") == [(None,)]  # A dump may be loading.
     async with active(B, promote=True):
         assert postgres.run("SELECT count(*) FROM lull_blocks") == [(3,)]
 
@@ -231,12 +150,12 @@ async def test_a_mirror_that_lost_blocks_needs_promote_at_every_takeover(postgre
     await pay_with_mirror(A, range(2))
     lose_blocks_above(postgres, 3)
     async with running(A) as node:
-        await waits(node, "ends at height 3, but this node has seen 6")
+        await waits(node, "ends at height 3, but a node has seen 6")
     async with active(A, promote=True) as node:
-        assert postgres.run("SELECT count(*) FROM lull_blocks") == [(6,)]
+        assert blocks_in(postgres) == 6
         lose_blocks_above(postgres, 3)
         assert (await node.submit(node.sign(2, transfer(SHOP, 1), PAYER)))["code"] == "standby"
-        await waits(node, "ends at height 3, but this node has seen 6")
+        await waits(node, "ends at height 3, but a node has seen 6")
 
 
 async def test_promote_lapses_on_a_standby_that_did_not_need_it(postgres):
@@ -248,6 +167,207 @@ async def test_promote_lapses_on_a_standby_that_did_not_need_it(postgres):
         await waits(second, "ends at height 3")
 
 
+async def test_a_halt_outlasts_the_node_that_objected_and_only_its_blocks_end_it(postgres):
+    await pay_with_mirror(A, range(2))
+    lose_blocks_above(postgres, 3)
+    async with running(A) as first:
+        await waits(first, "This node has them. Restart it with --promote")
+        assert "--clear-halt" not in first.parts.role.activity
+        halt_id = halt_id_in(first)
+    async with running(B, promote=True) as second:
+        await waits(second, f"--clear-halt {halt_id} to give up 3 blocks")
+        assert "halted" in (await second.get("/v1/status"))["detail"]
+        assert b"lull_mirror_halted 1.0" in (await second.get("/metrics")).body
+        await pay_with_mirror(A, [2], promote=True)
+        await until(lambda: second.parts.role.is_active)
+        assert await second.balance(SHOP) == 300
+        assert b"lull_mirror_halted 0.0" in (await second.get("/metrics")).body
+
+
+async def halt_with_blocks_above(postgres, height):
+    """Returns the id of the halt that A brings about, once the mirror has lost those blocks."""
+    lose_blocks_above(postgres, height)
+    async with running(A) as node:
+        await waits(node, "has lost blocks")
+        return halt_id_in(node)
+
+
+async def test_a_height_that_was_seen_but_never_fetched_halts_the_mirror(postgres, monkeypatch):
+    await pay_with_mirror(A, range(2))
+    read_page = Tables.read_page
+
+    def lose_blocks_first(tables, after):
+        lose_blocks_above(postgres, 3)
+        return read_page(tables, after)
+
+    monkeypatch.setattr(Tables, "read_page", lose_blocks_first)
+    async with running(B) as node:
+        await waits(node, "ends at height 3, but a node has seen 6")
+        halt_id = halt_id_in(node)
+    async with active(B, clear_halt=halt_id) as node:
+        assert await node.balance(SHOP) == 100
+
+
+async def test_a_standby_remembers_the_highest_block_while_the_mirror_cannot_be_halted(
+    postgres, monkeypatch
+):
+    await pay_with_mirror(A, range(2))
+    read_page = Tables.read_page
+
+    def go_back_to_an_upload(tables, after):
+        lose_blocks_above(postgres, 3)
+        postgres.run("UPDATE lull_lease SET upload_height = 4")
+        return read_page(tables, after)
+
+    monkeypatch.setattr(Tables, "read_page", go_back_to_an_upload)
+    async with running(B) as node:
+        await waits(node, "must finish first")
+        postgres.run("UPDATE lull_lease SET upload_height = 3")
+        await waits(node, "ends at height 3, but a node has seen 6")
+
+
+async def test_a_node_whose_blocks_were_given_up_exits_keeps_them_and_halts_nothing(
+    postgres, caplog
+):
+    await pay_with_mirror(A, range(2))
+    halt_id = await halt_with_blocks_above(postgres, 3)
+    async with running(B, clear_halt="0" * 8) as node:
+        await waits(node, f"halt {halt_id}")
+    async with active(B, clear_halt=halt_id) as node:
+        assert f"Cleared halt {halt_id}, and gave up 3 blocks." in caplog.text
+        for numbers in ([], [1, 2]):  # Before the chain has gone another way, and after.
+            await pay(node, numbers)
+            for promote in (False, True):
+                assert "given up with --clear-halt" in await refusal_of(A, promote=promote)
+        assert postgres.run("SELECT missing FROM lull_lease") == [([],)]
+    with DataDirectory(A).reading() as store:
+        assert store.tip_height() == 6
+
+
+async def test_the_last_node_gives_up_only_the_blocks_that_it_lacks_too(postgres, caplog):
+    await pay_with_mirror(A, range(2))
+    await pay_with_mirror(B, [])
+    await pay_with_mirror(A, [2])
+    halt_id = await halt_with_blocks_above(postgres, 3)
+    async with running(B) as node:
+        await waits(node, f"--clear-halt {halt_id} --promote to give up 3 blocks")
+    async with active(B, clear_halt=halt_id, promote=True) as node:
+        assert await node.balance(SHOP) == 200 and "gave up 3 blocks" in caplog.text
+    assert "given up" in await refusal_of(A)
+
+
+async def test_an_id_does_not_clear_a_halt_that_has_come_to_cover_more(postgres):
+    await pay_with_mirror(B, [], promote=True)
+    back_up(B, late := Path("late"))
+    await pay_with_mirror(A, [0])
+    await pay_with_mirror(B, [1])
+    halt_id = await halt_with_blocks_above(postgres, 1)
+    async with running(B) as node:
+        await waits(node, "has seen 6")
+    async with running(late, clear_halt=halt_id) as node:
+        await waits(node, "to give up 5 blocks")
+
+
+@pytest.mark.slow
+async def test_a_node_with_more_blocks_can_halt_an_upload_before_its_node_serves(
+    postgres, monkeypatch
+):
+    await pay_with_mirror(A, [0])
+    await pay_with_mirror(B, [1])
+    postgres.wipe()
+    monkeypatch.setattr(mirror_waits, "OBJECT_SECONDS", 1)
+    async with running(B) as ahead:
+        await waits(ahead, "The mirror is empty")
+        async with running(A, promote=True) as behind:
+            await waits(behind, "ends at height 3, but a node has seen 6")
+
+
+@pytest.mark.parametrize("is_older", [False, True])
+async def test_a_dump_is_halted_until_it_is_cleared_and_that_gives_up_nothing(postgres, is_older):
+    await pay_with_mirror(A, [0])
+    dump = postgres.dump()
+    await pay_with_mirror(A, [1] * is_older)
+    postgres.load(dump)
+    async with running(A, promote=True) as node:
+        await waits(node, "it is a copy")
+        assert ("--promote" in node.parts.role.activity) == is_older
+        halt_id = halt_id_in(node)
+    async with running(B, clear_halt=halt_id) as node:
+        if is_older:
+            await waits(node, "it has lost blocks")
+            await pay_with_mirror(A, [], promote=True)
+        await until(lambda: node.parts.role.is_active)
+        assert await node.balance(SHOP) == 100 + 100 * is_older
+    postgres.load(postgres.dump())
+    async with running(B, clear_halt=halt_id) as node:  # As if it were left in a service file.
+        await waits(node, "it is a copy")
+
+
+async def test_a_dump_that_is_loaded_under_the_active_node_stops_it(postgres):
+    async with active(A) as node:
+        await pay(node, [0])
+        postgres.load(postgres.dump())
+        assert (await node.submit(node.sign(1, transfer(SHOP, 1), PAYER)))["code"] == "standby"
+        await waits(node, "it is a copy")
+
+
+@pytest.mark.slow
+async def test_after_pg_upgrade_the_mirror_needs_only_clear_halt(postgres):
+    await pay_with_mirror(A, [0])
+    postgres.upgrade()
+    async with running(A) as node:
+        await waits(node, "it is a copy")
+        halt_id = halt_id_in(node)
+    async with active(A, clear_halt=halt_id) as node:
+        await pay(node, [1])
+
+
+async def test_after_a_restart_of_the_database_a_node_waits_for_objections(postgres, monkeypatch):
+    await pay_with_mirror(A, [0])
+    monkeypatch.setattr(Database, "reconnect_seconds", 3600)
+    await pay_with_mirror(B, [1])
+    postgres.stop()
+    postgres.start()
+    async with running(A) as node:
+        await waits(node, "in case another node has blocks")
+
+
+async def test_the_active_node_gets_its_lease_back_at_once_after_a_broken_connection(
+    postgres, monkeypatch
+):
+    monkeypatch.setattr(Database, "reconnect_seconds", 3600)
+    async with active(A) as node:
+        postgres.run(
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+            "WHERE application_name = 'lull'"
+        )
+        assert (await node.submit(node.sign(0, transfer(SHOP, 1), PAYER)))["code"] == "standby"
+        await until(lambda: node.parts.role.is_active)
+
+
+async def test_while_the_database_is_full_no_node_is_healthy_and_each_backs_off(
+    postgres, monkeypatch, caplog
+):
+    tries, take = [], Tables.take
+    monkeypatch.setattr(
+        Tables, "take", lambda *given: tries.append(time.monotonic()) or take(*given)
+    )
+    async with active(A) as node:
+        postgres.run("""
+            CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$
+            BEGIN RAISE disk_full USING MESSAGE = 'No space left on device'; END $$;
+            CREATE TRIGGER is_full BEFORE INSERT ON lull_blocks EXECUTE FUNCTION refuse()
+        """)
+        assert (await node.submit(node.sign(0, transfer(SHOP, 1), PAYER)))["code"] == "standby"
+        await until(lambda: len(tries) >= 7)
+        assert tries[6] - tries[5] >= 16 * mirror_waits.FIRST_BACKOFF_SECONDS
+        assert (await node.get("/healthz")).status == 503
+        assert caplog.text.count("Active") == 1 == caplog.text.count("No space left")
+        postgres.run("DROP TRIGGER is_full ON lull_blocks")
+        await until(lambda: node.parts.role.is_active)
+        await pay(node, [0])
+
+
 async def test_another_history_or_chain_is_refused_with_the_height():
     await pay_without_mirror(A, [0])
     shutil.copytree(A, fork := Path("fork"))
@@ -257,6 +377,8 @@ async def test_another_history_or_chain_is_refused_with_the_height():
         assert "differs from this directory at height 4." in await refusal_of(fork, promote=promote)
     assert "holds another chain" in await refusal_of(create_ledger(Path("other")))
     assert not DataDirectory(fork).has_had_mirror
+    assert "Keep this directory" in await refusal_of(fork)
+    await pay_with_mirror(A, [2])  # Neither has halted the mirror.
 
 
 @pytest.mark.parametrize(
@@ -298,23 +420,8 @@ async def test_a_store_behind_its_mark_catches_up_only_if_the_mirror_has_the_blo
     with pytest.raises(NodeError, match="behind its mark"), opening(A):
         pass
     assert contents(A) == before
-
-
-async def test_a_directory_and_its_backups_need_the_mirror_until_they_leave_it(monkeypatch):
-    await pay_with_mirror(A, [0])
-    back_up(A, later := Path("later"))
-    with pytest.raises(NodeError, match="a mirror is still set"), opening(A, leave_mirror=True):
-        pass
-    monkeypatch.delenv("LULL_MIRROR")
-    for path in (A, later):
-        with pytest.raises(NodeError, match="--leave-mirror"), opening(path, promote=True):
-            pass
-    with pytest.raises(NodeError, match="--promote"), opening(later, leave_mirror=True):
-        pass
-    with opening(A, leave_mirror=True):
-        pass
-    async with live_node(A, dev=False) as node:
-        await pay(node, [1])
+    async with running(B) as node:
+        await waits(node, "ends at height 3, but a node has seen 6")
 
 
 def test_a_dev_chain_cannot_have_a_mirror(commands):
@@ -327,10 +434,11 @@ def test_a_dev_chain_cannot_have_a_mirror(commands):
 
 
 async def test_no_lease_is_taken_while_the_clocks_are_a_minute_apart(monkeypatch):
-    monkeypatch.setattr(takeover, "time", SimpleNamespace(time=lambda: time.time() - 125))
+    slow = SimpleNamespace(time=lambda: time.time() - 125, time_ns=time.time_ns)
+    monkeypatch.setattr(standby, "time", slow)
     async with running(A) as node:
         await waits(node, "about 2 minutes behind the database's")
-        monkeypatch.setattr(takeover, "time", time)
+        monkeypatch.setattr(standby, "time", time)
         await until(lambda: node.parts.role.is_active)
 
 
@@ -338,7 +446,8 @@ async def test_the_thirty_days_count_from_the_mirror_s_newest_block(monkeypatch)
     await pay_with_mirror(A, [0])
     with DataDirectory(A).reading() as store:
         now_ms = store.header(3).header.time_ms + 30 * DAY_MS
-    monkeypatch.setattr(standby, "time", SimpleNamespace(time_ns=lambda: now_ms * 10**6))
+    later = SimpleNamespace(time=time.time, time_ns=lambda: now_ms * 10**6)
+    monkeypatch.setattr(standby, "time", later)
     await pay_with_mirror(B, [])  # Its own newest block, genesis, is too old by now.
     now_ms += 1
     assert "--accept-clock" in await refusal_of(B)
@@ -352,3 +461,9 @@ async def test_a_wrong_password_is_logged_but_not_shown(postgres, monkeypatch):
         await waits(node, "password authentication failed")
         assert b"lull_mirror_connected 0.0" in (await node.get("/metrics")).body
     assert not DataDirectory(A).has_had_mirror
+
+
+async def test_blocks_that_were_given_up_count_again_if_they_are_back_in_the_mirror(postgres):
+    await pay_with_mirror(A, [0])
+    postgres.run("UPDATE lull_lease SET given_up = ARRAY[height || ' ' || encode(hash, 'hex')]")
+    await pay_with_mirror(A, [1])
