@@ -13,12 +13,12 @@ import apsw
 import click
 import trio
 
-from chain import described
 from chain.amounts import MAX_DECIMALS
-from chain.display import counted, printable
+from chain.api import described
+from chain.api.wire import DEFAULT_ADDRESS
 from chain.finality import final_height
+from chain.text.display import counted, printable
 from chain.tip import BadBlock
-from chain.wire import DEFAULT_ADDRESS
 from node.audit import maintenance
 from node.audit.catch_up import catch_up
 from node.audit.export import read_export, save_export, write_export

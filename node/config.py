@@ -18,10 +18,10 @@ from msgspec.structs import asdict, fields, replace
 from chain import dev_accounts
 from chain.address import parse_address
 from chain.amounts import MAX_DECIMALS, parse_coins
+from chain.api.wire import DEFAULT_ADDRESS
 from chain.encoding import MAX_UINT, Malformed
 from chain.genesis import KINDS_WITH_FEES, MAX_CHAIN_NAME_BYTES, Genesis, create_genesis
 from chain.keys import is_weak_point
-from chain.wire import DEFAULT_ADDRESS
 from node.errors import BadInput
 
 DEV_BALANCE_COINS = 1_000_000

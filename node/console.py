@@ -9,12 +9,12 @@ from contextlib import contextmanager
 
 import click
 
-from chain import wire
 from chain.address import format_address
 from chain.amounts import format_coins
+from chain.api import wire
 from chain.dev_accounts import ALL_NAMES, dev_key
-from chain.display import counted, printable
 from chain.genesis import KINDS_WITH_FEES, Genesis
+from chain.text.display import counted, printable
 from node.audit.replay import Progress
 from node.store.directory import DataDirectory
 from node.store.ledger import Ledger

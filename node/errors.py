@@ -1,6 +1,6 @@
 """The errors that the node reports to its operator and to its clients."""
 
-from chain.wire import MirrorStatus, Receipt
+from chain.api.wire import MirrorStatus, Receipt
 
 STATUS_BY_CODE = {
     "malformed": 400,

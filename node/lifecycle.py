@@ -23,18 +23,18 @@ from node.consensus.clock import Clock, check_not_long_after
 from node.console import progress_shown
 from node.dev.snapshots import Snapshots
 from node.errors import BadInput, NodeError
-from node.failover import run_with_mirror
+from node.explorer.names import PublishedNames
 from node.hangups import deliver_hangups, has_lost_terminal, ignore_hangups
 from node.http.app import Application
 from node.http.endpoint import Endpoint
 from node.http.limits import MAX_CONNECTIONS
 from node.http.server import Server
 from node.mirror.database import Database
+from node.mirror.failover import run_with_mirror
 from node.mirror.history import mirror_makes_good
 from node.mirror.standby import Standby
 from node.mirror.tables import Tables
 from node.mirror.takeover import Consent
-from node.names import PublishedNames
 from node.store.chain_store import Store
 from node.store.directory import DataDirectory
 from node.store.ledger import Ledger

@@ -5,7 +5,7 @@ import os
 import select
 from contextlib import suppress
 
-from chain.display import counted
+from chain.text.display import counted
 
 _STANDARD_ERROR = 2
 

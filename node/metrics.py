@@ -16,13 +16,13 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from chain.block import Block
-from chain.display import format_time, printable
 from chain.execution import Result
 from chain.finality import final_height
-from node.admission.mempool import Mempool
+from chain.text.display import format_time, printable
 from node.consensus.clock import Clock
 from node.consensus.wakeup import Wakeup
 from node.log import dropped_lines
+from node.mempool import Mempool
 from node.store.ledger import Ledger
 from node.tracking.proposal import Proposal
 from node.tracking.submission import Submission

@@ -6,7 +6,6 @@ import trio
 
 from chain.keys import PrivateKey
 from node.admission.admitter import Admitter
-from node.admission.mempool import Mempool
 from node.audit.prover import Prover
 from node.consensus.clock import Clock
 from node.consensus.heartbeat import Heartbeat
@@ -15,9 +14,10 @@ from node.consensus.proposer import Proposer
 from node.consensus.wakeup import Wakeup
 from node.dev.controls import DevChain
 from node.dev.snapshots import Snapshots
+from node.explorer.names import PublishedNames
+from node.mempool import Mempool
 from node.metrics import Reporter
 from node.mirror.standby import Standby
-from node.names import PublishedNames
 from node.store.chain_store import Store
 from node.store.ledger import Ledger
 from node.tracking.tracker import Tracker

@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Self, overload
 
 import wallet
-from chain import wire
 from chain.address import parse_address
-from chain.checkpoint import Checkpoint
+from chain.api import wire
 from chain.genesis import Genesis
-from chain.proofs import BadProof, ProvedBalance, check_genesis
+from chain.proofs.checkpoint import Checkpoint
+from chain.proofs.receipts import BadProof, ProvedBalance, check_genesis
 from chain.transaction import Transaction, parse_transaction
 from wallet.books import deposits, history
 from wallet.books.balances import AccountBalance, balances

@@ -1,8 +1,8 @@
 """The errors that the wallet raises. Each class has the exit code that the command gives for it."""
 
-from chain import wire
-from chain.display import printable
+from chain.api import wire
 from chain.encoding import Malformed
+from chain.text.display import printable
 
 _PROXY_CODES = ("redirected", "compressed", "proxy_refused")
 

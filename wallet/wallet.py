@@ -5,12 +5,12 @@ from contextlib import aclosing, suppress
 from decimal import Decimal
 from typing import Any, Self, TypeVar
 
-from chain import wire
 from chain.address import format_address, parse_address
-from chain.described import shown_signers
-from chain.display import counted
+from chain.api import wire
+from chain.api.described import shown_signers
 from chain.keys import PrivateKey
 from chain.refunds import REFUND_PREFIX
+from chain.text.display import counted
 from chain.transaction import Fence, Release, Renew, Settle
 from wallet.books.history import HistoryItem
 from wallet.client import AsyncClient, parse_signed

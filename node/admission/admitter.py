@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 import trio
 
+from chain.api.wire import MAX_BATCH_TRANSACTIONS
 from chain.authority import is_authorized_in
 from chain.encoding import Malformed, array_length, decode
 from chain.transaction import (
@@ -19,10 +20,9 @@ from chain.transaction import (
     size_limit,
     verdict_of_each,
 )
-from chain.wire import MAX_BATCH_TRANSACTIONS
-from node.admission.mempool import CAPACITY, Mempool
 from node.admission.signatures import INLINE_LIMIT, Check, SignatureChecker, checks_of, verdicts_of
 from node.errors import Refusal
+from node.mempool import CAPACITY, Mempool
 from node.store.damage import STORE_FAILURES, store_failed
 from node.tracking.submission import Submission
 from node.tracking.tracker import Tracker

@@ -1,4 +1,4 @@
-"""Builds the proofs that `chain.proofs` and `chain.checkpoint` check."""
+"""Builds the proofs that `chain.proofs.receipts` and `chain.proofs.checkpoint` check."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
@@ -7,10 +7,9 @@ from typing import Any
 
 from msgspec.structs import asdict
 
-from chain import wire
 from chain.address import format_address
+from chain.api import wire
 from chain.block import Header, entry_leaf
-from chain.checkpoint import sign_checkpoint
 from chain.encoding import MAX_UINT, encode
 from chain.finality import ROUNDS_TO_FINALITY
 from chain.keys import PrivateKey
@@ -25,7 +24,8 @@ from chain.merkle import (
     with_leaves,
 )
 from chain.outcome import FREE_FAILURES
-from chain.proofs import (
+from chain.proofs.checkpoint import sign_checkpoint
+from chain.proofs.receipts import (
     APPROVED_VERSION,
     BALANCE_LABEL,
     FORMAT_VERSION,

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import trio
 
-from chain.display import format_duration, format_time
+from chain.text.display import format_duration, format_time
 from node.errors import NodeError
 
 DAY_MS = 24 * 60 * 60 * 1000

@@ -7,10 +7,10 @@ import trio
 
 from chain.block import MAX_BLOCK_TRANSACTIONS, Block
 from chain.finality import ROUNDS_TO_FINALITY
-from node.admission.mempool import Mempool
 from node.consensus.heartbeat import Heartbeat
 from node.consensus.proposer import Proposer
 from node.consensus.wakeup import Wakeup
+from node.mempool import Mempool
 from node.store.ledger import Ledger
 from node.tracking.proposal import Proposal
 from node.tracking.submission import Submission

@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 import trio
 
+from chain.api.wire import MAX_WAIT_SECONDS
 from chain.dev_accounts import FAUCET, dev_key
-from chain.display import LAST_DATE_MS, counted
 from chain.encoding import MAX_UINT
 from chain.outcome import Outcome, in_plain_words
+from chain.text.display import LAST_DATE_MS, counted
 from chain.transaction import Transfer, parse_transaction, sign_transaction
-from chain.wire import MAX_WAIT_SECONDS
 from node.admission.admitter import Admitter
 from node.consensus.clock import Clock
 from node.consensus.loop import Consensus

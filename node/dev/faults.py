@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import trio
 
-from chain.wire import FaultKind
+from chain.api.wire import FaultKind
 from node.admission.admitter import Admitter, Offer
 from node.errors import HangUp, Refusal
 from node.tracking.submission import Submission

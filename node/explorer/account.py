@@ -6,8 +6,8 @@ from typing import Annotated, Literal, assert_never, get_args
 
 from msgspec import Meta
 
-from chain import wire
 from chain.address import format_address, parse_address
+from chain.api import wire
 from chain.encoding import MAX_UINT, Malformed, Uint
 from node.consensus.clock import DAY_MS
 from node.explorer.live import window_of

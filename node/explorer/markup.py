@@ -6,10 +6,10 @@ from markupsafe import Markup, escape
 
 from chain.address import parse_address
 from chain.amounts import format_coins
+from chain.api.wire import MIN_PREFIX_DIGITS
 from chain.dev_accounts import dev_name
-from chain.display import LAST_DATE_MS, format_time, printable
-from chain.phrases import Account, Coins, Key, Link, Marked, Part, Phrase, Time, UserText
-from chain.wire import MIN_PREFIX_DIGITS
+from chain.text.display import LAST_DATE_MS, format_time, printable
+from chain.text.phrases import Account, Coins, Key, Link, Marked, Part, Phrase, Time, UserText
 from node.wiring import Parts
 
 

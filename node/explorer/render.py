@@ -6,10 +6,10 @@ from functools import cache
 from hashlib import sha256
 from typing import TYPE_CHECKING
 
-from chain import sentences
-from chain.display import LAST_DATE_MS, counted, exact_duration, printable
 from chain.finality import ROUNDS_TO_FINALITY
 from chain.outcome import in_plain_words
+from chain.text import sentences
+from chain.text.display import LAST_DATE_MS, counted, exact_duration, printable
 from node.explorer import markup
 from node.explorer.live import format_window, rewrite_since, seen_now
 from node.http import views

@@ -2,10 +2,11 @@
 
 from msgspec import Struct
 
-from chain import described, sentences, wire
+from chain.api import described, wire
 from chain.execution import Result, fee_charged
 from chain.outcome import FREE_FAILURES, Outcome
-from chain.phrases import Phrase
+from chain.text import sentences
+from chain.text.phrases import Phrase
 from node.store.queries import Placed
 from node.tracking.context import context_of
 from node.tracking.submission import Submission

@@ -4,10 +4,10 @@ import re
 from urllib.parse import unquote
 
 from chain.address import PREFIX, format_address, parse_address
+from chain.api.wire import MIN_PREFIX_DIGITS
 from chain.dev_accounts import ALL_NAMES, dev_key
 from chain.encoding import Malformed
-from chain.sentences import WHY_UNKNOWN
-from chain.wire import MIN_PREFIX_DIGITS
+from chain.text.sentences import WHY_UNKNOWN
 from node.errors import Refusal
 from node.explorer.pages import Pages, not_found
 from node.explorer.render import PAGE_HEADERS, render

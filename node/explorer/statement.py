@@ -5,12 +5,12 @@ from typing import ClassVar
 
 from msgspec import Struct
 
-from chain import sentences
 from chain.address import format_address
 from chain.block import MAX_BLOCK_TRANSACTIONS, Entry
 from chain.execution import fee_charged
 from chain.moves import Move, moves_of, owner_of
 from chain.outcome import Outcome
+from chain.text import sentences
 from node.explorer.paging import KeyedList, Listing, PageRequest
 from node.explorer.rows import Row, block_row
 from node.http import views

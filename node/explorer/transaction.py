@@ -5,12 +5,13 @@ import shlex
 from collections.abc import Iterator
 from itertools import islice
 
-from chain import described, sentences, wire
 from chain.address import parse_address
+from chain.api import described, wire
 from chain.block import Header
 from chain.dev_accounts import dev_name
 from chain.moves import payments_of
 from chain.outcome import Outcome
+from chain.text import sentences
 from node.explorer.pages import Pages
 from node.explorer.paging import PAGE_ROWS
 from node.explorer.render import PAGE_HEADERS, render

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 import trio
 
 from chain.encoding import Malformed
+from node.dev.faulty_reads import run_with_faults
+from node.dev.routes import routes as dev_routes
 from node.errors import Refusal
 from node.explorer import account, block, front, pages, search, transaction
 from node.http import limits, openapi
 from node.http.connection import Connection
-from node.http.faulty_reads import run_with_faults
 from node.http.guard import Guard
 from node.http.messages import Request, Response, health, refusal_response
 from node.http.routes import (
@@ -17,7 +18,6 @@ from node.http.routes import (
     blocks,
     books,
     briefings,
-    dev,
     events,
     export,
     proofs,
@@ -40,7 +40,7 @@ class Application:
         self._quotas = limits.Quotas()
         self._run = run_with_faults if node.dev else Route.run
         api = [route for module in _API for route in module.routes]
-        api += dev.routes if node.dev else []
+        api += dev_routes if node.dev else []
         explorer = [route for module in _EXPLORER for route in module.routes]
         self.routes = [*api, *openapi.routes_describing(api), *explorer]
 

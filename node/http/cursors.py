@@ -9,8 +9,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from chain.api.wire import CURSOR_PATTERN
 from chain.block import Header, SignedHeader
-from chain.wire import CURSOR_PATTERN
 from node.errors import Refusal
 from node.store.ledger import Ledger
 from node.store.queries import Placed, Span

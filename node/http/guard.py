@@ -11,7 +11,7 @@ from pathlib import Path
 
 import trio
 
-from chain.display import counted, printable
+from chain.text.display import counted, printable
 from node.errors import BadInput, Refusal
 from node.http.tokens import Tokens, digest, read_tokens
 

@@ -6,8 +6,8 @@ from contextlib import asynccontextmanager
 
 import trio
 
+from chain.api.wire import MAX_BATCH_TRANSACTIONS
 from chain.transaction import MAX_TRANSACTION_BYTES
-from chain.wire import MAX_BATCH_TRANSACTIONS
 from node.errors import Refusal
 
 _APPROVAL_BYTES = 36  # What a list of one approval takes, beyond a bare signature.

@@ -6,7 +6,7 @@ from http import HTTPStatus
 import msgspec
 from msgspec import Struct, field
 
-from chain import wire
+from chain.api import wire
 from node.errors import RETRYABLE, Refusal
 
 JSON = "application/json"

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from chain import wire
+from chain.api import wire
 from node.http.messages import CBOR, JSON
 from node.http.routing import Call, Route, Routes
 

@@ -10,8 +10,8 @@ from urllib.parse import parse_qsl
 import msgspec
 from msgspec import Meta, Struct
 
+from chain.api.wire import MAX_LOOK_UPS, MAX_PAGE_ITEMS, MAX_WAIT_SECONDS
 from chain.encoding import Malformed, Uint
-from chain.wire import MAX_LOOK_UPS, MAX_PAGE_ITEMS, MAX_WAIT_SECONDS
 from node.http.connection import Connection
 from node.http.limits import MAX_JSON_BYTES, Quota, Quotas
 from node.http.messages import CBOR, JSON, Response

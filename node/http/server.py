@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import trio
 
-from chain.display import printable
+from chain.text.display import printable
 from node.errors import Refusal
 from node.http import limits
 from node.http.connection import LAST_ANSWER_SECONDS, Answerer, Connection

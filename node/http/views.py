@@ -5,20 +5,20 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from chain import described, wire
 from chain.address import format_address
+from chain.api import described, wire
+from chain.api.described import format_place
 from chain.block import Block, Entry
-from chain.checkpoint import origin
-from chain.described import format_place
 from chain.execution import fee_charged
 from chain.genesis import KINDS_WITH_FEES
 from chain.moves import Move, moves_of, payments_of
-from chain.notes import verifier_key
 from chain.outcome import FREE_FAILURES, Outcome
+from chain.proofs.checkpoint import origin
+from chain.proofs.notes import verifier_key
 from chain.state import HoldName, HoldRecord, LeaseRecord, State
 from chain.transaction import Settle
-from node.admission.mempool import CAPACITY
 from node.http.cursors import cursor_of
+from node.mempool import CAPACITY
 from node.store import queries
 from node.store.chain_store import Store
 from node.store.damage import Damaged

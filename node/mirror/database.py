@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from chain.display import printable
+from chain.text.display import printable
 from node.mirror.url import connection_options
 from node.mirror.watchdog import Watchdog
 

@@ -8,7 +8,7 @@ import logging
 
 from trio.to_thread import run_sync
 
-from chain.display import counted
+from chain.text.display import counted
 from node.mirror.history import missing_block, page_of
 from node.mirror.row import LeaseRow
 from node.mirror.tables import Tables

@@ -10,7 +10,7 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
-from chain.display import counted
+from chain.text.display import counted
 from node.mirror.row import LeaseRow
 from node.store.mark import Mark
 

@@ -9,8 +9,8 @@ from prometheus_client import Metric, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from chain import wire
-from chain.display import counted
+from chain.api import wire
+from chain.text.display import counted
 from node.store.ledger import Ledger
 
 PROGRESS_SECONDS = 2

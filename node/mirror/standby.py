@@ -10,7 +10,7 @@ from functools import partial
 import trio
 from trio.to_thread import run_sync
 
-from chain.display import printable
+from chain.text.display import printable
 from chain.tip import BadBlock
 from node.audit.export import decode_blocks
 from node.audit.replay import Replayer, replaying

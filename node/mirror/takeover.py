@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from chain.display import format_duration
+from chain.text.display import format_duration
 from node.mirror.halts import HasBlock, can_mend, explain, halt_of
 from node.mirror.row import LeaseRow
 from node.store.mark import Mark

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import apsw
 
-from chain.display import printable
+from chain.text.display import printable
 from node.errors import NodeError, Refusal
 
 ASK_VERIFY = "`lull-node verify` tells whether `lull-node rebuild` will mend it, or only a backup."

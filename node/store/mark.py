@@ -12,7 +12,7 @@ from zlib import crc32
 from msgspec import Struct
 
 from chain.block import SignedHeader
-from chain.display import counted
+from chain.text.display import counted
 from node.errors import NodeError
 from node.store.chain_store import Store
 

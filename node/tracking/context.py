@@ -3,8 +3,8 @@
 The explorer and the API both use this, so a page and the wallet's `tx` tell the same facts.
 """
 
-from chain import wire
 from chain.address import format_address
+from chain.api import wire
 from chain.execution import Ruling, expected_nonce, judge_settle
 from chain.outcome import FREE_FAILURES, Outcome
 from chain.state import HoldName, HoldRecord, State

@@ -8,11 +8,11 @@ memo.
 import re
 from collections.abc import Iterator
 
+from chain.api.wire import MIN_PREFIX_DIGITS
 from chain.moves import payments_of
 from chain.outcome import Outcome
 from chain.refunds import is_refund_key, refund_key, split_part
 from chain.transaction import Settle, Split, Transaction, Transfer
-from chain.wire import MIN_PREFIX_DIGITS
 from node.store import listings, queries
 from node.store.chain_store import Store
 from node.store.schema import BLOCK_INDEX, POSITIONS_PER_BLOCK

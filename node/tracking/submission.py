@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from chain import wire
+from chain.api import wire
 from chain.block import Header
 from chain.execution import Result, token_of
 from chain.outcome import FREE_FAILURES, Outcome

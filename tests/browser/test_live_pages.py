@@ -8,7 +8,7 @@ from pathlib import Path
 
 from playwright.sync_api import expect
 
-from chain.display import format_time
+from chain.text.display import format_time
 from chain.transaction import Acquire, Cancel, Fence
 from tests.support.browser import amounts, notices, search, turn
 from tests.support.signing import (

@@ -1,6 +1,6 @@
 import pytest
 
-from chain.proofs import BadProof
+from chain.proofs.receipts import BadProof
 
 
 def refusal(check, *arguments):

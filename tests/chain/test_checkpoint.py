@@ -2,8 +2,14 @@ from base64 import b64encode
 
 import pytest
 
-from chain.checkpoint import Checkpoint, check_checkpoint, origin, parse_checkpoint, sign_checkpoint
-from chain.notes import sign_note
+from chain.proofs.checkpoint import (
+    Checkpoint,
+    check_checkpoint,
+    origin,
+    parse_checkpoint,
+    sign_checkpoint,
+)
+from chain.proofs.notes import sign_note
 from tests.chain.refusals import refusal
 from tests.support.memory_chain import MemoryChain
 from tests.support.signing import ALICE, key_of

@@ -10,7 +10,7 @@ from chain.block import parse_header, sign_block
 from chain.encoding import Malformed, decode, encode
 from chain.genesis import Genesis
 from chain.outcome import FREE_FAILURES, Outcome
-from chain.proofs import (
+from chain.proofs.receipts import (
     MAX_PROOF_BYTES,
     check_authority,
     check_changes,

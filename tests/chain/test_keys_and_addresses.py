@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 
 from chain.address import format_address, parse_address
 from chain.amounts import format_coins, parse_coins, parse_payable
-from chain.display import printable
 from chain.encoding import MAX_UINT, Malformed
 from chain.keys import PrivateKey, is_signed_by, is_weak_point
+from chain.text.display import printable
 from tests.support.signing import ALICE, address
 from tests.support.vectors import vectors
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from chain.block import Header
 from chain.encoding import decode, encode
 from chain.genesis import Genesis
-from chain.proofs import BadProof, BalanceProof, ReceiptProof, check_balance, check_receipt
+from chain.proofs.receipts import BadProof, BalanceProof, ReceiptProof, check_balance, check_receipt
 from chain.transaction import Acquire, Fence
 from tests.chain.refusals import refusal
 from tests.support.signing import ALICE, BOB, FEE, OPENING, address, key_of, signed, transfer

@@ -10,7 +10,7 @@ from chain.execution import execute
 from chain.genesis import create_genesis, opening_accounts
 from chain.merkle import EMPTY_ROOT, Tree, inclusion_proof
 from chain.outcome import Outcome
-from chain.proofs import check_receipt
+from chain.proofs.receipts import check_receipt
 from chain.state import Changes
 from chain.tip import Tip
 from chain.transaction import KINDS, Acquire, Cancel, Fence, Release, Renew, sign_transaction

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from chain import wire
+from chain.api import wire
 from chain.dev_accounts import dev_key
 from tests.support.commands import finish
 from tests.support.signing import address, signed, transfer

@@ -5,10 +5,10 @@ import subprocess
 
 import pytest
 
-from chain import wire
-from chain.display import exact_duration
+from chain.api import wire
 from chain.refunds import refund_key
-from chain.sentences import return_command
+from chain.text.display import exact_duration
+from chain.text.sentences import return_command
 from chain.transaction import Acquire, Cancel, Fence, Release, Renew
 from tests.support.pages import Page
 from tests.support.signing import (

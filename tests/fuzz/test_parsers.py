@@ -12,9 +12,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from chain.authority import is_authorized
-from chain.checkpoint import check_checkpoint, sign_checkpoint
 from chain.encoding import Malformed, encode
-from chain.proofs import BadProof, check_balance, check_receipt
+from chain.proofs.checkpoint import check_checkpoint, sign_checkpoint
+from chain.proofs.receipts import BadProof, check_balance, check_receipt
 from chain.tip import BadBlock
 from chain.transaction import Acquire, Fence, has_good_signature, parse_transaction
 from node.admission.admitter import parse_batch

@@ -10,9 +10,9 @@ import trio
 
 from node.consensus.clock import Clock
 from node.errors import NodeError
-from node.failover import run_with_mirror
 from node.lifecycle import open_node
 from node.mirror.database import MirrorError
+from node.mirror.failover import run_with_mirror
 from node.mirror.lease import Lease
 from node.store.directory import DataDirectory
 from tests.support.ledgers import pay

@@ -14,11 +14,11 @@ PARTS = {
     "chain": Part(
         sources=[
             "chain/authority.py",
-            "chain/checkpoint.py",
+            "chain/proofs/checkpoint.py",
             "chain/execution.py",
             "chain/merkle.py",
-            "chain/notes.py",
-            "chain/proofs.py",
+            "chain/proofs/notes.py",
+            "chain/proofs/receipts.py",
         ],
         tests=["tests/chain"],
     ),

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
-from node.names import PublishedNames
+from node.explorer.names import PublishedNames
 from tests.support.pages import Page
 from tests.support.signing import stranger
 

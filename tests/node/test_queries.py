@@ -3,7 +3,7 @@ from urllib.parse import quote
 import pytest
 
 from chain.merkle import Tree
-from chain.proofs import check_balance
+from chain.proofs.receipts import check_balance
 from chain.transaction import Acquire, Cancel, Release
 from node.store import chain_store, indexing, queries
 from tests.support.live import watch_statements

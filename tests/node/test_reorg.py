@@ -1,7 +1,7 @@
 import pytest
 
 from chain.encoding import encode
-from chain.proofs import check_balance, check_receipt
+from chain.proofs.receipts import check_balance, check_receipt
 from node.audit.maintenance import verify_directory
 from node.consensus.loop import Consensus
 from node.store.directory import DataDirectory

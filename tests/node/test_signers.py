@@ -3,7 +3,7 @@
 import pytest
 
 from chain.encoding import encode
-from chain.proofs import MAX_PROOF_BYTES, check_balance, check_receipt
+from chain.proofs.receipts import MAX_PROOF_BYTES, check_balance, check_receipt
 from chain.transaction import MAX_APPROVED_BYTES
 from node.audit.maintenance import verify_store
 from node.tracking.submission import Submission

@@ -2,8 +2,8 @@
 
 from msgspec.structs import replace
 
-from chain import described
 from chain.address import parse_address
+from chain.api import described
 from chain.transaction import Acquire, Release, Renew, Settle, Transfer
 
 _TERMS = ("kind", "to", "amount", "legs", "payee", "held", "payer", "taken", "signers")

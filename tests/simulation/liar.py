@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from chain.address import format_address
 from chain.block import entry_leaf, sign_block
-from chain.checkpoint import sign_checkpoint
 from chain.merkle import consistency_proof, inclusion_proof, leaf_hash, tree_of
+from chain.proofs.checkpoint import sign_checkpoint
 from tests.support.signing import key_of
 
 FORGER = key_of("forger")

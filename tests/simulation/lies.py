@@ -8,7 +8,7 @@ from hashlib import sha256
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from chain import described
+from chain.api import described
 from chain.refunds import is_refund_key
 from chain.transaction import Debit, Transfer
 from tests.support.signing import signed, stranger

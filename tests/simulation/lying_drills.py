@@ -10,7 +10,7 @@ import trio
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from chain import described
+from chain.api import described
 from chain.block import sign_block, transactions_tree
 from chain.outcome import Outcome
 from chain.tip import BadBlock

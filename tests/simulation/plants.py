@@ -9,10 +9,11 @@ from unittest.mock import patch
 
 from msgspec.structs import replace
 
-from chain import authority, execution, proofs
+from chain import authority, execution
 from chain.address import format_address
 from chain.moves import moves_of
 from chain.outcome import FENCE_FAILURES, Outcome
+from chain.proofs import receipts
 from chain.transaction import parse_transaction, sign_transaction
 from node.http import cursors
 from node.store.chain_store import Store
@@ -90,7 +91,7 @@ def take_another_account_s_change_of_signers(real, changes, account, chain_id):
 
     check = proofs.check_transaction
     with patch.object(proofs, "check_transaction", as_its_own):
-        return proofs.check_changes(changes, account, chain_id)  # The real one would remember it.
+        return receipts.check_changes(changes, account, chain_id)  # The real one would remember it.
 
 
 @plant(pins.Pins.check, "a node that went back passed an audit", seed=3)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import trio
 
-from chain.described import signers_of
+from chain.api.described import signers_of
 from chain.transaction import Cancel, Debit, Signers, Transaction
 from tests.simulation import asks, calls
 from tests.simulation.cast import (

@@ -11,7 +11,8 @@ from unittest.mock import patch
 import trio
 import trio.testing
 
-from node.admission import mempool, signatures
+from node import mempool
+from node.admission import signatures
 from node.audit.maintenance import verify_store
 from node.consensus.proposer import FreeFailureBudget
 from tests.simulation import insides

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import wraps
 from typing import Any, Self
 
-from chain import wire
+from chain.api import wire
 from chain.genesis import Genesis
 from wallet.blocking.twins import Blocking, blocking, twin_of
 from wallet.client import AsyncClient

@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Literal, Self, overload
 
 import wallet
-from chain import wire
-from chain.checkpoint import Checkpoint
+from chain.api import wire
 from chain.genesis import Genesis
-from chain.proofs import ProvedBalance
+from chain.proofs.checkpoint import Checkpoint
+from chain.proofs.receipts import ProvedBalance
 from wallet.blocking.twins import Blocking
 from wallet.books.balances import AccountBalance
 from wallet.books.deposits import Deposit

@@ -1,22 +1,17 @@
 # Written by `make stubs`. Edit the module beside it, or the async class.
 
-from collections.abc import (
-    Iterable,
-    Iterator,
-)
+from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from typing import Self
 
-from chain import wire
+from chain.api import wire
 from chain.keys import PrivateKey
 from chain.transaction import Fence
 from wallet.blocking.client import Client
 from wallet.blocking.twins import Blocking
 from wallet.books.history import HistoryItem
 from wallet.coins import Coins
-from wallet.errors import (
-    LullError,
-)
+from wallet.errors import LullError
 from wallet.orders.leases import AsyncLease
 from wallet.remote.deadline import DAY_SECONDS, DEFAULT_TIMEOUT_SECONDS
 from wallet.send.preparing import Legs, Order

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from chain import wire
+from chain.api import wire
 from wallet.coins import exact_sum
 from wallet.errors import CheckFailed
 from wallet.trust.bound_chain import BoundChain

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from chain import wire
+from chain.api import wire
 from wallet.errors import LullError, is_transient
 from wallet.remote.transport import ending_on_close
 from wallet.trust.bound_chain import BoundChain

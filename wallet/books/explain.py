@@ -4,9 +4,9 @@ from functools import partial
 
 from msgspec import Struct
 
-from chain import wire
+from chain.api import wire
 from chain.outcome import KEY_TAKEN, Outcome, in_plain_words
-from chain.sentences import notes
+from chain.text.sentences import notes
 from wallet.errors import BadInput
 from wallet.home.wording import as_text
 from wallet.remote.api import AsyncApi

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from msgspec import Struct
 
-from chain import wire
+from chain.api import wire
 from chain.outcome import Outcome
 from wallet.errors import BadInput
 from wallet.trust.bound_chain import BoundChain

@@ -7,9 +7,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from chain import wire
 from chain.address import format_address
-from chain.described import HOLD_PREFIX
+from chain.api import wire
+from chain.api.described import HOLD_PREFIX
 from wallet.books.balances import AccountBalance, balances
 from wallet.books.periods import Period
 from wallet.trust.bound_chain import BoundChain

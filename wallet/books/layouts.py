@@ -6,8 +6,8 @@ from datetime import tzinfo
 from decimal import Decimal
 from functools import lru_cache
 
-from chain.cells import text_cell
-from chain.display import local_time, printable
+from chain.text.cells import text_cell
+from chain.text.display import local_time, printable
 from wallet.books.balances import AccountBalance
 from wallet.books.journal import JournalEntry, Posting
 from wallet.books.statement import StatementLine

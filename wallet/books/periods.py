@@ -5,9 +5,9 @@ from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
 from msgspec import Struct
 
-from chain import wire
-from chain.display import format_duration, format_time
+from chain.api import wire
 from chain.encoding import MAX_UINT
+from chain.text.display import format_duration, format_time
 from wallet.errors import BadInput
 
 When = str | date | datetime | None

@@ -6,8 +6,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from chain import described, wire
 from chain.address import format_address
+from chain.api import described, wire
 from chain.execution import execute
 from chain.state import Account, Changes, HoldName, HoldRecord, LeaseRecord, SignersRecord
 from chain.transaction import NonceKey, Settle, Transaction, has_good_signature

@@ -6,9 +6,9 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from chain import wire
 from chain.address import format_address
-from chain.described import HOLD_PREFIX
+from chain.api import wire
+from chain.api.described import HOLD_PREFIX
 from wallet.books.periods import Period
 from wallet.errors import CheckFailed
 from wallet.trust.bound_chain import BoundChain

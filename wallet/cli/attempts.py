@@ -2,8 +2,9 @@
 
 import click
 
-from chain import sentences, wire
-from chain.display import exact_duration
+from chain.api import wire
+from chain.text import sentences
+from chain.text.display import exact_duration
 from wallet.cli import options
 from wallet.cli.command import command
 from wallet.cli.output import facts

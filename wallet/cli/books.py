@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import click
 
-from chain import wire
 from chain.address import LENGTH
-from chain.display import printable
+from chain.api import wire
+from chain.text.display import printable
 from wallet.books.balances import AccountBalance
 from wallet.books.layouts import (
     balance_rows,

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from chain.display import counted, cut_short
+from chain.text.display import counted, cut_short
 from wallet.cli import options
 from wallet.cli.command import FILE, group
 from wallet.cli.output import columns

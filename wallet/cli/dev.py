@@ -4,8 +4,8 @@ from typing import get_args
 
 import click
 
-from chain import wire
-from chain.display import counted
+from chain.api import wire
+from chain.text.display import counted
 from wallet.cli import options
 from wallet.cli.command import group
 from wallet.cli.session import Session

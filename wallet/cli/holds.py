@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from chain.display import counted
+from chain.text.display import counted
 from wallet.cli import options
 from wallet.cli.command import group
 from wallet.cli.output import columns

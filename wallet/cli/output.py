@@ -10,8 +10,8 @@ from typing import IO
 import click
 import msgspec
 
-from chain.display import printable
 from chain.outcome import Outcome
+from chain.text.display import printable
 from wallet.errors import LullError, NotKnownYet, NotPaid
 
 

@@ -13,8 +13,8 @@ from typing import Any, NoReturn
 import click
 
 from chain.address import format_address
-from chain.cells import text_cell
-from chain.display import counted, cut_short, local_time, printable
+from chain.text.cells import text_cell
+from chain.text.display import counted, cut_short, local_time, printable
 from chain.transaction import Acquire, Release, Transfer
 from wallet import BadInput, CheckFailed, FencedOut, LeaseHeld, LullError, NotKnownYet, Payout
 from wallet.cli import options

@@ -6,7 +6,7 @@ from operator import attrgetter
 import msgspec
 
 from chain.address import format_address
-from chain.display import cut_short
+from chain.text.display import cut_short
 from wallet.cli.output import columns, facts
 from wallet.cli.session import Session
 from wallet.payout.reader.rows import PayoutFile, Row

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import click
 
-from chain import described, wire
 from chain.amounts import format_coins
-from chain.described import format_place
+from chain.api import described, wire
+from chain.api.described import format_place
 from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
-from chain.proofs import MAX_PROOF_BYTES
+from chain.proofs.receipts import MAX_PROOF_BYTES
 from wallet import CheckFailed, Losses, open_receipt, verify_receipt
 from wallet.cli import options
 from wallet.cli.command import FILE, command

@@ -7,9 +7,9 @@ from itertools import islice
 import click
 import msgspec
 
-from chain import wire
-from chain.display import counted, format_duration
+from chain.api import wire
 from chain.encoding import MAX_UINT
+from chain.text.display import counted, format_duration
 from wallet.cli import options
 from wallet.cli.command import command
 from wallet.cli.output import columns, facts, note

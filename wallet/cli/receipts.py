@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, NoReturn
 
 import msgspec
 
-from chain.display import cut_short
 from chain.outcome import Outcome
-from chain.sentences import return_command
+from chain.text.display import cut_short
+from chain.text.sentences import return_command
 from wallet import Holding, LullError, NotPaid, Receipt
 from wallet.cli.output import facts, note
 from wallet.cli.session import Session

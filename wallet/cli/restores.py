@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 
-from chain.display import counted
+from chain.text.display import counted
 from wallet import Losses, LullError, ReviewItem
 from wallet.cli.session import Session
 

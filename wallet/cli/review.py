@@ -7,8 +7,8 @@ from typing import NoReturn
 
 import click
 
-from chain import wire
-from chain.display import counted, cut_short
+from chain.api import wire
+from chain.text.display import counted, cut_short
 from wallet import BadInput, Holding, ReviewItem, ReviewQueue, Unreachable
 from wallet.cli import options
 from wallet.cli.command import group

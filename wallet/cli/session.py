@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from chain import wire
 from chain.amounts import format_coins
-from chain.display import format_time, printable
-from chain.phrases import Phrase
+from chain.api import wire
+from chain.text.display import format_time, printable
+from chain.text.phrases import Phrase
 from wallet import Client
 from wallet.cli.output import ignoring_output_errors, note, say, say_json
 from wallet.cli.prompts import ask_secret, read_password

@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 import click
 import msgspec
 
-from chain import wire
-from chain.display import counted, exact_duration
+from chain.api import wire
+from chain.text.display import counted, exact_duration
 from chain.transaction import KINDS
 from wallet import Approvals, LullError, NeedsApprovals
 from wallet.cli import options

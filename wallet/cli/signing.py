@@ -8,10 +8,10 @@ from typing import Any, NoReturn
 import click
 import msgspec
 
-from chain import described
 from chain.address import looks_like_address
 from chain.amounts import MAX_DECIMALS
-from chain.proofs import MAX_PROOF_BYTES
+from chain.api import described
+from chain.proofs.receipts import MAX_PROOF_BYTES
 from chain.transaction import parse_transaction
 from wallet import NotKnownYet, Preview
 from wallet.cli import options

@@ -7,10 +7,10 @@ from msgspec import Struct, field
 
 from chain import dev_accounts
 from chain.address import format_address, parse_address
-from chain.display import counted, cut_short
 from chain.encoding import Malformed
 from chain.keys import is_weak_point
-from chain.names import folded, tidy_name
+from chain.text.display import counted, cut_short
+from chain.text.names import folded, tidy_name
 from wallet.errors import BadInput, quoted
 from wallet.home.contacts import Contact
 from wallet.home.keystore import Keystore

@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from chain.address import looks_like_address
-from chain.cells import original_text, text_cell
-from chain.names import folded
+from chain.text.cells import original_text, text_cell
+from chain.text.names import folded
 from wallet.errors import BadInput
 from wallet.home.contact_changes import Proposed
 from wallet.home.contacts import Contact

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from chain.address import LENGTH
-from chain.names import folded
+from chain.text.names import folded
 from wallet.errors import BadInput, no_home
 from wallet.files import decode_versioned, write_whole
 

@@ -8,7 +8,7 @@ from chain import dev_accounts
 from chain.address import format_address, looks_like_address, parse_address
 from chain.encoding import Malformed
 from chain.keys import PrivateKey, is_weak_point
-from chain.names import folded
+from chain.text.names import folded
 from wallet.errors import BadInput, LullError, quoted
 from wallet.home.contacts import Contact
 from wallet.home.keystore import Keystore

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from datetime import UTC, tzinfo
 from typing import TYPE_CHECKING, assert_never
 
-from chain import wire
 from chain.amounts import format_coins
-from chain.display import format_time
-from chain.phrases import Account, Coins, Key, Link, Marked, Part, Phrase, Time, UserText
+from chain.api import wire
+from chain.text.display import format_time
+from chain.text.phrases import Account, Coins, Key, Link, Marked, Part, Phrase, Time, UserText
 from wallet.home.names import Names
 
 if TYPE_CHECKING:

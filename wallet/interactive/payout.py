@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from chain.display import counted
+from chain.text.display import counted
 from wallet.blocking.wallet import Wallet
 from wallet.journal.on_disk import using_home
 from wallet.payout.duplicate_runs import (

@@ -6,8 +6,8 @@ from typing import assert_never
 import msgspec
 from msgspec.structs import replace
 
-from chain import described, wire
 from chain.address import parse_address
+from chain.api import described, wire
 from chain.transaction import Cancel
 from wallet.errors import BadInput, CheckFailed, NotKnownYet, checking
 from wallet.home.signer import Signer

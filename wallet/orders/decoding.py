@@ -9,12 +9,11 @@ from msgspec.structs import asdict
 
 from chain.address import format_address
 from chain.block import is_signed_by_validator, parse_header
-from chain.display import format_time
 from chain.encoding import Malformed, encode
 from chain.encoding import decode as decode_cbor
 from chain.genesis import Genesis
 from chain.keys import is_signed_by
-from chain.proofs import (
+from chain.proofs.receipts import (
     MAX_PROOF_BYTES,
     RECEIPT_LABEL,
     ApprovedReceiptProof,
@@ -22,6 +21,7 @@ from chain.proofs import (
     check_receipt,
     read_receipt,
 )
+from chain.text.display import format_time
 from chain.transaction import KINDS, Transaction, parse_transaction, signature_claims
 from wallet.errors import BadInput, checking
 

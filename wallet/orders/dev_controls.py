@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
 
-from chain import wire
+from chain.api import wire
 from wallet.coins import Coins
 from wallet.remote.api import AsyncApi
 from wallet.trust.bound_chain import BoundChain

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
-from chain import wire
 from chain.address import format_address
+from chain.api import wire
 from chain.execution import token_of
 from chain.outcome import Outcome
 from chain.transaction import Acquire, Body, Fence, Release, Renew

@@ -9,8 +9,8 @@ from decimal import Decimal
 
 from msgspec.structs import replace
 
-from chain import wire
 from chain.address import format_address, parse_address
+from chain.api import wire
 from chain.moves import Move, owner_of, payments_of
 from chain.outcome import Outcome
 from chain.refunds import MAX_PARTS, is_refund_key, part_key, refund_key, split_part

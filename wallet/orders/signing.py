@@ -6,8 +6,8 @@ must not call that key unpaid until they are dead.
 
 from collections.abc import Awaitable, Callable
 
-from chain import wire
 from chain.address import format_address
+from chain.api import wire
 from chain.dev_accounts import dev_name
 from chain.encoding import MAX_UINT
 from chain.keys import PrivateKey

@@ -8,12 +8,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from chain import described, wire
 from chain.address import format_address
-from chain.display import format_time
+from chain.api import described, wire
 from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
-from chain.sentences import outlook_in_words
+from chain.text.display import format_time
+from chain.text.sentences import outlook_in_words
 from chain.transaction import Signers, Transaction, has_good_signature
 from wallet.errors import LullError, NoReply
 from wallet.home.wording import as_text

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from chain.address import format_address
-from chain.display import counted, format_time
+from chain.text.display import counted, format_time
 from wallet.errors import BadInput
 from wallet.files import write_whole
 from wallet.payout.plan import Plan, effects_of_run

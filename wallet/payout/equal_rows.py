@@ -11,7 +11,7 @@ from operator import attrgetter
 
 from msgspec.structs import replace
 
-from chain.display import cut_short
+from chain.text.display import cut_short
 from wallet.errors import BadInput
 from wallet.payout.reader.rows import PayoutFile, Row
 

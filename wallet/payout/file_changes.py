@@ -6,9 +6,9 @@ from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 from itertools import combinations
 from typing import NoReturn
 
-from chain import wire
 from chain.address import format_address
-from chain.display import counted, cut_short, format_time
+from chain.api import wire
+from chain.text.display import counted, cut_short, format_time
 from chain.transaction import Transfer
 from wallet.errors import BadInput
 from wallet.journal.records import Loss

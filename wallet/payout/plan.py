@@ -5,9 +5,9 @@ from functools import partial
 
 from msgspec import Struct
 
-from chain import wire
 from chain.address import parse_address
-from chain.display import counted, cut_short
+from chain.api import wire
+from chain.text.display import counted, cut_short
 from chain.transaction import Cancel, Fence, Transfer
 from wallet.errors import BadInput
 from wallet.journal.lines import UNREADABLE

@@ -8,8 +8,8 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
-from chain import wire
 from chain.address import format_address
+from chain.api import wire
 from chain.outcome import FENCE_FAILURES, Outcome
 from wallet.errors import (
     BadInput,

@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from chain import wire
+from chain.api import wire
 from chain.encoding import encode
 from wallet.errors import BadInput, CheckFailed, NoReply, Refused, Unreachable
 from wallet.remote.deadline import Deadline, cutoff_in_force

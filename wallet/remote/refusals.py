@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from chain import wire
+from chain.api import wire
 from wallet.errors import LullError, NoReply, Refused
 
 Headers = Mapping[bytes, bytes]  # The names are in lower case.

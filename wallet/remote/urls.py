@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import quote, urlsplit
 
-from chain import wire
+from chain.api import wire
 from wallet.errors import BadInput
 
 DEFAULT_URL = f"http://{wire.DEFAULT_ADDRESS}"

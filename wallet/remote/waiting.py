@@ -4,8 +4,8 @@ import re
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
-from chain import wire
-from chain.sentences import WHY_UNKNOWN
+from chain.api import wire
+from chain.text.sentences import WHY_UNKNOWN
 from wallet.errors import BadInput, LullError, NotKnownYet, Refused, is_transient
 from wallet.remote.api import AsyncApi
 from wallet.remote.deadline import Deadline

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from chain import described, wire
+from chain.api import described, wire
 from chain.outcome import Outcome
 from chain.transaction import KINDS, Cancel, Signers
 from wallet.journal.records import Loss

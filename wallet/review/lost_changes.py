@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from chain import wire
-from chain.described import body_fields
+from chain.api import wire
+from chain.api.described import body_fields
 from chain.transaction import Body, Signers
 from wallet.journal import format_3
 from wallet.journal import records as kinds

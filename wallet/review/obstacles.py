@@ -3,8 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from chain import wire
 from chain.address import parse_address
+from chain.api import wire
 from chain.encoding import Malformed
 from chain.transaction import Signers, is_repeat, parse_transaction
 from wallet.errors import NeedsApprovals, NotAuthorized, OperationFailed

@@ -6,9 +6,9 @@ from contextlib import suppress
 import msgspec
 from msgspec import Struct, field
 
-from chain import wire
 from chain.address import parse_address
-from chain.display import format_time
+from chain.api import wire
+from chain.text.display import format_time
 from chain.transaction import Body, Cancel, Settle, Signers
 from wallet.errors import BadInput
 from wallet.journal import records as kinds

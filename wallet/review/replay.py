@@ -11,12 +11,12 @@ from itertools import accumulate, takewhile
 
 from msgspec.structs import replace
 
-from chain import wire
 from chain.address import parse_address
-from chain.described import format_place
-from chain.display import counted
+from chain.api import wire
+from chain.api.described import format_place
 from chain.outcome import Outcome, in_plain_words
 from chain.state import HoldName
+from chain.text.display import counted
 from chain.transaction import Cancel, Debit, Hold, Settle, Signers, Split, Transfer
 from wallet.errors import LullError, NotAuthorized, NotKnownYet, NotPaid, OperationFailed
 from wallet.home.keystore import WrongPassword

@@ -16,11 +16,11 @@ import msgspec
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from chain import wire
 from chain.address import parse_address
-from chain.checkpoint import check_checkpoint
+from chain.api import wire
 from chain.merkle import is_consistent
-from chain.proofs import BadProof
+from chain.proofs.checkpoint import check_checkpoint
+from chain.proofs.receipts import BadProof
 from chain.transaction import Signers
 from wallet.errors import BadInput
 from wallet.journal import records as kinds

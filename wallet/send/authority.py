@@ -2,10 +2,10 @@
 
 from collections.abc import Collection
 
-from chain import wire
 from chain.address import format_address
+from chain.api import wire
+from chain.api.described import signers_of
 from chain.authority import own_key
-from chain.described import signers_of
 from chain.encoding import Malformed
 from chain.refunds import is_refund_key
 from chain.transaction import Body, Settle, Signers, Transfer

@@ -9,8 +9,8 @@ from typing import Literal, assert_never
 
 from msgspec.structs import replace
 
-from chain import wire
 from chain.address import parse_address
+from chain.api import wire
 from chain.outcome import Outcome
 from chain.transaction import Body, Cancel, Debit, Settle, Signers
 from wallet.errors import BadInput

@@ -2,9 +2,9 @@
 
 from msgspec import Struct
 
-from chain import wire
 from chain.address import format_address
-from chain.described import body_of, format_place
+from chain.api import wire
+from chain.api.described import body_of, format_place
 from chain.encoding import Malformed
 from chain.state import HoldName
 from chain.transaction import Body, Cancel, Debit, Fence, Settle, Signers, Transaction, is_repeat

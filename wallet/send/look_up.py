@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 
-from chain import wire
+from chain.api import wire
 from wallet.errors import LullError
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE, line_of

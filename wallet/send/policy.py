@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
-from chain import wire
+from chain.api import wire
 from chain.outcome import KEY_TAKEN, Outcome
 from wallet.errors import LullError
 from wallet.send.instruction import Instruction

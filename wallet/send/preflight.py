@@ -5,9 +5,9 @@ Sending one would waste a fee, or leave an attempt that stays live until it expi
 
 from collections.abc import Sequence
 
-from chain import wire
 from chain.address import parse_address
-from chain.described import body_fields, hold_of
+from chain.api import wire
+from chain.api.described import body_fields, hold_of
 from chain.execution import judge_settle
 from chain.outcome import Outcome
 from chain.transaction import KINDS, Debit, Settle

@@ -7,7 +7,7 @@ from typing import assert_never
 
 from msgspec import Struct, field
 
-from chain import wire
+from chain.api import wire
 from chain.outcome import Outcome
 from chain.transaction import Transaction
 from wallet.errors import LullError

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from chain import wire
+from chain.api import wire
 from chain.outcome import Outcome
 from chain.transaction import Signers
 from wallet.errors import CheckFailed

@@ -8,7 +8,7 @@ from enum import StrEnum
 
 from msgspec import Struct
 
-from chain import wire
+from chain.api import wire
 from chain.outcome import Outcome
 
 

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 import msgspec
 from msgspec import Struct, field
 
-from chain import wire
 from chain.address import format_address
+from chain.api import wire
 from chain.outcome import FREE_FAILURES, Outcome
 from chain.transaction import Transaction, parse_transaction
 from wallet.journal import format_3

@@ -2,10 +2,10 @@
 
 from typing import assert_never
 
-from chain import wire
-from chain.display import format_time
+from chain.api import wire
 from chain.outcome import UNCHARGED, Outcome, in_plain_words
 from chain.refunds import REFUND_PREFIX, split_part
+from chain.text.display import format_time
 from chain.transaction import KINDS, Debit, Signers
 from wallet.errors import (
     BadInput,

@@ -2,10 +2,10 @@
 
 from typing import Literal
 
-from chain import wire
 from chain.address import format_address
-from chain.display import format_time
+from chain.api import wire
 from chain.outcome import Outcome
+from chain.text.display import format_time
 from chain.transaction import KINDS, Hold, Settle, Split, Transfer
 from wallet.coins import Coins
 from wallet.errors import LullError, NotKnownYet, NotPaid

@@ -5,7 +5,7 @@ A wrong "failed" is dangerous, because the caller may then pay again under a new
 
 from typing import assert_never
 
-from chain import wire
+from chain.api import wire
 from chain.outcome import Outcome
 from chain.transaction import Transaction
 from wallet.send.instruction import Instruction, fence_of

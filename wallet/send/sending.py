@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from chain import wire
+from chain.api import wire
 from chain.outcome import Outcome, in_plain_words
 from wallet.errors import LullError, OperationFailed
 from wallet.home.signer import Signer

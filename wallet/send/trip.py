@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import count
 
-from chain import wire
+from chain.api import wire
 from chain.encoding import Malformed
 from chain.transaction import ACCOUNT_NONCE_VERSION, KEY_NONCE_VERSION, Transaction
 from wallet.errors import CheckFailed, LullError, NoReply

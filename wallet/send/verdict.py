@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from chain import wire
+from chain.api import wire
 from chain.outcome import Outcome
 from chain.transaction import Transaction
 from wallet.errors import LullError

@@ -7,8 +7,8 @@ cancel stops payments under its key, and a change of signers stops payments from
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
-from chain import wire
 from chain.address import parse_address
+from chain.api import wire
 from chain.transaction import Cancel, Debit, Signers
 from wallet.errors import BadInput, LullError, NotAuthorized
 from wallet.journal.lines import line_of

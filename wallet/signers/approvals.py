@@ -4,11 +4,11 @@ from collections.abc import Callable, Collection, Mapping
 
 from msgspec import Struct
 
-from chain import described, wire
 from chain.address import format_address
+from chain.api import described, wire
 from chain.authority import new_keys
-from chain.display import format_time
 from chain.keys import PrivateKey
+from chain.text.display import format_time
 from chain.transaction import Transaction, approved_by, has_good_signature
 from wallet.errors import BadInput, NotAuthorized
 from wallet.orders.submitting import put_on_record

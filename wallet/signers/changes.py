@@ -3,8 +3,8 @@
 from collections.abc import Collection, Iterable
 from functools import partial
 
-from chain import wire
 from chain.address import format_address, parse_address
+from chain.api import wire
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from chain.transaction import Body, Signers

@@ -2,9 +2,9 @@
 
 from contextlib import aclosing
 
-from chain import wire
 from chain.address import format_address, parse_address
-from chain.display import counted, cut_short
+from chain.api import wire
+from chain.text.display import counted, cut_short
 from chain.transaction import Signers
 from wallet.errors import BadInput
 from wallet.journal.on_disk import all_journals

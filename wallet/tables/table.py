@@ -12,7 +12,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from chain.address import PREFIX
-from chain.display import cut_short
+from chain.text.display import cut_short
 from wallet.errors import BadInput
 from wallet.tables.records import NotARecord, Record, encoding_of, records
 

@@ -13,7 +13,7 @@ from xml.etree.ElementTree import Element
 from openpyxl.utils import column_index_from_string, range_boundaries
 from openpyxl.utils.datetime import from_excel, from_ISO8601
 
-from chain.display import cut_short
+from chain.text.display import cut_short
 from wallet.errors import BadInput
 from wallet.tables.number_formats import NumberFormat, number_format
 from wallet.tables.records import CellType, Record

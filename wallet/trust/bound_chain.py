@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from decimal import Decimal
 from pathlib import Path
 
-from chain import wire
-from chain.checkpoint import Checkpoint
+from chain.api import wire
 from chain.genesis import Genesis
+from chain.proofs.checkpoint import Checkpoint
 from wallet.coins import Coins, to_coins, to_units
 from wallet.errors import NodeChanged, no_home
 from wallet.home.keystore import Keystore

@@ -5,9 +5,9 @@ No proof can show that the node has left none out.
 
 from collections.abc import Sequence
 
-from chain import wire
 from chain.address import parse_address
-from chain.described import format_place
+from chain.api import wire
+from chain.api.described import format_place
 from chain.moves import payments_of
 from chain.outcome import Outcome
 from chain.state import HoldName

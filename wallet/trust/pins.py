@@ -18,11 +18,11 @@ from pathlib import Path
 
 import msgspec
 
-from chain import wire
-from chain.checkpoint import Checkpoint, check_checkpoint, parse_checkpoint
+from chain.api import wire
 from chain.genesis import Genesis
 from chain.merkle import is_consistent
-from chain.proofs import BadProof
+from chain.proofs.checkpoint import Checkpoint, check_checkpoint, parse_checkpoint
+from chain.proofs.receipts import BadProof
 from wallet.errors import BadInput, CheckFailed, NodeChanged
 from wallet.files import decode_versioned, write_whole
 from wallet.journal.lines import UNREADABLE, line_of

@@ -6,14 +6,14 @@ from functools import lru_cache
 from msgspec import Struct
 from msgspec.structs import replace
 
-from chain import described, wire
 from chain.address import format_address, parse_address
+from chain.api import described, wire
 from chain.block import Header, SignedHeader, entry_leaf, parse_header
-from chain.checkpoint import Checkpoint
 from chain.encoding import Malformed
 from chain.merkle import are_included, is_included, leaf_hash
 from chain.outcome import Outcome
-from chain.proofs import (
+from chain.proofs.checkpoint import Checkpoint
+from chain.proofs.receipts import (
     BadProof,
     ProvedBalance,
     ProvedTransaction,

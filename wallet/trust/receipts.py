@@ -7,10 +7,10 @@ from typing import Literal
 from msgspec import Struct, field
 
 from chain.address import format_address, parse_address
-from chain.described import decoded, format_place
+from chain.api.described import decoded, format_place
 from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
-from chain.proofs import BadProof, ProvedTransaction, check_receipt
+from chain.proofs.receipts import BadProof, ProvedTransaction, check_receipt
 from wallet.coins import Coins, to_coins, to_units
 from wallet.errors import BadInput, CheckFailed, checking
 

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from chain import described, wire
 from chain.address import format_address, parse_address
+from chain.api import described, wire
 from chain.encoding import Uint
 from chain.execution import token_of
 from node.errors import Refusal

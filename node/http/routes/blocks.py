@@ -2,7 +2,7 @@
 
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from chain import wire
+from chain.api import wire
 from chain.encoding import Uint
 from node.errors import Refusal
 from node.http import views

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from chain import wire
 from chain.address import format_address, parse_address
+from chain.api import wire
 from chain.encoding import MAX_UINT, Uint
 from node.http import views
 from node.http.cursors import Cursor, cursor_after, header_at, page_span

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from chain import wire
 from chain.address import parse_address
-from chain.described import nonce_name, parse_hold_name
+from chain.api import wire
+from chain.api.described import nonce_name, parse_hold_name
 from chain.transaction import NonceKey
 from node.errors import Refusal
 from node.http import views

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from chain import wire
 from chain.address import parse_address
+from chain.api import wire
 from chain.encoding import MAX_UINT, Uint, encode
 from node.audit.prover import provable_by_block
 from node.http.messages import TEXT, Response

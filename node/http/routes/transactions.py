@@ -6,9 +6,9 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from chain import described, wire
+from chain.api import described, wire
 from chain.encoding import Uint
-from chain.sentences import WHY_UNKNOWN
+from chain.text.sentences import WHY_UNKNOWN
 from chain.transaction import MAX_APPROVED_BYTES
 from node.admission.admitter import parse_batch
 from node.audit.prover import provable_by_block

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from chain import wire
+from chain.api import wire
 from tests.support.office import PASSWORD
 from tests.support.signing import address, key_of, stranger
 from wallet import (

@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from chain import wire
+from chain.api import wire
 from tests.support.stand_ins import (
     hurried_client,
     hurried_wallet,

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from chain.cells import original_text, text_cell
+from chain.text.cells import original_text, text_cell
 from tests.support.signing import stranger
 from wallet import BadInput
 from wallet.tables import records

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from chain import wire
-from chain.checkpoint import check_checkpoint
+from chain.api import wire
+from chain.proofs.checkpoint import check_checkpoint
 from tests.support.signing import stranger
 from tests.support.stand_ins import hurried_client
 from wallet import CheckFailed, Client, NotKnownYet, NotPaid, Order, Wallet, verify_receipt

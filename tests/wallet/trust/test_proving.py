@@ -7,7 +7,7 @@ import pytest
 from msgspec import to_builtins
 from msgspec.structs import replace
 
-from chain import described
+from chain.api import described
 from tests.support.signing import key_of, signed, stranger, transfer
 from tests.support.stand_ins import hurried_client
 from wallet import (

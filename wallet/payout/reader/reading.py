@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from chain.address import format_address, looks_like_address
-from chain.names import folded
+from chain.text.names import folded
 from wallet.payout.reader.cells import Cells, TableContents
 from wallet.payout.reader.columns import Columns
 from wallet.payout.reader.selection import LeftOut

@@ -13,8 +13,8 @@ from msgspec import Struct, to_builtins
 from msgspec.structs import replace
 
 from chain.address import looks_like_address
-from chain.display import counted, cut_short
 from chain.encoding import Malformed, encode
+from chain.text.display import counted, cut_short
 from chain.transaction import check_memo, check_text
 from wallet.errors import BadInput, quoted
 from wallet.home.names import Names, UnknownName

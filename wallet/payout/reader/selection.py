@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from chain.display import counted
+from chain.text.display import counted
 from wallet.errors import BadInput
 from wallet.tables.records import Record
 from wallet.tables.table import Column, Table

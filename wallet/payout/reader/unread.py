@@ -13,7 +13,7 @@ from itertools import compress, count
 import msgspec
 from msgspec import Struct
 
-from chain.display import counted, cut_short
+from chain.text.display import counted, cut_short
 from wallet.errors import BadInput
 from wallet.payout.reader.labels import is_payment_label
 from wallet.tables.table import Column, Table

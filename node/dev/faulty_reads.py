@@ -5,10 +5,10 @@ from contextlib import nullcontext
 from typing import Any
 
 from node.dev.faults import Faults
+from node.dev.routes import controls
 from node.errors import Refusal
 from node.http.messages import Response
 from node.http.routes.accounts import get_deposits
-from node.http.routes.dev import controls
 from node.http.routes.events import get_events
 from node.http.routing import Call, Route
 

@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from chain.genesis import Genesis
 from chain.keys import PrivateKey
-from chain.notes import open_note, sign_note
-from chain.proofs import BadProof
+from chain.proofs.notes import open_note, sign_note
+from chain.proofs.receipts import BadProof
 
 _TEXT = re.compile(r"(.+)\n([1-9][0-9]{0,17})\n([A-Za-z0-9+/]{43}=)\n(?:.+\n)*")
 

@@ -5,9 +5,9 @@ from typing import Annotated, cast
 from msgspec import Meta, Struct
 from msgspec.structs import asdict
 
-from chain import wire
 from chain.address import parse_address
 from chain.amounts import parse_payable
+from chain.api import wire
 from chain.encoding import Uint
 from node.dev.controls import DevChain
 from node.dev.faults import DEFAULT_DELAY_SECONDS

@@ -2,8 +2,8 @@
 
 from typing import Any, assert_never
 
-from chain import wire
 from chain.address import format_address, parse_address
+from chain.api import wire
 from chain.authority import own_key
 from chain.encoding import Malformed
 from chain.moves import Place

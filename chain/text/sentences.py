@@ -7,11 +7,22 @@ list. All take a receipt as the API's look-up gives it, with its `transaction` a
 import shlex
 from typing import Literal, assert_never
 
-from chain import wire
-from chain.display import LAST_DATE_MS, exact_duration, printable
+from chain.api import wire
 from chain.outcome import Outcome, in_plain_words
-from chain.phrases import Account, Coins, Key, Link, Marked, Phrase, Time, UserText, listed, phrase
 from chain.refunds import is_refund_key
+from chain.text.display import LAST_DATE_MS, exact_duration, printable
+from chain.text.phrases import (
+    Account,
+    Coins,
+    Key,
+    Link,
+    Marked,
+    Phrase,
+    Time,
+    UserText,
+    listed,
+    phrase,
+)
 
 Verdict = Literal["not_known_yet", "succeeded", "failed"]
 

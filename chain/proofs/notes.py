@@ -5,7 +5,7 @@ from base64 import b64decode, b64encode
 from hashlib import sha256
 
 from chain.keys import PrivateKey, is_signed_by
-from chain.proofs import BadProof
+from chain.proofs.receipts import BadProof
 
 MAX_NOTE_CHARACTERS = 16_384
 

@@ -7,8 +7,8 @@ import trio
 
 from node.http.app import Application
 from node.http.endpoint import Endpoint
-from node.http.failover import FailoverApplication
 from node.http.server import Server
+from node.mirror.answering import FailoverApplication
 from node.mirror.database import MirrorError
 from node.mirror.standby import Standby
 from node.wiring import Parts

@@ -14,10 +14,10 @@ import trio
 from msgspec import Struct, field
 
 from chain.address import format_address, parse_address
-from chain.cells import original_text
-from chain.display import counted, printable
 from chain.encoding import Malformed
-from chain.names import folded, tidy_name
+from chain.text.cells import original_text
+from chain.text.display import counted, printable
+from chain.text.names import folded, tidy_name
 from node.errors import BadInput
 
 MAX_FILE_BYTES = 16 * 2**20

@@ -2,7 +2,7 @@
 
 import re
 
-from chain.display import printable
+from chain.text.display import printable
 
 _EQUALS, _SIGNS = "=\uff1d", r"+\-@\uff0b\uff0d\uff20"
 # A spreadsheet may split a line at another separator than the comma, and quotes do not stop that.

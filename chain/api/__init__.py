@@ -1,0 +1,1 @@
+"""The shapes of the HTTP API, which the node writes and the wallet reads."""

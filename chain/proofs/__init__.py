@@ -1,0 +1,1 @@
+"""Receipts, balance proofs and checkpoints, which verify against a chain id alone."""
