@@ -10,7 +10,7 @@ from chain.proofs.checkpoint import (
     sign_checkpoint,
 )
 from chain.proofs.notes import sign_note
-from tests.chain.refusals import refusal
+from tests.chain.proofs.refusals import refusal
 from tests.support.memory_chain import MemoryChain
 from tests.support.signing import ALICE, key_of
 

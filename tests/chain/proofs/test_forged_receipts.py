@@ -21,7 +21,7 @@ from chain.proofs.receipts import (
     permanent,
     read_receipt,
 )
-from tests.chain.refusals import refusal
+from tests.chain.proofs.refusals import refusal
 from tests.support.memory_chain import MemoryChain
 from tests.support.signing import (
     ALICE,

@@ -8,7 +8,7 @@ from chain.encoding import decode, encode
 from chain.genesis import Genesis
 from chain.proofs.receipts import BadProof, BalanceProof, ReceiptProof, check_balance, check_receipt
 from chain.transaction import Acquire, Fence
-from tests.chain.refusals import refusal
+from tests.chain.proofs.refusals import refusal
 from tests.support.signing import ALICE, BOB, FEE, OPENING, address, key_of, signed, transfer
 
 

@@ -7,7 +7,7 @@ from chain.keys import PrivateKey
 from chain.proofs.checkpoint import parse_checkpoint
 from chain.proofs.notes import open_note, sign_note, verifier_key
 from chain.proofs.receipts import BadProof
-from tests.chain.refusals import refusal
+from tests.chain.proofs.refusals import refusal
 from tests.support.signing import ALICE, BOB
 from tests.support.vectors import vectors
 
