@@ -2,6 +2,7 @@
 
 import pytest
 
+from chain.authority import is_authorized
 from chain.encoding import MAX_UINT, Malformed, encode
 from chain.execution import execute
 from chain.merkle import leaf_hash
@@ -17,6 +18,7 @@ from tests.support.signing import ALICE, BOB, approved, key_of, signers, split, 
 
 ANA, BEN, CARA, THIEF = map(key_of, ("ana", "ben", "cara", "thief"))
 CHAIN_ID = bytes(32)
+VAULT = key_of("vault")
 
 
 def run(chain, body, keys, nonce=None, **options):
@@ -113,3 +115,13 @@ def test_a_payload_must_fit_the_first_form():
     payload = encode([1, CHAIN_ID, ALICE.public, 0, 0, body.kind, body])
     with pytest.raises(Malformed, match="1,024"):
         parse_transaction(encode([payload, [[ANA.public, bytes(64)]]]))
+
+
+@pytest.mark.parametrize(
+    ("need", "present_approvers", "is_enough"),
+    [(1, [], False), (1, [ANA], True), (2, [], False), (2, [ANA], False), (2, [ANA, BEN], True)],
+)
+def test_new_keys_do_not_count_towards_what_a_change_needs(need, present_approvers, is_enough):
+    new = [THIEF, FRIEND]
+    change = approved(bytes(32), 0, signers(1, *new), [*new, *present_approvers], VAULT)
+    assert is_authorized(change, signers(need, ANA, BEN, CARA)) == is_enough

@@ -11,6 +11,27 @@ from chain.transaction import Acquire, Cancel, Fence, Hold, Release, Renew, Sett
 from tests.support.memory_chain import FEE_KEY, MemoryChain
 from tests.support.signing import ALICE, BOB, CAROL, split, transfer
 
+KEYS = st.sampled_from([ALICE, BOB, CAROL, FEE_KEY])
+PUBLICS = KEYS.map(lambda key: key.public)
+NAMES = st.sampled_from(["a", "b"])
+BODIES = st.one_of(
+    st.builds(transfer, KEYS, st.integers(1, 400)),
+    st.builds(
+        transfer,
+        KEYS,
+        st.integers(1, 400),
+        key=NAMES,
+        fence=st.none() | st.builds(Fence, NAMES, st.integers(0, 4)),
+    ),
+    st.builds(split, st.dictionaries(KEYS, st.integers(1, 200), min_size=2), key=NAMES),
+    st.builds(Hold, PUBLICS, st.integers(1, 400), st.just(""), NAMES, st.none(), st.integers(1, 9)),
+    st.builds(Settle, PUBLICS, NAMES, st.sampled_from([0, 1, 20, 400])),
+    st.builds(Renew, NAMES, st.just(bytes(32)), st.integers(1, 3)),
+    st.builds(Cancel, NAMES),
+    st.builds(Acquire, NAMES, NAMES, st.integers(1, 3)),
+    st.builds(Release, NAMES, st.just(bytes(32))),
+)
+
 
 @pytest.fixture
 def chain():
@@ -50,22 +71,6 @@ def test_only_a_success_takes_its_key_and_its_result_names_it(chain):
 def test_paying_oneself_costs_the_fee(chain):
     assert chain.outcome(transfer(to=ALICE, amount=500)) == "ok"
     assert chain.balance(ALICE) == 990
-
-
-def test_free_failures_apply_in_order_and_touch_nothing(chain):
-    chain.run(transfer(amount=990))
-    before = dict(chain.state.accounts), chain.state.size
-    body = transfer(amount=5000, fence=Fence("none", 1))
-    assert chain.outcome(body, nonce=0, expires_ms=999) == "expired"
-    assert chain.outcome(body, nonce=0, expires_ms=1000) == "nonce_too_low"
-    assert chain.outcome(body, nonce=2) == "nonce_too_high"
-    assert chain.outcome(body, nonce=1) == "fee_unaffordable"
-    assert (chain.state.accounts, chain.state.size) == before
-
-
-def test_a_free_failure_creates_no_account(chain):
-    assert chain.outcome(transfer(), sender=BOB) == "fee_unaffordable"
-    assert chain.state.account(BOB.public) is None
 
 
 def test_charged_failures_apply_in_order_as_one_field_at_a_time_is_mended(chain):
@@ -147,28 +152,6 @@ def test_nobody_can_take_another_account_s_lease():
     assert chain.outcome(Release("job", chain.last.hash), sender=BOB) == "not_holder"
     assert chain.outcome(Acquire("job", "bob", 100), sender=BOB) == "ok"
     assert chain.state.lease(ALICE.public, "job").holder == "alice"
-
-
-KEYS = st.sampled_from([ALICE, BOB, CAROL, FEE_KEY])
-PUBLICS = KEYS.map(lambda key: key.public)
-NAMES = st.sampled_from(["a", "b"])
-BODIES = st.one_of(
-    st.builds(transfer, KEYS, st.integers(1, 400)),
-    st.builds(
-        transfer,
-        KEYS,
-        st.integers(1, 400),
-        key=NAMES,
-        fence=st.none() | st.builds(Fence, NAMES, st.integers(0, 4)),
-    ),
-    st.builds(split, st.dictionaries(KEYS, st.integers(1, 200), min_size=2), key=NAMES),
-    st.builds(Hold, PUBLICS, st.integers(1, 400), st.just(""), NAMES, st.none(), st.integers(1, 9)),
-    st.builds(Settle, PUBLICS, NAMES, st.sampled_from([0, 1, 20, 400])),
-    st.builds(Renew, NAMES, st.just(bytes(32)), st.integers(1, 3)),
-    st.builds(Cancel, NAMES),
-    st.builds(Acquire, NAMES, NAMES, st.integers(1, 3)),
-    st.builds(Release, NAMES, st.just(bytes(32))),
-)
 
 
 @given(

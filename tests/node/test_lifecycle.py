@@ -12,6 +12,7 @@ import pytest
 from chain.address import format_address
 from chain.dev_accounts import ALL_NAMES, dev_key
 from node.config import DEV_BALANCE_COINS
+from tests.support.commands import finish
 from tests.support.vectors import ROOT
 
 START = "lull-node start --dev --data chain --listen 127.0.0.1:0"
@@ -98,3 +99,8 @@ def test_an_apsw_without_its_extras_is_named_with_what_to_install(commands, lack
     assert ran.returncode == 1 and ran.stderr.count("\n") == 1
     assert "pip install --force-reinstall --only-binary=apsw" in ran.stderr
     assert not Path("chain").exists()
+
+
+def test_a_node_whose_input_is_closed_from_the_start_stops_cleanly(commands):
+    line = "lull-node start --dev --data chain --listen 127.0.0.1:0 --stop-with-stdin"
+    assert finish(commands.spawn(line, preexec_fn=lambda: os.close(0))).code == 0

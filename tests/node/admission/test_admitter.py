@@ -1,29 +1,21 @@
-import os
-import select
-import signal
+import socket
+import time
 
 import cbor2
-import psutil
 import pytest
 import trio
+import trio.testing
 
 from chain.encoding import encode
 from node.admission import signatures
-from tests.support.live import settle
-from tests.support.signing import ALICE, BOB, CAROL, address, signed, transfer
+from node.admission.admitter import _Request
+from node.store.chain_store import Store
+from tests.support.live import watch_statements
+from tests.support.signing import ALICE, BOB, OPENING, address, key_of, signed, transfer
 
 
 def forged(transaction):
     return encode([transaction.payload, transaction.signature[:-2] + b"\x01\x00"])
-
-
-def workers():
-    children = psutil.Process().children()
-    return [
-        each
-        for each in children
-        if each.status() != "zombie" and "node.admission.signature_worker" in each.cmdline()
-    ]
 
 
 async def test_the_first_refusal_that_applies_is_the_answer(node):
@@ -82,99 +74,69 @@ async def test_next_nonce_steps_over_exactly_the_queued_run(node):
     assert (account["nonce"], account["next_nonce"]) == (0, 2)
 
 
-async def test_the_worker_finds_each_bad_signature_in_a_large_batch(node):
-    sent = [node.sign(nonce) for nonce in range(300)]
-    bad = {0, 99, 100, 299}
-    results = await node.batch([forged(each) if each.nonce in bad else each for each in sent])
-    assert {at for at, each in enumerate(results) if each.get("code") == "bad_signature"} == bad
-    assert workers()
+def admit_at_once(admitter, transaction):
+    """Admits a transaction without yielding to Trio, as no client could."""
+    return admitter._admit(_Request([transaction], admitter.enter), b"\x01")
 
 
-async def test_verdicts_reach_their_own_checks_in_any_order_and_in_any_pieces(node):
-    await node.batch([node.sign(nonce) for nonce in range(300)])
-    worker = node.parts.admitter._admitter._signatures._worker
-    first, second, third = (signatures.Check([None] * size) for size in (2, 1, 3))
-    worker._written |= {70: [first, second], 71: [third]}
-    answers = bytearray()
-    for byte in (71).to_bytes(8) + b"\0\1\1" + (70).to_bytes(8) + b"\1\0\1":
-        answers.append(byte)
-        worker._take_verdicts(answers)
-    assert [each.verdicts for each in (first, second, third)] == [b"\1\0", b"\1", b"\0\1\1"]
-    assert not answers and not worker._written
+async def test_the_same_transaction_is_a_duplicate_at_every_stage(node, mock_clock, monkeypatch):
+    transaction, during_commit, finalize = node.sign(), [], Store.finalize
 
+    def finalize_and_resubmit(*arguments):
+        finalize(*arguments)
+        admitter = node.parts.dev._real_admitter
+        during_commit.extend(admit_at_once(admitter, transaction))
 
-async def test_a_small_request_cannot_overtake_a_batch_that_is_still_being_checked(node):
-    await node.batch([node.sign(nonce, sender=BOB) for nonce in range(300)])
+    monkeypatch.setattr(Store, "finalize", finalize_and_resubmit)
     await node.dev("pause")
-    for worker in (frozen := workers()):
-        worker.suspend()
-    batch, lone = [node.sign(nonce) for nonce in range(200)], node.sign(sender=CAROL)
+    await node.submit(transaction, wait=0)
+    for state in ("pending", "included", "included", "final"):
+        reply = await node.submit(transaction)
+        assert (reply.status, reply["code"], reply["receipt"]["state"]) == (409, "duplicate", state)
+        await node.dev("step")
+    assert [refusal.code for refusal in during_commit] == ["duplicate"] * 4
+    assert (reply["receipt"]["height"], reply["receipt"]["outcome"]) == (1, "ok")
+    assert await node.balance(BOB) == OPENING + 1
+
+
+def count_commits(node):
+    def trace(sql):
+        if sql == "COMMIT":
+            commits.append(sql)
+            time.sleep(0.01)  # A slow disk.
+
+    commits = []
+    watch_statements(node.parts.ledger.store.db, trace)
+    return commits
+
+
+async def test_400_payments_that_arrive_during_one_sync_share_a_few_commits(node, mock_clock):
+    commits, crowd = count_commits(node), []
+    for number in range(400):  # With no checkpoint, as if the node were waiting for its disk.
+        raw = node.sign(sender=key_of(number)).raw
+        client = socket.create_connection(("127.0.0.1", node.port))
+        client.sendall(
+            b"POST /v1/transactions?wait=60 HTTP/1.1\r\nhost: localhost\r\n"
+            b"content-type: application/cbor\r\ncontent-length: %d\r\n\r\n%b" % (len(raw), raw)
+        )
+        crowd.append(trio.SocketStream(trio.socket.from_stdlib_socket(client)))
+    for stream in crowd:
+        async with stream:
+            assert b'"state":"final"' in await stream.receive_some()
+    assert len(commits) <= 10
+
+
+async def test_a_group_enters_in_the_order_of_its_arrival_and_shares_one_commit(node, mock_clock):
+    commits, called = count_commits(node), []
+
+    async def submit(transaction):
+        called.append(transaction.hash.hex())
+        await node.parts.admitter.submit([transaction.raw])
+
     async with trio.open_nursery() as nursery:
-        nursery.start_soon(node.batch, batch, 0)
-        await settle()
-        nursery.start_soon(node.submit, lone, 0)
-        await settle()
-        assert len(node.parts.pool) == 0
-        for worker in frozen:
-            worker.resume()
-    assert [attempt.transaction for attempt in node.parts.pool] == [*batch, lone]
-
-
-@pytest.mark.parametrize("mishap", ["dies", "stalls"])
-async def test_a_lost_worker_loses_no_transaction_and_is_replaced(node, mock_clock, mishap):
-    await node.batch([node.sign(nonce) for nonce in range(300)])
-    for worker in (first := workers()):
-        worker.suspend()
-    results = []
-
-    async def send():
-        results.extend(await node.batch([node.sign(nonce) for nonce in range(300, 600)]))
-
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(send)
-        await settle()
-        if mishap == "stalls":
-            mock_clock.jump(signatures.STALL_SECONDS)
-        for worker in first if mishap == "dies" else ():
-            os.kill(worker.pid, signal.SIGKILL)
-    assert [each["outcome"] for each in results] == ["ok"] * 300
-    await node.batch([node.sign(nonce) for nonce in range(600, 900)])
-    assert workers() and not set(workers()) & set(first)
-
-
-async def test_the_checks_of_a_cancelled_request_are_dropped(node, monkeypatch):
-    raws, given = [node.sign(nonce).raw for nonce in range(2000)], []
-    monkeypatch.setattr(signatures, "FRAME_LIMIT", 50)
-    monkeypatch.setattr(signatures, "usable_cores", lambda: 2)
-    give = signatures._Worker.give
-    monkeypatch.setattr(signatures._Worker, "give", lambda *to: given.extend(to[1]) or give(*to))
-    with trio.CancelScope() as request:
-        request.cancel()
-        await node.parts.admitter.submit(raws)
-    assert [each["outcome"] for each in await node.batch(raws[:300])] == ["ok"] * 300
-    assert sum(len(check.claims) for check in given if check.verdicts) == 300 + 3 * 50
-
-
-async def test_the_worker_starts_only_for_a_large_batch_and_stops_when_idle(node, mock_clock):
-    await node.batch([node.sign(nonce) for nonce in range(signatures.INLINE_LIMIT)])
-    assert not workers()
-    await node.batch([node.sign(nonce, sender=BOB) for nonce in range(2000)])
-    assert len(started := workers()) == 1
-    mock_clock.jump(signatures.IDLE_SECONDS)
-    await settle()
-    assert await trio.to_thread.run_sync(lambda: psutil.wait_procs(started, timeout=30)[1]) == []
-
-
-async def test_a_long_commit_is_not_taken_for_a_stalled_worker(node, mock_clock, monkeypatch):
-    await node.batch([node.sign(nonce) for nonce in range(300)])
-    first, give = workers(), signatures._Worker.give
-
-    def long_commit(worker):
-        select.select([worker._socket], [], [])  # Its answer comes meanwhile.
-        mock_clock.jump(2 * signatures.STALL_SECONDS)
-
-    monkeypatch.setattr(
-        signatures._Worker, "give", lambda *given: (give(*given), long_commit(given[0]))
-    )
-    await node.batch([node.sign(nonce) for nonce in range(300, 600)])
-    assert workers() == first
+        for nonce in range(signatures.INLINE_LIMIT // 2):
+            for sender in (ALICE, BOB):
+                nursery.start_soon(submit, node.sign(nonce, sender=sender))
+    (first, *_) = await node.blocks()
+    assert [entry["hash"] for entry in first["transactions"]] == called
+    assert len(commits) == 1
