@@ -122,6 +122,6 @@ def test_a_payload_must_fit_the_first_form():
     [(1, [], False), (1, [ANA], True), (2, [], False), (2, [ANA], False), (2, [ANA, BEN], True)],
 )
 def test_new_keys_do_not_count_towards_what_a_change_needs(need, present_approvers, is_enough):
-    new = [THIEF, FRIEND]
+    new = [THIEF, key_of("friend")]
     change = approved(bytes(32), 0, signers(1, *new), [*new, *present_approvers], VAULT)
     assert is_authorized(change, signers(need, ANA, BEN, CARA)) == is_enough

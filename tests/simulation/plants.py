@@ -89,8 +89,8 @@ def take_another_account_s_change_of_signers(real, changes, account, chain_id):
     def as_its_own(*arguments):
         return replace(check(*arguments), sender=account)
 
-    check = proofs.check_transaction
-    with patch.object(proofs, "check_transaction", as_its_own):
+    check = receipts.check_transaction
+    with patch.object(receipts, "check_transaction", as_its_own):
         return receipts.check_changes(changes, account, chain_id)  # The real one would remember it.
 
 

@@ -14,6 +14,7 @@ import trio
 import trio.testing
 
 from chain.encoding import encode
+from node.admission.admitter import _Request
 from node.consensus.clock import Clock
 from node.http.limits import Holdings
 from node.http.messages import Request
@@ -161,3 +162,8 @@ def watch_statements(db, see):
     """Calls `see` with each statement that SQLite runs, until it is given None."""
     tell = see and (lambda event: see(event["sql"]))
     db.trace_v2(apsw.SQLITE_TRACE_STMT if see else 0, tell)
+
+
+def admit_at_once(admitter, transaction):
+    """Admits a transaction without yielding to Trio, as no client could."""
+    return admitter._admit(_Request([transaction], admitter.enter), b"\x01")

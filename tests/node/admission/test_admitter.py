@@ -8,9 +8,8 @@ import trio.testing
 
 from chain.encoding import encode
 from node.admission import signatures
-from node.admission.admitter import _Request
 from node.store.chain_store import Store
-from tests.support.live import watch_statements
+from tests.support.live import admit_at_once, watch_statements
 from tests.support.signing import ALICE, BOB, OPENING, address, key_of, signed, transfer
 
 
@@ -72,11 +71,6 @@ async def test_next_nonce_steps_over_exactly_the_queued_run(node):
     await node.batch([node.sign(2), node.sign(1), node.sign(2, sender=BOB), node.sign(4)], wait=0)
     account = await node.get(f"/v1/accounts/{address(ALICE)}")
     assert (account["nonce"], account["next_nonce"]) == (0, 2)
-
-
-def admit_at_once(admitter, transaction):
-    """Admits a transaction without yielding to Trio, as no client could."""
-    return admitter._admit(_Request([transaction], admitter.enter), b"\x01")
 
 
 async def test_the_same_transaction_is_a_duplicate_at_every_stage(node, mock_clock, monkeypatch):

@@ -3,16 +3,10 @@
 import trio
 import trio.testing
 
-from node.admission.admitter import _Request
 from node.consensus.loop import Consensus
 from node.store.chain_store import Store
-from tests.support.live import live_node, settle
+from tests.support.live import admit_at_once, live_node, settle
 from tests.support.signing import CAROL
-
-
-def admit_at_once(admitter, transaction):
-    """Admits a transaction without yielding to Trio, as no client could."""
-    return admitter._admit(_Request([transaction], admitter.enter), b"\x01")
 
 
 class Interrupter(trio.abc.Instrument):
