@@ -41,10 +41,23 @@ def describe(api: Sequence[Route]) -> dict[str, Any]:
         "paths": paths,
         "security": [{}, {"token": []}],
         "components": {
-            "schemas": components,
+            "schemas": _without_false_items(components),
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
     }
+
+
+def _without_false_items(schema: Any) -> Any:
+    """Returns a schema without `items: false`, which some generators of clients cannot read.
+
+    msgspec writes that for a tuple, whose `maxItems` already says the same.
+    """
+    if isinstance(schema, list):
+        return [_without_false_items(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    kept = {name: each for name, each in schema.items() if (name, each) != ("items", False)}
+    return {name: _without_false_items(each) for name, each in kept.items()}
 
 
 def _operation(route: Route, schema_of: dict[Any, Any]) -> dict[str, Any]:
