@@ -100,7 +100,12 @@ def cli() -> None:
     type=click.IntRange(0, MAX_DECIMALS),
     metavar="N",
     help="How many decimal places an amount has, such as 2 for cents. "
-    "Each one above 8 makes the supply ten times smaller.  [default: 8]",
+    "Each one above 8 makes the default supply ten times smaller.  [default: 8]",
+)
+@click.option(
+    "--supply",
+    metavar="AMOUNT",
+    help="How many coins there will ever be. The treasury gets them all.  [default: 10000000000]",
 )
 @click.option(
     "--config",
@@ -108,7 +113,7 @@ def cli() -> None:
     type=_PATH,
     metavar="FILE",
     help="Read the chain's name, fees and opening balances from a TOML file, "
-    "in place of --name, --fee and --decimals.",
+    "in place of --name, --fee, --decimals and --supply.",
 )
 @_data_option
 def init(
@@ -116,6 +121,7 @@ def init(
     treasury: str | None,
     fee: str | None,
     decimals: int | None,
+    supply: str | None,
     config_file: Path | None,
     data: Path | None,
 ) -> None:
@@ -126,12 +132,12 @@ def init(
     """
     if config_file and name is not None:
         raise BadInput("Give --name or --config, not both: a config names its own chain.")
-    if config_file and (fee, decimals) != (None, None):
-        raise BadInput("With --config, set the fees and decimals in that file, under [chain].")
+    if config_file and (fee, decimals, supply) != (None, None, None):
+        raise BadInput("With --config, set the fees, decimals and balances in that file.")
     if config_file:
         config = read_config(config_file)
     elif name is not None and treasury:
-        config = usual_config(name, treasury, fee, decimals)
+        config = usual_config(name, treasury, fee, decimals, supply)
     else:
         raise BadInput(
             "Give --name NAME and --treasury ADDRESS, or else --config FILE. "

@@ -97,21 +97,27 @@ class _SettingsFile(Struct, forbid_unknown_fields=True):
 DEV_CONFIG = Config(ChainConfig(name="lull-dev", dev=True))
 
 
-def usual_config(name: str, treasury: str, fee: str | None, decimals: int | None) -> Config:
+def usual_config(
+    name: str, treasury: str, fee: str | None, decimals: int | None, supply: str | None = None
+) -> Config:
     """Returns the config that `init` uses when it is given options in place of a file.
 
     The treasury gets the whole supply, and receives the fees. Raises `BadInput`.
     """
     decimals = DEFAULT_DECIMALS if decimals is None else decimals
-    # A supply must stay below 2^63 base units, so many decimals leave room for fewer coins.
-    supply = min(DEFAULT_SUPPLY_COINS, 10 ** (MAX_DECIMALS - decimals))
+    if supply is None:
+        # A supply must stay below 2^63 base units, so many decimals leave room for fewer coins.
+        supply = str(min(DEFAULT_SUPPLY_COINS, 10 ** (MAX_DECIMALS - decimals)))
+    with _blaming("--supply"):
+        if not (units := _units(supply, decimals)):
+            raise Malformed("it must be more than 0, since no coin can be created later")
     fees = {} if fee is None else dict.fromkeys(KINDS_WITH_FEES, fee)
     chain = ChainConfig(
         name, decimals=decimals, fee_account=TREASURY, fees=fees, balances={TREASURY: supply}
     )
     with _blaming("--fee"):
-        if fee is not None and _units(fee, decimals) >= supply * 10**decimals:
-            raise Malformed(f"it must be less than the whole supply, which is {supply:,}")
+        if fee is not None and _units(fee, decimals) >= units:
+            raise Malformed(f"it must be less than the whole supply, which is {supply}")
     with _blaming("--treasury"):
         _account(TREASURY, chain, treasury)
     if not (name.strip() and name.isprintable() and len(name.encode()) <= MAX_CHAIN_NAME_BYTES):

@@ -108,6 +108,12 @@ def test_init_takes_the_fee_and_decimals(commands, options, decimals, fee, suppl
     assert (genesis.decimals, set(genesis.fees), genesis.supply) == (decimals, {fee}, supply)
 
 
+def test_init_gives_the_treasury_the_supply_that_is_asked_for(commands):
+    commands.node(f"{INIT} --supply 5000.25 --decimals 2")
+    with DataDirectory(Path("chain")).reading() as store:
+        assert (store.genesis.supply, [*store.openings().values()]) == (500_025, [500_025])
+
+
 @pytest.mark.parametrize(
     ("line", "named"),
     [
@@ -116,6 +122,12 @@ def test_init_takes_the_fee_and_decimals(commands, options, decimals, fee, suppl
         (f"{INIT} --fee ''", "--fee"),
         (f"{INIT} --fee 1 --decimals 18", "whole supply"),
         (f"{INIT} --decimals 19", "--decimals"),
+        (f"{INIT} --supply 0", "--supply"),
+        (f"{INIT} --supply 1,000", "--supply"),
+        (f"{INIT} --supply 0.5 --decimals 0", "--supply"),
+        (f"{INIT} --supply 100000000000", "--supply"),
+        (f"{INIT} --supply 1 --fee 1", "whole supply"),
+        ("init --config any.toml --supply 5 --data chain", "in that file"),
         ("init --config any.toml --decimals 0 --data chain", "in that file"),
     ],
     ids=lambda value: value[-20:],
