@@ -14,7 +14,7 @@ from node.admission.signatures import Check, SignatureChecker, checks_of, verdic
 from node.errors import NodeError
 from node.store import inspection
 from node.store.chain_store import Store
-from node.store.damage import RESTORE, Damaged
+from node.store.damage import RESET, RESTORE, Damaged
 
 Progress = Callable[[int, int], None]
 CLAIMS_AHEAD = 6000
@@ -23,11 +23,14 @@ CLAIMS_AHEAD = 6000
 class BrokenRule(NodeError):
     """Raised for a block that is invalid, although it is just as the validator signed it."""
 
-    def __init__(self, fault: BadBlock) -> None:
+    def __init__(self, fault: BadBlock, is_dev: bool) -> None:
+        remedy = (
+            "If a newer Lull made it, upgrade. Otherwise the validator's key was misused or its "
+            "node had a bug, and only the earlier blocks can be trusted."
+        )
         super().__init__(
             f"The chain breaks the rules at {fault}. The validator signed that block as it stands, "
-            "so it is not damaged. If a newer Lull made it, upgrade. Otherwise the validator's key "
-            "was misused or its node had a bug, and only the earlier blocks can be trusted."
+            f"so it is not damaged. {RESET if is_dev else remedy}"
         )
 
 
@@ -65,7 +68,7 @@ class Replayer:
                 _check_supply(self._tip.replay(block, verdicts))
             except BadBlock as error:
                 if verdicts[0] and _is_intact(block, parent):
-                    raise BrokenRule(error) from None
+                    raise BrokenRule(error, bool(self._tip.genesis.dev)) from None
                 raise
             self._store.add_blocks([block])
             self._store.finalize(self._tip.newly_final)

@@ -12,6 +12,10 @@ from node.errors import NodeError, Refusal
 ASK_VERIFY = "`lull-node verify` tells whether `lull-node rebuild` will mend it, or only a backup."
 REBUILD = "The blocks are sound, so stop the node and run `lull-node rebuild`."
 RESTORE = "A block cannot be made again, so restore a backup."
+RESET = (
+    "This is a dev chain. If you have changed one of Lull's rules, its old blocks no longer fit. "
+    "Begin a new one with `lull-node start --dev --reset`."
+)
 AFTER_A_BAD_WAL = "Stop the node. `lull-node verify` then tells whether any block is lost."
 
 STORE_FAILURES = (apsw.Error, OSError, NodeError)

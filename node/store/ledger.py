@@ -12,7 +12,7 @@ from chain.state import HoldName, HoldRecord, State
 from chain.tip import BadBlock, Round, Tip, state_after
 from chain.transaction import Transaction
 from node.store.chain_store import Store
-from node.store.damage import Damaged
+from node.store.damage import ASK_VERIFY, RESET, Damaged
 
 WAL_CHECKPOINT_SECONDS = 3  # The longest delay after the last commit.
 
@@ -57,7 +57,7 @@ class Ledger:
                 claims = claims_of(block, self.genesis)
                 self.tip.replay(block, [is_signed_by(*claim) for claim in claims])
         except BadBlock as error:
-            raise Damaged(f"at {error}") from None
+            raise Damaged(f"at {error}", RESET if self.genesis.dev else ASK_VERIFY) from None
         self.unfinal = tuple(self.tip.rounds)
         self._note_synced()
 
