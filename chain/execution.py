@@ -97,6 +97,19 @@ def execute_into(
     return Result(outcome, fee, original, moves, key)
 
 
+def check_nonce(transaction: Transaction, state: State) -> Outcome | None:
+    """Returns the failure of a transaction whose nonce is not the next one.
+
+    This comes before the fee. Otherwise anyone could drain an account by replaying its transaction.
+    """
+    expected = expected_nonce(transaction, state)
+    if transaction.nonce < expected:
+        return Outcome.NONCE_TOO_LOW
+    if transaction.nonce > expected:
+        return Outcome.NONCE_TOO_HIGH
+    return None
+
+
 def expected_nonce(transaction: Transaction, state: State) -> int:
     """Returns the nonce that a transaction must have: its effect key's, or else its account's."""
     if transaction.nonce_key:
@@ -137,12 +150,7 @@ def _first_checks(transaction: Transaction, state: State, time_ms: int) -> Outco
         return Outcome.EXPIRED
     if not is_authorized_in(state, transaction):
         return Outcome.NOT_AUTHORIZED
-    expected = expected_nonce(transaction, state)
-    if transaction.nonce < expected:
-        return Outcome.NONCE_TOO_LOW
-    if transaction.nonce > expected:
-        return Outcome.NONCE_TOO_HIGH
-    return None
+    return check_nonce(transaction, state)
 
 
 def _judge_payment(

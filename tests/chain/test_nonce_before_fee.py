@@ -12,6 +12,15 @@ def chain():
     return MemoryChain({ALICE: 1000, CAROL: 9})
 
 
+@pytest.mark.parametrize("version", [1, 2])
+def test_replaying_a_transaction_cannot_drain_its_sender(chain, version):
+    paid = chain.run(transfer(amount=100, key="k"), nonce=0, version=version)
+    replays = [chain.run(transfer(amount=100, key="k"), nonce=0, version=version) for _ in range(3)]
+    assert (paid.outcome, paid.fee) == ("ok", 10)
+    assert {(each.outcome, each.fee) for each in replays} == {("nonce_too_low", 0)}
+    assert chain.balance(ALICE) == 1000 - 100 - 10
+
+
 def test_free_failures_apply_in_order_and_touch_nothing(chain):
     chain.run(transfer(amount=990))
     before = dict(chain.state.accounts), chain.state.size

@@ -1,5 +1,6 @@
 """The mempool is first in, first out, refuses when it is full, and is lost at a restart."""
 
+from node.mempool import Mempool
 from tests.support.live import live_node
 
 
@@ -36,3 +37,12 @@ async def test_a_restart_forgets_the_pool_and_a_waiter_hears_unknown_at_once(tmp
         reply = await node.look_up(transaction, wait=60)
         assert (reply.status, reply["code"]) == (404, "unknown")
         assert (await node.submit(transaction))["outcome"] == "ok"
+
+
+def test_a_full_mempool_refuses_and_evicts_nothing():
+    pool = Mempool()
+    assert all(pool.offer(number) for number in range(10_000))
+    assert not pool.offer("one too many")
+    assert pool.drain(3) == [0, 1, 2]
+    assert pool.offer("now there is room")
+    assert pool.drain(20_000) == [*range(3, 10_000), "now there is room"]
