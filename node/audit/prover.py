@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 
 from chain.address import format_address
 from chain.api import wire
+from chain.api.cursors import POSITIONS_PER_BLOCK
 from chain.block import Header, entry_leaf
 from chain.encoding import MAX_UINT, encode
 from chain.finality import ROUNDS_TO_FINALITY
@@ -40,7 +41,6 @@ from node.errors import Refusal
 from node.store import queries
 from node.store.damage import Damaged
 from node.store.ledger import Ledger
-from node.store.schema import POSITIONS_PER_BLOCK
 from node.tracking.submission import Submission
 
 MAX_CACHED_TREES = 8

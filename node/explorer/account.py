@@ -8,6 +8,7 @@ from msgspec import Meta
 
 from chain.address import format_address, parse_address
 from chain.api import wire
+from chain.api.cursors import POSITIONS_PER_BLOCK
 from chain.encoding import MAX_UINT, Malformed, Uint
 from node.consensus.clock import DAY_MS
 from node.explorer.live import window_of
@@ -21,7 +22,6 @@ from node.http.messages import Response
 from node.http.routing import Address, Call
 from node.store import listings, queries
 from node.store.ledger import Ledger
-from node.store.schema import POSITIONS_PER_BLOCK
 from node.tracking.context import hold_status
 from node.wiring import Parts
 

@@ -3,6 +3,7 @@
 from functools import partial
 
 from chain.address import format_address
+from chain.api.cursors import POSITIONS_PER_BLOCK
 from chain.encoding import Uint
 from node.errors import Refusal
 from node.explorer.pages import Pages
@@ -12,7 +13,6 @@ from node.explorer.rows import Row, block_row
 from node.http.messages import Response
 from node.http.routing import Call
 from node.store import listings, queries
-from node.store.schema import POSITIONS_PER_BLOCK
 
 routes = Pages()
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 from msgspec import Struct
 
 from chain.address import format_address
+from chain.api.cursors import POSITIONS_PER_BLOCK
 from chain.block import MAX_BLOCK_TRANSACTIONS, Entry
 from chain.execution import fee_charged
 from chain.moves import Move, moves_of, owner_of
@@ -18,7 +19,6 @@ from node.http.cursors import cursor_of
 from node.store import listings, queries
 from node.store.balances import balance_at
 from node.store.queries import Placed, Span
-from node.store.schema import POSITIONS_PER_BLOCK
 from node.wiring import Parts
 
 MAX_CACHED_BALANCES = 256

@@ -1,34 +1,28 @@
-"""Cursors, which mark a place in the chain's history for paging.
-
-A cursor is a position, a dash, and the start of its block's hash. After a restore from a backup,
-the same position may hold another entry. The hash lets the node refuse such a cursor, where the
-reader would otherwise miss some entries and repeat others.
-"""
+"""Makes the cursors of `chain.api.cursors`, and checks that one is from this chain."""
 
 from typing import Annotated
 
 from msgspec import Meta
 
+from chain.api.cursors import POSITIONS_PER_BLOCK, cursor_at
 from chain.api.wire import CURSOR_PATTERN
 from chain.block import Header, SignedHeader
 from node.errors import Refusal
 from node.store.ledger import Ledger
 from node.store.queries import Placed, Span
-from node.store.schema import BLOCK_INDEX, POSITIONS_PER_BLOCK
-
-_HASH_BYTES = 8
+from node.store.schema import BLOCK_INDEX
 
 Cursor = Annotated[str, Meta(pattern=CURSOR_PATTERN, max_length=36)]
 
 
 def cursor_of(placed: Placed) -> str:
-    return f"{placed.position}-{placed.block_hash[:_HASH_BYTES].hex()}"
+    return cursor_at(placed.position, placed.block_hash)
 
 
 def cursor_after(block: SignedHeader) -> str:
     """Returns the cursor that comes after all of a block's entries."""
     position = block.header.height * POSITIONS_PER_BLOCK + BLOCK_INDEX
-    return f"{position}-{block.hash[:_HASH_BYTES].hex()}"
+    return cursor_at(position, block.hash)
 
 
 def header_at(ledger: Ledger, cursor: str | None) -> Header:

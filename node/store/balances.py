@@ -2,10 +2,11 @@
 
 from msgspec import Struct
 
+from chain.api.cursors import POSITIONS_PER_BLOCK
 from chain.block import Header
 from node.store import queries
 from node.store.chain_store import Store
-from node.store.schema import BLOCK_INDEX, POSITIONS_PER_BLOCK
+from node.store.schema import BLOCK_INDEX
 
 _ACCOUNTS = "SELECT public, slot, balance, height FROM accounts"
 

@@ -7,6 +7,7 @@ from typing import Self
 
 import apsw
 
+from chain.api.cursors import POSITIONS_PER_BLOCK
 from chain.block import Block, Entry, SignedHeader, genesis_block, parse_header, with_entries
 from chain.encoding import conform, decode, encode
 from chain.genesis import Genesis, opening_accounts
@@ -23,7 +24,6 @@ from node.store.schema import (
     BLOCK_INDEX,
     HOLD_COLUMNS,
     LEASE_COLUMNS,
-    POSITIONS_PER_BLOCK,
     SIGNERS_COLUMNS,
     hash_prefix,
 )

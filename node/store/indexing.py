@@ -7,6 +7,7 @@ from itertools import chain, islice
 import apsw
 from msgspec.structs import astuple
 
+from chain.api.cursors import POSITIONS_PER_BLOCK
 from chain.block import Block, Entry
 from chain.execution import OK, token_of
 from chain.moves import owner_of
@@ -15,7 +16,7 @@ from chain.state import Account, HoldName
 from chain.tip import Round
 from chain.transaction import Acquire, Signers
 from node.store.damage import Damaged
-from node.store.schema import HOLD_COLUMNS, LEASE_COLUMNS, POSITIONS_PER_BLOCK, hash_prefix
+from node.store.schema import HOLD_COLUMNS, LEASE_COLUMNS, hash_prefix
 
 _ROWS_PER_INSERT = 32
 

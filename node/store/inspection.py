@@ -3,13 +3,14 @@
 from contextlib import suppress
 from itertools import zip_longest
 
+from chain.api.cursors import POSITIONS_PER_BLOCK
 from chain.block import Block
 from chain.finality import final_height
 from chain.transaction import parse_transaction
 from node.store.chain_store import Store
 from node.store.damage import REBUILD, RESTORE, Damaged, take_bad_page
 from node.store.database import UNREADABLE, page_fault
-from node.store.schema import FORMAT_VERSION, POSITIONS_PER_BLOCK
+from node.store.schema import FORMAT_VERSION
 
 _HEIGHT_OF_POSITION = f"position / {POSITIONS_PER_BLOCK}"
 # For each table: the columns of its key, and the height at which a row was written.

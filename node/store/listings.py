@@ -2,12 +2,13 @@
 
 from typing import Literal
 
+from chain.api.cursors import POSITIONS_PER_BLOCK
 from chain.encoding import MAX_UINT
 from chain.outcome import UNCHARGED
 from chain.state import HoldRecord, LeaseRecord
 from node.store.chain_store import Store
 from node.store.queries import Placed, Span, place
-from node.store.schema import BLOCK_INDEX, HOLD_COLUMNS, LEASE_COLUMNS, POSITIONS_PER_BLOCK
+from node.store.schema import BLOCK_INDEX, HOLD_COLUMNS, LEASE_COLUMNS
 
 Side = Literal["payer", "payee"]
 _Rows = tuple[str, tuple[int | bytes, ...]]  # A piece of SQL, and its arguments.

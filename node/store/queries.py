@@ -6,6 +6,7 @@ from itertools import takewhile
 
 from msgspec import Struct
 
+from chain.api.cursors import POSITIONS_PER_BLOCK
 from chain.block import Entry, Header
 from chain.encoding import MAX_UINT
 from chain.execution import Result, fee_charged
@@ -14,12 +15,7 @@ from chain.state import HoldName, HoldRecord, LeaseRecord
 from chain.transaction import Cancel, Debit, Settle, Transaction, parse_transaction
 from node.store.chain_store import Store
 from node.store.damage import Damaged
-from node.store.schema import (
-    BLOCK_INDEX,
-    LEASE_COLUMNS,
-    POSITIONS_PER_BLOCK,
-    hash_prefix,
-)
+from node.store.schema import BLOCK_INDEX, LEASE_COLUMNS, hash_prefix
 
 _IS_PERMANENT = "outcome NOT IN ('{}')".format("', '".join(sorted(FREE_FAILURES)))
 

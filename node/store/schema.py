@@ -1,10 +1,10 @@
 """The database's tables. An older format is migrated by replaying its blocks into these."""
 
+from chain.api.cursors import POSITIONS_PER_BLOCK
+
 FORMAT_VERSION = 3
 APPLICATION_ID = int.from_bytes(b"lull")
 
-# A position is a block's height times this, plus an index within the block.
-POSITIONS_PER_BLOCK = 10_000
 BLOCK_INDEX = POSITIONS_PER_BLOCK - 1  # Stands for the block itself.
 
 # In the order of their records' fields.

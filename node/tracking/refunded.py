@@ -8,6 +8,7 @@ memo.
 import re
 from collections.abc import Iterator
 
+from chain.api.cursors import POSITIONS_PER_BLOCK
 from chain.api.wire import MIN_PREFIX_DIGITS
 from chain.moves import payments_of
 from chain.outcome import Outcome
@@ -15,7 +16,7 @@ from chain.refunds import is_refund_key, refund_key, split_part
 from chain.transaction import Settle, Split, Transaction, Transfer
 from node.store import listings, queries
 from node.store.chain_store import Store
-from node.store.schema import BLOCK_INDEX, POSITIONS_PER_BLOCK
+from node.store.schema import BLOCK_INDEX
 from node.tracking.submission import Submission
 
 MAX_SEARCHED = 1000  # Of the payer's rows before the refund, and of the refunder's deposits.

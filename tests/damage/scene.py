@@ -10,11 +10,11 @@ from unittest.mock import patch
 
 import trio
 
+from chain.api.cursors import POSITIONS_PER_BLOCK
 from chain.keys import PrivateKey
 from node.config import ChainConfig, Settings, plan_genesis
 from node.store.chain_store import Store
 from node.store.directory import DataDirectory
-from node.store.schema import POSITIONS_PER_BLOCK
 from tests.damage import rig
 from tests.support.signing import address, stranger
 from wallet import AsyncWallet, NotKnownYet, NotPaid

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from chain.address import parse_address
 from chain.api import wire
+from chain.api.cursors import POSITIONS_PER_BLOCK, cursor_at
 from chain.api.described import format_place
 from chain.moves import payments_of
 from chain.outcome import Outcome
@@ -15,10 +16,6 @@ from chain.transaction import Debit, Settle
 from wallet.errors import CheckFailed
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import Claim, Included, claims_of, prove
-
-# A cursor is a position in the chain, a dash, and the start of its block's hash.
-_POSITIONS_PER_BLOCK = 10_000
-_CURSOR_HASH_BYTES = 8
 
 
 async def prove_deposits(
@@ -38,8 +35,8 @@ async def prove_deposits(
         proved = included[entry.hash]
         if _terms_of(entry) != _proved_terms(proved, payee, hold_memos):
             raise _false(entry, "it is not the payment that the transaction made to this account")
-        position = proved.block.header.height * _POSITIONS_PER_BLOCK + proved.index
-        if entry.cursor != f"{position}-{proved.block.hash[:_CURSOR_HASH_BYTES].hex()}":
+        position = proved.block.header.height * POSITIONS_PER_BLOCK + proved.index
+        if entry.cursor != cursor_at(position, proved.block.hash):
             raise _false(entry, "its cursor is not its place in the chain")
         if position <= previous:
             raise _false(entry, "it is repeated, or out of order")
