@@ -6,7 +6,6 @@ the GIL.
 
 import logging
 import marshal
-import os
 import socket
 import subprocess
 import sys
@@ -19,6 +18,7 @@ import trio
 
 from chain.keys import Claim, is_signed_by
 from node.admission import signature_worker
+from node.admission.cores import usable_cores
 from node.admission.signature_worker import NUMBER_BYTES, READY
 
 INLINE_LIMIT = 32
@@ -219,9 +219,3 @@ class _Worker:
 
 def _size(checks: Sequence[Check]) -> int:
     return sum(len(check.claims) for check in checks)
-
-
-def usable_cores() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

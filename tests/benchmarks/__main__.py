@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 import click
 import psutil
 
-from node.admission.signatures import usable_cores
+from node.admission.cores import usable_cores
 from tests.benchmarks.measures import Measures
 from tests.benchmarks.peers import HARNESS, Peers
 from tests.benchmarks.quiet import stolen_since

@@ -17,7 +17,8 @@ from statistics import median
 
 from chain.address import format_address
 from chain.transaction import ACCOUNT_NONCE_VERSION, has_good_signature
-from node.admission.signatures import IDLE_SECONDS, usable_cores
+from node.admission.cores import usable_cores
+from node.admission.signatures import IDLE_SECONDS
 from tests.benchmarks import library, mirror
 from tests.benchmarks.peers import SLOW_SYNC_MS
 from tests.benchmarks.quiet import quiet_rounds
