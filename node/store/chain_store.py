@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import Self
 
 import apsw
+from msgspec import Struct
 
 from chain.api.cursors import POSITIONS_PER_BLOCK
 from chain.block import Block, Entry, SignedHeader, genesis_block, parse_header, with_entries
@@ -37,9 +38,16 @@ COMMITS_PER_WAL_CHECKPOINT = 32
 SMALL_COMMIT_ROWS = 200
 SMALL_COMMIT_WEIGHT = 0.25
 
-_IS_KEY_USED = """SELECT
-    EXISTS (SELECT 1 FROM effects WHERE account = ?1 AND key = ?2)
-    OR EXISTS (SELECT 1 FROM key_nonces WHERE account = ?1 AND payer = x'' AND key = ?2)"""
+_KEY_ROW = """SELECT
+    (SELECT position FROM effects WHERE account = ?1 AND key = ?3 AND ?2 = x''),
+    (SELECT nonce FROM key_nonces WHERE account = ?1 AND payer = ?2 AND key = ?3)"""
+
+
+class UsedKeys(Struct, frozen=True):
+    """What some keys have been used for: their effects by position, and their nonces above 0."""
+
+    effects: dict[int, Entry]
+    nonces: dict[NonceKey, int]
 
 
 class Store:
@@ -115,6 +123,8 @@ class Store:
 
     def entries(self, positions: Sequence[int]) -> list[Entry]:
         """Returns the entries at these positions, in the same order. Each must exist."""
+        if not positions:
+            return []
         rows = self.db.execute(
             "SELECT wanted.value, raw, outcome FROM json_each(?) AS wanted "
             "LEFT JOIN entries ON position = wanted.value ORDER BY wanted.key",
@@ -164,45 +174,35 @@ class Store:
         position = self.db.execute(query, (sender.slot, key)).get
         return None if position is None else self.entries([position])[0].transaction
 
-    def key_nonce(self, name: NonceKey, original: Transaction | None = None) -> int:
-        """Returns a key's nonce. A caller that has read the key's effect gives it as `original`."""
-        if name in self._unused_keys:
-            return 0
-        sender, payer, key = name
-        if not (account := self.account(sender)):
-            return 0
-        query = "SELECT nonce FROM key_nonces WHERE account = ? AND payer = ? AND key = ?"
-        if stored := self.db.execute(query, (account.slot, payer, key)).get:
-            return int(stored)
-        # A success at the first attempt stores no nonce.
-        if payer:
-            original = self._settle_of(HoldName(payer, key))
-        else:
-            original = original or self.effect(account, key)
-        return int(original is not None and original.nonce_key == name)
+    def key_nonce(self, name: NonceKey) -> int:
+        return 0 if name in self._unused_keys else self.used_keys([name]).nonces.get(name, 0)
+
+    def used_keys(self, names: Iterable[NonceKey]) -> UsedKeys:
+        """Returns the effects and the nonces of many keys, which are read together."""
+        rows = self._key_rows(names)
+        positions = [position for position, _ in rows.values() if position is not None]
+        effects = dict(zip(positions, self.entries(positions), strict=True))
+        nonces = {}
+        for name, (position, stored_nonce) in rows.items():
+            if stored_nonce:
+                nonces[name] = stored_nonce
+                continue
+            # A success at the first attempt stores no nonce.
+            _, payer, key = name
+            if position is None:
+                success = self._settle_of(HoldName(payer, key))
+            else:
+                success = effects[position].transaction
+            if success and success.nonce_key == name:
+                nonces[name] = 1
+        return UsedKeys(effects, nonces)
 
     def prefetch_keys(self, names: Iterable[NonceKey | None]) -> None:
         """Finds out together which of these effect keys are unused, as nearly all are.
 
         `effect` and `key_nonce` then need no query for those.
         """
-        asked = {
-            name: (account.slot, name[2])
-            for name in names
-            if name and not name[1] and name not in self._unused_keys
-            if (account := self.account(name[0]))
-        }
-        if not asked:
-            return
-        if len(self._unused_keys) > MAX_CACHED_KEYS:
-            self._unused_keys.clear()
-        # One lock for all, since taking it costs more than a search.
-        with self.db if len(asked) > 1 else nullcontext():
-            answers = zip(asked, self.db.executemany(_IS_KEY_USED, asked.values()), strict=True)
-            self._unused_keys.update([name for name, (is_used,) in answers if not is_used])
-
-    def is_known_unused(self, name: NonceKey) -> bool:
-        return name in self._unused_keys
+        self._key_rows(name for name in names if name and not name[1])
 
     def openings(self) -> dict[bytes, int]:
         return dict(self.db.execute("SELECT public, balance FROM openings"))
@@ -329,6 +329,30 @@ class Store:
             # Poison pays no fee, so it must not be able to fill the disk.
             query = "DELETE FROM quarantine WHERE id <= ? - ?"
             self.db.execute(query, (self.db.last_insert_rowid(), QUARANTINE_LIMIT))
+
+    def _key_rows(self, names: Iterable[NonceKey]) -> dict[NonceKey, tuple[int | None, int | None]]:
+        """Returns the position of each key's effect, and its stored nonce.
+
+        It leaves out the effect keys that have neither, and remembers them as unused.
+        """
+        asked = {
+            name: (account.slot, name[1], name[2])
+            for name in names
+            if name not in self._unused_keys and (account := self.account(name[0]))
+        }
+        if not asked:
+            return {}
+        if len(self._unused_keys) > MAX_CACHED_KEYS:
+            self._unused_keys.clear()
+        rows = {}
+        # One lock for all, since taking it costs more than a search.
+        with self.db if len(asked) > 1 else nullcontext():
+            for name, row in zip(asked, self.db.executemany(_KEY_ROW, asked.values()), strict=True):
+                if name[1] or row != (None, None):
+                    rows[name] = row
+                else:
+                    self._unused_keys.add(name)
+        return rows
 
     def _read_with_signers(self) -> set[bytes]:
         self._with_signers = {row[0] for row in self.db.execute("SELECT account FROM signers")}

@@ -1,7 +1,7 @@
 """Look-ups in the derived tables. Each costs an index search, plus the rows that it returns."""
 
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence, Sized
+from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
 from itertools import takewhile
 
 from msgspec import Struct
@@ -12,7 +12,7 @@ from chain.encoding import MAX_UINT
 from chain.execution import Result, fee_charged
 from chain.outcome import FREE_FAILURES, KEY_TAKEN, Outcome
 from chain.state import HoldName, HoldRecord, LeaseRecord
-from chain.transaction import Cancel, Debit, Settle, Transaction, parse_transaction
+from chain.transaction import Cancel, Debit, NonceKey, Settle, Transaction, parse_transaction
 from node.store.chain_store import Store
 from node.store.damage import Damaged
 from node.store.schema import BLOCK_INDEX, LEASE_COLUMNS, hash_prefix
@@ -163,6 +163,15 @@ def effects_by_key(store: Store, sender: bytes, keys: Sequence[str]) -> list[Pla
     return _select(store, query, _slot(store, sender), *keys)
 
 
+def effects_and_nonces(
+    store: Store, names: Sequence[NonceKey]
+) -> tuple[list[Placed], dict[NonceKey, int]]:
+    """Returns the entries that used any of these keys, and the nonce of every key."""
+    used = store.used_keys(names)
+    places = _with_blocks(store, used.effects.keys(), used.effects.values())
+    return places, dict.fromkeys(names, 0) | used.nonces
+
+
 def effects(store: Store, sender: bytes, prefix: str, after: str, limit: int) -> list[Placed]:
     """Returns the entries that used an account's effect keys with `prefix`, after `after`."""
     rows = store.db.execute(
@@ -250,7 +259,12 @@ def _select(store: Store, query: str, *arguments: object) -> list[Placed]:
 
 def place(store: Store, positions: Sequence[int]) -> list[Placed]:
     """Returns the entries at these positions, each with its block."""
-    entries = store.entries(positions) if positions else []
+    return _with_blocks(store, positions, store.entries(positions))
+
+
+def _with_blocks(
+    store: Store, positions: Collection[int], entries: Iterable[Entry]
+) -> list[Placed]:
     heights = {position // POSITIONS_PER_BLOCK for position in positions}
     headers = {height: store.header(height) for height in heights}
     blocks = (headers[position // POSITIONS_PER_BLOCK] for position in positions)

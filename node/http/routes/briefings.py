@@ -40,15 +40,10 @@ async def get_briefing(
 
     store, time_ms = node.ledger.store, node.clock.now_ms()
     account = store.account(public)
-    store.prefetch_keys(names := _nonce_keys(public, key, hold))
-    taken = [each for each in key if not store.is_known_unused((public, b"", each))]
-    places = queries.effects_by_key(store, public, taken)
-    effects = views.effects(store, places)
-    originals = {at.key: each.entry.transaction for at, each in zip(effects, places, strict=True)}
+    places, nonces = queries.effects_and_nonces(store, _nonce_keys(public, key, hold))
     receipts = (found.receipt() for each in hashes if (found := node.tracker.find(each)))
     leases = (lease for each in resource if (lease := store.lease(public, each)))
     holds, pending_holds = _holds(node, hold)
-    nonces = {name: store.key_nonce(name, originals.get(name[2])) for name in names}
     attempts = node.tracker.attempts_at(nonces) if nonces else {}
     return wire.Briefing(
         chain_id=node.ledger.chain_id.hex(),
@@ -59,7 +54,7 @@ async def get_briefing(
         incoming=str(node.tracker.incoming(public)),
         nonce=account.nonce if account else 0,
         next_nonce=node.tracker.next_nonce(public),
-        effects={effect.key: effect for effect in effects},
+        effects={effect.key: effect for effect in views.effects(store, places)},
         receipts={receipt.hash: receipt for receipt in receipts},
         leases={lease.resource: views.lease(lease, time_ms) for lease in leases},
         holds=holds,

@@ -1,5 +1,6 @@
 from urllib.parse import quote
 
+import apsw.ext
 import pytest
 
 from chain.merkle import Tree
@@ -132,9 +133,8 @@ async def test_nothing_on_a_transaction_s_path_scans_a_table(node):
     watch_statements(db, None)
 
     def plan_of(read):
-        return db.execute(
-            f"EXPLAIN QUERY PLAN {read}", [0] * (2 if "?2" in read else read.count("?"))
-        )
+        terms = [0] * apsw.ext.query_info(db, read).bindings_count
+        return db.execute(f"EXPLAIN QUERY PLAN {read}", terms)
 
     reads = [each for each in statements if each.startswith("SELECT")]
     plans = [row[3] for read in reads for row in plan_of(read)]
