@@ -14,6 +14,7 @@ import wallet
 from chain.address import parse_address
 from chain.api import wire
 from chain.genesis import Genesis
+from chain.identity import Identity
 from chain.proofs.checkpoint import Checkpoint
 from chain.proofs.receipts import BadProof, ProvedBalance, check_genesis
 from chain.transaction import Transaction, parse_transaction
@@ -86,7 +87,7 @@ class AsyncClient:
             raise BadInput("A client's timeout is a number of seconds, above 0 and up to a day.")
         path = None if stateless else home_path(home)
         self.is_stateless = stateless
-        self._chain_id = None if chain_id is None else saved.parse_chain_id(chain_id)
+        self._identity = None if chain_id is None else saved.parse_chain_id(chain_id)
         self._first_checkpoint = checkpoint or None
         self._memory: dict[bytes, Journal] = {}  # A stateless client's journals, by chain id.
         transport = transport or transport_for(self._new_runtime(), path, url, token, ca_file)
@@ -494,9 +495,11 @@ class AsyncClient:
         chain is not `chain_id`, this raises `CheckFailed`, and nothing is pinned or saved.
         """
         chain = await self._ask_chain()
-        if chain_id is not None and (expected := saved.parse_chain_id(chain_id)) != chain.id:
+        if chain_id is not None and not chain.has_identity(
+            expected := saved.parse_chain_id(chain_id)
+        ):
             raise CheckFailed(
-                f"The node at {self.url} has the chain {chain.id.hex()}, and not {expected.hex()}. "
+                f"The node at {self.url} has the chain {chain.id.hex()}, and not {expected}. "
                 "Nothing was pinned or saved.",
                 code="wrong_chain",
             )
@@ -555,7 +558,8 @@ class AsyncClient:
             raise CheckFailed(f"The node's genesis is false: {error}.") from None
         if (known := self.known_chain) and known.id == genesis.chain_id:
             return known
-        if self._chain_id not in (None, found := genesis.chain_id):
+        found = genesis.chain_id
+        if self._identity not in (None, Identity(found), Identity(found, genesis.validator)):
             words = f"The node at {self.url} has the chain {found.hex()}, and not the given one."
             raise NodeChanged(words, code="other_chain")
         chain = BoundChain(

@@ -1,7 +1,6 @@
 """The settings that `use` saves: the node's URL, its access token and the default sender."""
 
 import os
-import re
 import zlib
 from hashlib import sha256
 from pathlib import Path
@@ -9,6 +8,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from chain.encoding import Malformed
+from chain.identity import Identity, parse_identity
 from wallet.errors import BadInput
 from wallet.files import decode_versioned, read_secret, sync_directory, write_whole
 from wallet.remote.runtime import Runtime
@@ -69,11 +70,12 @@ def read_token(path: str | Path | None) -> str | None:
     return text.split()[0] if text else None
 
 
-def parse_chain_id(text: str) -> bytes:
-    """Returns the bytes of a chain id in hex. Raises `BadInput`."""
-    if not (isinstance(text, str) and re.fullmatch("[0-9a-f]{64}", text.strip().lower())):
-        raise BadInput("A chain id is 64 hex digits.")
-    return bytes.fromhex(text.strip())
+def parse_chain_id(text: str) -> Identity:
+    """Returns the identity in `CHAIN_ID` or `CHAIN_ID.KEY`. Raises `BadInput`."""
+    try:
+        return parse_identity(str(text))
+    except Malformed as error:
+        raise BadInput(str(error)) from None
 
 
 def read_saved(home: Path) -> Saved | None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from chain.api import wire
 from chain.genesis import Genesis
+from chain.identity import Identity
 from chain.proofs.checkpoint import Checkpoint
 from wallet.coins import Coins, to_coins, to_units
 from wallet.errors import NodeChanged, no_home
@@ -63,6 +64,10 @@ class BoundChain:
 
     def deadline(self, seconds: float) -> Deadline:
         return Deadline(self.runtime, seconds)
+
+    def has_identity(self, given: Identity) -> bool:
+        """Returns whether this is the given chain, under the given key if one is named."""
+        return given.chain_id == self.id and given.validator in (None, self.genesis.validator)
 
     def check_id(self, chain_id: str) -> None:
         if chain_id != self.id.hex():
