@@ -52,7 +52,7 @@ class Database:
     def __init__(self, url: str) -> None:
         """Checks the URL, but does not connect. Raises `NodeError` if it can never work."""
         self._options: dict[str, Any] = _DEFAULTS | connection_options(url)
-        self._link: tuple[psycopg.Connection[Any], Watchdog] | None = None
+        self._link: tuple[psycopg.Cursor[Any], Watchdog] | None = None
         self._warning = ""
         host, port, name = (self._options.get(each) for each in ("host", "port", "dbname"))
         self.name = printable(f"{host or 'localhost'}{f':{port}' if port else ''}/{name or ''}")
@@ -73,9 +73,9 @@ class Database:
         """Runs statements under `SETTINGS`, and returns the rows of the last."""
         import psycopg
 
-        with self._round_trip() as connection:
+        with self._round_trip() as kept:
             # The server binds values to only one statement at a time, so the client binds these.
-            cursor = psycopg.ClientCursor(connection)
+            cursor = psycopg.ClientCursor(kept.connection)
             cursor.execute(f"SELECT {SETTINGS}; {statements}", values)
             while cursor.nextset():
                 pass
@@ -83,23 +83,23 @@ class Database:
 
     def call(self, statement: str, values: Mapping[str, object]) -> list[Any]:
         """Calls a function that applies `SETTINGS` itself. Bytes travel as such, and not as hex."""
-        with self._round_trip() as connection:
-            return connection.execute(statement, values, binary=True).fetchall()
+        with self._round_trip() as cursor:
+            return cursor.execute(statement, values, binary=True).fetchall()
 
     def close(self) -> None:
         if self._link:
-            (connection, watchdog), self._link = self._link, None
+            (cursor, watchdog), self._link = self._link, None
             watchdog.close()
-            connection.close()
+            cursor.connection.close()
 
     @contextmanager
-    def _round_trip(self) -> "Iterator[psycopg.Connection[Any]]":
+    def _round_trip(self) -> "Iterator[psycopg.Cursor[Any]]":
         import psycopg
 
         try:
-            (connection, watchdog), self._warning = self._link or self._connect(), ""
+            (cursor, watchdog), self._warning = self._link or self._connect(), ""
             with watchdog:
-                yield connection
+                yield cursor
             # If its wait for a replica is cancelled, a commit succeeds with only a warning.
             if self._warning:
                 raise MirrorError(f"PostgreSQL warned: {self._warning}")
@@ -108,13 +108,14 @@ class Database:
             kind = NoAnswer if isinstance(error, TimeoutError) else MirrorError
             raise kind(printable(_cause_of(error))) from None
 
-    def _connect(self) -> "tuple[psycopg.Connection[Any], Watchdog]":
+    def _connect(self) -> "tuple[psycopg.Cursor[Any], Watchdog]":
         import psycopg
 
         # Prepared statements would not survive a pooler that shares its connections.
         connection = psycopg.connect(autocommit=True, prepare_threshold=None, **self._options)
         connection.add_notice_handler(self._note)
-        self._link = connection, Watchdog(connection.fileno(), STATEMENT_SECONDS)
+        # One cursor serves every commit, since a new one would look up its types again.
+        self._link = connection.cursor(), Watchdog(connection.fileno(), STATEMENT_SECONDS)
         return self._link
 
     def _note(self, notice: "psycopg.errors.Diagnostic") -> None:
