@@ -18,7 +18,7 @@ ROUNDS_PER_CHAIN = 20
 @click.command()
 @click.option("--rounds", default=200, help="How many faults to inject.")
 @click.option("--seed", default=0, help="The first chain's seed. It picks faults, but not timing.")
-@click.option("--unfenced", is_flag=True, help="Remove the epoch's check. The run should fail.")
+@click.option("--unfenced", is_flag=True, help="Let a replaced node write. The run should fail.")
 @click.option("--fault", "kinds", multiple=True, type=click.Choice(FAULTS), help="Only these.")
 def main(rounds, seed, unfenced, kinds):
     """Pay through HAProxy while the active node, its link and its database fail."""

@@ -1,13 +1,12 @@
-"""Runs `lull-node` with a shorter lease, or with its epoch's check removed.
+"""Runs `lull-node` with a shorter lease, or with the check that fences its writes removed.
 
 Usage: python -m tests.mirror.launch TIME_SCALE fenced|unfenced ARGUMENTS...
 """
 
-import re
 import sys
 
 from node.__main__ import main
-from node.mirror import database, lease, schema, standby, tables, waits
+from node.mirror import database, lease, schema, standby, waits
 
 TIMES = [
     (lease, "LEASE_SECONDS"),
@@ -22,11 +21,11 @@ TIMES = [
 ]
 
 
-def remove_epoch_check():
-    for module, name in ((schema, "GUARD"), (tables, "_RELEASE")):
-        statement, count = re.subn(r"epoch = \S+ AND holder = \S+", "true", getattr(module, name))
-        assert count == 1
-        setattr(module, name, statement)
+def remove_fence():
+    """Lets a node write although another has taken the lease and added blocks."""
+    fence = "epoch = own_epoch AND holder = own_name AND hash = parent"
+    assert fence in schema.GUARD
+    schema.GUARD = schema.GUARD.replace(fence, "true")
 
 
 if __name__ == "__main__":
@@ -34,5 +33,5 @@ if __name__ == "__main__":
     for module, name in TIMES:
         setattr(module, name, scale * getattr(module, name))
     if fencing == "unfenced":
-        remove_epoch_check()
+        remove_fence()
     main()

@@ -43,6 +43,6 @@ def test_no_step_of_an_operator_forks_the_chain_or_loses_a_payment(tmp_path, pos
 
 
 @pytest.mark.slow
-def test_the_rounds_fail_without_the_epoch_s_check(tmp_path, postgres):
+def test_the_rounds_fail_if_a_replaced_node_can_write(tmp_path, postgres):
     with pytest.raises((StaleAnswer, NodeChanged)):
         run_rounds(tmp_path, postgres, ["freeze"] * 30, is_fenced=False, **QUICK)
