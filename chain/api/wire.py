@@ -232,25 +232,29 @@ class Outlook(Answer):
     """What would happen if a transaction with an unused nonce were submitted again.
 
     `obstacle` is a failure that it can no longer avoid. `original` is the transaction that used its
-    effect key, or settled its hold.
+    effect key, or settled its hold. With `needs_approvals`, it cannot succeed unless the account's
+    present signers approve it.
     """
 
     next_nonce: int
     obstacle: str | None = None
     original: str | None = None
+    needs_approvals: bool = False
 
 
 class Context(Answer):
     """Other facts that the chain has about a transaction.
 
     `hold` is the one that it placed, or names. `refund_of` is the payment that it pays back. After
-    a failure, `succeeded_as` is the final attempt that did the same thing.
+    a failure, `succeeded_as` is the final attempt that did the same thing. `replaced_by` is the
+    change of signers that came after this one.
     """
 
     hold: HoldStatus | None = None
     refund_of: str | None = None
     succeeded_as: str | None = None
     outlook: Outlook | None = None
+    replaced_by: str | None = None
 
 
 class Receipt(Answer):
@@ -309,6 +313,8 @@ class Account(Answer):
     `nonce` is the account's own, which version-1 transactions use. `next_nonce` is a hint that also
     counts those that are not final yet. `held` is what open holds have taken out of `balance`.
     `signers` is left out if the account has never set any, so that its own key signs for it.
+    `key_replaced_by` has up to 10 other accounts for which the key with this address could sign
+    alone, until they put another key in its place.
     """
 
     address: str
@@ -319,6 +325,7 @@ class Account(Answer):
     opening_balance: Units
     height: int
     signers: Signers | None = None
+    key_replaced_by: list[str] | None = None
 
 
 class Moment(Answer):

@@ -70,6 +70,7 @@ def status(node: Parts) -> wire.Status:
 
 def account(node: Parts, public: bytes) -> wire.Account:
     found, height = node.ledger.store.account(public), node.ledger.final.header.height
+    replaced_by = node.ledger.store.replaced_keys.replaced_by(public)
     return wire.Account(
         address=format_address(public),
         balance=str(found.balance if found else 0),
@@ -79,6 +80,7 @@ def account(node: Parts, public: bytes) -> wire.Account:
         opening_balance=str(queries.opening_balance(node.ledger.store, public)),
         height=height,
         signers=signers(node.ledger.store, public),
+        key_replaced_by=[*map(format_address, replaced_by)] or None,
     )
 
 

@@ -20,6 +20,7 @@ from chain.transaction import NonceKey, Signers, Transaction, parse_transaction
 from node.store.damage import Damaged
 from node.store.database import UNREADABLE, checkpoint_wal, copy_pages, open_scratch, version_of
 from node.store.indexing import index_fee_payments, index_round, insert_rows, positioned
+from node.store.replaced_keys import ReplacedKeys
 from node.store.schema import (
     ACCOUNT_COLUMNS,
     BLOCK_INDEX,
@@ -67,6 +68,7 @@ class Store:
         self._unused_keys: set[NonceKey] = set()  # Some keys with no effect and a nonce of 0.
         # The accounts that have set signers, so that the others need no query.
         self._with_signers: set[bytes] | None = None
+        self.replaced_keys = ReplacedKeys(db, self.entries)
         with _decoding(0):
             header = db.execute("SELECT header FROM blocks WHERE height = 0").get
             self.genesis = decode(header, Genesis)
@@ -246,6 +248,7 @@ class Store:
                     raise Damaged(f"in its {table} table: a row has no place in the state")
                 leaves[32 * slot : 32 * slot + 32] = shape(*row).leaf()
         self._read_with_signers()  # Now, so that no transaction waits for it.
+        self.replaced_keys.catch_up()
         return Tree(leaves)
 
     def clock_offset_ms(self) -> int:
@@ -316,6 +319,7 @@ class Store:
                 index_round(self.db, final, self.account)
                 if self._with_signers is not None:
                     self._with_signers.update(final.changes.new_signers)
+                self.replaced_keys.note_changes(final.changes.new_signers)
                 if any(self.genesis.fees) and not all(self.genesis.fees):
                     index_fee_payments(self.db, final)
 
@@ -379,6 +383,7 @@ class Store:
         self._unused_keys.clear()
         self._peaks.clear()
         self._with_signers = None
+        self.replaced_keys = ReplacedKeys(self.db, self.entries)
         self._accounts.clear()
 
     def _cache_accounts(self, accounts: Sequence[Account]) -> None:
