@@ -26,7 +26,7 @@ from tests.support.ledgers import START, contents
 from tests.support.live import live_node
 from tests.support.signing import BOB, OPENING, signed
 
-SAMPLE = Path(__file__).parents[1] / "samples" / "1"
+SAMPLE = Path(__file__).parents[2] / "samples" / "1"
 CHAIN = Path("chain")
 DATABASE = CHAIN / "chain.db"
 
