@@ -65,7 +65,12 @@ class Block(SignedHeader, frozen=True):
 
 def sign_block(key: PrivateKey, header: Header, entries: Sequence[Entry]) -> Block:
     raw = encode(header)
-    return Block(header, raw, sha256(raw).digest(), key.sign(SIGNING_PREFIX + raw), entries)
+    return Block(header, raw, sha256(raw).digest(), sign_header(key, raw), entries)
+
+
+def sign_header(key: PrivateKey, raw: bytes) -> bytes:
+    """Returns the signature of an encoded header. The block's hash does not cover it."""
+    return key.sign(SIGNING_PREFIX + raw)
 
 
 def parse_header(raw: bytes, signature: bytes) -> SignedHeader:
@@ -78,14 +83,14 @@ def with_entries(signed: SignedHeader, entries: Sequence[Entry]) -> Block:
     return Block(signed.header, signed.raw, signed.hash, signed.signature, entries)
 
 
-def is_signed_by_validator(signed: SignedHeader, genesis: Genesis) -> bool:
-    return is_signed_by(*_validator_claim(signed, genesis))
+def is_signed_by_validator(signed: SignedHeader, validator: bytes) -> bool:
+    return is_signed_by(*_validator_claim(signed, validator))
 
 
-def claims_of(block: Block, genesis: Genesis) -> list[Claim]:
+def claims_of(block: Block, validator: bytes) -> list[Claim]:
     """Returns every signature to check in a block: the validator's, then each entry's."""
     senders = signature_claims(entry.transaction for entry in block.entries)
-    return [_validator_claim(block, genesis), *senders]
+    return [_validator_claim(block, validator), *senders]
 
 
 def genesis_block(genesis: Genesis) -> Block:
@@ -115,5 +120,5 @@ def transactions_tree(entries: Sequence[Entry]) -> Tree:
     return tree_of(entry_leaf(entry.transaction.raw, entry.outcome) for entry in entries)
 
 
-def _validator_claim(signed: SignedHeader, genesis: Genesis) -> Claim:
-    return genesis.validator, signed.signature, SIGNING_PREFIX + signed.raw
+def _validator_claim(signed: SignedHeader, validator: bytes) -> Claim:
+    return validator, signed.signature, SIGNING_PREFIX + signed.raw

@@ -1,4 +1,4 @@
-"""The genesis header. Its hash is the chain id, and is all that a verifier has to trust."""
+"""The genesis header. Its hash is the chain id, from which every check starts."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -23,7 +23,7 @@ class Genesis(Record, frozen=True):
 
     version: Literal[1]
     name: str
-    validator: Bytes32
+    validator: Bytes32  # The first key. See `chain.identity` for a later one.
     dev: Literal[0, 1]
     decimals: Annotated[int, Meta(ge=0, le=MAX_DECIMALS)]
     fees: tuple[Uint, Uint, Uint, Uint, Uint]  # Of the first five kinds.

@@ -16,13 +16,16 @@ import trio
 from chain.amounts import MAX_DECIMALS
 from chain.api import described
 from chain.api.wire import DEFAULT_ADDRESS
+from chain.encoding import Malformed
 from chain.finality import final_height
+from chain.identity import Identity, identity_of, parse_identity
 from chain.text.display import counted, printable
 from chain.tip import BadBlock
 from node.audit import maintenance
 from node.audit.catch_up import catch_up
 from node.audit.export import read_export, save_export, write_export
-from node.audit.replay import transcript_of, verify_transcript
+from node.audit.rekey import rekey
+from node.audit.replay import check_identity, transcript_of, verify_transcript
 from node.config import read_config, usual_config
 from node.console import announce, fixed_facts, progress_shown
 from node.errors import BadInput, NodeError
@@ -220,7 +223,11 @@ def start(data: Path | None, dev: bool, reset: bool, stop_with_stdin: bool, **op
 
 @cli.command()
 @click.argument("path", type=_PATH, required=False)
-@click.option("--chain-id", metavar="HEX", help="Fail unless the chain has this id.")
+@click.option(
+    "--chain-id",
+    metavar="HEX",
+    help="Fail unless the chain has this id. After a `rekey`, give the full CHAIN_ID.KEY.",
+)
 @click.option(
     "--mirror",
     is_flag=True,
@@ -233,25 +240,35 @@ def verify(directory: DataDirectory, path: Path | None, chain_id: str | None, mi
     PATH is a data directory, a backup, or a file from `export`. This checks every signature and
     every balance, changes nothing, and may be used while the node runs.
     """
-    path = path or directory.path
+    path, expected = path or directory.path, None if chain_id is None else _parse_id(chain_id)
     url = mirror_url(DataDirectory(path)) if mirror else None
     with progress_shown("Verifying") as progress:
         if path.is_file():
             with path.open("rb") as file:
                 transcript = read_export(file)
                 trio.run(verify_transcript, transcript, progress)
-                genesis, height = transcript.genesis, transcript.tip_height
+                genesis, validator, height = (
+                    transcript.genesis,
+                    transcript.validator,
+                    transcript.tip_height,
+                )
         else:
-            genesis, height = trio.run(maintenance.verify_directory, DataDirectory(path), progress)
+            genesis, validator, height = trio.run(
+                maintenance.verify_directory, DataDirectory(path), progress
+            )
             try:
-                DataDirectory(path).validator_key(genesis)
+                DataDirectory(path).validator_key(validator)
             except (NodeError, OSError):
                 click.echo("Warning: it lacks its validator's key, so it cannot run.", err=True)
-    found = genesis.chain_id.hex()
-    if chain_id is not None and chain_id.strip().lower() != found:
-        raise NodeError(f"This is another chain: its id is {found}.")
+    if expected:
+        check_identity(expected, genesis, validator)
+    found = identity_of(genesis, validator)
     click.echo(f"Verified {printable(genesis.name)} from genesis to height {height}.")
     click.echo(f"Chain id: {found}")
+    if found.validator and not expected:
+        click.echo(
+            "Anyone can sign a copy with a key of their own, so compare the part after the dot too."
+        )
     if url:
         with progress_shown("Verifying the mirror") as progress:
             name, height = trio.run(verify_mirror, DataDirectory(path), url, progress)
@@ -323,6 +340,33 @@ def rebuild(directory: DataDirectory) -> None:
     click.echo(f"Rebuilt the tables from genesis to height {_tip_height(directory)}.")
 
 
+@cli.command("rekey")
+@click.option(
+    "--lost-key",
+    is_flag=True,
+    help="Go ahead although validator.key is missing or wrong. "
+    "Use this only on the newest copy of the chain.",
+)
+@_with_directory
+def rekey_command(directory: DataDirectory, lost_key: bool) -> None:
+    """Replace the validator's key, after it has leaked.
+
+    Stop the node first. This checks every block, and signs it with a new key. Balances, signers,
+    history and the chain id stay as they are. Every wallet then stops until it is given the full
+    chain id that this prints.
+    """
+    with directory.locked(), progress_shown("Rekeying") as progress:
+        identity = trio.run(rekey, directory, progress, lost_key)
+    click.echo(f"Signed the blocks to height {_tip_height(directory)} with a new key.")
+    click.echo(f"Chain id: {identity}")
+    click.echo(
+        "Give the whole of that id to every member and verifier, through a channel that they "
+        "trust. Until they have it, the old key can still fool them. Each wallet runs:\n"
+        f"  lull-wallet use --chain-id {identity}\n"
+        "Then take a new backup, and fetch receipts and exports again."
+    )
+
+
 @cli.command()
 @_with_directory
 def quarantine(directory: DataDirectory) -> None:
@@ -338,6 +382,13 @@ def quarantine(directory: DataDirectory) -> None:
         fields, raw = described.decoded(poison.transaction), poison.transaction.raw
         click.echo(f"\n{fields.hash}  near height {poison.height}  {printable(poison.reason)}")
         click.echo(f"  {fields.kind} from {fields.sender}, nonce {fields.nonce}\n  {raw.hex()}")
+
+
+def _parse_id(text: str) -> Identity:
+    try:
+        return parse_identity(text)
+    except Malformed as error:
+        raise BadInput(str(error)) from None
 
 
 def _tip_height(directory: DataDirectory) -> int:

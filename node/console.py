@@ -26,7 +26,7 @@ def announce(ledger: Ledger, directory: DataDirectory, url: str) -> None:
     lines = [
         f"Lull is listening on {url}",
         f"  chain     {printable(genesis.name)}, at height {ledger.newest.header.height}",
-        f"  chain id  {ledger.chain_id.hex()}",
+        f"  chain id  {ledger.store.identity}",
         f"  data      {directory.path}",
     ]
     if genesis.dev:

@@ -116,7 +116,7 @@ def open_node(
                 _check_dev_has_no_mirror(settings)
             elif not (accept_clock or mirror):
                 check_not_long_after(store.header(store.tip_height()).header.time_ms, _now_ms())
-            key, is_old = directory.validator_key(store.genesis), store.version < FORMAT_VERSION
+            key, is_old = directory.validator_key(store.validator), store.version < FORMAT_VERSION
         endpoint = endpoint or stack.enter_context(closing(Endpoint(settings, listen)))
         if reset:
             _start_afresh(directory)
@@ -130,6 +130,7 @@ def open_node(
             with progress_shown("Rebuilding what is left") as progress:
                 trio.run(rebuild, directory, progress, accepts_loss)
         directory.replace_snapshots()
+        directory.adopt_new_key(key.public)
         store = stack.enter_context(directory.writing())
         standby = None
         if mirror:

@@ -7,6 +7,7 @@ balance starts quickly. Their annotations say `wallet.Name` for the same reason.
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import aclosing
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Self, overload
 
@@ -50,6 +51,7 @@ from wallet.remote.transport import Transport, ending_on_close
 from wallet.remote.waiting import AttemptReceipt, follow_blocks, full_hash, settled_receipt
 from wallet.trust import proving
 from wallet.trust.bound_chain import BoundChain
+from wallet.trust.validator import ToldKeys, Validator
 
 _FIRST_CALLER_SECONDS = 0.2
 
@@ -65,6 +67,9 @@ class AsyncClient:
     With `stateless=True` the client has no home, and reads and writes no file. It then needs the
     `chain_id` to expect, and a `key` for every payment. `checkpoint` is an earlier value of
     `client.checkpoint`, which the node's history must extend.
+
+    If the validator's key has been replaced, `chain_id` is the full `CHAIN_ID.KEY`. A client with a
+    home needs none once `use` has saved that key.
     """
 
     def __init__(
@@ -183,7 +188,8 @@ class AsyncClient:
     async def accept(self) -> "wallet.Losses":
         """Trusts the node as it is now, after a restore. Returns what it lacks of this home's work.
 
-        That goes to the review queue, from which it can be made again. This sends nothing.
+        That goes to the review queue, from which it can be made again. This sends nothing, and
+        never accepts another validator's key: only `use` does.
         """
         from wallet.review.restores import accept_node
 
@@ -194,6 +200,18 @@ class AsyncClient:
     async def genesis(self) -> Genesis:
         """Returns the chain's fixed facts, such as its name, decimals and fees."""
         return (await self.chain()).genesis
+
+    async def full_chain_id(self, chain_id: str | None = None) -> str:
+        """Returns the id to give `verify_receipt`, with the validator's key if that was replaced.
+
+        It is that of the node's chain. Given a `chain_id`, it asks no node, and completes that id
+        with the key that this client has been told for it, if any.
+        """
+        if chain_id is None:
+            return str((await self.chain()).identity)
+        given = saved.parse_chain_id(chain_id)
+        key = given.validator or self._given_key(given.chain_id)
+        return str(Identity(given.chain_id, ToldKeys(self._home.path, given.chain_id).trusted(key)))
 
     async def names(self) -> Names:
         """Returns the object that turns names into addresses, and addresses into names."""
@@ -424,7 +442,7 @@ class AsyncClient:
         """
         from wallet.books.export import save_export
 
-        return await save_export(self.api, Path(path))
+        return await save_export(self.api, Path(path), self._validator_of)
 
     # The home
 
@@ -493,16 +511,24 @@ class AsyncClient:
 
         `sender` is the signing key that commands use unless they are given another. If the node's
         chain is not `chain_id`, this raises `CheckFailed`, and nothing is pinned or saved.
+
+        With a full `CHAIN_ID.KEY`, the home from then on trusts only that key as the chain's
+        validator, at any URL. The key is saved even if the audit then fails, so that `accept` can
+        follow. A bare id leaves a saved key as it is.
         """
-        chain = await self._ask_chain()
-        if chain_id is not None and not chain.has_identity(
-            expected := saved.parse_chain_id(chain_id)
-        ):
+        expected = None if chain_id is None else saved.parse_chain_id(chain_id)
+        genesis, claimed = await self._ask_genesis()
+        if expected and expected.chain_id != genesis.chain_id:
             raise CheckFailed(
-                f"The node at {self.url} has the chain {chain.id.hex()}, and not {expected}. "
-                "Nothing was pinned or saved.",
+                f"The node at {self.url} has the chain {genesis.chain_id.hex()}, and not "
+                f"{expected.chain_id.hex()}. Nothing was pinned or saved.",
                 code="wrong_chain",
             )
+        if key := (expected and expected.validator) or self._given_key(genesis.chain_id):
+            Validator(genesis, self.url, None, key).check_claim(claimed)
+            told = ToldKeys(self.home, genesis.chain_id)
+            await self.runtime.offload(partial(told.save, key, genesis.validator))
+        chain = self._bind(genesis, claimed)
         if sender is None:
             sender = self._home.sender_saved_for(self.url)
         else:
@@ -551,20 +577,35 @@ class AsyncClient:
         return pin
 
     async def _ask_chain(self) -> BoundChain:
+        return self._bind(*await self._ask_genesis())
+
+    async def _ask_genesis(self) -> tuple[Genesis, bytes | None]:
+        """Returns the node's genesis, and the key that it says has replaced the one in there."""
         answer = await self.api.genesis()
         try:
             genesis = check_genesis(bytes.fromhex(answer.header), bytes.fromhex(answer.chain_id))
+            claimed = bytes.fromhex(answer.validator) if answer.validator else None
         except (BadProof, ValueError) as error:
             raise CheckFailed(f"The node's genesis is false: {error}.") from None
-        if (known := self.known_chain) and known.id == genesis.chain_id:
-            return known
-        found = genesis.chain_id
-        if self._identity not in (None, Identity(found), Identity(found, genesis.validator)):
+        if self._identity and self._identity.chain_id != (found := genesis.chain_id):
             words = f"The node at {self.url} has the chain {found.hex()}, and not the given one."
             raise NodeChanged(words, code="other_chain")
-        chain = BoundChain(
-            self.api, genesis, self.journal_of(found), self.keystore, self._home.path
-        )
+        return genesis, claimed
+
+    def _given_key(self, chain_id: bytes) -> bytes | None:
+        given = self._identity
+        return given.validator if given and given.chain_id == chain_id else None
+
+    def _validator_of(self, genesis: Genesis) -> Validator:
+        return Validator(genesis, self.url, self._home.path, self._given_key(genesis.chain_id))
+
+    def _bind(self, genesis: Genesis, claimed: bytes | None) -> BoundChain:
+        validator = self._validator_of(genesis)
+        validator.check_claim(claimed)
+        if (known := self.known_chain) and known.id == genesis.chain_id:
+            return known
+        journal = self.journal_of(genesis.chain_id)
+        chain = BoundChain(self.api, genesis, validator, journal, self.keystore, self._home.path)
         if self._first_checkpoint and not genesis.dev:
             chain.pins.start_from(self._first_checkpoint)
         return chain

@@ -123,7 +123,7 @@ class CheckFailed(LullError):
 class NodeChanged(CheckFailed):
     """The node contradicts what it showed before, as it does after a restore from a backup.
 
-    `code` is `went_back`, `forked` or `other_chain`.
+    `code` is `went_back`, `forked`, `other_chain` or `other_validator`.
     """
 
 

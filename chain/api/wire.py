@@ -53,6 +53,7 @@ class Status(Answer):
 
     `clock_lead_ms` is present if the chain's clock is ahead of the wall clock, or behind it. If it
     is ahead, blocks dated after `misdated_after_ms` were made earlier than they say.
+    `validator` is the key that signs the blocks, in hex, if that is not the one in genesis.
     """
 
     chain_id: str
@@ -73,6 +74,7 @@ class Status(Answer):
     clock_lead_ms: int | None = None
     misdated_after_ms: int | None = None
     mirror: MirrorStatus | None = None
+    validator: str | None = None
 
 
 class Fence(Answer):
@@ -450,10 +452,15 @@ class Block(Answer):
 
 
 class Genesis(Answer):
-    """The genesis header. `header` is the CBOR, in hex, that hashes to `chain_id`."""
+    """The genesis header. `header` is the CBOR, in hex, that hashes to `chain_id`.
+
+    `validator` is the key that signs the blocks, in hex, if that is not the one in the header. It
+    is only the node's word, so a client must never trust a key because it stands here.
+    """
 
     chain_id: str
     header: str
+    validator: str | None = None
 
 
 class Proof(Answer):

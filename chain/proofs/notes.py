@@ -41,6 +41,12 @@ def open_note(note: str, name: str, public: bytes) -> str:
     return text + "\n"
 
 
+def names_key(note: str, name: str, public: bytes) -> bool:
+    """Returns whether a note claims a signature by this key. It does not check that signature."""
+    # The first five digits of base64 hold nothing but bits of the key's id.
+    return f"\n{_DASH} {name} {b64encode(_key_id(name, public)).decode()[:5]}" in note
+
+
 def verifier_key(name: str, public: bytes) -> str:
     """Returns a public key in the form that other tools for signed notes accept."""
     return f"{name}+{_key_id(name, public).hex()}+{b64encode(_ED25519 + public).decode()}"

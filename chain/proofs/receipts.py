@@ -34,6 +34,7 @@ RECEIPT_LABEL = "lull receipt"
 BALANCE_LABEL = "lull balance"
 FORMAT_VERSION = 1
 APPROVED_VERSION = 2  # Of a receipt whose transaction has a list of approvals.
+REKEYED_VERSION = 3  # Of either file, once the validator's key has been replaced.
 MAX_PROOF_BYTES = 8192 + 200 * (3 + MAX_APPROVED_BYTES)  # With room for 200 changes of signers.
 
 P = TypeVar("P", bound="Proof")
@@ -41,6 +42,10 @@ P = TypeVar("P", bound="Proof")
 
 class BadProof(Exception):
     """Raised when a proof is invalid. The message names the check that failed."""
+
+
+class OtherValidator(BadProof):
+    """Raised when a proof names another validator's key than the verifier trusts."""
 
 
 class Proof(Record, frozen=True):
@@ -71,10 +76,13 @@ class ApprovedReceiptProof(ReceiptProof, frozen=True):
     changes: list[bytes]
 
 
-_RECEIPTS: Mapping[int, type[ReceiptProof]] = {
-    FORMAT_VERSION: ReceiptProof,
-    APPROVED_VERSION: ApprovedReceiptProof,
-}
+class RekeyedReceiptProof(ApprovedReceiptProof, frozen=True):
+    """The receipt file of any transaction, from a chain whose validator's key has been replaced.
+
+    `validator` only says who signed the headers. It never makes that key count.
+    """
+
+    validator: Bytes32
 
 
 class BalanceProof(Proof, frozen=True):
@@ -83,6 +91,23 @@ class BalanceProof(Proof, frozen=True):
     public: Bytes32
     balance: Uint
     nonce: Uint
+
+
+class RekeyedBalanceProof(BalanceProof, frozen=True):
+    """A balance proof from a chain whose validator's key has been replaced."""
+
+    validator: Bytes32
+
+
+_RECEIPTS: Mapping[int, type[ReceiptProof]] = {
+    FORMAT_VERSION: ReceiptProof,
+    APPROVED_VERSION: ApprovedReceiptProof,
+    REKEYED_VERSION: RekeyedReceiptProof,
+}
+_BALANCES: Mapping[int, type[BalanceProof]] = {
+    FORMAT_VERSION: BalanceProof,
+    REKEYED_VERSION: RekeyedBalanceProof,
+}
 
 
 class ProvedTransaction(Struct, frozen=True):
@@ -103,22 +128,26 @@ class ProvedBalance(Struct, frozen=True):
     account: Account
 
 
-def check_receipt(data: bytes, chain_id: bytes) -> ProvedTransaction:
+def check_receipt(
+    data: bytes, chain_id: bytes, validator: bytes | None = None
+) -> ProvedTransaction:
     """Returns what a receipt file proves on this chain. Raises `BadProof`.
 
-    A failure can be proved as well as a payment: the caller must read `outcome`.
+    Only `validator` counts as the chain's, which is by default the key in genesis. A failure can be
+    proved as well as a payment: the caller must read `outcome`.
     """
     proof = read_receipt(data)
     genesis = check_genesis(proof.genesis, chain_id)
-    block = check_final(proof.headers, genesis)
+    block = check_final(proof.headers, genesis, _check_signer(proof, genesis, validator))
     header, leaf = block.header, leaf_hash(entry_leaf(proof.transaction, proof.outcome))
     count, root = header.transaction_count, header.transactions_root
     if not is_included(leaf, proof.index, count, proof.path, root):
         raise BadProof("the transaction, outcome and path do not lead to the block's root")
     transaction, outcome = check_transaction(proof.transaction, chain_id), permanent(proof.outcome)
-    if bool(transaction.approvals) != isinstance(proof, ApprovedReceiptProof):
-        raise BadProof("its format version does not match the form of its transaction")
     changes = proof.changes if isinstance(proof, ApprovedReceiptProof) else []
+    other_form = FORMAT_VERSION if transaction.approvals else APPROVED_VERSION
+    if proof.version == other_form or (changes and not transaction.approvals):
+        raise BadProof("its format version does not match the form of its transaction")
     check_authority(transaction, check_changes(changes, transaction.sender, chain_id)[-1:])
     fee = fee_charged(transaction, outcome, genesis)
     return ProvedTransaction(genesis, block, transaction, outcome, fee)
@@ -127,6 +156,11 @@ def check_receipt(data: bytes, chain_id: bytes) -> ProvedTransaction:
 def read_receipt(data: bytes) -> ReceiptProof:
     """Returns the fields of a receipt file, unchecked. Raises `BadProof` if it is none."""
     return _open(data, RECEIPT_LABEL, _RECEIPTS)
+
+
+def named_validator(proof: Proof) -> bytes | None:
+    """Returns the key that a file says has signed it, or None for the key in genesis."""
+    return proof.validator if isinstance(proof, RekeyedReceiptProof | RekeyedBalanceProof) else None
 
 
 def check_changes(changes: Sequence[bytes], account: bytes, chain_id: bytes) -> list[Signers]:
@@ -179,11 +213,12 @@ def permanent(code: str) -> Outcome:
     return outcome
 
 
-def check_balance(data: bytes, chain_id: bytes) -> ProvedBalance:
+def check_balance(data: bytes, chain_id: bytes, validator: bytes | None = None) -> ProvedBalance:
     """Returns the account that a balance proof shows after a final block. Raises `BadProof`."""
-    proof = _open(data, BALANCE_LABEL, {FORMAT_VERSION: BalanceProof})
+    proof = _open(data, BALANCE_LABEL, _BALANCES)
     genesis = check_genesis(proof.genesis, chain_id)
-    block = check_final(proof.headers, genesis) if proof.headers else genesis_block(genesis)
+    signer = _check_signer(proof, genesis, validator)
+    block = check_final(proof.headers, genesis, signer) if proof.headers else genesis_block(genesis)
     account = Account(proof.index, proof.public, proof.balance, proof.nonce)
     size, root = block.header.state_size, block.header.state_root
     if not is_included(account.leaf(), proof.index, size, proof.path, root):
@@ -201,7 +236,9 @@ def check_genesis(raw: bytes, chain_id: bytes) -> Genesis:
         raise BadProof(f"the genesis header is malformed: {error}") from None
 
 
-def check_final(headers: Sequence[tuple[bytes, bytes]], genesis: Genesis) -> SignedHeader:
+def check_final(
+    headers: Sequence[tuple[bytes, bytes]], genesis: Genesis, validator: bytes
+) -> SignedHeader:
     """Returns the first of these signed headers, if the others make it final. Raises `BadProof`."""
     if len(headers) != 1 + ROUNDS_TO_FINALITY:
         raise BadProof(
@@ -213,7 +250,7 @@ def check_final(headers: Sequence[tuple[bytes, bytes]], genesis: Genesis) -> Sig
     except Malformed as error:
         raise BadProof(f"a block header is malformed: {error}") from None
     for number, signed in enumerate(rounds, 1):
-        if not is_signed_by_validator(signed, genesis):
+        if not is_signed_by_validator(signed, validator):
             raise BadProof(f"the validator's signature on header {number} is bad")
         if signed.header.chain_id != genesis.chain_id:
             raise BadProof(f"header {number} is from another chain")
@@ -221,6 +258,24 @@ def check_final(headers: Sequence[tuple[bytes, bytes]], genesis: Genesis) -> Sig
         if (above.header.parent, above.header.height) != (below.hash, below.header.height + 1):
             raise BadProof("a header is not the parent of the next")
     return rounds[0]
+
+
+def _check_signer(proof: Proof, genesis: Genesis, validator: bytes | None) -> bytes:
+    """Returns the key that counts. Raises `OtherValidator` if the file names another."""
+    trusted, named = validator or genesis.validator, named_validator(proof)
+    if named == genesis.validator:
+        raise BadProof("its format version is for a replaced key, but it names the first one")
+    if (named or genesis.validator) == trusted:
+        return trusted
+    if trusted == genesis.validator:
+        raise OtherValidator(
+            "it is signed by another key than the chain's first. If the operator has replaced that "
+            "key, check it against the full chain id, CHAIN_ID.KEY, which you must get from them"
+        )
+    raise OtherValidator(
+        "it is not signed by the validator's key that you were given. If it is from before the key "
+        "was replaced, it proves nothing now, so fetch it again"
+    )
 
 
 def _open(data: bytes, label: str, shapes: Mapping[int, type[P]]) -> P:

@@ -52,6 +52,11 @@ def _skip_shared(
             f"The export is of another chain: its id is {export.genesis.chain_id.hex()}, and the "
             f"directory's is {store.genesis.chain_id.hex()}. No block was added."
         )
+    if export.validator != store.validator:
+        raise NodeError(
+            "The export is signed by another validator's key than the directory, so one of them is "
+            "from before a `rekey`, or is forged. No block was added."
+        )
     for height, block in zip(range(1, store.tip_height() + 1), blocks, strict=False):
         if block.hash != store.header(height).hash:
             raise NodeError(

@@ -22,6 +22,7 @@ from node.store.chain_store import Store
 
 LABEL = "lull export"
 FORMAT_VERSION = 1
+REKEYED_VERSION = 2  # Of a chain whose validator's key has been replaced.
 PIECE_BYTES = 65_536
 
 
@@ -31,6 +32,10 @@ class _Preface(Record, frozen=True):
     genesis: bytes
     tip_height: Uint  # This reveals a file that was cut short between two blocks.
     openings: list[tuple[Bytes32, Uint]]
+
+
+class _RekeyedPreface(_Preface, frozen=True):
+    validator: Bytes32
 
 
 class _Item(Record, frozen=True):
@@ -52,14 +57,20 @@ def save_export(transcript: Transcript, path: Path) -> None:
 
 
 def write_export(transcript: Transcript, file: IO[bytes]) -> None:
-    file.write(_encode_preface(transcript.genesis, transcript.openings, transcript.tip_height))
+    file.write(
+        _encode_preface(
+            transcript.genesis, transcript.validator, transcript.openings, transcript.tip_height
+        )
+    )
     for block in transcript.blocks:
         file.write(encode_block(block))
 
 
 def export_pieces(store: Store, tip_height: int) -> Iterator[bytes]:
     """Yields the export of a store's blocks up to `tip_height`, in pieces of `PIECE_BYTES`."""
-    unsent = bytearray(_encode_preface(store.genesis, store.openings(), tip_height))
+    unsent = bytearray(
+        _encode_preface(store.genesis, store.validator, store.openings(), tip_height)
+    )
     heights = iter(range(1, tip_height + 1))
     while True:
         while len(unsent) < PIECE_BYTES and (height := next(heights, 0)):
@@ -101,9 +112,9 @@ def read_export(file: IO[bytes]) -> Transcript:
     )
     try:
         fields = conform(_next_item(decoder, file), list[Any])
-        if fields[:1] == [LABEL] and fields[1:2] != [FORMAT_VERSION]:
+        if fields[:1] == [LABEL] and fields[1:2] not in ([FORMAT_VERSION], [REKEYED_VERSION]):
             raise NodeError("This export has another format version. It needs a newer Lull.")
-        preface = conform(fields, _Preface)
+        preface = conform(fields, _RekeyedPreface if fields[1:2] == [REKEYED_VERSION] else _Preface)
         if preface.label != LABEL:
             raise ValueError("it has another label")
         accounts = [public for public, _ in preface.openings]
@@ -114,7 +125,8 @@ def read_export(file: IO[bytes]) -> Transcript:
     except (cbor2.CBORError, ValueError) as error:
         raise NodeError(f"This is not a file from `lull-node export`: {error}.") from None
     blocks = _blocks(decoder, file, preface.tip_height)
-    return Transcript(genesis, dict(preface.openings), preface.tip_height, blocks)
+    validator = preface.validator if isinstance(preface, _RekeyedPreface) else genesis.validator
+    return Transcript(genesis, validator, dict(preface.openings), preface.tip_height, blocks)
 
 
 def _blocks(decoder: cbor2.CBORDecoder, file: IO[bytes], tip_height: int) -> Iterator[Block]:
@@ -130,9 +142,13 @@ def _blocks(decoder: cbor2.CBORDecoder, file: IO[bytes], tip_height: int) -> Ite
     raise BadBlock(tip_height + 1, "the file goes on after the last block that it announces")
 
 
-def _encode_preface(genesis: Genesis, openings: Mapping[bytes, int], tip_height: int) -> bytes:
-    in_order = sorted(openings.items())
-    return encode(_Preface(LABEL, FORMAT_VERSION, encode(genesis), tip_height, in_order))
+def _encode_preface(
+    genesis: Genesis, validator: bytes, openings: Mapping[bytes, int], tip_height: int
+) -> bytes:
+    shared = encode(genesis), tip_height, sorted(openings.items())
+    if validator == genesis.validator:
+        return encode(_Preface(LABEL, FORMAT_VERSION, *shared))
+    return encode(_RekeyedPreface(LABEL, REKEYED_VERSION, *shared, validator))
 
 
 def _encode_item(signed: SignedHeader, entries: list[tuple[bytes, str]]) -> bytes:

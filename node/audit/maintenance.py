@@ -5,6 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from chain.genesis import Genesis
+from chain.keys import PrivateKey
 from node.audit.replay import Progress, replayed_store
 from node.errors import NodeError
 from node.store import inspection
@@ -32,15 +33,17 @@ async def verify_store(store: Store, progress: Progress) -> None:
             inspection.check_same(store, scratch)
 
 
-async def verify_directory(directory: DataDirectory, progress: Progress) -> tuple[Genesis, int]:
-    """Verifies a data directory, and returns its genesis header and the newest block's height.
+async def verify_directory(
+    directory: DataDirectory, progress: Progress
+) -> tuple[Genesis, bytes, int]:
+    """Verifies a data directory. Returns its genesis header, validator and newest block's height.
 
     The blocks are checked first, with page checksums ignored, because they decide the advice: if
     they are sound, `rebuild` repairs any other damage, and otherwise only a backup does.
     """
     with _mended_by(RESTORE), directory.reading_all_that_was_synced(past_checksums=True) as store:
         await verify_store(store, progress)
-        verified = store.genesis, store.tip_height()
+        verified = store.genesis, store.validator, store.tip_height()
     with _mended_by(REBUILD, in_any_case=True), directory.reading() as store:
         inspection.check_pages(store)
         read_free_pages(store.db)
@@ -54,9 +57,8 @@ async def rebuild(directory: DataDirectory, progress: Progress, accept_loss: boo
     damage in them a good checksum. The store is replaced in one step at the very end, so a failure
     leaves it as it was.
     """
-    if not accept_loss:  # A rebuild deletes the log, which may still hold the missing blocks.
-        with _mended_by(RESTORE), directory.reading_all_that_was_synced(past_checksums=True):
-            pass
+    if not accept_loss:
+        check_has_lost_nothing(directory)
     for snapshot in directory.snapshot_stores():
         try:
             with reading(snapshot) as store:
@@ -68,19 +70,39 @@ async def rebuild(directory: DataDirectory, progress: Progress, accept_loss: boo
                 f"The snapshot {snapshot} cannot be carried over: {explained(error)} To go on "
                 f"without the snapshots, delete {directory.snapshots}."
             ) from None
-    with _mended_by(RESTORE):
-        await _prepare(directory, directory.database, progress)
+    await prepare_store(directory, progress)
     directory.replace_store()
     directory.replace_snapshots()
 
 
-async def _prepare(directory: DataDirectory, path: Path, progress: Progress) -> None:
+def check_has_lost_nothing(directory: DataDirectory) -> None:
+    """Replacing a store deletes its log, which may still hold any blocks that are missing."""
+    with _mended_by(RESTORE), directory.reading_all_that_was_synced(past_checksums=True):
+        pass
+
+
+async def prepare_store(
+    directory: DataDirectory, progress: Progress, sign_with: PrivateKey | None = None
+) -> None:
+    """Replays the blocks into a store for `replace_store`, under a new key if one is given."""
+    with _mended_by(RESTORE):
+        await _prepare(directory, directory.database, progress, sign_with)
+
+
+async def _prepare(
+    directory: DataDirectory, path: Path, progress: Progress, sign_with: PrivateKey | None = None
+) -> None:
     with reading(path, past_checksums=True) as store:
-        async with replayed_store(store, progress) as scratch:
+        # Signing a header costs less than checking it, so a rekey checks only the newest.
+        signed_from = store.tip_height() if sign_with else 0
+        async with replayed_store(store, progress, signed_from) as scratch:
             # No signature covers the node's notes, so they are kept only if their checksums match.
             with suppress(*_FAILURES), reading(path) as checked:
                 scratch.copy_notes_from(checked)
             inspection.drop_damaged_poison(scratch)
+            if sign_with:
+                with scratch.writing():
+                    scratch.sign_again(sign_with)
             directory.prepare_replacement(scratch, path)
 
 

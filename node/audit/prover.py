@@ -32,9 +32,13 @@ from chain.proofs.receipts import (
     FORMAT_VERSION,
     MAX_PROOF_BYTES,
     RECEIPT_LABEL,
+    REKEYED_VERSION,
     ApprovedReceiptProof,
     BalanceProof,
+    Proof,
     ReceiptProof,
+    RekeyedBalanceProof,
+    RekeyedReceiptProof,
 )
 from chain.state import StateRecord
 from node.errors import Refusal
@@ -96,10 +100,13 @@ class Prover:
             transaction=transaction.raw,
             outcome=str(result.outcome),
         )
-        if transaction.approvals:
-            changes = self._changes(transaction.sender, height * POSITIONS_PER_BLOCK + index)
-            fields: dict[str, Any] = asdict(proof) | {"version": APPROVED_VERSION}
-            proof = ApprovedReceiptProof(**fields, changes=changes)
+        position = height * POSITIONS_PER_BLOCK + index
+        changes = self._changes(transaction.sender, position) if transaction.approvals else []
+        if validator := self._store.identity.validator:
+            fields = _fields_of(proof, REKEYED_VERSION)
+            proof = RekeyedReceiptProof(**fields, changes=changes, validator=validator)
+        elif transaction.approvals:
+            proof = ApprovedReceiptProof(**_fields_of(proof, APPROVED_VERSION), changes=changes)
         if len(data := encode(proof)) > MAX_PROOF_BYTES:
             detail = "This account has changed its signers more often than a receipt can hold."
             raise Refusal("too_large", detail)
@@ -122,6 +129,8 @@ class Prover:
             balance=account.balance,
             nonce=account.nonce,
         )
+        if validator := self._store.identity.validator:
+            proof = RekeyedBalanceProof(**_fields_of(proof, REKEYED_VERSION), validator=validator)
         return height, encode(proof)
 
     def entries(
@@ -249,6 +258,10 @@ def provable_by_block(submissions: Iterable[Submission]) -> dict[Header, list[Su
             _, by_hash = blocks.setdefault(each.header.height, (each.header, {}))
             by_hash[each.transaction.hash] = each
     return {header: list(by_hash.values()) for header, by_hash in blocks.values()}
+
+
+def _fields_of(proof: Proof, version: int) -> dict[str, Any]:
+    return asdict(proof) | {"version": version}
 
 
 def _hex(nodes: Iterable[bytes]) -> list[str]:

@@ -46,6 +46,7 @@ def page_of_entries(
 
 def status(node: Parts) -> wire.Status:
     ledger, genesis = node.ledger, node.ledger.genesis
+    new_key = ledger.store.identity.validator
     return wire.Status(
         chain_id=ledger.chain_id.hex(),
         name=genesis.name,
@@ -61,10 +62,11 @@ def status(node: Parts) -> wire.Status:
         next_heartbeat_ms=node.heartbeat.due_ms,
         paused=bool(node.dev and node.dev.is_paused),
         pool=wire.PoolLevel(size=len(node.pool), capacity=CAPACITY),
-        verifier_key=verifier_key(origin(ledger.chain_id), genesis.validator),
+        verifier_key=verifier_key(origin(ledger.chain_id), ledger.store.validator),
         clock_lead_ms=(lead_ms := node.clock.lead_ms()) or None,
         misdated_after_ms=_misdated_after_ms(node, lead_ms) if lead_ms > 0 else None,
         mirror=node.role.status() if node.role else None,
+        validator=new_key.hex() if new_key else None,
     )
 
 

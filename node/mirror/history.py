@@ -59,6 +59,12 @@ def check_same_history(tables: Tables, row: LeaseRow, store: Store, mark: Mark |
             f"{mirror} holds another chain: it differs from this directory at height 0. Check the "
             "mirror's URL, and --data."
         )
+    if row.validator != store.identity.validator:
+        raise NodeError(
+            f"{mirror} holds this chain under another validator's key, so either it or this "
+            "directory is from before a `rekey`. A rekeyed ledger needs an empty mirror, and its "
+            "standby needs a new backup."
+        )
     if holds_given_up(row, has_alone):
         raise NodeError(
             f"{mirror} lost this directory's newest blocks, and they were given up with "

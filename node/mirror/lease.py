@@ -57,11 +57,11 @@ class Lease:
         is_recent = self._now() - self._sent_at < LEASE_SECONDS
         return self._is_own(row) and (row.leased_on == row.server or is_recent)
 
-    def take(self, row: LeaseRow, own: SignedHeader) -> bool:
-        """Takes a free lease, unless its row has changed. `own` is this node's newest block."""
+    def take(self, row: LeaseRow, own: SignedHeader, validator: bytes | None = None) -> bool:
+        """Takes a free lease, unless its row has changed. See `Tables.take` for the arguments."""
         self._takes += 1
         sent_at, name = self._now(), f"{self._name}-{self._takes}"
-        if not (grant := self._tables.take(row, name, own)):
+        if not (grant := self._tables.take(row, name, own, validator)):
             return False
         self._grant, self._sent_at = grant, sent_at
         self._head = row.hash or own.header.chain_id

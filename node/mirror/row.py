@@ -9,6 +9,7 @@ class LeaseRow(Struct, frozen=True, kw_only=True):
     """The row, and facts about the server that it was read from. The defaults are an empty one."""
 
     chain_id: bytes | None = None  # None while the mirror is empty.
+    validator: bytes | None = None  # None unless it has replaced the key in genesis.
     epoch: int = 0
     holder: str | None = None  # None once the lease is released.
     writes: int = 0  # This counts up with every write, so a standby sees that the holder is alive.

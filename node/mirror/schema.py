@@ -10,6 +10,9 @@ No function depends on a table, so `DROP TABLE lull_blocks, lull_lease` empties 
 from node.mirror.database import SETTINGS
 
 FORMAT_VERSION = 1
+# Of a chain whose validator's key has been replaced. `chain_id` then ends with that key. So a node
+# of 0.3.0 that read the format while the mirror was empty still sees that this is not its chain.
+REKEYED_VERSION = 2
 
 CREATE = f"""
 CREATE TABLE lull_lease (

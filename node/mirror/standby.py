@@ -203,7 +203,8 @@ class Standby:
         if row.place is None:
             await run_sync(self._tables.install)
         may_be_behind = self._directory.has_had_mirror or self._directory.backup_label.exists()
-        if not await run_sync(self.lease.take, row, self.ledger.newest):
+        validator = self._store.identity.validator
+        if not await run_sync(self.lease.take, row, self.ledger.newest, validator):
             return False
         self._note_mirror()
         self._directory.promote()

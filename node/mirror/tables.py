@@ -35,10 +35,14 @@ _OF_SERVER = {
     "server": _SERVER,
     "clock_seconds": "extract(epoch FROM clock_timestamp())::float8",
 }
-_OF_LEASE = ("chain_id", "epoch", "holder", "writes", "height", "hash")
+_OF_CHAIN = {
+    "chain_id": "substr(chain_id, 1, 32)",
+    "validator": "nullif(substr(chain_id, 33), '')",
+}
+_OF_LEASE = ("epoch", "holder", "writes", "height", "hash")
 _OF_UPLOAD = ("upload_height", "upload_hash")
 _OF_HALTS = ("home", "missing", "given_up", "retired_by")
-_UNGUARDED = _OF_SERVER | {name: name for name in _OF_LEASE + _OF_UPLOAD}
+_UNGUARDED = _OF_SERVER | _OF_CHAIN | {name: name for name in _OF_LEASE + _OF_UPLOAD}
 _GUARDED = {
     **_UNGUARDED,
     **{name: name for name in _OF_HALTS},
@@ -76,9 +80,9 @@ SELECT -n, '', convert_to(repeat(' ', 250 * n), 'utf8') FROM generate_series(1, 
 ROLLBACK
 """
 _TAKE = f"""
-UPDATE lull_lease SET epoch = epoch + 1, holder = %(taker)s, chain_id = %(chain)s,
-    hash = coalesce(hash, %(chain)s), upload_height = %(own_height)s, upload_hash = %(own_hash)s,
-    missing = DEFAULT
+UPDATE lull_lease SET epoch = epoch + 1, holder = %(taker)s, format = %(format)s,
+    chain_id = %(identity)s, hash = coalesce(hash, %(chain)s), upload_height = %(own_height)s,
+    upload_hash = %(own_hash)s, missing = DEFAULT
 WHERE epoch = %(epoch)s AND writes = %(writes)s AND hash IS NOT DISTINCT FROM %(hash)s
     AND {_SERVER} = %(server)s
 RETURNING true
@@ -103,7 +107,7 @@ RETURNING true
 _PUT_BACK = """
 INSERT INTO lull_blocks
 SELECT * FROM unnest(%(heights)s::bigint[], %(hashes)s::bytea[], %(blocks)s::bytea[]) AS lost (at)
-WHERE at <= (SELECT height FROM lull_lease WHERE chain_id = %(chain_id)s)
+WHERE at <= (SELECT height FROM lull_lease WHERE chain_id = %(identity)s)
 ON CONFLICT DO NOTHING
 """
 _LEASE_IS_GONE = "another node has taken the lease, or the mirror has lost blocks"
@@ -165,18 +169,23 @@ class Tables:
 
     def put_back(self, row: LeaseRow, blocks: Mapping[int, BlockRow]) -> None:
         """Fills gaps with blocks, by their heights. It needs no lease, as the chain stays as is."""
-        values = {"chain_id": row.chain_id, "heights": list(blocks)}
+        values = {"identity": _joined(row.chain_id or b"", row.validator), "heights": list(blocks)}
         self.database.run(_PUT_BACK, values | _columns(list(blocks.values())))
 
-    def take(self, row: LeaseRow, taker: str, own: SignedHeader) -> Grant | None:
+    def take(
+        self, row: LeaseRow, taker: str, own: SignedHeader, validator: bytes | None = None
+    ) -> Grant | None:
         """Takes the lease, for a node that has any missing blocks, and whose newest is `own`.
 
+        `validator` is the node's key, if that has replaced the one in genesis.
         Returns None if anyone has written to the mirror since `row` was read.
         """
         # A full disk still lets the row be updated, and a node would then look healthy.
         self.database.run(_TRY_STORING)
         chain_id, height = own.header.chain_id, own.header.height
         values = {"taker": taker, "chain": chain_id, "own_height": height, "own_hash": own.hash}
+        values["identity"] = _joined(chain_id, validator)
+        values["format"] = schema.REKEYED_VERSION if validator else schema.FORMAT_VERSION
         is_taken = self.database.run(_TAKE, asdict(row) | values)
         return Grant(row.epoch + 1, taker) if is_taken else None
 
@@ -216,13 +225,13 @@ class Tables:
         has_tables, has_trigger = _only(self.database.run(_READ_LAYOUT))
         if not has_tables:
             return _Layout.NO_TABLES
-        (version,) = _only(self.database.run("SELECT format FROM lull_lease"))
-        if version != schema.FORMAT_VERSION:
+        query = f"SELECT format, {_OF_CHAIN['validator']} FROM lull_lease"
+        version, validator = _only(self.database.run(query))
+        if version != (known := schema.REKEYED_VERSION if validator else schema.FORMAT_VERSION):
             self.database.close()
             raise NodeError(
                 f"The mirror at {self.database.name} has format version {version}, and this Lull "
-                f"reads version {schema.FORMAT_VERSION}. Nothing was changed. Open it with a newer "
-                "Lull."
+                f"reads version {known}. Nothing was changed. Open it with a newer Lull."
             )
         return _Layout.GUARDED if has_trigger else _Layout.UNGUARDED
 
@@ -231,6 +240,10 @@ def _only(rows: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
     if not rows:
         raise MirrorError("the row of its table lull_lease has been deleted")
     return rows[0]
+
+
+def _joined(chain_id: bytes, validator: bytes | None) -> bytes:
+    return chain_id + (validator or b"")
 
 
 def _columns(blocks: Sequence[BlockRow]) -> dict[str, list[bytes]]:

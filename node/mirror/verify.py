@@ -45,7 +45,9 @@ async def verify_mirror(directory: DataDirectory, url: str, progress: Progress) 
                 raise NodeError(f"The mirror at {database.name} is empty. Check its URL.")
             check_same_history(tables, row, store, None)
             blocks = _blocks(tables, row)
-            transcript = Transcript(store.genesis, store.openings(), row.height, blocks)
+            transcript = Transcript(
+                store.genesis, store.validator, store.openings(), row.height, blocks
+            )
             await verify_transcript(transcript, progress)
         except MirrorError as error:
             raise NodeError(f"Cannot use the mirror at {database.name}: {error}.") from None

@@ -3,15 +3,26 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Self
 
 import apsw
 from msgspec import Struct
 
 from chain.api.cursors import POSITIONS_PER_BLOCK
-from chain.block import Block, Entry, SignedHeader, genesis_block, parse_header, with_entries
-from chain.encoding import conform, decode, encode
+from chain.block import (
+    Block,
+    Entry,
+    SignedHeader,
+    genesis_block,
+    parse_header,
+    sign_header,
+    with_entries,
+)
+from chain.encoding import Bytes32, conform, decode, encode
 from chain.genesis import Genesis, opening_accounts
+from chain.identity import Identity, identity_of
+from chain.keys import PrivateKey
 from chain.merkle import Tree, leaf_hash, node_hash
 from chain.outcome import Outcome
 from chain.state import Account, HoldName, HoldRecord, LeaseRecord, SignersRecord, State
@@ -24,8 +35,10 @@ from node.store.replaced_keys import ReplacedKeys
 from node.store.schema import (
     ACCOUNT_COLUMNS,
     BLOCK_INDEX,
+    FORMAT_VERSION,
     HOLD_COLUMNS,
     LEASE_COLUMNS,
+    REKEYED,
     SIGNERS_COLUMNS,
     hash_prefix,
 )
@@ -70,11 +83,16 @@ class Store:
         self._with_signers: set[bytes] | None = None
         self.replaced_keys = ReplacedKeys(db, self.entries)
         with _decoding(0):
-            header = db.execute("SELECT header FROM blocks WHERE height = 0").get
+            header, key = db.execute("SELECT header, signature FROM blocks WHERE height = 0").get
             self.genesis = decode(header, Genesis)
+            # The key that signs every header.
+            is_rekeyed = db.pragma("user_version") != self.version
+            self.validator: bytes = conform(key, Bytes32) if is_rekeyed else self.genesis.validator
 
     @classmethod
-    def at_genesis(cls, genesis: Genesis, balances: Mapping[bytes, int]) -> Self:
+    def at_genesis(
+        cls, genesis: Genesis, balances: Mapping[bytes, int], validator: bytes | None = None
+    ) -> Self:
         """Returns a store with only genesis, in a temporary database that vanishes when closed."""
         db = open_scratch()
         db.execute("INSERT INTO blocks VALUES (0, ?, x'')", (encode(genesis),))
@@ -83,7 +101,13 @@ class Store:
             db.executemany("INSERT INTO openings VALUES (?, ?)", sorted(balances.items()))
             store._put_accounts(opening_accounts(balances), height=0)
             store._add_to_log([(genesis_block(genesis), store)])
+            if validator and validator != genesis.validator:
+                store._set_validator(validator)
         return store
+
+    @property
+    def identity(self) -> Identity:
+        return identity_of(self.genesis, self.validator)
 
     def close(self) -> None:
         self.db.close()
@@ -95,7 +119,7 @@ class Store:
 
     def start_over(self) -> None:
         """Goes back to genesis."""
-        with closing(Store.at_genesis(self.genesis, self.openings())) as fresh:
+        with closing(Store.at_genesis(self.genesis, self.openings(), self.validator)) as fresh:
             self.replace_with(fresh.db)
 
     # Reading
@@ -302,6 +326,12 @@ class Store:
         ]
         insert_rows(self.db, "entries", entries)
 
+    def sign_again(self, key: PrivateKey) -> None:
+        """Makes `key` the validator, and signs every header with it. They must be verified."""
+        self.db.create_scalar_function("sign_header", partial(sign_header, key), 1)
+        self.db.execute("UPDATE blocks SET signature = sign_header(header) WHERE height > 0")
+        self._set_validator(key.public)
+
     def remove_blocks_above(self, height: int) -> None:
         """Deletes blocks, which must not be final: the derived tables are not updated."""
         self.db.execute("DELETE FROM blocks WHERE height > ?", (height,))
@@ -357,6 +387,11 @@ class Store:
                 else:
                     self._unused_keys.add(name)
         return rows
+
+    def _set_validator(self, public: bytes) -> None:
+        self.db.execute("UPDATE blocks SET signature = ? WHERE height = 0", (public,))
+        self.db.pragma("user_version", FORMAT_VERSION + REKEYED)
+        self.validator = public
 
     def _read_with_signers(self) -> set[bytes]:
         self._with_signers = {row[0] for row in self.db.execute("SELECT account FROM signers")}

@@ -15,7 +15,7 @@ import apsw
 from node.errors import NodeError
 from node.store.checked_files import CheckedFiles
 from node.store.damage import RESTORE, Damaged, explained, note_bad_page
-from node.store.schema import APPLICATION_ID, FORMAT_VERSION, SCHEMA
+from node.store.schema import APPLICATION_ID, FORMAT_VERSION, REKEYED, SCHEMA
 
 UNREADABLE = (apsw.Error, UnicodeDecodeError)
 
@@ -91,7 +91,9 @@ def open_scratch() -> apsw.Connection:
 
 
 def version_of(db: apsw.Connection) -> int:
-    return int(db.pragma("user_version"))
+    """Returns the format of a store's tables, which is the same whether or not it was rekeyed."""
+    stored = int(db.pragma("user_version"))
+    return stored - REKEYED if stored > REKEYED else stored
 
 
 def save_copy(db: apsw.Connection, path: Path) -> None:

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import platformdirs
 
-from chain.genesis import Genesis
 from chain.keys import PrivateKey
 from node.errors import BadInput, NodeError
 from node.store.chain_store import Store
@@ -137,35 +136,37 @@ class DataDirectory:
         with _lock(self.path, busy):
             yield
 
-    def validator_key(self, genesis: Genesis) -> PrivateKey:
-        """Returns the key that signs blocks. Raises `NodeError` if it is missing or wrong."""
-        try:
-            key = PrivateKey(bytes.fromhex(self.key_file.read_text()))
-        except FileNotFoundError:
-            raise NodeError(
-                f"{self.key_file} is missing. If the node has moved, run it only in its new "
-                "place, since two copies fork the chain. Otherwise restore the key from a backup."
-            ) from None
-        except ValueError:
-            key = None
-        if not key or key.public != genesis.validator:
-            raise NodeError(f"{self.key_file} is not this chain's key. Restore it from a backup.")
-        return key
+    def validator_key(self, public: bytes) -> PrivateKey:
+        """Returns the key that the store names. Raises `NodeError` if it is missing or wrong."""
+        return PrivateKey(self._seed_of(public))
+
+    def prepare_key(self, seed: bytes) -> None:
+        """Saves a new key beside the old. It counts from the moment that the store names it."""
+        (path := _replacement_of(self.key_file)).unlink(missing_ok=True)
+        _write_key(path, seed)
+        sync(self.path)
+
+    def adopt_new_key(self, public: bytes) -> None:
+        """Renames a prepared key over the old one, under `locked`, if the store names it."""
+        if _seed_in(path := _replacement_of(self.key_file), public):
+            path.replace(self.key_file)
+            sync(self.path)
 
     def create(self, store: Store, seed: bytes, settings: bytes) -> None:
         """Creates the directory, whole or not at all. Raises `BadInput` if the path is in use."""
         with self._building() as new:
-            _write_private(new.key_file, seed.hex().encode() + b"\n")
+            _write_key(new.key_file, seed)
             _write_private(new.settings_file, settings)
             new._write_store(store)
 
     def back_up_to(self, destination: "DataDirectory") -> None:
         """Makes `destination` a copy that runs only once it is promoted. Refuses a bad store."""
         with self.reading_all_that_was_synced() as store, destination._building() as new:
-            self.validator_key(store.genesis)  # A backup that could never start is worse than none.
+            # A backup that could never start is worse than none.
+            seed = self._seed_of(store.validator)
             check_pages(store)
             check_has_every_block(store)
-            _write_private(new.key_file, self.key_file.read_bytes())
+            _write_key(new.key_file, seed)
             _write_private(new.settings_file, self.settings_file.read_bytes())
             _write_private(new.backup_label, b"A backup: `lull-node start --promote` runs it.\n")
             new._write_store(store)
@@ -202,6 +203,18 @@ class DataDirectory:
         """Takes away a backup's label, so that it starts like any other directory."""
         self.backup_label.unlink(missing_ok=True)
         sync(self.path)
+
+    def _seed_of(self, public: bytes) -> bytes:
+        # After a killed `rekey`, the store may already name the prepared key.
+        for path in (_replacement_of(self.key_file), self.key_file):
+            if seed := _seed_in(path, public):
+                return seed
+        if self.key_file.exists():
+            raise NodeError(f"{self.key_file} is not this chain's key. Restore it from a backup.")
+        raise NodeError(
+            f"{self.key_file} is missing. If the node has moved, run it only in its new "
+            "place, since two copies fork the chain. Otherwise restore the key from a backup."
+        )
 
     def _rule_out_bad_pages(self, mark: Mark) -> None:
         """Raises if a bad page hides blocks that are there, which `--promote` would throw away."""
@@ -269,6 +282,19 @@ def _lock(directory: Path, busy: str) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+def _seed_in(path: Path, public: bytes) -> bytes | None:
+    """Returns the seed in a key's file, or None if the file is missing or holds another."""
+    try:
+        seed = bytes.fromhex(path.read_text())
+        return seed if PrivateKey(seed).public == public else None
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def _write_key(path: Path, seed: bytes) -> None:
+    _write_private(path, seed.hex().encode() + b"\n")
 
 
 def _write_private(path: Path, data: bytes) -> None:

@@ -54,7 +54,7 @@ class Ledger:
             self.tip = self.tip_at_final()
             for height in range(final + 1, tip_height + 1):
                 block = self.store.block(height)
-                claims = claims_of(block, self.genesis)
+                claims = claims_of(block, self.store.validator)
                 self.tip.replay(block, [is_signed_by(*claim) for claim in claims])
         except BadBlock as error:
             raise Damaged(f"at {error}", RESET if self.genesis.dev else ASK_VERIFY) from None

@@ -3,6 +3,9 @@
 from chain.api.cursors import POSITIONS_PER_BLOCK
 
 FORMAT_VERSION = 3
+# Added to the stored version once the validator's key has been replaced. A Lull that knows only the
+# key in genesis then calls the store newer, where it would otherwise call every block damaged.
+REKEYED = 100
 APPLICATION_ID = int.from_bytes(b"lull")
 
 BLOCK_INDEX = POSITIONS_PER_BLOCK - 1  # Stands for the block itself.
@@ -17,7 +20,8 @@ SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
 
--- The chain itself, which is the same in every format. Block 0 holds the genesis header.
+-- The chain itself, which is the same in every format. Block 0 holds the genesis header. It has no
+-- signature, so that column holds the validator's key once that has been replaced.
 CREATE TABLE openings (public BLOB PRIMARY KEY, balance INTEGER NOT NULL) WITHOUT ROWID;
 CREATE TABLE blocks (height INTEGER PRIMARY KEY, header BLOB NOT NULL, signature BLOB NOT NULL);
 CREATE TABLE entries (position INTEGER PRIMARY KEY, raw BLOB NOT NULL, outcome TEXT NOT NULL);

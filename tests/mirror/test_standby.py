@@ -401,7 +401,7 @@ async def test_a_bad_block_is_refused_by_height_and_not_stored(postgres, harm, f
 async def test_a_signed_block_that_breaks_the_rules_is_not_called_damage(postgres):
     await pay_with_mirror(A, [0])
     with DataDirectory(A).reading() as store:
-        key, header = DataDirectory(A).validator_key(store.genesis), store.header(2).header
+        key, header = DataDirectory(A).validator_key(store.validator), store.header(2).header
     lie = encode_block(sign_block(key, replace(header, reason="heartbeat"), []))
     postgres.run("UPDATE lull_blocks SET block = %s WHERE height = 2", [lie])
     assert "breaks the rules at height 2: its reason" in await refusal_of(B)

@@ -44,6 +44,9 @@ class Client(Blocking[AsyncClient]):
     With `stateless=True` the client has no home, and reads and writes no file. It then needs the
     `chain_id` to expect, and a `key` for every payment. `checkpoint` is an earlier value of
     `client.checkpoint`, which the node's history must extend.
+
+    If the validator's key has been replaced, `chain_id` is the full `CHAIN_ID.KEY`. A client with a
+    home needs none once `use` has saved that key.
     """
 
     url: str

@@ -173,6 +173,9 @@ class Client(Blocking[AsyncClient]):
     With `stateless=True` the client has no home, and reads and writes no file. It then needs the
     `chain_id` to expect, and a `key` for every payment. `checkpoint` is an earlier value of
     `client.checkpoint`, which the node's history must extend.
+
+    If the validator's key has been replaced, `chain_id` is the full `CHAIN_ID.KEY`. A client with a
+    home needs none once `use` has saved that key.
     """
 
     url: str
@@ -233,7 +236,14 @@ class Client(Blocking[AsyncClient]):
     def accept(self) -> wallet.Losses:
         """Trusts the node as it is now, after a restore. Returns what it lacks of this home's work.
 
-        That goes to the review queue, from which it can be made again. This sends nothing.
+        That goes to the review queue, from which it can be made again. This sends nothing, and
+        never accepts another validator's key: only `use` does.
+        """
+    def full_chain_id(self, chain_id: str | None = None) -> str:
+        """Returns the id to give `verify_receipt`, with the validator's key if that was replaced.
+
+        It is that of the node's chain. Given a `chain_id`, it asks no node, and completes that id
+        with the key that this client has been told for it, if any.
         """
     def coins(self, units: int | str) -> Decimal:
         """Converts base units, which the HTTP API uses, to coins."""
@@ -392,6 +402,10 @@ class Client(Blocking[AsyncClient]):
 
         `sender` is the signing key that commands use unless they are given another. If the node's
         chain is not `chain_id`, this raises `CheckFailed`, and nothing is pinned or saved.
+
+        With a full `CHAIN_ID.KEY`, the home from then on trusts only that key as the chain's
+        validator, at any URL. The key is saved even if the audit then fails, so that `accept` can
+        follow. A bare id leaves a saved key as it is.
         """
     def forget_saved(self) -> bool:
         """Undoes `use` for later clients, and returns whether anything was saved. Pins stay."""

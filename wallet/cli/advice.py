@@ -19,6 +19,10 @@ _ONLY_TRANSFERS = (
     "`lull-wallet sign` does that only for a single transfer. For anything else, use it to top up "
     "an account that has one signer, and work from that account."
 )
+_NEW_VALIDATOR = (
+    "Only if the operator has given you a new id, run "
+    "`lull-wallet use --chain-id CHAIN_ID.KEY{node}`."
+)
 _BY_TITLE = "followed by the column's title or number"
 _FOR_AN_AMBIGUOUS_FILE = {
     "unsettled_decimal_mark": "Say which with --decimal-mark point or --decimal-mark comma.",
@@ -36,6 +40,7 @@ _BY_CODE = _FOR_AN_AMBIGUOUS_FILE | {
     "token_in_address": _TOKEN,
     "untrusted_certificate": "If it is your own certificate, give its file with --ca-file.",
     "damaged_pin": "To trust the node as it is now, run `lull-wallet audit --accept`.",
+    "damaged_validator": "Run `lull-wallet use --chain-id CHAIN_ID.KEY` again.",
     "damaged_settings": "Run `lull-wallet use --forget`, and then `lull-wallet use URL` again.",
     "needs_approvals": "Use `lull-wallet sign ... --out FILE`, then `approve FILE`, then `submit`.",
     "need_missing": "Add --need N.",
@@ -56,6 +61,8 @@ def advise(error: LullError, url: str = DEFAULT_URL, node: str = "") -> None:
 def _advice(error: LullError, url: str, node: str) -> list[str]:
     key = shlex.quote(error.key or "")
     command = context.info_name if (context := click.get_current_context(silent=True)) else None
+    if error.code == "other_validator":
+        return [] if command in ("use", "verify") else [_NEW_VALIDATOR.format(node=node)]
     if isinstance(error, NodeChanged) or error.code in ("went_back", "forked", "other_chain"):
         accept = f"`lull-wallet audit --accept --node {url}`"
         return [f"If this was a deliberate restore or replacement, accept it with {accept}."]

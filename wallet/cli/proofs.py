@@ -33,7 +33,7 @@ def receipt(session: Session, transaction_hash: str, out: Path, timeout: float) 
     with `lull-wallet verify`, without a node.
     """
     data = session.client.receipt_file(transaction_hash, timeout)
-    proved = open_receipt(data, chain_id := session.client.genesis.chain_id.hex())
+    proved = open_receipt(data, chain_id := session.client.full_chain_id())
     wanted = proved.transaction.hash.hex()
     save_file(out, data)
     session.show(
@@ -51,7 +51,8 @@ def receipt(session: Session, transaction_hash: str, out: Path, timeout: float) 
     "--chain-id",
     metavar="HEX",
     required=True,
-    help="The chain's id. Get it from a source that you trust, not from the receipt.",
+    help="The chain's id. Get it from a source that you trust, not from the receipt. "
+    "If the validator's key has been replaced, give CHAIN_ID.KEY, unless `use` has saved that.",
 )
 @options.expected_to
 @options.expected_amount
@@ -65,6 +66,7 @@ def verify(session: Session, file: Path, chain_id: str, to: str | None, amount: 
     Example:
       lull-wallet verify rent.receipt --chain-id HEX --to bob --amount 12.50
     """
+    chain_id = session.client.full_chain_id(chain_id)
     proved = open_receipt(data := read_file(file, MAX_PROOF_BYTES), chain_id)
     genesis, header = proved.genesis, proved.block.header
     fields, is_good = described.decoded(proved.transaction), proved.outcome is Outcome.OK
@@ -137,7 +139,7 @@ def audit(session: Session, accept: bool) -> None:
     """
     losses = session.client.accept() if accept else Losses([], [])
     pin = session.client.audit()
-    chain_id = session.client.genesis.chain_id.hex()
+    chain_id = session.client.full_chain_id()
     if not pin:
         session.show({"chain_id": chain_id, "pinned": False}, ["A dev chain is not pinned."])
         return

@@ -44,7 +44,12 @@ class _Use(Command):
 
 @click.command(cls=_Use)
 @click.argument("url", required=False)
-@click.option("--chain-id", metavar="HEX", help="Refuse the node unless its chain has this id.")
+@click.option(
+    "--chain-id",
+    metavar="HEX",
+    help="Refuse the node unless its chain has this id. With CHAIN_ID.KEY, as the operator hands "
+    "out after replacing the validator's key, trust only that key from now on.",
+)
 @click.option(
     "--from", "sender", metavar="KEY", help="The signing key to use when a command has no --from."
 )
@@ -65,16 +70,17 @@ def use(session: Session, chain_id: str | None, sender: str | None, given: set[s
     saved = client.use(chain_id=chain_id, sender=sender) if given else client.saved
     if not saved:
         session.conclude({}, [_NOTHING])
+    full_id = client.full_chain_id(saved.chain_id)
     fields = {
         "node": saved.url,
         "name": saved.chain_name,
-        "chain_id": saved.chain_id,
+        "chain_id": full_id,
         "has_token": bool(saved.token),
         "has_certificate": bool(saved.ca_name),
         "from": saved.sender,
     }
     details = {
-        "chain id": saved.chain_id,
+        "chain id": full_id,
         "token": saved.token and "saved, for this node alone",
         "certificate": saved.ca_name and "saved, for this node alone",
         "from": saved.sender,

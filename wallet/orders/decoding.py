@@ -12,6 +12,7 @@ from chain.block import is_signed_by_validator, parse_header
 from chain.encoding import Malformed, encode
 from chain.encoding import decode as decode_cbor
 from chain.genesis import Genesis
+from chain.identity import Identity
 from chain.keys import is_signed_by
 from chain.proofs.receipts import (
     MAX_PROOF_BYTES,
@@ -19,6 +20,7 @@ from chain.proofs.receipts import (
     ApprovedReceiptProof,
     BadProof,
     check_receipt,
+    named_validator,
     read_receipt,
 )
 from chain.text.display import format_time
@@ -41,7 +43,8 @@ class Decoded(Struct, frozen=True):
     """What a file holds, and whether its signatures are good.
 
     A receipt is checked only against the chain that it names itself, which anyone can make up. Use
-    `verify_receipt` with a chain id that you trust before you believe one.
+    `verify_receipt` with a chain id that you trust before you believe one. If it names a later
+    validator than genesis does, `chain_id` is `CHAIN_ID.KEY`, and anyone can make up that key too.
     """
 
     kind: Literal["transaction", "receipt"]
@@ -80,23 +83,28 @@ def _decode_receipt(data: bytes) -> Decoded:
     signed = parse_transaction(proof.transaction)
     fields = [*_leaves("label", proof.label), *_leaves("version", proof.version)]
     fields += _leaves("genesis", genesis)
-    signatures = {}
+    signatures, validator = {}, named_validator(proof)
     for number, (raw, signature) in enumerate(proof.headers):
         block, name = parse_header(raw, signature), f"headers.{number}"
         fields += [*_leaves(name, block.header), *_leaves(f"{name}.signature", signature)]
-        signatures[f"{name}.signature"] = is_signed_by_validator(block, genesis)
+        signatures[f"{name}.signature"] = is_signed_by_validator(
+            block, validator or genesis.validator
+        )
     fields += [*_leaves("index", proof.index), *_leaves("path", proof.path)]
     fields += [*_fields(signed, "transaction."), *_leaves("outcome", proof.outcome)]
     signatures |= _signatures(signed, "transaction.")
     for number, raw in enumerate(proof.changes if isinstance(proof, ApprovedReceiptProof) else ()):
         fields += _fields(change := parse_transaction(raw), prefix := f"changes.{number}.")
         signatures |= _signatures(change, prefix)
+    fields += _leaves("validator", validator) if validator else ()
     try:
-        check_receipt(data, chain_id)
+        check_receipt(data, chain_id, validator)
         fault = None
     except (BadProof, Malformed) as error:
         fault = str(error)
-    return Decoded("receipt", signed.hash.hex(), chain_id.hex(), fields, signatures, fault)
+    return Decoded(
+        "receipt", signed.hash.hex(), str(Identity(chain_id, validator)), fields, signatures, fault
+    )
 
 
 def _fields(signed: Transaction, prefix: str = "") -> Iterator[DecodedField]:

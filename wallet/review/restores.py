@@ -204,8 +204,8 @@ async def _has_lost_a_pin(chain: BoundChain) -> bool:
 async def _still_holds(chain: BoundChain, notes: Sequence[str]) -> bool:
     """Returns whether the node still has every block that these checkpoints cover."""
     with suppress(BadProof):
-        now = check_checkpoint(await chain.api.checkpoint(), chain.genesis)
-        for old in (check_checkpoint(note, chain.genesis) for note in notes):
+        now = check_checkpoint(await chain.api.checkpoint(), chain.genesis, chain.validator.key())
+        for old in map(chain.pins.kept, notes):
             proof = await chain.api.consistency(old.size, now.size) if old.size < now.size else []
             if not is_consistent(old.size, old.root, now.size, now.root, proof):
                 return False

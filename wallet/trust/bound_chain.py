@@ -6,7 +6,7 @@ from pathlib import Path
 
 from chain.api import wire
 from chain.genesis import Genesis
-from chain.identity import Identity
+from chain.identity import Identity, identity_of
 from chain.proofs.checkpoint import Checkpoint
 from wallet.coins import Coins, to_coins, to_units
 from wallet.errors import NodeChanged, no_home
@@ -16,6 +16,7 @@ from wallet.journal.protocol import Journal
 from wallet.remote.api import AsyncApi
 from wallet.remote.deadline import Deadline
 from wallet.trust.pins import Pins
+from wallet.trust.validator import Validator
 
 
 class ChainReplaced(NodeChanged):
@@ -34,6 +35,7 @@ class BoundChain:
         self,
         api: AsyncApi,
         genesis: Genesis,
+        validator: Validator,
         journal: Journal,
         keystore: Keystore,
         home: Path | None,
@@ -43,8 +45,9 @@ class BoundChain:
         self.runtime = api.transport.runtime
         self.genesis = genesis
         self.id = genesis.chain_id
+        self.validator = validator
         self.journal = journal
-        self.pins = Pins(journal, api, genesis, home)
+        self.pins = Pins(journal, api, genesis, validator, home)
         self.is_stateless = home is None
         self._home = home
         self.names = Names(keystore, lambda: bool(genesis.dev))
@@ -55,6 +58,11 @@ class BoundChain:
         if not self._home:
             raise no_home()
         return self._home
+
+    @property
+    def identity(self) -> Identity:
+        """The chain id, with the validator's key that this client trusts."""
+        return identity_of(self.genesis, self.validator.key())
 
     def coins(self, units: int | str) -> Decimal:
         return to_coins(units, self.genesis.decimals)
@@ -67,7 +75,7 @@ class BoundChain:
 
     def has_identity(self, given: Identity) -> bool:
         """Returns whether this is the given chain, under the given key if one is named."""
-        return given.chain_id == self.id and given.validator in (None, self.genesis.validator)
+        return given.chain_id == self.id and given.validator in (None, self.validator.key())
 
     def check_id(self, chain_id: str) -> None:
         if chain_id != self.id.hex():

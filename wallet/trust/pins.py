@@ -2,7 +2,8 @@
 
 A *checkpoint* is the node's signed statement of how many final blocks it has, with their Merkle
 root. A *pin* is a checkpoint that the wallet has kept. Every later checkpoint must provably extend
-it. The wallet also remembers which chain id it saw at each URL.
+it. The wallet also remembers which chain id it saw at each URL. A pin binds by its size and root,
+so it outlives the validator's key that signed it.
 
 Pins are lines of the journal, so no lock is taken. They are read before the node is asked, so an
 honest node is never behind one. A pin is dropped only when a checkpoint that extends it is stored.
@@ -21,7 +22,13 @@ import msgspec
 from chain.api import wire
 from chain.genesis import Genesis
 from chain.merkle import is_consistent
-from chain.proofs.checkpoint import Checkpoint, check_checkpoint, parse_checkpoint
+from chain.proofs.checkpoint import (
+    Checkpoint,
+    check_checkpoint,
+    check_kept_checkpoint,
+    claims_signer,
+    parse_checkpoint,
+)
 from chain.proofs.receipts import BadProof
 from wallet.errors import BadInput, CheckFailed, NodeChanged
 from wallet.files import decode_versioned, write_whole
@@ -30,6 +37,7 @@ from wallet.journal.on_disk import FileJournal, using_home
 from wallet.journal.protocol import Journal, Lines
 from wallet.journal.records import ACCEPT, CLOSED, PIN, Pin
 from wallet.remote.api import AsyncApi, unhex
+from wallet.trust.validator import Validator
 
 FORMAT_VERSION = 1
 MOST_PINS = 64  # Each request names them all, and the node takes `wire.MAX_LOOK_UPS`.
@@ -54,12 +62,18 @@ class Pins:
     """A home's pins of one chain, and of the URL at which it is reached."""
 
     def __init__(
-        self, journal: Journal, api: AsyncApi, genesis: Genesis, home: Path | None
+        self,
+        journal: Journal,
+        api: AsyncApi,
+        genesis: Genesis,
+        validator: Validator,
+        home: Path | None,
     ) -> None:
         self._journal = journal
         self._home = home
         self._api = api
         self._genesis = genesis
+        self._validator = validator
         self._chain_id = genesis.chain_id.hex()
         self._url = api.transport.url
         # A stateless client is told its chain's id, so it needs no file to remember that.
@@ -73,11 +87,15 @@ class Pins:
     def start_from(self, note: str) -> None:
         """Pins a checkpoint that the program has kept. Raises `BadInput` if it is not genuine."""
         try:
-            kept = _verified("\n".join(note.strip().splitlines()) + "\n", self._genesis)
+            kept = self.kept("\n".join(note.strip().splitlines()) + "\n")
         except BadProof as error:
             words = f"The given checkpoint cannot be used: {error}."
             raise BadInput(words, code="damaged_pin") from None
         self._store(kept, replacing=())
+
+    def kept(self, note: str) -> Checkpoint:
+        """Returns a checkpoint that was verified earlier. Raises `BadProof` if it is damaged."""
+        return check_kept_checkpoint(note, self._genesis, self._validator.key())
 
     async def read(self, afresh: bool = False) -> Pinned:
         """Returns the pins. Raises `NodeChanged` if the URL is pinned to another chain."""
@@ -108,15 +126,19 @@ class Pins:
         A home that cannot be written keeps its older pins. That is an error only with `must_store`.
         """
         offered, stored = self.check(pinned, head), self._stored()
-        if stored.get(_id_of(offered)) != offered:
-            self._offered(offered.note)  # Otherwise whoever pinned it has checked its signature.
+        # Whoever pinned it has checked its signature, but perhaps against a key since replaced.
+        if (
+            stored.get(_id_of(offered)) != offered
+            or self._validator.key() != self._genesis.validator
+        ):
+            self._offered(offered.note)
         newest, extended = offered, pinned.checkpoints
         while len(stored.keys() - extended.keys() - {_id_of(newest)}) >= MOST_PINS:
             extended = {**stored, _id_of(newest): newest}
             newest, stored = await self._extension_of(extended), self._stored()
         with _unless_read_only(must_store):
             older = [each for each in extended if each in stored and each != _id_of(newest)]
-            if older or _id_of(newest) not in stored:
+            if older or stored.get(_id_of(newest)) != newest:
                 self._store(newest, replacing=older)
             if self._home and not self._is_url_pinned:
                 await self._pin_url(self._home)
@@ -211,7 +233,7 @@ class Pins:
             return
         self._offered(offered.note)  # Only two signed checkpoints are evidence against a node.
         try:
-            _verified(pinned.note, self._genesis)
+            self.kept(pinned.note)
         except BadProof:
             raise _damaged_pin(self._journal) from None
         raise self._node_changed(code, what, pinned.note, offered.note)
@@ -234,8 +256,12 @@ class Pins:
         return f"The two signed checkpoints are kept in {case}."
 
     def _offered(self, note: str, check_signature: bool = True) -> Checkpoint:
+        key = self._validator.key()
         try:
-            return _verified(note, self._genesis) if check_signature else _parsed(note)
+            parsed = _parsed(note)
+            if not claims_signer(note, self._genesis, key):
+                raise self._validator.other_than(key)
+            return _verified(note, self._genesis, key) if check_signature else parsed
         except BadProof as error:
             raise CheckFailed(f"The node's checkpoint is false: {error}.") from None
 

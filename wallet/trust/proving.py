@@ -15,11 +15,13 @@ from chain.outcome import Outcome
 from chain.proofs.checkpoint import Checkpoint
 from chain.proofs.receipts import (
     BadProof,
+    OtherValidator,
     ProvedBalance,
     ProvedTransaction,
     check_authority,
     check_balance,
     check_changes,
+    check_receipt,
     check_transaction,
     permanent,
 )
@@ -28,7 +30,6 @@ from wallet.errors import CheckFailed
 from wallet.remote.api import unhex
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.pins import Pinned
-from wallet.trust.receipts import open_receipt
 
 HASHES_PER_REQUEST = 80  # What fits in a request line.
 
@@ -77,7 +78,13 @@ async def proved_receipt_file(
     chain: BoundChain, reported: wire.Receipt
 ) -> tuple[bytes, ProvedTransaction]:
     """Returns a receipt file and its content, or raises `CheckFailed` if it proves less."""
-    proved = open_receipt(data := await chain.api.receipt_file(reported.hash), chain.id)
+    data = await chain.api.receipt_file(reported.hash)
+    try:
+        proved = check_receipt(data, chain.id, chain.validator.key())
+    except OtherValidator:
+        raise chain.validator.other_than(chain.validator.key()) from None
+    except BadProof as error:
+        raise CheckFailed(f"The receipt is not valid: {error}.") from None
     if (proved.transaction.hash.hex(), proved.outcome) != (reported.hash, reported.outcome):
         raise CheckFailed("The node gave the receipt of another transaction or outcome.")
     header = proved.block.header
@@ -89,7 +96,10 @@ async def proved_receipt_file(
 async def proved_balance(chain: BoundChain, public: bytes) -> ProvedBalance:
     """Returns an account as a signed block shows it. Raises `CheckFailed` unless that is pinned."""
     try:
-        proved = check_balance(await chain.api.balance_proof(format_address(public)), chain.id)
+        data = await chain.api.balance_proof(format_address(public))
+        proved = check_balance(data, chain.id, chain.validator.key())
+    except OtherValidator:
+        raise chain.validator.other_than(chain.validator.key()) from None
     except BadProof as error:
         raise CheckFailed(f"The node's proof is false: {error}.") from None
     if proved.account.public != public:

@@ -8,11 +8,13 @@ from msgspec import Struct, field
 
 from chain.address import format_address, parse_address
 from chain.api.described import decoded, format_place
+from chain.identity import Identity
 from chain.moves import payments_of
 from chain.outcome import Outcome, in_plain_words
-from chain.proofs.receipts import BadProof, ProvedTransaction, check_receipt
+from chain.proofs.receipts import BadProof, OtherValidator, ProvedTransaction, check_receipt
 from wallet.coins import Coins, to_coins, to_units
 from wallet.errors import BadInput, CheckFailed, checking
+from wallet.home.saved import parse_chain_id
 
 
 class Receipt(Struct, frozen=True):
@@ -68,6 +70,8 @@ def verify_receipt(
     """Returns the payment that a receipt file proves, or raises `CheckFailed`.
 
     It needs no node. If you give the address `to` or an `amount`, the payment must match exactly.
+    If the validator's key has been replaced, `chain_id` must be the full `CHAIN_ID.KEY`: a bare id
+    means the key in genesis, even if that has leaked.
     """
     proved = open_receipt(data, chain_id)
     if proved.outcome is not Outcome.OK:
@@ -125,8 +129,11 @@ def open_receipt(data: bytes, chain_id: str | bytes) -> ProvedTransaction:
 
     Unlike `verify_receipt`, it accepts any kind of transaction, and a failed one too.
     """
+    trusted = parse_chain_id(chain_id) if isinstance(chain_id, str) else Identity(chain_id)
     try:
-        return check_receipt(data, parse_hash(chain_id) if isinstance(chain_id, str) else chain_id)
+        return check_receipt(data, trusted.chain_id, trusted.validator)
+    except OtherValidator as error:
+        raise CheckFailed(f"The receipt is not valid: {error}.", code="other_validator") from None
     except BadProof as error:
         raise CheckFailed(f"The receipt is not valid: {error}.") from None
 

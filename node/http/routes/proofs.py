@@ -23,7 +23,12 @@ routes = Routes()
 async def get_genesis(call: Call) -> wire.Genesis:
     """Returns the genesis header, which hashes to the chain id."""
     ledger = call.node.ledger
-    return wire.Genesis(chain_id=ledger.chain_id.hex(), header=encode(ledger.genesis).hex())
+    new_key = ledger.store.identity.validator
+    return wire.Genesis(
+        chain_id=ledger.chain_id.hex(),
+        header=encode(ledger.genesis).hex(),
+        validator=new_key.hex() if new_key else None,
+    )
 
 
 @routes.get("/v1/transactions/{hash}/proof")

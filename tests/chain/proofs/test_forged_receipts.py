@@ -137,11 +137,14 @@ def test_a_chain_id_must_be_the_hash_of_a_well_formed_genesis_header():
 def test_the_validator_s_signature_does_not_make_a_stray_header_a_round(fields, message):
     *below, top = read_receipt(RECEIPT).headers
     stray = sign_block(key_of("validator"), replace(parse_header(*top).header, **fields), [])
-    assert refusal(check_final, [*below, (stray.raw, stray.signature)], GENESIS) == message
+    assert (
+        refusal(check_final, [*below, (stray.raw, stray.signature)], GENESIS, GENESIS.validator)
+        == message
+    )
 
 
 def test_a_malformed_header_is_a_bad_proof():
-    message = refusal(check_final, [(b"", bytes(64))] * 3, GENESIS)
+    message = refusal(check_final, [(b"", bytes(64))] * 3, GENESIS, GENESIS.validator)
     assert message.startswith("a block header is malformed: ")
 
 
@@ -155,7 +158,7 @@ def test_a_file_of_another_kind_or_a_newer_format_says_so():
     assert refusal(read_receipt, encode(["lull balance", 1])) == (
         "this is not a lull receipt: it has another label"
     )
-    assert refusal(read_receipt, encode(["lull receipt", 3])) == (
-        "this lull receipt has format version 3, and this Lull reads version 2; "
+    assert refusal(read_receipt, encode(["lull receipt", 4])) == (
+        "this lull receipt has format version 4, and this Lull reads version 3; "
         "a newer file needs a newer Lull"
     )

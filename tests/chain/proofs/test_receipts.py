@@ -56,7 +56,7 @@ async def test_each_changed_field_is_refused_by_the_check_that_it_fails(node):
     astray = "^the transaction, outcome and path do not lead to the block's root$"
     changes = [
         ("label", "lull balance", "not a lull receipt"),
-        ("version", 3, "format version 3"),
+        ("version", 4, "format version 4"),
         ("genesis", renamed, "genesis header does not hash"),
         ("headers", [own, first], "not shown to be final"),
         ("headers", [own], "not shown to be final"),

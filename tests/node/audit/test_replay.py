@@ -70,7 +70,9 @@ class Liar:
         return self
 
     def export(self):
-        transcript = Transcript(self.genesis, self.openings, len(self.blocks), self.blocks)
+        transcript = Transcript(
+            self.genesis, self.genesis.validator, self.openings, len(self.blocks), self.blocks
+        )
         save_export(transcript, Path("chain.cbor"))
 
     def store(self):
