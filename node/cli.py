@@ -359,6 +359,8 @@ def rekey_command(directory: DataDirectory, lost_key: bool) -> None:
         identity = trio.run(rekey, directory, progress, lost_key)
     click.echo(f"Signed the blocks to height {_tip_height(directory)} with a new key.")
     click.echo(f"Chain id: {identity}")
+    if directory.backup_label.exists():
+        click.echo("Only this backup has the new key. Its original, and other copies, do not.")
     click.echo(
         "Give the whole of that id to every member and verifier, through a channel that they "
         "trust. Until they have it, the old key can still fool them. Each wallet runs:\n"

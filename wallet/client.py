@@ -514,7 +514,7 @@ class AsyncClient:
 
         With a full `CHAIN_ID.KEY`, the home from then on trusts only that key as the chain's
         validator, at any URL. The key is saved even if the audit then fails, so that `accept` can
-        follow. A bare id leaves a saved key as it is.
+        follow. Neither a bare id nor an earlier full one brings back a replaced key.
         """
         expected = None if chain_id is None else saved.parse_chain_id(chain_id)
         genesis, claimed = await self._ask_genesis()

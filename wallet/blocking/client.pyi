@@ -405,7 +405,7 @@ class Client(Blocking[AsyncClient]):
 
         With a full `CHAIN_ID.KEY`, the home from then on trusts only that key as the chain's
         validator, at any URL. The key is saved even if the audit then fails, so that `accept` can
-        follow. A bare id leaves a saved key as it is.
+        follow. Neither a bare id nor an earlier full one brings back a replaced key.
         """
     def forget_saved(self) -> bool:
         """Undoes `use` for later clients, and returns whether anything was saved. Pins stay."""

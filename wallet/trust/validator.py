@@ -44,16 +44,14 @@ class ToldKeys:
         was replaced. The file is read each time, so that `use` also reaches a running program.
         """
         keys = self._read()
-        if given in keys[1:]:
-            raise NodeChanged(
-                "The given chain id names a validator's key that has been replaced: this home has "
-                "been told a later one.",
-                code="other_validator",
-            )
+        self._check_is_not_replaced(given, keys)
         return given or (keys[0] if keys else None)
 
     def save(self, key: bytes, first: bytes) -> None:
-        """Makes `key` the one that counts. `first` is the key in genesis."""
+        """Makes `key` the one that counts. `first` is the key in genesis.
+
+        Raises `NodeChanged` for a key that was replaced, so that an old script cannot revive it.
+        """
         if not (self._home and self._path) or (key == first and not self._path.exists()):
             return
         with using_home(self._home), locked(self._path.parent):
@@ -63,9 +61,18 @@ class ToldKeys:
                 if error.code != "damaged_validator":
                     raise
                 earlier = []
+            self._check_is_not_replaced(key, earlier)
             keys = [*dict.fromkeys([key, *earlier, first])]
             stored = _KeysFile(FORMAT_VERSION, zlib.crc32(b"".join(keys)), keys)
             write_whole(self._path, msgspec.json.encode(stored), overwrite=True)
+
+    def _check_is_not_replaced(self, key: bytes | None, keys: list[bytes]) -> None:
+        if key in keys[1:]:
+            raise NodeChanged(
+                "The given chain id names a validator's key that has been replaced: this home was "
+                f"told a later one. Only if that later id was false, delete {self._path}.",
+                code="other_validator",
+            )
 
     def _read(self) -> list[bytes]:
         """Raises `BadInput` for a file that cannot be read. A leaked key must never count again."""

@@ -114,7 +114,12 @@ def test_use_ends_that_for_every_url_and_a_bare_id_never_undoes_it(scene, connec
     assert client.prove_balance(address(SHOP)).account.balance >= 2
     assert client.full_chain_id() == client.full_chain_id(scene.bare) == scene.full
     assert not client.accept().was_restored
-    assert_stops(lambda: connect(scene.thief).use(chain_id=scene.bare))
+    assert_stops(
+        lambda: connect(scene.thief).use(chain_id=scene.bare),
+        lambda: connect(scene.thief).use(chain_id=scene.first),
+        connect(scene.thief, chain_id=scene.first).use,
+    )
+    assert client.full_chain_id() == scene.full
 
 
 @pytest.mark.parametrize("lies", [False, True])
