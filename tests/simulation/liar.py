@@ -10,9 +10,11 @@ from chain.address import format_address
 from chain.block import entry_leaf, sign_block
 from chain.merkle import consistency_proof, inclusion_proof, leaf_hash, tree_of
 from chain.proofs.checkpoint import sign_checkpoint
+from tests.simulation.cast import VALIDATOR
 from tests.support.signing import key_of
 
 FORGER = key_of("forger")
+FORGER.public = VALIDATOR.public  # Its checkpoints name the true key, so only a check tells.
 
 
 @dataclass
