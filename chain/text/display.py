@@ -61,6 +61,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def in_a_list(items: Sequence[str], last_word: str = "and") -> str:
+    """Returns the items as "a, b and c"."""
+    return f" {last_word} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
 def cut_short(lines: Sequence[str], most: int, rest: str = "and {:,} more") -> list[str]:
     """Returns the first `most` lines, and then a line that counts any that were left out."""
     return [*lines[:most], rest.format(len(lines) - most)] if len(lines) > most else list(lines)

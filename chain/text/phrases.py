@@ -8,15 +8,21 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from chain.text.display import in_a_list
+
 
 class Account(Struct, frozen=True):
     address: str
 
 
 class Key(Struct, frozen=True):
-    """A signing key, written as an address. Its name may differ from that of an account there."""
+    """A signing key, written as an address, that signs for `account` or is meant to.
+
+    `key_names` has the rule for its name, which may differ from that of an account at its address.
+    """
 
     address: str
+    account: str
 
 
 class Coins(Struct, frozen=True):
@@ -60,4 +66,4 @@ def phrase(pattern: str, *values: Part | Phrase) -> Phrase:
 
 def listed(items: Sequence[Part | Phrase]) -> Phrase:
     """Returns the items as "a, b and c"."""
-    return phrase(" and ".join(filter(None, [", ".join(["{}"] * (len(items) - 1)), "{}"])), *items)
+    return phrase(in_a_list(["{}"] * len(items)), *items)

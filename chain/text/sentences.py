@@ -77,6 +77,9 @@ def notes(tx: wire.Fields, receipt: wire.Receipt) -> list[Phrase]:
     """Returns the sentences that follow the headline: why it failed, and what may still happen."""
     context, why = receipt.context or _NO_CONTEXT, in_plain_words(receipt.outcome or "")
     match verdict := verdict_of(receipt):
+        case "succeeded" if context.replaced_by:
+            pattern = "The later change {} has replaced these signers."
+            return [phrase(pattern, Link(context.replaced_by))]
         case "succeeded":
             return []
         case "not_known_yet" if not receipt.outcome:
@@ -92,8 +95,6 @@ def notes(tx: wire.Fields, receipt: wire.Receipt) -> list[Phrase]:
             if fee := int(receipt.fee or 0):
                 said.append(phrase("It cost {} a fee of {}.", Account(tx.sender), Coins(fee)))
             if outlook := context.outlook:
-                if not outlook.obstacle and receipt.outcome == Outcome.NOT_AUTHORIZED:
-                    said.append(phrase("It needs the approvals of the account's present signers."))
                 said.append(outlook_in_words(tx, outlook))
             elif receipt.permanent:
                 said.append(phrase("It has used its nonce, so it can never succeed."))
@@ -109,6 +110,11 @@ def outlook_in_words(tx: wire.Fields, outlook: wire.Outlook) -> Phrase:
     is_endless = tx.expires_ms > LAST_DATE_MS
     until = phrase("at any time") if is_endless else phrase("until {}", Time(tx.expires_ms))
     still = phrase("It could still succeed if anyone submits it again, {}.", until)
+    if outlook.needs_approvals:
+        pattern = (
+            "It cannot succeed unless the account's present signers approve it, as they may {}."
+        )
+        still = phrase(pattern, until)
     if (first := outlook.next_nonce) == tx.nonce:
         return still
     gap = str(first) if tx.nonce == first + 1 else f"{first} to {tx.nonce - 1}"
@@ -125,6 +131,7 @@ def in_short(tx: wire.Fields, receipt: wire.Receipt, reader: str | None = None) 
     match verdict := verdict_of(receipt):
         case "succeeded":
             words = _own_success(tx, context, reader) or _short_success(tx, context)
+            words += (", since replaced",) if context.replaced_by else ()
         case "not_known_yet":
             words = phrase("not known yet: {}", _short_request(tx, context, reader))
         case "failed" if context.succeeded_as:
@@ -161,9 +168,9 @@ def hold_in_short(hold: wire.HoldStatus) -> Phrase:
             assert_never(hold.state)
 
 
-def signers_in_words(signers: wire.Signers) -> Phrase:
+def signers_in_words(signers: wire.Signers, account: str) -> Phrase:
     """Returns a set of signers in words, such as "2 of ana, ben and cara"."""
-    keys = listed([Key(address) for address in signers.keys])
+    keys = listed([Key(address, account) for address in signers.keys])
     return keys if len(signers.keys) == 1 else phrase("{} of {}", str(signers.need), keys)
 
 
@@ -304,7 +311,7 @@ def _object(tx: wire.Fields, context: wire.Context) -> Phrase:
     if tx.payer:
         return phrase(" on a hold from {}", Account(tx.payer))
     if tx.signers:
-        return phrase(" of signers to {}", signers_in_words(tx.signers))
+        return phrase(" of signers to {}", signers_in_words(tx.signers, tx.sender))
     if tx.resource:
         return phrase(" {} the lease {}", "for" if tx.holder else "of", UserText(tx.resource))
     return phrase(" of the effect key {}", UserText(tx.key or ""))
@@ -313,7 +320,7 @@ def _object(tx: wire.Fields, context: wire.Context) -> Phrase:
 def _act(tx: wire.Fields) -> Phrase:
     """Returns what a transaction that moves no coins did, without its subject."""
     if tx.signers:
-        return phrase("changed its signers to {}", signers_in_words(tx.signers))
+        return phrase("changed its signers to {}", signers_in_words(tx.signers, tx.sender))
     if not tx.resource:
         return phrase("cancelled the effect key {}", UserText(tx.key or ""))
     if not tx.ttl_ms:

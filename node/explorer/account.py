@@ -51,10 +51,12 @@ def account_page(
     store, statement = ledger.store, Statement(node, public := parse_address(address))
     held_for, hold_count = listings.held_for(store, public, node.clock.now_ms(), MAX_COUNTED + 1)
     preview = PageRequest(size=PREVIEW_ROWS)
+    changes = queries.signer_changes(store, public, queries.Span(None, None, 1))
     return render(
         call,
         "account.html",
         account=views.account(node, public),
+        last_change=changes[0] if changes else None,
         signs_for=[*map(format_address, queries.signed_for(store, public, b"", PAGE_ROWS + 1))],
         most_shown=PAGE_ROWS,
         held_for=held_for,

@@ -1,5 +1,6 @@
 """Writes amounts, accounts, times and phrases as HTML. Whatever a user wrote is escaped."""
 
+from collections.abc import Iterable
 from typing import assert_never
 
 from markupsafe import Markup, escape
@@ -9,7 +10,9 @@ from chain.amounts import format_coins
 from chain.api.wire import MIN_PREFIX_DIGITS
 from chain.dev_accounts import dev_name
 from chain.text.display import LAST_DATE_MS, format_time, printable
+from chain.text.key_names import KeyFacts, key_in_words, replaced_signer_warning
 from chain.text.phrases import Account, Coins, Key, Link, Marked, Part, Phrase, Time, UserText
+from node.explorer.keys import facts_about
 from node.wiring import Parts
 
 
@@ -20,6 +23,8 @@ class Writer:
         self._decimals = node.ledger.genesis.decimals
         self._is_dev = bool(node.dev)
         self._names = node.names
+        self._store = node.ledger.store
+        self._facts: dict[Key, KeyFacts] = {}
 
     def phrase(self, words: Phrase, with_addresses: bool = True) -> Markup:
         """Returns a phrase as HTML.
@@ -31,8 +36,15 @@ class Writer:
             match part:
                 case str():
                     return escape(part)
-                case Account(address) | Key(address):
+                case Account(address):
                     return self.account(address, with_addresses)
+                case Key(address):
+                    name, short = self._key_name(part), _short_key(address)
+                    return (
+                        Markup(" ").join([name, short])
+                        if name and with_addresses
+                        else name or short
+                    )
                 case Coins(units):
                     return self.coins(units)
                 case Time(time_ms):
@@ -76,6 +88,33 @@ class Writer:
         """Returns a link to an account with its whole address, after its name if it has one."""
         name = Markup("<bdi>{}</bdi> ").format(found) if (found := self.name(address)) else Markup()
         return name + Markup('<a href="/account/{0}"><code>{0}</code></a>').format(address)
+
+    def whole_key(self, address: str, account: str) -> Markup:
+        """Returns a key of an account with its whole address, after its name if it has one."""
+        name = self._key_name(key := Key(address, account))
+        if self._facts_about(key).replaced_by:
+            name = Markup('<span class="replaced">{}</span>').format(name)
+        return Markup('{0} <a href="/account/{1}"><code>{1}</code></a>').format(name, address)
+
+    def signer_warnings(self, keys: Iterable[str], account: str) -> list[Markup]:
+        """Returns a warning for each of an account's present signers that is a replaced key."""
+        signers = (Key(address, account) for address in keys)
+        replaced = (key for key in signers if self._facts_about(key).replaced_by)
+        return [self.phrase(replaced_signer_warning((key,), account), False) for key in replaced]
+
+    def _key_name(self, key: Key) -> Markup:
+        words = key_in_words(key, self._facts_about(key), lambda each: bool(self.name(each)))
+        return self.phrase(words, with_addresses=False)
+
+    def _facts_about(self, key: Key) -> KeyFacts:
+        if key not in self._facts:
+            self._facts[key] = facts_about(self._store, key)
+        return self._facts[key]
+
+
+def _short_key(address: str) -> Markup:
+    pattern = Markup('<code class="short key" title="{}">{}…{}</code>')
+    return pattern.format(address, address[:10], address[-4:])
 
 
 def text(value: str) -> Markup:

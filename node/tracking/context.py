@@ -5,6 +5,7 @@ The explorer and the API both use this, so a page and the wallet's `tx` tell the
 
 from chain.address import format_address
 from chain.api import wire
+from chain.authority import is_authorized_in
 from chain.execution import Ruling, expected_nonce, judge_settle
 from chain.outcome import FREE_FAILURES, Outcome
 from chain.state import HoldName, HoldRecord, State
@@ -16,6 +17,7 @@ from chain.transaction import (
     Release,
     Renew,
     Settle,
+    Signers,
     Transaction,
     is_repeat,
 )
@@ -33,6 +35,8 @@ def context_of(ledger: Ledger, submission: Submission, now_ms: int) -> wire.Cont
         context.hold = _status_of_named(ledger, HoldName(signed.sender, body.key), now_ms)
     elif isinstance(body, Settle) and outcome is not Outcome.NO_HOLD:
         context.hold = _status_of_named(ledger, HoldName(body.payer, body.key), now_ms)
+    elif isinstance(body, Signers) and outcome is Outcome.OK and submission.is_settled:
+        context.replaced_by = _next_change(ledger, signed)
     if submission.is_settled and outcome is not Outcome.OK:
         context.succeeded_as = _successful_attempt(ledger, signed)
         if not submission.has_used_nonce:
@@ -69,6 +73,15 @@ def _status_of_named(ledger: Ledger, name: HoldName, now_ms: int) -> wire.HoldSt
     return hold_status(ledger, hold, now_ms) if hold else None
 
 
+def _next_change(ledger: Ledger, change: Transaction) -> str | None:
+    """Returns the hash of the final change of signers that came next, if there is one."""
+    if not (placed := queries.find_entry(ledger.store, change.hash)):
+        raise Damaged("in its hashes table, which lacks a change of signers")
+    span = queries.Span(placed.position, None, 1)
+    later = queries.signer_changes(ledger.store, change.sender, span)
+    return later[0].entry.transaction.hash.hex() if later else None
+
+
 def _successful_attempt(ledger: Ledger, signed: Transaction) -> str | None:
     """Returns the hash of the final transaction that did what this one asked for, if any did."""
     body = signed.body
@@ -96,6 +109,9 @@ def _outlook_of(ledger: Ledger, signed: Transaction, now_ms: int) -> wire.Outloo
         outlook.obstacle = Outcome.NONCE_TOO_LOW
     else:
         outlook.obstacle = _lease_obstacle(ledger, signed, now_ms)
+    if not outlook.obstacle:
+        states = ledger.store, ledger.newest_state
+        outlook.needs_approvals = not any(is_authorized_in(state, signed) for state in states)
     return outlook
 
 
