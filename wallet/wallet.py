@@ -8,6 +8,7 @@ from typing import Any, Self, TypeVar
 from chain.address import format_address, parse_address
 from chain.api import wire
 from chain.api.described import shown_signers
+from chain.identity import Identity
 from chain.keys import PrivateKey
 from chain.refunds import REFUND_PREFIX
 from chain.text.display import counted
@@ -16,6 +17,7 @@ from wallet.books.history import HistoryItem
 from wallet.client import AsyncClient, parse_signed
 from wallet.coins import Coins
 from wallet.errors import BadInput, LullError, Unreachable, checking
+from wallet.home.saved import parse_chain_id
 from wallet.home.signer import Signer
 from wallet.orders import by_key
 from wallet.orders.leases import AsyncLease
@@ -54,6 +56,7 @@ from wallet.signers.changes import (
     sign_for_approval,
     unlocked,
 )
+from wallet.signers.offline import approve_offline
 from wallet.trust.bound_chain import BoundChain, ChainReplaced
 from wallet.trust.receipts import Holding, Receipt, parse_hash
 
@@ -302,17 +305,17 @@ class AsyncWallet:
         then uses its effect key's nonce, so that several can wait for approval at once.
         """
         order = Order(to, 0 if amount is None else amount, memo, key, fence)
-        expected = None if chain_id is None else parse_hash(chain_id)
+        expected = None if chain_id is None else parse_chain_id(chain_id)
         client = self.client
         if expected and nonce is not None and decimals is not None:
-            journal, terms = client.journal_of(expected), (order, decimals, nonce, expires_in)
+            journal, terms = (
+                client.journal_of(expected.chain_id),
+                (order, decimals, nonce, expires_in),
+            )
             return await sign_offline(journal, client.keystore, self.unlock, self.public, *terms)
 
         async def sign(chain: BoundChain, deadline: Deadline) -> bytes:
-            if expected not in (None, chain.id) or decimals not in (None, chain.genesis.decimals):
-                raise BadInput(
-                    "The node's chain has another id or other decimals than those given."
-                )
+            _check_is_the_given_chain(chain, expected, decimals)
             if amount is None:
                 payment = await deadline.retry(lambda: prepare_all(chain, self.public, order))
             else:
@@ -325,15 +328,30 @@ class AsyncWallet:
 
         return await self._on_chain(sign, timeout)
 
-    async def approve(self, signed: bytes, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> bytes:
+    async def approve(
+        self,
+        signed: bytes,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        *,
+        chain_id: str | None = None,
+        decimals: int | None = None,
+    ) -> bytes:
         """Returns signed bytes with this wallet's approval added, and sends nothing.
 
         It approves whatever it is given, so first read that with `Client.approvals`. Raises
-        `NotAuthorized` if this key's approval would not count.
+        `NotAuthorized` if this key's approval would not count, or if the bytes would give an
+        account to a replaced key.
+
+        With `chain_id` and `decimals` it asks no node, so it cannot tell if that would count.
         """
-        (transaction,) = parse_signed([signed])
+        (transaction,), client = parse_signed([signed]), self.client
+        expected = None if chain_id is None else parse_chain_id(chain_id)
+        if expected and decimals is not None:
+            journal = client.journal_of(expected.chain_id)
+            return (await approve_offline(journal, client.keystore, self.unlock, transaction)).raw
 
         async def add(chain: BoundChain, deadline: Deadline) -> bytes:
+            _check_is_the_given_chain(chain, expected, decimals)
             keys, replaced = self._approving_keys(chain, deadline)
             return (await approvals.approve(chain, transaction, keys, replaced, deadline)).raw
 
@@ -351,12 +369,16 @@ class AsyncWallet:
         The present signers must approve the change, and so must every new key. Give a new key as a
         `PrivateKey` to have it approve. If any approval is missing, this raises `NeedsApprovals`
         and sends nothing: use `sign_signers` then. After `NotKnownYet`, read `Client.signers`.
+
+        Raises `NotAuthorized`, with the code `replaced_key`, for a key that has been replaced.
         """
 
         async def change(chain: BoundChain, deadline: Deadline) -> wire.Signers:
             held = self.keys_at_hand(chain, deadline)
             now = await deadline.retry(lambda: chain.briefing(self.address))
-            body, keys = prepare_change(chain, self.public, signers, need, held, now)
+            body, keys = await prepare_change(
+                chain, self.public, signers, need, held, now, deadline
+            )
             await change_signers(chain, change_of(chain, self.public, body), keys, now, deadline)
             return shown_signers(body)
 
@@ -375,7 +397,9 @@ class AsyncWallet:
         async def sign(chain: BoundChain, deadline: Deadline) -> bytes:
             held = self.keys_at_hand(chain, deadline)
             now = await deadline.retry(lambda: chain.briefing(self.address))
-            body, keys = prepare_change(chain, self.public, signers, need, held, now)
+            body, keys = await prepare_change(
+                chain, self.public, signers, need, held, now, deadline
+            )
             change = change_of(chain, self.public, body)
             return await sign_for_approval(chain, change, keys, now, expires_in)
 
@@ -580,6 +604,13 @@ class AsyncWallet:
             return await work(await client.chain(), deadline)
         except LullError as error:
             raise doubt_or(error, client.journals(), self.address, keys) from None
+
+
+def _check_is_the_given_chain(
+    chain: BoundChain, given: Identity | None, decimals: int | None
+) -> None:
+    if (given and not chain.has_identity(given)) or decimals not in (None, chain.genesis.decimals):
+        raise BadInput("The node's chain has another id or other decimals than those given.")
 
 
 async def _key_in_force(client: AsyncClient, name: str, account: str) -> str:

@@ -94,7 +94,7 @@ def _free_failure(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields)
     if outlook.obstacle:
         advice = _NEXT_CHECK.get(outlook.obstacle, "Do not send them again.")
         return outcome, story, f"These bytes can never succeed. {advice}"
-    if outcome == Outcome.NOT_AUTHORIZED:
+    if outlook.needs_approvals:
         return outcome, story, "Look at the account's signers, and have them approve it."
     is_early = fields.nonce > outlook.next_nonce
     first = "Send the nonces before it" if is_early else "Once it can pay its fee"

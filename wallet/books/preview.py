@@ -11,6 +11,8 @@ from chain.api import described, wire
 from chain.execution import execute
 from chain.state import Account, Changes, HoldName, HoldRecord, LeaseRecord, SignersRecord
 from chain.transaction import NonceKey, Settle, Transaction, has_good_signature
+from wallet.orders.merging import merge_copies
+from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS
 from wallet.send.authority import signers_in
 from wallet.trust.bound_chain import BoundChain
 
@@ -26,8 +28,14 @@ class Preview(Struct, frozen=True):
     balance: Decimal | None = None  # The sender's, afterwards.
 
 
-async def preview(chain: BoundChain, transactions: Sequence[Transaction]) -> list[Preview]:
-    """Returns what each would do if they were submitted now, in order. Nothing is sent."""
+async def preview(chain: BoundChain, given: Sequence[Transaction]) -> list[Preview]:
+    """Returns what each would do if they were submitted now, in order. Nothing is sent.
+
+    Copies that `submit` would merge share one result.
+    """
+    transactions, indexes = await merge_copies(
+        chain, given, chain.deadline(DEFAULT_TIMEOUT_SECONDS)
+    )
     state, time_ms = _PartialState(), 0
     for sender in dict.fromkeys(each.sender for each in transactions):
         bodies = [each.body for each in transactions if each.sender == sender]
@@ -43,7 +51,8 @@ async def preview(chain: BoundChain, transactions: Sequence[Transaction]) -> lis
         state.learn(sender, briefing)
         time_ms = briefing.time_ms
     changes = Changes(state, _FIRST_NEW_SLOT)
-    return [_run(chain, each, changes, time_ms) for each in transactions]
+    previews = [_run(chain, each, changes, time_ms) for each in transactions]
+    return [previews[index] for index in indexes]
 
 
 def _resource_of(fields: dict[str, Any]) -> str | None:

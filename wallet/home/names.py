@@ -113,22 +113,16 @@ class Names:
             return parse_address(self._keystore.key_address(name))
         return self.recipient(who)
 
-    def successor(self, who: str) -> str | None:
-        """Returns the name of the key that has replaced the one which an address or contact means.
+    def account_of(self, key: str) -> str:
+        """Returns the address of the account that a key was made for, as far as this home knows."""
+        return self._keystore.address(stored) if (stored := self.keys.get(key)) else key
 
-        A stored key's own name gives None, since whoever writes that means that very key.
-        """
-        if folded(who.strip()) in self._keystore:
+    def rotated_from(self, key: str) -> str | None:
+        """Returns the address of the account for which this home has rotated a key away."""
+        if not (old := self.keys.get(key)):
             return None
-        if not (old := self.keys.get(format_address(self.key(who)))):
-            return None
-        name = self.own[self._keystore.address(old)]
-        return name if old in self._keystore.replaced_by(name) else None
-
-    def key_name(self, address: str) -> str:
-        """Returns a name for the signing key with this address, or else the address itself."""
-        # An account's name would mislead here, since it now stands for another key.
-        return self.keys.get(address) or (address if address in self.own else self.name(address))
+        account = self._keystore.address(old)
+        return account if old in self._keystore.replaced_by(self.own[account]) else None
 
     @property
     def own(self) -> dict[str, str]:
@@ -194,6 +188,12 @@ class Names:
         if contact and contact.address != address:  # A key file was copied in by hand.
             raise Malformed("a key and a contact have that name, at two addresses; remove one")
         return address
+
+
+def offline_names(keystore: Keystore, sender: bytes) -> Names:
+    """Returns the names for a transaction of `sender`, with no node to say if the chain is dev."""
+    # A dev account holds coins only on a dev chain, so such a sender shows that this is one.
+    return Names(keystore, is_dev=lambda: bool(dev_accounts.dev_name(sender)))
 
 
 @cache

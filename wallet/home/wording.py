@@ -1,13 +1,16 @@
 """Puts transactions, leases and the chain's sentences into one line of text each."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, tzinfo
 from typing import TYPE_CHECKING, assert_never
 
+from msgspec import Struct
+
 from chain.amounts import format_coins
 from chain.api import wire
-from chain.text.display import format_time
+from chain.text.display import format_time, in_a_list
+from chain.text.key_names import unchecked_key_in_words
 from chain.text.phrases import Account, Coins, Key, Link, Marked, Part, Phrase, Time, UserText
 from wallet.home.names import Names
 
@@ -15,8 +18,42 @@ if TYPE_CHECKING:
     from wallet.review.items import ReviewItem
 
 
-def as_text(words: Phrase, names: Names, decimals: int, zone: tzinfo = UTC) -> str:
-    """Returns a phrase as text, with this home's names for the accounts."""
+class KeyName(Struct, frozen=True):
+    """What to call a signing key. `text` is its address, if it has no better name.
+
+    `is_replaced` is None if no node could be asked.
+    """
+
+    text: str
+    is_replaced: bool | None
+
+
+def name_keys_offline(names: Names, keys: Iterable[str], account: str) -> dict[str, KeyName]:
+    """Returns names for an account's keys that are true whatever has happened on the ledger."""
+
+    def words_for(key: str) -> Phrase:
+        if stored := names.keys.get(key):
+            return (f"your key {stored}",)
+        return unchecked_key_in_words(Key(key, account), lambda each: bool(names.label(each)))
+
+    return {key: KeyName(as_text(words_for(key), names, 0) or key, None) for key in keys}
+
+
+def _address_of(key: Key) -> str:
+    return key.address
+
+
+def as_text(
+    words: Phrase,
+    names: Names,
+    decimals: int,
+    zone: tzinfo = UTC,
+    key_name: Callable[[Key], str] = _address_of,
+) -> str:
+    """Returns a phrase as text, with this home's names for the accounts.
+
+    Only a node knows whose name a key may go by, so keys are addresses unless `key_name` is given.
+    """
 
     def text_of(part: Part) -> str:
         match part:
@@ -24,8 +61,8 @@ def as_text(words: Phrase, names: Names, decimals: int, zone: tzinfo = UTC) -> s
                 return part
             case Account(address):
                 return names.name(address)
-            case Key(address):
-                return names.key_name(address)
+            case Key():
+                return key_name(part)
             case Coins(units):
                 return format_coins(int(units), decimals)
             case Time(time_ms):
@@ -35,7 +72,7 @@ def as_text(words: Phrase, names: Names, decimals: int, zone: tzinfo = UTC) -> s
             case UserText(text):  # In quotes, so that it cannot pass for the sentence's own words.
                 return json.dumps(text, ensure_ascii=False)
             case Marked(inner):
-                return as_text(inner, names, decimals, zone)
+                return as_text(inner, names, decimals, zone, key_name)
             case _:
                 assert_never(part)
 
@@ -46,13 +83,15 @@ def order_in_words(
     what: "wire.Fields | ReviewItem",
     coins: Callable[[str], str],
     name: Callable[[str], str],
-    key_name: Callable[[str], str] = str,
+    key_name: Callable[[Key], str] = _address_of,
 ) -> str:
     """Returns what a transaction or a queued payment asks for, such as "5 from ana to ben"."""
     sender = name(getattr(what, "signer", None) or what.sender)
     if signers := what.signers:
-        need = f"{signers.need} of " if signers.keys[1:] else "the key "
-        return f"{sender}: change its signers to {need}{', '.join(map(key_name, signers.keys))}"
+        keys = in_a_list([key_name(Key(key, what.sender)) for key in signers.keys])
+        if signers.keys[1:]:
+            return f"{sender}: change its signers to {signers.need} of {keys}"
+        return f"{sender}: make {keys} its only signer"
     if what.payer and what.taken:
         hold = f"{name(what.payer)}'s hold {what.key}"
         return f"{sender}: settle {hold} for {coins(what.taken)}"

@@ -215,4 +215,4 @@ def _purpose_of(chain: BoundChain, payment: Instruction) -> str:
 
     if (item := item_of(Unsettled(payment))).to and item.amount:
         return f"pay {coins(item.amount)} to {chain.names.name(item.to)}"
-    return f"sign ({order_in_words(item, coins, chain.names.name, chain.names.key_name)})"
+    return f"sign ({order_in_words(item, coins, chain.names.name)})"

@@ -8,14 +8,13 @@ from collections.abc import Awaitable, Callable
 
 from chain.address import format_address
 from chain.api import wire
-from chain.dev_accounts import dev_name
 from chain.encoding import MAX_UINT
 from chain.keys import PrivateKey
 from chain.transaction import ACCOUNT_NONCE_VERSION, KEY_NONCE_VERSION, Body, Signers, Transaction
 from wallet.coins import to_coins
 from wallet.errors import BadInput, checking
 from wallet.home.keystore import Keystore
-from wallet.home.names import Names
+from wallet.home.names import offline_names
 from wallet.home.signer import Signer
 from wallet.journal.protocol import Journal
 from wallet.orders.submitting import put_on_record
@@ -66,8 +65,7 @@ async def sign_offline(
     expires_in: float,
 ) -> bytes:
     """Returns signed bytes for the journal's chain, without asking any node."""
-    # A dev account holds coins only on a dev chain, so such a sender shows that this is one.
-    names = Names(keystore, is_dev=lambda: bool(dev_name(sender)))
+    names = offline_names(keystore, sender)
     body = transfer_of(order, names, decimals, journal.runtime)
     if is_untidy(body.key):
         raise untidy_key(body.key)

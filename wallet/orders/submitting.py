@@ -20,6 +20,7 @@ from wallet.home.wording import as_text
 from wallet.journal.lines import line_of
 from wallet.journal.protocol import Journal
 from wallet.journal.records import LEFT, PENDING
+from wallet.orders.merging import merge_copies
 from wallet.remote.api import Answer
 from wallet.remote.deadline import Deadline
 from wallet.remote.waiting import settled_receipt
@@ -32,6 +33,7 @@ from wallet.trust.bound_chain import BoundChain
 from wallet.trust.proving import Claim, prove
 
 _REFUSED = {*REFUSED_FOR_GOOD, *NO_ROOM, Refusal.DUPLICATE, Outcome.NOT_AUTHORIZED}
+_UNLESS_APPROVED = "It cannot succeed unless the account's present signers approve it."
 
 Verdict = Literal["ok", "accepted", "failed", "not_known_yet"]
 
@@ -86,7 +88,18 @@ async def put_on_record(
 async def submit_once(
     chain: BoundChain, transactions: Sequence[Transaction], deadline: Deadline, wait: bool = True
 ) -> list[SubmitResult]:
-    """Records the transactions in the journal, submits them once, and returns their results."""
+    """Records the transactions in the journal, submits them once, and returns their results.
+
+    Copies of one transaction with different approvals are sent as one, and share its result.
+    """
+    merged, indexes = await merge_copies(chain, transactions, deadline)
+    results = await _submit(chain, merged, deadline, wait)
+    return [results[index] for index in indexes]
+
+
+async def _submit(
+    chain: BoundChain, transactions: Sequence[Transaction], deadline: Deadline, wait: bool
+) -> list[SubmitResult]:
     on_record = await _check_and_record(chain, transactions, deadline)
     answers: Sequence[Answer | None] = [None] * len(transactions)
     doubt = None
@@ -121,7 +134,7 @@ async def submit_once(
 async def _check_and_record(
     chain: BoundChain, transactions: Sequence[Transaction], deadline: Deadline
 ) -> dict[bytes, str]:
-    """Raises if the review queue forbids any. Returns the journal's id of each, by its hash."""
+    """Raises if the review queue forbids any. Returns the journal's id of each, by its bytes."""
     senders = defaultdict[str, dict[Transaction, Instruction]](dict)
     for each in transactions:
         if each.chain_id == chain.id and has_good_signature(each):
@@ -139,7 +152,7 @@ async def _check_and_record(
         for signed, instruction in own.items():
             if instruction.id:
                 lines.append(recorded.signed_line(instruction, signed, time_ms))
-                ids[signed.hash] = instruction.id
+                ids[signed.raw] = instruction.id
     await chain.journal.append_synced(lines)
     return ids
 
@@ -155,7 +168,7 @@ def _is_stale(signed: Transaction, now: wire.Briefing) -> bool:
 async def _record_answers(
     chain: BoundChain, results: Sequence[SubmitResult], ids: Mapping[bytes, str]
 ) -> None:
-    heard = {ids[each.transaction.hash]: each for each in results if each.transaction.hash in ids}
+    heard = {ids[each.transaction.raw]: each for each in results if each.transaction.raw in ids}
     lines = []
     for identity, each in heard.items():
         kind = PENDING if each.verdict in ("ok", "accepted") else LEFT
@@ -180,6 +193,8 @@ async def _failure_in_words(chain: BoundChain, receipt: wire.Receipt, fields: wi
         if found and found.context and (outlook := found.context.outlook):
             phrase = outlook_in_words(fields, outlook)
             return f"{words} {as_text(phrase, chain.names, chain.genesis.decimals)}"
+    if receipt.outcome == Outcome.NOT_AUTHORIZED:
+        return f"{words} {_UNLESS_APPROVED}"
     return f"{words} These bytes may still succeed until {format_time(fields.expires_ms)}."
 
 
@@ -216,7 +231,7 @@ async def _judge(
 
 def _after_refusal(sent: Transaction, refusal: wire.Problem) -> str:
     if refusal.code == Outcome.NOT_AUTHORIZED:
-        return "Once approved it can succeed, unless it has expired or its nonce is used."
+        return _UNLESS_APPROVED
     if not (first := refusal.receipt):
         return "These bytes could still succeed if submitted again." if refusal.retryable else ""
     if not first.is_settled:

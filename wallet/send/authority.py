@@ -1,5 +1,6 @@
 """Checks, before anything is signed, that a wallet's keys may act for its account."""
 
+import shlex
 from collections.abc import Collection
 
 from chain.address import format_address
@@ -33,17 +34,17 @@ def refusal_of(
         return not_a_signer(chain, account, signers)
     if count >= signers.need:
         return None
-    name, needed = chain.names.name(format_address(account)), _listed(chain, signers)
+    name = chain.names.name(format_address(account))
     return NeedsApprovals(
-        f"Nothing was sent. {name} needs the approval of {signers.need} of {needed}. "
-        f"{_what_to_do(body)}"
+        f"Nothing was sent. {name} needs the approval of {signers.need} of its "
+        f"{len(signers.keys)} signers. {_what_to_do(body)}"
     )
 
 
 def not_a_signer(chain: BoundChain, account: bytes, signers: Signers) -> NotAuthorized:
     name, why = chain.names.name(format_address(account)), "Only its owner has that key."
     if signers != own_key(account):
-        why = f"Its signers are: {_listed(chain, signers)}."
+        why = f"`lull-wallet signers show {shlex.quote(name)}` lists the keys that do."
     return NotAuthorized(f"Nothing was sent. This wallet has no key that signs for {name}. {why}")
 
 
@@ -59,7 +60,3 @@ def _what_to_do(body: Body | None) -> str:
             "approve it, and then submit it."
         )
     return "Sign the transaction, have the others approve it, and then submit it."
-
-
-def _listed(chain: BoundChain, signers: Signers) -> str:
-    return ", ".join(chain.names.key_name(format_address(key)) for key in signers.keys)

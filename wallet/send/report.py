@@ -35,7 +35,10 @@ _WORDS: dict[Reason, str] = {
     Refusal.BUSY: "The node stayed too busy to take it.",
     Refusal.STANDBY: "It was sent, but only a standby answered.",
     Refusal.TOO_LARGE: "The node, or a proxy before it, answered 413: the request is too large.",
-    Outcome.NOT_AUTHORIZED: "It lacked approvals, or the account's signers had changed.",
+    Outcome.NOT_AUTHORIZED: (
+        "It lacked approvals, or the account's signers had changed. It cannot succeed unless the "
+        "present signers approve it."
+    ),
     Outcome.OK: "The node calls it paid, but has not proved that.",
 }
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from chain.address import format_address
 from chain.api import described, wire
@@ -18,6 +18,7 @@ from wallet.send.instruction import instruction_in
 from wallet.send.reading import briefing_on
 from wallet.send.recorded import earliest_ms
 from wallet.send.vetoes import check_is_allowed
+from wallet.signers.new_signers import check_none_is_replaced, gaining_keys
 from wallet.trust.bound_chain import BoundChain
 
 # The signing keys at hand, by public key, best first. Each is unlocked by a call with a purpose.
@@ -30,6 +31,9 @@ class Approvals(Struct, frozen=True):
     It needs `short` more approvals from among `candidates`. A change of signers also needs every
     key in `required`, which are the new keys that have not approved. A `stale` approval is by a
     key that is no signer. It spoils the others, until any signer approves again and so drops it.
+
+    `unchecked` says in words what only a node could have told. Unless it is empty, `short`,
+    `candidates` and `stale` are not known, and `approved` has every key that has signed.
     """
 
     transaction: wire.Fields
@@ -38,11 +42,12 @@ class Approvals(Struct, frozen=True):
     candidates: list[str]
     required: list[str]
     stale: list[str]
+    unchecked: list[str] = field(default_factory=list)
 
     @property
     def is_complete(self) -> bool:
-        """Whether it has all the approvals that it needs."""
-        return not (self.short or self.required or self.stale)
+        """Whether it is known to have all the approvals that it needs."""
+        return not (self.short or self.required or self.stale or self.unchecked)
 
 
 def approvals_of(transaction: Transaction, now: wire.Briefing) -> Approvals:
@@ -60,14 +65,19 @@ def approvals_of(transaction: Transaction, now: wire.Briefing) -> Approvals:
     )
 
 
+def check_is_genuine(transaction: Transaction, chain_id: bytes) -> None:
+    """Raises `BadInput` if it is for another chain, or has a bad signature."""
+    if transaction.chain_id != chain_id:
+        raise BadInput("This transaction is for another chain.", code="wrong_chain")
+    if not has_good_signature(transaction):
+        raise BadInput("A signature in this transaction is not valid.", code="bad_signature")
+
+
 async def briefing_for(
     chain: BoundChain, transaction: Transaction, deadline: Deadline
 ) -> wire.Briefing:
     """Returns a briefing on a transaction's account. Raises `BadInput` if it can never be sent."""
-    if transaction.chain_id != chain.id:
-        raise BadInput("This transaction is for another chain.", code="wrong_chain")
-    if not has_good_signature(transaction):
-        raise BadInput("A signature in this transaction is not valid.", code="bad_signature")
+    check_is_genuine(transaction, chain.id)
     now = await deadline.retry(lambda: briefing_on(chain, instruction_in(transaction)))
     if now.time_ms > transaction.expires_ms:
         ended = format_time(transaction.expires_ms)
@@ -90,6 +100,8 @@ async def approve(
     _check_is_not_void(transaction, now)
     check_is_allowed(chain, instruction_in(transaction), now)
     signers = signers_in(now, transaction.sender)
+    gaining = gaining_keys(transaction.body, signers)
+    await check_none_is_replaced(chain, gaining, keys, deadline)
     allowed = {*signers.keys, *new_keys(transaction)}
     ours = [key for key in keys if key in (signers.keys if key in replaced else allowed)]
     if not ours:

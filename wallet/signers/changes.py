@@ -8,7 +8,7 @@ from chain.api import wire
 from chain.keys import PrivateKey
 from chain.outcome import Outcome
 from chain.transaction import Body, Signers
-from wallet.errors import BadInput, NeedsApprovals, NotAuthorized, OperationFailed, checking
+from wallet.errors import BadInput, NeedsApprovals, OperationFailed, checking
 from wallet.home.signer import Signer
 from wallet.journal.records import ID_DIGITS
 from wallet.orders.signing import sign_online
@@ -17,18 +17,20 @@ from wallet.send.authority import not_a_signer, refusal_of, signers_in
 from wallet.send.instruction import Instruction
 from wallet.send.sending import perform
 from wallet.signers.approvals import Keys
+from wallet.signers.new_signers import check_none_is_replaced, gaining_keys
 from wallet.trust.bound_chain import BoundChain
 
 Who = str | PrivateKey
 
 
-def prepare_change(
+async def prepare_change(
     chain: BoundChain,
     account: bytes,
     signers: Iterable[Who],
     need: int | None,
     keys: Keys,
     now: wire.Briefing,
+    deadline: Deadline,
 ) -> tuple[Signers, Keys]:
     """Returns the body of a change, and `keys` together with the private keys in `signers`."""
     if isinstance(signers, str) or not isinstance(signers, Iterable):
@@ -41,14 +43,11 @@ def prepare_change(
         raise BadInput("Say how many of the signers must approve.", code="need_missing")
     with checking("The signers"):
         body = Signers(1 if need is None else need, tuple(sorted(publics)))
-    present = signers_in(now, account).keys
-    for at in (each for each in given if isinstance(each, str)):
-        if (successor := chain.names.successor(at)) and chain.names.key(at) not in present:
-            raise NotAuthorized(
-                f"Nothing was signed. As a signer, {at} means a key that you have replaced, "
-                f"which may have leaked. For its present key, write {successor}."
-            )
     private_keys = unlocked(at for at in given if isinstance(at, PrivateKey))
+    gaining = gaining_keys(body, signers_in(now, account))
+    if account in private_keys:  # No name is involved, so the caller means its first key back.
+        gaining = [key for key in gaining if key != account]
+    await check_none_is_replaced(chain, gaining, {*keys, *private_keys}, deadline)
     return body, {**keys, **private_keys}
 
 

@@ -29,7 +29,7 @@ def queue(run, home="home"):
 
 def signs_with(name):
     client = Client()
-    return client.names.key_name(*client.signers(name).keys)
+    return client.names.keys[client.signers(name).keys[0]]
 
 
 def test_what_was_queued_is_kept_and_only_what_was_sent_is_made_again(run):

@@ -61,8 +61,7 @@ def test_the_office_recovers_a_member_and_a_replaced_key_never_becomes_a_signer(
     run(f"signers set new {office.treasury} --need 1 --from {maria} --home new --out still.tx")
     run("approve still.tx --with treasury --yes")  # The old key still signs for this account.
     run("signers set new --home new")
-    run(f"signers set new {office.treasury} --need 1 --home new --out again.tx")
-    run("approve again.tx --with treasury --yes", code=2)
+    run(f"signers set new {office.treasury} --need 1 --home new --out again.tx", code=2)
 
 
 def test_a_payment_is_proved_although_a_stranger_changed_its_form(office):

@@ -70,7 +70,7 @@ def test_an_accounts_address_does_not_bring_its_replaced_key_back(office):
     before = office.signers()
     for others in ("treasury", f"{address(ANA)} --out change.tx"):
         change = f"signers set {office.treasury} {others} --need 1 --from treasury"
-        assert "write treasury" in office.run(change, code=2).err
+        assert "treasury has replaced it" in office.run(change, code=2).err
     assert office.signers() == before and not Path("change.tx").exists()
 
 
