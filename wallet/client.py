@@ -40,6 +40,7 @@ from wallet.home.contacts import Contact
 from wallet.home.home import Home, NewKey, home_path
 from wallet.home.names import Names
 from wallet.home.saved import Saved, transport_for
+from wallet.home.wording import KeyName
 from wallet.journal.memory import MemoryJournal
 from wallet.journal.on_disk import FileJournal, all_journals
 from wallet.journal.protocol import Journal
@@ -384,6 +385,9 @@ class AsyncClient:
 
         A list enters the mempool in its order, and gives a list of results. A refusal or a failure
         is a result too, and raises nothing: read its `code`.
+
+        Copies of one transaction that different officers approved are merged and sent as one. Each
+        copy then has that same result.
         """
         from wallet.orders.submitting import submit_once
 
@@ -399,17 +403,37 @@ class AsyncClient:
         return await preview(await self.chain(), parse_signed(signed))
 
     async def approvals(
-        self, signed: bytes, timeout: float = DEFAULT_TIMEOUT_SECONDS
+        self,
+        signed: bytes,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        *,
+        chain_id: str | None = None,
     ) -> "wallet.Approvals":
         """Returns what signed bytes would do, who has approved them, and who must yet.
 
         Raises `BadInput` if they have expired, have a bad signature or are for another chain.
+        Given a `chain_id`, it asks no node, and lists what it could not check in `unchecked`.
         """
         from wallet.signers.approvals import approvals_of, briefing_for
+        from wallet.signers.offline import approvals_offline
 
         (transaction,), deadline = parse_signed([signed]), Deadline(self.runtime, timeout)
+        if chain_id is not None:
+            expected = saved.parse_chain_id(chain_id).chain_id
+            return approvals_offline(transaction, expected, self.runtime.wall_ms())
         chain = await deadline.retry(self.chain)
         return approvals_of(transaction, await briefing_for(chain, transaction, deadline))
+
+    async def key_names(self, keys: Sequence[str], account: str) -> dict[str, KeyName]:
+        """Returns what to call each of the keys that sign for an account, or approve for it.
+
+        A key goes by an account's name only while it signs for that account. Show keys with this,
+        and never with `names`, which would call a leaked key by its owner's name.
+        """
+        from wallet.signers.key_names import name_keys
+
+        chain = await self.chain()
+        return await name_keys(chain, keys, chain.names.address(account))
 
     async def wait(
         self, transaction_hash: str, timeout: float = DEFAULT_TIMEOUT_SECONDS

@@ -25,6 +25,7 @@ from wallet.home.home import NewKey
 from wallet.home.keystore import Keystore
 from wallet.home.names import Names
 from wallet.home.saved import Saved
+from wallet.home.wording import KeyName
 from wallet.orders.dev_controls import AsyncDevControls
 from wallet.remote.api import Answer, AsyncApi
 from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS
@@ -325,6 +326,9 @@ class Client(Blocking[AsyncClient]):
 
         A list enters the mempool in its order, and gives a list of results. A refusal or a failure
         is a result too, and raises nothing: read its `code`.
+
+        Copies of one transaction that different officers approved are merged and sent as one. Each
+        copy then has that same result.
         """
     @overload
     def submit(
@@ -334,15 +338,29 @@ class Client(Blocking[AsyncClient]):
 
         A list enters the mempool in its order, and gives a list of results. A refusal or a failure
         is a result too, and raises nothing: read its `code`.
+
+        Copies of one transaction that different officers approved are merged and sent as one. Each
+        copy then has that same result.
         """
     def preview(self, signed: Sequence[bytes]) -> list[wallet.Preview]:
         """Returns what signed transactions would do if they were submitted now, in this order."""
     def approvals(
-        self, signed: bytes, timeout: float = DEFAULT_TIMEOUT_SECONDS
+        self,
+        signed: bytes,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        *,
+        chain_id: str | None = None,
     ) -> wallet.Approvals:
         """Returns what signed bytes would do, who has approved them, and who must yet.
 
         Raises `BadInput` if they have expired, have a bad signature or are for another chain.
+        Given a `chain_id`, it asks no node, and lists what it could not check in `unchecked`.
+        """
+    def key_names(self, keys: Sequence[str], account: str) -> dict[str, KeyName]:
+        """Returns what to call each of the keys that sign for an account, or approve for it.
+
+        A key goes by an account's name only while it signs for that account. Show keys with this,
+        and never with `names`, which would call a leaked key by its owner's name.
         """
     def wait(
         self, transaction_hash: str, timeout: float = DEFAULT_TIMEOUT_SECONDS

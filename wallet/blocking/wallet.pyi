@@ -211,11 +211,21 @@ class Wallet(Blocking[AsyncWallet]):
         If the account needs several approvals, the others add theirs with `approve`. The transfer
         then uses its effect key's nonce, so that several can wait for approval at once.
         """
-    def approve(self, signed: bytes, timeout: float = DEFAULT_TIMEOUT_SECONDS) -> bytes:
+    def approve(
+        self,
+        signed: bytes,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+        *,
+        chain_id: str | None = None,
+        decimals: int | None = None,
+    ) -> bytes:
         """Returns signed bytes with this wallet's approval added, and sends nothing.
 
         It approves whatever it is given, so first read that with `Client.approvals`. Raises
-        `NotAuthorized` if this key's approval would not count.
+        `NotAuthorized` if this key's approval would not count, or if the bytes would give an
+        account to a replaced key.
+
+        With `chain_id` and `decimals` it asks no node, so it cannot tell if that would count.
         """
     def set_signers(
         self,
@@ -229,6 +239,8 @@ class Wallet(Blocking[AsyncWallet]):
         The present signers must approve the change, and so must every new key. Give a new key as a
         `PrivateKey` to have it approve. If any approval is missing, this raises `NeedsApprovals`
         and sends nothing: use `sign_signers` then. After `NotKnownYet`, read `Client.signers`.
+
+        Raises `NotAuthorized`, with the code `replaced_key`, for a key that has been replaced.
         """
     def sign_signers(
         self,
