@@ -48,9 +48,8 @@ def test_the_commands_work_as_written(page, commands, monkeypatch, quick_passwor
             continue
         command = command.replace("HASH", last_hash).replace("CHAIN_ID", chain_id)
         command = command.replace("http://127.0.0.1:7711", node.url)
-        ran = (
-            _in_this_process(commands, command) if page.name in LONG_PAGES else _in_a_shell(command)
-        )
+        is_quick = page.name in LONG_PAGES and command.startswith("lull-wallet ")
+        ran = _in_this_process(commands, command) if is_quick else _in_a_shell(command)
         text = ran.text
         assert ran.code == int(code or 0) and printed in text, f"{line}\n{text}"
         if found := re.search(r"(?:hash +|explain )([0-9a-f]{64})", text):

@@ -9,6 +9,7 @@ from wallet.cli import options
 from wallet.cli.command import command
 from wallet.cli.output import facts
 from wallet.cli.session import Session
+from wallet.cli.signers import approver_names
 from wallet.errors import BadInput, CheckFailed, NotKnownYet
 
 _EXIT_CODES: dict[sentences.Verdict, int] = {"succeeded": 0, "failed": 1, "not_known_yet": 3}
@@ -40,6 +41,7 @@ def tx(session: Session, transaction_hash: str, wait: bool, timeout: float) -> N
     details = {
         "kind": sentences.kind_of(fields),
         "memo": fields.memo or (hold and hold.memo),
+        "approved by": approver_names(session, fields),
         "hash": receipt.hash,
         "key": fields.key,
         "duration": fields.ttl_ms and exact_duration(fields.ttl_ms),

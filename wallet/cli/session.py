@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 from decimal import Decimal
 from pathlib import Path
@@ -13,12 +13,13 @@ import click
 from chain.amounts import format_coins
 from chain.api import wire
 from chain.text.display import format_time, printable
-from chain.text.phrases import Phrase
+from chain.text.phrases import Key, Phrase
 from wallet import Client
 from wallet.cli.output import ignoring_output_errors, note, say, say_json
 from wallet.cli.prompts import ask_secret, read_password
 from wallet.coins import to_units
-from wallet.home.wording import as_text, order_in_words
+from wallet.home.names import offline_names
+from wallet.home.wording import KeyName, as_text, name_keys_offline, order_in_words
 from wallet.remote.urls import DEFAULT_URL
 
 if TYPE_CHECKING:
@@ -34,7 +35,9 @@ class Session:
         self.zone = zone
         self.client = client
         self.as_json = as_json
+        self.names = client.names
         self._password_file = password_file
+        self._offline_decimals: int | None = None
         client.core.on_wait = self._announce_wait
 
     @property
@@ -42,6 +45,16 @@ class Session:
         """What a suggested command needs to reach this node: " --node URL", or nothing."""
         usual = saved.url if (saved := self.client.saved) else DEFAULT_URL
         return "" if self.client.url == usual else f" --node {shlex.quote(self.client.url)}"
+
+    @property
+    def decimals(self) -> int:
+        offline = self._offline_decimals
+        return self.client.genesis.decimals if offline is None else offline
+
+    def go_offline(self, decimals: int, sender: bytes) -> None:
+        """From now on, shows a transaction of `sender` without asking any node."""
+        self._offline_decimals = decimals
+        self.names = offline_names(self.client.keystore, sender)
 
     def say(self, *lines: str) -> None:
         """Prints what comes before the result. With --json, that goes to standard error."""
@@ -78,28 +91,37 @@ class Session:
         return ask_secret(prompt, "--password-file", twice=is_new)
 
     def coins(self, units: int | str | None) -> str:
-        return "" if units is None else format_coins(int(units), self.client.genesis.decimals)
+        return "" if units is None else format_coins(int(units), self.decimals)
 
     def units(self, coins: Decimal) -> str:
         """Returns an amount in base units, as --json prints it."""
-        return str(to_units(coins, self.client.genesis.decimals, may_be_zero=True))
+        return str(to_units(coins, self.decimals, may_be_zero=True))
 
     def time(self, time_ms: int) -> str:
         return format_time(time_ms, self.zone)
 
     def name(self, address: str | None) -> str:
-        return self.client.names.name(address) if address else ""
+        return self.names.name(address) if address else ""
+
+    def key_names(self, keys: Sequence[str], account: str) -> dict[str, KeyName]:
+        """Returns what to call an account's keys. It asks the node, so call it only for output."""
+        if self._offline_decimals is None:
+            return self.client.key_names(keys, account)
+        return name_keys_offline(self.names, keys, account)
 
     def sentence(self, words: Phrase) -> str:
-        return as_text(words, self.client.names, self.client.genesis.decimals, self.zone)
+        return as_text(words, self.names, self.decimals, self.zone, self._key_name)
 
     def order(self, what: "wire.Fields | ReviewItem") -> str:
         """Returns what a transaction or a queued payment asks for, in words."""
-        return order_in_words(what, self.coins, self.name, self.client.names.key_name)
+        return order_in_words(what, self.coins, self.name, self._key_name)
 
     def summary(self, fields: wire.Fields) -> str:
         """Returns a transaction and its memo in one line."""
         return self.order(fields) + (f'  "{fields.memo}"' if fields.memo else "")
+
+    def _key_name(self, key: Key) -> str:
+        return self.key_names([key.address], key.account)[key.address].text
 
     def _announce_wait(self, seconds: float) -> None:
         if sys.stderr.isatty():

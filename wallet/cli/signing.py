@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import click
 import msgspec
@@ -19,9 +19,11 @@ from wallet.cli.command import FILE, command
 from wallet.cli.files import read_file, read_transaction, save_file
 from wallet.cli.output import columns, facts, note
 from wallet.cli.session import Session
-from wallet.cli.signers import next_steps, signed_facts
+from wallet.cli.signers import approver_names, next_steps, offline_options, signed_facts
 from wallet.coins import to_units
 from wallet.errors import LullError
+
+T = TypeVar("T")
 
 
 @command()
@@ -34,17 +36,7 @@ from wallet.errors import LullError
 @options.nonce
 @options.out("Save the transaction to this new file.", required=True)
 @options.expires_in
-@click.option(
-    "--chain-id",
-    metavar="HEX",
-    help="The chain's id. With --nonce and --decimals too, signing needs no node.",
-)
-@click.option(
-    "--decimals",
-    type=click.IntRange(0, MAX_DECIMALS),
-    metavar="N",
-    help="The coin's decimal places, as `status` shows them.",
-)
+@offline_options("The chain's id. With --nonce and --decimals too, signing needs no node.")
 @options.timeout()
 def sign(session: Session, amount: str, to: str, sender: str, out: Path, **terms: Any) -> None:
     """Sign a payment of AMOUNT coins into a file, and send nothing.
@@ -86,11 +78,13 @@ def submit(
 ) -> None:
     """Send files from `lull-wallet sign`, in order, and report on each.
 
-    Each file is sent once, exactly as it was signed.
+    Each file is sent once, exactly as it was signed. But copies of one file, which different
+    officers have approved, are merged and sent as one.
 
     \b
     Example:
       lull-wallet submit payment.tx
+      lull-wallet submit from-ana.tx from-ben.tx
     """
     signed = [read_transaction(path) for path in files]
     if dry_run:
@@ -130,15 +124,20 @@ def decode(session: Session, file: Path) -> None:
     session.conclude(found, lines, 1 if found.fault else 0)
 
 
+def _each_once(results: Sequence[T]) -> list[T]:
+    """Returns the results without repeats, since copies that were merged share one."""
+    return [*{id(each): each for each in results}.values()]
+
+
 def _show_previews(session: Session, previews: Sequence[Preview]) -> NoReturn:
     values, lines = [], ["Nothing was sent."]
-    for each in previews:
+    for each in _each_once(previews):
         fields, is_this_chain = each.transaction, each.outcome != "wrong_chain"
         details = {
             "what": session.summary(fields) if is_this_chain else None,
             **signed_facts(session, fields),
             "fee": f"{each.fee:f}",
-            "approved by": ", ".join(map(session.client.names.key_name, fields.approvals or ())),
+            "approved by": approver_names(session, fields) if is_this_chain else None,
             "leaves": None if each.balance is None else f"{each.balance:f}",
         }
         verdict = (
@@ -164,12 +163,14 @@ def submit_and_show(
             "Not known yet: the command was interrupted. Find out with:", *asks
         ) from None
     values, lines = [], []
-    for attempt in attempts:
+    for attempt in _each_once(attempts):
         fields = described.decoded(attempt.transaction)
         answer = msgspec.to_builtins(attempt.answer) or {}
         values.append({"hash": fields.hash, "key": fields.key, **answer, "detail": attempt.words})
         details = {"what": session.summary(fields), "hash": fields.hash, "key": fields.key}
         details["fee"] = session.coins(answer.get("fee"))
+        if len(fields.approvals or ()) > 1:
+            details["approved by"] = approver_names(session, fields)
         lines += [attempt.words, *facts(details)]
         if attempt.verdict == "not_known_yet":
             lines.append(f"Find out with: {look_up(fields.hash)}")

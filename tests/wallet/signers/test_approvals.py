@@ -40,10 +40,10 @@ def test_two_of_three_officers_pay_from_separate_homes(office):
 
     for name in "abc":
         signed = run(f"sign {order} --key {name} --memo rent --out {name}.tx").out
-        assert "1 more of" in signed and re.search(r"amount +5\n", signed)
+        assert "1 more approval, from" in signed and re.search(r"amount +5\n", signed)
     unapproved = Path("a.tx").read_bytes()
     declined = run("approve a.tx --with ben --home ben", stdin="n\n", code=1)
-    assert all(words in declined.out for words in (SHOP, "5 from", "rent", "1 more of"))
+    assert all(words in declined.out for words in (SHOP, "5 from", "rent", "1 more approval, from"))
     run("approve a.tx --with treasury --yes", code=2)
     assert Path("a.tx").read_bytes() == unapproved
     run("submit a.tx --dry-run", code=1)
