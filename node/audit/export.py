@@ -34,8 +34,14 @@ class _Preface(Record, frozen=True):
     openings: list[tuple[Bytes32, Uint]]
 
 
-class _RekeyedPreface(_Preface, frozen=True):
-    validator: Bytes32
+class _RekeyedPreface(Record, frozen=True):
+    """It has five fields too, or a wallet of Lull 0.3.0 would call its download cut short."""
+
+    label: str
+    version: Uint
+    genesis: bytes
+    tip_height: Uint
+    validator_and_openings: tuple[Bytes32, list[tuple[Bytes32, Uint]]]
 
 
 class _Item(Record, frozen=True):
@@ -114,7 +120,11 @@ def read_export(file: IO[bytes]) -> Transcript:
         fields = conform(_next_item(decoder, file), list[Any])
         if fields[:1] == [LABEL] and fields[1:2] not in ([FORMAT_VERSION], [REKEYED_VERSION]):
             raise NodeError("This export has another format version. It needs a newer Lull.")
-        preface = conform(fields, _RekeyedPreface if fields[1:2] == [REKEYED_VERSION] else _Preface)
+        validator = None
+        if fields[1:2] == [REKEYED_VERSION]:
+            validator, _ = conform(fields, _RekeyedPreface).validator_and_openings
+            fields[4] = fields[4][1]
+        preface = conform(fields, _Preface)
         if preface.label != LABEL:
             raise ValueError("it has another label")
         accounts = [public for public, _ in preface.openings]
@@ -125,7 +135,7 @@ def read_export(file: IO[bytes]) -> Transcript:
     except (cbor2.CBORError, ValueError) as error:
         raise NodeError(f"This is not a file from `lull-node export`: {error}.") from None
     blocks = _blocks(decoder, file, preface.tip_height)
-    validator = preface.validator if isinstance(preface, _RekeyedPreface) else genesis.validator
+    validator = validator or genesis.validator
     return Transcript(genesis, validator, dict(preface.openings), preface.tip_height, blocks)
 
 
@@ -145,10 +155,10 @@ def _blocks(decoder: cbor2.CBORDecoder, file: IO[bytes], tip_height: int) -> Ite
 def _encode_preface(
     genesis: Genesis, validator: bytes, openings: Mapping[bytes, int], tip_height: int
 ) -> bytes:
-    shared = encode(genesis), tip_height, sorted(openings.items())
+    raw, in_order = encode(genesis), sorted(openings.items())
     if validator == genesis.validator:
-        return encode(_Preface(LABEL, FORMAT_VERSION, *shared))
-    return encode(_RekeyedPreface(LABEL, REKEYED_VERSION, *shared, validator))
+        return encode(_Preface(LABEL, FORMAT_VERSION, raw, tip_height, in_order))
+    return encode(_RekeyedPreface(LABEL, REKEYED_VERSION, raw, tip_height, (validator, in_order)))
 
 
 def _encode_item(signed: SignedHeader, entries: list[tuple[bytes, str]]) -> bytes:

@@ -70,10 +70,10 @@ def _whole_export(file: IO[bytes]) -> tuple[Genesis, bytes, int] | None:
     file.seek(0)
     decoder = cbor2.CBORDecoder(file, semantic_decoders=NO_TAGS, max_depth=MAX_DEPTH)
     try:
-        _label, _version, raw, height, _openings, *new_key = decoder.decode()
+        _label, version, raw, height, rest = decoder.decode()
         for _ in range(height):
             decoder.decode()
         genesis = decode(raw, Genesis)
-        return genesis, conform(new_key[0], Bytes32) if new_key else genesis.validator, height
-    except (cbor2.CBORError, ValueError, TypeError):
+        return genesis, genesis.validator if version == 1 else conform(rest[0], Bytes32), height
+    except (cbor2.CBORError, ValueError, TypeError, LookupError):
         return None
