@@ -537,22 +537,25 @@ class AsyncClient:
         chain is not `chain_id`, this raises `CheckFailed`, and nothing is pinned or saved.
 
         With a full `CHAIN_ID.KEY`, the home from then on trusts only that key as the chain's
-        validator, at any URL. The key is saved even if the audit then fails, so that `accept` can
-        follow. Neither a bare id nor an earlier full one brings back a replaced key.
+        validator, at any URL. The key alone is saved first, whatever the node then says, since the
+        node may be a thief's. Neither a bare id nor an earlier full one brings back a replaced key.
         """
-        expected = None if chain_id is None else saved.parse_chain_id(chain_id)
+        expected = self._identity if chain_id is None else saved.parse_chain_id(chain_id)
+        key = expected and (expected.validator or self._given_key(expected.chain_id))
+        if expected and key:
+            await self.runtime.offload(partial(ToldKeys(self.home, expected.chain_id).save, key))
         genesis, claimed = await self._ask_genesis()
         if expected and expected.chain_id != genesis.chain_id:
+            kept = "Only the validator's key was saved." if key else "Nothing was pinned or saved."
             raise CheckFailed(
                 f"The node at {self.url} has the chain {genesis.chain_id.hex()}, and not "
-                f"{expected.chain_id.hex()}. Nothing was pinned or saved.",
+                f"{expected.chain_id.hex()}. {kept}",
                 code="wrong_chain",
             )
-        if key := (expected and expected.validator) or self._given_key(genesis.chain_id):
-            Validator(genesis, self.url, None, key).check_claim(claimed)
-            told = ToldKeys(self.home, genesis.chain_id)
-            await self.runtime.offload(partial(told.save, key, genesis.validator))
         chain = self._bind(genesis, claimed)
+        if key and key == chain.validator.key():
+            told = ToldKeys(self.home, chain.id)
+            await self.runtime.offload(partial(told.confirm, key, genesis.validator))
         if sender is None:
             sender = self._home.sender_saved_for(self.url)
         else:

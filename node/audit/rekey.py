@@ -50,7 +50,8 @@ def _check_may_rekey(directory: DataDirectory, store: Store, is_key_lost: bool) 
         raise NodeError(
             f"{directory.path} uses a mirror, which may hold newer payments, and whose other nodes "
             "would go on signing with the old key. Stop them all. Start this one once with "
-            "--leave-mirror, stop it, remove the mirror's URL, and then run `rekey` again."
+            "--leave-mirror, stop it, remove the mirror's URL, and then run `rekey` again. If that "
+            'mirror is gone for good, see "Leaving the mirror" in docs/mirror.md.'
         )
     if with_environment(read_settings(directory.settings_file)).mirror:
         raise NodeError(

@@ -422,8 +422,8 @@ class Client(Blocking[AsyncClient]):
         chain is not `chain_id`, this raises `CheckFailed`, and nothing is pinned or saved.
 
         With a full `CHAIN_ID.KEY`, the home from then on trusts only that key as the chain's
-        validator, at any URL. The key is saved even if the audit then fails, so that `accept` can
-        follow. Neither a bare id nor an earlier full one brings back a replaced key.
+        validator, at any URL. The key alone is saved first, whatever the node then says, since the
+        node may be a thief's. Neither a bare id nor an earlier full one brings back a replaced key.
         """
     def forget_saved(self) -> bool:
         """Undoes `use` for later clients, and returns whether anything was saved. Pins stay."""

@@ -5,6 +5,7 @@ says of its own key never decides, because anyone can sign the same history with
 """
 
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -12,7 +13,7 @@ from msgspec import Struct
 
 from chain.encoding import Bytes32
 from chain.genesis import Genesis
-from wallet.errors import BadInput, NodeChanged
+from wallet.errors import BadInput, NodeChanged, no_home
 from wallet.files import decode_versioned, locked, write_whole
 from wallet.journal.on_disk import using_home
 
@@ -24,74 +25,75 @@ _ASK = (
 )
 
 
+class _Keys(Struct, frozen=True):
+    told: list[Bytes32] = []  # The newest first, which is the one that counts.
+    replaced: list[Bytes32] = []  # A key joins these once a node has shown a later one.
+
+
 class _KeysFile(Struct):
     version: int
     crc32: int
-    keys: list[Bytes32]  # The trusted key, and then those that it has replaced.
+    keys: _Keys
 
 
 class ToldKeys:
-    """The validator's keys that a home has been told for one chain, whatever the node's URL."""
+    """The validator's keys that a home has been told for one chain, whatever the node's URL.
+
+    A method that is given a key which was replaced raises `NodeChanged`, so that an old script
+    cannot revive a leaked one.
+    """
 
     def __init__(self, home: Path | None, chain_id: bytes) -> None:
         self._home = home
         self._path = home / "pins" / f"validator-{chain_id.hex()}.json" if home else None
 
     def trusted(self, given: bytes | None = None) -> bytes | None:
-        """Returns the key that counts, or None for the one in genesis.
+        """Returns `given`, or else the home's key, or else None for the one in genesis.
 
-        A `given` key comes before the home's, but raises `NodeChanged` if the home knows that it
-        was replaced. The file is read each time, so that `use` also reaches a running program.
+        The file is read each time, so that `use` also reaches a running program.
         """
-        keys = self._read()
-        self._check_is_not_replaced(given, keys)
-        return given or (keys[0] if keys else None)
+        keys = self._read(given)
+        return given or (keys.told[0] if keys.told else None)
 
-    def save(self, key: bytes, first: bytes) -> None:
-        """Makes `key` the one that counts. `first` is the key in genesis.
+    def save(self, key: bytes) -> None:
+        """Makes `key` the one that counts. It may be mistyped, so it rules out no other yet."""
+        self._update(key, lambda old: _Keys(_each_once(key, *old.told), old.replaced))
 
-        Raises `NodeChanged` for a key that was replaced, so that an old script cannot revive it.
-        """
-        if not (self._home and self._path) or (key == first and not self._path.exists()):
-            return
+    def confirm(self, key: bytes, first: bytes) -> None:
+        """Notes that a node has `key`, which thus replaces the others and `first`, in genesis."""
+        self._update(
+            key, lambda old: _Keys([key], _each_once(key, *old.told, *old.replaced, first)[1:])
+        )
+
+    def _update(self, key: bytes, change: Callable[[_Keys], _Keys]) -> None:
+        if not (self._home and self._path):
+            raise no_home()
         with using_home(self._home), locked(self._path.parent):
             try:
-                earlier = self._read()
+                keys = change(self._read(key))
             except BadInput as error:
                 if error.code != "damaged_validator":
                     raise
-                earlier = []
-            self._check_is_not_replaced(key, earlier)
-            keys = [*dict.fromkeys([key, *earlier, first])]
-            stored = _KeysFile(FORMAT_VERSION, zlib.crc32(b"".join(keys)), keys)
+                keys = change(_Keys())
+            stored = _KeysFile(FORMAT_VERSION, _checksum(keys), keys)
             write_whole(self._path, msgspec.json.encode(stored), overwrite=True)
 
-    def _check_is_not_replaced(self, key: bytes | None, keys: list[bytes]) -> None:
-        if key in keys[1:]:
+    def _read(self, given: bytes | None) -> _Keys:
+        """Raises `BadInput` for a file that cannot be read. A leaked key must never count again."""
+        if not (self._home and self._path):
+            return _Keys()
+        with using_home(self._home):
+            try:
+                data = self._path.read_bytes()
+            except (FileNotFoundError, NotADirectoryError):
+                return _Keys()
+        if given in (keys := _decode(data, self._path)).replaced:
             raise NodeChanged(
                 "The given chain id names a validator's key that has been replaced: this home was "
                 f"told a later one. Only if that later id was false, delete {self._path}.",
                 code="other_validator",
             )
-
-    def _read(self) -> list[bytes]:
-        """Raises `BadInput` for a file that cannot be read. A leaked key must never count again."""
-        if not (self._home and self._path):
-            return []
-        with using_home(self._home):
-            try:
-                data = self._path.read_bytes()
-            except (FileNotFoundError, NotADirectoryError):
-                return []
-        try:
-            stored = decode_versioned(data, _KeysFile, FORMAT_VERSION, self._path)
-            if stored.keys and stored.crc32 == zlib.crc32(b"".join(stored.keys)):
-                return stored.keys
-        except BadInput as error:
-            if error.code != "damaged_file":
-                raise
-        words = f"{self._path}, which names the validator's key, is damaged."
-        raise BadInput(words, code="damaged_validator")
+        return keys
 
 
 class Validator:
@@ -121,7 +123,27 @@ class Validator:
         else:
             what = (
                 "does not sign with the validator's key that this wallet was given. It may be an "
-                "old copy, or be run by someone who has a leaked key. Do not use it, and ask the "
-                "operator."
+                "old copy, or be run by someone who has a leaked key. Check the id with the "
+                "operator, and do not use this node until it fits."
             )
         return NodeChanged(f"The node at {self._url} {what}", code="other_validator")
+
+
+def _decode(data: bytes, path: Path) -> _Keys:
+    try:
+        stored = decode_versioned(data, _KeysFile, FORMAT_VERSION, path)
+        if stored.crc32 == _checksum(stored.keys):
+            return stored.keys
+    except BadInput as error:
+        if error.code != "damaged_file":
+            raise
+    words = f"{path}, which names the validator's key, is damaged."
+    raise BadInput(words, code="damaged_validator")
+
+
+def _checksum(keys: _Keys) -> int:
+    return zlib.crc32(msgspec.json.encode(keys))
+
+
+def _each_once(*keys: bytes) -> list[bytes]:
+    return [*dict.fromkeys(keys)]

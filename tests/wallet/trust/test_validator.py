@@ -179,9 +179,17 @@ def test_a_receipt_under_the_old_key_fails_for_whoever_has_the_new(scene, connec
     assert "has been replaced" in verify("old", scene.first, code=1)
 
 
-def test_use_with_a_key_that_the_node_does_not_have_saves_nothing(scene, connect):
+def test_a_thief_s_node_cannot_keep_use_from_saving_the_key(scene, connect):
     assert_stops(lambda: connect(scene.thief).use(chain_id=scene.full))
-    assert connect(scene.thief).full_chain_id(scene.bare) == scene.bare
+    assert_signs_nothing(client := connect(scene.thief))
+    assert client.saved is None and connect(scene.real).audit()
+
+
+def test_a_mistyped_key_stops_the_wallet_only_until_the_right_one_is_given(scene, connect):
+    (client := connect(scene.real)).use(chain_id=scene.full)
+    assert_stops(lambda: client.use(chain_id=f"{scene.bare}.{'5' * 64}"), client.audit)
+    client.use(chain_id=scene.full)
+    assert client.audit()
 
 
 def test_use_saves_the_key_although_a_pin_fails_so_that_accept_can_follow(scene, connect):
