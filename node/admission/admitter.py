@@ -6,6 +6,7 @@ checked later, when a block executes the transaction.
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import trio
 
@@ -73,15 +74,21 @@ class Admitter:
         # Used as a queue from which a cancelled request can be removed quickly.
         self._queue: OrderedDict[_Request, None] = OrderedDict()
         self._unstarted: list[Check] = []
-        self._signatures = SignatureChecker(nursery, on_progress=self._admit_checked)
+        self._signatures = SignatureChecker(nursery, on_progress=self._wake)
         self._idle_task = trio.lowlevel.ParkingLot()
 
     async def run(self) -> None:
         """Checks and admits whatever has arrived. Without this task, `submit` may wait for ever."""
         while True:
             self._start_checks()
-            self._admit_checked()
-            await self._idle_task.park()
+            group = self._admit_checked()
+            if len(group) > 1:
+                # The loop commits in this turn. Most requests then wake once, already final.
+                await trio.lowlevel.checkpoint()
+            for request in group:
+                request.answered.set()
+            if not (self._unstarted or self._first_checked()):
+                await self._idle_task.park()
             # Under load, more requests are already in their sockets. Reading those first lets
             # them share this sync. A lone request never waits.
             for _ in range(READS_BEFORE_A_GROUP if len(self._queue) > 1 else 0):
@@ -104,15 +111,14 @@ class Admitter:
         self._unstarted += request.checks
         if len(self._unstarted) > INLINE_LIMIT or len(transactions) > INLINE_LIMIT:
             self._start_checks()  # Let the worker begin while more requests are being read.
-        if self._idle_task:
-            self._idle_task.unpark()
+        self._wake()
         try:
             await request.answered.wait()
         except trio.Cancelled:
             for check in request.checks:
                 check.is_wanted = False
             self._queue.pop(request, None)
-            self._idle_task.unpark()
+            self._wake()
             raise
         if isinstance(request.answers, Refusal):
             raise request.answers
@@ -143,16 +149,31 @@ class Admitter:
         checks, self._unstarted = self._unstarted, []
         self._signatures.start(checks)
 
-    def _admit_checked(self) -> None:
-        while request := next(iter(self._queue), None):
+    def _wake(self) -> None:
+        if self._idle_task:
+            self._idle_task.unpark()
+
+    def _first_checked(self) -> bool:
+        request = next(iter(self._queue), None)
+        return request is not None and verdicts_of(request.checks) is not None
+
+    def _admit_checked(self) -> list[_Request]:
+        """Admits the oldest requests, as far as their signatures are checked, and returns them."""
+        group: dict[_Request, bytes] = {}
+        for request in self._queue:
             if (verdicts := verdicts_of(request.checks)) is None:
-                return
+                break
+            group[request] = verdicts
+        with suppress(*STORE_FAILURES):  # The request that needs what failed will report it.
+            names = [each.nonce_key for request in group for each in request.transactions]
+            self._tracker.ledger.store.prefetch_keys(names)
+        for request, verdicts in group.items():
             del self._queue[request]
             try:
                 request.answers = self._admit(request, verdicts)
             except STORE_FAILURES as error:
                 request.answers = store_failed(error)
-            request.answered.set()
+        return [*group]
 
     def _admit(self, request: _Request, verdicts: bytes) -> list[Submission | Refusal]:
         """Adds a request's valid transactions to the mempool, and returns an answer for each.
@@ -161,9 +182,7 @@ class Admitter:
         """
         now, size_before = trio.current_time(), len(self._pool)
         answers: list[Submission | Refusal] = []
-        transactions, ledger = request.transactions, self._tracker.ledger
-        ledger.store.prefetch_keys([each.nonce_key for each in transactions])
-        state = ledger.newest_state
+        transactions, state = request.transactions, self._tracker.ledger.newest_state
         each_verdict = verdict_of_each(transactions, verdicts)
         for transaction, is_signed in zip(transactions, each_verdict, strict=True):
             if not is_signed:

@@ -9,7 +9,7 @@ import trio.testing
 from chain.encoding import encode
 from node.admission import signatures
 from node.store.chain_store import Store
-from tests.support.live import admit_at_once, watch_statements
+from tests.support.live import admit_at_once, settle, watch_statements
 from tests.support.signing import ALICE, BOB, OPENING, address, key_of, signed, transfer
 
 
@@ -134,3 +134,17 @@ async def test_a_group_enters_in_the_order_of_its_arrival_and_shares_one_commit(
     (first, *_) = await node.blocks()
     assert [entry["hash"] for entry in first["transactions"]] == called
     assert len(commits) == 1
+
+
+async def test_a_group_is_already_final_when_its_requests_wake(node):
+    states = []
+
+    async def submit(nonce):
+        (submission,) = await node.parts.admitter.submit([node.sign(nonce).raw])
+        states.append(submission.state)
+
+    await settle()
+    async with trio.open_nursery() as nursery:
+        for nonce in range(20):
+            nursery.start_soon(submit, nonce)
+    assert states == ["final"] * 20
