@@ -50,6 +50,8 @@ class Connection:
         self._unparsed = bytearray()
         self._watcher, self._answerer = trio.lowlevel.ParkingLot(), trio.lowlevel.ParkingLot()
         self._cancel_scope = trio.CancelScope()
+        self._deadline = math.inf
+        self._is_watcher_asleep = False
         self._is_receiving = self._has_left = self._is_closing = self._owes_continue = False
         self._answering_since: float | None = None
         self._headers: Mapping[str, str] | None = None  # Of the request that is being answered.
@@ -104,12 +106,22 @@ class Connection:
         while not self._has_left:
             if self._answering_since is None:
                 await self._watcher.park()
-            await trio.sleep(LAST_ANSWER_SECONDS)
+            await self._sleep_without_timer()
             while self._answering_since is not None and self._may_receive():
                 await self._receive()
         # A client that closed only its sending half may still want a quick answer.
         since = trio.current_time() if self._answering_since is None else self._answering_since
         self._cancel_scope.deadline = since + LAST_ANSWER_SECONDS
+
+    async def _sleep_without_timer(self) -> None:
+        """Sleeps briefly, and only then sets the connection's timer to its latest deadline.
+
+        A busy connection moves its deadline twice for each request, and moving a timer is costly.
+        Every limit is longer than this sleep, so none is enforced late.
+        """
+        self._cancel_scope.deadline, self._is_watcher_asleep = math.inf, True
+        await trio.sleep(LAST_ANSWER_SECONDS)
+        self._cancel_scope.deadline, self._is_watcher_asleep = self._deadline, False
 
     def _may_receive(self) -> bool:
         return not (self._is_receiving or self._has_left) and len(self._unparsed) < RECEIVE_BYTES
@@ -213,4 +225,6 @@ class Connection:
 
     def _set_deadline(self, seconds: float) -> None:
         if not self._has_left:
-            self._cancel_scope.deadline = trio.current_time() + seconds
+            self._deadline = trio.current_time() + seconds
+            if not self._is_watcher_asleep:
+                self._cancel_scope.deadline = self._deadline

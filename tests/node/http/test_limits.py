@@ -187,6 +187,18 @@ async def test_a_kept_connection_may_idle_for_over_a_minute_but_not_dawdle_in_a_
     assert await kept.receive_some() == b""
 
 
+async def test_a_busy_connection_is_held_to_its_latest_deadline_and_to_no_earlier_one(
+    node, mock_clock
+):
+    stream = await trio.open_tcp_stream("127.0.0.1", node.port)
+    for _ in range(4):
+        assert await answers(stream) and await answers(stream)
+        mock_clock.jump(limits.IDLE_SECONDS - 1)
+        await settle()
+    mock_clock.jump(1)
+    assert await stream.receive_some() == b""
+
+
 async def reader_that_has_stopped(node):
     await node.batch([node.sign(nonce) for nonce in range(2000)])
     stream = await trio.open_tcp_stream("127.0.0.1", node.port)
