@@ -1,6 +1,7 @@
 """Logs a line for each block, and serves the Prometheus metrics."""
 
 import logging
+import select
 import shutil
 from bisect import bisect_left
 from collections import Counter
@@ -26,6 +27,9 @@ from node.mempool import Mempool
 from node.store.ledger import Ledger
 from node.tracking.proposal import Proposal
 from node.tracking.submission import Submission
+
+# The waiting clients are answered first, and the commits that follow share one write to the log.
+REPORT_DELAY_SECONDS = 0.02
 
 _FINALITY_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
@@ -54,7 +58,8 @@ class Reporter(Collector):
     def committed(self, proposals: Sequence[Proposal], settled: Sequence[Submission]) -> None:
         """Notes a pass for `run` to report. Never waits."""
         self._unreported.append((proposals, settled, trio.current_time()))
-        self._writer.unpark()
+        if self._writer:
+            self._writer.unpark()
 
     async def run(self) -> None:
         """Reports until it is cancelled, and then reports what is left."""
@@ -62,7 +67,7 @@ class Reporter(Collector):
             while True:
                 self._report()  # First, since the loop may have committed before this task began.
                 await self._writer.park()
-                await trio.lowlevel.checkpoint()  # Answer the waiting clients first.
+                await trio.sleep(REPORT_DELAY_SECONDS)
         finally:
             self._report()
 
@@ -100,8 +105,8 @@ class Reporter(Collector):
 
     def _report(self) -> None:
         unreported, self._unreported = self._unreported, []
-        for proposals, settled, now in unreported:
-            self._report_blocks(proposals)
+        self._report_blocks([each for proposals, _, _ in unreported for each in proposals])
+        for _, settled, now in unreported:
             admissions = Counter(each.admitted_at for each in settled if each.state == "final")
             for since, count in admissions.items():
                 if since is not None:
@@ -118,8 +123,8 @@ class Reporter(Collector):
                 if not drop.result:
                     name = drop.submission.transaction.hash.hex()
                     log.warning("Dropped %s as %s", name, printable(drop.reason))
-        if lines:
-            log.info("\n".join(lines))
+        for text in _in_writes(lines):
+            log.info(text)
 
     def _count(self, results: Sequence[Result]) -> str:
         """Adds a block's outcomes to the metrics, and returns them in words."""
@@ -135,6 +140,18 @@ def _describe(block: Block, content: str) -> str:
     height, reason = block.header.height, block.header.reason
     which = f"{format_time(block.header.time_ms)}  block {height}  {block.hash[:4].hex()}"
     return f"{which}  {reason:<12}  final to {final_height(height)}  {content}"
+
+
+def _in_writes(lines: Sequence[str]) -> Iterator[str]:
+    """Joins lines into texts that each fit one write to a pipe, since the log cuts longer ones."""
+    text = ""
+    for line in lines:
+        if text and len(text) + len(line) + 2 > select.PIPE_BUF:
+            yield text
+            text = ""
+        text += f"\n{line}" if text else line
+    if text:
+        yield text
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

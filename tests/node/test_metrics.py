@@ -1,3 +1,5 @@
+import re
+import select
 import shutil
 
 import trio.testing
@@ -5,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from node.consensus.proposer import Proposer
 from node.consensus.wakeup import Wakeup
-from node.metrics import Reporter
+from node.metrics import REPORT_DELAY_SECONDS, Reporter
 from tests.support.signing import key_of
 
 
@@ -30,3 +32,17 @@ async def test_a_block_that_is_made_before_the_reporter_runs_is_logged_at_once(
         nursery.start_soon(reporter.run)
         await trio.testing.wait_all_tasks_blocked()
     assert "block 1" in caplog.text
+
+
+async def test_commits_in_quick_succession_are_logged_whole_and_in_few_writes(
+    node, mock_clock, caplog
+):
+    with caplog.at_level("INFO"):
+        for nonce in range(30):
+            await node.submit(node.sign(nonce))
+        mock_clock.jump(REPORT_DELAY_SECONDS)
+        await trio.testing.wait_all_tasks_blocked()
+    writes = [each.getMessage() for each in caplog.records if each.name == "node.metrics"]
+    heights = re.findall(r"block (\d+) ", "\n".join(writes))
+    assert heights == [str(height) for height in range(1, 91)]
+    assert 1 < len(writes) < 30 and max(map(len, writes)) < select.PIPE_BUF
