@@ -46,6 +46,7 @@ from node.store.schema import (
 QUARANTINE_LIMIT = 10_000
 MAX_CACHED_ACCOUNTS = 10_000
 MAX_CACHED_KEYS = 10_000
+MAX_CACHED_SUBTREES = 2000
 # After a WAL checkpoint, SQLite reuses the write-ahead log, which syncs faster than growing it.
 # A checkpoint costs syncs of its own, so small commits wait longer for one.
 COMMITS_PER_WAL_CHECKPOINT = 32
@@ -75,8 +76,8 @@ class Store:
         self.version = version_of(db)
         self.on_synced: Callable[[SignedHeader], None] = lambda newest: None
         self._commits = 0.0  # Since the last WAL checkpoint.
-        # The log's largest full subtrees, by level and index.
-        self._peaks: dict[tuple[int, int], bytes] = {}
+        # A cache of the log's full subtrees, by level and index. Wallets ask for the newest.
+        self._subtrees: dict[tuple[int, int], bytes] = {}
         self._accounts: dict[bytes, Account] = {}  # A cache of the accounts table.
         self._unused_keys: set[NonceKey] = set()  # Some keys with no effect and a nonce of 0.
         # The accounts that have set signers, so that the others need no query.
@@ -235,12 +236,14 @@ class Store:
 
     def log_subtree(self, level: int, index: int) -> bytes:
         """Returns the hash of a full subtree of the log of final blocks. See `merkle.Subtrees`."""
-        if peak := self._peaks.get((level, index)):
-            return peak
+        if known := self._subtrees.get((level, index)):
+            return known
         height = ((index + 1) << level) - 1
         subtrees = self.db.execute("SELECT subtrees FROM log WHERE height = ?", (height,)).get
         with _decoding(height):
-            return bytes(subtrees[32 * level : 32 * level + 32])
+            found = bytes(subtrees[32 * level : 32 * level + 32])
+        self._cache_subtree(level, index, found)
+        return found
 
     def check_log(self, final: SignedHeader) -> None:
         """Raises `Damaged` unless the Merkle log ends at `final` and its root's inputs are right.
@@ -416,7 +419,7 @@ class Store:
 
     def _clear_caches(self) -> None:
         self._unused_keys.clear()
-        self._peaks.clear()
+        self._subtrees.clear()
         self._with_signers = None
         self.replaced_keys = ReplacedKeys(self.db, self.entries)
         self._accounts.clear()
@@ -425,6 +428,11 @@ class Store:
         if len(self._accounts) + len(accounts) > MAX_CACHED_ACCOUNTS:
             self._accounts.clear()
         self._accounts.update({each.public: each for each in accounts[:MAX_CACHED_ACCOUNTS]})
+
+    def _cache_subtree(self, level: int, index: int, subtree: bytes) -> None:
+        if len(self._subtrees) >= MAX_CACHED_SUBTREES:
+            self._subtrees.clear()
+        self._subtrees[level, index] = subtree
 
     def _put_accounts(self, accounts: Sequence[Account], height: int) -> None:
         self._cache_accounts(accounts)
@@ -441,8 +449,8 @@ class Store:
             height, subtrees = block.header.height, [leaf_hash(block.hash)]
             while (index := height >> (level := len(subtrees) - 1)) & 1:
                 subtrees.append(node_hash(self.log_subtree(level, index - 1), subtrees[-1]))
-                self._peaks.pop((level, index - 1), None)
-            self._peaks[level, index] = subtrees[-1]
+            for level, subtree in enumerate(subtrees):
+                self._cache_subtree(level, height >> level, subtree)
             collector = state.account(fee_account) if fee_account else None
             rows.append((height, b"".join(subtrees), collector.balance if collector else 0))
             hashes.append((hash_prefix(block.hash), height * POSITIONS_PER_BLOCK + BLOCK_INDEX))
