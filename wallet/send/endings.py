@@ -46,9 +46,10 @@ def record_taken(journal: Journal, effects: Mapping[Instruction, wire.Effect]) -
 
 def record_undecided(journal: Journal, verdicts: Iterable[Verdict]) -> None:
     """Records each failure, and each caller that has stopped waiting."""
-    lines = (_undecided_line(journal, each) for each in verdicts if each.instruction.id)
-    with suppress(BadInput):
-        journal.append([line for line in lines if line])
+    if undecided := [each for each in verdicts if not isinstance(each, Made)]:
+        lines = (_undecided_line(journal, each) for each in undecided if each.instruction.id)
+        with suppress(BadInput):
+            journal.append([line for line in lines if line])
 
 
 def parked_line(instruction: Instruction, parked: Parked) -> bytes:

@@ -40,12 +40,16 @@ async def read(chain: BoundChain, batch: Sequence[Progress], wait: float = 0) ->
         wait=wait,
         moves_pins=not all(each.state is State.OPEN for each in batch),
     )
-    await _settle_taken_keys(chain, batch, briefing)
+    for progress in batch:
+        progress.briefing = briefing
+    if briefing.effects or briefing.holds:
+        await _settle_taken_keys(chain, batch, briefing)
     if changes:
         await _settle_changes(chain, changes, briefing)
     if briefing.holds:
         await _prove_holds(chain, [each for each in batch if each.state is State.OPEN], briefing)
-    await _follow_attempts(chain, [each for each in batch if not each.is_over], briefing)
+    if attempted := [each for each in batch if each.attempt and not each.is_over]:
+        await _follow_attempts(chain, attempted, briefing)
     return briefing
 
 
@@ -98,7 +102,6 @@ async def _settle_taken_keys(
 ) -> None:
     taken = {}
     for progress in batch:
-        progress.briefing = briefing
         if effect := progress.instruction.effect_in(briefing):
             progress.effect = effect  # Even if the proof fails, never report "nothing was sent".
             taken[progress] = effect, claims_for(chain, progress.instruction, effect)
@@ -174,5 +177,9 @@ def _resources_of(progress: Progress) -> list[str]:
     body = progress.instruction.body
     if resource := getattr(body, "resource", None):
         return [resource]
-    bodies = body, *(each.body for each in progress.attempts.values())
-    return [fence.resource for each in bodies if (fence := fence_of(each))]
+    fence = fence_of(body)
+    resources = [fence.resource] if fence else []
+    for attempt in progress.attempts.values():
+        if fence := fence_of(attempt.body):
+            resources.append(fence.resource)
+    return resources

@@ -11,10 +11,10 @@ key pay once.
     DOOMED     STOPPING --look at the journal, then read--> FAILED or IN_DOUBT
 """
 
-from enum import Enum, auto
+from enum import StrEnum, auto
 
 
-class State(Enum):
+class State(StrEnum):
     """Where an instruction stands."""
 
     OPEN = auto()  # It is to be sent, or sent again.
@@ -28,7 +28,7 @@ class State(Enum):
     VETOED = auto()
 
 
-class Event(Enum):
+class Event(StrEnum):
     """What a trip has done or found out."""
 
     SENT = auto()
