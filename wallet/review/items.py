@@ -1,10 +1,12 @@
 """An item of the review queue, as a caller sees it, with advice on what to do."""
 
+from typing import Any
+
 from msgspec import Struct
 
 from chain.api import described, wire
 from chain.outcome import Outcome
-from chain.transaction import KINDS, Cancel, Signers
+from chain.transaction import KINDS, Body, Cancel, Signers
 from wallet.journal.records import Loss
 from wallet.send.instruction import Instruction
 from wallet.send.reasons import NO_END_HEARD, WORTH_A_RETRY, Reason, Stage
@@ -76,8 +78,12 @@ class ReviewItem(Struct, frozen=True):
 def item_of(entry: Unsettled, command: str | None = None) -> ReviewItem:
     instruction, origin = entry.instruction, entry.instruction.origin
     why = entry.parked.why if entry.parked else entry.reason
-    fields = described.body_fields(instruction.body)
     advice = _what_would_help(instruction, why)
+    if why is Loss.MAY_HAVE_BEEN_MADE and _has_rival_orders(entry):
+        advice += (
+            " This home also sent a different payment under this key, and a replay makes only the "
+            "one shown. If the other was the one made, send that again under the same key."
+        )
     if command:
         advice += (
             " This home stores no key that signs for its account. If you have none, have its "
@@ -89,7 +95,7 @@ def item_of(entry: Unsettled, command: str | None = None) -> ReviewItem:
         state="parked" if entry.parked else "not_known_yet",
         key=instruction.key,
         sender=instruction.sender,
-        memo=fields.get("memo", ""),
+        memo=described.body_fields(instruction.body).get("memo", ""),
         attempts=entry.times_sent,
         hash=entry.last_hash,
         reason=str(why),
@@ -99,8 +105,18 @@ def item_of(entry: Unsettled, command: str | None = None) -> ReviewItem:
         line=origin.line if origin else None,
         is_all=instruction.is_all,
         command=command,
-        **{name: fields.get(name) for name in _TERMS},
+        **_terms_of(instruction.body),
     )
+
+
+def _has_rival_orders(entry: Unsettled) -> bool:
+    shown = _terms_of(entry.instruction.body)
+    return any(_terms_of(attempt.body) != shown for attempt in entry.attempts.values())
+
+
+def _terms_of(body: Body) -> dict[str, Any]:
+    fields = described.body_fields(body)
+    return {name: fields.get(name) for name in _TERMS}
 
 
 def _what_would_help(instruction: Instruction, why: Loss | Reason) -> str:

@@ -67,7 +67,7 @@ class _Replay:
         self._keys = keys
         self._timeout = timeout
         self._queues = by_sender(recorded.in_order(entries))
-        instructions = (each.instruction for each in entries)
+        instructions = (each.instruction for each in queued(chain.journal))
         self._returned = {at.hold_name for at in instructions if _is_a_return(at)}
         self._ended: list[LullError] = []  # The errors of those that can never be made.
         self._waits: dict[Unsettled, LullError] = {}

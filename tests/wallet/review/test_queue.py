@@ -259,6 +259,14 @@ def test_every_accept_names_what_may_have_been_made(ledger):
         assert ([each.key for each in losses.may_have_paid], losses.was_restored) == (["k"], False)
 
 
+@pytest.mark.parametrize(("second_amount", "is_warned"), [(1, False), (2, True)])
+def test_an_item_says_if_its_key_had_another_payment(ledger, second_amount, is_warned):
+    ledger.alice.sign(MARIA, 1, key="k")
+    ledger.alice.sign(MARIA, second_amount, key="k", memo="again")
+    (item,) = ledger.client.accept().may_have_paid
+    assert ("a different payment under this key" in item.help) == is_warned
+
+
 def test_a_restore_that_lost_only_a_pinned_block_is_still_evidence(ledger, tmp_path):
     watcher, backup = Client(ledger.url, home=tmp_path / "watcher"), ledger.backup()
     ledger.alice.send(MARIA, 1)

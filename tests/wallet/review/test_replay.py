@@ -244,7 +244,8 @@ def test_a_wrong_password_holds_back_only_its_own_sender(ledger):
     assert ledger.client.balance(stranger(1)) == 1
 
 
-def test_a_hold_that_was_in_doubt_is_not_live_again_if_its_return_is_replayed_too(commands):
+@pytest.mark.parametrize("replayed", [2, 1], ids=["with its return", "alone"])
+def test_a_hold_that_was_in_doubt_is_not_live_again_if_its_return_is_queued(commands, replayed):
     ledger = Ledger(commands)
     payer, payee = ledger.treasury, Wallet(ledger.client, key_of("payee"))
     payer.send(payee.address, 1)
@@ -259,6 +260,6 @@ def test_a_hold_that_was_in_doubt_is_not_live_again_if_its_return_is_replayed_to
     ledger.restore()
     queue = ReviewQueue(ledger.client)
     assert [each.reason for each in queue.unchecked()] == ["may_have_paid"] * 2
-    assert queue.make_again(queue.may_have_been_made(), wallets.get, 10) == []
+    assert queue.make_again(queue.may_have_been_made()[:replayed], wallets.get, 10) == []
     made = payer.hold(payee.address, 5, key="k", ttl=1000)
     assert (made.state, made.end_ms - made.time_ms) == ("settled", 1)
