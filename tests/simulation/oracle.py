@@ -29,6 +29,9 @@ def check_history(history):
 def check_is_no_false_accusation(process, error):
     is_accused = error.code in ("check_failed", "forked", "went_back") or "false" in str(error)
     assert process.was_lied_to or not is_accused, "an honest node's proof was refused"
+    # A node that misreports what a run has paid stops that run, which is safe.
+    is_file_blamed = error.code == "file_changed"
+    assert process.was_lied_to or not is_file_blamed, "a file that is the same was called changed"
 
 
 class _Oracle:
@@ -81,9 +84,10 @@ class _Oracle:
 
     def _check_attempts(self, call):
         if call.kind == "pay":
-            for first, _ in pairwise(call.signed):
+            # A call that joins another home's attempt signs a twin of it, which it never sends.
+            for first, second in pairwise(call.signed):
                 is_unanswered = first in call.left and first not in self._history.answered
-                assert not is_unanswered, "it signed anew after silence"
+                assert not (is_unanswered and second in call.left), "it signed anew after silence"
             is_hopeless = getattr(call.order, "amount", 0) > self._books.supply
             may_send_it = self._history.is_restored or call.process.is_stateless
             if is_hopeless and call.left and not may_send_it:

@@ -237,8 +237,12 @@ class RestoreStory(Story):
             for key in self.synced_cancels(home):
                 effect = books.effects.get(("key", PAYER.public, key))
                 assert effect and isinstance(effect.body, Cancel), f"{key} is no longer cancelled"
-        for slot in sorted({at for home in HOMES for at in self.lost_by(home)} - owed):
+        recorded = {at for home in HOMES for at in self.lost_by(home)}
+        for slot in sorted(recorded - owed):
             was, now = self.lost[slot], books.effects.get(slot)
+            hold = ("key", *slot[1:])
+            if isinstance(was.body, Settle) and hold not in {*recorded, *books.effects}:
+                continue  # A stateless client placed its hold, and has no record to replay.
             assert now and is_same_order(now.body, was.body), f"{slot[2]} was not made again"
             if isinstance(was.body, Hold) and slot not in self.never_heard:
                 self.check_hold_keeps_its_end(was, now)

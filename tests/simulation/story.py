@@ -113,7 +113,6 @@ class Story:
                 result = await work(process, *arguments)
             except LullError as error:
                 check_is_no_false_accusation(process, error)
-                assert error.code != "file_changed", "a file that is the same was called changed"
                 if self.world.is_calm:
                     raise
             if process.is_stateless:
