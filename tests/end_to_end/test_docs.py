@@ -84,9 +84,13 @@ def test_the_python_works_as_written(page, lull, pytester):
 
 def test_every_link_between_pages_leads_somewhere():
     for page in PAGES:
-        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        links = re.findall(r"(\w*)`?\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8"))
+        for last_word, path, anchor in links:
             target = page.parent / (path or page.name)
             assert target.exists(), (page.name, path)
-            if anchor:
+            if re.fullmatch(r"L\d+", anchor):
+                line = target.read_text("utf-8").splitlines()[int(anchor[1:]) - 1]
+                assert line.startswith(f"def {last_word}("), (page.name, path, anchor)
+            elif anchor:
                 titles = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8"))
                 assert anchor in [title.lower().replace(" ", "-") for title in titles]
