@@ -95,8 +95,8 @@ def take_another_account_s_change_of_signers(real, changes, account, chain_id):
 
 
 @plant(pins.Pins.check, "a node that went back passed an audit", seed=3)
-def check_only_the_first_pin(real, self, pinned, head):
-    return real(self, replace(pinned, checkpoints=dict([*pinned.checkpoints.items()][:1])), head)
+def check_only_the_first_pin(real, self, pinned, *rest):
+    return real(self, replace(pinned, checkpoints=dict([*pinned.checkpoints.items()][:1])), *rest)
 
 
 @plant(is_effect_of, "its key holds another order", seed=3)

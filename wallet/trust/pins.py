@@ -109,11 +109,16 @@ class Pins:
             pins = {_id_of(merged): merged}
         return Pinned({}, []) if self._genesis.dev else _pinned(pins)
 
-    def check(self, pinned: Pinned, head: wire.LogHead | None) -> Checkpoint:
-        """Returns the node's checkpoint if that extends every pin. Its signature is not checked."""
+    def check(
+        self, pinned: Pinned, head: wire.LogHead | None, key: bytes | None = None
+    ) -> Checkpoint:
+        """Returns the node's checkpoint if that extends every pin. Its signature is not checked.
+
+        `key` is the validator's, if the caller has just read that.
+        """
         if not head:
             raise CheckFailed("The node's answer lacks its checkpoint.")
-        offered = self._offered(head.checkpoint, check_signature=False)
+        offered = self._offered(head.checkpoint, key, check_signature=False)
         for each in pinned.checkpoints.values():
             self._check_extends(each, offered, head.consistency.get(str(each.size), []))
         return offered
@@ -125,13 +130,11 @@ class Pins:
 
         A home that cannot be written keeps its older pins. That is an error only with `must_store`.
         """
-        offered, stored = self.check(pinned, head), self._stored()
+        key = self._validator.key()  # Once, since it is read from a file.
+        offered, stored = self.check(pinned, head, key), self._stored()
         # Whoever pinned it has checked its signature, but perhaps against a key since replaced.
-        if (
-            stored.get(_id_of(offered)) != offered
-            or self._validator.key() != self._genesis.validator
-        ):
-            self._offered(offered.note)
+        if stored.get(_id_of(offered)) != offered or key != self._genesis.validator:
+            self._offered(offered.note, key)
         newest, extended = offered, pinned.checkpoints
         while len(stored.keys() - extended.keys() - {_id_of(newest)}) >= MOST_PINS:
             extended = {**stored, _id_of(newest): newest}
@@ -255,8 +258,10 @@ class Pins:
             return f"The two signed checkpoints could not be kept in {case}: {error.strerror}."
         return f"The two signed checkpoints are kept in {case}."
 
-    def _offered(self, note: str, check_signature: bool = True) -> Checkpoint:
-        key = self._validator.key()
+    def _offered(
+        self, note: str, key: bytes | None = None, check_signature: bool = True
+    ) -> Checkpoint:
+        key = key or self._validator.key()
         try:
             parsed = _parsed(note)
             if not claims_signer(note, self._genesis, key):

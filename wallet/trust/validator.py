@@ -15,7 +15,7 @@ from chain.encoding import Bytes32
 from chain.genesis import Genesis
 from wallet.errors import BadInput, NodeChanged, no_home
 from wallet.files import decode_versioned, locked, write_whole
-from wallet.journal.on_disk import using_home
+from wallet.journal.on_disk import home_error, using_home
 
 FORMAT_VERSION = 1
 
@@ -82,11 +82,12 @@ class ToldKeys:
         """Raises `BadInput` for a file that cannot be read. A leaked key must never count again."""
         if not (self._home and self._path):
             return _Keys()
-        with using_home(self._home):
-            try:
-                data = self._path.read_bytes()
-            except (FileNotFoundError, NotADirectoryError):
-                return _Keys()
+        try:
+            data = self._path.read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return _Keys()
+        except OSError as error:
+            raise home_error(self._home, error) from None
         if given in (keys := _decode(data, self._path)).replaced:
             raise NodeChanged(
                 "The given chain id names a validator's key that has been replaced: this home was "
