@@ -9,6 +9,7 @@ STATUS_BY_CODE = {
     "not_authorized": 400,
     "needs_tls": 400,
     "unauthorized": 401,
+    "forbidden": 403,
     "foreign_host": 403,
     "foreign_origin": 403,
     "not_found": 404,

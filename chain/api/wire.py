@@ -316,7 +316,8 @@ class Account(Answer):
     counts those that are not final yet. `held` is what open holds have taken out of `balance`.
     `signers` is left out if the account has never set any, so that its own key signs for it.
     `key_replaced_by` has up to 10 other accounts for which the key with this address could sign
-    alone, until they put another key in its place.
+    alone, until they put another key in its place. `pending` counts the transactions that it has
+    sent and that are not final yet.
     """
 
     address: str
@@ -326,6 +327,19 @@ class Account(Answer):
     next_nonce: int
     opening_balance: Units
     height: int
+    signers: Signers | None = None
+    key_replaced_by: list[str] | None = None
+    pending: int = 0
+
+
+class AccountSigners(Answer):
+    """What every access token may know of an account. The fields are those of `Account`.
+
+    `is_unused` says that the address has never had coins, and that no open hold is for it.
+    """
+
+    address: str
+    is_unused: bool
     signers: Signers | None = None
     key_replaced_by: list[str] | None = None
 

@@ -31,6 +31,7 @@ from node.tracking.tracker import Tracker
 READS_BEFORE_A_GROUP = 3
 
 Offer = Callable[[Submission], bool]
+Screen = Callable[[Transaction], Refusal | None]
 
 _NOT_AUTHORIZED = (
     "This transaction needs the approvals of enough of its account's signers, and of nobody else. "
@@ -95,16 +96,16 @@ class Admitter:
                 await trio.lowlevel.checkpoint()
 
     async def submit(
-        self, raws: Sequence[bytes], offer: Offer | None = None
+        self, raws: Sequence[bytes], screen: Screen | None = None, offer: Offer | None = None
     ) -> list[Submission | Refusal]:
         """Returns a submission or a refusal for each transaction.
 
         Calls enter the mempool in the order in which they were made, whichever's signatures are
         checked first. A cancelled call adds nothing, unless its transactions have entered already.
-        `offer` replaces `enter`, for injected faults. Raises `Refusal` if the store fails, or if
-        there are too many signatures.
+        `screen` may refuse a transaction as soon as it is parsed. `offer` replaces `enter`, for
+        injected faults. Raises `Refusal` if the store fails, or if there are too many signatures.
         """
-        items = [self._parse(raw) for raw in raws]
+        items = [self._parse(raw, screen) for raw in raws]
         transactions = [item for item in items if isinstance(item, Transaction)]
         request = _Request(transactions, offer or self.enter)
         self._queue[request] = None
@@ -131,7 +132,7 @@ class Admitter:
             self._tracker.admitted(submission)
         return has_entered
 
-    def _parse(self, raw: bytes) -> Transaction | Refusal:
+    def _parse(self, raw: bytes, screen: Screen | None) -> Transaction | Refusal:
         if len(raw) > MAX_TRANSACTION_BYTES and len(raw) > (limit := size_limit(raw)):
             sizes = f"{len(raw):,} bytes, and the limit is {limit:,}"
             return Refusal("too_large", f"This transaction has {sizes}.")
@@ -143,7 +144,7 @@ class Admitter:
             ours, theirs = self._chain_id.hex(), transaction.chain_id.hex()
             detail = f"This transaction is for chain {theirs}, but the node runs chain {ours}."
             return Refusal("wrong_chain", detail)
-        return transaction
+        return (screen and screen(transaction)) or transaction
 
     def _start_checks(self) -> None:
         checks, self._unstarted = self._unstarted, []

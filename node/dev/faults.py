@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import trio
 
 from chain.api.wire import FaultKind
-from node.admission.admitter import Admitter, Offer
+from node.admission.admitter import Admitter, Offer, Screen
 from node.errors import HangUp, Refusal
 from node.tracking.submission import Submission
 
@@ -61,10 +61,12 @@ class FaultyAdmitter:
         self._admitter = admitter
         self._faults = faults
 
-    async def submit(self, raws: Sequence[bytes]) -> list[Submission | Refusal]:
+    async def submit(
+        self, raws: Sequence[bytes], screen: Screen | None = None
+    ) -> list[Submission | Refusal]:
         """Calls `Admitter.submit`. Raises `HangUp` afterwards if the reply is to be lost."""
         fault = self._faults.take("pool_full", "forget", "lose_reply")
-        answers = await self._admitter.submit(raws, offer=_OFFERS.get(fault))
+        answers = await self._admitter.submit(raws, screen, offer=_OFFERS.get(fault))
         if fault == "lose_reply":
             raise HangUp
         return answers

@@ -17,6 +17,7 @@ from node.explorer.paging import MAX_COUNTED, PAGE_ROWS, KeyedList, Listing, Pag
 from node.explorer.render import render
 from node.explorer.statement import Statement
 from node.http import views
+from node.http.access import Limited
 from node.http.cursors import Cursor, position_of
 from node.http.messages import Response
 from node.http.routing import Address, Call
@@ -33,7 +34,7 @@ EndKey = Annotated[str, Meta(pattern="^[0-9]{1,30}$")]
 routes = Pages()
 
 
-@routes.page("/account/{address}")
+@routes.page("/account/{address}", limited=Limited.CLOSED)
 def account_page(
     call: Call,
     address: Address,
@@ -68,7 +69,7 @@ def account_page(
     )
 
 
-@routes.page("/account/{address}/{name}")
+@routes.page("/account/{address}/{name}", limited=Limited.CLOSED)
 def account_list_page(
     call: Call,
     address: Address,

@@ -10,6 +10,7 @@ from node.explorer.pages import Pages
 from node.explorer.paging import numbered
 from node.explorer.render import render
 from node.explorer.rows import Row, block_row
+from node.http.access import Limited
 from node.http.messages import Response
 from node.http.routing import Call
 from node.store import listings, queries
@@ -17,7 +18,7 @@ from node.store import listings, queries
 routes = Pages()
 
 
-@routes.page("/block/{height}")
+@routes.page("/block/{height}", limited=Limited.CLOSED)
 def block_page(call: Call, height: Uint, start: Uint = 0) -> Response:
     store, newest = call.node.ledger.store, call.node.ledger.newest.header.height
     if height > newest:

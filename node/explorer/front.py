@@ -10,6 +10,7 @@ from node.explorer.pages import Pages
 from node.explorer.paging import PAGE_ROWS, Listing, numbered
 from node.explorer.render import render
 from node.explorer.rows import Row, block_row, pool_row
+from node.http.access import Limited
 from node.http.messages import Response
 from node.http.routing import Call
 from node.store import listings, queries
@@ -25,7 +26,7 @@ MAX_SEARCHED = 1000  # Bounds the scan for payments, since no index goes by kind
 routes = Pages()
 
 
-@routes.page("/")
+@routes.page("/", limited=Limited.CLOSED)
 def front_page(call: Call) -> Response:
     node = call.node
     store, newest = node.ledger.store, node.ledger.newest.header.height
@@ -49,7 +50,7 @@ def front_page(call: Call) -> Response:
     )
 
 
-@routes.page("/pool")
+@routes.page("/pool", limited=Limited.CLOSED)
 def pool_page(call: Call, start: Uint = 0) -> Response:
     return render(call, "pool.html", queued=_queued(call.node, start, PAGE_ROWS))
 

@@ -9,6 +9,7 @@ from chain.encoding import Malformed
 from node.errors import Refusal
 from node.explorer.live import SEEN_HEADER, needs_no_refresh
 from node.explorer.render import PAGE_HEADERS, render, render_bare
+from node.http.access import Limited
 from node.http.messages import TEXT, Response, refusal_response
 from node.http.routing import Call, Routes
 
@@ -32,7 +33,7 @@ routes = Routes()
 class Pages(Routes):
     """A module's routes, with a decorator for those that draw a page."""
 
-    def page(self, path: str) -> Callable[[Draw], Draw]:
+    def page(self, path: str, limited: Limited | None = None) -> Callable[[Draw], Draw]:
         """Declares a page, whose path may also end in a slash. It waits its turn to be drawn."""
 
         def add(draw: Draw) -> Draw:
@@ -47,13 +48,13 @@ class Pages(Routes):
                         return not_found(call, error)
 
             for each in {path, path.rstrip("/") + "/"}:
-                self.get(each)(handler)
+                self.get(each, limited=limited)(handler)
             return draw
 
         return add
 
 
-@routes.get("/static/{name}")
+@routes.get("/static/{name}", limited=Limited.OPEN)
 async def static_file(call: Call, name: StaticName) -> Response:
     content = files("node.explorer").joinpath("static", name).read_bytes()
     return Response(content, _STATIC_TYPES[name.partition(".")[2]], 200, PAGE_HEADERS)

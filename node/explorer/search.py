@@ -11,6 +11,7 @@ from chain.text.sentences import WHY_UNKNOWN
 from node.errors import Refusal
 from node.explorer.pages import Pages, not_found
 from node.explorer.render import PAGE_HEADERS, render
+from node.http.access import Limited
 from node.http.messages import TEXT, Response
 from node.http.routes.transactions import hashes_beginning
 from node.http.routing import Call
@@ -31,10 +32,10 @@ _SURROUNDINGS = re.compile(r"^\W+|\W+$")
 routes = Pages()
 
 
-@routes.page("/search")
+@routes.page("/search", limited=Limited.CLOSED)
 def search_page(call: Call, q: str = "") -> Response:
     try:
-        paths = _paths_for(call.node, searched := q[:MAX_SEARCHED_CHARACTERS])
+        paths = _paths_for(call, searched := q[:MAX_SEARCHED_CHARACTERS])
     except (Refusal, Malformed) as error:
         return not_found(call, error, searched)
     if len(paths) == 1:
@@ -43,23 +44,23 @@ def search_page(call: Call, q: str = "") -> Response:
     return render(call, "ambiguous.html", searched=searched, paths=shown, has_more=has_more)
 
 
-def _paths_for(node: Parts, searched: str) -> list[str]:
+def _paths_for(call: Call, searched: str) -> list[str]:
     """Returns the paths of one page or more. Raises `Refusal` or `Malformed` if there is none."""
     text = unquote(searched).strip().lower()
     # A whole name comes first, since a name may have digits in it.
-    if paths := _paths_of_name(node, searched) or _paths_of_name(node, _bare(searched)):
+    if paths := _paths_of_name(call.node, searched) or _paths_of_name(call.node, _bare(searched)):
         return paths
     if found := _LINKED_HASH.search(text):
-        return _paths_of_hash(node, found[1])
+        return _paths_of_hash(call, found[1])
     if found := _LINKED_HEIGHT.search(text):
         return [f"/block/{int(found[1])}"]
     if found := _ADDRESS.search(text):
         return [f"/account/{format_address(parse_address(found[0]))}"]
     if hashes := re.findall(_HASH, text):
-        return _paths_of_hash(node, max(hashes, key=len))
+        return _paths_of_hash(call, max(hashes, key=len))
     if found := _HEIGHT.fullmatch(text):
         return [f"/block/{int(found[1].replace(',', ''))}"]
-    if addresses := node.names.containing(_bare(searched), MAX_FOUND + 1):
+    if addresses := call.node.names.containing(_bare(searched), MAX_FOUND + 1):
         return [f"/account/{address}" for address in addresses]
     raise Refusal(
         "unknown",
@@ -80,11 +81,12 @@ def _paths_of_name(node: Parts, name: str) -> list[str]:
     return [f"/account/{address}" for address in dict.fromkeys(addresses) if address]
 
 
-def _paths_of_hash(node: Parts, prefix: str) -> list[str]:
+def _paths_of_hash(call: Call, prefix: str) -> list[str]:
+    node = call.node
     unfinal = (made.block for made in node.ledger.unfinal)
     heights = queries.heights_with_prefix(node.ledger.store, prefix)
     heights += [block.header.height for block in unfinal if block.hash.hex().startswith(prefix)]
-    transactions = [f"/tx/{each}" for each in hashes_beginning(node, prefix)]
+    transactions = [f"/tx/{each}" for each in hashes_beginning(call, prefix)]
     if not (transactions or heights):
         detail = "No block has a hash that begins like this, and the node has no such transaction."
         raise Refusal("unknown", f"{detail} {WHY_UNKNOWN}")

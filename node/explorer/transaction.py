@@ -17,6 +17,7 @@ from node.explorer.paging import PAGE_ROWS
 from node.explorer.render import PAGE_HEADERS, render
 from node.explorer.search import search_page
 from node.http import views
+from node.http.access import Limited
 from node.http.messages import CBOR, Response
 from node.http.routes.proofs import receipt_file
 from node.http.routes.transactions import find_or_refuse
@@ -28,12 +29,12 @@ from node.wiring import Parts
 routes = Pages()
 
 
-@routes.page("/tx/{hash}")
+@routes.page("/tx/{hash}", limited=Limited.CLOSED)
 def transaction_page(call: Call, hash_: str) -> Response:
     if not re.fullmatch("[0-9a-fA-F]{64}", hash_):  # Cut short, or with a full stop after it.
         return search_page(call, f"/tx/{hash_}")
-    node, submission = call.node, find_or_refuse(call.node, hash_)
-    signed, receipt = submission.transaction, views.receipt_in_context(node, submission)
+    node, submission = call.node, find_or_refuse(call, hash_)
+    signed, receipt = submission.transaction, views.receipt_in_context(call, submission)
     tx, context = described.decoded(signed), receipt.context or wire.Context()
     places = list(islice(_places(node.ledger, signed.hash), PAGE_ROWS + 1))
     expired = context.hold if context.hold and context.hold.state == "expired" else None
@@ -54,7 +55,7 @@ def transaction_page(call: Call, hash_: str) -> Response:
     )
 
 
-@routes.get("/tx/{hash}/receipt")
+@routes.get("/tx/{hash}/receipt", limited=Limited.CLOSED)
 async def receipt_download(call: Call, hash_: Hash) -> Response:
     _, proof = await receipt_file(call, hash_)
     name = f'attachment; filename="{hash_[:16]}.receipt"'

@@ -53,7 +53,7 @@ class Application:
             return health(is_serving=not self._node.waiters.is_closing)
         call = Call(self._node, request.headers, connection, self._quotas)
         try:
-            self._guard.check(request.headers, connection.own_address)
+            call.access = self._guard.check(request.headers, connection.own_address)
             return await self._call(request, call)
         except Refusal as refusal:
             self._node.reporter.refusals[refusal.code] += 1
@@ -68,6 +68,8 @@ class Application:
         if not request.is_whole or len(request.body) > route.max_body_bytes:
             await _read_body(request, route.max_body_bytes, call)
         try:
+            if call.access.is_limited:
+                route.check_access(call.access, path_values)
             arguments = route.arguments(path_values, request.query, bytes(request.body))
             request.body.clear()
             response = await self._run(route, call, arguments)

@@ -5,19 +5,23 @@ Without the second check, any web page could call a node on loopback through its
 
 import logging
 from base64 import b64decode
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import trio
 
 from chain.text.display import counted, printable
 from node.errors import BadInput, Refusal
+from node.http.access import FULL, Access
 from node.http.tokens import Tokens, digest, read_tokens
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _HOW_TO_ALLOW = "add the name to `allowed_hosts` in the node's node.toml, or to LULL_ALLOWED_HOSTS"
 _MAX_NAMED = 20
+
+MayGoOn = Callable[[Mapping[str, str]], bool]  # Judges a request in progress by its headers.
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +37,7 @@ class Guard:
         self._names = {*_LOOPBACK_NAMES, own_name.lower(), *self._allowed}
         self._token_file = token_file
         self._tokens = read_tokens(Path(token_file)) if token_file else {}
-        self.on_tokens_replaced: Callable[[], None] = lambda: None
+        self.on_tokens_replaced: Callable[[MayGoOn], None] = lambda _: None
 
     async def reload(self) -> None:
         """Reads the access tokens again and logs the result. A bad file changes nothing."""
@@ -47,16 +51,14 @@ class Guard:
             log.warning("Kept the old tokens, and removed nobody. %s", printable(str(error)))
             return
         old, self._tokens = self._tokens, new
-        self.on_tokens_replaced()
-        changes = f"Added {_only_in(new, old)}. Removed {_only_in(old, new)}."
+        self.on_tokens_replaced(partial(_has_lost_nothing, old, new))
+        changes = f"Added {_names(new, new.keys() - old)}. Removed {_names(old, old.keys() - new)}."
+        if changed := {key for key in new.keys() & old if new[key].access != old[key].access}:
+            changes += f" Changed the accounts of {_names(new, changed)}."
         log.info("Read %s. %s", counted(len(new), "token"), printable(changes))
 
-    def has_token(self, headers: Mapping[str, str]) -> bool:
-        """Returns whether the request has a valid access token, or needs none."""
-        return not self._token_file or digest(_offered_token(headers)) in self._tokens
-
-    def check(self, headers: Mapping[str, str], own_address: str) -> None:
-        """Raises `Refusal` unless the request is allowed. `own_address` is the IP it reached."""
+    def check(self, headers: Mapping[str, str], own_address: str) -> Access:
+        """Returns what a request may see, or raises `Refusal`. It reached the IP `own_address`."""
         host = headers.get("host", "").lower()
         name = _host_name(host)
         if name not in self._names and name != own_address:
@@ -70,15 +72,24 @@ class Guard:
                     f"that is the name of a proxy before this node, {_HOW_TO_ALLOW}."
                 )
                 raise Refusal("foreign_origin", detail)
-        if not self.has_token(headers):
+        if not self._token_file:
+            return FULL
+        if not (holder := self._tokens.get(digest(_offered_token(headers)))):
             detail = "This node needs its access token, as a Bearer token or a Basic password."
             if _offered_token(headers):
                 detail = "This node does not take that access token. It may have been removed."
             raise Refusal("unauthorized", detail)
+        return holder.access
 
 
-def _only_in(these: Tokens, those: Tokens) -> str:
-    names = [f"{name or 'one with no name':.60}" for key, name in these.items() if key not in those]
+def _has_lost_nothing(old: Tokens, new: Tokens, headers: Mapping[str, str]) -> bool:
+    key = digest(_offered_token(headers))
+    return key in new and (key not in old or new[key].access.covers(old[key].access))
+
+
+def _names(tokens: Tokens, keys: Container[bytes]) -> str:
+    holders = (holder for key, holder in tokens.items() if key in keys)
+    names = [f"{holder.name or 'one with no name':.60}" for holder in holders]
     more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
     return ", ".join(names[:_MAX_NAMED]) + more if names else "none"
 
@@ -96,5 +107,5 @@ def _offered_token(headers: Mapping[str, str]) -> bytes:
         return credentials.strip().encode("latin-1")
     if scheme.lower() == "basic":
         with suppress(ValueError):
-            return b64decode(credentials).partition(b":")[2]
+            return b64decode(credentials).partition(b":")[2].strip()
     return b""

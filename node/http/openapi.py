@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from chain.api import wire
+from node.http.access import Limited
 from node.http.messages import CBOR, JSON
 from node.http.routing import Call, Route, Routes
 
@@ -17,7 +18,7 @@ def routes_describing(api: Sequence[Route]) -> Routes:
     """Returns the route `/openapi.json`, which describes `api` and itself."""
     routes = Routes()
 
-    @routes.get("/openapi.json")
+    @routes.get("/openapi.json", limited=Limited.OPEN)
     async def get_openapi(call: Call) -> dict[str, Any]:
         """Returns this OpenAPI description."""
         return describe([*api, *routes])

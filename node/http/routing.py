@@ -10,8 +10,10 @@ from urllib.parse import parse_qsl
 import msgspec
 from msgspec import Meta, Struct
 
+from chain.address import parse_address
 from chain.api.wire import MAX_LOOK_UPS, MAX_PAGE_ITEMS, MAX_WAIT_SECONDS
 from chain.encoding import Malformed, Uint
+from node.http.access import NO_ACCESS, Access, Limited
 from node.http.connection import Connection
 from node.http.limits import MAX_JSON_BYTES, Quota, Quotas
 from node.http.messages import CBOR, JSON, Response
@@ -39,6 +41,7 @@ class Call(Struct):
     headers: Mapping[str, str]
     connection: Connection
     quotas: Quotas
+    access: Access = NO_ACCESS  # Until the guard has checked the request.
     status: int = 200
 
     @property
@@ -72,10 +75,12 @@ class Route:
         statuses: Sequence[int] = (200,),
         max_body_bytes: int = MAX_JSON_BYTES,
         is_bulky: bool = False,  # It may read a whole block or page, so it waits its turn.
+        limited: Limited | None = None,
     ) -> None:
         self.method, self.path, self.handler = method, path, handler
         self.answer_type, self.statuses = answer_type, statuses
         self.max_body_bytes, self.is_bulky = max_body_bytes, is_bulky
+        self.limited = limited
         self.pattern = re.compile(re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>[^/]+)", re.escape(path)))
         signature = inspect.signature(handler)
         self.answer = signature.return_annotation
@@ -93,6 +98,13 @@ class Route:
         self.query = msgspec.defstruct("Query", fields, rename=lambda name: name.rstrip("_"))
         self._repeatable = {name.rstrip("_") for name, _, default in fields if default == ()}
         self._parse_common = lru_cache(maxsize=64)(self._parse)  # Most clients send the same query.
+
+    def check_access(self, access: Access, path_values: Mapping[str, str]) -> None:
+        """Raises `Refusal` if the token may not use this route. A bad address is `Malformed`."""
+        if self.limited is Limited.OWN_ADDRESS:
+            access.require(parse_address(path_values["address"]))
+        elif self.limited not in (Limited.OPEN, Limited.FILTERED):
+            access.require_full()
 
     def arguments(
         self, path_values: Mapping[str, str], query: bytes, body: bytes

@@ -13,6 +13,7 @@ from node.http import limits
 from node.http.connection import LAST_ANSWER_SECONDS, Answerer, Connection
 from node.http.endpoint import Endpoint
 from node.http.framing import closing_refusal
+from node.http.guard import MayGoOn
 from node.http.sockets import PromptStream
 
 _ACCEPTS_PER_TURN = 500
@@ -32,7 +33,7 @@ class Server:
         self._connections: set[Connection] = set()
         self._idle: dict[Connection, None] = {}
         self._being_turned_away = 0
-        endpoint.guard.on_tokens_replaced = self._cut_off_removed_tokens
+        endpoint.guard.on_tokens_replaced = self._cut_off_unless
 
     async def serve(self, stop: trio.Event) -> None:
         """Serves until `stop` is set. Requests in progress then get a moment to finish."""
@@ -46,10 +47,10 @@ class Server:
                 connection.close_when_idle()
             handlers.cancel_scope.relative_deadline = limits.SHUTDOWN_SECONDS
 
-    def _cut_off_removed_tokens(self) -> None:
-        """Ends each stream, wait or other request in progress whose access token was removed."""
+    def _cut_off_unless(self, may_go_on: MayGoOn) -> None:
+        """Ends each stream, wait or other request whose token was removed, or now sees less."""
         for connection in self._connections:
-            connection.cut_off_unless(self._endpoint.guard.has_token)
+            connection.cut_off_unless(may_go_on)
 
     async def _accept(self, listener: socket.socket, handlers: trio.Nursery) -> None:
         """Accepts every waiting connection at once, so that their payments can share a commit.

@@ -1,46 +1,90 @@
-"""Reads the token file: one access token to a line, each with an optional name after it."""
+"""Reads the token file. A line has a token, then its accounts or `all`, and then a name."""
 
 import re
 from hashlib import sha256
 from pathlib import Path
 
+from msgspec import Struct
+
+from chain.address import PREFIX, parse_address
+from chain.encoding import Malformed
 from node.errors import BadInput
+from node.http.access import Access
 
 MIN_TOKEN_CHARACTERS = 16
 MAX_FILE_BYTES = 4 * 2**20
 
-# The name of each access token, by its hash. Timing a look-up by hash reveals nothing of the token.
-Tokens = dict[bytes, str]
-
 _TOKEN = re.compile(f"[!-~]{{{MIN_TOKEN_CHARACTERS},}}")
 _RANDOM_WORD = re.compile(r"[A-Za-z0-9+/=_-]{24,}")
+# Whatever is meant as an address must be a sound one. Taken for a name, it would limit nothing.
+_MEANT_AS_ADDRESS = re.compile(rf"({PREFIX}1[^\s,;]*)[,;]?", re.IGNORECASE)
+
+
+class Holder(Struct, frozen=True):
+    """What a line says of its token."""
+
+    name: str
+    access: Access
+    is_explicit: bool  # It lists accounts, or says `all`.
+
+
+# Each holder, by the hash of its token. Timing a look-up by hash reveals nothing of the token.
+Tokens = dict[bytes, Holder]
 
 
 def read_tokens(path: Path) -> Tokens:
     """Returns the file's access tokens. Raises `BadInput`, without quoting it, if it is bad."""
     tokens: Tokens = {}
+    first_implicit = None
     for number, line in enumerate(_text_of(path).splitlines(), 1):
         if not (words := line.split()) or words[0].startswith("#"):
             continue
-        token, name, where = words[0], " ".join(words[1:]), f"line {number} of {path}"
-        if not _TOKEN.fullmatch(token):
-            raise BadInput(
-                f"The token on {where} must be at least {MIN_TOKEN_CHARACTERS} ASCII characters, "
-                "with no spaces, and stand before its name. `openssl rand -hex 32` makes one."
-            )
-        # If token and name were swapped, the name would grant access and the secret would be
-        # logged.
-        if any(re.search("[0-9]", word) for word in _RANDOM_WORD.findall(name)):
-            raise BadInput(f"The name on {where} looks like a token. Write the token first.")
-        if digest(token.encode()) in tokens:
+        where = f"line {number} of {path}"
+        _check_token(words[0], where)
+        if (key := digest(words[0].encode())) in tokens:
             raise BadInput(f"The token on {where} is repeated. Give each member their own.")
-        tokens[digest(token.encode())] = name
+        tokens[key] = _holder(words[1:], where)
+        if not tokens[key].is_explicit:
+            first_implicit = first_implicit or where
     if not tokens:
         raise BadInput(
             f"{path} holds no token. A line that begins with # is a comment. "
             "`openssl rand -hex 32` makes a token."
         )
+    if first_implicit and any(each.is_explicit for each in tokens.values()):
+        raise BadInput(
+            f"The token on {first_implicit} does not say what it may see, and others do. After it, "
+            "write the addresses of its accounts, or `all` for full access."
+        )
     return tokens
+
+
+def _check_token(token: str, where: str) -> None:
+    if _MEANT_AS_ADDRESS.search(token):
+        raise BadInput(f"An address is no secret, so {where} must begin with a token.")
+    if not _TOKEN.fullmatch(token):
+        raise BadInput(
+            f"The token on {where} must be at least {MIN_TOKEN_CHARACTERS} ASCII characters, "
+            "with no spaces, and stand before its name. `openssl rand -hex 32` makes one."
+        )
+
+
+def _holder(words: list[str], where: str) -> Holder:
+    says_all = words[:1] == ["all"]
+    text = " ".join(words[1:] if says_all else words)
+    try:
+        accounts = dict.fromkeys(map(parse_address, _MEANT_AS_ADDRESS.findall(text)))
+    except Malformed:
+        raise BadInput(f"An address on {where} is mistyped or cut short.") from None
+    if says_all and accounts:
+        raise BadInput(f"The token on {where} has both `all` and addresses. Give it just one.")
+    name = " ".join(_MEANT_AS_ADDRESS.sub("", text).split())
+    # If token and name were swapped, the name would grant access and the secret would be logged.
+    if any(re.search("[0-9]", word) for word in _RANDOM_WORD.findall(name)):
+        raise BadInput(
+            f"The name on {where} looks like a token, or a mistyped address. Write the token first."
+        )
+    return Holder(name, Access(tuple(accounts)), is_explicit=says_all or bool(accounts))
 
 
 def digest(token: bytes) -> bytes:

@@ -17,7 +17,10 @@ from chain.proofs.checkpoint import origin
 from chain.proofs.notes import verifier_key
 from chain.state import HoldName, HoldRecord, LeaseRecord, State
 from chain.transaction import Settle
+from node.http.access import FULL, Access
 from node.http.cursors import cursor_of
+from node.http.parties import sees_hold, without_others
+from node.http.routing import Call
 from node.mempool import CAPACITY
 from node.store import queries
 from node.store.chain_store import Store
@@ -39,9 +42,14 @@ def page(items: Sequence[T], limit: int, cursor: Callable[[T], object]) -> wire.
 
 
 def page_of_entries(
-    ledger: Ledger, places: Sequence[queries.Placed], limit: int, reader: bytes | None = None
+    ledger: Ledger,
+    places: Sequence[queries.Placed],
+    limit: int,
+    reader: bytes | None = None,
+    access: Access = FULL,
 ) -> wire.Page[wire.Entry]:
-    return page([entry(each, ledger, reader) for each in places], limit, lambda each: each.cursor)
+    entries = [entry(each, ledger, reader, access) for each in places]
+    return page(entries, limit, lambda each: each.cursor)
 
 
 def status(node: Parts) -> wire.Status:
@@ -72,7 +80,6 @@ def status(node: Parts) -> wire.Status:
 
 def account(node: Parts, public: bytes) -> wire.Account:
     found, height = node.ledger.store.account(public), node.ledger.final.header.height
-    replaced_by = node.ledger.store.replaced_keys.replaced_by(public)
     return wire.Account(
         address=format_address(public),
         balance=str(found.balance if found else 0),
@@ -82,8 +89,13 @@ def account(node: Parts, public: bytes) -> wire.Account:
         opening_balance=str(queries.opening_balance(node.ledger.store, public)),
         height=height,
         signers=signers(node.ledger.store, public),
-        key_replaced_by=[*map(format_address, replaced_by)] or None,
+        key_replaced_by=key_replaced_by(node.ledger.store, public),
+        pending=node.tracker.count_sent_by(public),
     )
+
+
+def key_replaced_by(store: Store, key: bytes) -> list[str] | None:
+    return [*map(format_address, store.replaced_keys.replaced_by(key))] or None
 
 
 def signers(state: State, account: bytes) -> wire.Signers | None:
@@ -98,11 +110,14 @@ def receipt(submission: Submission) -> wire.Receipt:
     return shown
 
 
-def receipt_in_context(node: Parts, submission: Submission) -> wire.Receipt:
+def receipt_in_context(call: Call, submission: Submission) -> wire.Receipt:
     """Returns a submission's receipt, with its transaction's fields and its context."""
+    node = call.node
     shown, context = receipt(submission), context_of(node.ledger, submission, node.clock.now_ms())
     context.refund_of = refunded_payment(node.ledger.store, submission)
-    shown.context = None if context == wire.Context() else context
+    shown.context = context
+    if without_others(call, shown).context == wire.Context():
+        shown.context = None
     return shown
 
 
@@ -124,10 +139,14 @@ def block(node: Parts, shown: Block) -> wire.Block:
     )
 
 
-def entry(placed: queries.Placed, ledger: Ledger, reader: bytes | None = None) -> wire.Entry:
+def entry(
+    placed: queries.Placed, ledger: Ledger, reader: bytes | None = None, access: Access = FULL
+) -> wire.Entry:
     """Returns an entry as a block shows it, or as the history of the account `reader` does."""
     transaction, outcome = placed.entry.transaction, placed.entry.outcome
     hold, is_ok = settled_hold(placed.entry, ledger), outcome is Outcome.OK
+    if hold and not sees_hold(access, hold):  # Anyone may return a hold that has run out.
+        hold = None
     moves = moves_of(transaction, hold) if is_ok else ()
     shown = wire.Entry(
         **described.fields_of(transaction),

@@ -71,6 +71,10 @@ class Tracker:
                 nonce += signed.nonce == nonce
         return nonce
 
+    def count_sent_by(self, sender: bytes) -> int:
+        """Returns how many of an account's transactions are pending or included."""
+        return sum(each.transaction.sender == sender for each in self._open.values())
+
     def attempts_at(self, nonces: Mapping[NonceKey, int]) -> dict[NonceKey, Submission]:
         """Returns, for each key, the first unsettled submission that may use the given nonce."""
         found: dict[NonceKey, Submission] = {}
@@ -95,11 +99,14 @@ class Tracker:
                 total += genesis.fee(body.kind)
         return total
 
-    def pending_holds(self) -> set[HoldName]:
-        """Returns the holds that pending or included transactions ask for, even if they fail."""
+    def pending_holds(self) -> list[tuple[HoldName, bytes]]:
+        """Returns each hold that a pending or included transaction asks for, with its payee."""
         signed = (each.transaction for each in self._open.values())
-        keys = ((each.sender, each.body.key) for each in signed if isinstance(each.body, Hold))
-        return {HoldName(payer, key) for payer, key in keys}
+        return [
+            (HoldName(each.sender, each.body.key), each.body.to)
+            for each in signed
+            if isinstance(each.body, Hold)
+        ]
 
     def admitted(self, submission: Submission) -> None:
         self._open.pop(submission.transaction.hash, None)  # An earlier free failure.

@@ -11,7 +11,9 @@ from chain.encoding import Uint
 from chain.execution import token_of
 from node.errors import Refusal
 from node.http import views
+from node.http.access import Limited
 from node.http.cursors import Cursor, page_span
+from node.http.parties import find_seen
 from node.http.routing import Address, Call, Hash, Limit, Routes, Wait
 from node.store import listings, queries
 from node.store.listings import Side
@@ -21,13 +23,13 @@ Keys = Annotated[Sequence[str], Meta(max_length=wire.MAX_LOOK_UPS)]
 routes = Routes()
 
 
-@routes.get("/v1/accounts/{address}")
+@routes.get("/v1/accounts/{address}", limited=Limited.OWN_ADDRESS)
 async def get_account(call: Call, address: Address) -> wire.Account:
     """Returns an account's balance and nonce. An unused address has zeros."""
     return views.account(call.node, parse_address(address))
 
 
-@routes.get("/v1/accounts/{address}/history", is_bulky=True)
+@routes.get("/v1/accounts/{address}/history", is_bulky=True, limited=Limited.OWN_ADDRESS)
 async def get_history(
     call: Call,
     address: Address,
@@ -43,12 +45,12 @@ async def get_history(
     span = page_span(ledger, after, before, limit)
     if fees and public == ledger.genesis.fee_account:
         places = queries.permanent_entries(ledger.store, ledger.final.header.height, span)
-    else:
-        places = queries.history(ledger.store, public, span)
-    return views.page_of_entries(ledger, places, limit, public)
+        return views.page_of_entries(ledger, places, limit, public)
+    places = queries.history(ledger.store, public, span)
+    return views.page_of_entries(ledger, places, limit, public, call.access)
 
 
-@routes.get("/v1/accounts/{address}/deposits")
+@routes.get("/v1/accounts/{address}/deposits", limited=Limited.OWN_ADDRESS)
 async def get_deposits(
     call: Call, address: Address, after: Cursor = "0", limit: Limit = 100, wait: Wait = 0
 ) -> wire.Page[wire.Entry]:
@@ -68,7 +70,7 @@ async def get_deposits(
         return views.page_of_entries(ledger, places, limit, public)
 
 
-@routes.get("/v1/accounts/{address}/effects")
+@routes.get("/v1/accounts/{address}/effects", limited=Limited.OWN_ADDRESS)
 async def get_effects(
     call: Call,
     address: Address,
@@ -87,7 +89,7 @@ async def get_effects(
         return views.page(views.effects(store, places), limit, lambda effect: effect.key)
 
 
-@routes.get("/v1/accounts/{address}/holds", is_bulky=True)
+@routes.get("/v1/accounts/{address}/holds", is_bulky=True, limited=Limited.OWN_ADDRESS)
 async def get_holds(
     call: Call,
     address: Address,
@@ -103,7 +105,7 @@ async def get_holds(
     return wire.Page([views.open_hold(store, hold, now_ms) for hold in page.items], page.next)
 
 
-@routes.get("/v1/accounts/{address}/leases")
+@routes.get("/v1/accounts/{address}/leases", limited=Limited.OWN_ADDRESS)
 async def get_leases(
     call: Call,
     address: Address,
@@ -122,7 +124,7 @@ async def get_leases(
     return views.page(items, limit, lambda lease: lease.resource)
 
 
-@routes.get("/v1/accounts/{address}/grants", is_bulky=True)
+@routes.get("/v1/accounts/{address}/grants", is_bulky=True, limited=Limited.OWN_ADDRESS)
 async def get_grants(
     call: Call,
     address: Address,
@@ -138,13 +140,27 @@ async def get_grants(
     store, sender = call.node.ledger.store, parse_address(address)
     span = queries.Span(after, before, limit + 1)
     last = queries.find_entry(store, bytes.fromhex(ahead_of)) if ahead_of else None
-    if ahead_of and not last:
+    if ahead_of and not (last and find_seen(call, bytes.fromhex(ahead_of))):
         raise Refusal("unknown", "No final block holds that transaction.")
     places = queries.grants(store, sender, resource, span, last.position if last else None)
     return views.page(list(map(_grant, places)), limit, lambda grant: grant.token)
 
 
-@routes.get("/v1/accounts/{address}/signer-changes", is_bulky=True)
+@routes.get("/v1/accounts/{address}/signers", limited=Limited.OPEN)
+async def get_signers(call: Call, address: Address) -> wire.AccountSigners:
+    """Returns who signs for an account, with none of its figures."""
+    store, public = call.node.ledger.store, parse_address(address)
+    first_hold = queries.Span(listings.end_key(0, 0), None, 1)
+    is_used = store.account(public) or listings.open_holds(store, public, "payee", first_hold)
+    return wire.AccountSigners(
+        address=format_address(public),
+        is_unused=not is_used,
+        signers=views.signers(store, public),
+        key_replaced_by=views.key_replaced_by(store, public),
+    )
+
+
+@routes.get("/v1/accounts/{address}/signer-changes", is_bulky=True, limited=Limited.OWN_ADDRESS)
 async def get_signer_changes(
     call: Call, address: Address, before: Cursor | None = None, limit: Limit = 100
 ) -> wire.Page[wire.Entry]:
@@ -154,7 +170,7 @@ async def get_signer_changes(
     return views.page_of_entries(ledger, places, limit)
 
 
-@routes.get("/v1/accounts/{address}/signs-for", is_bulky=True)
+@routes.get("/v1/accounts/{address}/signs-for", is_bulky=True, limited=Limited.OPEN)
 async def get_signs_for(
     call: Call, address: Address, after: Address | None = None, limit: Limit = 100
 ) -> wire.Page[str]:

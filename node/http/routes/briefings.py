@@ -11,16 +11,23 @@ from chain.api.described import nonce_name, parse_hold_name
 from chain.transaction import NonceKey
 from node.errors import Refusal
 from node.http import views
+from node.http.access import Limited
+from node.http.parties import (
+    find_seen,
+    pending_holds_seen,
+    sees_hold,
+    sees_transaction,
+    without_others,
+)
 from node.http.routing import Address, Call, Hashes, Pinned, Routes, Wait
 from node.store import queries
-from node.wiring import Parts
 
 Names = Annotated[Sequence[str], Meta(max_length=wire.MAX_PAGE_ITEMS)]
 
 routes = Routes()
 
 
-@routes.get("/v1/accounts/{address}/briefing")
+@routes.get("/v1/accounts/{address}/briefing", limited=Limited.OWN_ADDRESS)
 async def get_briefing(
     call: Call,
     address: Address,
@@ -34,16 +41,19 @@ async def get_briefing(
     """Returns an account with the named effect keys, transactions, leases and holds."""
     node, public = call.node, parse_address(address)
     hashes = [bytes.fromhex(each) for each in hash_]
-    if wait and (on_their_way := node.tracker.unsettled(hashes)):
+    on_their_way = [each for each in node.tracker.unsettled(hashes) if sees_transaction(call, each)]
+    if wait and on_their_way:
         call.count_as_waiter(wait)
         await node.waiters.until_settled(on_their_way, wait)
 
     store, time_ms = node.ledger.store, node.clock.now_ms()
     account = store.account(public)
     places, nonces = queries.effects_and_nonces(store, _nonce_keys(public, key, hold))
-    receipts = (found.receipt() for each in hashes if (found := node.tracker.find(each)))
+    receipts = (
+        without_others(call, found.receipt()) for each in hashes if (found := find_seen(call, each))
+    )
     leases = (lease for each in resource if (lease := store.lease(public, each)))
-    holds, pending_holds = _holds(node, hold)
+    holds, pending_holds = _holds(call, hold)
     attempts = node.tracker.attempts_at(nonces) if nonces else {}
     return wire.Briefing(
         chain_id=node.ledger.chain_id.hex(),
@@ -62,7 +72,10 @@ async def get_briefing(
         head=node.prover.head(pinned) if pinned else None,
         has_account=account is not None,
         key_nonces={nonce_name(name): nonce for name, nonce in nonces.items() if nonce},
-        attempts={nonce_name(name): views.receipt(each) for name, each in attempts.items()},
+        attempts={
+            nonce_name(name): without_others(call, views.receipt(each))
+            for name, each in attempts.items()
+        },
         signers=views.signers(node.ledger.newest_state, public),
     )
 
@@ -75,12 +88,16 @@ def _nonce_keys(sender: bytes, keys: Sequence[str], holds: Sequence[str]) -> lis
     return [*((sender, b"", key) for key in keys), *settles]
 
 
-def _holds(node: Parts, texts: Sequence[str]) -> tuple[dict[str, wire.Effect], list[str]]:
+def _holds(call: Call, texts: Sequence[str]) -> tuple[dict[str, wire.Effect], list[str]]:
     """Returns the effects of the named holds that are final, and the names of those pending."""
-    store, names = node.ledger.store, {text: parse_hold_name(text) for text in texts}
-    final = {text: name for text, name in names.items() if store.hold(name)}
+    store, names = call.node.ledger.store, {text: parse_hold_name(text) for text in texts}
+    final = {
+        text: name
+        for text, name in names.items()
+        if (hold := store.hold(name)) and sees_hold(call.access, hold)
+    }
     places = [queries.entry_of_key(store, name.payer, name.key) for name in final.values()]
     effects = dict(zip(final, views.effects(store, places), strict=True))
     others = [text for text in names if text not in final]
-    pending = node.tracker.pending_holds() if others else set()
+    pending = pending_holds_seen(call) if others else set()
     return effects, [text for text in others if names[text] in pending]

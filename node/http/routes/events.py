@@ -9,6 +9,7 @@ from msgspec import Meta
 from chain.block import SignedHeader
 from node.errors import Refusal
 from node.http import views
+from node.http.access import Limited
 from node.http.messages import NOT_BUFFERED, Response, problem
 from node.http.routing import Call, Routes
 from node.store.damage import STORE_FAILURES, store_failed
@@ -24,7 +25,7 @@ After = Annotated[str | None, Meta(description="HEIGHT or HEIGHT:HASH. By defaul
 routes = Routes()
 
 
-@routes.get("/v1/events", answer_type=EVENT_STREAM)
+@routes.get("/v1/events", answer_type=EVENT_STREAM, limited=Limited.CLOSED)
 async def get_events(call: Call, after: After = None) -> Response:
     """Streams every final block, once and in order, with HEIGHT:HASH as the event's id."""
     event_id = call.headers.get("last-event-id") or after

@@ -2,6 +2,7 @@
 
 from node.audit.export import export_pieces
 from node.errors import HangUp
+from node.http.access import Limited
 from node.http.messages import NOT_BUFFERED, Response
 from node.http.routing import Call, Routes
 from node.store.damage import STORE_FAILURES, store_failed
@@ -11,7 +12,7 @@ CBOR_SEQUENCE = "application/cbor-seq"
 routes = Routes()
 
 
-@routes.get("/v1/export", answer_type=CBOR_SEQUENCE, is_bulky=True)
+@routes.get("/v1/export", answer_type=CBOR_SEQUENCE, is_bulky=True, limited=Limited.CLOSED)
 async def get_export(call: Call) -> Response:
     """Streams every block up to the newest, in the format that `lull-node verify` reads."""
     call.take(call.quotas.streams)

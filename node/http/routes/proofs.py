@@ -9,7 +9,9 @@ from chain.address import parse_address
 from chain.api import wire
 from chain.encoding import MAX_UINT, Uint, encode
 from node.audit.prover import provable_by_block
+from node.http.access import Limited
 from node.http.messages import TEXT, Response
+from node.http.parties import find_seen
 from node.http.routes.transactions import find_or_refuse
 from node.http.routing import Address, Call, Hash, Hashes, Pinned, Routes
 from node.tracking.submission import Submission
@@ -19,7 +21,7 @@ Size = Annotated[int, Meta(ge=1, le=MAX_UINT)]
 routes = Routes()
 
 
-@routes.get("/v1/genesis")
+@routes.get("/v1/genesis", limited=Limited.OPEN)
 async def get_genesis(call: Call) -> wire.Genesis:
     """Returns the genesis header, which hashes to the chain id."""
     ledger = call.node.ledger
@@ -31,18 +33,18 @@ async def get_genesis(call: Call) -> wire.Genesis:
     )
 
 
-@routes.get("/v1/transactions/{hash}/proof")
+@routes.get("/v1/transactions/{hash}/proof", limited=Limited.FILTERED)
 async def get_receipt_file(call: Call, hash_: Hash) -> wire.Proof:
     """Returns the receipt file of a transaction whose outcome is permanent and final."""
     height, proof = await receipt_file(call, hash_)
     return wire.Proof(height=height, proof=proof.hex())
 
 
-@routes.get("/v1/evidence")
+@routes.get("/v1/evidence", limited=Limited.FILTERED)
 async def get_evidence(call: Call, hash_: Hashes = (), pinned: Pinned = ()) -> wire.Evidence:
     """Returns the newest checkpoint, with proof that it covers these transactions."""
     node, blocks, reverts = call.node, {}, call.node.waiters.reverts
-    found = (node.tracker.find(bytes.fromhex(each)) for each in hash_)
+    found = (find_seen(call, bytes.fromhex(each)) for each in hash_)
     changes: dict[str, list[str]] = {}
     by_height = sorted(provable_by_block(filter(None, found)).items(), key=lambda at: at[0].height)
     for header, submissions in by_height:
@@ -55,14 +57,14 @@ async def get_evidence(call: Call, hash_: Hashes = (), pinned: Pinned = ()) -> w
     return evidence
 
 
-@routes.get("/v1/accounts/{address}/proof")
+@routes.get("/v1/accounts/{address}/proof", limited=Limited.CLOSED)
 async def get_balance_proof(call: Call, address: Address) -> wire.Proof:
     """Returns the proof of an account's balance and nonce at the final height."""
     height, proof = call.node.prover.balance(parse_address(address))
     return wire.Proof(height=height, proof=proof.hex())
 
 
-@routes.get("/v1/blocks/{height}/proof")
+@routes.get("/v1/blocks/{height}/proof", limited=Limited.CLOSED)
 async def get_block_proof(call: Call, height: Uint, size: Size | None = None) -> wire.BlockProof:
     """Returns a final block's signed header, and its Merkle path in the log at `size`."""
     size = size or call.node.prover.log_size
@@ -78,13 +80,13 @@ async def get_block_proof(call: Call, height: Uint, size: Size | None = None) ->
     )
 
 
-@routes.get("/v1/checkpoint", answer_type="text/plain")
+@routes.get("/v1/checkpoint", answer_type="text/plain", limited=Limited.OPEN)
 async def get_checkpoint(call: Call) -> Response:
     """Returns the size and root of the log of final blocks, as a C2SP signed note."""
     return Response(call.node.prover.checkpoint().encode(), TEXT)
 
 
-@routes.get("/v1/consistency")
+@routes.get("/v1/consistency", limited=Limited.OPEN)
 async def get_consistency(call: Call, from_: Size, to: Size) -> wire.Consistency:
     """Returns the RFC 6962 proof that the log at size `to` extends the log at size `from`."""
     proof = call.node.prover.consistency(from_, to)
@@ -96,8 +98,8 @@ async def receipt_file(call: Call, transaction_hash: str) -> tuple[int, bytes]:
 
     It looks the hash up twice, since the chain may change while it waits for its turn.
     """
-    async with _turn_for(call, find_or_refuse(call.node, transaction_hash)):
-        return call.node.prover.receipt(find_or_refuse(call.node, transaction_hash))
+    async with _turn_for(call, find_or_refuse(call, transaction_hash)):
+        return call.node.prover.receipt(find_or_refuse(call, transaction_hash))
 
 
 def _turn_for(call: Call, *submissions: Submission) -> AbstractAsyncContextManager[None]:

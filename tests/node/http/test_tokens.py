@@ -18,7 +18,10 @@ def test_each_line_has_a_token_and_perhaps_a_name(tmp_path):
     (path := tmp_path / "tokens").write_bytes(
         f"\ufeff# Members\r\n{ANN}\tAnn  García \r\n\r\n  {BEN}\r\n#{CY} Cy".encode()
     )
-    assert read_tokens(path) == {digest(ANN.encode()): "Ann García", digest(BEN.encode()): ""}
+    assert {key: each.name for key, each in read_tokens(path).items()} == {
+        digest(ANN.encode()): "Ann García",
+        digest(BEN.encode()): "",
+    }
 
 
 @pytest.mark.parametrize(
