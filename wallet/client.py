@@ -49,7 +49,13 @@ from wallet.remote.api import AsyncApi
 from wallet.remote.deadline import DEFAULT_TIMEOUT_SECONDS, Deadline
 from wallet.remote.runtime import Runtime
 from wallet.remote.transport import Transport, ending_on_close
-from wallet.remote.waiting import AttemptReceipt, follow_blocks, full_hash, settled_receipt
+from wallet.remote.waiting import (
+    AttemptReceipt,
+    follow_blocks,
+    follow_history,
+    full_hash,
+    settled_receipt,
+)
 from wallet.trust import proving
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.validator import ToldKeys, Validator
@@ -253,7 +259,7 @@ class AsyncClient:
     async def signers(self, who: str) -> wire.Signers:
         """Returns the keys that sign for an account, and how many of them must approve."""
         address = (await self.chain()).names.address(who)
-        return (await self.api.account(address)).signers or wire.Signers(need=1, keys=[address])
+        return (await self.api.signers(address)).signers or wire.Signers(need=1, keys=[address])
 
     async def signs_for(self, who: str) -> list[str]:
         """Returns the addresses of the accounts that have made a key one of their signers."""
@@ -294,6 +300,17 @@ class AsyncClient:
         the node. It raises `CheckFailed` for a false deposit, and `NodeChanged` after a restore.
         """
         return self._follow_deposits(who, after or "0", self.transport.closings)
+
+    async def follow_history(
+        self, who: str, after: int | None = None
+    ) -> AsyncGenerator[wire.Entry, None]:
+        """Yields an account's entries as they become final, after a height or else from now on.
+
+        Unlike `events`, it works with a limited access token. Nothing is proved.
+        """
+        closings, chain = self.transport.closings, await self.chain()
+        async for entry in follow_history(self.api, chain.names.address(who), after, closings):
+            yield entry
 
     async def holds(self, who: str) -> AsyncGenerator["wallet.Holding", None]:
         """Yields an account's unsettled holds: those that it placed, then those placed for it."""
@@ -665,7 +682,7 @@ async def _sender_name(chain: BoundChain, who: str) -> str:
     """Returns a name for an account that this home has a key for. Raises `BadInput`."""
     address = chain.names.address(who)
     signers = (
-        None if who in chain.names.keys.values() else (await chain.api.account(address)).signers
+        None if who in chain.names.keys.values() else (await chain.api.signers(address)).signers
     )
     if signers and any(parse_address(key) in chain.names.held() for key in signers.keys):
         return chain.names.name(address)

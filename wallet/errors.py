@@ -167,6 +167,11 @@ def is_transient(error: Exception) -> bool:
     return isinstance(error, Unreachable | NoReply | Refused) and error.retryable
 
 
+def is_forbidden(error: Exception) -> bool:
+    """Returns whether the node has refused something because the access token is limited."""
+    return isinstance(error, Refused) and error.code == "forbidden"
+
+
 class checking:
     """A context that raises `BadInput` about `what` in place of `Malformed`."""
 

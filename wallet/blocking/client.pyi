@@ -45,6 +45,8 @@ class Api(Blocking[AsyncApi]):
         """Yields the transactions that wait in the mempool, in their order."""
     def account(self, address: str) -> wire.Account:
         """Returns an account's final balance and its nonce."""
+    def signers(self, address: str) -> wire.AccountSigners:
+        """Returns who signs for an account. Unlike `account`, any access token may ask this."""
     def briefing(
         self,
         address: str,
@@ -69,6 +71,8 @@ class Api(Blocking[AsyncApi]):
         before: str | None = None,
     ) -> Iterator[wire.Entry]:
         """Yields an account's entries newest first or, from the cursor `after`, oldest first."""
+    def history_page(self, address: str, after: str, wait: float) -> wire.Page[wire.Entry]:
+        """Returns a page of an account's entries after a cursor. It can wait for the first."""
     def moment(self, before_ms: int | None = None) -> wire.Moment:
         """Returns the last final block before a time, with a cursor for its end."""
     def balance(self, address: str, at: str | None = None) -> wire.Balance:
@@ -283,6 +287,11 @@ class Client(Blocking[AsyncClient]):
 
         Each is proved first, with its payer, amount, memo, key and cursor. It outlives restarts of
         the node. It raises `CheckFailed` for a false deposit, and `NodeChanged` after a restore.
+        """
+    def follow_history(self, who: str, after: int | None = None) -> Iterator[wire.Entry]:
+        """Yields an account's entries as they become final, after a height or else from now on.
+
+        Unlike `events`, it works with a limited access token. Nothing is proved.
         """
     def holds(self, who: str) -> Iterator[wallet.Holding]:
         """Yields an account's unsettled holds: those that it placed, then those placed for it."""

@@ -8,10 +8,9 @@ from msgspec import Struct
 from chain.api import wire
 from wallet.errors import LullError, is_transient
 from wallet.remote.transport import ending_on_close
+from wallet.remote.waiting import LONG_POLL_SECONDS
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.deposits import prove_deposits
-
-WAIT_SECONDS = 25  # Under the half minute after which some proxies give up.
 
 
 class Deposit(Struct, frozen=True):
@@ -51,7 +50,7 @@ async def follow_deposits(
             with ending_on_close(closings):
                 if not is_audited:
                     await chain.audit(must_store=True)
-                page = await chain.api.deposits(address, after, WAIT_SECONDS)
+                page = await chain.api.deposits(address, after, LONG_POLL_SECONDS)
                 await prove_deposits(chain, address, after, page.items)
                 await chain.audit(must_store=True)
         except LullError as error:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from chain.api import wire
 from chain.outcome import KEY_TAKEN, Outcome, in_plain_words
 from chain.text.sentences import notes
-from wallet.errors import BadInput
+from wallet.errors import BadInput, Refused, is_forbidden
 from wallet.home.wording import as_text
 from wallet.remote.api import AsyncApi
 from wallet.trust.bound_chain import BoundChain
@@ -60,8 +60,13 @@ async def explain(chain: BoundChain, receipt: wire.Receipt) -> Explanation:
     elif not receipt.permanent:
         finding = _free_failure(chain, receipt, fields)
     else:
-        explanation.lease, of_lease = await _lease_case(chain.api, receipt, fields)
-        finding = of_lease or await _other_case(chain, receipt, fields)
+        try:
+            explanation.lease, of_lease = await _lease_case(chain.api, receipt, fields)
+            finding = of_lease or await _other_case(chain, receipt, fields)
+        except Refused as refusal:
+            if not is_forbidden(refusal):
+                raise
+            finding = _payee_case(chain, receipt, fields)
     explanation.case, explanation.story, explanation.next_check = finding
     return explanation
 
@@ -125,6 +130,16 @@ async def _other_case(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fie
         if outcome == Outcome.OK:
             next_check = "If only a lease's holder may make this write, give it a fence."
     return "unfenced", story, next_check
+
+
+def _payee_case(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> _Finding:
+    """Explains a payment from its receipt alone, for a token that cannot read its sender."""
+    outcome, story = receipt.outcome or "", _payment_story(chain, receipt, fields)
+    if outcome == Outcome.OK:
+        return outcome, story, _NEXT_CHECK[outcome]
+    if outcome == Outcome.ALREADY_APPLIED and receipt.original:
+        return "duplicate", story, f"Treat the original, {receipt.original}, as the result."
+    return outcome, story, "Ask its sender, who can see more."
 
 
 def _payment_story(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> str:

@@ -15,7 +15,7 @@ from wallet.cli.command import command
 from wallet.cli.output import columns, facts, note
 from wallet.cli.session import Session
 from wallet.cli.signers import note_other_accounts
-from wallet.errors import Refused
+from wallet.errors import Refused, is_forbidden
 
 
 @command()
@@ -150,12 +150,11 @@ def watch(session: Session, who: str | None, after: int | None) -> None:
     """
     address = session.client.names.address(who) if who is not None else None
     with suppress(KeyboardInterrupt):
-        for final in _blocks(session, after):
-            for entry in final.transactions:
-                parties = {end for move in entry.moves for end in (move.source, move.to)}
-                if parties and address in (None, entry.payer, entry.payee, *parties):
-                    when = f"{session.time(entry.time_ms)}  block {entry.height}"
-                    session.show(entry, [f"{when}  {entry.hash}  {session.summary(entry)}"])
+        for entry in _final_entries(session, address, after):
+            parties = {end for move in entry.moves for end in (move.source, move.to)}
+            if parties and address in (None, entry.payer, entry.payee, *parties):
+                when = f"{session.time(entry.time_ms)}  block {entry.height}"
+                session.show(entry, [f"{when}  {entry.hash}  {session.summary(entry)}"])
 
 
 def _clock_in_words(lead_ms: int) -> str | None:
@@ -163,6 +162,24 @@ def _clock_in_words(lead_ms: int) -> str | None:
     if lead_ms < 0:
         return f"the node's wall clock has jumped {gap} ahead, and the chain keeps its own time"
     return f"{gap} ahead of the node's wall clock, and slowed until they meet" if lead_ms else None
+
+
+def _final_entries(
+    session: Session, address: str | None, after: int | None
+) -> Iterator[wire.Entry]:
+    try:
+        for block in _blocks(session, after):
+            after = block.height
+            yield from block.transactions
+    except Refused as refusal:
+        if not is_forbidden(refusal):
+            raise
+        if not address:
+            refusal.add_note("To watch an account of your own, name it: `lull-wallet watch WHO`.")
+            raise
+        after = session.client.status().final_height if after is None else after
+        note(f"Watching {session.client.url} for this account's final payments.")
+        yield from session.client.follow_history(address, after)
 
 
 def _blocks(session: Session, after: int | None) -> Iterator[wire.Block]:

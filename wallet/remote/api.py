@@ -57,6 +57,10 @@ class AsyncApi:
         """Returns an account's final balance and its nonce."""
         return await self._get(wire.Account, f"/v1/accounts/{address}")
 
+    async def signers(self, address: str) -> wire.AccountSigners:
+        """Returns who signs for an account. Unlike `account`, any access token may ask this."""
+        return await self._get(wire.AccountSigners, f"/v1/accounts/{address}/signers")
+
     async def briefing(
         self,
         address: str,
@@ -100,6 +104,11 @@ class AsyncApi:
         path, cursor = f"/v1/accounts/{address}/history", "before" if after is None else "after"
         query = {"after": after, "before": before, "fees": str(fees).lower(), "limit": limit}
         return self._pages(wire.Page[wire.Entry], path, cursor, **query)
+
+    async def history_page(self, address: str, after: str, wait: float) -> wire.Page[wire.Entry]:
+        """Returns a page of an account's entries after a cursor. It can wait for the first."""
+        path = f"/v1/accounts/{address}/history"
+        return await self._page(wire.Page[wire.Entry], path, after=after, wait=wait)
 
     async def moment(self, before_ms: int | None = None) -> wire.Moment:
         """Returns the last final block before a time, with a cursor for its end."""

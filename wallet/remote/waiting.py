@@ -9,6 +9,9 @@ from chain.text.sentences import WHY_UNKNOWN
 from wallet.errors import BadInput, LullError, NotKnownYet, Refused, is_transient
 from wallet.remote.api import AsyncApi
 from wallet.remote.deadline import Deadline
+from wallet.remote.transport import ending_on_close
+
+LONG_POLL_SECONDS = 25  # Under the half minute after which some proxies give up.
 
 AttemptReceipt = wire.Receipt  # Its public name, beside the `Receipt` of a payment.
 
@@ -94,3 +97,26 @@ async def follow_blocks(
                 raise
             pause = deadline.backoff(error)
         await transport.pause(pause, closings)
+
+
+async def follow_history(
+    api: AsyncApi, address: str, after: int | None, closings: int
+) -> AsyncGenerator[wire.Entry, None]:
+    """Yields an account's entries above a height, until the transport's `closings` passes this."""
+    transport = api.transport
+    cursor = (await api.moment()).cursor if after is None else "0"
+    deadline = Deadline(transport.runtime, float("inf"))
+    while transport.closings == closings:
+        try:
+            with ending_on_close(closings):
+                page = await api.history_page(address, cursor, LONG_POLL_SECONDS)
+        except LullError as error:
+            if not is_transient(error):
+                raise
+            await transport.pause(deadline.backoff(error), closings)
+            continue
+        deadline.renew()
+        for entry in page.items:
+            cursor = entry.cursor
+            if entry.height > (after or 0):
+                yield entry

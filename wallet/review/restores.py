@@ -151,7 +151,7 @@ def _is_dropped(line: Line) -> bool:
 async def _lacking_changes(chain: BoundChain, lines: Sequence[Line]) -> list[Unsettled]:
     found = []
     for account, own in lost_changes.changes_by_account(chain.journal, lines).items():
-        present = signers_in(await chain.api.account(account), parse_address(account))
+        present = signers_in(await chain.api.signers(account), parse_address(account))
         on_the_ledger = await lost_changes.changes_on_the_ledger(chain, account)
         for change in lost_changes.lacking(own, on_the_ledger, present):
             loss = Loss.LOST if change.is_made else Loss.MAY_HAVE_BEEN_MADE

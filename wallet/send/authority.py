@@ -14,7 +14,7 @@ from wallet.errors import CheckFailed, NeedsApprovals, NotAuthorized
 from wallet.trust.bound_chain import BoundChain
 
 
-def signers_in(briefing: wire.Briefing | wire.Account, account: bytes) -> Signers:
+def signers_in(briefing: wire.Briefing | wire.AccountSigners, account: bytes) -> Signers:
     """Returns an account's signers, as the node shows them."""
     try:
         return signers_of(account, briefing.signers)

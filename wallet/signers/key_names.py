@@ -24,7 +24,7 @@ async def name_keys(chain: BoundChain, keys: Iterable[str], account: str) -> dic
 
 async def replacers_of(chain: BoundChain, key: str) -> list[str]:
     """Returns the accounts that have replaced a key. Its own comes first, if that is one."""
-    own = await chain.api.account(key)
+    own = await chain.api.signers(key)
     is_dropped = own.signers and key not in own.signers.keys
     return [*([key] if is_dropped else []), *(own.key_replaced_by or ())]
 
@@ -37,7 +37,7 @@ async def _name_of(chain: BoundChain, key: Key) -> KeyName:
         accounts += await _named_accounts_of(chain, key)
     signs_for, exposed = {}, []
     for account in dict.fromkeys(accounts):
-        found = await chain.api.account(account)
+        found = await chain.api.signers(account)
         signs_for[account] = found.signers.keys if found.signers else [account]
         exposed += [account] if found.key_replaced_by else []
     stored, owner = names.keys.get(address), names.account_of(address)

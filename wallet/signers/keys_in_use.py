@@ -3,10 +3,9 @@
 from contextlib import aclosing
 
 from chain.address import format_address, parse_address
-from chain.api import wire
 from chain.text.display import counted, cut_short
 from chain.transaction import Signers
-from wallet.errors import BadInput
+from wallet.errors import BadInput, Refused, is_forbidden
 from wallet.journal.on_disk import all_journals
 from wallet.journal.records import PIN
 from wallet.review import lost_changes
@@ -24,10 +23,8 @@ async def check_is_unused(chain: BoundChain, name: str, address: str, key: str) 
     if awaited := [chain.names.name(each) for each in await _may_come_to_sign_for(chain, key)]:
         listed = ", ".join(cut_short(awaited, 5))
         reasons.append(f"it has approved a change that would make it a signer of {listed}")
-    own = account if key == address else await chain.api.account(key)
-    if not own.signers:  # Otherwise its own account has chosen its signers, with or without it.
-        reasons += await _funds_of(chain, own)
-    if account.next_nonce != account.nonce or await _has_pending_transaction(chain, address):
+    reasons += await _funds_of(chain, key)
+    if account.pending:
         reasons.append("a transaction of its own is on its way")
     if waiting := [each for each in queued(chain.journal) if each.instruction.sender == address]:
         reasons.append(f"it has {counted(len(waiting), 'payment')} to review")
@@ -66,9 +63,22 @@ def _may_bring_in(change: lost_changes.Change, key: bytes, now_ms: int) -> bool:
     return isinstance(body, Signers) and key in body.keys and is_alive
 
 
-async def _funds_of(chain: BoundChain, account: wire.Account) -> list[str]:
-    """Returns the coins that an account has or may get, each in a few words."""
-    reasons, fee_account = [], chain.genesis.fee_account
+async def _funds_of(chain: BoundChain, key: str) -> list[str]:
+    """Returns the coins that a key's own account has or may get, each in a few words."""
+    own, fee_account = await chain.api.signers(key), chain.genesis.fee_account
+    if own.signers:  # The account has chosen its signers, with or without this key.
+        return []
+    reasons = []
+    if fee_account and format_address(fee_account) == key:
+        reasons.append("every fee is paid to it, for ever")
+    if own.is_unused:
+        return reasons
+    try:
+        account = await chain.api.account(key)
+    except Refused as refusal:
+        if not is_forbidden(refusal):
+            raise
+        return [*reasons, "its own account has been used, and your access token cannot read it"]
     if int(account.balance):
         reasons.append(f"its balance is {chain.coins(account.balance):f}")
     if int(account.held):
@@ -76,10 +86,4 @@ async def _funds_of(chain: BoundChain, account: wire.Account) -> list[str]:
     async with aclosing(chain.api.holds(account.address, "payee", limit=1)) as holds:
         if await anext(holds, None):
             reasons.append("a hold for it is not settled")
-    if fee_account and format_address(fee_account) == account.address:
-        reasons.append("every fee is paid to it, for ever")
     return reasons
-
-
-async def _has_pending_transaction(chain: BoundChain, address: str) -> bool:
-    return any([each.sender == address async for each in chain.api.pool()])

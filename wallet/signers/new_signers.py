@@ -43,7 +43,7 @@ async def check_none_is_replaced(
         if key in ours:
             accounts = [each for each in accounts if each in (address, names.account_of(address))]
         if not accounts and (account := names.rotated_from(address)):
-            signers = (await deadline.retry(partial(chain.api.account, account))).signers
+            signers = (await deadline.retry(partial(chain.api.signers, account))).signers
             accounts = [account] if signers and address not in signers.keys else []
         if accounts:
             raise _refusal(names, address, accounts[0], "has replaced it")

@@ -1,6 +1,6 @@
 """The routes that read one account. All of them show final state."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated
 
 from msgspec import Meta
@@ -11,7 +11,7 @@ from chain.encoding import Uint
 from chain.execution import token_of
 from node.errors import Refusal
 from node.http import views
-from node.http.access import Limited
+from node.http.access import FULL, Limited
 from node.http.cursors import Cursor, page_span
 from node.http.parties import find_seen
 from node.http.routing import Address, Call, Hash, Limit, Routes, Wait
@@ -29,7 +29,7 @@ async def get_account(call: Call, address: Address) -> wire.Account:
     return views.account(call.node, parse_address(address))
 
 
-@routes.get("/v1/accounts/{address}/history", is_bulky=True, limited=Limited.OWN_ADDRESS)
+@routes.get("/v1/accounts/{address}/history", limited=Limited.OWN_ADDRESS)
 async def get_history(
     call: Call,
     address: Address,
@@ -39,15 +39,22 @@ async def get_history(
     ] = None,
     limit: Limit = 100,
     fees: Annotated[bool, Meta(description="For the fee account: include fee payments.")] = False,
+    wait: Wait = 0,
 ) -> wire.Page[wire.Entry]:
-    """Lists the transactions that an account sent, that paid it, or that settled its holds."""
+    """Lists what an account sent, what paid it, and what settled its holds. It can wait for one."""
     ledger, public = call.node.ledger, parse_address(address)
-    span = page_span(ledger, after, before, limit)
-    if fees and public == ledger.genesis.fee_account:
-        places = queries.permanent_entries(ledger.store, ledger.final.header.height, span)
-        return views.page_of_entries(ledger, places, limit, public)
-    places = queries.history(ledger.store, public, span)
-    return views.page_of_entries(ledger, places, limit, public, call.access)
+    has_every_entry = fees and public == ledger.genesis.fee_account
+
+    def places(count: int) -> list[queries.Placed]:
+        span = page_span(ledger, after, before, count)
+        if has_every_entry:
+            return queries.permanent_entries(ledger.store, ledger.final.header.height, span)
+        return queries.history(ledger.store, public, span)
+
+    await _wait_for(call, lambda: bool(places(0)), wait)
+    async with call.quotas.bulk_turn("history"):
+        access = FULL if has_every_entry else call.access
+        return views.page_of_entries(ledger, places(limit), limit, public, access)
 
 
 @routes.get("/v1/accounts/{address}/deposits", limited=Limited.OWN_ADDRESS)
@@ -60,9 +67,7 @@ async def get_deposits(
     def has_any() -> bool:
         return bool(queries.deposits(ledger.store, public, page_span(ledger, after, None, 0)))
 
-    if wait and not has_any():
-        call.count_as_waiter(wait)
-        await call.node.waiters.until(has_any, wait)
+    await _wait_for(call, has_any, wait)
     if not has_any():
         return wire.Page([], None)
     async with call.quotas.bulk_turn("deposits"):
@@ -178,6 +183,12 @@ async def get_signs_for(
     key, start = parse_address(address), parse_address(after) if after else b""
     found = queries.signed_for(call.node.ledger.store, key, start, limit + 1)
     return views.page([*map(format_address, found)], limit, str)
+
+
+async def _wait_for(call: Call, has_any: Callable[[], bool], seconds: float) -> None:
+    if seconds and not has_any():
+        call.count_as_waiter(seconds)
+        await call.node.waiters.until(has_any, seconds)
 
 
 def _grant(placed: queries.Placed) -> wire.Grant:
