@@ -21,7 +21,7 @@ from wallet.cli.output import columns, facts, note
 from wallet.cli.session import Session
 from wallet.cli.signers import approver_names, next_steps, offline_options, signed_facts
 from wallet.coins import to_units
-from wallet.errors import LullError
+from wallet.errors import BadInput, LullError
 
 T = TypeVar("T")
 
@@ -177,4 +177,6 @@ def submit_and_show(
     verdicts = {attempt.verdict for attempt in attempts}
     # "Not known yet" outranks "failed", so that a script never retries what may still pay.
     exit_code = 3 if "not_known_yet" in verdicts else 1 if "failed" in verdicts else 0
+    if all(each.code in ("forbidden", "unauthorized") for each in attempts):
+        exit_code = BadInput.exit_code  # The access token is wrong, and the node took nothing.
     session.conclude(values[0] if len(values) == 1 else {"results": values}, lines, exit_code)

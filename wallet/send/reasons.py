@@ -34,6 +34,7 @@ class Refusal(StrEnum):
     WRONG_CHAIN = "wrong_chain"
     BAD_SIGNATURE = "bad_signature"
     UNAUTHORIZED = "unauthorized"
+    FORBIDDEN = "forbidden"
     FOREIGN_HOST = "foreign_host"
     FOREIGN_ORIGIN = "foreign_origin"
     WRONG_CONTENT_TYPE = "wrong_content_type"
@@ -61,7 +62,7 @@ Reason = Outcome | Refusal | Stage | OtherCode
 # The node would refuse any copy of the request for these reasons.
 REFUSED_FOR_GOOD = frozenset[Reason](
     {Refusal.TOO_LARGE, Refusal.MALFORMED, Refusal.WRONG_CHAIN, Refusal.BAD_SIGNATURE}
-    | {Refusal.UNAUTHORIZED, Refusal.FOREIGN_HOST, Refusal.FOREIGN_ORIGIN}
+    | {Refusal.UNAUTHORIZED, Refusal.FORBIDDEN, Refusal.FOREIGN_HOST, Refusal.FOREIGN_ORIGIN}
     | {Refusal.WRONG_CONTENT_TYPE}
 )
 # These rule nothing out: a proxy may have repeated the request, and the other copy may get in.

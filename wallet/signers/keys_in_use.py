@@ -17,14 +17,14 @@ async def check_is_unused(chain: BoundChain, name: str, address: str, key: str) 
     """Raises `BadInput` with the code `key_in_use` if the key may still be needed."""
     await chain.audit()
     await refresh(chain)
-    account, reasons = await chain.api.account(address), []
+    reasons = []
     if accounts := [chain.names.name(each) async for each in chain.api.signs_for(key)]:
         reasons.append(f"it signs for {', '.join(cut_short(accounts, 5))}")
     if awaited := [chain.names.name(each) for each in await _may_come_to_sign_for(chain, key)]:
         listed = ", ".join(cut_short(awaited, 5))
         reasons.append(f"it has approved a change that would make it a signer of {listed}")
     reasons += await _funds_of(chain, key)
-    if account.pending:
+    if await _has_pending_transaction(chain, address):
         reasons.append("a transaction of its own is on its way")
     if waiting := [each for each in queued(chain.journal) if each.instruction.sender == address]:
         reasons.append(f"it has {counted(len(waiting), 'payment')} to review")
@@ -73,12 +73,7 @@ async def _funds_of(chain: BoundChain, key: str) -> list[str]:
         reasons.append("every fee is paid to it, for ever")
     if own.is_unused:
         return reasons
-    try:
-        account = await chain.api.account(key)
-    except Refused as refusal:
-        if not is_forbidden(refusal):
-            raise
-        return [*reasons, "its own account has been used, and your access token cannot read it"]
+    account = await chain.api.account(key)
     if int(account.balance):
         reasons.append(f"its balance is {chain.coins(account.balance):f}")
     if int(account.held):
@@ -87,3 +82,13 @@ async def _funds_of(chain: BoundChain, key: str) -> list[str]:
         if await anext(holds, None):
             reasons.append("a hold for it is not settled")
     return reasons
+
+
+async def _has_pending_transaction(chain: BoundChain, address: str) -> bool:
+    try:
+        return bool((await chain.api.account(address)).pending)
+    except Refused as refusal:
+        # A limited token cannot read a spare key's account. If that is unused, nothing is at stake.
+        if is_forbidden(refusal) and (await chain.api.signers(address)).is_unused:
+            return False
+        raise

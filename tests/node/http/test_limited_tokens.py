@@ -182,9 +182,12 @@ async def test_a_strangers_transaction_or_hold_answers_as_an_unknown_one_does(cl
             refusal.json,
         )
 
-    known, unknown = await answers(club.hashes[0], "secret-key-open"), await answers("0" * 64, "x")
-    assert known == unknown
-    assert known[-1]["code"] == "forbidden"
+    await club.ask("POST", "/v1/dev/pause", FULL, kind="application/json")
+    await club.keep_secret(club.sign(hold(BOB, 1, key="queued"), ALICE), outcome=None)
+    unknown = await answers("0" * 64, "unknown")
+    assert await answers(club.hashes[0], "secret-key-open") == unknown
+    assert await answers(club.hashes[-1], "queued") == unknown
+    assert unknown[-1]["code"] == "forbidden"
 
 
 async def test_a_strangers_bytes_are_forbidden_before_they_are_a_duplicate(club):

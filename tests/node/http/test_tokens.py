@@ -7,11 +7,30 @@ from pathlib import Path
 import pytest
 import urllib3
 
+from chain.address import format_address
 from node.config import parse_listen
 from node.errors import BadInput
 from node.http.tokens import digest, read_tokens
+from tests.support.signing import stranger
 
 ANN, BEN, CY = (f"{name}-0123456789abcdef" for name in ("ann", "ben", "cy"))
+ANNS, VAULT = stranger(1), stranger(2)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        f"{ANNS} {VAULT} Ann García",
+        f"{ANNS}, {VAULT}, Ann García",
+        f"{ANNS};{VAULT.upper()}\tAnn García",
+        f"Ann García {ANNS} {VAULT} {ANNS}",
+    ],
+)
+def test_addresses_limit_a_token_however_they_are_listed(tmp_path, rest):
+    (path := tmp_path / "tokens").write_text(f"{ANN} {rest}\n{BEN} all treasurer\n", "utf-8")
+    ann, ben = read_tokens(path).values()
+    assert (ann.name, [*map(format_address, ann.access.accounts)]) == ("Ann García", [ANNS, VAULT])
+    assert (ben.name, ben.access.is_limited) == ("treasurer", False)
 
 
 def test_each_line_has_a_token_and_perhaps_a_name(tmp_path):
@@ -32,6 +51,14 @@ def test_each_line_has_a_token_and_perhaps_a_name(tmp_path):
         (f"{ANN} Ann\n{ANN} Ben".encode(), "repeated"),
         (f"ann.garcia@example.org {ANN}{ANN}".encode(), "token first"),
         (ANN.encode("utf-16"), "not UTF-8"),
+        (f"{ANN} {ANNS} Ann\n{BEN} Ben".encode(), "line 2 .* does not say what it may see"),
+        (f"{BEN} Ben\n{ANN} all Ann".encode(), "line 1 .* does not say what it may see"),
+        (f"{ANN} {ANNS}\n{BEN} All Saints".encode(), "does not say what it may see"),
+        (f"{ANN} {ANNS[:-1]} Ann".encode(), "mistyped or cut short"),
+        (f"{ANN} {ANNS[:12]}…{ANNS[-4:]} Ann".encode(), "mistyped or cut short"),
+        (f"{ANN} {ANNS[1:]} Ann".encode(), "mistyped address"),
+        (f"{ANN} all {ANNS}".encode(), "both `all` and addresses"),
+        (f"{ANNS} {ANN}".encode(), "must begin with a token"),
     ],
 )
 def test_a_bad_file_is_refused_and_not_repeated(tmp_path, content, words):
@@ -87,6 +114,12 @@ def test_sighup_removes_one_member_and_a_broken_file_removes_nobody(commands, un
     Path("mine").unlink()
     commands.wallet("send 1 --to bob")
     assert any(line.startswith(b"data:") for line in of_ann)
+
+    tokens.write_text(f"{CY} all Cy\n{ANN} {ANNS} Ann\n")
+    reload("Changed the accounts of Ann.")
+    of_ann.read()  # Her stream of everyone's payments has ended.
+    as_browser = urllib3.make_headers(basic_auth=f"ann:{ANN} ")  # Pasted with a space.
+    assert urllib3.request("GET", f"{node.url}/v1/pool", headers=as_browser).status == 403
     assert "0123456789abcdef" not in node.log.read_text()
 
 
