@@ -149,7 +149,10 @@ async def the_validator_signs_a_block_that_breaks_the_rules(story):
         try:
             await verify_transcript(transcript, lambda *progress: None)
         except (BadBlock, BrokenRule) as fault:
-            assert f"height {header.height}:" in str(fault), "a sound block was blamed"
+            # If block 1 names another chain, nothing shows whether it or genesis is the false one.
+            is_either = header.height == 1 and false.header.chain_id != header.chain_id
+            blamed = 0 if is_either else header.height
+            assert f"height {blamed}:" in str(fault), "a sound block was blamed"
         else:
             raise AssertionError("a block that breaks the rules was verified")
 
