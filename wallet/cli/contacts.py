@@ -99,7 +99,20 @@ def import_contacts(session: Session, path: Path, replace: bool, **reading: str 
     first = columns(("", each.name, each.address) for each in sample)
     others = len(changes.added) - len(sample)
     more = [f"  and {others:,} more"] if others else []
-    session.show(changes, [summary, *first, *more, *_warnings(changes)])
+    session.show(changes, [summary, *first, *more, *_encoding_note(changes), *_warnings(changes)])
+
+
+def _encoding_note(changes: ContactChanges) -> list[str]:
+    names = [each.name for each in changes.added + changes.unchanged]
+    names += [each.name for each in changes.replaced]
+    sample = next((name for name in names if not name.isascii()), None)
+    if not (changes.guessed_encoding and sample):
+        return []
+    return [
+        f"The file is not Unicode. It was read as {changes.guessed_encoding}, so one name is "
+        f"{sample!r}. If that is wrong, remove the garbled names, and import the file again with "
+        "--encoding, such as cp1251."
+    ]
 
 
 def _warnings(changes: ContactChanges) -> list[str]:

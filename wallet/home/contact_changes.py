@@ -46,6 +46,7 @@ class ContactChanges(Struct):
     unchanged: list[Contact] = field(default_factory=list)
     shared: dict[str, list[str]] = field(default_factory=dict)  # Addresses with several names.
     passed_over: list[int] = field(default_factory=list)  # A file's titles and notes, by line.
+    guessed_encoding: str | None = None  # The code page assumed for a file that is not Unicode.
 
 
 class _NameTaken(Malformed):

@@ -1,8 +1,10 @@
 """Reads and writes tables of names and addresses. It never guesses between two columns."""
 
+import codecs
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from chain.address import looks_like_address
 from chain.text.cells import original_text, text_cell
@@ -19,6 +21,13 @@ _VAGUE_NAME = re.compile(rf"{_WHO}|label|alias|nickname|username|account|account
 _GIVEN_NAME = re.compile("(first|given|fore)name")
 _FAMILY_NAME = re.compile("(last|family|sur)name")
 _ADDRESS = re.compile("(lull|wallet|account|public)?(address|addresses|addr)|wallet")
+_UNICODE = ("utf", "ascii")
+
+
+class ContactTable(NamedTuple):
+    rows: list[Proposed]
+    passed_over: list[int]  # The lines that were skipped as titles or notes.
+    guessed_encoding: str | None  # The code page that was assumed for a file that is not Unicode.
 
 
 def read_contacts(
@@ -27,8 +36,8 @@ def read_contacts(
     address_column: str | None = None,
     encoding: str | None = None,
     sheet: str | None = None,
-) -> tuple[list[Proposed], list[int]]:
-    """Returns the file's contacts, and the numbers of the lines skipped as titles or notes.
+) -> ContactTable:
+    """Returns the file's contacts.
 
     Raises `BadInput`. The codes `unsettled_name_column`, `unsettled_address_column`,
     `unsettled_sheet` and `not_text` say which argument would settle the file.
@@ -49,7 +58,12 @@ def read_contacts(
         for each in table.above
         if has_address(each.text)
     ]
-    return rows, [each.line for each in asides]
+    is_guessed = not (
+        encoding or codecs.lookup(table.encoding or "utf-8").name.startswith(_UNICODE)
+    )
+    return ContactTable(
+        rows, [each.line for each in asides], table.encoding if is_guessed else None
+    )
 
 
 def contact_rows(oldest_first: Collection[Contact]) -> Iterator[tuple[str, str]]:

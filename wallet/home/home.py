@@ -111,8 +111,9 @@ class Home:
         from wallet.home.contact_tables import read_contacts
 
         read = partial(read_contacts, path, name_column, address_column, encoding, sheet)
-        rows, passed_over = await self._offload(read)
-        return with_fields(await self._add_contacts(rows, replace), passed_over=passed_over)
+        rows, passed_over, guessed = await self._offload(read)
+        changes = await self._add_contacts(rows, replace)
+        return with_fields(changes, passed_over=passed_over, guessed_encoding=guessed)
 
     async def remove_contact(self, name: str) -> Contact:
         from wallet.home.contact_changes import remove_contact

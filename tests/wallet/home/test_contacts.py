@@ -266,3 +266,11 @@ def test_the_list_as_csv_is_utf_8_whatever_the_terminal_s_encoding(commands, mon
     monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
     command = [Path(sys.executable).with_name("lull-wallet"), "contact", "list", "--csv"]
     assert subprocess.check_output(command).decode() == f"name,address\nنیک,{A}\n"
+
+
+def test_import_names_an_encoding_that_it_had_to_guess_with_a_sample(commands):
+    path = table("name,address / Jo,{A} / Иван,{B}", encoding="cp1251")
+    said = commands.wallet("contact import", path).out
+    assert "read as windows-1252, so one name is 'èâàí'" in said.lower()
+    assert "read as" not in commands.wallet("contact import --encoding cp1251", path).out
+    assert "read as" not in commands.wallet("contact import", table("Иван,{B} / Zoë,{C}")).out
