@@ -215,20 +215,22 @@ def _success(tx: wire.Fields, context: wire.Context) -> Phrase:
 
 
 def _hold_sentence(hold: wire.HoldStatus) -> Phrase:
+    # No verb agrees with an amount, since only the reader's side knows whether that shows as 1.
     payer, payee, held = Account(hold.payer), Account(hold.payee), Coins(int(hold.held))
     taken = Coins(int(hold.taken or 0))
     match hold.state:
         case "live":
-            pattern = "{}'s {} are held for {} until {}, and nobody has been paid yet"
+            pattern = "{} has {} held for {} until {}, and nobody has been paid yet"
             return phrase(pattern, payer, held, payee, Time(hold.end_ms))
         case "expired":
-            pattern = "{} was paid nothing, and {}'s {} stay locked until they are returned"
+            pattern = "{} was paid nothing, and {}'s hold of {} stays locked until it is returned"
             return phrase(pattern, payee, payer, held)
         case "settling":
-            pattern = "{}'s {} are still held for {}: a settle for {} is not final yet"
+            pattern = "{} still has {} held for {}: a settle for {} is not final yet"
             return phrase(pattern, payer, held, payee, taken)
         case "settled" if not taken.units:
-            return phrase("{} was paid nothing, and all {} went back to {}", payee, held, payer)
+            pattern = "{} was paid nothing, and the whole hold of {} went back to {}"
+            return phrase(pattern, payee, held, payer)
         case "settled" if taken == held:
             return phrase("{} paid {} {}, which is all that was held", payer, payee, taken)
         case "settled":

@@ -29,6 +29,7 @@ from node.wiring import Parts
 PREVIEW_ROWS = 3  # Rows shown of each list above the history.
 
 ListName = Literal["holds", "incoming-holds", "leases", "ended-leases"]
+UtcOffset = Annotated[int, Meta(ge=-1440, le=1440)]  # In minutes.
 EndKey = Annotated[str, Meta(pattern="^[0-9]{1,30}$")]
 
 routes = Pages()
@@ -41,15 +42,20 @@ def account_page(
     after: Cursor | None = None,
     before: Cursor | None = None,
     date: datetime.date | None = None,
-    utc_offset: Annotated[int, Meta(ge=-1440, le=1440)] = 0,  # In minutes, at the end of `date`.
+    utc_offset: UtcOffset = 0,  # At the end of `date`.
+    start_offset: UtcOffset | None = None,  # At its start, if summer time makes that differ.
 ) -> Response:
     node, ledger, window = call.node, call.node.ledger, window_of(call.node, call.headers)
     wanted = PageRequest(position_of(ledger, after), position_of(ledger, before), window)
+    store, statement = ledger.store, Statement(node, public := parse_address(address))
+    shown_instead = None
     if date:
-        wanted = PageRequest(None, _position_after_day(ledger, date, utc_offset), window)
+        start_ms = _midnight_ms(date, utc_offset if start_offset is None else start_offset)
+        end = _position_at(ledger, _midnight_ms(date, utc_offset) + DAY_MS)
+        wanted = PageRequest(None, end, window)
+        shown_instead = _shown_instead(statement.last_time_before(end), start_ms)
     if window and max(end or 0 for end in window) > MAX_UINT:
         raise Malformed("the lull-window header has a position that is too large")
-    store, statement = ledger.store, Statement(node, public := parse_address(address))
     held_for, hold_count = listings.held_for(store, public, node.clock.now_ms(), MAX_COUNTED + 1)
     preview = PageRequest(size=PREVIEW_ROWS)
     changes = queries.signer_changes(store, public, queries.Span(None, None, 1))
@@ -66,6 +72,7 @@ def account_page(
         collects_fees=statement.collects_fees,
         lists={name: _list(node, public, name, preview, 0) for name in get_args(ListName)},
         date=date,
+        shown_instead=shown_instead,
     )
 
 
@@ -86,11 +93,21 @@ def account_list_page(
     )
 
 
-def _position_after_day(ledger: Ledger, day: datetime.date, utc_offset_minutes: int) -> int:
-    """Returns the position that follows all final entries of a day, in the reader's time zone."""
-    end_ms = ((day - datetime.date(1970, 1, 1)).days + 1) * DAY_MS - utc_offset_minutes * 60_000
-    height = queries.last_height_before(ledger.store, end_ms, ledger.final.header.height)
+def _midnight_ms(day: datetime.date, utc_offset_minutes: int) -> int:
+    return (day - datetime.date(1970, 1, 1)).days * DAY_MS - utc_offset_minutes * 60_000
+
+
+def _position_at(ledger: Ledger, time_ms: int) -> int:
+    """Returns the position that follows all final entries that are dated before this."""
+    height = queries.last_height_before(ledger.store, time_ms, ledger.final.header.height)
     return (height + 1) * POSITIONS_PER_BLOCK
+
+
+def _shown_instead(last_ms: int | None, start_ms: int) -> Literal["earlier", "oldest"] | None:
+    """Returns which rows stand in for a day that has none, given the last row up to its end."""
+    if last_ms is None:
+        return "oldest"
+    return "earlier" if last_ms < start_ms else None
 
 
 def _list(
@@ -105,7 +122,7 @@ def _list(
                 read=partial(listings.open_holds, store, public, side),
                 count=partial(listings.count_open_holds, store, public, side),
                 key=lambda hold: listings.end_key(hold.end_ms, hold.slot),
-                is_descending=False,
+                is_descending=True,  # So live holds come before those that have expired.
             )
             return holds.page(wanted).map(lambda hold: hold_status(node.ledger, hold, now_ms))
         case "leases":

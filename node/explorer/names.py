@@ -6,7 +6,7 @@
 import csv
 import io
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -19,10 +19,12 @@ from chain.text.cells import original_text
 from chain.text.display import counted, printable
 from chain.text.names import folded, tidy_name
 from node.errors import BadInput
+from node.explorer.name_search import NameSearch
 
 MAX_FILE_BYTES = 16 * 2**20
 
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]  # What spreadsheets save.
+# No code page is read, since the bytes cannot tell one from another, and nobody sees a wrong guess.
+_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16"]
 _SEPARATORS = ",;\t|"
 _MAX_ROWS_ABOVE_TITLES = 20
 
@@ -32,6 +34,7 @@ log = logging.getLogger(__name__)
 class _Index(Struct):
     by_address: dict[str, str] = field(default_factory=dict)  # The first name of each.
     by_folded_name: dict[str, str] = field(default_factory=dict)
+    search: NameSearch = field(default_factory=NameSearch)
 
 
 class PublishedNames:
@@ -63,15 +66,12 @@ class PublishedNames:
     def address_of(self, name: str) -> str | None:
         return self._index.by_folded_name.get(folded(name))
 
-    def containing(self, text: str, limit: int) -> list[str]:
-        """Returns the addresses that have a name with every word of the text in it."""
-        if not (words := folded(text).split()):
-            return []
-        names = self._index.by_folded_name
-        matching = list(names)
-        for word in words:
-            matching = [name for name in matching if word in name]
-        return list(islice(dict.fromkeys(names[name] for name in matching), limit))
+    def matching(self, text: str) -> Iterator[tuple[str, str]]:
+        """Yields the names that a search for the text finds, each with its address."""
+        return self._index.search.matching(text)
+
+    def addresses(self) -> Iterable[str]:
+        return self._index.by_address.keys()
 
 
 def _read(path: Path) -> _Index:
@@ -87,6 +87,7 @@ def _read(path: Path) -> _Index:
             raise BadInput(f"Line {line} of {path} cannot be used: {error}.") from None
         lines.setdefault(key, line)
         index.by_address.setdefault(address, name)
+    index.search = NameSearch(index.by_folded_name.items())
     return index
 
 
@@ -127,9 +128,11 @@ def _text_of(path: Path) -> str:
         if path.stat().st_size > MAX_FILE_BYTES or not path.is_file():
             raise BadInput(f"{path} is not a file of at most {MAX_FILE_BYTES // 2**20} MB.")
         data = path.read_bytes()
-        found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
+        found = chardet.detect(
+            data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS, no_match_encoding="utf-8"
+        )
         return data.decode(found["encoding"] or "utf-8")
     except OSError as error:
         raise BadInput(f"Cannot read {path}, which `names_file` names: {error.strerror}.") from None
     except UnicodeDecodeError:
-        raise BadInput(f'{path} is not text in a known encoding. Save it as "CSV UTF-8".') from None
+        raise BadInput(f'{path} is not Unicode text. Save it as "CSV UTF-8".') from None

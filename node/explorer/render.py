@@ -31,7 +31,7 @@ _HTML = "text/html; charset=utf-8"
 # A browser that is refused cannot load the style sheet either, so its page brings its own.
 _BARE_STYLE = (
     ":root { color-scheme: light dark } body { max-width: 36rem; margin: 3rem auto; "
-    "padding: 0 1rem; font: 16px/1.5 system-ui, sans-serif; overflow-wrap: anywhere }"
+    "padding: 0 1rem; font: 1rem/1.5 system-ui, sans-serif; overflow-wrap: anywhere }"
 )
 _BARE_POLICY = (
     "default-src 'none'; frame-ancestors 'none'; "
@@ -42,9 +42,11 @@ _BARE_POLICY = (
 def render(call: Call, template: str, http_status: int = 200, /, **values: object) -> Response:
     """Returns a page, made from a template with `values` and the chain's status."""
     page = _templates().get_template(template)
+    status = views.status(call.node)
     html = page.render(
         values,
-        status=views.status(call.node),
+        status=status,
+        full_chain_id=status.chain_id + (f".{status.validator}" if status.validator else ""),
         seen=seen_now(call.node),
         rewrite=rewrite_since(call.node, call.headers),
         show=markup.Writer(call.node),

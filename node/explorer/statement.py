@@ -60,6 +60,11 @@ class Statement:
             balance -= line.moved + line.fee
         return lines
 
+    def last_time_before(self, position: int) -> int | None:
+        """Returns the time of the last row before a position, if there is one."""
+        rows = self._read(Span(None, position, 1))
+        return rows[0].header.time_ms if rows else None
+
     def _line(self, placed: Placed) -> Line:
         row = block_row(self._node, placed, format_address(self._public))
         moves, sender = self._moves(placed.entry), placed.entry.transaction.sender

@@ -9,11 +9,13 @@ from chain.address import parse_address
 from chain.api import described, wire
 from chain.block import Header
 from chain.dev_accounts import dev_name
-from chain.moves import payments_of
+from chain.moves import Move, payments_of
 from chain.outcome import Outcome
 from chain.text import sentences
+from chain.transaction import Debit, Hold, Settle, Transaction
 from node.explorer.pages import Pages
 from node.explorer.paging import PAGE_ROWS
+from node.explorer.refunds import Refunds, refunds_of
 from node.explorer.render import PAGE_HEADERS, render
 from node.explorer.search import search_page
 from node.http import views
@@ -51,6 +53,8 @@ def transaction_page(call: Call, hash_: str) -> Response:
         command=expired and _return_command(node, expired, call.url),
         ahead=next((place for place, each in enumerate(node.pool) if each is submission), 0),
         places=places[:PAGE_ROWS],
+        refunds=_refunds(node, signed, receipt),
+        most_shown=PAGE_ROWS,
         has_more_places=len(places) > PAGE_ROWS,
     )
 
@@ -60,6 +64,17 @@ async def receipt_download(call: Call, hash_: Hash) -> Response:
     _, proof = await receipt_file(call, hash_)
     name = f'attachment; filename="{hash_[:16]}.receipt"'
     return Response(proof, CBOR, 200, {**PAGE_HEADERS, "content-disposition": name})
+
+
+def _refunds(node: Parts, signed: Transaction, receipt: wire.Receipt) -> Refunds:
+    """Returns the refunds of what a transaction paid. A hold's are those of its settle."""
+    body, hold = signed.body, receipt.context.hold if receipt.context else None
+    if sentences.verdict_of(receipt) != "succeeded" or not isinstance(body, Debit | Settle):
+        return Refunds([])
+    payments = payments_of(signed)
+    if isinstance(body, Hold) and hold and hold.state == "settled" and hold.taken != "0":
+        payments = (Move(signed.sender, body.to, int(hold.taken or 0)),)
+    return refunds_of(node.ledger.store, payments, body.key, signed.hash)
 
 
 def _return_command(node: Parts, hold: wire.HoldStatus, url: str) -> str:

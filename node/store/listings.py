@@ -68,6 +68,11 @@ def payments_between(store: Store, payer: int, payee: int, span: Span) -> list[i
     return [position for (position,) in store.db.execute(f"{query} ORDER BY 1 DESC", terms)]
 
 
+def accounts_between(store: Store, lowest: bytes, highest: bytes, limit: int) -> list[bytes]:
+    query = "SELECT public FROM accounts WHERE public BETWEEN ? AND ? LIMIT ?"
+    return [public for (public,) in store.db.execute(query, (lowest, highest, limit))]
+
+
 def count_openings(store: Store) -> int:
     return _count(store, "openings")
 

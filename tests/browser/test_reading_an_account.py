@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 from playwright.sync_api import expect
@@ -67,11 +68,25 @@ def test_a_payment_that_arrives_pushes_no_row_onto_the_next_page(page, lull, sig
     expect(page.locator("#rows li").first).to_be_in_viewport(ratio=1)
 
 
+def test_back_returns_to_the_rows_that_were_read_so_that_older_repeats_none(
+    page, lull, sign, submit
+):
+    submit(*(sign(nonce, transfer(SHOP)) for nonce in range(70)))
+    page.goto(f"{lull.url}/account/{address(SHOP)}")
+    read = rows(page)
+    with page.expect_navigation():
+        page.locator("#rows .where a").first.click()
+    submit(*(sign(nonce, transfer(SHOP)) for nonce in range(70, 80)))
+    page.go_back()
+    assert turn(page, "Older") == "61 to 80 of 80"
+    assert not set(read) & set(rows(page))
+
+
 def test_holds_that_come_and_go_neither_repeat_nor_hide_another(page, lull, sign, submit):
     submit(*(sign(n, hold(key=f"h{n}", ttl_ms=HOUR_MS + n)) for n in range(60)))
     page.goto(f"{lull.url}/account/{lull.bob.address}/incoming-holds")
-    sooner = (sign(n, hold(key=f"h{n}", ttl_ms=HOUR_MS // 2)) for n in (60, 61))
-    submit(*sooner, sign(0, settle(1, key="h0"), sender=BOB))
+    later = (sign(n, hold(key=f"h{n}", ttl_ms=2 * HOUR_MS)) for n in (60, 61))
+    submit(*later, sign(0, settle(1, key="h59"), sender=BOB))
     expect(page.locator(".position").first).to_have_text("1 to 51 of 61")
     seen = rows(page)
     turn(page, "Next")
@@ -105,6 +120,22 @@ def test_times_and_the_jump_to_a_date_are_in_the_browser_s_zone(browser, lull, s
             expect(page.locator(".position").first).to_have_text(f"{position} of 180")
 
 
+@pytest.mark.parametrize(
+    ("date", "start", "end"),
+    [("2027-04-03", -180, -240), ("2027-09-04", -240, -240), ("2027-09-05", -240, -180)],
+)
+def test_a_day_is_whole_where_the_clocks_change_at_midnight(browser, lull, date, start, end):
+    lull.alice.send("bob", 1)
+    with browser.new_context(timezone_id="America/Santiago") as context:
+        page = context.new_page()
+        page.goto(f"{lull.url}/account/{lull.bob.address}")
+        page.get_by_label("Date").fill(date)
+        with page.expect_navigation():
+            page.get_by_role("button", name="Go to date").click()
+        query = dict(parse_qsl(urlsplit(page.url).query))
+    assert (int(query.get("start_offset", end)), int(query["utc_offset"])) == (start, end)
+
+
 def test_twelve_windows_of_one_browser_all_stay_current(page, lull):
     windows = [page, *(page.context.new_page() for _ in range(11))]
     watch = """new MutationObserver(() => window.wasStale ||= document.body.matches(".stale"))
@@ -133,6 +164,32 @@ def test_a_reorg_speaks_of_lost_transactions_only_if_there_were_any(page, lull):
     expect(page.locator("#latest .what").first).to_contain_text("not known yet")
     lull.reorg()
     expect(notices(page)).to_contain_text(["the transactions in them forgotten"])
+
+
+def test_a_milder_notice_does_not_replace_a_graver_one(page, lull):
+    snapshot = lull.snapshot()
+    lull.alice.send("bob", 1)
+    page.goto(lull.url)
+    lull.revert(snapshot)
+    expect(notices(page)).to_contain_text(["was reverted"])
+    lull.pause()
+    lull.alice.send("bob", 2, wait=False)
+    lull.step()
+    expect(page.locator("#latest .what")).to_contain_text(["not known yet"])
+    lull.reorg()
+    expect(page.locator("#latest .what")).to_have_count(0)
+    expect(notices(page)).to_contain_text(["was reverted"])
+
+
+def test_rows_grow_with_the_reader_s_font_and_pager_links_are_easy_to_tap(page, lull, sign, submit):
+    submit(*(sign(nonce, transfer(SHOP)) for nonce in range(51)))
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(f"{lull.url}/account/{address(SHOP)}")
+    box = page.get_by_role("link", name="Older").first.bounding_box()
+    assert min(box["width"], box["height"]) >= 44
+    page.evaluate("document.documentElement.style.fontSize = '24px'")
+    expect(page.locator("#rows .what").first).to_have_css("font-size", "24px")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
 def test_no_amount_or_short_address_breaks_on_a_phone(page, lull, sign, submit):

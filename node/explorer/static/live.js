@@ -21,6 +21,31 @@ function tell(group, name) {
   }
 }
 
+// Shows a notice of a rewrite, unless a graver one still stands. The page has the gravest first.
+function tellOfRewrite(name) {
+  const notices = [...document.getElementById("rewrites").children];
+  tell("rewrites", notices.find((each) => !each.hidden || each.dataset.notice === name).dataset.notice);
+}
+
+// Keeps the bounds of a list's rows in the browser's history, for Back to restore.
+function rememberWindow() {
+  const shown = document.getElementById("rows")?.dataset.window;
+  if (shown && shown !== history.state?.window) history.replaceState({ window: shown }, "");
+}
+
+// After Back, the node has drawn the newest rows, and pushed some that were read on to the next page.
+// So the page asks for the rows that it had, and offers no other page until they have come.
+async function restoreWindow() {
+  const rows = document.getElementById("rows");
+  const isReturn = performance.getEntriesByType("navigation")[0]?.type === "back_forward";
+  if (!(isReturn && rows && history.state?.window) || history.state.window === rows.dataset.window) return;
+  rows.dataset.window = history.state.window;
+  drawnAt = -Infinity;
+  document.body.classList.add("restoring");
+  await refresh();
+  document.body.classList.remove("restoring");
+}
+
 // Asks for the page's own path, the only one to which the browser is sure to send its token unasked.
 // It starts from the origin, since fetch refuses a URL that carries a password. It bypasses the
 // cache, which would make all windows at one URL take turns.
@@ -64,10 +89,11 @@ async function refresh() {
   if (!fresh) return { 401: "token", 403: "forbidden", 503: "busy" }[response.status] ?? "silent";
   const hasGone = "missing" in fresh.dataset && !("missing" in page.dataset);
   const hasReturned = "missing" in page.dataset && !("missing" in fresh.dataset);
-  if (fresh.dataset.rewrite) tell("rewrites", fresh.dataset.rewrite);
+  if (fresh.dataset.rewrite) tellOfRewrite(fresh.dataset.rewrite);
   if (hasGone || hasReturned) tell("losses", hasGone ? "gone" : null);
   document.title = answer.title;
   draw(fresh);
+  rememberWindow();
 }
 
 document.addEventListener("keydown", (event) => {
@@ -85,7 +111,12 @@ for (const button of document.querySelectorAll("#notices button")) {
   button.addEventListener("click", () => (button.parentElement.hidden = true));
 }
 
+// A click on a link to "#rows" makes an entry in the history without loading the page.
+addEventListener("hashchange", rememberWindow);
+
 localizeTimes(page);
+await restoreWindow();
+rememberWindow();
 for (let trouble; ; ) {
   await pause(trouble ? REFRESH_MS : POLL_MS);
   if (document.hidden) {

@@ -13,9 +13,15 @@ export function localizeTimes(root) {
   }
 }
 
-// Tells the node where the chosen day ends in this zone, which summer time may have moved.
+// Tells the node where the chosen day starts and ends in this zone. Both come from midnights, since
+// the hour before one happens twice where summer time ends at midnight.
 document.addEventListener("formdata", ({ formData }) => {
-  if (formData.get("date")) {
-    formData.set("utc_offset", -new Date(`${formData.get("date")}T23:59:59`).getTimezoneOffset());
-  }
+  const date = formData.get("date");
+  if (!date) return;
+  const offsetAt = (hour) => {
+    const local = new Date(`${date}T12:00`).setHours(hour);
+    return Math.round((new Date(`${date}T12:00Z`).setUTCHours(hour) - local) / 60_000);
+  };
+  formData.set("utc_offset", offsetAt(24));
+  if (offsetAt(0) !== offsetAt(24)) formData.set("start_offset", offsetAt(0));
 }, true);

@@ -40,9 +40,27 @@ def test_a_file_that_a_spreadsheet_saved_again_reads_the_same(tmp_path, text):
     assert names_in(tmp_path, text.encode()).name_of(A) == "Li, Jo"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_name_keeps_its_letters_in_a_spreadsheet_s_encoding(tmp_path, encoding):
     assert names_in(tmp_path, f"name,address\r\nZoë,{A}\r\n".encode(encoding)).name_of(A) == "Zoë"
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("Иван", "cp1251"), ("Łukasz Żak", "cp1250"), ("王小明", "gbk"), ("Zoë", "cp1252")],
+)
+def test_a_code_page_is_never_guessed_at(tmp_path, caplog, name, encoding):
+    assert names_in(tmp_path, f"name,address\r\n{name},{A}\r\n".encode(encoding)).name_of(A) is None
+    assert 'is not Unicode text. Save it as "CSV UTF-8".' in caplog.text
+
+
+def test_the_manual_s_steps_name_the_operator_s_own_key(commands, tmp_path, monkeypatch):
+    monkeypatch.setenv("LULL_PASSWORD", "correct horse battery")
+    commands.wallet("key new treasury")
+    treasury = commands.wallet("key address treasury").out.strip()
+    commands.wallet("contact add Treasury", treasury)
+    read = names_in(tmp_path, commands.wallet("contact list --csv").out.encode())
+    assert read.name_of(treasury) == "Treasury"
 
 
 @pytest.mark.parametrize(

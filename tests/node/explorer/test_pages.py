@@ -5,9 +5,11 @@ from functools import partial
 from urllib.parse import quote
 
 import trio
+from msgspec.structs import replace
 
 from chain.transaction import Cancel
 from node.explorer import front, paging
+from node.http import views
 from tests.support.signing import ALICE, address, approved, signers
 
 
@@ -101,3 +103,22 @@ async def test_a_change_of_signers_is_listed_and_priced_under_its_own_name(node)
 async def test_a_page_says_once_that_it_must_not_be_stored(node):
     head = await (await node.begin("GET", "/")).next()
     assert [value for name, value in head.headers if name == b"cache-control"] == [b"no-store"]
+
+
+async def test_the_block_that_a_reorg_makes_is_not_put_down_to_idleness(node):
+    await node.dev("pause")
+    await node.submit(node.sign(0), wait=0)
+    await node.dev("step")
+    await node.dev("reorg")
+    page = (await node.get("/block/1")).body.decode()
+    assert "a reorg also puts empty blocks" in page and "made to show" not in page
+
+
+async def test_pages_give_the_full_chain_id_once_the_validator_has_a_new_key(node, monkeypatch):
+    paid, chain_id = await node.submit(node.sign(0)), node.chain_id.hex()
+    assert f"--chain-id {chain_id}<" in (await node.get(f"/tx/{paid['hash']}")).body.decode()
+    status = replace(views.status(node.parts), validator="ab" * 32)
+    monkeypatch.setattr(views, "status", lambda *_: status)
+    page = (await node.get(f"/tx/{paid['hash']}")).body.decode()
+    assert page.count(f"{chain_id}.{'ab' * 32}<") == 2  # In the command, and in the footer.
+    assert "Validator's first key" in (await node.get("/block/0")).body.decode()

@@ -50,7 +50,7 @@ def test_a_settle_says_who_was_paid_and_what_went_back(lull, told):
     held = lull.alice.hold("bob", 50, ttl=3600, key="tab", memo="Bar tab").hash
     live = told(held)
     assert re.fullmatch(
-        "alice's 50 are held for bob until .* nobody has been paid yet.", live.heading
+        "alice has 50 held for bob until .* nobody has been paid yet.", live.heading
     )
     assert "1 hour" in live.text and live.text.count("until") == 1
     assert "/receipt" not in live.html
@@ -60,6 +60,7 @@ def test_a_settle_says_who_was_paid_and_what_went_back(lull, told):
     settled = lull.bob.settle("alice", "tab", 35).hash
     page = told(settled)
     assert page.heading == "alice paid bob 35, and the other 15 went back to alice."
+    assert "Fee0.0001, paid by bob" in page.text
     assert "Bar tab" in page.text and "Bar tab" in page.said
     assert f'"/tx/{held}"' in page.html and held in page.said and "/receipt" in page.html
     assert told(held).heading == page.heading and "/receipt" not in told(held).html
@@ -73,13 +74,17 @@ def test_an_expired_hold_gives_the_command_that_returns_it(lull, cli, told):
     lull.time(5)
     page = told(held)
     assert (
-        page.heading == "bob was paid nothing, and alice's 20 stay locked until they are returned."
+        page.heading
+        == "bob was paid nothing, and alice's hold of 20 stays locked until it is returned."
     )
     assert "Held for it 0 " in history(lull, BOB).text and "tag good" not in page.html
     command = re.search("lull-wallet (hold settle .*)", page.said)[1]
     assert command in page.text
     cli(command)
-    assert told(held).heading == "bob was paid nothing, and all 20 went back to alice."
+    page = told(held)
+    assert page.heading == "bob was paid nothing, and the whole hold of 20 went back to alice."
+    assert "Hold returned" in page.text and "settled" not in page.text
+    assert Page(f"{lull.url}/block/1").row(held).endswith("returned")
 
 
 @pytest.mark.parametrize("key", ["a'; echo $(b) \"", "two\nlines \u202e'é"])
@@ -100,7 +105,7 @@ def test_a_settle_that_is_not_final_is_no_fact(lull, told, sign, submit):
     lull.step()
     lull.time(60)
     assert (
-        told(held).heading == "alice's 50 are still held for bob: a settle for 35 is not final yet."
+        told(held).heading == "alice still has 50 held for bob: a settle for 35 is not final yet."
     )
     assert told(settling.hash, code=3).heading.startswith("Not known yet: bob's settle of 35")
     assert "expired" not in history(lull, ALICE).text
