@@ -35,7 +35,7 @@ EndKey = Annotated[str, Meta(pattern="^[0-9]{1,30}$")]
 routes = Pages()
 
 
-@routes.page("/account/{address}", limited=Limited.CLOSED)
+@routes.page("/account/{address}", limited=Limited.OWN_ADDRESS)
 def account_page(
     call: Call,
     address: Address,
@@ -45,9 +45,9 @@ def account_page(
     utc_offset: UtcOffset = 0,  # At the end of `date`.
     start_offset: UtcOffset | None = None,  # At its start, if summer time makes that differ.
 ) -> Response:
-    node, ledger, window = call.node, call.node.ledger, window_of(call.node, call.headers)
+    node, ledger, window = call.node, call.node.ledger, window_of(call)
     wanted = PageRequest(position_of(ledger, after), position_of(ledger, before), window)
-    store, statement = ledger.store, Statement(node, public := parse_address(address))
+    store, statement = ledger.store, Statement(call, public := parse_address(address))
     shown_instead = None
     if date:
         start_ms = _midnight_ms(date, utc_offset if start_offset is None else start_offset)
@@ -76,7 +76,7 @@ def account_page(
     )
 
 
-@routes.page("/account/{address}/{name}", limited=Limited.CLOSED)
+@routes.page("/account/{address}/{name}", limited=Limited.OWN_ADDRESS)
 def account_list_page(
     call: Call,
     address: Address,
@@ -85,7 +85,7 @@ def account_list_page(
     after: EndKey | None = None,
     before: EndKey | None = None,
 ) -> Response:
-    public, window = parse_address(address), window_of(call.node, call.headers)
+    public, window = parse_address(address), window_of(call)
     wanted = PageRequest(int(after) if after else None, int(before) if before else None, window)
     listing = _list(call.node, public, name, wanted, start)
     return render(

@@ -30,7 +30,7 @@ def block_page(call: Call, height: Uint, start: Uint = 0) -> Response:
 
     def read(start: int, limit: int) -> list[Row]:
         span = queries.Span(height * POSITIONS_PER_BLOCK + start - 1, None, limit)
-        return [block_row(call.node, placed) for placed in queries.entries(store, span)]
+        return [block_row(call, placed) for placed in queries.entries(store, span)]
 
     block, failures = store.header(height), listings.count_failures(store, height)
     rows = numbered(block.header.transaction_count, start, read)

@@ -8,8 +8,9 @@ from chain.encoding import Uint
 from chain.transaction import Debit, Settle
 from node.explorer.pages import Pages
 from node.explorer.paging import PAGE_ROWS, Listing, numbered
-from node.explorer.render import render
+from node.explorer.render import redirect, render
 from node.explorer.rows import Row, block_row, pool_row
+from node.http import views
 from node.http.access import Limited
 from node.http.messages import Response
 from node.http.routing import Call
@@ -26,8 +27,10 @@ MAX_SEARCHED = 1000  # Bounds the scan for payments, since no index goes by kind
 routes = Pages()
 
 
-@routes.page("/", limited=Limited.CLOSED)
+@routes.page("/", limited=Limited.FILTERED)
 def front_page(call: Call) -> Response:
+    if call.access.is_limited:
+        return _own_accounts(call)
     node = call.node
     store, newest = node.ledger.store, node.ledger.newest.header.height
     heights = range(max(0, newest - BLOCKS_DRAWN + 1), newest + 1)
@@ -42,9 +45,9 @@ def front_page(call: Call) -> Response:
         call,
         "front.html",
         blocks=[(store.header(each), listings.count_failures(store, each)) for each in heights],
-        queued=_queued(node, 0, QUEUED_SHOWN),
-        payments=[block_row(node, placed) for placed in payments],
-        others=[block_row(node, placed) for placed in others[:OTHERS_SHOWN]],
+        queued=_queued(call, 0, QUEUED_SHOWN),
+        payments=[block_row(call, placed) for placed in payments],
+        others=[block_row(call, placed) for placed in others[:OTHERS_SHOWN]],
         searched_in_vain=MAX_SEARCHED if len(others) == MAX_SEARCHED else 0,
         first_command=_first_command(node, call.url),
     )
@@ -52,17 +55,25 @@ def front_page(call: Call) -> Response:
 
 @routes.page("/pool", limited=Limited.CLOSED)
 def pool_page(call: Call, start: Uint = 0) -> Response:
-    return render(call, "pool.html", queued=_queued(call.node, start, PAGE_ROWS))
+    return render(call, "pool.html", queued=_queued(call, start, PAGE_ROWS))
 
 
-def _queued(node: Parts, start: int, size: int) -> Listing[Row]:
+def _own_accounts(call: Call) -> Response:
+    """Returns a limited token's front page: its one account, or a list of its accounts."""
+    accounts = [views.account(call.node, public) for public in call.access.accounts]
+    if len(accounts) == 1:
+        return redirect(f"/account/{accounts[0].address}")
+    return render(call, "own_accounts.html", accounts=accounts)
+
+
+def _queued(call: Call, start: int, size: int) -> Listing[Row]:
     """Returns a page of the mempool, in the order in which it will run."""
 
     def read(start: int, limit: int) -> list[Row]:
-        line = islice(enumerate(node.pool, 1), start, start + limit)
-        return [pool_row(node, place, each) for place, each in line]
+        line = islice(enumerate(call.node.pool, 1), start, start + limit)
+        return [pool_row(call, place, each) for place, each in line]
 
-    return numbered(len(node.pool), start, read, size)
+    return numbered(len(call.node.pool), start, read, size)
 
 
 def _first_command(node: Parts, url: str) -> str:

@@ -13,13 +13,18 @@ from chain.text.display import LAST_DATE_MS, format_time, printable
 from chain.text.key_names import KeyFacts, key_in_words, replaced_signer_warning
 from chain.text.phrases import Account, Coins, Key, Link, Marked, Part, Phrase, Time, UserText
 from node.explorer.keys import facts_about
+from node.http.access import Access
 from node.wiring import Parts
 
 
 class Writer:
-    """Writes the values of one chain, with its decimals and its names, for one page."""
+    """Writes the values of one chain, with its decimals and its names, for one page.
 
-    def __init__(self, node: Parts) -> None:
+    It links only to the accounts and blocks that the reader's access token can open.
+    """
+
+    def __init__(self, node: Parts, access: Access) -> None:
+        self._access = access
         self._decimals = node.ledger.genesis.decimals
         self._is_dev = bool(node.dev)
         self._names = node.names
@@ -82,25 +87,43 @@ class Writer:
             shown = f"<bdi>{escape(name)}</bdi>"
             if with_address and self._names.name_of(address):
                 shown += f" {short}"
+        if not self._can_open(address):
+            return Markup(f'<span class="account" title="{address}">{shown}</span>')
         return Markup(f'<a class="account" href="/account/{address}" title="{address}">{shown}</a>')
 
     def whole_account(self, address: str) -> Markup:
         """Returns a link to an account with its whole address, after its name if it has one."""
         name = Markup("<bdi>{}</bdi> ").format(found) if (found := self.name(address)) else Markup()
-        return name + Markup('<a href="/account/{0}"><code>{0}</code></a>').format(address)
+        return name + self._whole_address(address)
 
     def whole_key(self, address: str, account: str) -> Markup:
         """Returns a key of an account with its whole address, after its name if it has one."""
         name = self._key_name(key := Key(address, account))
         if self._facts_about(key).replaced_by:
             name = Markup('<span class="replaced">{}</span>').format(name)
-        return Markup('{0} <a href="/account/{1}"><code>{1}</code></a>').format(name, address)
+        return Markup(" ").join([name, self._whole_address(address)])
+
+    def block(self, height: int, label: str = "block ") -> Markup:
+        """Returns a link to a block, whose text is the label and the height."""
+        words = escape(f"{label}{height}")
+        return (
+            words if self._access.is_limited else Markup(f'<a href="/block/{height}">{words}</a>')
+        )
 
     def signer_warnings(self, keys: Iterable[str], account: str) -> list[Markup]:
         """Returns a warning for each of an account's present signers that is a replaced key."""
         signers = (Key(address, account) for address in keys)
         replaced = (key for key in signers if self._facts_about(key).replaced_by)
         return [self.phrase(replaced_signer_warning((key,), account), False) for key in replaced]
+
+    def _whole_address(self, address: str) -> Markup:
+        code = Markup("<code>{}</code>").format(address)
+        if not self._can_open(address):
+            return code
+        return Markup('<a href="/account/{}">{}</a>').format(address, code)
+
+    def _can_open(self, address: str) -> bool:
+        return not self._access.is_limited or self._access.sees(parse_address(address))
 
     def _key_name(self, key: Key) -> Markup:
         words = key_in_words(key, self._facts_about(key), lambda each: bool(self.name(each)))

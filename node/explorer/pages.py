@@ -33,13 +33,13 @@ routes = Routes()
 class Pages(Routes):
     """A module's routes, with a decorator for those that draw a page."""
 
-    def page(self, path: str, limited: Limited | None = None) -> Callable[[Draw], Draw]:
+    def page(self, path: str, limited: Limited) -> Callable[[Draw], Draw]:
         """Declares a page, whose path may also end in a slash. It waits its turn to be drawn."""
 
         def add(draw: Draw) -> Draw:
             @wraps(draw)
             async def handler(call: Call, **arguments: Any) -> Response:
-                if needs_no_refresh(call.node, call.headers):
+                if needs_no_refresh(call):
                     return Response(b"", TEXT, 200, PAGE_HEADERS)
                 async with call.quotas.bulk_turn(path):
                     try:

@@ -13,7 +13,7 @@ from chain.text.display import LAST_DATE_MS, counted, exact_duration, printable
 from node.explorer import markup
 from node.explorer.live import format_window, rewrite_since, seen_now
 from node.http import views
-from node.http.messages import Response
+from node.http.messages import TEXT, Response
 from node.http.routing import Call
 
 if TYPE_CHECKING:
@@ -47,11 +47,16 @@ def render(call: Call, template: str, http_status: int = 200, /, **values: objec
         values,
         status=status,
         full_chain_id=status.chain_id + (f".{status.validator}" if status.validator else ""),
-        seen=seen_now(call.node),
-        rewrite=rewrite_since(call.node, call.headers),
-        show=markup.Writer(call.node),
+        seen=seen_now(call),
+        rewrite=rewrite_since(call),
+        show=markup.Writer(call.node, call.access),
+        is_limited=call.access.is_limited,
     )
     return Response(html.encode(), _HTML, http_status, PAGE_HEADERS)
+
+
+def redirect(path: str) -> Response:
+    return Response(b"", TEXT, 303, {**PAGE_HEADERS, "location": path})
 
 
 def render_bare(http_status: int, headers: Mapping[str, str], **values: object) -> Response:

@@ -15,9 +15,9 @@ from chain.text.sentences import WHY_UNKNOWN
 from node.errors import Refusal
 from node.explorer.name_search import is_sure_match
 from node.explorer.pages import Pages, not_found
-from node.explorer.render import PAGE_HEADERS, render
+from node.explorer.render import redirect, render
 from node.http.access import Limited
-from node.http.messages import TEXT, Response
+from node.http.messages import Response
 from node.http.routes.transactions import hashes_beginning
 from node.http.routing import Call
 from node.store import listings, queries
@@ -55,14 +55,14 @@ class _Found(Struct, frozen=True):
     is_sure: bool = True
 
 
-@routes.page("/search", limited=Limited.CLOSED)
+@routes.page("/search", limited=Limited.FILTERED)
 def search_page(call: Call, q: str = "") -> Response:
     try:
         found = _search(call, searched := q[:MAX_SEARCHED_CHARACTERS])
     except (Refusal, Malformed) as error:
         return not_found(call, error, searched)
     if len(found.paths) == 1 and found.is_sure:
-        return Response(b"", TEXT, 303, {**PAGE_HEADERS, "location": found.paths[0]})
+        return redirect(found.paths[0])
     shown, has_more = found.paths[:MAX_FOUND], len(found.paths) > MAX_FOUND
     return render(call, "ambiguous.html", searched=searched, paths=shown, has_more=has_more)
 
@@ -70,17 +70,18 @@ def search_page(call: Call, q: str = "") -> Response:
 def _search(call: Call, searched: str) -> _Found:
     """Returns one page or more. Raises `Refusal` or `Malformed` if there is none."""
     # A whole name comes first, since a name may have digits in it.
-    named = _addresses_named(call.node, searched)
+    named = [each for each in _addresses_named(call.node, searched) if _can_open(call, each)]
     if not named and (paths := _paths_of_identifier(call, unquote(searched).strip().lower())):
         return _Found(paths)
     addresses, is_sure = dict.fromkeys(named), bool(named)
     for name, address in call.node.names.matching(searched):
         if len(addresses) > MAX_FOUND:
             break
-        addresses[address] = None
-        is_sure = is_sure or is_sure_match(searched, name)
+        if _can_open(call, address):
+            addresses[address] = None
+            is_sure = is_sure or is_sure_match(searched, name)
     if not addresses:
-        raise Refusal("unknown", _NOTHING_MATCHES)
+        raise _nothing_found(call, _NOTHING_MATCHES)
     return _Found([f"/account/{address}" for address in addresses], is_sure)
 
 
@@ -98,37 +99,58 @@ def _paths_of_identifier(call: Call, text: str) -> list[str]:
     if found := _LINKED_HASH.search(text):
         return _paths_of_hash(call, found[1])
     if found := _LINKED_HEIGHT.search(text):
-        return [f"/block/{int(found[1])}"]
+        return _paths_of_height(call, int(found[1]))
     if found := _SHORT_ADDRESS.search(text):
-        return _paths_of_short_address(call.node, found[1], found[2])
+        return _paths_of_short_address(call, found[1], found[2])
     if found := _ADDRESS.search(text):
-        return [f"/account/{format_address(parse_address(found[0]))}"]
+        call.access.require(public := parse_address(found[0]))
+        return [f"/account/{format_address(public)}"]
     if hashes := re.findall(_HASH, text):
         return _paths_of_hash(call, max(hashes, key=len))
     if found := _HEIGHT.fullmatch(text):
-        return [f"/block/{int(found[1].replace(',', ''))}"]
+        return _paths_of_height(call, int(found[1].replace(",", "")))
     return []
 
 
-def _paths_of_short_address(node: Parts, start: str, end: str) -> list[str]:
+def _paths_of_height(call: Call, height: int) -> list[str]:
+    call.access.require_full()
+    return [f"/block/{height}"]
+
+
+def _paths_of_short_address(call: Call, start: str, end: str) -> list[str]:
     """Returns the pages of the accounts that have a record or a name, and these ends."""
     bits = "".join(_BITS[character] for character in start.removeprefix(f"{PREFIX}1"))
     lowest, highest = (int(bits[:256].ljust(256, bit), 2).to_bytes(32) for bit in "01")
-    keys = listings.accounts_between(node.ledger.store, lowest, highest, MAX_SAME_START)
-    known = chain(map(format_address, keys), node.names.addresses())
-    found = dict.fromkeys(each for each in known if each.startswith(start) and each.endswith(end))
+    keys = listings.accounts_between(call.node.ledger.store, lowest, highest, MAX_SAME_START)
+    known = chain(map(format_address, keys), call.node.names.addresses())
+    alike = dict.fromkeys(each for each in known if each.startswith(start) and each.endswith(end))
+    found = [each for each in alike if _can_open(call, each)]
     if not found:
-        raise Refusal("unknown", "No account has an address that begins and ends like this.")
+        raise _nothing_found(call, "No account has an address that begins and ends like this.")
     return [f"/account/{address}" for address in found]
 
 
 def _paths_of_hash(call: Call, prefix: str) -> list[str]:
-    node = call.node
-    unfinal = (made.block for made in node.ledger.unfinal)
-    heights = queries.heights_with_prefix(node.ledger.store, prefix)
-    heights += [block.header.height for block in unfinal if block.hash.hex().startswith(prefix)]
+    heights = [] if call.access.is_limited else _heights_of_hash(call.node, prefix)
     transactions = [f"/tx/{each}" for each in hashes_beginning(call, prefix)]
     if not (transactions or heights):
         detail = "No block has a hash that begins like this, and the node has no such transaction."
-        raise Refusal("unknown", f"{detail} {WHY_UNKNOWN}")
+        raise _nothing_found(call, f"{detail} {WHY_UNKNOWN}")
     return transactions + [f"/block/{height}" for height in heights]
+
+
+def _heights_of_hash(node: Parts, prefix: str) -> list[int]:
+    unfinal = (made.block for made in node.ledger.unfinal)
+    heights = queries.heights_with_prefix(node.ledger.store, prefix)
+    return heights + [each.header.height for each in unfinal if each.hash.hex().startswith(prefix)]
+
+
+def _can_open(call: Call, address: str) -> bool:
+    return not call.access.is_limited or call.access.sees(parse_address(address))
+
+
+def _nothing_found(call: Call, why: str) -> Refusal:
+    """Returns the refusal of a search. A limited token's is the same whatever others have."""
+    if call.access.is_limited:
+        why = "Nothing matches among your access token's accounts and their transactions."
+    return Refusal("unknown", why)

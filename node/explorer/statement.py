@@ -16,10 +16,10 @@ from node.explorer.paging import KeyedList, Listing, PageRequest
 from node.explorer.rows import Row, block_row
 from node.http import views
 from node.http.cursors import cursor_of
+from node.http.routing import Call
 from node.store import listings, queries
 from node.store.balances import balance_at
 from node.store.queries import Placed, Span
-from node.wiring import Parts
 
 MAX_CACHED_BALANCES = 256
 
@@ -40,9 +40,9 @@ class Statement:
     # A cache: an open page asks for the same balance every second, and that may read a whole block.
     _balances: ClassVar[dict[tuple[bytes, bytes, int], int]] = {}
 
-    def __init__(self, node: Parts, public: bytes) -> None:
-        self._node = node
-        self._ledger = ledger = node.ledger
+    def __init__(self, call: Call, public: bytes) -> None:
+        self._call = call
+        self._ledger = ledger = call.node.ledger
         self._store = ledger.store
         self._public = public
         self._slot = account.slot if (account := ledger.store.account(public)) else -1
@@ -66,7 +66,7 @@ class Statement:
         return rows[0].header.time_ms if rows else None
 
     def _line(self, placed: Placed) -> Line:
-        row = block_row(self._node, placed, format_address(self._public))
+        row = block_row(self._call, placed, format_address(self._public))
         moves, sender = self._moves(placed.entry), placed.entry.transaction.sender
         parties = {sender, *(owner_of(end) for move in moves for end in (move.source, move.target))}
         if is_only_a_fee := self._public not in parties:

@@ -9,7 +9,7 @@ from chain.address import parse_address
 from chain.api import described, wire
 from chain.block import Header
 from chain.dev_accounts import dev_name
-from chain.moves import Move, payments_of
+from chain.moves import Move, owner_of, payments_of
 from chain.outcome import Outcome
 from chain.text import sentences
 from chain.transaction import Debit, Hold, Settle, Transaction
@@ -31,7 +31,7 @@ from node.wiring import Parts
 routes = Pages()
 
 
-@routes.page("/tx/{hash}", limited=Limited.CLOSED)
+@routes.page("/tx/{hash}", limited=Limited.FILTERED)
 def transaction_page(call: Call, hash_: str) -> Response:
     if not re.fullmatch("[0-9a-fA-F]{64}", hash_):  # Cut short, or with a full stop after it.
         return search_page(call, f"/tx/{hash_}")
@@ -53,20 +53,20 @@ def transaction_page(call: Call, hash_: str) -> Response:
         command=expired and _return_command(node, expired, call.url),
         ahead=next((place for place, each in enumerate(node.pool) if each is submission), 0),
         places=places[:PAGE_ROWS],
-        refunds=_refunds(node, signed, receipt),
+        refunds=_refunds(call, signed, receipt),
         most_shown=PAGE_ROWS,
         has_more_places=len(places) > PAGE_ROWS,
     )
 
 
-@routes.get("/tx/{hash}/receipt", limited=Limited.CLOSED)
+@routes.get("/tx/{hash}/receipt", limited=Limited.FILTERED)
 async def receipt_download(call: Call, hash_: Hash) -> Response:
     _, proof = await receipt_file(call, hash_)
     name = f'attachment; filename="{hash_[:16]}.receipt"'
     return Response(proof, CBOR, 200, {**PAGE_HEADERS, "content-disposition": name})
 
 
-def _refunds(node: Parts, signed: Transaction, receipt: wire.Receipt) -> Refunds:
+def _refunds(call: Call, signed: Transaction, receipt: wire.Receipt) -> Refunds:
     """Returns the refunds of what a transaction paid. A hold's are those of its settle."""
     body, hold = signed.body, receipt.context.hold if receipt.context else None
     if sentences.verdict_of(receipt) != "succeeded" or not isinstance(body, Debit | Settle):
@@ -74,7 +74,10 @@ def _refunds(node: Parts, signed: Transaction, receipt: wire.Receipt) -> Refunds
     payments = payments_of(signed)
     if isinstance(body, Hold) and hold and hold.state == "settled" and hold.taken != "0":
         payments = (Move(signed.sender, body.to, int(hold.taken or 0)),)
-    return refunds_of(node.ledger.store, payments, body.key, signed.hash)
+    # A split's payee sees its other legs, but not what their payees went on to do.
+    sees = call.access.sees
+    seen = [each for each in payments if sees(owner_of(each.source)) or sees(owner_of(each.target))]
+    return refunds_of(call.node.ledger.store, seen, body.key, signed.hash)
 
 
 def _return_command(node: Parts, hold: wire.HoldStatus, url: str) -> str:

@@ -54,9 +54,9 @@ def test_a_code_page_is_never_guessed_at(tmp_path, caplog, name, encoding):
     assert 'is not Unicode text. Save it as "CSV UTF-8".' in caplog.text
 
 
-def test_the_manual_s_steps_name_the_operator_s_own_key(commands, tmp_path, monkeypatch):
-    monkeypatch.setenv("LULL_PASSWORD", "correct horse battery")
-    commands.wallet("key new treasury")
+def test_the_manual_s_steps_name_the_operator_s_own_key(commands, tmp_path, quick_passwords):
+    Path("password").write_text("correct horse\n")
+    commands.wallet("key new treasury --password-file password")
     treasury = commands.wallet("key address treasury").out.strip()
     commands.wallet("contact add Treasury", treasury)
     read = names_in(tmp_path, commands.wallet("contact list --csv").out.encode())
