@@ -7,8 +7,6 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-from anyascii import anyascii
-
 from chain.text.names import folded
 
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]")
@@ -50,6 +48,8 @@ def _has_word(name: str, word: str) -> bool:
 
 
 def _plain_words(text: str) -> list[str]:
+    from anyascii import anyascii  # Imported late, to keep start-up fast.
+
     plain = (_NOT_ALPHANUMERIC.sub("", anyascii(word)).lower() for word in _words(text))
     return [word for word in plain if word]
 
