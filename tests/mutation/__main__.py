@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from tests.mutation.baseline import Baseline
 from tests.mutation.mutants import mutants_of, sample
 from tests.mutation.parts import PARTS
 from tests.mutation.scratch import in_a_copy_of, try_mutants
@@ -23,6 +24,7 @@ RESULTS = ROOT / "build/mutation"
 @click.option("--survivors", is_flag=True, help="Try only those that earlier runs did not catch.")
 @click.option("--mutant", "names", multiple=True, help="Try the mutants whose names begin so.")
 @click.option("--tests", multiple=True, help="Use these tests in place of the part's own.")
+@click.option("--budget", type=float, help="The CPU seconds of tests that a mutant may meet.")
 def main(
     parts: tuple[str, ...],
     size: int | None,
@@ -30,6 +32,7 @@ def main(
     survivors: bool,
     names: tuple[str, ...],
     tests: tuple[str, ...],
+    budget: float | None,
 ) -> None:
     """Plants small faults in PARTS, by default all three, and fails if the tests miss one."""
     passed = []
@@ -39,7 +42,8 @@ def main(
         if survivors and not earlier:
             raise click.ClickException(f"No run of {part} is on record, so it has no survivors.")
         with in_a_copy_of(ROOT):
-            mutants = [each for path in _sources(part) for each in mutants_of(path)]
+            sources = list(_sources(part))
+            mutants = [each for path in sources for each in mutants_of(path)]
             if names:
                 chosen = [each for each in mutants if each.name.startswith(names)]
                 if not chosen:
@@ -48,9 +52,10 @@ def main(
                 chosen = [each for each in mutants if earlier.get(each.name, CAUGHT) != CAUGHT]
             else:
                 chosen = sample(mutants, size or PARTS[part].sample, seed)
-            verdicts = {}
+            baseline, verdicts = Baseline(RESULTS / f"{part}-baseline.json", sources), {}
+            suite, seconds = list(tests) or PARTS[part].tests, budget or PARTS[part].budget
             try:
-                verdicts.update(try_mutants(chosen, list(tests) or PARTS[part].tests))
+                verdicts.update(try_mutants(chosen, suite, baseline, seconds))
             finally:
                 RESULTS.mkdir(parents=True, exist_ok=True)
                 saved.write_text(json.dumps(earlier | verdicts, indent=0))

@@ -17,6 +17,7 @@ class Mutant:
     path: Path
     module: libcst.Module
     mutation: Mutation
+    statement: range  # The lines of the statement that it changes.
 
     def diff(self) -> str:
         mutated = self.module.deep_replace(self.mutation.original_node, self.mutation.mutated_node)
@@ -24,62 +25,44 @@ class Mutant:
         return "\n".join(unified_diff(before, after, *[str(self.path)] * 2, n=1, lineterm=""))
 
 
-@dataclass(frozen=True)
-class Planted:
-    """A mutant in a file that mutmut has rewritten, where it does nothing until it is selected."""
-
-    name: str
-    selector: str  # mutmut's own name for it, which holds only in that file.
-    path: Path
-    lines: range  # The lines there of the unmutated statement.
-
-
 def mutants_of(path: Path) -> list[Mutant]:
     source = path.read_text()
     module, mutations, _, _ = create_mutations(str(path), source)
     lines, seen, mutants = source.splitlines(), Counter(), []
+    statements = [each for each in ast.walk(ast.parse(source)) if isinstance(each, ast.stmt)]
+    spans = [range(each.lineno, each.end_lineno + 1) for each in statements]
     for mutation in mutations:
         function = mutation.contained_by_top_level_function
         if not isinstance(function, libcst.FunctionDef):
             continue  # mutmut can switch between versions of a function, and of nothing else.
-        line, column = lines[mutation.source_span.start_line - 1], mutation.source_span.start_column
+        number, column = mutation.source_span.start_line, mutation.source_span.start_column
+        line, statement = lines[number - 1], min((at for at in spans if number in at), key=len)
         new = module.code_for_node(mutation.mutated_node)
         change = function.name.value, line[:column].split(), line[column:].split(), new.split()
         seen[repr(change)] += 1  # A function may have the same line twice.
         digest = sha256(repr((change, seen[repr(change)])).encode()).hexdigest()[:8]
         name = f"{_module_name(path)}.{function.name.value}.{digest}"
-        mutants.append(Mutant(name, path, module, mutation))
+        mutants.append(Mutant(name, path, module, mutation, statement))
     return mutants
 
 
 def sample(mutants: list[Mutant], size: int | None, seed: int) -> list[Mutant]:
-    """Ranks them by a hash of their names, so that an edit changes little of the sample."""
-    ranked = sorted(mutants, key=lambda each: sha256(f"{seed} {each.name}".encode()).digest())
+    """Ranks them by a hash, so that an edit changes little of the sample, and a move nothing."""
+    ranked = sorted(mutants, key=lambda each: sha256(f"{seed} {each.name[-8:]}".encode()).digest())
     chosen = {each.name for each in ranked[:size]}
     return [each for each in mutants if each.name in chosen]
 
 
-def plant(mutants: list[Mutant]) -> list[Planted]:
-    """Rewrites one file to hold these mutants of it, which must be in the file's order."""
+def plant(mutants: list[Mutant]) -> dict[str, str]:
+    """Rewrites one file to hold these mutants of it, which must be in the file's order.
+
+    Each does nothing until it is selected. Returns, by name, the selector that mutmut gave it.
+    """
     path, module = mutants[0].path, mutants[0].module
     rewritten = combine_mutations_to_source(module, [each.mutation for each in mutants])
     path.write_text(rewritten.code)
-    statements = [each for each in ast.walk(ast.parse(module.code)) if isinstance(each, ast.stmt)]
-    starts = {
-        each.name: each.lineno
-        for each in ast.walk(ast.parse(rewritten.code))
-        if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)
-    }
-    planted = []
-    for mutant, name in zip(mutants, rewritten.mutant_names, strict=True):
-        line = mutant.mutation.source_span.start_line
-        around = [each for each in statements if each.lineno <= line <= each.end_lineno]
-        function = next(each for each in around if not isinstance(each, ast.ClassDef))
-        statement = max(around, key=lambda each: each.lineno)
-        shift = starts[name.rpartition("_")[0] + "_orig"] - function.lineno
-        lines = range(statement.lineno + shift, statement.end_lineno + shift + 1)
-        planted.append(Planted(mutant.name, f"{_module_name(path)}.{name}", path, lines))
-    return planted
+    pairs = zip(mutants, rewritten.mutant_names, strict=True)
+    return {mutant.name: f"{_module_name(path)}.{name}" for mutant, name in pairs}
 
 
 def _module_name(path: Path) -> str:

@@ -1,5 +1,6 @@
 """The code that `make mutate` mutates, and the tests that must notice."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -8,6 +9,7 @@ class Part:
     sources: list[str]  # Glob patterns. One that matches nothing stops the run.
     tests: list[str]  # Arguments for pytest.
     sample: int | None = None  # How many mutants to try. None means all of them.
+    budget: float = math.inf  # A mutant that passes this many CPU seconds of tests has survived.
 
 
 PARTS = {
@@ -24,33 +26,49 @@ PARTS = {
     ),
     "wallet": Part(
         sources=[
+            "wallet/journal/*.py",
+            "wallet/send/endings.py",
             "wallet/send/progress.py",
             "wallet/send/reading.py",
+            "wallet/send/recorded.py",
             "wallet/send/ruling_out.py",
             "wallet/send/states.py",
-            "wallet/send/verdict.py",
-            "wallet/journal/*.py",
             "wallet/trust/pins.py",
             "wallet/trust/proving.py",
         ],
         tests=[
             "tests/end_to_end/test_stored_data.py",
-            "tests/wallet/journal/test_upgrade.py",
-            # The simulation's other tests check the simulation, and not the wallet.
-            "tests/simulation/test_simulation.py::test_a_quick_set_of_seeds",
+            "tests/mutation/simulated.py",
             "tests/wallet",
+            # These take long to trace, and say little of verdicts.
+            "--ignore=tests/wallet/home",
+            "--ignore=tests/wallet/payout/reader",
+            "--ignore=tests/wallet/tables",
+            "--ignore=tests/wallet/testing",
         ],
         sample=240,
+        budget=8,
     ),
     "mirror": Part(
         sources=[
+            "node/mirror/halts.py",
             "node/mirror/history.py",
             "node/mirror/lease.py",
-            "node/mirror/standby.py",
             "node/mirror/takeover.py",
+            "node/mirror/waits.py",
         ],
-        # Failover rounds depend on timing, so a mutant would not fail them twice alike.
-        tests=["tests/mirror", "--ignore=tests/mirror/test_chaos.py"],
+        # The others run whole failovers, whose timing keeps a mutant from failing them twice alike.
+        tests=[
+            "tests/mirror/test_gaps.py",
+            "tests/mirror/test_halts.py",
+            "tests/mirror/test_history.py",
+            "tests/mirror/test_lease.py",
+            "tests/mirror/test_lease_terms.py",
+            "tests/mirror/test_standby.py",
+            "tests/mirror/test_takeover.py",
+            "tests/mirror/test_waits.py",
+        ],
         sample=60,
+        budget=8,
     ),
 }

@@ -1,6 +1,5 @@
 """Tries mutants in a temporary copy of the checkout, so that not even a kill leaves one behind."""
 
-import json
 import os
 import pickle
 import shutil
@@ -13,8 +12,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
+import msgspec
 
+from tests.mutation.baseline import Baseline, Trace, choose_tests
 from tests.mutation.mutants import Mutant, plant
+from tests.mutation.runner import Judge, Runner, Tracer
 from tests.mutation.verdicts import CAUGHT
 
 
@@ -35,33 +37,51 @@ def in_a_copy_of(root: Path) -> Iterator[None]:
             yield
 
 
-def try_mutants(mutants: list[Mutant], tests: list[str]) -> Iterator[tuple[str, str]]:
+def try_mutants(
+    mutants: list[Mutant], tests: list[str], baseline: Baseline, budget: float
+) -> Iterator[tuple[str, str]]:
     """Yields each mutant's name and verdict. Call it only in a copy, whose files it rewrites."""
     if not mutants:
         return
-    by_file = groupby(mutants, key=lambda mutant: mutant.path)
-    planted = [each for _, group in by_file for each in plant(list(group))]
-    waiting = {mutant.name for mutant in mutants}
     click.echo(f"Finding the tests that reach {len(mutants):,} mutants.", err=True)
+    traces, selectors = _traces_of(tests, baseline), {}
+    for _, group in groupby(mutants, key=lambda mutant: mutant.path):
+        selectors |= plant(list(group))
+    plan = [(at.name, selectors[at.name], choose_tests(at, traces, budget)) for at in mutants]
+    for done, line in enumerate(_lines_from(Judge(plan, traces), tests), start=1):
+        name, verdict = msgspec.json.decode(line)
+        if verdict != CAUGHT or done % 50 == 0:
+            click.echo(f"{len(mutants) - done:>6,} to go. {name}: {verdict}", err=True)
+        yield name, verdict
+
+
+def _traces_of(tests: list[str], baseline: Baseline) -> dict[str, Trace]:
+    traces = {}
+    for line in _lines_from(Tracer(baseline), tests):
+        test, trace = msgspec.json.decode(line, type=tuple[str, Trace | str])
+        if isinstance(trace, str):
+            click.echo(f"Left out {test}, which does not pass unmutated: {trace}", err=True)
+        else:
+            traces[test] = trace
+            baseline.add(test, trace)
+    baseline.save()
+    return traces
+
+
+def _lines_from(runner: Runner, tests: list[str]) -> Iterator[bytes]:
+    """Has a new process collect the tests for `runner`, and yields what that tells."""
     # The commands that tests start must import the copy too, and must not each compile it again.
     environment = os.environ | {"PYTHONPATH": str(Path.cwd()), "PYTHONDONTWRITEBYTECODE": ""}
     environment["TMPDIR"] = str(Path.cwd().parent)  # A test that is killed cannot tidy up.
-    Path("plan").write_bytes(pickle.dumps((planted, tests)))
+    Path("plan").write_bytes(pickle.dumps((runner, tests)))
     command = [sys.executable, "-m", "tests.mutation.runner"]
     with (
         Path("plan").open("rb") as plan,
         Path("log").open("w") as log,
         subprocess.Popen(
             command, env=environment, stdin=plan, stdout=subprocess.PIPE, stderr=log
-        ) as runner,
+        ) as process,
     ):
-        for name, news in map(json.loads, runner.stdout):
-            if name not in waiting:
-                click.echo(f"Left out {name}, which does not pass unmutated: {news}", err=True)
-                continue
-            waiting.remove(name)
-            if news != CAUGHT or len(waiting) % 50 == 0:
-                click.echo(f"{len(waiting):>6,} to go. {name}: {news}", err=True)
-            yield name, news
-    if waiting:
+        yield from process.stdout
+    if process.returncode:
         raise click.ClickException(f"The tests could not run:\n{Path('log').read_text()[-4000:]}")

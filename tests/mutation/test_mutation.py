@@ -1,9 +1,11 @@
 """The harness itself, on a project of a few lines."""
 
+import math
 from pathlib import Path
 
 import pytest
 
+from tests.mutation.baseline import Baseline, Trace, choose_tests
 from tests.mutation.mutants import mutants_of, sample
 from tests.mutation.scratch import in_a_copy_of, try_mutants
 from tests.mutation.verdicts import CAUGHT, SURVIVED, TIMED_OUT, UNREACHED, read_harmless, report
@@ -82,7 +84,8 @@ def names_in(source):
 @pytest.mark.slow
 def test_only_a_failure_that_the_mutant_causes_is_a_catch_and_the_checkout_is_untouched(project):
     before = {path: path.read_bytes() for path in project.iterdir()}
-    verdicts = try_mutants(mutants_of(Path("toy.py")), ["test_toy.py"])
+    baseline = Baseline(Path("baseline.json"), [Path("toy.py")])
+    verdicts = try_mutants(mutants_of(Path("toy.py")), ["test_toy.py"], baseline, math.inf)
     assert [(name.split(".")[1], verdict) for name, verdict in verdicts] == [
         ("checked", CAUGHT),
         ("unchecked", UNREACHED),
@@ -93,6 +96,28 @@ def test_only_a_failure_that_the_mutant_causes_is_a_catch_and_the_checkout_is_un
         ("waits", TIMED_OUT),
     ]
     assert {path: path.read_bytes() for path in project.iterdir()} == before
+
+
+def test_a_mutant_meets_its_own_tests_and_then_each_file_s_quickest_until_the_budget_ends(project):
+    mutant = mutants_of(Path("toy.py"))[0]
+    seconds = {"a::1": 1, "a::2": 2, "a::3": 4, "b::1": 3, "tests/test_toy.py::own": 5}
+    traces = {test: Trace(0, cpu, {"toy.py": {3}}) for test, cpu in seconds.items()}
+    traces["c::elsewhere"] = Trace(0, 0, {"toy.py": {6}, "other.py": {3}})
+    order = ["tests/test_toy.py::own", "a::1", "b::1", "a::2", "a::3"]
+    assert choose_tests(mutant, traces, math.inf) == order
+    assert choose_tests(mutant, traces, 9) == order[:3]
+    assert choose_tests(mutant, traces, 0.1) == order[:1]
+
+
+@pytest.mark.parametrize("edited", ["toy.py", "test_toy.py", "pytest.ini"])
+def test_a_trace_is_kept_until_its_test_or_the_source_changes(project, edited):
+    arguments, trace = (Path("baseline.json"), [Path("toy.py")]), Trace(1, 1, {"toy.py": {3}})
+    baseline = Baseline(*arguments)
+    baseline.add("test_toy.py::test_checked", trace)
+    baseline.save()
+    Path(edited).write_text("# Edited.")
+    kept = Baseline(*arguments).trace_of("test_toy.py::test_checked")
+    assert kept == (trace if edited == "pytest.ini" else None)
 
 
 def test_a_name_changes_with_its_own_line_and_no_other(project):
@@ -110,6 +135,13 @@ def test_a_sample_depends_on_its_seed_alone(project):
     mutants = mutants_of(Path("toy.py"))
     assert sample(mutants, 3, 0) == sample(mutants[::-1], 3, 0)[::-1] != sample(mutants, 3, 1)
     assert (len(sample(mutants, 3, 0)), sample(mutants, None, 0)) == (3, mutants)
+
+
+def test_a_file_keeps_its_sample_when_it_moves(project):
+    def lines_drawn(path):
+        return [each.statement for each in sample(mutants_of(path), 3, 0)]
+
+    assert lines_drawn(Path("toy.py")) == lines_drawn(Path("toy.py").rename("moved.py"))
 
 
 @pytest.mark.parametrize(
