@@ -10,8 +10,15 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.sending import CHAIN
+from tests.support.signing import ALICE, address, key_of, signers
 from tests.support.vectors import SAMPLES
 from wallet import Client
+from wallet.journal.format_3 import changes_in_doubt, queued_record
+from wallet.journal.lines import joined, parse_lines, pattern_of
+from wallet.journal.records import SIGNERS, UNCANCELLED, Loss, Record, payment_id, record_line
+
+ACCOUNT_ID = payment_id(CHAIN, ALICE.public, "")
 
 
 @pytest.fixture
@@ -67,3 +74,38 @@ def test_the_first_write_tells_an_older_lull_to_keep_out(run):
     after = log.read_bytes()
     assert after.startswith(before)
     assert after[len(before) :].split(b"\n")[1].split()[::5] == [b"format", b"4"]
+
+
+def line_about(name, reason, kind=SIGNERS, identity=ACCOUNT_ID):
+    """Returns a line about a change of Alice's signers to one key, after a block at time 70."""
+    record = Record(address(ALICE), signers(1, key_of(name)), reason=reason, time_ms=70)
+    return next(parse_lines(joined([record_line(kind, identity, record)]), pattern_of()))
+
+
+@pytest.mark.parametrize(
+    ("identity", "loss"), [(ACCOUNT_ID, Loss.LOST), ("ab", Loss.MAY_HAVE_BEEN_MADE)]
+)
+def test_a_queued_change_counts_as_lost_only_if_it_was_sent(identity, loss):
+    record = queued_record(CHAIN, line_about("a", Loss.LOST, UNCANCELLED, identity))
+    assert (record.body, record.reason, record.time_ms) == (signers(1, key_of("a")), loss, 71)
+
+
+@pytest.mark.parametrize(
+    ("history", "in_doubt"),
+    [
+        ("a: b:", "b"),
+        ("a:signed b:signed", "ab"),
+        ("a:signed b: c:signed d:signed", "bcd"),
+        ("a: b: b:failed", "a"),
+        ("a: b:failed", "a"),
+        ("a:signed a:failed", "a"),
+        ("a: a:failed", ""),
+    ],
+)
+def test_the_last_change_that_was_sent_is_in_doubt_with_all_that_were_signed_since(
+    history, in_doubt
+):
+    records = changes_in_doubt(line_about(*each.split(":")) for each in history.split())
+    assert [(each.body, each.time_ms) for each in records.values()] == [
+        (signers(1, key_of(name)), 71) for name in in_doubt
+    ]

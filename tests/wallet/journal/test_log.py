@@ -1,5 +1,6 @@
 """A log whose end was torn, cut short or only partly written."""
 
+import errno
 import os
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from tests.support.signing import stranger
 from tests.support.stand_ins import journal_of
 from wallet import BadInput, Client, Wallet
 from wallet.journal.index import SAVE_BYTES
+from wallet.journal.log import Log
 
 
 @pytest.mark.parametrize("share", [0, 0.5, 0.999])
@@ -42,3 +44,22 @@ def test_accept_says_that_its_list_may_be_incomplete_if_the_journal_was_cut_shor
     wallet.send(stranger(1), 2)
     os.truncate(log, size)
     assert commands.wallet("audit --accept --json").json["may_be_incomplete"]
+
+
+def test_a_short_write_is_reported_as_a_full_disk(tmp_path, monkeypatch):
+    (tmp_path / "log").touch()
+    log, write = Log(tmp_path), os.write
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space left") as raised:
+        patch.setattr(os, "write", lambda file, data: write(file, data[:-1]))
+        log.append(b"\nline\n", is_synced=True)
+    assert (raised.value.errno, raised.value.filename) == (errno.ENOSPC, log.path)
+
+
+def test_a_flush_adds_no_line_and_makes_a_later_loss_show(tmp_path):
+    (path := tmp_path / "log").touch()
+    log = Log(tmp_path)
+    log.append(b"\nline\n", is_synced=False)
+    log.flush()
+    assert path.read_bytes().split() == [b"line"] and not log.is_cut_short()
+    os.truncate(path, 3)
+    assert log.is_cut_short()

@@ -1,6 +1,7 @@
 """The journal keeps every synced attempt, or else says that it is damaged."""
 
 import random
+import shutil
 import tracemalloc
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from wallet.journal import index
 from wallet.journal.lines import UNREADABLE, line_of
 from wallet.journal.log import Log
 from wallet.journal.on_disk import FileJournal
-from wallet.journal.records import CLOSED, FAILED, FORMAT, LEFT, Failure, Origin
+from wallet.journal.records import CLOSED, FAILED, FORMAT, FORMAT_VERSION, LEFT, Failure, Origin
 from wallet.remote.blocking import BLOCKING, drive
 from wallet.send import recorded
 from wallet.send.endings import parked_line
@@ -167,3 +168,31 @@ def test_memory_does_not_grow_with_the_signing_keys_that_have_paid(lull):
     kept, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert kept < 200_000
+
+
+def test_the_verdicts_hold_each_failure_and_nothing_that_was_only_signed(opened):
+    payment, transaction, line = attempt("k")
+    write(opened(), line, attempt("other")[2], failure := failed_line(payment, transaction))
+    assert [[each.raw for each in held] for held in opened().verdicts().values()] == [[failure]]
+
+
+def test_a_journal_that_was_deleted_while_open_is_made_anew(opened):
+    journal = opened()
+    write(journal, attempt("before")[2])
+    shutil.rmtree(journal.directory)
+    log = write(journal, attempt("after")[2])
+    assert keys(opened()) == ["after"]
+    assert int(log.with_name("mark").read_bytes().split()[0]) == log.stat().st_size
+
+
+def test_the_refusal_of_a_newer_format_names_both_versions(opened):
+    write(opened(), line_of(FORMAT, "-", 99))
+    with pytest.raises(BadInput, match=f"version 99, and this Lull reads version {FORMAT_VERSION}"):
+        opened().head()
+
+
+def test_the_saved_indexes_have_the_names_that_the_docs_give(opened):
+    write(journal := opened(), attempt("k")[2])
+    journal.save_indexes()
+    saved = {path.name for path in journal.directory.iterdir()} - {"log", "mark"}
+    assert saved == {"head.index", "unsettled.index", "verdicts.index"}
