@@ -36,3 +36,9 @@ def test_a_node_that_has_released_the_lease_cannot_retire_the_mirror(tables):
     with pytest.raises(MirrorError, match="does not hold the lease"):
         lease.retire("ticket")
     assert tables.read_row().retired_by is None
+
+
+def test_a_term_records_the_key_that_has_replaced_the_validator_s_first(tables):
+    key = bytes(range(32))
+    assert Lease(tables).take(tables.read_row(), GENESIS, key)
+    assert tables.read_row().validator == key
