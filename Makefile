@@ -42,7 +42,7 @@ damage: $(DEV_INSTALLED)
 	$(BIN)/python -m tests.damage $(ARGS)
 
 failover: $(DEV_INSTALLED)
-	$(BIN)/python -m tests.mirror $(ARGS)
+	$(BIN)/python -m tests.node.mirror $(ARGS)
 
 fuzz: $(DEV_INSTALLED)
 	$(BIN)/pytest tests/fuzz --hypothesis-profile long --timeout 0 -n 2 $(ARGS)

@@ -25,7 +25,7 @@ from tests.benchmarks.peers import SLOW_SYNC_MS
 from tests.benchmarks.quiet import quiet_rounds
 from tests.benchmarks.rig import SENDERS, create_ledger, recipient, running, sender
 from tests.benchmarks.survey import Survey
-from tests.mirror.proxy import HAPROXY
+from tests.node.mirror.proxy import HAPROXY
 from tests.support.postgres import INITDB, running_postgres
 from tests.support.signing import ALICE, address, signed, transfer
 from tests.support.vectors import ROOT

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 
 from node.store.directory import DataDirectory
 from tests.benchmarks.rig import create_ledger, running, sender
-from tests.mirror.cluster import Cluster
+from tests.node.mirror.cluster import Cluster
 from tests.support.ledgers import SHOP
 from tests.support.postgres import running_postgres, wait_for
 from tests.support.signing import address

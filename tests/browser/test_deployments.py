@@ -3,8 +3,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.mirror.cluster import Cluster
-from tests.mirror.proxy import HAPROXY
+from tests.node.mirror.cluster import Cluster
+from tests.node.mirror.proxy import HAPROXY
 from tests.support.browser import notices
 from tests.support.ledgers import PAYER, SHOP, create_ledger
 from tests.support.postgres import INITDB, running_postgres

@@ -20,7 +20,7 @@ from chain.proofs.receipts import BadProof, OtherValidator, check_balance, check
 from node.audit.rekey import rekey
 from node.store.directory import DataDirectory
 from tests.damage.harm import flip
-from tests.mirror import last_release
+from tests.node.mirror import last_release
 from tests.support.ledgers import (
     PAYER,
     SHOP,

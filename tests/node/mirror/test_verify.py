@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from tests.mirror.nodes import A, B, lose_blocks_above, pay_with_mirror, pay_without_mirror
+from tests.node.mirror.nodes import A, B, lose_blocks_above, pay_with_mirror, pay_without_mirror
 from tests.support.ledgers import create_ledger
 from tests.support.postgres import PASSWORD
 

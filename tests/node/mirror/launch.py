@@ -1,6 +1,6 @@
 """Runs `lull-node` with a shorter lease, or with the check that fences its writes removed.
 
-Usage: python -m tests.mirror.launch TIME_SCALE fenced|unfenced ARGUMENTS...
+Usage: python -m tests.node.mirror.launch TIME_SCALE fenced|unfenced ARGUMENTS...
 """
 
 import sys

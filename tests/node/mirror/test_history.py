@@ -11,7 +11,7 @@ from node.mirror.lease import Lease
 from node.mirror.tables import Tables
 from node.store.directory import DataDirectory
 from node.store.mark import Mark
-from tests.mirror.nodes import A, B
+from tests.node.mirror.nodes import A, B
 from tests.support.ledgers import create_ledger, pay
 from tests.support.live import live_node
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 import trio
 
-from tests.mirror import last_release
-from tests.mirror.nodes import A, B, back_up, pay_with_mirror, refusal_of, running, until
+from tests.node.mirror import last_release
+from tests.node.mirror.nodes import A, B, back_up, pay_with_mirror, refusal_of, running, until
 
 pytestmark = pytest.mark.usefixtures("a_chain_and_its_backup")
 

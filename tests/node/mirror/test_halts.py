@@ -14,7 +14,7 @@ from node.mirror.halts import (
     with_halt_cleared,
     with_objection,
 )
-from tests.mirror.rows import EMPTY, chain_to, lost, mark, row_at
+from tests.node.mirror.rows import EMPTY, chain_to, lost, mark, row_at
 
 COPY = row_at(3, place="elsewhere", halt_id="ID")
 RETIRED = row_at(3, retired_by="ticket", halt_id="ID")

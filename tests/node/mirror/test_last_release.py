@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.mirror import last_release
-from tests.mirror.cluster import Cluster
-from tests.mirror.nodes import lose_blocks_above
-from tests.mirror.proxy import HAPROXY
+from tests.node.mirror import last_release
+from tests.node.mirror.cluster import Cluster
+from tests.node.mirror.nodes import lose_blocks_above
+from tests.node.mirror.proxy import HAPROXY
 from tests.support.ledgers import PAYER, SHOP, create_ledger
 from tests.support.postgres import wait_for
 from tests.support.signing import address

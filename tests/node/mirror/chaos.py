@@ -14,8 +14,8 @@ import trio
 from node.audit.maintenance import verify_directory
 from node.mirror.verify import verify_mirror
 from node.store.directory import DataDirectory
-from tests.mirror import operations
-from tests.mirror.cluster import Cluster
+from tests.node.mirror import operations
+from tests.node.mirror.cluster import Cluster
 from tests.support.ledgers import PAYER, SHOP, create_ledger
 from tests.support.postgres import wait_for
 from tests.support.signing import address

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tests.mirror import last_release
-from tests.mirror.chaos import StaleAnswer, run_rounds
-from tests.mirror.proxy import HAPROXY
+from tests.node.mirror import last_release
+from tests.node.mirror.chaos import StaleAnswer, run_rounds
+from tests.node.mirror.proxy import HAPROXY
 from tests.support.postgres import PGBOUNCER
 from wallet import NodeChanged
 

@@ -8,8 +8,8 @@ from urllib.request import Request, urlopen
 
 import pytest
 
-from tests.mirror.cluster import Cluster
-from tests.mirror.proxy import HAPROXY, manual_config, running_haproxy
+from tests.node.mirror.cluster import Cluster
+from tests.node.mirror.proxy import HAPROXY, manual_config, running_haproxy
 from tests.support.ledgers import PAYER, SHOP, create_ledger
 from tests.support.postgres import free_port, wait_for
 from tests.support.signing import ALICE, address, signed, transfer

@@ -10,7 +10,7 @@ from node.mirror.takeover import (
     missing_blocks,
     wrong_clock,
 )
-from tests.mirror.rows import EMPTY, chain_to, lost, mark, row_at
+from tests.node.mirror.rows import EMPTY, chain_to, lost, mark, row_at
 
 UPLOADING = row_at(3, upload_height=6, upload_hash=mark(6).hash)
 

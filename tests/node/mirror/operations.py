@@ -9,7 +9,7 @@ from contextlib import closing
 from functools import partial
 
 from node.mirror.database import STATEMENT_SECONDS
-from tests.mirror.relay import Relay
+from tests.node.mirror.relay import Relay
 
 HALTED = "mirror is halted"
 

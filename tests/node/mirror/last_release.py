@@ -18,10 +18,10 @@ def is_in_git():
 
 
 def unpack(directory):
-    """Returns a directory in which `python -m tests.mirror.launch` runs that release."""
+    """Returns a directory in which `python -m tests.node.mirror.launch` runs that release."""
     if not directory.exists():
         archive = directory.with_suffix(".zip")
-        paths = ["chain", "node", "tests/__init__.py", "tests/mirror"]
+        paths = ["chain", "node", "tests/__init__.py", "tests/node/mirror"]
         subprocess.run(["git", "archive", "-o", archive, COMMIT, *paths], cwd=ROOT, check=True)
         shutil.unpack_archive(archive, directory)
     return directory

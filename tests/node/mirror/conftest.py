@@ -3,7 +3,7 @@ import logging
 import pytest
 
 from node.mirror import database, standby, waits
-from tests.mirror.nodes import A, B, back_up
+from tests.node.mirror.nodes import A, B, back_up
 from tests.support.ledgers import create_ledger
 from tests.support.postgres import INITDB, PASSWORD, running_postgres
 

@@ -3,7 +3,7 @@
 import pytest
 
 from node.mirror.waits import Backoff, ObjectionWait
-from tests.mirror.rows import EMPTY, row_at
+from tests.node.mirror.rows import EMPTY, row_at
 
 
 class Clock:

@@ -8,7 +8,7 @@ from node.errors import BadInput, NodeError
 from node.mirror.database import MirrorError
 from node.mirror.tables import Tables
 from node.store.directory import DataDirectory
-from tests.mirror.nodes import (
+from tests.node.mirror.nodes import (
     A,
     B,
     active,

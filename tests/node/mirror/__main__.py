@@ -7,9 +7,9 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from tests.mirror import last_release
-from tests.mirror.chaos import FAULTS, run_rounds
-from tests.mirror.proxy import HAPROXY
+from tests.node.mirror import last_release
+from tests.node.mirror.chaos import FAULTS, run_rounds
+from tests.node.mirror.proxy import HAPROXY
 from tests.support.postgres import INITDB, PGBOUNCER, running_postgres
 
 ROUNDS_PER_CHAIN = 20

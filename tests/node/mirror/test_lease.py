@@ -19,7 +19,7 @@ from node.mirror.halts import Halt, halt_of
 from node.mirror.lease import HOLDER_SECONDS, LEASE_SECONDS, Lease
 from node.mirror.tables import PAGE_BYTES, BlockRow, Grant, Tables
 from node.store.mark import Mark
-from tests.mirror.relay import Relay
+from tests.node.mirror.relay import Relay
 from tests.support.postgres import PASSWORD, wait_for
 from tests.support.vectors import ROOT
 

@@ -11,9 +11,9 @@ from contextlib import ExitStack, closing, suppress
 import psutil
 
 from node.store.directory import DataDirectory
-from tests.mirror import last_release
-from tests.mirror.proxy import manual_config, running_haproxy
-from tests.mirror.relay import Relay
+from tests.node.mirror import last_release
+from tests.node.mirror.proxy import manual_config, running_haproxy
+from tests.node.mirror.relay import Relay
 from tests.support.postgres import free_port, wait_for
 from tests.support.vectors import ROOT
 
@@ -92,7 +92,13 @@ class Cluster(ExitStack):
     def __init__(self, scratch, postgres, time_scale=1.0, is_fenced=True, command=None):
         super().__init__()
         fencing = "fenced" if is_fenced else "unfenced"
-        command = command or [sys.executable, "-m", "tests.mirror.launch", str(time_scale), fencing]
+        command = command or [
+            sys.executable,
+            "-m",
+            "tests.node.mirror.launch",
+            str(time_scale),
+            fencing,
+        ]
         self.postgres = postgres
         self.time_scale = time_scale
         self.members = [Member(scratch / name, postgres, command) for name in "ab"]

@@ -18,7 +18,7 @@ from node.mirror.database import Database
 from node.mirror.lease import Lease
 from node.mirror.tables import Tables
 from node.store.directory import DataDirectory
-from tests.mirror.nodes import (
+from tests.node.mirror.nodes import (
     A,
     B,
     active,

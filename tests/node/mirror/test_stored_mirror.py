@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.mirror.nodes import active
+from tests.node.mirror.nodes import active
 from tests.support.vectors import SAMPLES
 from wallet import AsyncClient
 

@@ -3,7 +3,7 @@
 import pytest
 
 from node.mirror import gaps, history
-from tests.mirror.nodes import A, B, active, pay_with_mirror, refusal_of
+from tests.node.mirror.nodes import A, B, active, pay_with_mirror, refusal_of
 from tests.support.ledgers import SHOP
 
 pytestmark = pytest.mark.usefixtures("a_chain_and_its_backup")
