@@ -1,5 +1,8 @@
 """The errors that the wallet raises. Each class has the exit code that the command gives for it."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 from chain.api import wire
 from chain.encoding import Malformed
 from chain.text.display import printable
@@ -170,6 +173,22 @@ def is_transient(error: Exception) -> bool:
 def is_forbidden(error: Exception) -> bool:
     """Returns whether the node has refused something because the access token is limited."""
     return isinstance(error, Refused) and error.code == "forbidden"
+
+
+@contextmanager
+def unless_forbidden(note: Callable[[], object] | None = None) -> Iterator[None]:
+    """Skips the rest of a block if the access token cannot read an account, and calls `note`.
+
+    A home may know of accounts that its token does not list, as a former officer's does. Those must
+    not stop its work on the others.
+    """
+    try:
+        yield
+    except Refused as refusal:
+        if not is_forbidden(refusal):
+            raise
+        if note:
+            note()
 
 
 class checking:

@@ -18,6 +18,7 @@ _TOKEN = re.compile(f"[!-~]{{{MIN_TOKEN_CHARACTERS},}}")
 _RANDOM_WORD = re.compile(r"[A-Za-z0-9+/=_-]{24,}")
 # Whatever is meant as an address must be a sound one. Taken for a name, it would limit nothing.
 _MEANT_AS_ADDRESS = re.compile(rf"({PREFIX}1[^\s,;]*)[,;]?", re.IGNORECASE)
+_LEADING_ADDRESSES = re.compile(rf"^({PREFIX}1\w+[ ,;]*)+", re.IGNORECASE)
 
 
 class Holder(Struct, frozen=True):
@@ -78,7 +79,9 @@ def _holder(words: list[str], where: str) -> Holder:
         raise BadInput(f"An address on {where} is mistyped or cut short.") from None
     if says_all and accounts:
         raise BadInput(f"The token on {where} has both `all` and addresses. Give it just one.")
-    name = " ".join(_MEANT_AS_ADDRESS.sub("", text).split())
+    name = _LEADING_ADDRESSES.sub("", text)
+    if _MEANT_AS_ADDRESS.search(name):  # Perhaps in a remark, which must grant nothing.
+        raise BadInput(f"The name on {where} holds an address. Write addresses before the name.")
     # If token and name were swapped, the name would grant access and the secret would be logged.
     if any(re.search("[0-9]", word) for word in _RANDOM_WORD.findall(name)):
         raise BadInput(

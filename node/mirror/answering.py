@@ -77,8 +77,9 @@ class FailoverApplication:
         if request.reads("/healthz"):
             return health(is_serving=False)
         try:
-            self._guard.check(request.headers, connection.own_address)
+            access = self._guard.check(request.headers, connection.own_address)
             if request.reads("/metrics"):
+                access.require_full()
                 return Response(self._role.metrics(), CONTENT_TYPE_LATEST)
             status = self._role.status(is_serving=False)
             raise Refusal("standby", self._role.refusal_detail(), mirror=status)

@@ -1,5 +1,6 @@
 """A member whose access token is limited can do all that concerns their own accounts."""
 
+import shutil
 import signal
 from pathlib import Path
 
@@ -118,3 +119,38 @@ def test_a_job_that_needs_a_full_token_says_so(club):
     for job in jobs:
         assert "access token" in club.run("ana", job, code=2).text, job
     assert not Path("chain.export").exists()
+
+
+def test_accounts_that_a_token_does_not_list_stop_no_other_work(club):
+    run = club.run
+    run("ana", "key new spare")
+    run("ben", "sign 1 --to {ana} --key gift --out gift.tx")
+    run("ben", "submit gift.tx")
+    run("ana", "submit gift.tx", code=2)
+    run("ana", "send 1 --to {ben}")
+    Path("pay.csv").write_text(f"to,amount\n{club.address['ben']},2\n")
+    run("ana", "payout pay.csv --run june --yes")
+    (item,) = club.run("ana", "review list --json", code=None).json
+    run("ana", f"review drop {item['id']}")
+    run("ana", "key remove spare --yes")
+
+
+def test_a_former_officer_accepts_a_restore_and_is_told_what_was_not_checked(club):
+    Path("token").write_text(club.token("ben"))
+    club.run("home", "use --token-file token")
+    losses = club.run("home", "audit --accept --json").json
+    assert (losses["unread_accounts"], losses["may_be_incomplete"]) == (
+        [club.address["treasury"]],
+        True,
+    )
+    assert "cannot read: treasury" in club.run("home", "audit --accept").text
+
+
+def test_a_run_stops_if_its_home_paid_it_from_an_account_that_it_can_no_longer_read(club):
+    Path("pay.csv").write_text(f"to,amount\n{club.address['ana']},2\n")
+    club.run("home", "payout pay.csv --run june --yes")
+    shutil.copy("ben/keys/ben.json", "home/keys")
+    Path("token").write_text(club.token("ben"))
+    club.run("home", "use --token-file token --from ben")
+    assert "access token" in club.run("home", "payout pay.csv --run june --yes", code=2).err
+    assert club.run("ana", "balance").out == "102\n"

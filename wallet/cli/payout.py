@@ -25,6 +25,7 @@ from wallet.cli.output import error_fields, facts, lines_of, note, progress_bar,
 from wallet.cli.payout_reading import reading_figures, reading_lines, reading_notes
 from wallet.cli.prompts import confirm
 from wallet.cli.session import Session
+from wallet.errors import unless_forbidden
 from wallet.payout.plan import Plan, left_out_in_queue
 from wallet.payout.reader.rows import PayoutFile, Row, lease_resource
 from wallet.payout.reader.unread import settling_options
@@ -379,8 +380,11 @@ def _same_run_warnings(session: Session, address: str, run: str) -> list[str]:
     Effect keys belong to one sender, so finishing a run from another account pays its rows again.
     """
     others = {other: name for other, name in session.client.names.own.items() if other != address}
+    names = []
+    for other, name in others.items():
+        with unless_forbidden():
+            names += [name] if session.client.api.lease(other, lease_resource(run)) else []
     return [
         f"{name} also has a run named {run}. Whatever that one paid does not count here."
-        for other, name in others.items()
-        if session.client.api.lease(other, lease_resource(run))
+        for name in names
     ]

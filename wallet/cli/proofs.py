@@ -155,7 +155,10 @@ def audit(session: Session, accept: bool) -> None:
             "was_restored": losses.was_restored,
             "lost": losses.queued,
             "may_have_paid": losses.may_have_paid,
-            "may_be_incomplete": losses.predates_journal or bool(losses.damaged_lines),
+            "may_be_incomplete": bool(
+                losses.predates_journal or losses.damaged_lines or losses.unread_accounts
+            ),
+            "unread_accounts": losses.unread_accounts,
             "overtaken": [each for _, each in losses.overtaken],
             "damaged_lines": losses.damaged_lines,
         },

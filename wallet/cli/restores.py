@@ -34,6 +34,12 @@ def loss_lines(session: Session, losses: Losses) -> list[str]:
         lines += [f"The key {effect.key} was {was}, and is now {effect.state} by {effect.hash}."]
     if losses.damaged_lines:
         lines += ["This wallet's record of what it paid is damaged, so more may have been lost."]
+    if losses.unread_accounts:
+        lines += [
+            "This list leaves out the accounts that your access token cannot read: "
+            f"{', '.join(map(session.name, losses.unread_accounts))}. To check what this home did "
+            "for them, run this again with a token that lists them."
+        ]
     if losses.predates_journal:
         lines += [
             "This list may be incomplete. The ledger has lost blocks from before this home was "

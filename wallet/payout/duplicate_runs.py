@@ -4,12 +4,13 @@ Effect keys include the run's name and belong to one sender, so the chain itself
 """
 
 from collections import Counter
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
 from chain.address import format_address
 from chain.text.display import counted, format_time
-from wallet.errors import BadInput
+from wallet.errors import BadInput, unless_forbidden
 from wallet.files import write_whole
 from wallet.payout.plan import Plan, effects_of_run
 from wallet.payout.reader.rows import PayoutFile, lease_resource
@@ -72,7 +73,7 @@ async def check_no_other_sender_paid(
     Rows are compared by recipient and amount. A run that has already paid one of the other's rows
     was begun on purpose, and goes on.
     """
-    remembered = (path.name for path in _directory(chain, file.run).glob("[!.]*"))
+    remembered = {path.name for path in _directory(chain, file.run).glob("[!.]*")}
     others = sorted({*chain.names.own, *remembered} - {sender})
     if not (others and plan.due):
         return
@@ -80,10 +81,12 @@ async def check_no_other_sender_paid(
     due = Counter[object]((format_address(row.to), str(row.amount)) for row in plan.due)
     for other in others:
         theirs, last_ms = Counter[object](), 0
-        async for page in effects_of_run(chain, other, file.run, timeout):
-            paid = [each for each in page if each.state == "paid"]
-            theirs.update((each.to, each.amount) for each in paid)
-            last_ms = max([last_ms, *(each.time_ms for each in paid)])
+        # If this home has paid the run from there, it must find out what was paid, or else stop.
+        with nullcontext() if other in remembered else unless_forbidden():
+            async for page in effects_of_run(chain, other, file.run, timeout):
+                paid = [each for each in page if each.state == "paid"]
+                theirs.update((each.to, each.amount) for each in paid)
+                last_ms = max([last_ms, *(each.time_ms for each in paid)])
         if (twice := (theirs & due).total()) and paid_here.isdisjoint(theirs):
             raise BadInput(
                 f"Run {file.run} has paid {counted(twice, 'row')} of {file.path} from "

@@ -10,7 +10,7 @@ from chain.address import parse_address
 from chain.api import wire
 from chain.text.display import format_time
 from chain.transaction import Body, Cancel, Settle, Signers
-from wallet.errors import BadInput
+from wallet.errors import BadInput, unless_forbidden
 from wallet.journal import records as kinds
 from wallet.journal.lines import line_of
 from wallet.journal.protocol import Journal
@@ -71,14 +71,15 @@ async def refresh(chain: BoundChain, entries: Sequence[Unsettled] | None = None)
         unsettled = recorded.unsettled(journal)
         entries = [each for each in unsettled if each.parked or not each.instruction.origin]
     for sender, own in by_sender([each for each in entries if each.loss is not Loss.OWED]).items():
-        verdicts, now = await look_up(chain, own)
-        refreshed.briefings[sender] = now
-        for entry, verdict in zip(own, verdicts, strict=True):
-            if isinstance(verdict, Taken):
-                end_settle(journal, entry, verdict.effect)
-            if isinstance(verdict, Made | Taken | Failed):
-                refreshed.settled[entry.instruction.id] = verdict
-        close_changes_in_force(chain, recorded.queued_safeguards(journal, sender), now)
+        with unless_forbidden():
+            verdicts, now = await look_up(chain, own)
+            refreshed.briefings[sender] = now
+            for entry, verdict in zip(own, verdicts, strict=True):
+                if isinstance(verdict, Taken):
+                    end_settle(journal, entry, verdict.effect)
+                if isinstance(verdict, Made | Taken | Failed):
+                    refreshed.settled[entry.instruction.id] = verdict
+            close_changes_in_force(chain, recorded.queued_safeguards(journal, sender), now)
     return refreshed
 
 
@@ -124,7 +125,10 @@ async def drop(chain: BoundChain, entry: Unsettled) -> str:
         )
     entries = [entry, *_copies_of(journal, entry)]
     attempts = (attempt for each in entries for attempt in each.attempts.values())
-    live = [each for each in attempts if now and not is_dead(each, instruction, now)]
+    if now:
+        live = [each for each in attempts if not is_dead(each, instruction, now)]
+    else:  # Its hold has ended, or else the access token cannot read its sender.
+        live = [] if entry.loss is Loss.OWED else list(attempts)
     can_sign = now and not command_if_unsignable(chain, entry, now)
     if can_sign and instruction.hold_name and live:
         raise BadInput(

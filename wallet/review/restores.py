@@ -11,6 +11,7 @@ One rule covers payments, cancels and changes of signers:
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 from msgspec import Struct, field
@@ -22,7 +23,7 @@ from chain.merkle import is_consistent
 from chain.proofs.checkpoint import check_checkpoint
 from chain.proofs.receipts import BadProof
 from chain.transaction import Signers
-from wallet.errors import BadInput
+from wallet.errors import BadInput, unless_forbidden
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE, Line
 from wallet.journal.records import Loss, decision_in, record_in
@@ -32,7 +33,7 @@ from wallet.review.queue import is_owed
 from wallet.send import recorded
 from wallet.send.authority import signers_in
 from wallet.send.endings import parked_line
-from wallet.send.instruction import Instruction, instruction_of, is_effect_of
+from wallet.send.instruction import instruction_of, is_effect_of
 from wallet.send.look_up import by_sender
 from wallet.send.reading import questions
 from wallet.send.recorded import Parked, Unsettled
@@ -52,6 +53,7 @@ class Losses(Struct):
     may_have_paid: list[ReviewItem] = field(default_factory=list)  # It cannot tell how they ended.
     predates_journal: bool = False  # Blocks from before the journal began were lost too.
     was_restored: bool = False  # The ledger lacks something that this home had seen in it.
+    unread_accounts: list[str] = field(default_factory=list)  # Its access token cannot read these.
 
 
 class _Past(Struct):
@@ -61,6 +63,7 @@ class _Past(Struct):
     lines_on_changes: list[Line] = field(default_factory=list)
     damaged_lines: int = 0
     predates_journal: bool = False
+    unread: set[str] = field(default_factory=set)
 
 
 async def accept_node(chain: BoundChain) -> Losses:
@@ -79,8 +82,8 @@ async def accept_node(chain: BoundChain) -> Losses:
             found.append(_parked(entry, Loss.OWED, recorded.place_of(entry)))
         else:
             overtaken.append((item_of(entry), effect))
-    found += await _lacking_changes(chain, past.lines_on_changes)
-    found += await _lacking_doubts(chain, listed={each.instruction.id for each in found})
+    found += await _lacking_changes(chain, past.lines_on_changes, past.unread)
+    found += await _lacking_doubts(chain, {each.instruction.id for each in found}, past.unread)
     found = recorded.in_order(found)
 
     lost = [each for each in found if each.loss is not Loss.MAY_HAVE_BEEN_MADE]
@@ -94,6 +97,7 @@ async def accept_node(chain: BoundChain) -> Losses:
         [*map(item_of, doubts)],
         past.predates_journal,
         was_restored,
+        sorted(past.unread),
     )
 
 
@@ -104,7 +108,8 @@ async def _read_past(chain: BoundChain) -> _Past:
 
     async def ask(sender: str) -> None:
         entries = unasked.pop(sender)
-        now = await _briefing_on(chain, [each.instruction for each in entries])
+        if not (now := await _briefing_on(chain, entries, past.unread)):
+            return
         for entry in entries:
             instruction, effect = entry.instruction, entry.instruction.effect_in(now)
             key = sender, instruction.hold_name or instruction.key
@@ -148,18 +153,21 @@ def _is_dropped(line: Line) -> bool:
     return decision == "dropped" or (decision == "cancelled" and len(line.id) > kinds.ID_DIGITS)
 
 
-async def _lacking_changes(chain: BoundChain, lines: Sequence[Line]) -> list[Unsettled]:
+async def _lacking_changes(
+    chain: BoundChain, lines: Sequence[Line], unread: set[str]
+) -> list[Unsettled]:
     found = []
     for account, own in lost_changes.changes_by_account(chain.journal, lines).items():
         present = signers_in(await chain.api.signers(account), parse_address(account))
-        on_the_ledger = await lost_changes.changes_on_the_ledger(chain, account)
-        for change in lost_changes.lacking(own, on_the_ledger, present):
-            loss = Loss.LOST if change.is_made else Loss.MAY_HAVE_BEEN_MADE
-            found.append(_parked(Unsettled(change.instruction), loss, change.place))
+        with unless_forbidden(partial(unread.add, account)):
+            on_the_ledger = await lost_changes.changes_on_the_ledger(chain, account)
+            for change in lost_changes.lacking(own, on_the_ledger, present):
+                loss = Loss.LOST if change.is_made else Loss.MAY_HAVE_BEEN_MADE
+                found.append(_parked(Unsettled(change.instruction), loss, change.place))
     return found
 
 
-async def _lacking_doubts(chain: BoundChain, listed: set[str]) -> list[Unsettled]:
+async def _lacking_doubts(chain: BoundChain, listed: set[str], unread: set[str]) -> list[Unsettled]:
     """Returns the payments and cancels whose end this home never learnt, if their key is free."""
     in_doubt = [
         each
@@ -169,8 +177,8 @@ async def _lacking_doubts(chain: BoundChain, listed: set[str]) -> list[Unsettled
     ]
     found = []
     for own in by_sender(in_doubt).values():
-        now = await _briefing_on(chain, [each.instruction for each in own])
-        for entry in (each for each in own if not each.instruction.effect_in(now)):
+        now = await _briefing_on(chain, own, unread)
+        for entry in (each for each in own if now and not each.instruction.effect_in(now)):
             found.append(_parked(entry, Loss.MAY_HAVE_BEEN_MADE, (entry.earliest_ms, 0)))
     return found
 
@@ -185,12 +193,20 @@ def _parked(entry: Unsettled, loss: Loss, place: tuple[int, int]) -> Unsettled:
     return replace(entry, parked=Parked(loss, *place))
 
 
-async def _briefing_on(chain: BoundChain, instructions: Sequence[Instruction]) -> wire.Briefing:
-    """Returns a briefing on one sender's keys. It skips the audit, which a restored node fails."""
-    keys, holds = questions(instructions)
-    briefing = await chain.api.briefing(instructions[0].sender, keys=keys, holds=holds)
-    chain.check_id(briefing.chain_id)
-    return briefing
+async def _briefing_on(
+    chain: BoundChain, entries: Sequence[Unsettled], unread: set[str]
+) -> wire.Briefing | None:
+    """Returns a briefing on one sender's keys. It skips the audit, which a restored node fails.
+
+    If the access token cannot read that sender, it adds the sender to `unread` instead.
+    """
+    sender = entries[0].instruction.sender
+    keys, holds = questions([each.instruction for each in entries])
+    with unless_forbidden(partial(unread.add, sender)):
+        briefing = await chain.api.briefing(sender, keys=keys, holds=holds)
+        chain.check_id(briefing.chain_id)
+        return briefing
+    return None
 
 
 async def _has_lost_a_pin(chain: BoundChain) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from chain.api import wire
-from wallet.errors import LullError
+from wallet.errors import LullError, unless_forbidden
 from wallet.journal import records as kinds
 from wallet.journal.lines import UNREADABLE, line_of
 from wallet.remote.deadline import Deadline
@@ -56,7 +56,8 @@ async def sweep(chain: BoundChain, deadline: Deadline) -> None:
         journal.append([line_of(kinds.SWEPT, "-")])
         entries = [each for each in recorded.unsettled(journal) if _is_left(each, now_ms)]
         for own in by_sender(entries).values():
-            await look_up(chain, own)
+            with unless_forbidden():
+                await look_up(chain, own)
         if has_grown:
             journal.save_indexes()
 

@@ -23,7 +23,7 @@ ANNS, VAULT = stranger(1), stranger(2)
         f"{ANNS} {VAULT} Ann García",
         f"{ANNS}, {VAULT}, Ann García",
         f"{ANNS};{VAULT.upper()}\tAnn García",
-        f"Ann García {ANNS} {VAULT} {ANNS}",
+        f"{ANNS} {VAULT} {ANNS} Ann García",
     ],
 )
 def test_addresses_limit_a_token_however_they_are_listed(tmp_path, rest):
@@ -58,6 +58,8 @@ def test_each_line_has_a_token_and_perhaps_a_name(tmp_path):
         (f"{ANN} {ANNS[:12]}…{ANNS[-4:]} Ann".encode(), "mistyped or cut short"),
         (f"{ANN} {ANNS[1:]} Ann".encode(), "mistyped address"),
         (f"{ANN} all {ANNS}".encode(), "both `all` and addresses"),
+        (f"{ANN} {ANNS} Ann # has left {VAULT}".encode(), "before the name"),
+        (f"{ANN} Ann {ANNS}".encode(), "before the name"),
         (f"{ANNS} {ANN}".encode(), "must begin with a token"),
     ],
 )
