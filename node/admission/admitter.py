@@ -7,6 +7,7 @@ checked later, when a block executes the transaction.
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from itertools import accumulate
 
 import trio
 
@@ -29,6 +30,7 @@ from node.tracking.submission import Submission
 from node.tracking.tracker import Tracker
 
 READS_BEFORE_A_GROUP = 3
+SHORT_QUEUE = 128  # Transactions. The worker checks this many in a few milliseconds.
 
 Offer = Callable[[Submission], bool]
 Screen = Callable[[Transaction], Refusal | None]
@@ -88,7 +90,7 @@ class Admitter:
                 await trio.lowlevel.checkpoint()
             for request in group:
                 request.answered.set()
-            if not (self._unstarted or self._first_checked()):
+            if not (self._unstarted or self._checked_group()):
                 await self._idle_task.park()
             # Under load, more requests are already in their sockets. Reading those first lets
             # them share this sync. A lone request never waits.
@@ -154,17 +156,22 @@ class Admitter:
         if self._idle_task:
             self._idle_task.unpark()
 
-    def _first_checked(self) -> bool:
-        request = next(iter(self._queue), None)
-        return request is not None and verdicts_of(request.checks) is not None
+    def _checked_group(self) -> dict[_Request, bytes]:
+        """Returns the oldest requests, as far as their signatures are checked, with the verdicts.
 
-    def _admit_checked(self) -> list[_Request]:
-        """Admits the oldest requests, as far as their signatures are checked, and returns them."""
+        A short queue is taken whole, since its last checks cost less than a second commit would.
+        """
         group: dict[_Request, bytes] = {}
         for request in self._queue:
             if (verdicts := verdicts_of(request.checks)) is None:
-                break
+                sizes = accumulate(len(each.transactions) for each in self._queue)
+                return group if any(size > SHORT_QUEUE for size in sizes) else {}
             group[request] = verdicts
+        return group
+
+    def _admit_checked(self) -> list[_Request]:
+        """Admits the requests that are ready, and returns them."""
+        group = self._checked_group()
         with suppress(*STORE_FAILURES):  # The request that needs what failed will report it.
             names = [each.nonce_key for request in group for each in request.transactions]
             self._tracker.ledger.store.prefetch_keys(names)

@@ -8,6 +8,7 @@ import trio.testing
 
 from chain.encoding import encode
 from node.admission import signatures
+from node.admission.admitter import SHORT_QUEUE
 from node.store.chain_store import Store
 from tests.support.live import admit_at_once, settle, watch_statements
 from tests.support.signing import ALICE, BOB, OPENING, address, key_of, signed, transfer
@@ -148,3 +149,27 @@ async def test_a_group_is_already_final_when_its_requests_wake(node):
         for nonce in range(20):
             nursery.start_soon(submit, nonce)
     assert states == ["final"] * 20
+
+
+@pytest.mark.parametrize(("behind", "entered"), [(SHORT_QUEUE - 1, 0), (SHORT_QUEUE, 1)])
+async def test_a_checked_request_waits_for_the_others_only_in_a_short_queue(
+    node, monkeypatch, behind, entered
+):
+    await node.dev("pause")
+    checks, admitter = [], node.parts.dev._real_admitter
+    monkeypatch.setattr(admitter._signatures, "start", checks.extend)
+
+    async def finish(some):
+        for check in some:
+            check.finish_inline()
+        admitter._signatures._on_progress()
+        await settle()
+
+    async with trio.open_nursery() as nursery:
+        for nonces in (range(1), range(1, 1 + behind)):
+            nursery.start_soon(admitter.submit, [node.sign(nonce).raw for nonce in nonces])
+            await settle()
+        await finish(checks[:1])
+        assert len(node.parts.pool) == entered
+        await finish(checks[1:])
+    assert len(node.parts.pool) == 1 + behind
