@@ -42,6 +42,12 @@ class Waiters:
             # They settle in order, so checking the last first usually ends the search at once.
             return all(each.is_settled for each in reversed(submissions))
 
+        if are_settled():
+            return
+        # The pass that settles them has often been woken already. A turn costs less than a timer.
+        reverts = self.reverts
+        await trio.lowlevel.checkpoint()
+        self.check_not_reverted(reverts)
         if not are_settled():
             await self.until(are_settled, seconds)
 
