@@ -42,6 +42,7 @@ from wallet.trust.validator import Validator
 FORMAT_VERSION = 1
 MOST_PINS = 64  # Each request names them all, and the node takes `wire.MAX_LOOK_UPS`.
 
+_claims_signer = lru_cache(maxsize=16)(claims_signer)
 _verified = lru_cache(maxsize=16)(check_checkpoint)
 
 
@@ -264,7 +265,7 @@ class Pins:
         key = key or self._validator.key()
         try:
             parsed = _parsed(note)
-            if not claims_signer(note, self._genesis, key):
+            if not _claims_signer(note, self._genesis, key):
                 raise self._validator.other_than(key)
             return _verified(note, self._genesis, key) if check_signature else parsed
         except BadProof as error:
