@@ -213,7 +213,7 @@ class AsyncApi:
         self, raws: Sequence[bytes], wait: float, pinned: Sequence[int]
     ) -> tuple[list[Answer], wire.Evidence | None]:
         """Submits like `submit`, and also returns any proofs that came with the answers."""
-        query = _query(wait=f"{wait:.3f}", pinned=pinned)
+        query = f"wait={wait:.3f}" + "".join([f"&pinned={size}" for size in pinned])
         try:
             route, body = ("transactions", raws[0]) if len(raws) == 1 else ("batches", encode(raws))
             data = await self.transport.post(f"/v1/{route}?{query}", body, "application/cbor", wait)

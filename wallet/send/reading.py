@@ -7,6 +7,7 @@ from chain.outcome import Outcome
 from chain.transaction import Signers
 from wallet.errors import CheckFailed
 from wallet.send.instruction import Instruction, fence_of, is_effect_of
+from wallet.send.policy import Guard
 from wallet.send.progress import Progress
 from wallet.send.reasons import Stage, reason_of
 from wallet.send.states import Event, State
@@ -24,21 +25,32 @@ async def read(chain: BoundChain, batch: Sequence[Progress], wait: float = 0) ->
     keys, holds = questions(
         each.instruction for each in batch if each.own or not each.instruction.is_key_new
     )
-    hashes = [each.attempt.hash.hex() for each in batch if each.attempt]
-    changes = [each for each in batch if isinstance(each.instruction.body, Signers)]
-    hashes += [attempt for each in changes for attempt in each.attempts]
-    for guard in dict.fromkeys(each.policy.guard for each in batch):
-        if guard:
-            keys += guard.keys
-            hashes += guard.hashes
+    hashes: list[str] = []
+    changes: list[Progress] = []
+    resources: set[str] = set()
+    guards: dict[Guard, None] = {}
+    is_all_open = True
+    for progress in batch:
+        is_all_open &= progress.state is State.OPEN
+        resources.update(_resources_of(progress))
+        if progress.attempt:
+            hashes.append(progress.attempt.hash.hex())
+        if isinstance(progress.instruction.body, Signers):
+            changes.append(progress)
+            hashes += progress.attempts
+        if progress.policy.guard:
+            guards[progress.policy.guard] = None
+    for guard in guards:
+        keys += guard.keys
+        hashes += guard.hashes
     briefing = await chain.briefing(
         batch[0].instruction.sender,
         keys=keys,
         holds=holds,
         hashes=hashes,
-        resources=sorted({name for each in batch for name in _resources_of(each)}),
+        resources=sorted(resources),
         wait=wait,
-        moves_pins=not all(each.state is State.OPEN for each in batch),
+        moves_pins=not is_all_open,
     )
     for progress in batch:
         progress.briefing = briefing

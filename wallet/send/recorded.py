@@ -110,7 +110,8 @@ def queued_safeguards(journal: Journal, sender: str) -> list[Unsettled]:
 
     It reads only the journal's head, so it is cheap enough for every trip.
     """
-    held = (lines for lines in journal.head().values() if lines[0].kind in _PARKING)
+    if not (held := [lines for lines in journal.head().values() if lines[0].kind in _PARKING]):
+        return []
     entries = (_entry_in(journal.chain_id, lines) for lines in held)
     return in_order([each for each in entries if each and each.instruction.sender == sender])
 

@@ -1,6 +1,5 @@
 """One trip to the node: read a briefing, sign attempts, submit them, and act on the answers."""
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import count
 
@@ -105,9 +104,9 @@ def _allowed(
     chain: BoundChain, signer: Signer, batch: Sequence[Progress], briefing: wire.Briefing
 ) -> list[Progress]:
     """Returns the instructions that pass their veto, their account's signers and their guard."""
-    by_veto = defaultdict[Veto | None, list[Progress]](list)
+    by_veto: dict[Veto | None, list[Progress]] = {}
     for progress in batch:
-        by_veto[progress.policy.veto].append(progress)
+        by_veto.setdefault(progress.policy.veto, []).append(progress)
     for veto, sharing in by_veto.items():
         if veto and (errors := veto(chain, [each.instruction for each in sharing], briefing)):
             for progress in sharing:
@@ -175,7 +174,8 @@ async def _sign(
         expires_ms = expiry() if expiry else usual_ms
         return signer.sign(chain.id, nonce, expires_ms, instruction.body, version)
 
-    signed, room = dict[Progress, Transaction](), chain.api.batch_bytes
+    signed: dict[Progress, Transaction] = {}
+    room = chain.api.batch_bytes
     for progress in batch:
         attempt = progress.attempt or sign(progress)
         room -= len(attempt.raw) + 3
