@@ -49,7 +49,7 @@ async def test_a_reorg_empties_what_is_not_final_and_leaves_a_sound_chain(
 
     async with live_node(tmp_path / "chain") as node:
         assert await node.blocks() == after
-    _, height = await verify_directory(DataDirectory(tmp_path / "chain"), lambda *progress: None)
+    *_, height = await verify_directory(DataDirectory(tmp_path / "chain"), lambda *progress: None)
     assert height == len(blocks)
 
 
