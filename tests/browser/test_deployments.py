@@ -1,4 +1,7 @@
-"""A page that stays open on a node as it is deployed: behind TLS, and through a takeover."""
+"""A page that stays open on a deployed node: behind TLS, in a takeover, with a limited token."""
+
+import signal
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -42,3 +45,24 @@ def test_a_page_goes_on_through_a_takeover_and_tells_of_no_lost_block(page, tmp_
         expect(page.locator("#balance")).to_have_text("3")
         expect(notices(page)).to_have_count(0)
         assert page.evaluate("window.sameDocument")
+
+
+def test_a_member_s_page_opens_at_their_account_and_stays_current(browser, commands):
+    member, operator = "m" * 16, "o" * 16
+    tokens = Path("tokens").absolute()
+    tokens.write_text(f"{member} {address(SHOP)}\n{operator} all\n")
+    Path("token").write_text(operator)
+    Path("config.toml").write_text(f'[chain]\nname="t"\ndev=true\n[node]\ntoken_file="{tokens}"')
+    commands.node("init --config config.toml --data chain")
+    node = commands.start()
+    with browser.new_context(http_credentials={"username": "me", "password": member}) as context:
+        page = context.new_page()
+        page.goto(node.url)
+        expect(page).to_have_url(f"{node.url}/account/{address(SHOP)}")
+        options = f"--node {node.url} --token-file token"
+        commands.wallet(f"send 2 --from alice --to {address(SHOP)} {options}")
+        expect(page.locator("#balance")).to_have_text("2")
+        expect(notices(page)).to_have_count(0)
+        tokens.write_text(f"{member} {address(PAYER)}\n{operator} all\n")
+        node.process.send_signal(signal.SIGHUP)
+        expect(notices(page)).to_contain_text(["no longer shows this page to your access token"])
