@@ -20,7 +20,7 @@ from tests.support.signing import COIN, FEE, OPENING, signed
 from wallet import Client, NotKnownYet, Wallet
 
 
-def test_the_printed_command_pays_and_the_balance_survives_kill_9(commands):
+def test_the_printed_command_pays_and_the_balance_survives_kill_9(commands, until):
     node = commands.start()
     printed = next(line for line in node.process.stdout if "lull-wallet" in line)
     paid = subprocess.run(
@@ -30,6 +30,7 @@ def test_the_printed_command_pays_and_the_balance_survives_kill_9(commands):
     assert re.search(
         r"hash +[0-9a-f]{64}\n.*\n +block +1\n +fee +0\.0001\n +final in +[\d.,]+ ms", paid.stdout
     )
+    until(lambda: "block 3" in node.log.read_text())
     node.kill()
     assert len(re.findall(r"block \d", node.log.read_text())) == 3
     commands.start()

@@ -21,6 +21,7 @@ def test_a_seed_replays_exactly(seed):
     assert first == again != other
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plant", PLANTS, ids=lambda plant: plant.name)
 def test_a_planted_fault_is_caught_and_its_seed_is_printed(plant):
     seed, error = plant.first_catch([plant.seed, *SEEDS])

@@ -223,7 +223,7 @@ def _audit(cluster, scratch, paid):
     assert "Traceback" not in active.log.read_text() + standby.log.read_text()
     for member in cluster.members:
         verified = trio.run(verify_directory, DataDirectory(member.path), lambda *heights: None)
-        assert verified[1] == height
+        assert verified[-1] == height
     url = cluster.postgres.url_at(cluster.postgres.port, active.database)
     verified = trio.run(verify_mirror, DataDirectory(active.path), url, lambda *heights: None)
-    assert verified[1] == height
+    assert verified[-1] == height
