@@ -47,6 +47,7 @@ def ignore_the_journal_s_mark(monkeypatch):
 @pytest.mark.parametrize(
     "plant", [skip_page_checksums, ignore_the_mark, skip_damaged_lines, ignore_the_journal_s_mark]
 )
+@pytest.mark.slow
 def test_a_planted_bug_is_caught_and_its_seed_is_printed(scene, tmp_path, monkeypatch, plant):
     plant(monkeypatch)
     with pytest.raises((Wrong, ExceptionGroup), match=r"make damage ARGS='--seed \d+'") as caught:

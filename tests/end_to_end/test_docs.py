@@ -28,6 +28,7 @@ def pages_with(language):
 
 
 @pages_with("sh")
+@pytest.mark.slow
 def test_the_commands_work_as_written(page, commands, monkeypatch, quick_passwords):
     Path("configs").symlink_to(ROOT / "configs")
     Path("password").write_text("secret")
@@ -70,6 +71,7 @@ def _in_this_process(commands, command):
 
 
 @pages_with("python")
+@pytest.mark.slow
 def test_the_python_works_as_written(page, lull, pytester):
     code = "\n".join(blocks(page, "python")).replace("http://127.0.0.1:7711", lull.url)
     if count := len(re.findall(r"(?m)^(?:async )?def test_", code)):

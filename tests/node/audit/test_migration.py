@@ -235,6 +235,7 @@ def kill_at_change(number):
     return code == -9
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_leaves_one_format_whole_and_snapshots_come_along(dev_chain):
     edit("PRAGMA journal_mode = WAL")
     shutil.copytree(CHAIN, "old")

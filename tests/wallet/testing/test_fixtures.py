@@ -30,6 +30,7 @@ def test_that_fails(lull, lull_factory):
 
 
 @pytest.mark.parametrize("options", [[], ["-n", "2"]])
+@pytest.mark.slow
 def test_each_test_gets_a_clean_chain_and_nothing_is_left_behind(
     pytester, tmp_path, monkeypatch, options
 ):

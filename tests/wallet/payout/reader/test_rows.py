@@ -367,6 +367,7 @@ def test_a_file_without_ids_has_the_keys_of_its_recipients_and_amounts(read, tex
 
 
 @pytest.mark.parametrize("row", ["{A},1,x{pad}", '{A},1,"x"{pad}', "{A},1,{pad}x"])
+@pytest.mark.slow
 def test_empty_columns_take_no_memory_beyond_the_file_s_own_bytes(read, row, monkeypatch):
     pad = "," * 4000
     saved = (f"to,amount,note,{pad}\n" + (row.format(A=A, pad=pad) + "\n") * 500).encode()
