@@ -21,7 +21,9 @@ def unpack(directory):
     """Returns a directory in which `python -m tests.node.mirror.launch` runs that release."""
     if not directory.exists():
         archive = directory.with_suffix(".zip")
-        paths = ["chain", "node", "tests/__init__.py", "tests/node/mirror"]
+        paths = ["chain", "node", "tests/__init__.py", "tests/mirror"]
         subprocess.run(["git", "archive", "-o", archive, COMMIT, *paths], cwd=ROOT, check=True)
         shutil.unpack_archive(archive, directory)
+        (directory / "tests/node").mkdir()
+        shutil.move(directory / "tests/mirror", directory / "tests/node/mirror")  # As it is today.
     return directory
