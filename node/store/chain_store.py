@@ -445,11 +445,14 @@ class Store:
     def _add_to_log(self, blocks: Sequence[tuple[SignedHeader, State]]) -> None:
         """Appends final blocks to the log. Each comes with the state after it."""
         rows, hashes, fee_account = [], [], self.genesis.fee_account
+        unwritten: dict[tuple[int, int], bytes] = {}  # The cache may drop these at any moment.
         for block, state in blocks:
             height, subtrees = block.header.height, [leaf_hash(block.hash)]
             while (index := height >> (level := len(subtrees) - 1)) & 1:
-                subtrees.append(node_hash(self.log_subtree(level, index - 1), subtrees[-1]))
+                left = unwritten.get((level, index - 1)) or self.log_subtree(level, index - 1)
+                subtrees.append(node_hash(left, subtrees[-1]))
             for level, subtree in enumerate(subtrees):
+                unwritten[level, height >> level] = subtree
                 self._cache_subtree(level, height >> level, subtree)
             collector = state.account(fee_account) if fee_account else None
             rows.append((height, b"".join(subtrees), collector.balance if collector else 0))
