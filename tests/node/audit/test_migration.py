@@ -6,7 +6,7 @@ import socket
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing, suppress
+from contextlib import closing
 from itertools import count
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from node.store.mark import read_mark
 from node.store.queries import quarantined
 from node.store.schema import FORMAT_VERSION
 from tests.damage.harm import flip
+from tests.support.kills import kill_at_change
 from tests.support.ledgers import START, contents
 from tests.support.live import live_node
 from tests.support.signing import BOB, OPENING, signed
@@ -215,33 +216,13 @@ def test_a_damaged_snapshot_stops_the_migration_and_is_named(dev_chain):
     assert {version(), version(CHAIN / "snapshots" / "1.db")} == {1}
 
 
-def kill_at_change(number):
-    """In a child, `kill -9` just before that change to a file. False if it has fewer."""
-    if not (child := os.fork()):
-        changes = count()
-
-        def hear(event, arguments):
-            is_change = event in ("os.rename", "os.remove", "os.utime", "open")
-            if is_change and str(arguments[0]).startswith("chain") and next(changes) == number:
-                os.kill(os.getpid(), 9)
-
-        with suppress(BaseException):
-            sys.addaudithook(hear)
-            start()
-            os._exit(0)
-        os._exit(1)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert code in (0, -9)
-    return code == -9
-
-
 @pytest.mark.slow
 def test_a_kill_at_any_step_leaves_one_format_whole_and_snapshots_come_along(dev_chain):
     edit("PRAGMA journal_mode = WAL")
     shutil.copytree(CHAIN, "old")
     versions = []
     for number in count():
-        was_killed = kill_at_change(number)
+        was_killed = kill_at_change(number, start)
         versions.append(version())
         assert "to height 9" in dev_chain("verify chain").out
         if version() == 1:

@@ -1,11 +1,9 @@
 """`rekey` changes every signature of the validator, and nothing else."""
 
-import os
 import re
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -21,6 +19,7 @@ from node.audit.rekey import rekey
 from node.store.directory import DataDirectory
 from tests.damage.harm import flip
 from tests.node.mirror import last_release
+from tests.support.kills import kill_at_change
 from tests.support.ledgers import (
     PAYER,
     SHOP,
@@ -225,23 +224,7 @@ def test_a_dev_chain_is_not_rekeyed(commands):
 
 
 def rekey_killed_at(number):
-    """In a child, `kill -9` just before that use of a file. False if there are fewer."""
-    if not (child := os.fork()):
-        uses = count()
-
-        def hear(event, arguments):
-            is_use = event in ("os.rename", "os.remove", "os.utime", "open")
-            if is_use and str(arguments[0]).startswith("chain") and next(uses) == number:
-                os.kill(os.getpid(), 9)
-
-        with suppress(BaseException):
-            sys.addaudithook(hear)
-            trio.run(rekey, DataDirectory(CHAIN), lambda height, tip_height: None)
-            os._exit(0)
-        os._exit(1)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert code in (0, -9)
-    return code == -9
+    return kill_at_change(number, lambda: trio.run(rekey, DataDirectory(CHAIN), lambda *_: None))
 
 
 @pytest.mark.slow
