@@ -41,8 +41,8 @@ async def get_briefing(
     """Returns an account with the named effect keys, transactions, leases and holds."""
     node, public = call.node, parse_address(address)
     hashes = [bytes.fromhex(each) for each in hash_]
-    on_their_way = [each for each in node.tracker.unsettled(hashes) if sees_transaction(call, each)]
-    if wait and on_their_way:
+    awaited = node.tracker.unsettled(hashes) if wait else []
+    if on_their_way := [each for each in awaited if sees_transaction(call, each)]:
         call.count_as_waiter(wait)
         await node.waiters.until_settled(on_their_way, wait)
 
