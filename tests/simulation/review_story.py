@@ -30,7 +30,7 @@ from tests.simulation.drills import just_ahead
 from tests.simulation.oracle import check_history
 from tests.simulation.story import TOO_MUCH, Story
 from tests.support.signing import approved, signers, transfer
-from wallet import LullError, NodeChanged, Receipt
+from wallet import LullError, NodeChanged, NotAuthorized, Receipt
 
 OWNER, SUCCESSOR = "here", "there"
 OWNER_S_KEYS = {"payer": PAYER, "ana": ANA, "ben": BEN}
@@ -142,8 +142,21 @@ class ReviewStory(Story):
         keys = self.chance.sample([*OWNER_S_KEYS.values()], self.chance.randint(1, 2))
         if self.chance.random() < 0.7:
             await self.hear_or_not(calls.set_signers, 1, keys)
+        elif PAYER in keys and PAYER.public not in self.present_signers().keys:
+            await self.call(OWNER, self.name_the_replaced_key, keys)
         else:
             await self.pass_on(await self.call(OWNER, calls.sign_signers, 1, keys))
+
+    async def name_the_replaced_key(self, process, keys):
+        """The account's address means its first key, which a list of addresses cannot bring back.
+
+        The owner's other keys can come back, since they were not made for this account.
+        """
+        try:
+            await calls.sign_signers(process, 1, keys)
+        except NotAuthorized as refusal:
+            assert refusal.code == "replaced_key", f"a change was refused as {refusal.code}"
+        assert not process.calls[-1].signed, "it signed the account over to a replaced key"
 
     async def sign_a_file(self):
         await self.pass_on(await self.call(OWNER, calls.sign_file, self.new_order()))
