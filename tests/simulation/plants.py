@@ -94,17 +94,17 @@ def take_another_account_s_change_of_signers(real, changes, account, chain_id):
         return receipts.check_changes(changes, account, chain_id)  # The real one would remember it.
 
 
-@plant(pins.Pins.check, "a node that went back passed an audit", seed=3)
+@plant(pins.Pins.check, "a node that went back passed an audit", seed=1)
 def check_only_the_first_pin(real, self, pinned, *rest):
     return real(self, replace(pinned, checkpoints=dict([*pinned.checkpoints.items()][:1])), *rest)
 
 
-@plant(is_effect_of, "its key holds another order", seed=3)
+@plant(is_effect_of, "its key holds another order", seed=1)
 def take_any_paid_effect_for_this_order_s(real, body, effect):
     return real(body, effect) or (effect.state == "paid" and hasattr(body, "to"))
 
 
-@plant(Progress.verdict, "the wrong hash", seed=2)
+@plant(Progress.verdict, "the wrong hash", seed=13)
 def give_a_receipt_the_hash_of_this_call_s_attempt(real, progress, *arguments):
     verdict = real(progress, *arguments)
     if isinstance(verdict, Made) and verdict.instruction.moves_coins and progress.own:
@@ -126,7 +126,7 @@ def give_a_receipt_another_recipient(real, *arguments):
 # Read, sign, submit and act
 
 
-@plant(Instruction.effect_in, "not paid, and it had been paid", seed=3)
+@plant(Instruction.effect_in, "not paid, and it had been paid", seed=2)
 def ignore_a_key_that_is_taken(real, *arguments):
     return None
 
@@ -188,7 +188,7 @@ def doubt_a_refusal_of_any_copy(real, progress, reason):
     progress.has_lost_attempts |= reason is Refusal.TOO_LARGE
 
 
-@plant(Progress.on_receipt, "not paid, while an attempt", seed=1)
+@plant(Progress.on_receipt, "not paid, while an attempt", seed=14)
 def take_dropped_bytes_for_dead(real, progress, receipt, **options):
     real(progress, receipt, **options)
     if progress.instruction.moves_coins and receipt.state == "dropped":
@@ -203,7 +203,7 @@ def take_silence_for_failure(real, *arguments):
     return True
 
 
-@plant(trip._load_attempts, "not paid, while an attempt", seed=9)
+@plant(trip._load_attempts, "not paid, while an attempt", seed=11)
 def skip_the_look_at_the_journal(real, *arguments):
     pass
 
@@ -226,7 +226,7 @@ def overlook_the_other_replicas(real, chain, batch, briefing):
     return real(chain, batch, briefing)
 
 
-@plant(ruling_out.is_dead, "not paid, while an attempt", seed=34)
+@plant(ruling_out.is_dead, "not paid, while an attempt", seed=31)
 def overlook_version_1_bytes(real, attempt, *rest):
     return attempt.version == 1 or real(attempt, *rest)
 
@@ -250,7 +250,7 @@ def judge_a_hold_s_end_by_the_node_s_clock(real, chain, made):
 # A balance that runs out
 
 
-@plant(preflight.preflight, "a hopeless payment was sent", seed=16)
+@plant(preflight.preflight, "a hopeless payment was sent", seed=12)
 def send_what_the_balance_cannot_cover(real, chain, payments, briefing):
     return real(chain, payments, replace(briefing, balance=str(10**9)))
 
@@ -268,7 +268,7 @@ def leave_a_live_attempt_alive(real, progress, briefing):
     return progress.policy.covers is Covers.NONCE and real(progress, briefing)
 
 
-@plant(report.code_of, "fee_unpaid is not why", seed=1)
+@plant(report.code_of, "fee_unpaid is not why", seed=9)
 def show_fee_unpaid_to_the_caller(real, verdict):
     return "fee_unpaid" if verdict.reason is Outcome.FEE_UNPAID else real(verdict)
 
@@ -358,19 +358,19 @@ def pay_a_key_whose_cancel_is_queued(real, *arguments):
     return {}
 
 
-@plant(vetoes.close_changes_in_force, "it paid with a change in the queue", seed=6)
+@plant(vetoes.close_changes_in_force, "it paid with a change in the queue", seed=40)
 def pay_while_a_change_is_queued(real, *arguments):
     real(*arguments)
     return []
 
 
-@plant(replay.make_again, "that nobody had asked for", seed=4)
+@plant(replay.make_again, "that nobody had asked for", seed=2)
 async def replay_the_whole_queue(real, chain, keys, entries, timeout):
     ours = [each for each in queue.queued(chain.journal) if each.instruction.sender in keys]
     return await real(chain, keys, [each for each in ours if each.loss], timeout)
 
 
-@plant(restores._lacking_doubts, "a Cancel may be lost, and is not listed", seed=74)
+@plant(restores._lacking_doubts, "a Cancel may be lost, and is not listed", seed=76)
 async def forget_a_cancel_that_was_only_signed(real, *arguments, **options):
     doubts = await real(*arguments, **options)
     return [each for each in doubts if not is_safeguard(each.instruction.body)]
@@ -382,13 +382,13 @@ def take_a_second_copy_s_refusal_for_the_end(real, progress, *arguments):
     return real(progress, *arguments)
 
 
-@plant(replay.obstacle_to, "a replay undid a newer change of signers", seed=8)
+@plant(replay.obstacle_to, "a replay undid a newer change of signers", seed=108)
 async def replay_a_change_over_a_newer_one(real, chain, entry, *rest):
     from_now = replace(entry.parked, time_ms=2**62)
     return await real(chain, replace(entry, parked=from_now), *rest)
 
 
-@plant(replay._Replay.make_in_order, "a replay changed the order", seed=68)
+@plant(replay._Replay.make_in_order, "a replay changed the order", seed=138)
 async def replay_the_newest_first(real, self):
     for own in self._queues.values():
         own.reverse()
@@ -408,7 +408,7 @@ def ignore_fences(real, *arguments):
     return None
 
 
-@plant(authority.is_authorized, "where not_authorized was due", seed=8)
+@plant(authority.is_authorized, "where not_authorized was due", seed=11)
 def let_any_key_approve(real, *arguments):
     return True
 
@@ -419,12 +419,12 @@ def count_new_keys_towards_need(real, transaction, signers):
     return real(transaction, SimpleNamespace(need=signers.need, keys=keys))
 
 
-@plant(Store.signers, "where not_authorized was due", seed=11)
+@plant(Store.signers, "where not_authorized was due", seed=6)
 def forget_stored_signers(real, *arguments):
     return None
 
 
-@plant(Store.effect, "UNIQUE constraint failed: effects", seed=3)
+@plant(Store.effect, "UNIQUE constraint failed: effects", seed=13)
 def forget_stored_keys(real, *arguments):
     return None
 
