@@ -34,18 +34,32 @@ def with_keys_as_before(
         equals[row.id, row.to, row.amount].append(row)
     keys: dict[int, str] = {}
     for group in (group for group in equals.values() if len(group) > 1):
-        left_out = [row for row in group if row.is_left_out]
-        free, rest = [row.key for row in group], group
-        if 0 < len(left_out) < len(group):
-            given = _keys_by_memo(left_out, [key for key in free if key in taken], memos)
-            if len(given) < len(left_out):
-                raise _cannot_be_told_apart(file, group)
-            keys |= given
-            used = set(given.values())
-            free = [key for key in free if key not in used]
-            rest = [row for row in group if not row.is_left_out]
-        keys |= _keys_in_order(rest, free, memos)
+        if len({row.is_left_out for row in group}) == 1:
+            keys |= _keys_in_order(group, [row.key for row in group], memos)
+        else:
+            keys |= _keys_with_some_left_out(file, group, memos, taken)
     return [replace(row, key=keys[row.line]) if row.line in keys else row for row in rows]
+
+
+def _keys_with_some_left_out(
+    file: PayoutFile, group: list[Row], memos: Mapping[str, str | None], taken: Container[str]
+) -> dict[int, str]:
+    """Returns a key for each line. Raises `BadInput` unless it is certain which rows are due."""
+    left_out = [row for row in group if row.is_left_out]
+    given = _keys_by_memo(left_out, [row.key for row in group if row.key in taken], memos)
+    if len(given) < len(left_out):
+        raise _too_few_were_paid(file, group)
+    used = set(given.values())
+    selected = [row for row in group if not row.is_left_out]
+    keys = _keys_in_order(selected, [row.key for row in group if row.key not in used], memos)
+
+    # The left-out row may be the new one, and the row that seems due the one that was paid.
+    # Only another memo rules that out, and a cancel has none.
+    claimed = {memos.get(key) for key in used}
+    due = [row for row in selected if keys[row.line] not in taken]
+    if any(row.memo in claimed or None in claimed for row in due):
+        raise _either_may_be_paid(file, group)
+    return given | keys
 
 
 def _keys_by_memo(
@@ -76,16 +90,32 @@ def _by_memo(keys: list[str], memos: Mapping[str, str | None]) -> dict[str | Non
     return by_memo
 
 
-def _cannot_be_told_apart(file: PayoutFile, group: list[Row]) -> BadInput:
+def _too_few_were_paid(file: PayoutFile, group: list[Row]) -> BadInput:
+    return BadInput(
+        f"{_in_words(file, group)} Without ids, such a row must be one that run {file.run} has "
+        "paid with that memo, or cancelled, and there are not enough of those. Nothing was paid.",
+        "Delete each such row that this run has not paid. Before a run's first payment, you can "
+        "give every row an `id` instead.",
+        code="equal_rows",
+    )
+
+
+def _either_may_be_paid(file: PayoutFile, group: list[Row]) -> BadInput:
+    return BadInput(
+        f"{_in_words(file, group)} Without ids, the wallet cannot tell which of them run "
+        f"{file.run} has paid or cancelled, so it could pay one twice. Nothing was paid.",
+        "If this run has paid or cancelled the left-out row, change that row so that it is no "
+        "longer left out: the run then pays only what it still owes. Otherwise delete that row.",
+        code="equal_rows",
+    )
+
+
+def _in_words(file: PayoutFile, group: list[Row]) -> str:
     def lines(is_left_out: bool) -> str:
         found = [str(row.line) for row in group if row.is_left_out == is_left_out]
         return f"line {', '.join(cut_short(found, _MOST_LISTED, '...'))}"
 
-    return BadInput(
+    return (
         f"In {file.path}, {lines(True)} is left out, and has the same recipient and amount as "
-        f"{lines(False)}. Without ids, such a row must be one that run {file.run} has paid with "
-        "that memo, or cancelled, and there are not enough of those. Nothing was paid.",
-        "Delete each such row that this run has not paid. Before a run's first payment, you can "
-        "give every row an `id` instead.",
-        code="equal_rows",
+        f"{lines(False)}."
     )

@@ -132,18 +132,35 @@ def test_a_row_that_is_left_out_while_in_doubt_can_no_longer_pay(commands, lull)
     assert balances(lull) == (0, 2) and not unsettled(alice)
 
 
-@pytest.mark.parametrize("rows", ["A,70,pending / A,70,paid", "A,70,paid / A,70,pending"])
-def test_equal_rows_that_are_left_out_count_as_those_that_the_run_has_paid(cli, lull, rows):
+@pytest.mark.parametrize("rows", ["A,70,pending / A,70,rejected", "A,70,paid / A,70,pending"])
+def test_an_equal_row_that_is_left_out_does_not_make_a_paid_row_pay_again(cli, lull, rows):
     save(f"to,amount,status / {rows}")
     assert cli(f"{PENDING} --json", code=2).json["code"] == "equal_rows"
     save("to,amount,status / A,70,pending")
     cli(PENDING)
     save(f"to,amount,status / {rows}")
     for home in ("home", "elsewhere"):
-        cli(f"{PENDING} --home {home}")
-        assert balances(lull) == (140, 0)
-    save(f"to,amount,status / {rows} / A,70,paid / A,70,paid")
-    cli(PENDING, code=2)
+        assert "cannot tell which" in cli(f"{PENDING} --home {home}", code=2).err
+    assert balances(lull) == (70, 0)
+
+    save("to,amount,status / A,70,pending / A,70,pending")
+    cli(PENDING)
+    save(f"to,amount,status / {rows} / B,1,pending")
+    cli(PENDING)
+    assert balances(lull) == (140, 1)
+    save(f"to,amount,status / {rows} / A,70,paid")
+    assert cli(f"{PENDING} --json", code=2).json["code"] == "equal_rows"
+
+
+def test_an_equal_row_that_is_left_out_does_not_make_a_cancelled_row_pay(cli, lull):
+    save("to,amount,memo,status / A,2000000,May,pending")
+    cli(PENDING, code=1)
+    (item,) = cli("review list --json").json
+    cli("review cancel", item["id"])
+    lull.faucet("alice", 2_000_000)
+    save("to,amount,memo,status / A,2000000,May,pending / A,2000000,June,rejected")
+    assert "cannot tell which" in cli(PENDING, code=2).err
+    assert balances(lull) == (0, 0)
 
 
 def test_a_left_out_row_with_another_memo_does_not_free_the_key_of_a_paid_one(cli, lull):
