@@ -128,14 +128,16 @@ def approve(
     except Unreachable as error:
         error.add_note("To approve with no node, give both --chain-id and --decimals.")
         raise
-    session.say(*_in_words(session, before), *_progress(session, before), *_unchecked(before))
+    progress, warnings = _progress(session, before)
+    session.say(*_in_words(session, before), *progress, *warnings, *_unchecked(before))
     if not yes:
         confirm(f"Approve this with {name}?", "nothing was approved")
     approved = wallet.approve(signed, timeout, chain_id=chain_id, decimals=decimals)
     with writing(file):
         write_whole(file, approved, overwrite=True, private=False)
     after = session.client.approvals(approved, timeout, chain_id=offline_id)
-    session.show(_fields(after, file), [f"Approved {file}.", *next_steps(session, after, file)])
+    steps = [line for line in next_steps(session, after, file) if line not in warnings]
+    session.show(_fields(after, file), [f"Approved {file}.", *steps])
 
 
 def save_for_approval(
@@ -158,7 +160,8 @@ def next_steps(session: Session, found: Approvals, file: Path) -> list[str]:
         step = f"Take it to a machine with a node. There, run: lull-wallet submit {path} --dry-run"
     else:
         step = f"Pass it on. Each of them runs: lull-wallet approve {path} --with KEY"
-    return [*_progress(session, found), step]
+    progress, warnings = _progress(session, found)
+    return [*progress, *warnings, step]
 
 
 def signer_lines(session: Session, account: str, found: wire.Signers) -> list[str]:
@@ -236,7 +239,8 @@ def _in_words(session: Session, found: Approvals) -> list[str]:
     return lines
 
 
-def _progress(session: Session, found: Approvals) -> list[str]:
+def _progress(session: Session, found: Approvals) -> tuple[list[str], list[str]]:
+    """Returns who has approved and who still must, and a warning for each replaced key."""
     account = found.transaction.sender
     keys = [*found.approved, *found.candidates, *found.required, *found.stale]
     names = session.key_names(keys, account)
@@ -257,7 +261,7 @@ def _progress(session: Session, found: Approvals) -> list[str]:
     # The keys that a change would bring in do not sign yet, and have their own warning.
     new = found.transaction.signers.keys if found.transaction.signers else ()
     present = {key: names[key] for key in (*found.approved, *found.candidates) if key not in new}
-    return [*facts(details), *_warnings(session, present, account)]
+    return facts(details), _warnings(session, present, account)
 
 
 def _unchecked(found: Approvals) -> list[str]:

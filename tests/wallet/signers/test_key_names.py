@@ -42,6 +42,14 @@ def test_a_leaked_key_does_not_approve_under_its_owner_s_name(lull, cli, vault):
         assert "bob's replaced key" in said and not re.search("bob(?!'s replaced key)", said)
 
 
+@pytest.mark.parametrize(("first", "second"), [("bob", "carol"), ("carol", "bob")])
+def test_approve_warns_of_a_replaced_key_once(lull, cli, vault, first, second):
+    lull.bob.set_signers([NEW])
+    Path("pay.tx").write_bytes(vault[first].sign("erin", 5))
+    said = cli(f"approve pay.tx --with {second} --yes").text
+    assert said.count("Warning: bob's replaced key still signs for alice.") == 1
+
+
 def test_a_present_key_has_its_account_s_name_until_it_is_replaced_too(lull, cli, vault):
     lull.bob.set_signers([NEW])
     change = vault["carol"].sign_signers([NEW, "carol"], 2)
