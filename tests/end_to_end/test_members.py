@@ -121,6 +121,22 @@ def test_a_job_that_needs_a_full_token_says_so(club):
     assert not Path("chain.export").exists()
 
 
+def test_a_file_that_a_token_may_not_submit_is_never_called_failed(club):
+    run = club.run
+    run("ben", "sign 1 --to {ana} --out gift.tx")
+    run("ben", "submit gift.tx")
+    said = run("ana", "submit gift.tx", code=2).text
+    assert "full access token" in said and "may have been submitted" in said
+    assert "access token" in run("ana", "review list", code=None).out
+    with Client(home="ana") as client:
+        result = client.submit(Path("gift.tx").read_bytes())
+    assert (result.verdict, result.code, result.outcome) == ("not_allowed", "forbidden", None)
+
+    # Exit 2 would say that nothing was sent, and exit 1 that the gift is not paid.
+    run("ana", "sign 1 --to {ben} --out own.tx")
+    assert "Paid" in run("ana", "submit gift.tx own.tx", code=3).out
+
+
 def test_accounts_that_a_token_does_not_list_stop_no_other_work(club):
     run = club.run
     run("ana", "key new spare")

@@ -174,9 +174,14 @@ def submit_and_show(
         lines += [attempt.words, *facts(details)]
         if attempt.verdict == "not_known_yet":
             lines.append(f"Find out with: {look_up(fields.hash)}")
-    verdicts = {attempt.verdict for attempt in attempts}
-    # "Not known yet" outranks "failed", so that a script never retries what may still pay.
-    exit_code = 3 if "not_known_yet" in verdicts else 1 if "failed" in verdicts else 0
-    if all(each.code in ("forbidden", "unauthorized") for each in attempts):
-        exit_code = BadInput.exit_code  # The access token is wrong, and the node took nothing.
+    exit_code = _exit_code({attempt.verdict for attempt in attempts})
     session.conclude(values[0] if len(values) == 1 else {"results": values}, lines, exit_code)
+
+
+def _exit_code(verdicts: set[str]) -> int:
+    if verdicts == {"not_allowed"}:
+        return BadInput.exit_code  # The access token is wrong, and the node took nothing.
+    # "Not known yet" outranks "failed", so that a script never retries what may still pay.
+    if verdicts & {"not_known_yet", "not_allowed"}:
+        return NotKnownYet.exit_code
+    return 1 if "failed" in verdicts else 0

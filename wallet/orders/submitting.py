@@ -34,8 +34,14 @@ from wallet.trust.proving import Claim, prove
 
 _REFUSED = {*REFUSED_FOR_GOOD, *NO_ROOM, Refusal.DUPLICATE, Outcome.NOT_AUTHORIZED}
 _UNLESS_APPROVED = "It cannot succeed unless the account's present signers approve it."
+_NOT_ALLOWED = {Refusal.FORBIDDEN, Refusal.UNAUTHORIZED}
+_WITH_ANOTHER_TOKEN = (
+    "That is no verdict on these bytes, which may have been submitted by someone else. "
+    "Submit them with a full access token, or with that of their account."
+)
 
-Verdict = Literal["ok", "accepted", "failed", "not_known_yet"]
+# "not_allowed" is about the access token, and says nothing of the transaction.
+Verdict = Literal["ok", "accepted", "failed", "not_allowed", "not_known_yet"]
 
 
 class SubmitResult(Struct, frozen=True):
@@ -214,6 +220,9 @@ async def _judge(
     chain: BoundChain, sent: Transaction, answer: Answer | None, wait: bool, doubt: str | None
 ) -> tuple[Verdict, str]:
     if not isinstance(answer, wire.Receipt):
+        if answer and reason_of(answer) in _NOT_ALLOWED:
+            words = f"Not allowed ({answer.code}). {answer.detail} {_WITH_ANOTHER_TOKEN}"
+            return "not_allowed", words
         if answer and reason_of(answer) in _REFUSED:
             words = f"Refused ({answer.code}). {answer.detail} {_after_refusal(sent, answer)}"
             return "failed", words.strip()

@@ -9,7 +9,7 @@ from chain.outcome import Outcome
 from chain.transaction import KINDS, Body, Cancel, Signers
 from wallet.journal.records import Loss
 from wallet.send.instruction import Instruction
-from wallet.send.reasons import NO_END_HEARD, WORTH_A_RETRY, Reason, Stage
+from wallet.send.reasons import NO_END_HEARD, WORTH_A_RETRY, Reason, Refusal, Stage
 from wallet.send.recorded import Unsettled
 
 _TERMS = ("to", "amount", "legs", "payee", "held", "payer", "taken", "signers")
@@ -23,6 +23,7 @@ _FOR_A_PAYMENT: dict[Loss | Reason, str] = {
     Outcome.FEE_UNPAID: _TOP_UP,
     Outcome.STALE_TOKEN: _NEW_LEASE,
     Outcome.LEASE_ENDED: _NEW_LEASE,
+    Refusal.FORBIDDEN: "Your access token does not list its account. Use one that does.",
     Stage.SIGNED: "It was signed into a file. Submit that, or cancel it so that it never pays.",
     Stage.POISON: "The node could not execute it. See `lull-node quarantine`. Fix or cancel it.",
     Loss.LOST: "A restore of the ledger undid it. Replay it, to make it again under its old key.",
