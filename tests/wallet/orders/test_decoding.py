@@ -27,7 +27,7 @@ def test_decode_says_which_signature_does_not_hold(commands, lull):
     }
 
 
-@pytest.mark.parametrize("name", ["1/payment", "2/split", "2/settle"])
+@pytest.mark.parametrize("name", ["1/payment", "2/split", "2/settle", "4/payment"])
 def test_a_receipt_is_decoded_and_no_changed_byte_passes(name):
     data = (SAMPLES / f"{name}.receipt").read_bytes()
     found = decode(data)
