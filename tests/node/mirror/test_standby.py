@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+import trio
 from msgspec.structs import replace
 
 from chain.block import sign_block
@@ -80,6 +81,19 @@ async def test_a_standby_follows_says_so_and_takes_over_at_a_clean_stop(caplog):
         await until(lambda: second.parts.role.is_active)
         assert await second.balance(SHOP) == 100
     assert "It follows the active node" in caplog.text and "in epoch 3" in caplog.text
+
+
+async def test_a_standby_refuses_its_metrics_to_a_limited_token(monkeypatch):
+    full, limited = "f" * 32, "l" * 32
+    await trio.Path("tokens").write_text(f"{full} all operator\n{limited} {address(SHOP)} shop\n")
+    monkeypatch.setenv("LULL_NODE_TOKEN_FILE", "tokens")
+    async with running(B) as node:
+        await until(lambda: "is a backup" in node.parts.role.activity)
+        assert (await node.get("/metrics")).status == 401
+        refused = await node.get("/metrics", authorization=f"Bearer {limited}")
+        assert (refused.status, refused["code"]) == (403, "forbidden")
+        answer = await node.get("/metrics", authorization=f"Bearer {full}")
+        assert b"lull_mirror_active 0.0" in answer.body
 
 
 async def test_a_node_whose_lease_has_run_out_ends_its_waits_and_streams(monkeypatch):
