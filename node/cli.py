@@ -252,6 +252,8 @@ def verify(directory: DataDirectory, path: Path | None, chain_id: str | None, mi
                     transcript.validator,
                     transcript.tip_height,
                 )
+            # Anyone can sign an export again, so the key that it names is never taken on trust.
+            expected = expected or Identity(genesis.chain_id)
         else:
             genesis, validator, height = trio.run(
                 maintenance.verify_directory, DataDirectory(path), progress
@@ -297,7 +299,7 @@ def backup(directory: DataDirectory, destination: Path) -> None:
 def export(directory: DataDirectory, out: Path | None) -> None:
     """Write all blocks to one file, for an auditor.
 
-    The file holds no signing key. Anyone can check it with `lull-node verify FILE`.
+    The file holds no signing key. Anyone can check it with `lull-node verify FILE --chain-id ID`.
     """
     if out.exists() if out else sys.stdout.isatty():
         raise BadInput("An export is binary and never overwrites. Name a new file with --out.")

@@ -115,6 +115,16 @@ def test_a_proof_holds_only_for_the_key_that_the_verifier_names(run):
     assert len(roots) == 1
 
 
+def test_an_export_that_was_signed_again_does_not_pass_without_the_full_id(run):
+    run("export --data chain --out first.cbor")
+    assert "Verified" in run("verify first.cbor").out
+    key = id_in(run("rekey --data chain")).partition(".")[2]
+    run("export --data chain --out again.cbor")
+    refusal = run("verify again.cbor", code=1).text
+    assert "another key than its first" in refusal
+    assert "Verified" not in refusal and key not in refusal
+
+
 def test_an_export_or_a_directory_verifies_only_under_the_key_that_is_given(run):
     shutil.copytree(CHAIN, "stolen")
     run("export --data chain --out old.cbor")
@@ -122,7 +132,7 @@ def test_an_export_or_a_directory_verifies_only_under_the_key_that_is_given(run)
     run("export --data chain --out new.cbor")
     bare, _, key = full.partition(".")
     assert "to height 6" in run(f"verify new.cbor --chain-id {full}").out
-    assert "compare the part after the dot" in run("verify new.cbor").out
+    assert "compare the part after the dot" in run("verify chain").out
     for old in ("old.cbor", "stolen"):
         assert "not signed by the validator" in run(f"verify {old} --chain-id {full}", code=1).err
 
