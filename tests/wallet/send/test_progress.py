@@ -8,7 +8,7 @@ from chain.outcome import Outcome
 from chain.transaction import Release
 from tests.support.sending import attempt, briefing, sent
 from tests.support.signing import settle
-from wallet import Unreachable
+from wallet import BadInput, Unreachable
 from wallet.send.policy import RETRY_LIMIT, Retries
 from wallet.send.reasons import Refusal, Stage
 from wallet.send.states import State
@@ -103,6 +103,49 @@ def test_what_never_left_is_unsent_unless_an_attempt_may_be_hidden():
     assert progress.verdict(TROUBLE) == InDoubt(
         *known, HASH, trouble=TROUBLE, has_signed=True, has_lost_attempts=True
     )
+
+
+def test_an_earlier_call_s_attempt_leaves_a_doubt_although_this_call_signed_nothing():
+    progress = replace(sent(PAYMENT), own={}, reason=Stage.UNREACHABLE)
+    expected = InDoubt(progress.instruction, Stage.UNREACHABLE, HASH, trouble=TROUBLE)
+    assert progress.verdict(TROUBLE) == expected
+
+
+def test_a_veto_is_the_trouble_and_does_not_hide_an_earlier_attempt():
+    veto = BadInput("Its cancel is in the queue.")
+    progress = replace(sent(PAYMENT, State.VETOED), own={}, error=veto)
+    known = progress.instruction, Stage.UNSENT
+    assert progress.verdict(TROUBLE) == InDoubt(*known, HASH, trouble=veto)
+    progress.attempts = {}
+    assert progress.verdict(TROUBLE) == Unsent(*known, [], veto)
+
+
+@pytest.mark.parametrize("state", [State.FAILED, State.IN_DOUBT])
+def test_a_payment_that_never_reached_the_node_is_unsent_and_has_not_failed(state):
+    progress = replace(sent(PAYMENT, state), attempts={}, reason=Stage.UNREACHABLE)
+    expected = Unsent(progress.instruction, Stage.UNREACHABLE, [HASH], TROUBLE)
+    assert progress.verdict(TROUBLE) == expected
+
+
+@pytest.mark.parametrize(
+    ("attempts", "reason"), [({HASH: PAYMENT}, Stage.UNREACHABLE), ({}, Outcome.INSUFFICIENT_FUNDS)]
+)
+def test_a_payment_that_was_sent_or_refused_for_a_cause_has_failed(attempts, reason):
+    progress = replace(sent(PAYMENT, State.FAILED), attempts=attempts, reason=reason)
+    assert progress.verdict() == Failed(progress.instruction, reason, [HASH], HASH)
+
+
+def test_an_accepted_attempt_is_a_doubt_for_a_caller_that_waits_for_finality():
+    pending = receipt("pending")
+    progress = replace(sent(PAYMENT, State.ACCEPTED, waits_for_finality=True), receipt=pending)
+    expected = InDoubt(progress.instruction, Stage.UNSENT, HASH, pending, has_signed=True)
+    assert progress.verdict() == expected
+
+
+@pytest.mark.parametrize("state", [State.MADE, State.TAKEN])
+def test_no_verdict_is_given_without_its_evidence(state):
+    with pytest.raises(RuntimeError, match="lacks its evidence"):
+        sent(PAYMENT, state).verdict()
 
 
 def test_an_effect_that_is_not_proved_leaves_a_doubt_that_quotes_the_node():

@@ -1,6 +1,8 @@
 """What a home pins, and what it refuses, with a node in this process."""
 
+import errno
 import json
+import os
 from hashlib import sha256
 
 import pytest
@@ -8,7 +10,7 @@ import pytest
 from chain.api import wire
 from tests.support.sending import payer_on_a_ledger
 from tests.support.signing import stranger
-from wallet import AsyncClient, BadInput, CheckFailed, NodeChanged
+from wallet import AsyncClient, AsyncWallet, BadInput, CheckFailed, NodeChanged
 from wallet.journal.lines import line_of
 from wallet.journal.records import PIN, Pin
 from wallet.trust import pins
@@ -39,6 +41,19 @@ def url_pin(chain):
 def pinned_notes(chain):
     heads = (line for line, *_ in chain.journal.head().values())
     return [json.loads(line.data)["note"] for line in heads if line.kind == PIN]
+
+
+def journal_bytes(chain):
+    (log,) = chain.home.glob("journal/*/log")
+    return log.read_bytes()
+
+
+async def answer_after_a_payment_elsewhere(payer, chain):
+    """Returns the home's pins, and the node's answer to them once another home has paid."""
+    pinned = await chain.pins.read()
+    async with AsyncClient(chain.url, home=chain.home.with_name("elsewhere")) as client:
+        await AsyncWallet(client, payer.key).send(stranger(1), 1)
+    return pinned, (await chain.api.evidence([], pinned.sizes)).head
 
 
 async def test_a_url_is_pinned_to_its_chain_once_and_not_at_every_read(chain):
@@ -104,3 +119,43 @@ async def test_callers_that_race_never_leave_more_pins_than_the_limit(payer, cha
             await racers.pins.advance(none, head)
             counts.append(len(pinned_notes(racers)))
     assert counts == [1, 2, 1]
+
+
+async def test_a_checkpoint_replaces_the_pin_that_it_extends_and_is_written_once(payer, chain):
+    await chain.audit()
+    pinned, head = await answer_after_a_payment_elsewhere(payer, chain)
+    assert (await chain.pins.advance(pinned, head)).note == head.checkpoint
+    assert pinned_notes(chain) == [head.checkpoint]
+    written = journal_bytes(chain)
+    await chain.pins.advance(pinned, head)  # As for a caller that had asked at the same time.
+    await chain.audit()
+    assert journal_bytes(chain) == written
+
+
+async def test_a_late_answer_leaves_the_newer_pin_that_it_was_not_checked_against(payer, chain):
+    await chain.audit()
+    pinned, late = await answer_after_a_payment_elsewhere(payer, chain)
+    await payer.send(stranger(1), 1)
+    newer = await chain.api.checkpoint()
+    await chain.pins.advance(pinned, late)
+    assert newer in pinned_notes(chain) and payer.client.checkpoint == newer
+
+
+async def test_a_read_only_home_keeps_its_pin_and_fails_only_if_it_must_store(
+    payer, chain, monkeypatch
+):
+    older = (await chain.audit()).note
+    pinned, head = await answer_after_a_payment_elsewhere(payer, chain)
+    real_open = os.open
+
+    def open_read_only(path, flags, *rest, **options):
+        if flags & (os.O_WRONLY | os.O_RDWR) and str(path).startswith(str(chain.home)):
+            raise OSError(errno.EROFS, os.strerror(errno.EROFS), path)
+        return real_open(path, flags, *rest, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "open", open_read_only)
+        assert (await chain.pins.advance(pinned, head)).note == head.checkpoint
+        with pytest.raises(BadInput) as raised:
+            await chain.pins.advance(pinned, head, must_store=True)
+    assert (raised.value.code, pinned_notes(chain)) == ("file_error", [older])
