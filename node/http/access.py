@@ -32,6 +32,13 @@ class Access(Struct, frozen=True):
         """Returns whether this sees all that `other` does."""
         return not self.is_limited or (other.is_limited and all(map(self.sees, other.accounts)))
 
+    def shared_with(self, other: "Access") -> "Access | None":
+        """Returns what both may see, or None if that is nothing."""
+        if not self.is_limited:
+            return other
+        accounts = tuple(filter(other.sees, self.accounts))
+        return Access(accounts) if accounts else None  # With no accounts, it would be full.
+
     def require(self, public: bytes) -> None:
         """Raises `Refusal` unless the token may read this account."""
         if not self.sees(public):

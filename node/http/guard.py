@@ -11,11 +11,12 @@ from functools import partial
 from pathlib import Path
 
 import trio
+from msgspec.structs import replace
 
 from chain.text.display import counted, printable
-from node.errors import BadInput, Refusal
+from node.errors import Refusal
 from node.http.access import FULL, Access
-from node.http.tokens import Tokens, digest, read_tokens
+from node.http.tokens import Tokens, digest, read_token_file, read_tokens
 
 _LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 _HOW_TO_ALLOW = "add the name to `allowed_hosts` in the node's node.toml, or to LULL_ALLOWED_HOSTS"
@@ -37,25 +38,27 @@ class Guard:
         self._names = {*_LOOPBACK_NAMES, own_name.lower(), *self._allowed}
         self._token_file = token_file
         self._tokens = read_tokens(Path(token_file)) if token_file else {}
+        self._has_had_limits = False
         self.on_tokens_replaced: Callable[[MayGoOn], None] = lambda _: None
 
     async def reload(self) -> None:
-        """Reads the access tokens again and logs the result. A bad file changes nothing."""
+        """Reads the access tokens again, and logs the result. A bad file only takes access away."""
         if not self._token_file:
             log.warning("There are no tokens to read again: the node started with no `token_file`.")
             return
-        try:
-            path = Path(self._token_file)
-            new = await trio.to_thread.run_sync(read_tokens, path, abandon_on_cancel=True)
-        except BadInput as error:
-            log.warning("Kept the old tokens, and removed nobody. %s", printable(str(error)))
-            return
-        old, self._tokens = self._tokens, new
+        # A file that is cut short after its first token must not make that a full one.
+        self._has_had_limits |= any(holder.access.is_limited for holder in self._tokens.values())
+        file = await trio.to_thread.run_sync(
+            read_token_file, Path(self._token_file), self._has_had_limits, abandon_on_cancel=True
+        )
+        old = self._tokens
+        new = _still_given(old, file.tokens) if file.faults else file.tokens
+        self._tokens = new
         self.on_tokens_replaced(partial(_has_lost_nothing, old, new))
-        changes = f"Added {_names(new, new.keys() - old)}. Removed {_names(old, old.keys() - new)}."
-        if changed := {key for key in new.keys() & old if new[key].access != old[key].access}:
-            changes += f" Changed the accounts of {_names(new, changed)}."
-        log.info("Read %s. %s", counted(len(new), "token"), printable(changes))
+        if file.faults:
+            log.error("%s", printable(_after_faults(old, new, file.faults)))
+        else:
+            log.info("%s", printable(_after_sound_file(old, new)))
 
     def check(self, headers: Mapping[str, str], own_address: str) -> Access:
         """Returns what a request may see, or raises `Refusal`. It reached the IP `own_address`."""
@@ -80,6 +83,41 @@ class Guard:
                 detail = "This node does not take that access token. It may have been removed."
             raise Refusal("unauthorized", detail)
         return holder.access
+
+
+def _still_given(old: Tokens, sound: Tokens) -> Tokens:
+    """Returns the part of each old token's access that a sound line gives too.
+
+    A token on a faulty line gets nothing, since that line may have been meant to narrow it.
+    """
+    kept: Tokens = {}
+    for key, holder in old.items():
+        access = holder.access.shared_with(sound[key].access) if key in sound else None
+        if access is not None:
+            kept[key] = replace(holder, access=access)
+    return kept
+
+
+def _after_sound_file(old: Tokens, new: Tokens) -> str:
+    added, removed = _names(new, new.keys() - old), _names(old, old.keys() - new)
+    words = f"Read {counted(len(new), 'token')}. Added {added}. Removed {removed}."
+    if changed := _changed(old, new):
+        words += f" Changed the accounts of {_names(new, changed)}."
+    return words
+
+
+def _after_faults(old: Tokens, new: Tokens, faults: list[str]) -> str:
+    words = (
+        f"The token file has {counted(len(faults), 'fault')}, so the node added and widened "
+        f"nothing. Removed {_names(old, old.keys() - new)}."
+    )
+    if narrowed := _changed(old, new):
+        words += f" Narrowed {_names(new, narrowed)}."
+    return f"{words} Kept {counted(len(new), 'token')}. {faults[0]} Mend the file, and reload."
+
+
+def _changed(old: Tokens, new: Tokens) -> set[bytes]:
+    return {key for key in new.keys() & old if new[key].access != old[key].access}
 
 
 def _has_lost_nothing(old: Tokens, new: Tokens, headers: Mapping[str, str]) -> bool:

@@ -33,31 +33,56 @@ class Holder(Struct, frozen=True):
 Tokens = dict[bytes, Holder]
 
 
+class TokenFile(Struct, frozen=True):
+    """The tokens of a file's sound lines, and a sentence for each fault. None quotes the file."""
+
+    tokens: Tokens
+    faults: list[str]
+
+
 def read_tokens(path: Path) -> Tokens:
     """Returns the file's access tokens. Raises `BadInput`, without quoting it, if it is bad."""
+    file = read_token_file(path)
+    if file.faults:
+        raise BadInput(file.faults[0])
+    return file.tokens
+
+
+def read_token_file(path: Path, must_be_explicit: bool = False) -> TokenFile:
+    """Reads every line. With `must_be_explicit`, one with no accounts and no `all` is a fault."""
+    try:
+        text = _text_of(path)
+    except BadInput as error:
+        return TokenFile({}, [str(error)])
     tokens: Tokens = {}
-    first_implicit = None
-    for number, line in enumerate(_text_of(path).splitlines(), 1):
+    places: dict[bytes, str] = {}
+    faults = []
+    for number, line in enumerate(text.splitlines(), 1):
         if not (words := line.split()) or words[0].startswith("#"):
             continue
-        where = f"line {number} of {path}"
-        _check_token(words[0], where)
-        if (key := digest(words[0].encode())) in tokens:
-            raise BadInput(f"The token on {where} is repeated. Give each member their own.")
-        tokens[key] = _holder(words[1:], where)
-        if not tokens[key].is_explicit:
-            first_implicit = first_implicit or where
-    if not tokens:
-        raise BadInput(
+        where, key = f"line {number} of {path}", digest(words[0].encode())
+        try:
+            _check_token(words[0], where)
+            if key in places:
+                tokens.pop(key, None)  # Nothing says which of its lines is meant.
+                raise BadInput(f"The token on {where} is repeated. Give each member their own.")
+            places[key] = where
+            tokens[key] = _holder(words[1:], where)
+        except BadInput as error:
+            faults.append(str(error))
+    if not tokens and not faults:
+        faults.append(
             f"{path} holds no token. A line that begins with # is a comment. "
             "`openssl rand -hex 32` makes a token."
         )
-    if first_implicit and any(each.is_explicit for each in tokens.values()):
-        raise BadInput(
-            f"The token on {first_implicit} does not say what it may see, and others do. After it, "
-            "write the addresses of its accounts, or `all` for full access."
-        )
-    return tokens
+    if must_be_explicit or any(holder.is_explicit for holder in tokens.values()):
+        for key in [key for key, holder in tokens.items() if not holder.is_explicit]:
+            del tokens[key]
+            faults.append(
+                f"The token on {places[key]} does not say what it may see, and others do or did. "
+                "After it, write the addresses of its accounts, or `all` for full access."
+            )
+    return TokenFile(tokens, faults)
 
 
 def _check_token(token: str, where: str) -> None:

@@ -2,6 +2,7 @@ import os
 import pty
 import signal
 import socket
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,8 @@ import urllib3
 
 from chain.address import format_address
 from node.config import parse_listen
-from node.errors import BadInput
+from node.errors import BadInput, Refusal
+from node.http.guard import Guard
 from node.http.tokens import digest, read_tokens
 from tests.support.signing import stranger
 
@@ -70,7 +72,7 @@ def test_a_bad_file_is_refused_and_not_repeated(tmp_path, content, words):
     assert "0123456789" not in str(refusal.value)
 
 
-def test_sighup_removes_one_member_and_a_broken_file_removes_nobody(commands, until):
+def test_sighup_removes_one_member_and_ends_their_streams(commands, until):
     (tokens := Path("tokens")).write_text(f"{ANN} Ann\n{BEN} Ben\n")
     Path("config.toml").write_text('[chain]\nname="t"\ndev=true\n[node]\ntoken_file="tokens"')
     commands.node("init --config config.toml --data chain")
@@ -98,12 +100,6 @@ def test_sighup_removes_one_member_and_a_broken_file_removes_nobody(commands, un
         until(lambda: logged in node.log.read_text())
 
     of_ann, of_ben = stream(ANN), stream(BEN)
-    tokens.write_text("")
-    reload("holds no token")
-    tokens.unlink()
-    reload("Kept the old tokens, and removed nobody. Cannot read")
-    assert let_in() == [ANN, BEN]
-
     tokens.write_text(f"{CY} Cy\n{ANN} Ann, renamed\n")
     reload("Read 2 tokens. Added Cy. Removed Ben.")
     assert let_in() == [ANN, CY]
@@ -122,7 +118,61 @@ def test_sighup_removes_one_member_and_a_broken_file_removes_nobody(commands, un
     of_ann.read()  # Her stream of everyone's payments has ended.
     as_browser = urllib3.make_headers(basic_auth=f"ann:{ANN} ")  # Pasted with a space.
     assert urllib3.request("GET", f"{node.url}/v1/pool", headers=as_browser).status == 403
+
+    of_cy = stream(CY)
+    tokens.write_text(f"{ANN} {ANNS} Ann\n{BEN} all Ben\noops\n")
+    reload("added and widened nothing. Removed Cy.")
+    of_cy.read()
+    assert let_in() == [ANN]
     assert "0123456789abcdef" not in node.log.read_text()
+
+
+ALL, SOUND = "all", f"{ANN} all Ann\n{BEN} {ANNS} {VAULT} Ben\n"
+
+
+def seen_by(guard):
+    """Returns what each token that is let in may see."""
+    seen = {}
+    for token in (ANN, BEN, CY):
+        with suppress(Refusal):
+            access = guard.check({"host": "localhost", "authorization": f"Bearer {token}"}, "")
+            seen[token] = [*map(format_address, access.accounts)] or ALL
+    return seen
+
+
+@pytest.mark.parametrize(
+    ("text", "left", "logged"),
+    [
+        (f"{SOUND}{CY} all Cy\noops", {ANN: ALL, BEN: [ANNS, VAULT]}, "Removed none. Kept 2"),
+        (f"oops\n{ANN} all Ann", {ANN: ALL}, "Removed Ben. Kept 1 token."),
+        (f"{ANN} {ANNS}\n{BEN} all\noops", {ANN: [ANNS], BEN: [ANNS, VAULT]}, "Narrowed Ann."),
+        (f"{BEN} {VAULT} {stranger(3)}\noops", {BEN: [VAULT]}, "Removed Ann. Narrowed Ben."),
+        (f"{ANN} all\n{BEN} {stranger(3)}\noops", {ANN: ALL}, "Removed Ben."),
+        (f"{ANN} {ANNS[:-1]}\n{BEN} {VAULT}", {BEN: [VAULT]}, "line 1"),
+        (f"{ANN} Ann\n{BEN} {VAULT}", {BEN: [VAULT]}, "does not say"),
+        (f"{SOUND}{ANN} {ANNS[:-1]}", {BEN: [ANNS, VAULT]}, "repeated"),
+        (f"{ANN} {ANNS[:-1]}\n{SOUND}", {BEN: [ANNS, VAULT]}, "Removed Ann."),
+        (f"{BEN} {ANNS[:2]}", {}, "does not say"),  # Cut short, it looks like a full token.
+        ("", {}, "holds no token"),
+        ("\0", {}, "not UTF-8"),
+        (None, {}, "Removed Ann, Ben. Kept 0 tokens"),
+    ],
+)
+async def test_a_faulty_file_leaves_only_access_that_a_sound_line_still_gives(
+    tmp_path, caplog, text, left, logged
+):
+    (path := tmp_path / "tokens").write_text(SOUND)
+    guard = Guard(token_file=str(path))
+    path.unlink()
+    if text is not None:
+        path.write_text(text)
+    for _ in range(2):
+        await guard.reload()
+        assert seen_by(guard) == left
+    assert logged in caplog.messages[0] and "0123456789abcdef" not in caplog.text
+    path.write_text(SOUND)
+    await guard.reload()
+    assert seen_by(guard) == {ANN: ALL, BEN: [ANNS, VAULT]}
 
 
 def test_sighup_stops_a_node_only_once_its_terminal_is_gone(commands):
