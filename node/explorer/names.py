@@ -51,12 +51,13 @@ class PublishedNames:
             log.warning("The explorer shows no names. %s", printable(str(error)))
 
     async def reload(self) -> None:
-        """Reads the file again. One that cannot be used changes nothing, and the log says why."""
+        """Reads the file again. If it cannot be used, there are no names, and the log says why."""
         try:
             path = Path(self._file)
             self._index = await trio.to_thread.run_sync(_read, path, abandon_on_cancel=True)
         except BadInput as error:
-            log.warning("Kept the old names. %s", printable(str(error)))
+            self._index = _Index()  # The edit may have withdrawn a name, or corrected its address.
+            log.warning("The explorer shows no names. %s", printable(str(error)))
         else:
             log.info("Read %s.", counted(len(self._index.by_folded_name), "name"))
 

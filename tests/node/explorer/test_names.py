@@ -81,7 +81,7 @@ def test_a_bad_file_gives_no_names_and_says_why(tmp_path, caplog, content, why):
     assert why in caplog.text
 
 
-def test_sighup_reads_the_names_again_and_a_bad_file_keeps_the_old_ones(commands, until):
+def test_sighup_reads_the_names_again_and_a_bad_file_publishes_none(commands, until):
     (names := Path("names.csv")).write_text(f"name,address\nAnn <b>,{A}\n")
     Path("config.toml").write_text('[chain]\nname="t"\ndev=true\n[node]\nnames_file="names.csv"')
     commands.node("init --config config.toml --data chain")
@@ -99,7 +99,8 @@ def test_sighup_reads_the_names_again_and_a_bad_file_keeps_the_old_ones(commands
     front = Page(node.url)
     assert f"alice paid Ann <b> {A[:10]}…{A[-4:]}" in front.text and "Ann <b>" not in front.html
     reload(f"name,address\nAnna Müller,{A}\nBen Müller,{B}\n", "Read 2 names.")
-    reload(f"name,address\nCy,{A}\nDee,nowhere\n", "Kept the old names. Line 3")
     assert found("“anna MÜLLER”").heading == found("ann").heading == "Anna Müller"
     assert found("müller").rows == [f"Anna Müller {A}", f"Ben Müller {B}"]
-    assert found("Cy").status == 404 and "tokens" not in node.log.read_text()
+    reload(f"name,address\nCy,{A}\nDee,nowhere\n", "The explorer shows no names. Line 3")
+    assert found("müller").status == found("Cy").status == 404
+    assert "tokens" not in node.log.read_text()
