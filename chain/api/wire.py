@@ -315,9 +315,9 @@ class Account(Answer):
     `nonce` is the account's own, which version-1 transactions use. `next_nonce` is a hint that also
     counts those that are not final yet. `held` is what open holds have taken out of `balance`.
     `signers` is left out if the account has never set any, so that its own key signs for it.
-    `key_replaced_by` has up to 10 other accounts for which the key with this address could sign
-    alone, until they put another key in its place. `pending` counts the transactions that it has
-    sent and that are not final yet.
+    `key_replaced_by` has up to 10 other accounts that have dropped the key with this address: it
+    was once their only signer, or it could sign alone until they put another key in its place.
+    `pending` counts the transactions that it has sent and that are not final yet.
     """
 
     address: str

@@ -25,7 +25,10 @@ _CHANGES = """SELECT position FROM signer_changes
 
 
 class ReplacedKeys:
-    """The keys that could sign for an account alone, until a change put others in their place."""
+    """The keys that could sign for an account alone, until a change put others in their place.
+
+    A key that was ever an account's only signer counts however it left.
+    """
 
     def __init__(
         self, db: apsw.Connection, entries: Callable[[Sequence[int]], Iterable[Entry]]
@@ -33,6 +36,7 @@ class ReplacedKeys:
         self._db, self._entries = db, entries
         self._unread: set[bytes] | None = None  # Accounts that may have changes to read.
         self._last_read: dict[bytes, tuple[int, Signers]] = {}
+        self._sole_signers = defaultdict[bytes, set[bytes]](set)  # Past and present, by account.
         self._accounts = defaultdict[bytes, dict[bytes, None]](dict)  # Ordered sets, by key.
 
     def note_changes(self, accounts: Iterable[bytes]) -> None:
@@ -55,13 +59,19 @@ class ReplacedKeys:
 
     def _read_changes(self, account: bytes) -> None:
         after, old = self._last_read.get(account, (0, None))
+        sole_signers = self._sole_signers[account]
         positions = [position for (position,) in self._db.execute(_CHANGES, (account, after))]
         for position, entry in zip(positions, self._entries(positions), strict=True):
             if not isinstance(new := entry.transaction.body, Signers):
                 raise Damaged("in its signer_changes table: a row names another kind of entry")
-            if old and old.need == 1 and not set(new.keys) <= set(old.keys):
-                for key in set(old.keys) - {*new.keys, account}:
-                    self._accounts[key][account] = None
+            if old:
+                dropped_keys = set(old.keys) - {*new.keys, account}
+                has_new_key = not set(new.keys) <= set(old.keys)
+                for key in dropped_keys:
+                    if (old.need == 1 and has_new_key) or key in sole_signers:
+                        self._accounts[key][account] = None
+            if len(new.keys) == 1:
+                sole_signers.update(new.keys)
             for key in new.keys:
                 self._accounts.get(key, {}).pop(account, None)
             self._last_read[account], old = (position, new), new
