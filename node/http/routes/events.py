@@ -31,9 +31,17 @@ async def get_events(call: Call, after: After = None) -> Response:
     event_id = call.headers.get("last-event-id") or after
     stream = _BlockStream(call, _resume_height(call.node, event_id))
     call.take(call.quotas.streams)
-    # An id with no data is no event, but gives a browser a place to resume from.
-    here = b"id: %b\n" % _event_id(call.node.ledger.final) if event_id is None else b""
-    return Response(b": open\n%b\n" % here, EVENT_STREAM, 200, NOT_BUFFERED, stream.more)
+    first = _position_event(call.node.ledger.final) if event_id is None else b"\n"
+    return Response(b": open\n" + first, EVENT_STREAM, 200, NOT_BUFFERED, stream.more)
+
+
+def _position_event(block: SignedHeader) -> bytes:
+    """Returns an event that gives a client a place to resume from, before any block has come.
+
+    It has data because some clients ignore a bare id, and a name so that `onmessage` never sees it.
+    """
+    data = msgspec.json.encode({"after": _event_id(block).decode()})
+    return b"event: position\nid: %b\ndata: %b\n\n" % (_event_id(block), data)
 
 
 def _resume_height(node: Parts, event_id: str | None) -> int:

@@ -34,10 +34,18 @@ async def test_each_final_block_comes_once_and_in_order(node):
     assert await read_events(live, 3) == final[1:]
 
 
-async def test_a_stream_from_now_says_where_that_is(node):
-    stream = await node.begin("GET", "/v1/events")
+async def test_a_stream_from_now_says_where_that_is_in_an_event_that_no_client_ignores(node):
+    stream, here = await node.begin("GET", "/v1/events"), f"0:{node.chain_id.hex()}"
     await stream.next()
-    assert (await stream.next()).data == b": open\nid: 0:%b\n\n" % node.chain_id.hex().encode()
+    event = f'event: position\nid: {here}\ndata: {{"after":"{here}"}}\n\n'
+    assert (await stream.next()).data.decode() == f": open\n{event}"
+
+
+async def test_a_stream_that_is_given_a_position_begins_with_no_event(node):
+    for query, headers in (("?after=0", {}), ("", {"last-event-id": "0"})):
+        stream = await node.begin("GET", f"/v1/events{query}", headers=headers)
+        await stream.next()
+        assert (await stream.next()).data == b": open\n\n"
 
 
 async def test_a_stream_resumes_only_from_an_id_that_the_chain_has(node):

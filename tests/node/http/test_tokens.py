@@ -89,8 +89,8 @@ def test_sighup_removes_one_member_and_ends_their_streams(commands, until):
 
     def stream(token):
         link = commands.enter_context(socket.create_connection(parse_listen(node.listen)))
-        head = f"GET /v1/events HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {token}"
-        link.sendall(f"{head}\r\n\r\n".encode())
+        head = "GET /v1/events?after=0 HTTP/1.1\r\nhost: localhost"
+        link.sendall(f"{head}\r\nauthorization: Bearer {token}\r\n\r\n".encode())
         lines = commands.enter_context(link.makefile("rb"))
         assert b"200" in next(lines)
         return lines

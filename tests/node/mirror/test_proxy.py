@@ -45,7 +45,7 @@ def test_a_full_pool_is_not_hidden_and_streams_flow(lull, tmp_path):
         assert (status, json.loads(body)["code"]) == (503, "pool_full")
         with urlopen(f"{url}/v1/events", timeout=60) as stream:
             assert answer_to(f"{url}/v1/transactions?wait=60", payment)[0] == 200
-            assert any(line.startswith(b"data:") for line in stream)
+            assert any(b"transactions" in line for line in stream)
 
 
 def test_while_no_node_is_active_a_wallet_is_told_so(tmp_path):
