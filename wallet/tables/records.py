@@ -1,9 +1,7 @@
 """Splits the bytes of a delimited text file into records, one at a time."""
 
-import codecs
 import csv
 import io
-import re
 from collections.abc import Container, Iterator
 
 import chardet
@@ -15,8 +13,6 @@ MAX_COLUMNS = 2**20
 
 # Code pages cannot be told apart by a few letters, so any other must be named.
 _ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-# Read as Windows-1252, a Cyrillic, Greek or Hebrew word is all accents. Western words are not.
-_ONLY_ACCENTED_LETTERS = re.compile(rb"[\xc0-\xff]{4,20}")
 
 
 class CellType(Struct, frozen=True):
@@ -69,19 +65,9 @@ class NotARecord(BadInput):
 
 
 def encoding_of(data: bytes) -> str:
-    """Returns the name of the data's encoding: ASCII, UTF-8, UTF-16, UTF-32 or Windows-1252.
-
-    Raises `BadInput` with the code `not_text` if Windows-1252 would plainly garble it.
-    """
+    """Returns the name of the data's encoding: ASCII, UTF-8, UTF-16, UTF-32 or Windows-1252."""
     found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)
-    encoding = found["encoding"] or "utf-8"
-    if codecs.lookup(encoding).name == "cp1252" and (word := _ONLY_ACCENTED_LETTERS.search(data)):
-        raise BadInput(
-            f"it is not Unicode, and as Windows-1252 it would say {word[0].decode(encoding)!r}. "
-            "Save it as CSV UTF-8",
-            code="not_text",
-        )
-    return encoding
+    return found["encoding"] or "utf-8"
 
 
 def records(data: bytes, encoding: str, separator: str) -> Iterator[Record]:

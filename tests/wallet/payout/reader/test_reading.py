@@ -87,14 +87,15 @@ def test_what_is_paid_on_the_user_s_word_is_pointed_out(cli):
     assert "'1,200' is taken as two cells" in cli(f"{PAY} --dry-run --amount-column 2").out
 
 
-def test_another_code_page_is_pointed_out(cli):
-    Path("rows.csv").write_text(f"to,amount,memo\n{A},1,Wypłata\n", "cp1250")
-    assert "--encoding" in cli(f"{PAY} --dry-run --json").json["notes"][0]
+@pytest.mark.parametrize("memo", ["René Lefèvre", "Größe", "Jäääär", "Þjóðólfur", "doações"])
+def test_western_text_in_windows_1252_needs_no_option(cli, memo):
+    Path("rows.csv").write_text(f"to,amount,memo\n{A},1,{memo}\n", "cp1252")
+    assert f'"{memo}"' in cli(f"{PAY} --dry-run").out
 
 
-def test_no_memo_is_paid_that_a_guess_would_plainly_garble(cli):
+def test_another_code_page_is_pointed_out_and_can_be_named(cli):
     Path("rows.csv").write_text(f"to,amount,memo\n{A},1,Зарплата\n", "cp1251")
-    assert cli(f"{PAY} --json", code=2).json["code"] == "not_text"
+    assert "--encoding" in cli(f"{PAY} --dry-run --json").json["notes"][0]
     assert "--encoding" in cli(f"{PAY} --encoding utf-8", code=2).err
     plan = cli(f"{PAY} --dry-run --encoding cp1251").out
     assert '"Зарплата"' in plan and "Read rows.csv as cp1251," in plan
