@@ -21,15 +21,21 @@ def find_seen(call: Call, transaction_hash: bytes) -> Submission | None:
 
 def sees_transaction(call: Call, submission: Submission) -> bool:
     """Returns whether the token's accounts sent it, are to be paid by it, or had a hold settled."""
-    access, body = call.access, submission.transaction.body
-    if access.sees(submission.transaction.sender):
+    outcome = submission.result.outcome if submission.result else None
+    return is_party(call, submission.transaction, outcome)
+
+
+def is_party(call: Call, transaction: Transaction, outcome: Outcome | None) -> bool:
+    """The rule of `sees_transaction`, for a caller that already has the transaction's entry."""
+    access, body = call.access, transaction.body
+    if access.sees(transaction.sender):
         return True
     if isinstance(body, Transfer | Hold):
         return access.sees(body.to)
     if isinstance(body, Split):
         return any(access.sees(leg.to) for leg in body.legs)
     # Anyone can name a hold in a settle, so only one that succeeded concerns the hold's parties.
-    if isinstance(body, Settle) and submission.result and submission.result.outcome is Outcome.OK:
+    if isinstance(body, Settle) and outcome is Outcome.OK:
         hold = call.node.ledger.hold(HoldName(body.payer, body.key))
         return bool(hold and sees_hold(access, hold))
     return False

@@ -13,7 +13,7 @@ from node.errors import Refusal
 from node.http import views
 from node.http.access import FULL, Limited
 from node.http.cursors import Cursor, page_span
-from node.http.parties import find_seen
+from node.http.parties import is_party
 from node.http.routing import Address, Call, Hash, Limit, Routes, Wait
 from node.store import listings, queries
 from node.store.listings import Side
@@ -145,7 +145,7 @@ async def get_grants(
     store, sender = call.node.ledger.store, parse_address(address)
     span = queries.Span(after, before, limit + 1)
     last = queries.find_entry(store, bytes.fromhex(ahead_of)) if ahead_of else None
-    if ahead_of and not (last and find_seen(call, bytes.fromhex(ahead_of))):
+    if ahead_of and not (last and is_party(call, last.entry.transaction, last.entry.outcome)):
         raise Refusal("unknown", "No final block holds that transaction.")
     places = queries.grants(store, sender, resource, span, last.position if last else None)
     return views.page(list(map(_grant, places)), limit, lambda grant: grant.token)
