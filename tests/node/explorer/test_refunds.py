@@ -1,7 +1,10 @@
 """The refunds that a payment's page shows."""
 
+import re
+
 from chain.refunds import part_key, refund_key
 from chain.transaction import Cancel
+from node.explorer.refunds import MAX_READ
 from tests.support.pages import Page
 from tests.support.signing import ALICE, BOB, CAROL, COIN, split, transfer
 
@@ -29,3 +32,17 @@ def test_a_hold_and_its_settle_both_show_the_refund(lull):
     lull.bob.refund(settled, 5)
     for each in (held, settled):
         assert "5 went back to the payer, in 1 refund." in Page(f"{lull.url}/tx/{each}").text
+
+
+def test_a_list_of_refunds_that_is_cut_short_does_not_pass_for_the_total(lull, sign, submit):
+    (paid,) = submit(sign(0, transfer(BOB, 2 * MAX_READ * COIN)))
+    key = refund_key(ALICE.public, "", bytes.fromhex(paid.hash))
+    parts = [
+        sign(nonce, transfer(ALICE, COIN, key=part_key(key, nonce + 2)), sender=BOB)
+        for nonce in range(MAX_READ + 1)
+    ]
+    submit(*parts[: MAX_READ - 1])
+    assert "then, 999 went back to the payer" in Page(f"{lull.url}/tx/{paid.hash}").text
+    submit(*parts[MAX_READ - 1 :])
+    text = Page(f"{lull.url}/tx/{paid.hash}").text
+    assert re.search("at least 1,?000 went back to the payer, in 1,000 refunds", text)
