@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from wallet import Client
+from wallet.send import recorded
 
 pytestmark = pytest.mark.usefixtures("quick_passwords")
 
@@ -135,6 +136,15 @@ def test_a_file_that_a_token_may_not_submit_is_never_called_failed(club):
     # Exit 2 would say that nothing was sent, and exit 1 that the gift is not paid.
     run("ana", "sign 1 --to {ben} --out own.tx")
     assert "Paid" in run("ana", "submit gift.tx own.tx", code=3).out
+
+
+def test_a_file_that_a_token_may_not_submit_leaves_no_paid_one_in_doubt(club):
+    club.run("ben", "sign 1 --to {ana} --out gift.tx")
+    club.run("ana", "sign 1 --to {ben} --out own.tx")
+    club.run("ana", "submit gift.tx own.tx", code=3)
+    with Client(home="ana") as client:
+        in_doubt = recorded.unsettled(client.chain().journal)
+    assert [each.instruction.sender for each in in_doubt] == [club.address["ben"]]
 
 
 def test_accounts_that_a_token_does_not_list_stop_no_other_work(club):

@@ -15,7 +15,7 @@ from chain.outcome import Outcome, in_plain_words
 from chain.text.display import format_time
 from chain.text.sentences import outlook_in_words
 from chain.transaction import Signers, Transaction, has_good_signature
-from wallet.errors import LullError, NoReply
+from wallet.errors import LullError, NoReply, unless_forbidden
 from wallet.home.wording import as_text
 from wallet.journal.lines import line_of
 from wallet.journal.protocol import Journal
@@ -183,7 +183,8 @@ async def _record_answers(
     chain.journal.append(lines)
     found = (recorded.find(chain.journal, at) for at, each in heard.items() if each.answer)
     for own in by_sender([entry for entry in found if entry]).values():
-        await look_up(chain, own)
+        with unless_forbidden():
+            await look_up(chain, own)
 
 
 async def _failure_in_words(chain: BoundChain, receipt: wire.Receipt, fields: wire.Fields) -> str:
