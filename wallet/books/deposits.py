@@ -1,14 +1,13 @@
 """Lists the payments that an account has received, in the order in which they became final."""
 
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from decimal import Decimal
 
 from msgspec import Struct
 
 from chain.api import wire
-from wallet.errors import LullError, is_transient
-from wallet.remote.transport import ending_on_close
-from wallet.remote.waiting import LONG_POLL_SECONDS
+from wallet.remote.waiting import LONG_POLL_SECONDS, follow_pages
 from wallet.trust.bound_chain import BoundChain
 from wallet.trust.deposits import prove_deposits
 
@@ -44,28 +43,25 @@ async def follow_deposits(
     A page is proved before any of it is yielded. Its checkpoint must be stored by then too, so that
     a later rewrite of those blocks is noticed.
     """
-    transport, deadline, is_audited = chain.api.transport, chain.deadline(float("inf")), False
-    while transport.closings == closings:
-        try:
-            with ending_on_close(closings):
-                if not is_audited:
-                    await chain.audit(must_store=True)
-                page = await chain.api.deposits(address, after, LONG_POLL_SECONDS)
-                await prove_deposits(chain, address, after, page.items)
-                await chain.audit(must_store=True)
-        except LullError as error:
-            if not is_transient(error):
-                raise
-            is_audited = False
-            await transport.pause(deadline.backoff(error), closings)
-            continue
+    transport, is_audited = chain.api.transport, False
+
+    async def read_proved_page(cursor: str) -> wire.Page[wire.Entry]:
+        nonlocal is_audited
+        if not is_audited:
+            await chain.audit(must_store=True)
+        is_audited = False  # After any failure, the node may have changed.
+        page = await chain.api.deposits(address, cursor, LONG_POLL_SECONDS)
+        await prove_deposits(chain, address, cursor, page.items)
+        await chain.audit(must_store=True)
         is_audited = True
-        deadline.renew()
-        for entry in page.items:
-            if transport.closings != closings:
-                return
-            yield _deposit(chain, entry)
-            after = entry.cursor
+        return page
+
+    async with aclosing(follow_pages(transport, read_proved_page, after, closings)) as pages:
+        async for page in pages:
+            for entry in page.items:
+                if transport.closings != closings:
+                    return
+                yield _deposit(chain, entry)
 
 
 def _deposit(chain: BoundChain, entry: wire.Entry) -> Deposit:

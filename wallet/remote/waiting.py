@@ -1,7 +1,7 @@
 """Waits that take more than one request: for a transaction to end, and for new blocks."""
 
 import re
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 
 from chain.api import wire
@@ -9,7 +9,7 @@ from chain.text.sentences import WHY_UNKNOWN
 from wallet.errors import BadInput, LullError, NotKnownYet, Refused, is_transient
 from wallet.remote.api import AsyncApi
 from wallet.remote.deadline import Deadline
-from wallet.remote.transport import ending_on_close
+from wallet.remote.transport import Transport, ending_on_close
 
 LONG_POLL_SECONDS = 25  # Under the half minute after which some proxies give up.
 
@@ -103,20 +103,36 @@ async def follow_history(
     api: AsyncApi, address: str, after: int | None, closings: int
 ) -> AsyncGenerator[wire.Entry, None]:
     """Yields an account's entries above a height, until the transport's `closings` passes this."""
-    transport = api.transport
-    cursor = (await api.moment()).cursor if after is None else "0"
+
+    async def read_page(cursor: str) -> wire.Page[wire.Entry]:
+        return await api.history_page(address, cursor, LONG_POLL_SECONDS)
+
+    start = (await api.moment()).cursor if after is None else "0"
+    async with aclosing(follow_pages(api.transport, read_page, start, closings)) as pages:
+        async for page in pages:
+            for entry in page.items:
+                if entry.height > (after or 0):
+                    yield entry
+
+
+async def follow_pages(
+    transport: Transport,
+    read_page: Callable[[str], Awaitable[wire.Page[wire.Entry]]],
+    cursor: str,
+    closings: int,
+) -> AsyncGenerator[wire.Page[wire.Entry], None]:
+    """Yields each next page, through outages, until the transport's `closings` passes this."""
     deadline = Deadline(transport.runtime, float("inf"))
     while transport.closings == closings:
         try:
             with ending_on_close(closings):
-                page = await api.history_page(address, cursor, LONG_POLL_SECONDS)
+                page = await read_page(cursor)
         except LullError as error:
             if not is_transient(error):
                 raise
             await transport.pause(deadline.backoff(error), closings)
             continue
         deadline.renew()
-        for entry in page.items:
-            cursor = entry.cursor
-            if entry.height > (after or 0):
-                yield entry
+        yield page
+        if page.items:
+            cursor = page.items[-1].cursor
