@@ -1,14 +1,6 @@
 """The async wallet: one signing key that pays, cancels and holds leases."""
 
-from collections.abc import (
-    AsyncGenerator,
-    Awaitable,
-    Callable,
-    Coroutine,
-    Generator,
-    Iterable,
-    Sequence,
-)
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator, Iterable
 from contextlib import aclosing, suppress
 from decimal import Decimal
 from typing import Any, Self, TypeVar
@@ -65,7 +57,6 @@ from wallet.signers.changes import (
     unlocked,
 )
 from wallet.signers.offline import approve_offline
-from wallet.signers.payees import check_contacts_are_accounts
 from wallet.trust.bound_chain import BoundChain, ChainReplaced
 from wallet.trust.receipts import Holding, Receipt, parse_hash
 
@@ -143,7 +134,7 @@ class AsyncWallet:
         async def prepare(chain: BoundChain, deadline: Deadline) -> Instruction:
             return prepare_transfer(chain, self.public, Order(to, amount, memo, key, fence))
 
-        return await self._pay(prepare, receipt_of, key, timeout, wait, [to])
+        return await self._pay(prepare, receipt_of, key, timeout, wait)
 
     async def send_batch(
         self,
@@ -160,7 +151,6 @@ class AsyncWallet:
 
         async def pay(chain: BoundChain, deadline: Deadline) -> list[Receipt | LullError]:
             payments = [prepare_transfer(chain, self.public, order) for order in orders]
-            await check_contacts_are_accounts(chain, [order.to for order in orders], deadline)
             await check_keys(chain, payments, deadline)
             signer = await self.signer(f"pay {len(payments):,} orders", deadline)
             results = await deliver_all(delivery_of(chain, payments, wait=wait), signer, deadline)
@@ -192,7 +182,7 @@ class AsyncWallet:
             order = Order(to, 0, memo, key, fence)
             return await deadline.retry(lambda: prepare_all(chain, self.public, order))
 
-        return await self._pay(prepare, receipt_of, key, timeout, wait, [to])
+        return await self._pay(prepare, receipt_of, key, timeout, wait)
 
     async def split(
         self,
@@ -210,7 +200,7 @@ class AsyncWallet:
         async def prepare(chain: BoundChain, deadline: Deadline) -> Instruction:
             return prepare_split(chain, self.public, pairs, memo, key, fence)
 
-        return await self._pay(prepare, receipt_of, key, timeout, wait, [to for to, _ in pairs])
+        return await self._pay(prepare, receipt_of, key, timeout, wait)
 
     async def hold(
         self,
@@ -232,7 +222,7 @@ class AsyncWallet:
         async def prepare(chain: BoundChain, deadline: Deadline) -> Instruction:
             return prepare_hold(chain, self.public, Order(to, amount, memo, key, fence), ttl)
 
-        return await self._pay(prepare, holding_of, key, timeout, wait, [to])
+        return await self._pay(prepare, holding_of, key, timeout, wait)
 
     async def settle(
         self,
@@ -330,7 +320,6 @@ class AsyncWallet:
                 payment = await deadline.retry(lambda: prepare_all(chain, self.public, order))
             else:
                 payment = prepare_transfer(chain, self.public, order)
-            await check_contacts_are_accounts(chain, [to], deadline)
             await check_keys(chain, [payment], deadline)
             signer = await self.signer_to_sign(chain, payment, deadline)
             now = await deadline.retry(lambda: briefing_on(chain, payment))
@@ -576,11 +565,9 @@ class AsyncWallet:
         key: str | None,
         timeout: float,
         wait: bool,
-        payees: Sequence[str] = (),
     ) -> Awaitable[T]:
         async def pay(chain: BoundChain, deadline: Deadline) -> T:
             payment = await prepare(chain, deadline)
-            await check_contacts_are_accounts(chain, payees, deadline)
             return result(chain, await self._deliver(chain, payment, deadline, wait))
 
         return self._on_chain(pay, timeout, [key])

@@ -16,7 +16,6 @@ from wallet.payout.plan import compare
 from wallet.payout.reader.rows import read_payout, run_name
 from wallet.payout.run import DEFAULT_TIMEOUT_SECONDS, Run
 from wallet.remote.blocking import drive
-from wallet.signers.payees import check_contacts_are_accounts
 
 _LONGEST_CONNECT_SECONDS = 10
 
@@ -49,8 +48,6 @@ class Payout:
         self.released = released
         self.file = read_payout(Path(path), run, chain.names, chain.genesis.decimals, **reading)
         self.plan = drive(compare(chain, sender, self.file, timeout, released))
-        for contact in dict.fromkeys(row.contact for row in self.plan.due if row.contact):
-            drive(check_contacts_are_accounts(chain, [contact], chain.deadline(timeout)))
         if not again:
             drive(check_is_no_duplicate_run(chain, sender, self.file, self.plan, timeout))
             drive(check_no_other_sender_paid(chain, sender, self.file, self.plan, timeout))
