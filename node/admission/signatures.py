@@ -21,7 +21,7 @@ from node.admission import signature_worker
 from node.admission.cores import usable_cores
 from node.admission.signature_worker import NUMBER_BYTES, READY
 
-INLINE_LIMIT = 32
+INLINE_LIMIT = 32  # A larger group starts the worker at once.
 CHECK_LIMIT = 25
 FRAME_LIMIT = 1000  # About the most signatures that a thread of the worker takes at a time.
 START_UP_CLAIMS = 256  # Checking this many inline is faster than starting a worker.
@@ -65,12 +65,14 @@ class SignatureChecker:
         self._nursery = nursery
         self._on_progress = on_progress
         self._worker: _Worker | None = None
+        self._grouped = 0  # Signatures that came in groups, and would have gone to a worker.
 
     def start(self, checks: Sequence[Check]) -> None:
         """Starts these checks without waiting. Those done inline have finished when it returns."""
         if not (size := _size(checks)):
             return
-        if size > INLINE_LIMIT:
+        self._grouped += size if size > 1 else 0
+        if size > INLINE_LIMIT or self._grouped > START_UP_CLAIMS:
             self._start_worker()
         if self._worker and self._worker.is_faster_for(size):
             self._worker.give(checks)
@@ -79,6 +81,7 @@ class SignatureChecker:
                 check.finish_inline()
 
     def _start_worker(self) -> None:
+        self._grouped = 0
         if self._worker and not self._worker.has_stopped:
             return
         try:
@@ -117,9 +120,9 @@ class _Worker:
             return False
         if not self._is_ready:
             return size > START_UP_CLAIMS
-        # Requests are admitted in order. While earlier ones wait for the worker, checking a small
-        # one inline would not admit it any sooner.
-        return size > INLINE_LIMIT or bool(self._written)
+        # Requests are admitted in order. While earlier ones wait for the worker, checking a
+        # lone signature inline would not admit it any sooner.
+        return size > 1 or bool(self._written)
 
     def give(self, checks: Sequence[Check]) -> None:
         self._unwritten += checks

@@ -25,7 +25,7 @@ START_SECONDS = 1_800_000_000
 HEARTBEAT_SECONDS = 10**6
 
 # To start a signature worker costs more than a trial's whole replay.
-without_workers = patch.object(signatures, "INLINE_LIMIT", 10**6)
+without_workers = patch.object(signatures.SignatureChecker, "_start_worker", lambda self: None)
 
 
 def run(work, *arguments):

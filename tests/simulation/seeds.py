@@ -42,7 +42,7 @@ def simulate(seed, trace=None):
         patch("trio._core._run._ALLOW_DETERMINISTIC_SCHEDULING", True),
         patch("trio._core._run._r", random.Random(seed)),
         patch.object(mempool, "CAPACITY", POOL_CAPACITY),
-        patch.object(signatures, "INLINE_LIMIT", 10**6),
+        patch.object(signatures.SignatureChecker, "_start_worker", lambda self: None),
         insides.without_writes_after_death(),
         TemporaryDirectory(dir=IN_MEMORY if os.access(IN_MEMORY, os.W_OK) else None) as directory,
     ):

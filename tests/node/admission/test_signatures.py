@@ -109,6 +109,19 @@ async def test_the_worker_starts_only_for_a_large_batch_and_stops_when_idle(node
     assert await trio.to_thread.run_sync(lambda: psutil.wait_procs(started, timeout=30)[1]) == []
 
 
+async def test_a_stream_of_small_groups_starts_the_worker_and_lone_transfers_do_not(
+    node, monkeypatch
+):
+    monkeypatch.setattr(signatures, "START_UP_CLAIMS", 6)
+    for nonce in range(10):
+        await node.submit(node.sign(nonce))
+    for nonce in range(10, 16, 2):
+        await node.batch([node.sign(nonce), node.sign(nonce + 1)])
+    assert not workers()
+    await node.batch([node.sign(16), node.sign(17)])
+    assert len(workers()) == 1
+
+
 async def test_a_long_commit_is_not_taken_for_a_stalled_worker(node, mock_clock, monkeypatch):
     await node.batch([node.sign(nonce) for nonce in range(300)])
     first, give = workers(), signatures._Worker.give
