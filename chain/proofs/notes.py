@@ -2,6 +2,7 @@
 
 import re
 from base64 import b64decode, b64encode
+from functools import lru_cache
 from hashlib import sha256
 
 from chain.keys import PrivateKey, is_signed_by
@@ -43,13 +44,18 @@ def open_note(note: str, name: str, public: bytes) -> str:
 
 def names_key(note: str, name: str, public: bytes) -> bool:
     """Returns whether a note claims a signature by this key. It does not check that signature."""
-    # The first five digits of base64 hold nothing but bits of the key's id.
-    return f"\n{_DASH} {name} {b64encode(_key_id(name, public)).decode()[:5]}" in note
+    return _start_of_signature(name, public) in note
 
 
 def verifier_key(name: str, public: bytes) -> str:
     """Returns a public key in the form that other tools for signed notes accept."""
     return f"{name}+{_key_id(name, public).hex()}+{b64encode(_ED25519 + public).decode()}"
+
+
+@lru_cache(maxsize=8)
+def _start_of_signature(name: str, public: bytes) -> str:
+    # The first five digits of base64 hold nothing but bits of the key's id.
+    return f"\n{_DASH} {name} {b64encode(_key_id(name, public)).decode()[:5]}"
 
 
 def _parse_signature(line: str) -> tuple[str, bytes]:

@@ -42,7 +42,6 @@ from wallet.trust.validator import Validator
 FORMAT_VERSION = 1
 MOST_PINS = 64  # Each request names them all, and the node takes `wire.MAX_LOOK_UPS`.
 
-_claims_signer = lru_cache(maxsize=16)(claims_signer)
 _verified = lru_cache(maxsize=16)(check_checkpoint)
 
 
@@ -132,7 +131,10 @@ class Pins:
         A home that cannot be written keeps its older pins. That is an error only with `must_store`.
         """
         key = self._validator.key()  # Once, since it is read from a file.
-        offered, stored = self.check(pinned, head, key), self._stored()
+        stored = self._stored()
+        if head and [each.note for each in stored.values()] == [head.checkpoint]:
+            pinned = _pinned(stored)  # Another caller has proved that it extends all the others.
+        offered = self.check(pinned, head, key)
         # Whoever pinned it has checked its signature, but perhaps against a key since replaced.
         if stored.get(_id_of(offered)) != offered or key != self._genesis.validator:
             self._offered(offered.note, key)
@@ -265,7 +267,7 @@ class Pins:
         key = key or self._validator.key()
         try:
             parsed = _parsed(note)
-            if not _claims_signer(note, self._genesis, key):
+            if not claims_signer(note, self._genesis, key):
                 raise self._validator.other_than(key)
             return _verified(note, self._genesis, key) if check_signature else parsed
         except BadProof as error:
