@@ -25,6 +25,8 @@ class Connection:
         self._runtime = runtime
         self._process = os.getpid()
         self._answer = AnswerParser()
+        self._poll = select.poll()
+        self._poll.register(link.socket, select.POLLIN)
         self._silence = self._cutoff = self._idle_since = 0.0
 
     async def ask(self, request: bytes, silence: float, cutoff: float) -> int:
@@ -32,7 +34,8 @@ class Connection:
 
         Each wait may take `silence` seconds, and the answer must be complete at the time `cutoff`.
         """
-        self._answer, self._silence, self._cutoff = AnswerParser(), silence, cutoff
+        self._silence, self._cutoff = silence, cutoff
+        self._answer.reset()
         with suppress(ConnectionError):  # An early refusal may be waiting to be read.
             for at in range(0, len(request), _SEND_BYTES):
                 await self.link.send(request[at : at + _SEND_BYTES], self._seconds())
@@ -67,8 +70,7 @@ class Connection:
         """Returns whether it can be reused. If it is readable while idle, the peer closed it."""
         if self._runtime.now() - self._idle_since > KEPT_SECONDS or self.link.socket.fileno() < 0:
             return False
-        (poll := select.poll()).register(self.link.socket, select.POLLIN)
-        return not poll.poll(0)
+        return not self._poll.poll(0)
 
     def interrupt(self) -> None:
         """Ends its wait, from any thread. A child of `fork` leaves its parent's alone."""
@@ -86,18 +88,22 @@ class Connection:
 
 
 class AnswerParser:
-    """Parses one HTTP answer from bytes. `feed` raises `ConnectionError` if they are not one.
+    """Parses an HTTP answer from bytes. `feed` raises `ConnectionError` if they are not one.
 
     `status` is 0 until the headers have arrived. The caller takes bytes from `body` as it grows.
     """
 
     def __init__(self) -> None:
+        self._parser = httptools.HttpResponseParser(self)
+        self.reset()
+
+    def reset(self) -> None:
+        """Gets ready for the connection's next answer."""
         self.status = 0
         self.headers: dict[bytes, bytes] = {}  # The names are in lower case.
         self.body = bytearray()
         self.is_whole = False
         self.allows_another = False
-        self._parser = httptools.HttpResponseParser(self)
         self._head_bytes = 0
 
     def feed(self, data: bytes) -> None:
