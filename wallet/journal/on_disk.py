@@ -28,10 +28,10 @@ class FileJournal:
 
     def __init__(self, home: Path, chain_id: bytes, runtime: Runtime) -> None:
         self.home, self.chain_id, self.runtime = home, chain_id, runtime
-        self.identity: object = home, chain_id
         self.directory = directory = home / "journal" / chain_id.hex()
         self.log = log = Log(directory)
         self.name = log.path
+        self.identity: object = log.path
         self.has_grown = False
         self._head = Index(log, directory / "head.index", rules.HEAD_LINES, rules.keep_head)
         self._unsettled = Index(

@@ -7,8 +7,9 @@ the leader is cancelled, the others find their payments unfinished and try again
 
 import math
 import threading
-from dataclasses import dataclass, field
 from functools import partial
+
+from msgspec import Struct
 
 from wallet.errors import Unreachable
 from wallet.home.signer import Signer
@@ -22,17 +23,16 @@ _SLACK_SECONDS = 0.05  # How long a caller may overstay its cutoff in another's 
 _SMALLEST_SHARE = 16  # Splitting a smaller batch costs more in requests than the overlap saves.
 
 
-@dataclass(eq=False, slots=True)
-class Sender:
+class Sender(Struct, eq=False):
     """The queue of one signing key's callers. Its lock is never held across a wait."""
 
     lock: threading.Lock
     most_trips: int
-    leaders: dict[Progress, float] = field(default_factory=dict)  # Each with its cutoff.
+    leaders: dict[Progress, float] = {}  # Each with its cutoff.
     signing: Progress | None = None  # The leader of the trip that has not sent its bytes yet.
-    callers: dict[Progress, Signal] = field(default_factory=dict)
-    waiting: dict[Progress, float] = field(default_factory=dict)  # Each with its cutoff.
-    in_flight: set[Progress] = field(default_factory=set)
+    callers: dict[Progress, Signal | None] = {}  # Each gets a signal when it first has to wait.
+    waiting: dict[Progress, float] = {}  # Each with its cutoff.
+    in_flight: set[Progress] = set()
 
     @property
     def has_room(self) -> bool:
@@ -52,15 +52,16 @@ class Sender:
                     return
                 # A trip ends by its leader's cutoff, so most callers can do without a timer.
                 needs_timer = deadline.cutoff + _SLACK_SECONDS < max(self.leaders.values())
+                signal = self.callers[payment] = self.callers[payment] or chain.runtime.signal()
             if (seconds := deadline.cutoff - chain.runtime.now()) <= 0:
                 raise Unreachable("The node did not answer in time.")
-            await self.callers[payment].wait(seconds if needs_timer else math.inf)
+            await signal.wait(seconds if needs_timer else math.inf)
         batch = [payment]
         try:
-            # Let the last trip's callers queue their next payments.
-            for _ in range(2 if len(self.callers) > 1 else 0):
-                await chain.runtime.sleep(0)
-            batch += self._join_batch(payment)
+            if len(self.callers) > 1:
+                for _ in range(2):  # Let the last trip's callers queue their next payments.
+                    await chain.runtime.sleep(0)
+                batch += self._join_batch(payment)
             await make_trip(chain, signer, batch, deadline, partial(self._let_next_sign, payment))
         finally:
             with self.lock:
@@ -70,8 +71,8 @@ class Sender:
                     self.wake(each)
             self._let_next_sign(payment)
 
-    def wake(self, payment: Progress | None) -> None:
-        if payment and (signal := self.callers.get(payment)):
+    def wake(self, payment: Progress) -> None:
+        if signal := self.callers.get(payment):
             signal.set()
 
     def _lead(self, payment: Progress) -> None:
@@ -103,8 +104,8 @@ class Sender:
             self.wake_next()
 
     def wake_next(self) -> None:
-        if self.has_room:
-            self.wake(next(iter(self.waiting), None))
+        if self.waiting and self.has_room:
+            self.wake(next(iter(self.waiting)))
 
 
 async def share_trip(
@@ -117,10 +118,9 @@ async def share_trip(
     is_keyed = bool(payment.instruction.key)
     who = signer.account, signer.publics
     name = Sender, chain.journal.identity, who, chain.api.transport.identity, is_keyed
-    signal = chain.runtime.signal()
     with lock:
         sender = shared.get(name) or shared.setdefault(name, Sender(lock, 2 if is_keyed else 1))
-        sender.callers[payment], sender.waiting[payment] = signal, deadline.cutoff
+        sender.callers[payment], sender.waiting[payment] = None, deadline.cutoff
     try:
         await sender.carry(chain, signer, payment, deadline)
     except Unreachable as error:  # Its time ran out while it waited for another's trip.
