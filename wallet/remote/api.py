@@ -345,7 +345,7 @@ class AsyncApi:
 
 def unhex(texts: Iterable[str]) -> list[bytes]:
     try:
-        return [bytes.fromhex(text) for text in texts]
+        return [*map(bytes.fromhex, texts)]
     except ValueError:
         raise CheckFailed("The node's proof is not in hex.") from None
 
