@@ -30,6 +30,10 @@ class _Batch(msgspec.Struct):
     evidence: wire.Evidence | None = None
 
 
+# Every payment needs this one, so it is built once, before a server forks its workers.
+_decode_receipt = msgspec.json.Decoder(wire.Receipt).decode
+
+
 class AsyncApi:
     """The node's HTTP API. Nothing is proved, and a read raises `Unreachable` or `Refused`."""
 
@@ -218,7 +222,7 @@ class AsyncApi:
             route, body = ("transactions", raws[0]) if len(raws) == 1 else ("batches", encode(raws))
             data = await self.transport.post(f"/v1/{route}?{query}", body, "application/cbor", wait)
             if len(raws) == 1:
-                receipt = msgspec.json.decode(data, type=wire.Receipt)
+                receipt = _decode_receipt(data)
                 evidence, receipt.evidence = receipt.evidence, None
                 return [receipt], evidence
             batch = msgspec.json.decode(data, type=_Batch)
@@ -352,7 +356,7 @@ def unhex(texts: Iterable[str]) -> list[bytes]:
 
 def _answer(data: msgspec.Raw) -> Answer:
     try:
-        return msgspec.json.decode(data, type=wire.Receipt)
+        return _decode_receipt(data)
     except msgspec.ValidationError:
         return msgspec.json.decode(data, type=wire.Problem)
 
