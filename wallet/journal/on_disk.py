@@ -5,7 +5,7 @@ that takes over.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from wallet.journal.index import SAVE_BYTES, Index
 from wallet.journal.lines import UNREADABLE, Line, joined, line_of, parse_lines, pattern_of
 from wallet.journal.log import Log, Position
 from wallet.journal.protocol import Lines
-from wallet.journal.records import DAMAGED, FORMAT, FORMAT_VERSION, LEFT
+from wallet.journal.records import DAMAGED, FORMAT, FORMAT_VERSION, LEFT, NOTICE_FILE
 from wallet.remote.runtime import Runtime
 
 _BATCH_LINES = 16  # Signing this many has already blocked the event loop for a millisecond.
@@ -132,20 +132,31 @@ class FileJournal:
 
     def _create(self, even_if_empty: bool) -> None:
         """Creates the log, with an older Lull's records. If processes race, only one succeeds."""
-        if not (path := Path(self.log.path)).exists():
-            from wallet.journal import upgrade  # Needed once in a home's life.
-
-            has_files = upgrade.has_older_files(self.home, self.chain_id)
-            if has_files or even_if_empty:
-                older = upgrade.older_lines(self.home, self.chain_id) if has_files else ()
-                pieces = (b"%b\n" % line for line in older)
-                first = joined([line_of(FORMAT, "-", FORMAT_VERSION)])
-                with suppress(FileExistsError):
-                    write_whole(path, itertools.chain([first], pieces))
-            if has_files:
-                upgrade.move_doubts(self.home, self.chain_id, commands_in(self.home, self.chain_id))
-                upgrade.shut_out_older_versions(self.home, self.chain_id)
+        if not Path(self.log.path).exists():
+            if _has_older_files(self.home, self.chain_id):
+                self._import_older_files()
+            elif even_if_empty:
+                self._write_new_log(())
         self._is_imported = True
+
+    def _import_older_files(self) -> None:
+        from wallet.journal import upgrade  # Most homes never need it.
+
+        self._write_new_log(upgrade.older_lines(self.home, self.chain_id))
+        upgrade.move_doubts(self.home, self.chain_id, commands_in(self.home, self.chain_id))
+        upgrade.shut_out_older_versions(self.home, self.chain_id)
+
+    def _write_new_log(self, lines: Iterable[bytes]) -> None:
+        first = joined([line_of(FORMAT, "-", FORMAT_VERSION)])
+        with suppress(FileExistsError):
+            pieces = (b"%b\n" % line for line in lines)
+            write_whole(Path(self.log.path), itertools.chain([first], pieces))
+
+
+def _has_older_files(home: Path, chain_id: bytes) -> bool:
+    name = chain_id.hex()
+    paths = home / "outbox" / name, home / "pins" / name, home / "paid" / f"{name}.jsonl"
+    return any(path.exists() for path in paths) and not (paths[0] / NOTICE_FILE).exists()
 
 
 def _version_in(head: Lines) -> int:

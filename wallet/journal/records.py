@@ -12,6 +12,7 @@ from chain.transaction import BODIES, Body, Cancel, Settle
 from wallet.journal.lines import Line, line_of
 
 FORMAT_VERSION = 4
+NOTICE_FILE = "send-moved-to-the-journal.record.jsonl"  # In the outbox that it has replaced.
 ID_DIGITS = 16
 KEY_DIGITS = 8  # This many leading digits of an id depend only on the chain, sender and key.
 

@@ -21,7 +21,6 @@ from wallet.journal.records import Attempt, Decision, Loss, Origin, Pin, Record,
 
 _LAST_VERSION = 2
 _RECORD_SUFFIX = ".record.jsonl"
-_NOTICE = "send-moved-to-the-journal.record.jsonl"
 _START = re.compile(rb'\{"version":(\d+),"length":(\d+),"crc":(\d+),"data":')
 
 
@@ -64,16 +63,10 @@ class _Line(Struct):
     items: Sequence[tuple[int, Raw, int]] = ()  # What was paid: a kind, a body and a row's line.
 
 
-def has_older_files(home: Path, chain_id: bytes) -> bool:
-    name = chain_id.hex()
-    paths = home / "outbox" / name, home / "pins" / name, home / "paid" / f"{name}.jsonl"
-    return any(path.exists() for path in paths) and not (paths[0] / _NOTICE).exists()
-
-
 def shut_out_older_versions(home: Path, chain_id: bytes) -> None:
     """Writes a file that older versions refuse, since they cannot see the journal's attempts."""
     notice = b'{"version":%d}\n' % kinds.FORMAT_VERSION
-    write_whole(home / "outbox" / chain_id.hex() / _NOTICE, notice, overwrite=True)
+    write_whole(home / "outbox" / chain_id.hex() / kinds.NOTICE_FILE, notice, overwrite=True)
 
 
 def move_doubts(home: Path, chain_id: bytes, directory: Path) -> None:
@@ -95,7 +88,11 @@ def older_lines(home: Path, chain_id: bytes) -> Iterator[bytes]:
                 kinds.FAILED if made.decision == "not_paid" else kinds.DECIDED, made.id, made
             )
     yield from _paid(home / "paid" / "once-in-doubt" / f"{name}.jsonl", chain_id, kinds.FOUND)
-    files = (path for path in (home / "outbox" / name).glob("[sr][eu]n*-*") if path.name != _NOTICE)
+    files = (
+        path
+        for path in (home / "outbox" / name).glob("[sr][eu]n*-*")
+        if path.name != kinds.NOTICE_FILE
+    )
     for path in sorted(files, key=lambda path: (_RECORD_SUFFIX in path.name, path.name)):
         yield from _unsettled(path, chain_id) if path.suffix == ".jsonl" else ()
     notes = sorted((home / "pins" / name).glob("*.note"))

@@ -10,7 +10,7 @@ from tests.support.vectors import SAMPLES
 from wallet.journal import records as kinds
 from wallet.journal import upgrade
 from wallet.journal.lines import joined, parse_lines, pattern_of
-from wallet.journal.on_disk import FileJournal
+from wallet.journal.on_disk import FileJournal, _has_older_files
 from wallet.remote.blocking import BLOCKING
 from wallet.send import recorded
 from wallet.send.reasons import Stage
@@ -33,8 +33,8 @@ def lines_in(home, *wanted):
 def test_any_one_folder_makes_a_home_an_older_one(home, kept):
     for folder in {"outbox", "pins", "paid"} - {kept}:
         shutil.rmtree(home / folder)
-    assert upgrade.has_older_files(home, CHAIN)
-    assert not upgrade.has_older_files(home, bytes(32))
+    assert _has_older_files(home, CHAIN)
+    assert not _has_older_files(home, bytes(32))
 
 
 def test_an_upgraded_home_shows_older_versions_a_format_that_they_refuse(home):
@@ -42,7 +42,7 @@ def test_an_upgraded_home_shows_older_versions_a_format_that_they_refuse(home):
     upgrade.shut_out_older_versions(home, CHAIN)
     (notice,) = set(home.glob("outbox/*/*")) - before
     assert json.loads(notice.read_text()) == {"version": kinds.FORMAT_VERSION}
-    assert not upgrade.has_older_files(home, CHAIN)
+    assert not _has_older_files(home, CHAIN)
 
 
 def test_a_doubt_that_another_process_moves_first_is_moved_once(home, monkeypatch):
