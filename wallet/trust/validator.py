@@ -4,7 +4,6 @@ That is the key in genesis, until a person names another with a full chain id. W
 says of its own key never decides, because anyone can sign the same history with a key of their own.
 """
 
-import os
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -47,18 +46,13 @@ class ToldKeys:
     def __init__(self, home: Path | None, chain_id: bytes) -> None:
         self._home = home
         self._path = home / "pins" / f"validator-{chain_id.hex()}.json" if home else None
-        self._was_absent = False
 
     def trusted(self, given: bytes | None = None) -> bytes | None:
         """Returns `given`, or else the home's key, or else None for the one in genesis.
 
         The file is read each time, so that `use` also reaches a running program.
         """
-        # Most homes are never told a key, and every payment asks. So skip the costly failed read.
-        if self._was_absent and self._path and not os.access(self._path, os.F_OK):
-            return given
         keys = self._read(given)
-        self._was_absent = not keys.told
         return given or (keys.told[0] if keys.told else None)
 
     def save(self, key: bytes) -> None:

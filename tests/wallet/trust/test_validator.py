@@ -17,6 +17,7 @@ from tests.support.signing import address, key_of
 from wallet import BadInput, CheckFailed, Client, NodeChanged, Wallet, decode, verify_receipt
 from wallet.remote.api import AsyncApi
 from wallet.testing.node_process import NodeProcess
+from wallet.trust.validator import ToldKeys
 
 
 class Scene:
@@ -241,3 +242,16 @@ def test_damage_to_the_saved_key_never_brings_back_the_old_one(scene, connect):
         connect(scene.thief).accept()
     client.use(chain_id=scene.full)
     assert path.read_bytes() == good
+
+
+def test_a_running_program_that_cannot_reach_the_saved_key_does_not_trust_the_old_one(tmp_path):
+    running, chain_id = ToldKeys(tmp_path, bytes(32)), bytes(32)
+    assert running.trusted() is None
+    ToldKeys(tmp_path, chain_id).save(new := key_of("new").public)
+    (pins := tmp_path / "pins").rename(tmp_path / "moved")
+    pins.symlink_to(pins)  # Even root cannot follow this. It stands for EACCES or EIO.
+    with pytest.raises(BadInput):
+        running.trusted()
+    pins.unlink()
+    (tmp_path / "moved").rename(pins)
+    assert running.trusted() == new
