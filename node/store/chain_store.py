@@ -27,7 +27,7 @@ from chain.merkle import Tree, leaf_hash, node_hash
 from chain.outcome import Outcome
 from chain.state import Account, HoldName, HoldRecord, LeaseRecord, SignersRecord, State
 from chain.tip import Round
-from chain.transaction import NonceKey, Signers, Transaction, parse_transaction
+from chain.transaction import MAX_NAME_BYTES, NonceKey, Signers, Transaction, parse_transaction
 from node.store.damage import Damaged
 from node.store.database import UNREADABLE, checkpoint_wal, copy_pages, open_scratch, version_of
 from node.store.indexing import index_fee_payments, index_round, insert_rows, positioned
@@ -387,7 +387,7 @@ class Store:
             for name, row in zip(asked, self.db.executemany(_KEY_ROW, asked.values()), strict=True):
                 if name[1] or row != (None, None):
                     rows[name] = row
-                else:
+                elif len(name[2]) <= MAX_NAME_BYTES:  # A request may ask about far longer ones.
                     self._unused_keys.add(name)
         return rows
 
