@@ -25,8 +25,6 @@ class Connection:
         self._runtime = runtime
         self._process = os.getpid()
         self._answer = AnswerParser()
-        self._poll = select.poll()
-        self._poll.register(link.socket, select.POLLIN)
         self._silence = self._cutoff = self._idle_since = 0.0
 
     async def ask(self, request: bytes, silence: float, cutoff: float) -> int:
@@ -70,7 +68,8 @@ class Connection:
         """Returns whether it can be reused. If it is readable while idle, the peer closed it."""
         if self._runtime.now() - self._idle_since > KEPT_SECONDS or self.link.socket.fileno() < 0:
             return False
-        return not self._poll.poll(0)
+        (poll := select.poll()).register(self.link.socket, select.POLLIN)
+        return not poll.poll(0)
 
     def interrupt(self) -> None:
         """Ends its wait, from any thread. A child of `fork` leaves its parent's alone."""

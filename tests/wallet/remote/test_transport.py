@@ -13,7 +13,7 @@ import trio
 
 from node.config import parse_listen
 from tests.support.stand_ins import Hurried
-from tests.support.tls import start_tls_node
+from tests.support.tls import start_tls_node, write_certificate
 from wallet import AsyncClient, Client, Unreachable
 from wallet.remote import deadline
 from wallet.remote.blocking import drive
@@ -174,3 +174,33 @@ def test_sends_at_once_all_pay_in_a_worker_that_gevent_patches_after_its_fork(co
     command = [sys.executable, "-c", PRELOADED_WORKER, start_tls_node(commands).url]
     worker = subprocess.run(command, capture_output=True, text=True)
     assert worker.stdout == "ok ok ok ok\n", worker.stderr
+
+
+@pytest.mark.parametrize("turns", range(4))
+def test_a_peer_that_resets_as_the_handshake_ends_is_unreachable(commands, turns):
+    """asyncio then closes the socket, although the handshake has succeeded."""
+
+    async def greet_and_reset(server):
+        loop, incoming, outgoing = asyncio.get_running_loop(), ssl.MemoryBIO(), ssl.MemoryBIO()
+        with (await loop.sock_accept(server))[0] as peer:
+            incoming.write(await loop.sock_recv(peer, 2**16))
+            with pytest.raises(ssl.SSLWantReadError):
+                context.wrap_bio(incoming, outgoing, server_side=True).do_handshake()
+            peer.sendall(outgoing.read())
+            for _ in range(turns):
+                await asyncio.sleep(0)
+            peer.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+    async def ask(server):
+        peer = asyncio.create_task(greet_and_reset(server))
+        url = f"https://127.0.0.1:{server.getsockname()[1]}"
+        with pytest.raises(Unreachable):
+            await AsyncClient(url, ca_file="cert.pem").status()
+        await peer
+
+    write_certificate()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain("cert.pem", "key.pem")
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        server.setblocking(False)
+        asyncio.run(ask(server))
