@@ -7,7 +7,6 @@ the leader is cancelled, the others find their payments unfinished and try again
 
 import math
 import threading
-from functools import partial
 
 from msgspec import Struct
 
@@ -62,14 +61,16 @@ class Sender(Struct, eq=False):
                 for _ in range(2):  # Let the last trip's callers queue their next payments.
                     await chain.runtime.sleep(0)
                 batch += self._join_batch(payment)
-            await make_trip(chain, signer, batch, deadline, partial(self._let_next_sign, payment))
+            await make_trip(chain, signer, batch, deadline, self._let_next_sign)
         finally:
             with self.lock:
                 del self.leaders[payment]
+                if self.signing is payment:  # Its trip had nothing to send.
+                    self.signing = None
                 self.in_flight.difference_update(batch)
                 for each in batch[1:]:
                     self.wake(each)
-            self._let_next_sign(payment)
+                self.wake_next()
 
     def wake(self, payment: Progress) -> None:
         if signal := self.callers.get(payment):
@@ -98,9 +99,9 @@ class Sender(Struct, eq=False):
             self.in_flight.update(others)
             return others
 
-    def _let_next_sign(self, leader: Progress) -> None:
+    def _let_next_sign(self) -> None:
         with self.lock:
-            self.signing = None if self.signing is leader else self.signing
+            self.signing = None
             self.wake_next()
 
     def wake_next(self) -> None:

@@ -396,3 +396,22 @@ def test_a_close_between_two_reads_of_a_stream_ends_it_too(lull):
 
     transport.on_answer = close_after_the_audit
     assert list(client.follow_deposits("bob")) == [] and "evidence" in answered[-1]
+
+
+def test_a_caller_never_finds_a_queue_with_no_room_and_no_leader(lull):
+    """Another thread may arrive whenever the lock is free, and would have nobody to wait for."""
+
+    class WatchedLock:
+        def __enter__(self):
+            pass
+
+        def __exit__(self, *error):
+            senders = [each for each in runtime.shared().values() if isinstance(each, Sender)]
+            seen.update((each.has_room, bool(each.leaders)) for each in senders)
+
+    runtime, seen = type(BLOCKING)(), set()
+    runtime.shared()[Sender] = WatchedLock()
+    alice, _ = hurried_wallet(lull, runtime=runtime)
+    alice.send("bob", 1, key="k")
+    assert alice.send("bob", 1, key="k").already_paid  # This trip signs nothing.
+    assert seen == {(True, False), (False, True), (True, True)}
