@@ -89,7 +89,7 @@ def test_no_request_gives_a_500_or_an_answer_outside_the_description(lull, mode)
         def fuzz(case):
             if "address" in (case.path_parameters or {}) and len(str(case.path_parameters)) % 2:
                 case.path_parameters["address"] = lull.alice.address
-            if "wait" in (case.query or {}) and case.path.endswith("/deposits"):
+            if "wait" in (case.query or {}) and case.path.endswith(("/deposits", "/history")):
                 case.query["wait"] = 0  # Nothing will come.
             assert case.call_and_validate(checks=wanted).status_code != 500
 
