@@ -22,7 +22,7 @@ def usable_cores() -> int:
 def cpu_quotas(root: Path) -> Iterator[int]:
     """Yields each CPU quota on this process's cgroups and their parents, in cores, rounded up."""
     try:
-        memberships = (root / "proc/self/cgroup").read_text().splitlines()
+        memberships = (root / "proc/self/cgroup").read_text(errors="surrogateescape").splitlines()
     except OSError:
         return
     for membership in memberships:

@@ -133,7 +133,7 @@ class Pins:
         key = self._validator.key()  # Once, since it is read from a file.
         stored = self._stored()
         if head and [each.note for each in stored.values()] == [head.checkpoint]:
-            pinned = _pinned(stored)  # Another caller has proved that it extends all the others.
+            pinned = _pinned(stored)  # Another caller has already replaced the others with it.
         offered = self.check(pinned, head, key)
         # Whoever pinned it has checked its signature, but perhaps against a key since replaced.
         if stored.get(_id_of(offered)) != offered or key != self._genesis.validator:

@@ -99,7 +99,7 @@ async def test_the_checks_of_a_cancelled_request_are_dropped(node, monkeypatch):
     assert sum(len(check.claims) for check in given if check.verdicts) == 300 + 3 * 50
 
 
-async def test_the_worker_starts_only_for_a_large_batch_and_stops_when_idle(node, mock_clock):
+async def test_the_worker_starts_for_a_large_batch_and_stops_when_idle(node, mock_clock):
     await node.batch([node.sign(nonce) for nonce in range(signatures.INLINE_LIMIT)])
     assert not workers()
     await node.batch([node.sign(nonce, sender=BOB) for nonce in range(2000)])
