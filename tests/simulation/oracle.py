@@ -240,8 +240,10 @@ class _Oracle:
             is_true = call.left and any(each in heights for each in books.change_heights)
         elif code == "too_large":
             is_true = call.process.was_refused
+        elif code in _SIGN_ANEW:  # It must have had no chance to sign anew.
+            is_true = is_late or call.process.was_refused
         else:
-            is_true = is_late and code in (*_SIGN_ANEW, "timeout", "attempts_dead", "pool_full")
+            is_true = is_late and code in ("timeout", "attempts_dead", "pool_full")
         assert is_true, f"{code} is not why it was not paid"
 
     def _was_short(self, call):

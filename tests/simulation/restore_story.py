@@ -192,8 +192,23 @@ class RestoreStory(Story):
         while made != len(self.world.books.effects):
             made = len(self.world.books.effects)
             for home in HOMES:
+                await self.run(home, self.drop_what_is_in_the_way)
                 await self.run(home, self.replay_lost)
                 await self.run(home, self.replay_what_was_made)
+
+    async def drop_what_is_in_the_way(self, process):
+        """Payments wait behind a settle whose hold is gone, and a cancel that lost its race."""
+        for item in await calls.list_queue(process):
+            slot = slot_of_item(item)
+            is_lost_settle = item.kind == "settle" and item.reason == "lost_in_restore"
+            was_beaten = item.kind == "cancel" and slot in self.lost and not self.was_made(item)
+            if (is_lost_settle and self.is_hold_gone(slot)) or was_beaten:
+                await calls.drop(process, item)
+
+    def is_hold_gone(self, settle_slot):
+        """A stateless client placed it, and has no record to replay."""
+        recorded = {at for home in HOMES for at in self.lost_by(home)}
+        return ("key", *settle_slot[1:]) not in {*recorded, *self.world.books.effects}
 
     async def replay_lost(self, process):
         if items := await calls.list_lost(process):
@@ -240,9 +255,8 @@ class RestoreStory(Story):
         recorded = {at for home in HOMES for at in self.lost_by(home)}
         for slot in sorted(recorded - owed):
             was, now = self.lost[slot], books.effects.get(slot)
-            hold = ("key", *slot[1:])
-            if isinstance(was.body, Settle) and hold not in {*recorded, *books.effects}:
-                continue  # A stateless client placed its hold, and has no record to replay.
+            if isinstance(was.body, Settle) and self.is_hold_gone(slot):
+                continue
             assert now and is_same_order(now.body, was.body), f"{slot[2]} was not made again"
             if isinstance(was.body, Hold) and slot not in self.never_heard:
                 self.check_hold_keeps_its_end(was, now)
