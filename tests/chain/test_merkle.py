@@ -127,5 +127,34 @@ def test_a_proof_of_many_leaves_holds_and_no_altered_one_does(leaves, data):
     assert merkle.are_included(chosen, size, proof, root)
     lies = [({**chosen, index: bytes(32)}, proof) for index in (*indexes, -1, size)]
     lies += [(chosen, [*proof[:at], bytes(32), *proof[at + 1 :]]) for at in range(len(proof) + 1)]
+    lies += [(chosen, proof[:count]) for count in range(len(proof))]
     for shown, path in [*lies, ({}, [root])]:
         assert not merkle.are_included(shown, size, path, root)
+
+
+def test_a_proof_of_every_leaf_is_empty():
+    leaves = {at: merkle.leaf_hash(bytes([at])) for at in range(3)}
+    root = slow_root([bytes([at]) for at in range(3)])
+    assert merkle.are_included(leaves, 3, [], root)
+    assert not merkle.are_included(leaves, 3, [root], root)
+
+
+def test_a_node_that_is_not_as_long_as_a_hash_proves_nothing():
+    leaf, short = merkle.leaf_hash(b"leaf"), bytes(31)
+    root = merkle.node_hash(leaf, short)
+    assert not merkle.is_included(leaf, 0, 2, [short], root)
+    assert not merkle.is_included(short, 1, 2, [leaf], root)
+    assert not merkle.are_included({0: leaf}, 2, [short], root)
+    assert not merkle.are_included({1: short}, 2, [leaf], root)
+    assert not merkle.is_consistent(1, leaf, 2, root, [short])
+
+
+@pytest.mark.parametrize("old_size", [2**60 + 1, 2**60 + 3])
+def test_a_log_may_be_longer_than_a_float_can_count(old_size):
+    def subtree(level, index):
+        """All the leaves are equal, so each level has one hash."""
+        return merkle.node_hash(*2 * [subtree(level - 1, 0)]) if level else bytes(32)
+
+    old, new = (merkle.range_root(subtree, 0, size) for size in (old_size, old_size + 1))
+    proof = merkle.consistency_proof(subtree, old_size, old_size + 1)
+    assert merkle.is_consistent(old_size, old, old_size + 1, new, proof)

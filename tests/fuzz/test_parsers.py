@@ -96,7 +96,7 @@ def test_a_transaction_has_one_spelling_and_no_change_keeps_its_signature(good, 
     with suppress(Malformed):
         read = parse_transaction(raw)
         fields = [
-            1,
+            read.version,
             read.chain_id,
             read.sender,
             read.nonce,
