@@ -18,8 +18,8 @@ from statistics import median
 from chain.address import format_address
 from chain.transaction import ACCOUNT_NONCE_VERSION, signature_claims
 from node.admission.cores import usable_cores
-from node.admission.signature_worker import choose_check
 from node.admission.signatures import IDLE_SECONDS
+from node.admission.sodium import choose_check
 from tests.benchmarks import library, mirror
 from tests.benchmarks.peers import SLOW_SYNC_MS
 from tests.benchmarks.quiet import quiet_rounds

@@ -8,8 +8,8 @@ from nacl.bindings import crypto_core_ed25519_add as add
 from nacl.bindings import crypto_scalarmult_ed25519_base_noclamp as times_base
 
 from chain.keys import PrivateKey, is_signed_by
-from node.admission import signature_worker
-from node.admission.signature_worker import NEEDS_THE_COFACTOR, choose_check, is_signed_by_sodium
+from node.admission import sodium
+from node.admission.sodium import NEEDS_THE_COFACTOR, choose_check, is_signed_by_sodium
 
 P = 2**255 - 19
 ORDER = 2**252 + 27742317777372353535851937790883648493
@@ -90,5 +90,5 @@ def test_the_probe_is_wrong_only_by_a_point_of_small_order():
 
 def test_a_libsodium_that_accepts_more_is_not_used(monkeypatch):
     assert choose_check() is is_signed_by_sodium
-    monkeypatch.setattr(signature_worker, "crypto_sign_open", lambda signed, public: b"")
+    monkeypatch.setattr(sodium, "crypto_sign_open", lambda signed, public: b"")
     assert choose_check() is is_signed_by
