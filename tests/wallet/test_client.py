@@ -100,3 +100,8 @@ def test_the_blocking_client_and_the_command_import_no_event_loop(lull):
         "sys.exit(any(name in sys.modules for name in ('trio', 'anyio', 'asyncio')))"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_the_commands_that_only_read_import_nothing_that_sends():
+    code = "import sys, wallet.cli.queries; sys.exit('wallet.send' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

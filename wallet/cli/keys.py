@@ -12,10 +12,11 @@ import click
 from wallet import NewKey
 from wallet.cli import options
 from wallet.cli.command import FILE, group
+from wallet.cli.other_accounts import note_other_accounts, signs_for_lines
 from wallet.cli.output import abandon_output, columns, note, say
 from wallet.cli.prompts import ask_secret, confirm, read_password
 from wallet.cli.session import Session
-from wallet.cli.signers import note_other_accounts, out_option, save_for_approval, signs_for_lines
+from wallet.cli.signers import out_option, save_for_approval
 from wallet.errors import BadInput, LullError
 from wallet.files import MAX_SECRET_BYTES, read_secret
 from wallet.home.phrases import MAX_WORDS, key_seed_of, new_phrase, words_of

@@ -12,9 +12,9 @@ from chain.encoding import MAX_UINT
 from chain.text.display import counted, format_duration
 from wallet.cli import options
 from wallet.cli.command import command
+from wallet.cli.other_accounts import note_other_accounts
 from wallet.cli.output import columns, facts, note
 from wallet.cli.session import Session
-from wallet.cli.signers import note_other_accounts
 from wallet.errors import Refused, is_forbidden
 
 

@@ -2,7 +2,6 @@
 
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -15,11 +14,12 @@ from chain.text.display import counted, exact_duration, in_a_list
 from chain.text.key_names import replaced_signer_warning
 from chain.text.sentences import amount_of
 from chain.transaction import KINDS, parse_transaction
-from wallet import Approvals, LullError, NeedsApprovals, Unreachable
+from wallet import Approvals, NeedsApprovals, Unreachable
 from wallet.cli import options
 from wallet.cli.command import FILE, command, group
 from wallet.cli.files import read_transaction, save_file
-from wallet.cli.output import columns, facts, note
+from wallet.cli.other_accounts import signs_for_lines
+from wallet.cli.output import columns, facts
 from wallet.cli.prompts import confirm
 from wallet.cli.session import Session
 from wallet.files import write_whole, writing
@@ -176,24 +176,6 @@ def approver_names(session: Session, tx: wire.Fields) -> str:
     """Returns the keys that have approved a transaction, unless only its account's own has."""
     names = session.key_names(tx.approvals, tx.sender) if tx.approvals else {}
     return in_a_list([name.text for name in names.values()])
-
-
-def signs_for_lines(session: Session, name: str, accounts: Sequence[str]) -> list[str]:
-    """Returns the lines that name the other accounts which a key signs for, if there are any."""
-    if not accounts:
-        return []
-    rows = [("", each, session.client.names.label(each)) for each in accounts]
-    title = f"The key {name} signs for {counted(len(accounts), 'other account')}:"
-    return [title, *columns(rows)]
-
-
-def note_other_accounts(session: Session, name: str) -> None:
-    """Points out the other accounts that a stored key signs for, if the node can be asked."""
-    with suppress(LullError):
-        own = session.client.keystore.address(name)
-        if accounts := [each for each in session.client.signs_for(name) if each != own]:
-            use = "To use one, give its address as --from, or to `key import` as --account."
-            note(*signs_for_lines(session, name, accounts), use)
 
 
 def _table(names: Mapping[str, KeyName]) -> list[str]:
