@@ -129,36 +129,34 @@ def are_included(
     indexes = sorted(leaves)
     if not indexes or indexes[0] < 0 or indexes[-1] >= size:
         return False
-    if not _are_hashes(*leaves.values(), *proof):
+    gaps = _gaps(indexes, 0, size)
+    if len(proof) != len(gaps) or any(len(node) != 32 for node in (*leaves.values(), *proof)):
         return False
-    if len(indexes) == size:
-        return not proof and Tree(b"".join(leaves[index] for index in indexes)).root == root
-    unused = iter(proof)
+    given = dict(zip(gaps, proof, strict=True))
+    if not given:
+        return Tree(b"".join(leaves[index] for index in indexes)).root == root
 
     def root_of(start: int, end: int) -> bytes:
-        if bisect_left(indexes, start) == bisect_left(indexes, end):
-            return next(unused)
+        if node := given.get((start, end)):
+            return node
         if end - start == 1:
             return leaves[start]
         middle = start + _left_size(end - start)
         return node_hash(root_of(start, middle), root_of(middle, end))
 
-    try:
-        return root_of(0, size) == root and next(unused, None) is None
-    except StopIteration:  # The proof is too short.
-        return False
+    return root_of(0, size) == root
 
 
 def is_included(leaf: bytes, index: int, size: int, proof: Sequence[bytes], root: bytes) -> bool:
     """Returns whether a leaf hash stands at `index` in the tree with this size and root."""
     if not 0 <= index < size:
         return False
-    sides = _sides(index, size - 1)
-    if len(proof) != len(sides) or not _are_hashes(leaf, *proof):
+    siblings = _siblings(index, size)
+    if len(proof) != len(siblings) or any(len(node) != 32 for node in (leaf, *proof)):
         return False
     node = leaf
-    for is_left, sibling in zip(sides, proof, strict=True):
-        node = node_hash(sibling, node) if is_left else node_hash(node, sibling)
+    for (start, _), sibling in zip(siblings, proof, strict=True):
+        node = node_hash(sibling, node) if start < index else node_hash(node, sibling)
     return node == root
 
 
@@ -170,36 +168,17 @@ def is_consistent(
         return False
     if old_size == new_size:
         return not proof and old_root == new_root
-    # The path starts at the old tree's last full subtree. If that is the whole tree, it is known.
-    width = old_size & -old_size
-    nodes = [old_root, *proof] if width == old_size else proof
-    sides = _sides((old_size - 1) // width, (new_size - 1) // width)
-    if len(nodes) != len(sides) + 1 or not _are_hashes(*nodes):
+    shared_start, siblings = _last_shared_subtree(old_size, new_size)
+    nodes = list(proof) if shared_start else [old_root, *proof]
+    if len(nodes) != len(siblings) + 1 or any(len(node) != 32 for node in nodes):
         return False
     old = new = nodes[0]
-    for is_left, sibling in zip(sides, nodes[1:], strict=True):
-        if is_left:
+    for (start, _), sibling in zip(siblings, nodes[1:], strict=True):
+        if start < shared_start:
             old, new = node_hash(sibling, old), node_hash(sibling, new)
         else:
             new = node_hash(new, sibling)
     return old == old_root and new == new_root
-
-
-def _sides(index: int, last: int) -> list[bool]:
-    """Returns whether each sibling is on the left, from node `index` up to the root.
-
-    `last` is the index of the last node in that node's level.
-    """
-    sides = []
-    while last:
-        if index % 2 or index < last:  # Otherwise the node has no sibling, and moves up unchanged.
-            sides.append(index % 2 == 1)
-        index, last = index // 2, last // 2
-    return sides
-
-
-def _are_hashes(*nodes: bytes) -> bool:
-    return set(map(len, nodes)) == {32}
 
 
 def _siblings(index: int, size: int) -> list[tuple[int, int]]:
