@@ -87,7 +87,7 @@ class Writer:
             shown = f"<bdi>{escape(name)}</bdi>"
             if with_address and self._names.name_of(address):
                 shown += f" {short}"
-        if not self._can_open(address):
+        if not self._access.sees_address(address):
             return Markup(f'<span class="account" title="{address}">{shown}</span>')
         return Markup(f'<a class="account" href="/account/{address}" title="{address}">{shown}</a>')
 
@@ -118,12 +118,9 @@ class Writer:
 
     def _whole_address(self, address: str) -> Markup:
         code = Markup("<code>{}</code>").format(address)
-        if not self._can_open(address):
+        if not self._access.sees_address(address):
             return code
         return Markup('<a href="/account/{}">{}</a>').format(address, code)
-
-    def _can_open(self, address: str) -> bool:
-        return not self._access.is_limited or self._access.sees(parse_address(address))
 
     def _key_name(self, key: Key) -> Markup:
         words = key_in_words(key, self._facts_about(key), lambda each: bool(self.name(each)))

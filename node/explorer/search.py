@@ -70,14 +70,16 @@ def search_page(call: Call, q: str = "") -> Response:
 def _search(call: Call, searched: str) -> _Found:
     """Returns one page or more. Raises `Refusal` or `Malformed` if there is none."""
     # A whole name comes first, since a name may have digits in it.
-    named = [each for each in _addresses_named(call.node, searched) if _can_open(call, each)]
+    named = [
+        each for each in _addresses_named(call.node, searched) if call.access.sees_address(each)
+    ]
     if not named and (paths := _paths_of_identifier(call, unquote(searched).strip().lower())):
         return _Found(paths)
     addresses, is_sure = dict.fromkeys(named), bool(named)
     for name, address in call.node.names.matching(searched):
         if len(addresses) > MAX_FOUND:
             break
-        if _can_open(call, address):
+        if call.access.sees_address(address):
             addresses[address] = None
             is_sure = is_sure or is_sure_match(searched, name)
     if not addresses:
@@ -124,7 +126,7 @@ def _paths_of_short_address(call: Call, start: str, end: str) -> list[str]:
     keys = listings.accounts_between(call.node.ledger.store, lowest, highest, MAX_SAME_START)
     known = chain(map(format_address, keys), call.node.names.addresses())
     alike = dict.fromkeys(each for each in known if each.startswith(start) and each.endswith(end))
-    found = [each for each in alike if _can_open(call, each)]
+    found = [each for each in alike if call.access.sees_address(each)]
     if not found:
         raise _nothing_found(call, "No account has an address that begins and ends like this.")
     return [f"/account/{address}" for address in found]
@@ -143,10 +145,6 @@ def _heights_of_hash(node: Parts, prefix: str) -> list[int]:
     unfinal = (made.block for made in node.ledger.unfinal)
     heights = queries.heights_with_prefix(node.ledger.store, prefix)
     return heights + [each.header.height for each in unfinal if each.hash.hex().startswith(prefix)]
-
-
-def _can_open(call: Call, address: str) -> bool:
-    return not call.access.is_limited or call.access.sees(parse_address(address))
 
 
 def _nothing_found(call: Call, why: str) -> Refusal:

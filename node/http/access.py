@@ -4,6 +4,7 @@ from enum import Enum, auto
 
 from msgspec import Struct
 
+from chain.address import parse_address
 from node.errors import Refusal
 
 
@@ -27,6 +28,9 @@ class Access(Struct, frozen=True):
 
     def sees(self, public: bytes) -> bool:
         return not self.accounts or public in self.accounts
+
+    def sees_address(self, address: str) -> bool:
+        return not self.is_limited or self.sees(parse_address(address))
 
     def covers(self, other: "Access") -> bool:
         """Returns whether this sees all that `other` does."""
