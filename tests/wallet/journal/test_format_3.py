@@ -5,14 +5,12 @@ In `tests/samples/3-restored`, the treasury paid `friend` 5 under the key `lost`
 chain is from before all that. `home` has run `audit --accept` since, and `unaccepted` has not.
 """
 
-import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.support.sending import CHAIN
 from tests.support.signing import ALICE, address, key_of, signers
-from tests.support.vectors import SAMPLES
 from wallet import Client
 from wallet.journal.format_3 import changes_in_doubt, queued_record
 from wallet.journal.lines import joined, parse_lines, pattern_of
@@ -22,11 +20,8 @@ ACCOUNT_ID = payment_id(CHAIN, ALICE.public, "")
 
 
 @pytest.fixture
-def run(commands, monkeypatch):
-    shutil.copytree(SAMPLES / "3-restored", ".", copy_function=shutil.copy, dirs_exist_ok=True)
-    monkeypatch.setenv("LULL_PASSWORD_FILE", "password")
-    commands.start("--data chain --promote --accept-clock")
-    return commands.wallet
+def run(start_restored):
+    return start_restored("3-restored")
 
 
 def queue(run, home="home"):

@@ -12,12 +12,10 @@ Then it rotated its key. The shop signed a change to the key `spare`, and never 
 cancel of `given-up`.
 """
 
-import shutil
 from pathlib import Path
 
 import pytest
 
-from tests.support.vectors import SAMPLES
 from wallet import Client
 
 ROW = ("transfer", "pay/sample/row/2f6b2b87652b9af01f58503aad635fb5", "insufficient_funds")
@@ -35,11 +33,8 @@ IN_DOUBT = [
 
 
 @pytest.fixture
-def run(commands, monkeypatch):
-    shutil.copytree(SAMPLES / "4-restored", ".", copy_function=shutil.copy, dirs_exist_ok=True)
-    monkeypatch.setenv("LULL_PASSWORD_FILE", "password")
-    commands.start("--data chain --promote --accept-clock")
-    return commands.wallet
+def run(start_restored):
+    return start_restored("4-restored")
 
 
 def queue(run, home="home"):

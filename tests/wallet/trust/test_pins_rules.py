@@ -8,23 +8,11 @@ from hashlib import sha256
 import pytest
 
 from chain.api import wire
-from tests.support.sending import payer_on_a_ledger
 from tests.support.signing import stranger
 from wallet import AsyncClient, AsyncWallet, BadInput, CheckFailed, NodeChanged
 from wallet.journal.lines import line_of
 from wallet.journal.records import PIN, Pin
 from wallet.trust import pins
-
-
-@pytest.fixture
-async def payer(tmp_path):
-    async with payer_on_a_ledger(tmp_path) as payer:
-        yield payer
-
-
-@pytest.fixture
-async def chain(payer):
-    return await payer.client.chain()
 
 
 async def forged(chain):

@@ -5,21 +5,9 @@ from msgspec.structs import replace
 
 from chain.api import wire
 from tests.support.ledgers import PAYER
-from tests.support.sending import payer_on_a_ledger
 from tests.support.signing import address, signed, stranger, transfer
 from wallet import CheckFailed
 from wallet.trust.proving import Claim, claims_of, prove, proved_balance, proved_receipt_file
-
-
-@pytest.fixture
-async def payer(tmp_path):
-    async with payer_on_a_ledger(tmp_path) as payer:
-        yield payer
-
-
-@pytest.fixture
-async def chain(payer):
-    return await payer.client.chain()
 
 
 async def paid(payer, key):
