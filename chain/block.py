@@ -117,7 +117,7 @@ def entry_leaf(raw_transaction: bytes, outcome: str) -> bytes:
 
 def transactions_tree(entries: Sequence[Entry]) -> Tree:
     """Returns the Merkle tree whose root is a header's `transactions_root`."""
-    return tree_of(entry_leaf(entry.transaction.raw, entry.outcome) for entry in entries)
+    return tree_of([entry_leaf(entry.transaction.raw, entry.outcome) for entry in entries])
 
 
 def _validator_claim(signed: SignedHeader, validator: bytes) -> Claim:

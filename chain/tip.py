@@ -19,7 +19,7 @@ from chain.execution import Result, execute
 from chain.finality import ROUNDS_TO_FINALITY
 from chain.genesis import Genesis
 from chain.keys import PrivateKey
-from chain.merkle import EMPTY_ROOT, Tree
+from chain.merkle import Tree
 from chain.state import Changes, State
 from chain.transaction import verdict_of_each
 
@@ -37,11 +37,15 @@ class Round(Struct, frozen=True):
     block: Block
     changes: Changes
     results: Sequence[Result]
+    transactions_tree: Tree
 
 
 def state_after(rounds: Sequence[Round], final_state: State) -> State:
     """Returns the newest state. It skips empty rounds, whose layers would slow each look-up."""
-    return next((each.changes for each in reversed(rounds) if each.block.entries), final_state)
+    for each in reversed(rounds):
+        if each.block.entries:
+            return each.changes
+    return final_state
 
 
 class Tip:
@@ -94,8 +98,9 @@ class Tip:
         results: Sequence[Result],
     ) -> Round:
         """Signs the open round as the next block, and makes that the newest."""
-        block = sign_block(key, self._header_after(time_ms, changes, entries), entries)
-        return self._append(Round(block, changes, results))
+        tree = transactions_tree(entries)
+        block = sign_block(key, self._header_after(time_ms, changes, tree), entries)
+        return self._append(Round(block, changes, results, tree))
 
     def replay(self, block: Block, verdicts: Sequence[int]) -> Round:
         """Executes an existing block. Raises `BadBlock` if it is invalid, which spoils this tip.
@@ -126,11 +131,12 @@ class Tip:
                 raise BadBlock(height, fault)
             results.append(result)
 
-        expected = self._header_after(time_ms, changes, block.entries)
+        tree = transactions_tree(block.entries)
+        expected = self._header_after(time_ms, changes, tree)
         for field in Header.__struct_fields__:
             if getattr(block.header, field) != getattr(expected, field):
                 raise BadBlock(height, f"its {field} does not follow from the blocks")
-        return self._append(Round(block, changes, results))
+        return self._append(Round(block, changes, results, tree))
 
     def forget_final(self) -> None:
         """Drops the `newly_final` rounds. Call it once their changes are in the final state."""
@@ -138,26 +144,25 @@ class Tip:
         for at, each in enumerate(self.rounds):
             each.changes.below = state_after(self.rounds[:at], self._final_state)
 
-    def _header_after(self, time_ms: int, changes: Changes, entries: Sequence[Entry]) -> Header:
+    def _header_after(self, time_ms: int, changes: Changes, transactions: Tree) -> Header:
         """Returns the next block's header, after applying `changes` to the state tree."""
-        if entries:
+        if count := transactions.size:
             self.tree.update(changes.leaves(), changes.size)
+        parent = self.newest
         return Header(
             version=self.genesis.version,
-            chain_id=self.newest.header.chain_id,
-            height=self.newest.header.height + 1,
-            parent=self.newest.hash,
+            chain_id=parent.header.chain_id,
+            height=parent.header.height + 1,
+            parent=parent.hash,
             time_ms=time_ms,
-            reason=self._reason(entries),
-            transaction_count=len(entries),
-            transactions_root=transactions_tree(entries).root if entries else EMPTY_ROOT,
+            reason="transactions" if count else self._reason_if_empty(),
+            transaction_count=count,
+            transactions_root=transactions.root,
             state_size=self.tree.size,
             state_root=self.tree.root,
         )
 
-    def _reason(self, entries: Sequence[Entry]) -> Reason:
-        if entries:
-            return "transactions"
+    def _reason_if_empty(self) -> Reason:
         is_needed = any(each.header.transaction_count for each in self._recent)
         return "finality" if is_needed else "heartbeat"
 

@@ -8,6 +8,7 @@ import trio
 from chain.block import Block, SignedHeader, claims_of
 from chain.finality import final_height
 from chain.keys import is_signed_by
+from chain.merkle import Tree
 from chain.state import HoldName, HoldRecord, State
 from chain.tip import BadBlock, Round, Tip, state_after
 from chain.transaction import Transaction
@@ -25,6 +26,7 @@ class Ledger:
     """
 
     final: SignedHeader
+    final_tree: Tree | None  # The transactions tree of `final`, if this process has sealed that.
     unfinal: Sequence[Round]
 
     def __init__(self, store: Store) -> None:
@@ -48,7 +50,7 @@ class Ledger:
         """Reads final state, and runs the two blocks above it again. Raises `Damaged`."""
         tip_height = self.store.tip_height()
         final = final_height(tip_height)
-        self.final = self.store.header(final)
+        self.final, self.final_tree = self.store.header(final), None
         self.store.check_log(self.final)
         try:
             self.tip = self.tip_at_final()
@@ -109,13 +111,13 @@ class Ledger:
         self.tip.forget_final()
         self.unfinal = tuple(self.tip.rounds)
         if newly_final:
-            self.final = newly_final[-1].block
+            self.final, self.final_tree = newly_final[-1].block, newly_final[-1].transactions_tree
         self._note_synced()
 
     def note_replayed(self) -> None:
         """Shows the blocks that a replay has added to `tip`, once the store has synced them."""
         self.final = self.store.header(final_height(self.tip.newest.header.height))
-        self.unfinal = tuple(self.tip.rounds)
+        self.final_tree, self.unfinal = None, tuple(self.tip.rounds)
         self._note_synced()
 
     def _note_synced(self) -> None:
