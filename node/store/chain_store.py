@@ -48,10 +48,7 @@ MAX_CACHED_ACCOUNTS = 10_000
 MAX_CACHED_KEYS = 10_000
 MAX_CACHED_SUBTREES = 2000
 # After a WAL checkpoint, SQLite reuses the write-ahead log, which syncs faster than growing it.
-# A checkpoint costs syncs of its own, so small commits wait longer for one.
 COMMITS_PER_WAL_CHECKPOINT = 32
-SMALL_COMMIT_ROWS = 200
-SMALL_COMMIT_WEIGHT = 0.25
 
 _KEY_ROW = """SELECT
     (SELECT position FROM effects WHERE account = ?1 AND key = ?3 AND ?2 = x''),
@@ -75,7 +72,7 @@ class Store:
         self.db = db
         self.version = version_of(db)
         self.on_synced: Callable[[SignedHeader], None] = lambda newest: None
-        self._commits = 0.0  # Since the last WAL checkpoint.
+        self._commits = 0  # Since the last WAL checkpoint.
         # A cache of the log's full subtrees, by level and index. Wallets ask for the newest.
         self._subtrees: dict[tuple[int, int], bytes] = {}
         self._accounts: dict[bytes, Account] = {}  # A cache of the accounts table.
@@ -287,7 +284,6 @@ class Store:
     @contextmanager
     def writing(self) -> Iterator[None]:
         """Opens a database transaction, which is synced to disk at its end or else rolled back."""
-        rows_before = self.db.total_changes()
         try:
             self.db.execute("BEGIN")
             yield
@@ -297,8 +293,7 @@ class Store:
             if self.db.in_transaction:
                 self.db.execute("ROLLBACK")
             raise
-        is_small = self.db.total_changes() - rows_before < SMALL_COMMIT_ROWS
-        self._commits += SMALL_COMMIT_WEIGHT if is_small else 1
+        self._commits += 1
         if self._commits >= COMMITS_PER_WAL_CHECKPOINT:
             self._commits = 0
             self.db.wal_checkpoint()
