@@ -9,8 +9,6 @@ from collections.abc import Callable
 from nacl.bindings import crypto_sign_open
 from nacl.exceptions import BadSignatureError
 
-from chain.keys import is_signed_by
-
 # An invalid signature, whose R is off by a point of order 8. RFC 8032 lets a library accept it.
 NEEDS_THE_COFACTOR = (
     bytes.fromhex("5866666666666666666666666666666666666666666666666666666666666666"),
@@ -24,7 +22,11 @@ NEEDS_THE_COFACTOR = (
 
 def choose_check() -> Callable[[bytes, bytes, bytes], bool]:
     """Returns libsodium's check, unless the installed build accepts more than the chain does."""
-    return is_signed_by if is_signed_by_sodium(*NEEDS_THE_COFACTOR) else is_signed_by_sodium
+    if not is_signed_by_sodium(*NEEDS_THE_COFACTOR):
+        return is_signed_by_sodium
+    from chain.keys import is_signed_by  # Otherwise the worker starts sooner without it.
+
+    return is_signed_by
 
 
 def is_signed_by_sodium(public: bytes, signature: bytes, message: bytes) -> bool:
