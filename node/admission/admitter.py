@@ -77,6 +77,7 @@ class Admitter:
         # Used as a queue from which a cancelled request can be removed quickly.
         self._queue: OrderedDict[_Request, None] = OrderedDict()
         self._unstarted: list[Check] = []
+        self._expects_more = False  # The last group had several requests, so clients are at work.
         self._signatures = SignatureChecker(nursery, on_progress=self._wake)
         self._idle_task = trio.lowlevel.ParkingLot()
 
@@ -150,7 +151,7 @@ class Admitter:
 
     def _start_checks(self) -> None:
         checks, self._unstarted = self._unstarted, []
-        self._signatures.start(checks)
+        self._signatures.start(checks, self._expects_more)
 
     def _wake(self) -> None:
         if self._idle_task:
@@ -171,7 +172,9 @@ class Admitter:
 
     def _admit_checked(self) -> list[_Request]:
         """Admits the requests that are ready, and returns them."""
-        group = self._checked_group()
+        if not (group := self._checked_group()):
+            return []
+        self._expects_more = len(group) > 1
         with suppress(*STORE_FAILURES):  # The request that needs what failed will report it.
             names = [each.nonce_key for request in group for each in request.transactions]
             self._tracker.ledger.store.prefetch_keys(names)

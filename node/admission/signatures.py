@@ -67,14 +67,18 @@ class SignatureChecker:
         self._worker: _Worker | None = None
         self._grouped = 0  # Signatures that came in groups, and would have gone to a worker.
 
-    def start(self, checks: Sequence[Check]) -> None:
-        """Starts these checks without waiting. Those done inline have finished when it returns."""
+    def start(self, checks: Sequence[Check], expects_more: bool = False) -> None:
+        """Starts these checks without waiting. Those done inline have finished when it returns.
+
+        With `expects_more`, even a lone signature goes to a running worker. Inline, it would be
+        committed alone, and the requests that are about to arrive would wait for that sync.
+        """
         if not (size := _size(checks)):
             return
         self._grouped += size if size > 1 else 0
         if size > INLINE_LIMIT or self._grouped > START_UP_CLAIMS:
             self._start_worker()
-        if self._worker and self._worker.is_faster_for(size):
+        if self._worker and self._worker.is_faster_for(size, expects_more):
             self._worker.give(checks)
         else:
             for check in checks:
@@ -114,7 +118,7 @@ class _Worker:
             end = theirs.fileno()
             self._process = subprocess.Popen(command, stdin=end, stdout=end, process_group=0)
 
-    def is_faster_for(self, size: int) -> bool:
+    def is_faster_for(self, size: int, expects_more: bool) -> bool:
         """Returns whether to give it this many signatures, and not check them inline."""
         if self.has_stopped:
             return False
@@ -122,7 +126,7 @@ class _Worker:
             return size > START_UP_CLAIMS
         # Requests are admitted in order. While earlier ones wait for the worker, checking a
         # lone signature inline would not admit it any sooner.
-        return size > 1 or bool(self._written)
+        return size > 1 or expects_more or bool(self._written)
 
     def give(self, checks: Sequence[Check]) -> None:
         self._unwritten += checks

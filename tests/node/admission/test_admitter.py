@@ -157,7 +157,7 @@ async def test_a_checked_request_waits_for_the_others_only_in_a_short_queue(
 ):
     await node.dev("pause")
     checks, admitter = [], node.parts.dev._real_admitter
-    monkeypatch.setattr(admitter._signatures, "start", checks.extend)
+    monkeypatch.setattr(admitter._signatures, "start", lambda some, _: checks.extend(some))
 
     async def finish(some):
         for check in some:

@@ -1,6 +1,7 @@
 import os
 import select
 import signal
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -135,3 +136,15 @@ async def test_a_long_commit_is_not_taken_for_a_stalled_worker(node, mock_clock,
     )
     await node.batch([node.sign(nonce) for nonce in range(300, 600)])
     assert workers() == first
+
+
+async def test_a_lone_signature_goes_to_the_worker_only_just_after_a_group(node, monkeypatch):
+    await node.batch([node.sign(nonce) for nonce in range(signatures.START_UP_CLAIMS + 1)])
+    async with trio.open_nursery() as nursery:
+        for nonce in (0, 1):
+            nursery.start_soon(node.parts.admitter.submit, [node.sign(nonce, sender=CAROL).raw])
+    inline = Mock(wraps=signatures.is_signed_by)
+    monkeypatch.setattr(signatures, "is_signed_by", inline)
+    for nonce, checked_inline in enumerate([0, 1, 2]):
+        assert (await node.submit(node.sign(nonce, sender=BOB)))["outcome"] == "ok"
+        assert inline.call_count == checked_inline
