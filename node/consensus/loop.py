@@ -73,5 +73,9 @@ class Consensus:
         submissions = self.pool.drain(MAX_BLOCK_TRANSACTIONS)
         # If all of a round's transactions are dropped, it makes no block, so a flood of them cannot
         # fill the disk with empty blocks. It still makes one for finality or a heartbeat.
-        needs_block = any(block.entries for block in tip.unfinal) or self.heartbeat.is_due()
-        return self.proposer.propose(tip, submissions, even_if_empty=needs_block or not submissions)
+        needs_block = (
+            not submissions
+            or any(block.entries for block in tip.unfinal)
+            or self.heartbeat.is_due()
+        )
+        return self.proposer.propose(tip, submissions, even_if_empty=needs_block)

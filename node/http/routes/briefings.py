@@ -53,7 +53,7 @@ async def get_briefing(
         without_others(call, found.receipt()) for each in hashes if (found := find_seen(call, each))
     )
     leases = (lease for each in resource if (lease := store.lease(public, each)))
-    holds, pending_holds = _holds(call, hold)
+    holds, pending_holds = _holds(call, hold) if hold else ({}, [])
     attempts = node.tracker.attempts_at(nonces) if nonces else {}
     return wire.Briefing(
         chain_id=node.ledger.chain_id.hex(),
