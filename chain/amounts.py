@@ -1,6 +1,7 @@
 """Converts between coins as people write them and the whole base units that the chain counts."""
 
 import re
+from functools import lru_cache
 
 from chain.encoding import MAX_UINT, Malformed
 
@@ -9,6 +10,7 @@ MAX_DECIMALS = 18
 _PLAIN_DECIMAL = re.compile(r"(?=\.?[0-9])([0-9]{0,40})(?:\.([0-9]{1,80}))?")
 
 
+@lru_cache(maxsize=64)  # A service charges the same few prices again and again.
 def parse_coins(text: str, decimals: int) -> int:
     """Returns an amount in base units. Raises `Malformed` rather than round it.
 

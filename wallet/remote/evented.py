@@ -89,20 +89,32 @@ class _TrioSignal:
     """A signal in plain Trio. Going through AnyIO would be a fifth of a payment's cost."""
 
     def __init__(self) -> None:
-        self._trio = trio = sys.modules["trio"]  # It is running, so it is loaded.
-        self._woken = trio.Event()
+        self._trio = sys.modules["trio"]  # It is running, so it is loaded.
+        self._waiter: object = None  # The task that is asleep in `wait`.
+        self._is_set = False
 
     def set(self) -> None:
-        self._woken.set()
+        self._is_set = True
+        if waiter := self._waiter:
+            self._waiter = None
+            self._trio.lowlevel.reschedule(waiter)
 
     async def wait(self, seconds: float) -> None:
-        if seconds == math.inf:
-            await self._woken.wait()
+        lowlevel = self._trio.lowlevel
+        if self._is_set:
+            await lowlevel.checkpoint()
         else:
-            with self._trio.CancelScope(relative_deadline=seconds):
-                await self._woken.wait()
-        if self._woken.is_set():
-            self._woken = self._trio.Event()
+            self._waiter = lowlevel.current_task()
+            if seconds == math.inf:
+                await lowlevel.wait_task_rescheduled(self._abort)
+            else:
+                with self._trio.CancelScope(relative_deadline=seconds):
+                    await lowlevel.wait_task_rescheduled(self._abort)
+        self._is_set = False
+
+    def _abort(self, raise_cancel: object) -> object:
+        self._waiter = None
+        return self._trio.lowlevel.Abort.SUCCEEDED
 
 
 class _AsyncioSignal:

@@ -28,7 +28,7 @@ class Instruction(Struct, frozen=True, eq=False):
 
     @property
     def key(self) -> str:
-        return key_of(self.body)
+        return getattr(self.body, "key", "")
 
     @property
     def fence(self) -> Fence | None:
