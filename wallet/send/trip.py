@@ -77,7 +77,7 @@ async def _read_and_send(
 
     if not (ready := [each for each in batch if each.state in (State.OPEN, State.DOOMED)]):
         return
-    pinned = await chain.pins.read()
+    pinned = await chain.pins.read()  # Again, since the node may have taken long to answer.
     ready = _allowed(chain, signer, ready, briefing)
     worthwhile = preflight(chain, ready, briefing)
     if joined := [each for each in ready if each.state is State.ACCEPTED]:
