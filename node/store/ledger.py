@@ -26,7 +26,7 @@ class Ledger:
     """
 
     final: SignedHeader
-    final_tree: Tree | None  # The transactions tree of `final`, if this process has sealed that.
+    final_tree: Tree | None  # The transactions tree of `final`. A reload or a replay clears it.
     unfinal: Sequence[Round]
 
     def __init__(self, store: Store) -> None:
