@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 from chain.address import format_address
 from chain.api import wire
 from chain.api.cursors import POSITIONS_PER_BLOCK
-from chain.block import Block, Header, entry_leaf
+from chain.block import Header, entry_leaf
 from chain.encoding import MAX_UINT, encode
 from chain.finality import ROUNDS_TO_FINALITY
 from chain.keys import PrivateKey
@@ -212,9 +212,9 @@ class Prover:
     def _transactions_tree(self, header: Header) -> _IndexedTree:
         """Returns a block's Merkle tree. It is cached, since each sender in a block may ask."""
         if (root := header.transactions_root) not in self._trees:
-            final, tree = self._ledger.final, self._ledger.final_tree
-            if tree and isinstance(final, Block) and final.header == header:
-                entries = [(each.transaction.raw, str(each.outcome)) for each in final.entries]
+            finalized, tree = self._ledger.last_finalized
+            if tree.root == root:
+                entries = [(each.transaction.raw, str(each.outcome)) for each in finalized]
             else:
                 entries = self._store.raw_entries(header.height)
                 tree = tree_of(starmap(entry_leaf, entries))

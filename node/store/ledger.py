@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import trio
 
-from chain.block import Block, SignedHeader, claims_of
+from chain.block import Block, Entry, SignedHeader, claims_of
 from chain.finality import final_height
 from chain.keys import is_signed_by
 from chain.merkle import Tree
@@ -26,13 +26,14 @@ class Ledger:
     """
 
     final: SignedHeader
-    final_tree: Tree | None  # The transactions tree of `final`. A reload or a replay clears it.
     unfinal: Sequence[Round]
 
     def __init__(self, store: Store) -> None:
         self.store = store
         self.genesis = store.genesis
         self.chain_id = store.genesis.chain_id
+        # The entries that a commit last made final, and their tree, so that proofs need no read.
+        self.last_finalized: tuple[Sequence[Entry], Tree] = (), Tree()
         self._wal_has_commits = trio.Event()
         self.reload()
 
@@ -50,7 +51,7 @@ class Ledger:
         """Reads final state, and runs the two blocks above it again. Raises `Damaged`."""
         tip_height = self.store.tip_height()
         final = final_height(tip_height)
-        self.final, self.final_tree = self.store.header(final), None
+        self.final = self.store.header(final)
         self.store.check_log(self.final)
         try:
             self.tip = self.tip_at_final()
@@ -111,13 +112,14 @@ class Ledger:
         self.tip.forget_final()
         self.unfinal = tuple(self.tip.rounds)
         if newly_final:
-            self.final, self.final_tree = newly_final[-1].block, newly_final[-1].transactions_tree
+            self.final = newly_final[-1].block
+            self.last_finalized = newly_final[-1].block.entries, newly_final[-1].transactions_tree
         self._note_synced()
 
     def note_replayed(self) -> None:
         """Shows the blocks that a replay has added to `tip`, once the store has synced them."""
         self.final = self.store.header(final_height(self.tip.newest.header.height))
-        self.final_tree, self.unfinal = None, tuple(self.tip.rounds)
+        self.unfinal = tuple(self.tip.rounds)
         self._note_synced()
 
     def _note_synced(self) -> None:
