@@ -28,7 +28,7 @@ class Instruction(Struct, frozen=True, eq=False):
 
     @property
     def key(self) -> str:
-        return getattr(self.body, "key", "")  # As `key_of`, but a payment asks this many times.
+        return key_of(self.body)
 
     @property
     def fence(self) -> Fence | None:
