@@ -5,8 +5,8 @@ A node decides how long it takes to answer, so reading the home only beforehand 
 
 import pytest
 
-from chain.keys import PrivateKey
 from chain.proofs.checkpoint import sign_checkpoint
+from node.store.directory import DataDirectory
 from tests.support.signing import key_of, stranger
 from wallet import AsyncClient, LullError, NodeChanged, NotKnownYet
 from wallet.journal.lines import line_of
@@ -80,8 +80,8 @@ async def test_a_cancel_that_is_queued_during_the_briefing_stops_the_payment(pay
 
 async def test_a_pin_that_is_stored_during_the_briefing_binds_the_proof(payer, chain, during):
     async def pin_a_history_that_the_node_lacks():
-        seed = bytes.fromhex((chain.home.with_name("ledger") / "validator.key").read_text())
-        note = sign_checkpoint(PrivateKey(seed), chain.id, 2, bytes(32))
+        key = DataDirectory(chain.home.with_name("ledger")).validator_key(chain.genesis.validator)
+        note = sign_checkpoint(key, chain.id, 2, bytes(32))
         chain.journal.append([line_of(PIN, "2-00", Pin(note))])
 
     during("briefing", pin_a_history_that_the_node_lacks)
