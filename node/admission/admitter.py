@@ -30,6 +30,7 @@ from node.tracking.submission import Submission
 from node.tracking.tracker import Tracker
 
 READS_BEFORE_A_GROUP = 3
+REQUESTS_PER_HANDOVER = 8  # While it reads many, the node starts their checks this often.
 SHORT_QUEUE = 128  # Transactions. The worker checks this many in a few milliseconds.
 
 Offer = Callable[[Submission], bool]
@@ -51,7 +52,7 @@ class _Request:
             sizes = f"{len(claims):,} signatures, and the limit is {MAX_BATCH_TRANSACTIONS:,}"
             raise Refusal("too_large", f"This batch has {sizes}.")
         self.checks = checks_of(claims)
-        self.answers: Sequence[Submission | Refusal] | Refusal = ()
+        self.answers: list[Submission | Refusal] | Refusal = []
         self.answered = trio.Event()
 
 
@@ -108,12 +109,16 @@ class Admitter:
         `screen` may refuse a transaction as soon as it is parsed. `offer` replaces `enter`, for
         injected faults. Raises `Refusal` if the store fails, or if there are too many signatures.
         """
-        items = [self._parse(raw, screen) for raw in raws]
-        transactions = [item for item in items if isinstance(item, Transaction)]
+        transactions, refusals = [], {}
+        for index, raw in enumerate(raws):
+            if isinstance(parsed := self._parse(raw, screen), Refusal):
+                refusals[index] = parsed
+            else:
+                transactions.append(parsed)
         request = _Request(transactions, offer or self.enter)
         self._queue[request] = None
         self._unstarted += request.checks
-        if len(self._unstarted) > INLINE_LIMIT or len(transactions) > INLINE_LIMIT:
+        if len(self._unstarted) >= REQUESTS_PER_HANDOVER or len(transactions) > INLINE_LIMIT:
             self._start_checks()  # Let the worker begin while more requests are being read.
         self._wake()
         try:
@@ -126,8 +131,9 @@ class Admitter:
             raise
         if isinstance(request.answers, Refusal):
             raise request.answers
-        answers = iter(request.answers)
-        return [item if isinstance(item, Refusal) else next(answers) for item in items]
+        for index, refusal in refusals.items():
+            request.answers.insert(index, refusal)
+        return request.answers
 
     def enter(self, submission: Submission) -> bool:
         """Adds a checked transaction to the mempool. Returns False if the mempool is full."""

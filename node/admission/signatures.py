@@ -25,6 +25,7 @@ INLINE_LIMIT = 32  # A larger group starts the worker at once.
 CHECK_LIMIT = 25
 FRAME_LIMIT = 1000  # About the most signatures that a thread of the worker takes at a time.
 START_UP_CLAIMS = 256  # Checking this many inline is faster than starting a worker.
+LEAST_CLAIMS_AHEAD = 128  # These keep the worker busy while the node reads many requests.
 IDLE_SECONDS = 5
 STALL_SECONDS = 2
 WRITE_AHEAD_BYTES = 2**20
@@ -106,6 +107,7 @@ class _Worker:
         self._outgoing = b""
         self._unwritten: deque[Check] = deque()
         self._written: dict[int, Sequence[Check]] = {}  # By the number of their frame.
+        self._unanswered = 0  # The signatures in those frames.
         self._numbers = count()
         self._writer = trio.lowlevel.ParkingLot()
         self._timer = trio.CancelScope()
@@ -155,19 +157,23 @@ class _Worker:
                 await trio.lowlevel.checkpoint()
 
     def _feed(self) -> None:
-        """Sends frames until each thread has one and one more waits, or no checks are left.
+        """Sends frames until the worker has enough to do, or no checks are left.
 
         Under load, checks queue here and then share a frame, so their requests share a commit.
         """
-        if self._unwritten and len(self._written) <= self._threads:
+        if self._unwritten and self._wants_more():
             self._unwritten = deque(check for check in self._unwritten if check.is_wanted)
             share = min(FRAME_LIMIT, max(CHECK_LIMIT, _size(self._unwritten) // self._threads))
-            while self._unwritten and len(self._written) <= self._threads:
+            while self._unwritten and self._wants_more():
                 self._outgoing += self._frame(share)
         with suppress(OSError):  # `_write` will get the same error, and handle it.
             self._write_some()
         if self._outgoing:
             self._writer.unpark()
+
+    def _wants_more(self) -> bool:
+        """Returns whether the worker could run out of frames before the node reads its answers."""
+        return len(self._written) <= self._threads or self._unanswered < LEAST_CLAIMS_AHEAD
 
     async def _write(self) -> None:
         while True:
@@ -191,7 +197,9 @@ class _Worker:
         if not self._written:
             self._timer.relative_deadline = STALL_SECONDS
         self._written[number := next(self._numbers)] = checks
-        frame = marshal.dumps((number, [claim for check in checks for claim in check.claims]))
+        claims = [claim for check in checks for claim in check.claims]
+        self._unanswered += len(claims)
+        frame = marshal.dumps((number, claims))
         return len(frame).to_bytes(4) + frame
 
     async def _read(self) -> None:
@@ -209,8 +217,9 @@ class _Worker:
         """Finishes the checks of each whole answer, and removes it from `answers`."""
         while len(answers) > NUMBER_BYTES:
             number = int.from_bytes(answers[:NUMBER_BYTES])
-            if len(answers) < NUMBER_BYTES + _size(self._written[number]):
+            if len(answers) < NUMBER_BYTES + (size := _size(self._written[number])):
                 return
+            self._unanswered -= size
             del answers[:NUMBER_BYTES]
             for check in self._written.pop(number):
                 check.verdicts = bytes(answers[: len(check.claims)])

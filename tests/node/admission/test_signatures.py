@@ -148,3 +148,17 @@ async def test_a_lone_signature_goes_to_the_worker_only_just_after_a_group(node,
     for nonce, checked_inline in enumerate([0, 1, 2]):
         assert (await node.submit(node.sign(nonce, sender=BOB)))["outcome"] == "ok"
         assert inline.call_count == checked_inline
+
+
+async def test_the_worker_gets_many_small_requests_before_it_has_answered_one(node, monkeypatch):
+    await node.batch([node.sign(nonce) for nonce in range(signatures.START_UP_CLAIMS + 1)])
+    worker, ahead = node.parts.admitter._admitter._signatures._worker, []
+    take = worker._take_verdicts
+    monkeypatch.setattr(worker, "_threads", 1)
+    monkeypatch.setattr(
+        worker, "_take_verdicts", lambda answers: (ahead.append(worker._unanswered), take(answers))
+    )
+    async with trio.open_nursery() as nursery:
+        for nonce in range(200):
+            nursery.start_soon(node.parts.admitter.submit, [node.sign(nonce, sender=BOB).raw])
+    assert (ahead[0], worker._unanswered) == (signatures.LEAST_CLAIMS_AHEAD, 0)
