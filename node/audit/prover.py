@@ -177,9 +177,10 @@ class Prover:
 
     def head(self, pinned: Sequence[int]) -> wire.LogHead:
         """Returns the newest checkpoint, with a consistency proof from each `pinned` log size."""
-        reached = {size for size in pinned if 0 < size <= self.log_size}
-        final = self._ledger.final.hash
-        proofs = {str(size): self._path(final, consistency_proof, size) for size in reached}
+        final, log_size, proofs = self._ledger.final.hash, self.log_size, {}
+        for size in pinned:
+            if 0 < size <= log_size:
+                proofs[str(size)] = self._path(final, consistency_proof, size)
         return wire.LogHead(checkpoint=self.checkpoint(), consistency=proofs)
 
     def checkpoint(self) -> str:
@@ -269,4 +270,4 @@ def _fields_of(proof: Proof, version: int) -> dict[str, Any]:
 
 
 def _hex(nodes: Iterable[bytes]) -> list[str]:
-    return [node.hex() for node in nodes]
+    return [*map(bytes.hex, nodes)]

@@ -203,7 +203,8 @@ class Store:
 
     def used_keys(self, names: Iterable[NonceKey]) -> UsedKeys:
         """Returns the effects and the nonces of many keys, which are read together."""
-        rows = self._key_rows(names)
+        if not (rows := self._key_rows(names)):
+            return UsedKeys({}, {})
         positions = [position for position, _ in rows.values() if position is not None]
         effects = dict(zip(positions, self.entries(positions), strict=True))
         nonces = {}

@@ -168,7 +168,7 @@ def effects_and_nonces(
 ) -> tuple[list[Placed], dict[NonceKey, int]]:
     """Returns the entries that used any of these keys, and the nonce of every key."""
     used = store.used_keys(names)
-    places = _with_blocks(store, used.effects.keys(), used.effects.values())
+    places = _with_blocks(store, used.effects.keys(), used.effects.values()) if used.effects else []
     return places, dict.fromkeys(names, 0) | used.nonces
 
 

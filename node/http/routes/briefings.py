@@ -21,6 +21,7 @@ from node.http.parties import (
 )
 from node.http.routing import Address, Call, Hashes, Pinned, Routes, Wait
 from node.store import queries
+from node.tracking.submission import Submission
 
 Names = Annotated[Sequence[str], Meta(max_length=wire.MAX_PAGE_ITEMS)]
 
@@ -40,22 +41,14 @@ async def get_briefing(
 ) -> wire.Briefing:
     """Returns an account with the named effect keys, transactions, leases and holds."""
     node, public = call.node, parse_address(address)
-    hashes = [bytes.fromhex(each) for each in hash_]
-    awaited = node.tracker.unsettled(hashes) if wait else []
-    if on_their_way := [each for each in awaited if sees_transaction(call, each)]:
+    hashes = [*map(bytes.fromhex, hash_)]
+    if wait and (on_their_way := _on_their_way(call, hashes)):
         call.count_as_waiter(wait)
         await node.waiters.until_settled(on_their_way, wait)
 
     store, time_ms = node.ledger.store, node.clock.now_ms()
     account = store.account(public)
-    places, nonces = queries.effects_and_nonces(store, _nonce_keys(public, key, hold))
-    receipts = (
-        without_others(call, found.receipt()) for each in hashes if (found := find_seen(call, each))
-    )
-    leases = (lease for each in resource if (lease := store.lease(public, each)))
-    holds, pending_holds = _holds(call, hold) if hold else ({}, [])
-    attempts = node.tracker.attempts_at(nonces) if nonces else {}
-    return wire.Briefing(
+    briefing = wire.Briefing(
         chain_id=node.ledger.chain_id.hex(),
         time_ms=time_ms,
         final_time_ms=node.ledger.final.header.time_ms,
@@ -64,28 +57,51 @@ async def get_briefing(
         incoming=str(node.tracker.incoming(public)),
         nonce=account.nonce if account else 0,
         next_nonce=node.tracker.next_nonce(public),
-        effects={effect.key: effect for effect in views.effects(store, places)},
-        receipts={receipt.hash: receipt for receipt in receipts},
-        leases={lease.resource: views.lease(lease, time_ms) for lease in leases},
-        holds=holds,
-        pending_holds=pending_holds,
+        effects={},
+        receipts={},
+        leases={},
         head=node.prover.head(pinned) if pinned else None,
         has_account=account is not None,
-        key_nonces={nonce_name(name): nonce for name, nonce in nonces.items() if nonce},
-        attempts={
-            nonce_name(name): without_others(call, views.receipt(each))
-            for name, each in attempts.items()
-        },
         signers=views.signers(node.ledger.newest_state, public),
     )
+    if key or hold:
+        _add_keys(call, briefing, _nonce_keys(public, key, hold))
+    if hold:
+        briefing.holds, briefing.pending_holds = _holds(call, hold)
+    for each in hashes:
+        if found := find_seen(call, each):
+            briefing.receipts[each.hex()] = without_others(call, found.receipt())
+    for name in resource:
+        if lease := store.lease(public, name):
+            briefing.leases[name] = views.lease(lease, time_ms)
+    return briefing
+
+
+def _on_their_way(call: Call, hashes: Sequence[bytes]) -> list[Submission]:
+    return [each for each in call.node.tracker.unsettled(hashes) if sees_transaction(call, each)]
+
+
+def _add_keys(call: Call, briefing: wire.Briefing, names: Sequence[NonceKey]) -> None:
+    """Adds each key's effect, its nonce, and the first attempt that waits with that nonce."""
+    store = call.node.ledger.store
+    places, nonces = queries.effects_and_nonces(store, names)
+    if places:
+        briefing.effects = {effect.key: effect for effect in views.effects(store, places)}
+    for name, nonce in nonces.items():
+        if nonce:
+            briefing.key_nonces[nonce_name(name)] = nonce
+    for name, attempt in call.node.tracker.attempts_at(nonces).items():
+        briefing.attempts[nonce_name(name)] = without_others(call, views.receipt(attempt))
 
 
 def _nonce_keys(sender: bytes, keys: Sequence[str], holds: Sequence[str]) -> list[NonceKey]:
-    if holds and set(holds) & set(keys):
+    names = [(sender, b"", key) for key in keys]
+    if not holds:
+        return names
+    if set(holds) & set(keys):
         detail = "A `key` and a `hold` have the same text. Ask about them in separate requests."
         raise Refusal("malformed", detail)
-    settles = [(sender, hold.payer, hold.key) for hold in map(parse_hold_name, holds)]
-    return [*((sender, b"", key) for key in keys), *settles]
+    return names + [(sender, hold.payer, hold.key) for hold in map(parse_hold_name, holds)]
 
 
 def _holds(call: Call, texts: Sequence[str]) -> tuple[dict[str, wire.Effect], list[str]]:
