@@ -190,9 +190,12 @@ class Connection:
         if request.method == "HEAD":
             await self._send(head)
             return
+        if not response.more:
+            await self._send(head + response.body)
+            return
         framed = chunk_of if is_chunked else bytes
         await self._send(head + framed(piece := response.body))
-        while response.more and piece:
+        while piece:
             await self._send(framed(piece := await response.more()))
 
     async def _send(self, data: bytes) -> None:
