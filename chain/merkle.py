@@ -130,7 +130,7 @@ def are_included(
     if not indexes or indexes[0] < 0 or indexes[-1] >= size:
         return False
     gaps = _gaps(indexes, 0, size)
-    if len(proof) != len(gaps) or any(len(node) != 32 for node in (*leaves.values(), *proof)):
+    if len(proof) != len(gaps) or not _are_hashes(*leaves.values(), *proof):
         return False
     given = dict(zip(gaps, proof, strict=True))
     if not given:
@@ -152,7 +152,7 @@ def is_included(leaf: bytes, index: int, size: int, proof: Sequence[bytes], root
     if not 0 <= index < size:
         return False
     siblings = _siblings(index, size)
-    if len(proof) != len(siblings) or any(len(node) != 32 for node in (leaf, *proof)):
+    if len(proof) != len(siblings) or not _are_hashes(leaf, *proof):
         return False
     node = leaf
     for (start, _), sibling in zip(siblings, proof, strict=True):
@@ -170,7 +170,7 @@ def is_consistent(
         return not proof and old_root == new_root
     shared_start, siblings = _last_shared_subtree(old_size, new_size)
     nodes = list(proof) if shared_start else [old_root, *proof]
-    if len(nodes) != len(siblings) + 1 or any(len(node) != 32 for node in nodes):
+    if len(nodes) != len(siblings) + 1 or not _are_hashes(*nodes):
         return False
     old = new = nodes[0]
     for (start, _), sibling in zip(siblings, nodes[1:], strict=True):
@@ -181,18 +181,19 @@ def is_consistent(
     return old == old_root and new == new_root
 
 
+def _are_hashes(*nodes: bytes) -> bool:
+    return set(map(len, nodes)) == {32}
+
+
 def _siblings(index: int, size: int) -> list[tuple[int, int]]:
     """Returns the ranges of leaves under each sibling on the way from a leaf up to the root."""
-    start, end, siblings = 0, size, []
-    while end - start > 1:
-        middle = start + _left_size(end - start)
-        if index < middle:
-            siblings.append((middle, end))
-            end = middle
-        else:
-            siblings.append((start, middle))
-            start = middle
-    return siblings[::-1]
+    width, siblings = 1, []
+    while width < size:
+        start = (index // width ^ 1) * width
+        if start < size:  # A node with no sibling moves up unchanged.
+            siblings.append((start, min(start + width, size)))
+        width *= 2
+    return siblings
 
 
 def _gaps(indexes: Sequence[int], start: int, end: int) -> list[tuple[int, int]]:
