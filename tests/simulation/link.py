@@ -65,7 +65,8 @@ class Link(Transport):
         if may_lie and world.strikes("node lies", 0.15 if attempts else 0.025):
             lie, forger = world.chance.choice(STORM_LIES), world.chance.random() < 0.5
             self.liar = Liar(world, process, lie, forges_checkpoints=forger)
-        with trio.move_on_at(min(self._cutoff(wait), trio.current_time() + wait + SILENCE_SECONDS)):
+        _, cutoff = self._limits(wait)
+        with trio.move_on_at(min(cutoff, trio.current_time() + wait + SILENCE_SECONDS)):
             if world.strikes("request lost or late", 2 * odds if attempts else odds):
                 if world.chance.random() < 0.6:
                     world.nursery.start_soon(self._deliver_late, request)

@@ -363,12 +363,11 @@ def _answer(data: msgspec.Raw) -> Answer:
 
 def _query(**values: object) -> str:
     """Returns a query string. A list gives one term for each item, and None gives none."""
-    terms = (
-        f"{name}={each if isinstance(each, int) else quote(str(each))}"
-        for name, value in values.items()
-        for each in (value if isinstance(value, list | tuple) else [value])
-        if each is not None
-    )
+    terms = []
+    for name, value in values.items():
+        for each in value if isinstance(value, (list, tuple)) else [value]:
+            if each is not None:
+                terms.append(f"{name}={each if isinstance(each, int) else quote(str(each))}")
     return "&".join(terms)
 
 

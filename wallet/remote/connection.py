@@ -27,37 +27,33 @@ class Connection:
         self._answer = AnswerParser()
         self._silence = self._cutoff = self._idle_since = 0.0
 
-    async def ask(self, request: bytes, silence: float, cutoff: float) -> int:
-        """Sends a request, and returns the answer's status.
+    async def ask(
+        self, request: bytes, silence: float, cutoff: float, is_stream: bool = False
+    ) -> "AnswerParser":
+        """Sends a request, and returns the answer. A stream's body is left for `piece` to read.
 
         Each wait may take `silence` seconds, and the answer must be complete at the time `cutoff`.
         """
         self._silence, self._cutoff = silence, cutoff
-        self._answer.reset()
-        with suppress(ConnectionError):  # An early refusal may be waiting to be read.
+        answer = self._answer
+        answer.reset()
+        try:
             for at in range(0, len(request), _SEND_BYTES):
                 await self.link.send(request[at : at + _SEND_BYTES], self._seconds())
-        while not self._answer.status:
-            await self._receive()
-        return self._answer.status
-
-    @property
-    def headers(self) -> dict[bytes, bytes]:
-        """The headers of the latest answer."""
-        return self._answer.headers
+        except ConnectionError:
+            pass  # An early refusal may be waiting to be read.
+        while not (answer.is_whole or (is_stream and answer.status == 200)):
+            answer.feed(await self.link.receive(self._seconds()))
+        return answer
 
     async def piece(self) -> bytes:
         """Returns the next part of the answer's body, or no bytes at its end."""
-        while not (self._answer.body or self._answer.is_whole):
-            await self._receive()
-        piece = bytes(self._answer.body)
-        self._answer.body.clear()
+        answer = self._answer
+        while not (answer.body or answer.is_whole):
+            answer.feed(await self.link.receive(self._seconds()))
+        piece = bytes(answer.body)
+        answer.body.clear()
         return piece
-
-    async def body(self) -> bytes:
-        while not self._answer.is_whole:
-            await self._receive()
-        return await self.piece()
 
     def begin_again(self) -> bool:
         """Marks the connection as idle, and returns whether it can carry another request."""
@@ -76,9 +72,6 @@ class Connection:
         if self._process == os.getpid():
             with suppress(OSError), socket.socket(fileno=os.dup(self.link.socket.fileno())) as raw:
                 raw.shutdown(socket.SHUT_RDWR)
-
-    async def _receive(self) -> None:
-        self._answer.feed(await self.link.receive(self._seconds()))
 
     def _seconds(self) -> float:
         if (left := self._cutoff - self._runtime.now()) <= 0:

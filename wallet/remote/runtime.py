@@ -5,7 +5,6 @@ That logic is written once, as `async def`. `blocking.py` runs it with no event 
 """
 
 import os
-import random
 import socket
 import time
 from abc import ABC, abstractmethod
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
     from ssl import SSLContext
 
 T = TypeVar("T")
-
-_RANDOM = random.SystemRandom()  # Unlike a seeded generator, it differs after a fork.
 
 
 class Link(Protocol):
@@ -66,14 +63,14 @@ class Runtime(ABC):
         """Runs like `offload`, for quick work that a whole batch of payments is waiting for."""
         return await self.offload(work)
 
-    def now(self) -> float:
-        return time.monotonic()
+    now = staticmethod(time.monotonic)
 
     def wall_ms(self) -> int:
         return time.time_ns() // 1_000_000
 
     def between(self, low: float, high: float) -> float:
-        return _RANDOM.uniform(low, high)
+        # Unlike a seeded generator, `urandom` differs after a fork.
+        return low + (high - low) * int.from_bytes(os.urandom(4)) / 2**32
 
     def process_name(self) -> str:
         return f"{socket.gethostname()[:40]}/{os.getpid()}"

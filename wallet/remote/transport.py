@@ -6,6 +6,7 @@ if it may have arrived.
 
 import math
 import os
+import re
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -28,7 +29,7 @@ LONGEST_REQUEST_SECONDS = 120.0
 STREAM_SILENCE_SECONDS = 45.0  # Three of the node's keep-alive comments.
 CONNECTIONS_KEPT = 16
 
-_PLAIN_IN_TARGET = "/?&=%+:,;@!$'()*"
+_NOT_IN_A_TARGET = re.compile(r"[^A-Za-z0-9_.~/?&=%+:,;@!$'()*-]+")
 _NO_HEADERS: Headers = {}
 
 _stream_closings: ContextVar[int | None] = ContextVar("stream_closings", default=None)
@@ -71,11 +72,12 @@ class Transport:
         self._waiting: set[Connection] = set()
 
     async def get(self, path: str, wait: float = 0) -> bytes:
-        closings = _stream_closings.get()
+        closings, request = _stream_closings.get(), self._head("GET", path)
         while True:
             connection = await self._take(closings)
             try:
-                return await self._ask(connection, self._head("GET", path), wait, Unreachable)
+                answer = await connection.ask(request, *self._limits(wait))
+                return self.content(answer.status, bytes(answer.body), Unreachable, answer.headers)
             except OSError as error:
                 # A kept connection may have been closed just as it was used again.
                 is_stale = connection.is_reused and not isinstance(error, TimeoutError)
@@ -86,9 +88,11 @@ class Transport:
 
     async def post(self, path: str, body: bytes, content_type: str, wait: float = 0) -> bytes:
         more = f"content-type: {content_type}\r\ncontent-length: {len(body)}\r\n"
+        request = self._head("POST", path, more) + body
         connection = await self._take()
         try:
-            return await self._ask(connection, self._head("POST", path, more) + body, wait, NoReply)
+            answer = await connection.ask(request, *self._limits(wait))
+            return self.content(answer.status, bytes(answer.body), NoReply, answer.headers)
         except OSError:
             raise NoReply(f"No reply came from {self.url}.") from None
         finally:
@@ -98,10 +102,11 @@ class Transport:
         """Yields the body as it arrives, until the connection ends or the transport is closed."""
         connection = await self._take(closings)
         try:
-            status = await connection.ask(self._head("GET", path), STREAM_SILENCE_SECONDS, math.inf)
-            if status != 200 or is_compressed(connection.headers):
-                body = b"" if status == 200 else await connection.body()  # Or it has no end.
-                raise error_for(self.url, status, connection.headers, body, Unreachable)
+            request = self._head("GET", path)
+            answer = await connection.ask(request, STREAM_SILENCE_SECONDS, math.inf, is_stream=True)
+            if answer.status != 200 or is_compressed(answer.headers):
+                body = b"" if answer.status == 200 else bytes(answer.body)  # Or it has no end.
+                raise error_for(self.url, answer.status, answer.headers, body, Unreachable)
             while closings == self.closings and (piece := await connection.piece()):
                 yield piece
         except OSError:
@@ -135,21 +140,16 @@ class Transport:
         while connection := self._take_kept():
             await connection.link.close()
 
-    async def _ask(
-        self, connection: Connection, request: bytes, wait: float, otherwise: type[LullError]
-    ) -> bytes:
-        silence = wait + max(SILENCE_SECONDS, self.timeout or 0)
-        status = await connection.ask(request, silence, self._cutoff(wait))
-        return self.content(status, await connection.body(), otherwise, connection.headers)
-
     def _head(self, method: str, path: str, more_headers: str = "") -> bytes:
         """Returns a request up to its body. The path is escaped, so it cannot inject a header."""
-        target = quote(self.address.path + path, _PLAIN_IN_TARGET, errors="replace")
+        target = _NOT_IN_A_TARGET.sub(_escaped, self.address.path + path)
         return f"{method} {target} HTTP/1.1\r\n{self._headers}{more_headers}\r\n".encode()
 
-    def _cutoff(self, wait: float) -> float:
+    def _limits(self, wait: float) -> tuple[float, float]:
+        """Returns how long the node may stay silent, and when its answer must be complete."""
+        silence = wait + max(SILENCE_SECONDS, self.timeout or 0)
         seconds = wait + (self.timeout or LONGEST_REQUEST_SECONDS)
-        return cutoff_in_force() or self.runtime.now() + seconds
+        return silence, cutoff_in_force() or self.runtime.now() + seconds
 
     async def _take(self, closings: int | None = None) -> Connection:
         """Returns a connection. With `closings`, closing the transport ends its waits."""
@@ -180,7 +180,8 @@ class Transport:
 
     async def _connect(self) -> Connection:
         address, runtime = self.address, self.runtime
-        seconds = max(0.001, min(SILENCE_SECONDS, self._cutoff(0) - runtime.now()))
+        _, cutoff = self._limits(0)
+        seconds = max(0.001, min(SILENCE_SECONDS, cutoff - runtime.now()))
         tls = self._tls() if address.is_tls else None
         try:
             link = await runtime.connect(address.host, address.port, tls, seconds)
@@ -213,3 +214,7 @@ class Transport:
                 return BadInput(f"What answers at {self.url} does not speak TLS, so use http://.")
         cause = error.strerror if isinstance(error, OSError) else None
         return Unreachable(f"Cannot reach a node at {self.url} ({cause or 'no answer'}).")
+
+
+def _escaped(match: re.Match[str]) -> str:
+    return quote(match[0], errors="replace")
