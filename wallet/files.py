@@ -17,6 +17,7 @@ T = TypeVar("T")
 
 MAX_SECRET_BYTES = 4096
 
+_FULL_SYNC: int | None = getattr(fcntl, "F_FULLFSYNC", None)
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 # A network drive or a shared folder may have no full sync, and no sync of a directory.
 _NO_SUCH_SYNC = (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL)
@@ -97,9 +98,9 @@ def _rename_exclusively(partial: Path, path: Path) -> None:
 
 def sync(descriptor: int) -> None:
     """Waits until a file is on the disk. On macOS, `fsync` leaves it in the drive's own cache."""
-    if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+    if _FULL_SYNC:
         try:
-            fcntl.fcntl(descriptor, full_sync)
+            fcntl.fcntl(descriptor, _FULL_SYNC)
             return
         except OSError as error:
             if error.errno not in _NO_SUCH_SYNC:

@@ -1,6 +1,5 @@
 """The wallets' disks, which cut writes short, and keep only what was synced at a power cut."""
 
-import fcntl
 import os
 from contextlib import ExitStack, contextmanager
 from unittest.mock import patch
@@ -23,7 +22,7 @@ class Disk:
             patch.object(os, "write", self._write),
             patch.object(os, "fsync", self._sync),
             patch.object(os, "fdatasync", self._sync, create=True),
-            patch.object(fcntl, "F_FULLFSYNC", None, create=True),
+            patch("wallet.files._FULL_SYNC", None),
         ):
             yield
 

@@ -96,7 +96,7 @@ def test_on_macos_a_sync_reaches_the_disk_and_not_only_its_cache(monkeypatch, an
             raise OSError(answer, os.strerror(answer))
 
     seen = []
-    monkeypatch.setattr(fcntl, "F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr("wallet.files._FULL_SYNC", 51)
     monkeypatch.setattr(fcntl, "fcntl", full_sync)
     monkeypatch.setattr(os, "fsync", lambda descriptor: seen.append("fsync"))
     sync(0)

@@ -7,6 +7,7 @@ to concern only that id.
 """
 
 import re
+from binascii import hexlify
 from collections.abc import Iterable, Iterator
 from zlib import crc32
 
@@ -30,13 +31,18 @@ class Line(Struct, frozen=True, gc=False):
 
 def line_of(kind: str, identity: str, value: object = None) -> bytes:
     data = _encode(value)
-    head = f"{kind} {identity} {len(data)} {crc32(data):08x}".encode()
-    return b"%b %08x %b" % (head, crc32(head), data)
+    head = f"{kind} {identity} {len(data)} ".encode() + checksum(data)
+    return b" ".join([head, checksum(head), data])
+
+
+def checksum(data: bytes) -> bytes:
+    """Returns the CRC-32 as eight hex digits."""
+    return hexlify(crc32(data).to_bytes(4))
 
 
 def joined(lines: Iterable[bytes]) -> bytes:
     """Returns the bytes of one write. A leading newline keeps them apart from any torn line."""
-    return b"\n%b\n" % b"\n".join(lines)
+    return b"\n".join([b"", *lines, b""])
 
 
 def pattern_of(*kinds: str) -> re.Pattern[bytes]:
@@ -56,10 +62,10 @@ def _parse(raw: bytes) -> Line | None:
     fields = raw.split(b" ", 5)
     if len(fields) == 6:
         kind, identity, length, data_crc, head_crc, data = fields
-        if head_crc == b"%08x" % crc32(b" ".join(fields[:4])):
+        if head_crc == checksum(b" ".join(fields[:4])):
             if len(data) < int(length):
                 return None
             if len(data) == int(length):
-                is_sound = data_crc == b"%08x" % crc32(data)
+                is_sound = data_crc == checksum(data)
                 return Line(kind.decode(), identity.decode(), data if is_sound else None, raw)
     return None if _START_OF_A_HEAD.fullmatch(raw) else Line(UNREADABLE, UNREADABLE, None, raw)

@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from zlib import crc32
 
 from msgspec import Struct
 
 from wallet.files import sync
+from wallet.journal.lines import checksum
 
 _READ_BYTES = 2**22
 _TAIL_BYTES = 48
@@ -36,9 +36,13 @@ class Log:
 
     def size(self) -> int:
         try:
-            return os.stat(self.path).st_size  # noqa: PTH116
+            descriptor = os.open(self.path, os.O_RDONLY)
         except (FileNotFoundError, NotADirectoryError):
             return 0
+        try:
+            return os.lseek(descriptor, 0, os.SEEK_END)
+        finally:
+            os.close(descriptor)
 
     def append(self, data: bytes, is_synced: bool) -> int:
         """Appends in one write, and returns the offset of its end. The file must exist."""
@@ -102,12 +106,14 @@ class Log:
 
     def _write_mark(self, end: int) -> None:
         """Records the synced length. Call it after the sync, so it is never ahead of the log."""
-        with suppress(OSError):
+        try:
             descriptor = os.open(self._mark, os.O_WRONLY | os.O_CREAT, 0o600)
             try:
                 os.pwrite(descriptor, _mark_of(end), 0)
             finally:
                 os.close(descriptor)
+        except OSError:
+            pass  # An older mark is still true.
 
 
 class Replaced(Exception):
@@ -115,4 +121,5 @@ class Replaced(Exception):
 
 
 def _mark_of(end: int) -> bytes:
-    return b"%020d %08x\n" % (end, crc32(b"%d" % end))
+    digits = str(end).encode()
+    return digits.zfill(20) + b" " + checksum(digits) + b"\n"
