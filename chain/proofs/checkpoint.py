@@ -5,7 +5,8 @@ checkpoint is the log's size and root, signed by the validator.
 """
 
 import re
-from base64 import b64decode, b64encode
+from base64 import b64encode
+from binascii import a2b_base64
 
 from msgspec import Struct
 
@@ -67,7 +68,7 @@ def parse_checkpoint(text: str) -> tuple[str, int, bytes]:
     Raises `BadProof`, but checks no signature.
     """
     if match := _TEXT.fullmatch(text):
-        return match[1], int(match[2]), b64decode(match[3])
+        return match[1], int(match[2]), a2b_base64(match[3])
     raise BadProof("the note is not a checkpoint")
 
 

@@ -26,9 +26,10 @@ from chain.proofs.checkpoint import (
     Checkpoint,
     check_checkpoint,
     check_kept_checkpoint,
-    claims_signer,
+    origin,
     parse_checkpoint,
 )
+from chain.proofs.notes import names_key
 from chain.proofs.receipts import BadProof
 from wallet.errors import BadInput, CheckFailed, NodeChanged
 from wallet.files import decode_versioned, write_whole
@@ -75,14 +76,17 @@ class Pins:
         self._genesis = genesis
         self._validator = validator
         self._chain_id = genesis.chain_id.hex()
+        self._origin = origin(genesis.chain_id)
         self._url = api.transport.url
         # A stateless client is told its chain's id, so it needs no file to remember that.
         self._is_url_pinned = home is None
+        # The journal's head with its pins, which are decoded only when that has changed.
+        self._last_read: tuple[Lines | None, Pinned] = None, Pinned({}, [])
 
     @property
     def newest(self) -> Checkpoint | None:
         """The pinned checkpoint that covers the most blocks."""
-        return max(self._stored().values(), key=lambda each: each.size, default=None)
+        return max(self._stored().checkpoints.values(), key=lambda each: each.size, default=None)
 
     def start_from(self, note: str) -> None:
         """Pins a checkpoint that the program has kept. Raises `BadInput` if it is not genuine."""
@@ -101,13 +105,14 @@ class Pins:
         """Returns the pins. Raises `NodeChanged` if the URL is pinned to another chain."""
         if afresh or not self._is_url_pinned:
             await self._check_url()
-        pins = self._stored()
-        if len(pins) > MOST_PINS:  # An older Lull set no bound, and processes may race past it.
-            merged = await self._extension_of(pins)
-            with _unless_read_only(must_store=False):
-                self._store(merged, replacing=pins)
-            pins = {_id_of(merged): merged}
-        return Pinned({}, []) if self._genesis.dev else _pinned(pins)
+        pinned = self._stored()
+        if len(pinned.checkpoints) <= MOST_PINS:
+            return pinned
+        # An older Lull set no bound, and processes may race past it.
+        merged = await self._extension_of(pinned.checkpoints)
+        with _unless_read_only(must_store=False):
+            self._store(merged, replacing=pinned.checkpoints)
+        return _pinned({_id_of(merged): merged})
 
     def check(
         self, pinned: Pinned, head: wire.LogHead | None, key: bytes | None = None
@@ -131,17 +136,20 @@ class Pins:
         A home that cannot be written keeps its older pins. That is an error only with `must_store`.
         """
         key = self._validator.key()  # Once, since it is read from a file.
-        stored = self._stored()
-        if head and [each.note for each in stored.values()] == [head.checkpoint]:
-            pinned = _pinned(stored)  # Another caller has already replaced the others with it.
+        # Whoever stored a pin has checked its signature, but perhaps against a key since replaced.
+        is_rekeyed = key != self._genesis.validator
+        stored = self._stored().checkpoints
+        if head and self._is_url_pinned and len(stored) == 1:
+            (pin,) = stored.values()
+            if pin.note == head.checkpoint:  # Another caller has replaced the others with it.
+                return self._offered(pin.note, key, check_signature=is_rekeyed)
         offered = self.check(pinned, head, key)
-        # Whoever pinned it has checked its signature, but perhaps against a key since replaced.
-        if stored.get(_id_of(offered)) != offered or key != self._genesis.validator:
+        if is_rekeyed or stored.get(_id_of(offered)) != offered:
             self._offered(offered.note, key)
         newest, extended = offered, pinned.checkpoints
         while len(stored.keys() - extended.keys() - {_id_of(newest)}) >= MOST_PINS:
             extended = {**stored, _id_of(newest): newest}
-            newest, stored = await self._extension_of(extended), self._stored()
+            newest, stored = await self._extension_of(extended), self._stored().checkpoints
         with _unless_read_only(must_store):
             older = [each for each in extended if each in stored and each != _id_of(newest)]
             if older or stored.get(_id_of(newest)) != newest:
@@ -175,10 +183,14 @@ class Pins:
             raise BadInput(*error.lines, code="damaged_pin") from None
         return None
 
-    def _stored(self) -> dict[str, Checkpoint]:
-        """Returns the pins by their ids in the journal. A dev chain has none."""
+    def _stored(self) -> Pinned:
+        """Returns the pins that are in the journal now. A dev chain has none."""
         head = self._journal.head()
-        return {} if self._genesis.dev else _checkpoints_in(self._journal, head)
+        last_head, pinned = self._last_read
+        if head != last_head and not self._genesis.dev:
+            pinned = _pinned(_checkpoints_in(self._journal, head))
+            self._last_read = head, pinned
+        return pinned
 
     def _store(self, checkpoint: Checkpoint, replacing: Iterable[str]) -> None:
         pin = Pin(checkpoint.note, [*replacing])
@@ -267,7 +279,7 @@ class Pins:
         key = key or self._validator.key()
         try:
             parsed = _parsed(note)
-            if not claims_signer(note, self._genesis, key):
+            if not names_key(note, self._origin, key):
                 raise self._validator.other_than(key)
             return _verified(note, self._genesis, key) if check_signature else parsed
         except BadProof as error:
@@ -291,9 +303,10 @@ def _checkpoints_in(journal: Journal, head: Lines) -> dict[str, Checkpoint]:
     if UNREADABLE in head:
         words = f"The record in {journal.name} of what a restore undid is damaged."
         raise BadInput(words, code="damaged_pin")
-    pins = (line for line, *_ in head.values() if line.kind == PIN)
     try:
-        return {line.id: _pinned_in(line.data or b"") for line in pins}
+        return {
+            line.id: _pinned_in(line.data or b"") for (line,) in head.values() if line.kind == PIN
+        }
     except (BadProof, msgspec.DecodeError):
         raise _damaged_pin(journal) from None
 
