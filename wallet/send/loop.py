@@ -58,9 +58,11 @@ class Delivery:
 
         After an error, it may be run again. If it is cancelled, nothing more is sent.
         """
-        remaining = [each for each in self._all if not each.is_through]
-        for progress in remaining:
-            progress.is_abandoned = False
+        remaining = []
+        for progress in self._all:
+            if not progress.is_through:
+                progress.is_abandoned = False
+                remaining.append(progress)
         try:
             self._trouble = await self._make_trips(signer, remaining, deadline)
         finally:

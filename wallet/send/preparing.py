@@ -127,12 +127,15 @@ async def check_keys(
             "of yours makes it safe to try again after a crash."
         )
     firsts: dict[str, Instruction] = {}
+    untidy = []
     for payment in payments:
         if (first := firsts.setdefault(payment.id, payment)) is not payment:
             raise (BadInput if is_repeat(first.body, payment.body) else KeyInUse)(
                 f"Two orders have the same key, {payment.key}, so only one of them could pay."
             )
-    if untidy := [each for each in payments if is_untidy(each.key) and not each.hold_name]:
+        if is_untidy(payment.key) and not payment.hold_name:
+            untidy.append(payment)
+    if untidy:
         keys = [payment.key for payment in untidy]
         taken = await deadline.retry(lambda: chain.api.effects(untidy[0].sender, keys))
         for payment in untidy:

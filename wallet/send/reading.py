@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from chain.api import wire
 from chain.outcome import Outcome
-from chain.transaction import Signers, Transaction
+from chain.transaction import Signers
 from wallet.errors import CheckFailed
 from wallet.send.instruction import Instruction, fence_of, is_effect_of
 from wallet.send.policy import Guard
@@ -23,7 +23,7 @@ async def read(chain: BoundChain, batch: Sequence[Progress], wait: float = 0) ->
     an attempt to be dead, and the ledger lacks its key, that attempt will never pay.
     """
     keys, holds = questions(
-        each.instruction for each in batch if each.own or not each.instruction.is_key_new
+        [each.instruction for each in batch if each.own or not each.instruction.is_key_new]
     )
     hashes: list[str] = []
     changes: list[Progress] = []
@@ -60,8 +60,8 @@ async def read(chain: BoundChain, batch: Sequence[Progress], wait: float = 0) ->
         await _settle_changes(chain, changes, briefing)
     if briefing.holds:
         await _prove_holds(chain, [each for each in batch if each.state is State.OPEN], briefing)
-    if attempted := {each: each.attempt for each in batch if each.attempt and not each.is_over}:
-        await _follow_attempts(chain, attempted, briefing)
+    if hashes:  # Each attempt's is among them.
+        await _follow_attempts(chain, batch, briefing)
     return briefing
 
 
@@ -73,7 +73,8 @@ async def briefing_on(chain: BoundChain, instruction: Instruction) -> wire.Brief
 
 def questions(instructions: Iterable[Instruction]) -> tuple[list[str], list[str]]:
     """Returns the effect keys and the holds that a briefing on these instructions must cover."""
-    keys, holds = dict[str, None](), dict[str, None]()
+    keys: dict[str, None] = {}
+    holds: dict[str, None] = {}
     for instruction in instructions:
         if name := instruction.hold_name:
             holds[name] = None
@@ -159,12 +160,14 @@ async def _prove_holds(
 
 
 async def _follow_attempts(
-    chain: BoundChain, attempts: Mapping[Progress, Transaction], briefing: wire.Briefing
+    chain: BoundChain, batch: Sequence[Progress], briefing: wire.Briefing
 ) -> None:
     """Acts on what the briefing says about each instruction's current attempt."""
     receipts = {}
-    for progress, attempt in attempts.items():
-        receipt = briefing.receipts.get(attempt.hash.hex())
+    for progress in batch:
+        if progress.is_over or not progress.attempt:
+            continue
+        receipt = briefing.receipts.get(progress.attempt.hash.hex())
         if not receipt:
             if progress.state is State.ACCEPTED:
                 progress.receipt = None

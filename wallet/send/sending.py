@@ -15,7 +15,7 @@ from wallet.send.loop import Delivery, name_in_log
 from wallet.send.past import recall
 from wallet.send.policy import Covers, Guard, Policy, Veto
 from wallet.send.report import error_for
-from wallet.send.verdict import Accepted, Made, Success, Unsent, Verdict
+from wallet.send.verdict import Made, Success, Unsent, Verdict
 from wallet.send.vetoes import CANCEL_UNDONE, queue_veto
 from wallet.trust.bound_chain import BoundChain
 
@@ -90,7 +90,7 @@ def results_of(chain: BoundChain, verdicts: Sequence[Verdict]) -> list[Success |
         doubts = recall([chain.journal], sender, keys, unsent[0].trouble)
     return [
         verdict
-        if isinstance(verdict, Made | Accepted)
+        if isinstance(verdict, Success)
         else doubts.get(verdict.instruction.key) or error_for(chain, verdict)
         for verdict in verdicts
     ]

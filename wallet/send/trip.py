@@ -27,6 +27,9 @@ TRIP_PAYMENTS = wire.MAX_BATCH_TRANSACTIONS
 WAIT_SECONDS = 0.25  # A trip waits only this long for finality, so that other callers get a turn.
 
 _EXPIRY_SPREAD_MS = 30_000
+_READY = State.OPEN, State.DOOMED
+_ENDING = State.DOOMED, State.STOPPING
+_DECIDED = State.MADE, State.TAKEN
 
 
 async def make_trip(
@@ -50,8 +53,7 @@ async def make_trip(
     except Malformed as error:  # Each instruction was checked before, so the fault is the node's.
         failure = CheckFailed(f"The node's answer cannot be used: {error}.")
     finally:
-        decided = (each for each in batch if each.state in (State.MADE, State.TAKEN))
-        record_decided(chain.journal, [each.verdict() for each in decided])
+        record_decided(chain.journal, [each.verdict() for each in batch if each.state in _DECIDED])
     if failure:
         for progress in batch:
             if not progress.is_over:
@@ -67,15 +69,19 @@ async def _read_and_send(
 ) -> None:
     # Read the journal before the chain. "Not paid" needs a briefing that is newer than every known
     # attempt, and shows them all to be dead.
-    if ending := [each for each in batch if each.state in (State.DOOMED, State.STOPPING)]:
+    ending, is_all_waiting = [], True
+    for progress in batch:
+        is_all_waiting &= progress.state is State.ACCEPTED
+        if progress.state in _ENDING:
+            ending.append(progress)
+    if ending:
         _load_attempts(chain, ending)
-    is_all_waiting = all(each.state is State.ACCEPTED for each in batch)
     briefing = await read(chain, batch, wait if is_all_waiting else 0)
     for progress in ending:
         if progress.state is State.STOPPING:
             conclude(progress, briefing)
 
-    if not (ready := [each for each in batch if each.state in (State.OPEN, State.DOOMED)]):
+    if not (ready := [each for each in batch if each.state in _READY]):
         return
     pinned = await chain.pins.read()  # Again, since the node may have taken long to answer.
     ready = _allowed(chain, signer, ready, briefing)
@@ -84,7 +90,7 @@ async def _read_and_send(
         await _record_joined(chain, signer, joined, briefing)
     if signed := await _sign(chain, signer, worthwhile, briefing):
         on_signed()
-        is_awaited = any(each.policy.waits_for_finality for each in signed) or not briefing.paused
+        is_awaited = not briefing.paused or any(each.policy.waits_for_finality for each in signed)
         await _send(chain, signed, pinned, wait if is_awaited else 0)
 
 
@@ -105,8 +111,11 @@ def _allowed(
 ) -> list[Progress]:
     """Returns the instructions that pass their veto, their account's signers and their guard."""
     by_veto: dict[Veto | None, list[Progress]] = {}
+    by_guard: dict[Guard, list[Progress]] = {}
     for progress in batch:
         by_veto.setdefault(progress.policy.veto, []).append(progress)
+        if guard := progress.policy.guard:
+            by_guard.setdefault(guard, []).append(progress)
     for veto, sharing in by_veto.items():
         if veto and (errors := veto(chain, [each.instruction for each in sharing], briefing)):
             for progress in sharing:
@@ -121,9 +130,9 @@ def _allowed(
             refusal = refusal_of(chain, signer.account, signers, signer.publics, body)
             progress.error = progress.error or refusal
 
-    guards = dict.fromkeys(each.policy.guard for each in batch if not each.error)
-    for guard in filter(None, guards):
-        _run_guard(guard, batch, briefing)
+    for guard, sharing in by_guard.items():
+        if passed := [each for each in sharing if not each.error]:
+            _run_guard(guard, passed, briefing)
     return [each for each in batch if not each.error]
 
 
@@ -132,8 +141,7 @@ def _run_guard(guard: Guard, batch: Sequence[Progress], briefing: wire.Briefing)
         guard.check(briefing)
     except LullError as error:
         for progress in batch:
-            if progress.policy.guard is guard and not progress.error:
-                progress.error = error
+            progress.error = error
 
 
 async def _record_joined(
@@ -163,7 +171,7 @@ async def _sign(
     # A random expiry keeps two processes from signing identical bytes, and both claiming them.
     spread_ms = round(chain.runtime.between(0, _EXPIRY_SPREAD_MS))
     usual_ms = briefing.time_ms + ATTEMPT_LIFETIME_MS - spread_ms
-    account_nonces = count(briefing.next_nonce)
+    account_nonces, earliest_ms = count(briefing.next_nonce), recorded.earliest_ms(briefing)
 
     def sign(progress: Progress) -> Transaction:
         instruction, expiry = progress.instruction, progress.policy.expires_ms
@@ -175,24 +183,19 @@ async def _sign(
         return signer.sign(chain.id, nonce, expires_ms, instruction.body, version)
 
     signed: dict[Progress, Transaction] = {}
-    room = chain.api.batch_bytes
+    lines, room = [], chain.api.batch_bytes
     for progress in batch:
         attempt = progress.attempt or sign(progress)
         room -= len(attempt.raw) + 3
         if room < 0 and signed:
             break
         signed[progress] = attempt
-    new = {each: attempt for each, attempt in signed.items() if not each.attempt}
-    time_ms = recorded.earliest_ms(briefing)
-    await chain.journal.append_synced(
-        [
-            recorded.signed_line(each.instruction, attempt, time_ms)
-            for each, attempt in new.items()
-            if each.instruction.id
-        ]
-    )
-    for progress, attempt in new.items():
-        progress.attempt = progress.own[attempt.hash.hex()] = attempt
+        if progress.instruction.id and not progress.attempt:
+            lines.append(recorded.signed_line(progress.instruction, attempt, earliest_ms))
+    await chain.journal.append_synced(lines)
+    for progress, attempt in signed.items():
+        if not progress.attempt:
+            progress.attempt = progress.own[attempt.hash.hex()] = attempt
     return signed
 
 
@@ -203,23 +206,27 @@ async def _send(
 
     Each counts as sent from the start. That is undone only if it is certain that it never arrived.
     """
-    hashes = {progress: attempt.hash.hex() for progress, attempt in signed.items()}
-    first_copies = {each for each in signed if hashes[each] not in each.attempts}
+    first_copies, sent, raws = set(), [], []
     for progress, attempt in signed.items():
-        progress.attempts[hashes[progress]], progress.receipt = attempt, None
-        progress.was_repeated |= progress not in first_copies
+        if (attempt_hash := attempt.hash.hex()) in progress.attempts:
+            progress.was_repeated = True
+        else:
+            first_copies.add(progress)
+        progress.attempts[attempt_hash], progress.receipt = attempt, None
         progress.on(Event.SENT, Stage.REPLY_LOST)
-    # A caller in another thread sets `is_abandoned` and then reads `attempts`. Here the order is
-    # the reverse, so either this sends nothing or that caller sees the attempt.
-    if not (sent := [each for each in signed if not each.is_abandoned]):
+        # A caller in another thread sets `is_abandoned` and then reads `attempts`. Here the order
+        # is the reverse, so either this sends nothing or that caller sees the attempt.
+        if not progress.is_abandoned:
+            sent.append(progress)
+            raws.append(attempt.raw)
+    if not sent:
         return
-    raws = [signed[each].raw for each in sent]
     try:
         answers, evidence = await chain.api.submit_for_evidence(raws, wait, pinned.sizes)
     except LullError as error:
         if not isinstance(error, NoReply):
             for progress in first_copies:
-                del progress.attempts[hashes[progress]]
+                del progress.attempts[signed[progress].hash.hex()]
                 progress.reason = Stage.UNREACHABLE
         raise
     is_too_large = len(raws) > 1 and reason_of(answers[0]) is Refusal.TOO_LARGE
@@ -228,10 +235,10 @@ async def _send(
     receipts = {}
     for progress, answer in zip(sent, answers, strict=True):
         if isinstance(answer, wire.Receipt):
-            answer.hash, receipts[progress] = hashes[progress], answer
+            receipts[progress] = answer
             continue
         reason = reason_of(answer)
         if reason in REFUSED_FOR_GOOD and progress in first_copies:
-            del progress.attempts[hashes[progress]]
+            del progress.attempts[signed[progress].hash.hex()]
         progress.on_refusal(Refusal.BATCH_TOO_LARGE if is_too_large else reason)
     await act_on_receipts(chain, receipts, (pinned, evidence) if evidence else None)

@@ -153,22 +153,23 @@ async def _check(
 ) -> dict[str, Included]:
     chain.check_id(evidence.chain_id)
     included: dict[str, Included] = {}
-    by_hash, blocks, shown = dict[str, list[Claim]](), [], set[str]()
+    by_hash: dict[str, list[Claim]] = {}
+    blocks, shown = [], set()
     for claim in claims:  # The node may give one hash for several keys, so each claim is checked.
         by_hash.setdefault(claim.receipt.hash, []).append(claim)
     try:
         for block in evidence.blocks:
             final = _header_of(block)
             header = final.header
-            if not all(entry.hash in by_hash for entry in block.entries):
-                raise BadProof("it is that of another transaction")
             leaves = {}
             for entry in block.entries:
+                if entry.hash not in by_hash:
+                    raise BadProof("it is that of another transaction")
+                shown.add(entry.hash)
                 for claim in by_hash[entry.hash]:
                     leaves[entry.index], transaction = _leaf(chain, claim, entry, header, evidence)
                     if transaction:
                         included[entry.hash] = Included(transaction, final, entry.index)
-            shown.update(entry.hash for entry in block.entries)
             count, root = header.transaction_count, header.transactions_root
             is_one_each = len(leaves) == len(block.entries)
             if not is_one_each or not are_included(leaves, count, unhex(block.others), root):
