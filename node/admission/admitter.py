@@ -30,7 +30,7 @@ from node.tracking.submission import Submission
 from node.tracking.tracker import Tracker
 
 READS_BEFORE_A_GROUP = 3
-REQUESTS_PER_HANDOVER = 8  # While it reads many, the node starts their checks this often.
+MOST_WAITING_CHECKS = 7  # A running worker gets any more at once.
 SHORT_QUEUE = 128  # Transactions. The worker checks this many in a few milliseconds.
 
 Offer = Callable[[Submission], bool]
@@ -118,7 +118,8 @@ class Admitter:
         request = _Request(transactions, offer or self.enter)
         self._queue[request] = None
         self._unstarted += request.checks
-        if len(self._unstarted) >= REQUESTS_PER_HANDOVER or len(transactions) > INLINE_LIMIT:
+        most_waiting = MOST_WAITING_CHECKS if self._signatures.has_worker else INLINE_LIMIT
+        if len(self._unstarted) > most_waiting or len(transactions) > INLINE_LIMIT:
             self._start_checks()  # Let the worker begin while more requests are being read.
         self._wake()
         try:

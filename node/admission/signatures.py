@@ -68,6 +68,10 @@ class SignatureChecker:
         self._worker: _Worker | None = None
         self._grouped = 0  # Signatures that came in groups, and would have gone to a worker.
 
+    @property
+    def has_worker(self) -> bool:
+        return bool(self._worker and not self._worker.has_stopped)
+
     def start(self, checks: Sequence[Check], expects_more: bool = False) -> None:
         """Starts these checks without waiting. Those done inline have finished when it returns.
 
@@ -87,7 +91,7 @@ class SignatureChecker:
 
     def _start_worker(self) -> None:
         self._grouped = 0
-        if self._worker and not self._worker.has_stopped:
+        if self.has_worker:
             return
         try:
             self._worker = _Worker(self._on_progress)

@@ -91,20 +91,14 @@ class Deadline:
                 logging.getLogger("lull").info("Reading again in %.2f s. %s", pause, error)
             await self._runtime.sleep(pause)
 
-    def in_force(self) -> "_InForce":
+    @contextmanager
+    def in_force(self) -> Iterator[None]:
         """Makes every request in this context end by the cutoff, even if its answer trickles."""
-        return _InForce(self)
-
-
-class _InForce:
-    def __init__(self, deadline: Deadline) -> None:
-        self._deadline = deadline
-
-    def __enter__(self) -> None:
-        self._outer = _in_force.set(self._deadline)
-
-    def __exit__(self, *error: object) -> None:
-        _in_force.reset(self._outer)
+        outer = _in_force.set(self)
+        try:
+            yield
+        finally:
+            _in_force.reset(outer)
 
 
 def cutoff_in_force() -> float | None:

@@ -162,3 +162,10 @@ async def test_the_worker_gets_many_small_requests_before_it_has_answered_one(no
         for nonce in range(200):
             nursery.start_soon(node.parts.admitter.submit, [node.sign(nonce, sender=BOB).raw])
     assert (ahead[0], worker._unanswered) == (signatures.LEAST_CLAIMS_AHEAD, 0)
+
+
+async def test_a_burst_of_small_requests_starts_the_worker(node):
+    async with trio.open_nursery() as nursery:
+        for nonce in range(signatures.INLINE_LIMIT + 1):
+            nursery.start_soon(node.parts.admitter.submit, [node.sign(nonce).raw])
+    assert len(workers()) == 1

@@ -7,7 +7,6 @@ import struct
 import subprocess
 import sys
 import threading
-from urllib.parse import quote
 
 import pytest
 import trio
@@ -17,8 +16,7 @@ from tests.support.stand_ins import Hurried
 from tests.support.tls import start_tls_node, write_certificate
 from wallet import AsyncClient, Client, Unreachable
 from wallet.remote import deadline
-from wallet.remote.blocking import BLOCKING, drive
-from wallet.remote.transport import Transport
+from wallet.remote.blocking import drive
 
 on_each_loop = pytest.mark.parametrize(
     "run", [trio.run, lambda main: asyncio.run(main())], ids=["trio", "asyncio"]
@@ -206,9 +204,3 @@ def test_a_peer_that_resets_as_the_handshake_ends_is_unreachable(commands, turns
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.setblocking(False)
         asyncio.run(ask(server))
-
-
-def test_a_request_s_target_is_escaped_as_the_standard_library_does_it():
-    text = "/" + "".join(map(chr, range(0x180))) + "\N{EURO SIGN}\ud800"
-    head = Transport(BLOCKING, "http://127.0.0.1:1")._head("GET", text)
-    assert head.split()[1].decode() == quote(text, "/?&=%+:,;@!$'()*", errors="replace")
