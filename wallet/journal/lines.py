@@ -42,7 +42,7 @@ def checksum(data: bytes) -> bytes:
 
 def joined(lines: Iterable[bytes]) -> bytes:
     """Returns the bytes of one write. A leading newline keeps them apart from any torn line."""
-    return b"\n".join([b"", *lines, b""])
+    return b"\n%b\n" % b"\n".join(lines)
 
 
 def pattern_of(*kinds: str) -> re.Pattern[bytes]:

@@ -35,6 +35,7 @@ class Log:
         self._mark = str(directory / "mark")
 
     def size(self) -> int:
+        """Returns the file's length. While others append, seeking costs less than `stat` does."""
         try:
             descriptor = os.open(self.path, os.O_RDONLY)
         except (FileNotFoundError, NotADirectoryError):

@@ -30,8 +30,9 @@ class Connection:
     async def ask(
         self, request: bytes, silence: float, cutoff: float, is_stream: bool = False
     ) -> "AnswerParser":
-        """Sends a request, and returns the answer. A stream's body is left for `piece` to read.
+        """Sends a request, and returns the answer, which lasts until the next request.
 
+        If `is_stream` is set, the body of a good answer is left for `piece` to read.
         Each wait may take `silence` seconds, and the answer must be complete at the time `cutoff`.
         """
         self._silence, self._cutoff = silence, cutoff
@@ -51,9 +52,7 @@ class Connection:
         answer = self._answer
         while not (answer.body or answer.is_whole):
             answer.feed(await self.link.receive(self._seconds()))
-        piece = bytes(answer.body)
-        answer.body.clear()
-        return piece
+        return answer.take_body()
 
     def begin_again(self) -> bool:
         """Marks the connection as idle, and returns whether it can carry another request."""
@@ -97,6 +96,12 @@ class AnswerParser:
         self.is_whole = False
         self.allows_another = False
         self._head_bytes = 0
+
+    def take_body(self) -> bytes:
+        """Returns the body's bytes so far, and keeps none of them."""
+        taken = bytes(self.body)
+        self.body.clear()
+        return taken
 
     def feed(self, data: bytes) -> None:
         """Parses more bytes. Empty `data` means that the connection has ended."""

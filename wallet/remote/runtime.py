@@ -63,7 +63,8 @@ class Runtime(ABC):
         """Runs like `offload`, for quick work that a whole batch of payments is waiting for."""
         return await self.offload(work)
 
-    now = staticmethod(time.monotonic)
+    def now(self) -> float:
+        return time.monotonic()
 
     def wall_ms(self) -> int:
         return time.time_ns() // 1_000_000

@@ -6,7 +6,6 @@ if it may have arrived.
 
 import math
 import os
-import re
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -29,7 +28,7 @@ LONGEST_REQUEST_SECONDS = 120.0
 STREAM_SILENCE_SECONDS = 45.0  # Three of the node's keep-alive comments.
 CONNECTIONS_KEPT = 16
 
-_NOT_IN_A_TARGET = re.compile(r"[^A-Za-z0-9_.~/?&=%+:,;@!$'()*-]+")
+_PLAIN_IN_TARGET = "/?&=%+:,;@!$'()*"
 _NO_HEADERS: Headers = {}
 
 _stream_closings: ContextVar[int | None] = ContextVar("stream_closings", default=None)
@@ -77,7 +76,7 @@ class Transport:
             connection = await self._take(closings)
             try:
                 answer = await connection.ask(request, *self._limits(wait))
-                return self.content(answer.status, bytes(answer.body), Unreachable, answer.headers)
+                return self.content(answer.status, answer.take_body(), Unreachable, answer.headers)
             except OSError as error:
                 # A kept connection may have been closed just as it was used again.
                 is_stale = connection.is_reused and not isinstance(error, TimeoutError)
@@ -92,7 +91,7 @@ class Transport:
         connection = await self._take()
         try:
             answer = await connection.ask(request, *self._limits(wait))
-            return self.content(answer.status, bytes(answer.body), NoReply, answer.headers)
+            return self.content(answer.status, answer.take_body(), NoReply, answer.headers)
         except OSError:
             raise NoReply(f"No reply came from {self.url}.") from None
         finally:
@@ -105,7 +104,7 @@ class Transport:
             request = self._head("GET", path)
             answer = await connection.ask(request, STREAM_SILENCE_SECONDS, math.inf, is_stream=True)
             if answer.status != 200 or is_compressed(answer.headers):
-                body = b"" if answer.status == 200 else bytes(answer.body)  # Or it has no end.
+                body = b"" if answer.status == 200 else answer.take_body()  # Or it has no end.
                 raise error_for(self.url, answer.status, answer.headers, body, Unreachable)
             while closings == self.closings and (piece := await connection.piece()):
                 yield piece
@@ -142,7 +141,7 @@ class Transport:
 
     def _head(self, method: str, path: str, more_headers: str = "") -> bytes:
         """Returns a request up to its body. The path is escaped, so it cannot inject a header."""
-        target = _NOT_IN_A_TARGET.sub(_escaped, self.address.path + path)
+        target = quote(self.address.path + path, _PLAIN_IN_TARGET, errors="replace")
         return f"{method} {target} HTTP/1.1\r\n{self._headers}{more_headers}\r\n".encode()
 
     def _limits(self, wait: float) -> tuple[float, float]:
@@ -214,7 +213,3 @@ class Transport:
                 return BadInput(f"What answers at {self.url} does not speak TLS, so use http://.")
         cause = error.strerror if isinstance(error, OSError) else None
         return Unreachable(f"Cannot reach a node at {self.url} ({cause or 'no answer'}).")
-
-
-def _escaped(match: re.Match[str]) -> str:
-    return quote(match[0], errors="replace")

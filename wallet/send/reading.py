@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from chain.api import wire
 from chain.outcome import Outcome
-from chain.transaction import Signers
+from chain.transaction import Signers, Transaction
 from wallet.errors import CheckFailed
 from wallet.send.instruction import Instruction, fence_of, is_effect_of
 from wallet.send.policy import Guard
@@ -60,8 +60,8 @@ async def read(chain: BoundChain, batch: Sequence[Progress], wait: float = 0) ->
         await _settle_changes(chain, changes, briefing)
     if briefing.holds:
         await _prove_holds(chain, [each for each in batch if each.state is State.OPEN], briefing)
-    if hashes:  # Each attempt's is among them.
-        await _follow_attempts(chain, batch, briefing)
+    if attempted := {each: each.attempt for each in batch if each.attempt and not each.is_over}:
+        await _follow_attempts(chain, attempted, briefing)
     return briefing
 
 
@@ -160,14 +160,12 @@ async def _prove_holds(
 
 
 async def _follow_attempts(
-    chain: BoundChain, batch: Sequence[Progress], briefing: wire.Briefing
+    chain: BoundChain, attempts: Mapping[Progress, Transaction], briefing: wire.Briefing
 ) -> None:
     """Acts on what the briefing says about each instruction's current attempt."""
     receipts = {}
-    for progress in batch:
-        if progress.is_over or not progress.attempt:
-            continue
-        receipt = briefing.receipts.get(progress.attempt.hash.hex())
+    for progress, attempt in attempts.items():
+        receipt = briefing.receipts.get(attempt.hash.hex())
         if not receipt:
             if progress.state is State.ACCEPTED:
                 progress.receipt = None

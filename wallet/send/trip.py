@@ -27,8 +27,8 @@ TRIP_PAYMENTS = wire.MAX_BATCH_TRANSACTIONS
 WAIT_SECONDS = 0.25  # A trip waits only this long for finality, so that other callers get a turn.
 
 _EXPIRY_SPREAD_MS = 30_000
-_READY = State.OPEN, State.DOOMED
-_ENDING = State.DOOMED, State.STOPPING
+_MAY_BE_SENT = State.OPEN, State.DOOMED
+_MAY_END = State.DOOMED, State.STOPPING
 _DECIDED = State.MADE, State.TAKEN
 
 
@@ -72,7 +72,7 @@ async def _read_and_send(
     ending, is_all_waiting = [], True
     for progress in batch:
         is_all_waiting &= progress.state is State.ACCEPTED
-        if progress.state in _ENDING:
+        if progress.state in _MAY_END:
             ending.append(progress)
     if ending:
         _load_attempts(chain, ending)
@@ -81,7 +81,7 @@ async def _read_and_send(
         if progress.state is State.STOPPING:
             conclude(progress, briefing)
 
-    if not (ready := [each for each in batch if each.state in _READY]):
+    if not (ready := [each for each in batch if each.state in _MAY_BE_SENT]):
         return
     pinned = await chain.pins.read()  # Again, since the node may have taken long to answer.
     ready = _allowed(chain, signer, ready, briefing)

@@ -141,7 +141,7 @@ class Pins:
         stored = self._stored().checkpoints
         if head and self._is_url_pinned and len(stored) == 1:
             (pin,) = stored.values()
-            if pin.note == head.checkpoint:  # Another caller has replaced the others with it.
+            if pin.note == head.checkpoint:  # No block is new, or another caller has pinned them.
                 return self._offered(pin.note, key, check_signature=is_rekeyed)
         offered = self.check(pinned, head, key)
         if is_rekeyed or stored.get(_id_of(offered)) != offered:

@@ -204,3 +204,9 @@ def test_a_peer_that_resets_as_the_handshake_ends_is_unreachable(commands, turns
     with socket.create_server(("127.0.0.1", 0)) as server:
         server.setblocking(False)
         asyncio.run(ask(server))
+
+
+def test_a_kept_connection_does_not_keep_its_last_answer(lull):
+    assert lull.client.status().dev
+    kept = lull.client.core.transport._kept
+    assert kept and not any(each._answer.body for each in kept)
