@@ -330,7 +330,7 @@ def keep_any_number_of_pins(real, *arguments):
         """Pins that seem to be few, to both of the checks against the bound."""
 
         def __len__(self):
-            return min(1, super().__len__())
+            return min(2, super().__len__())
 
         def keys(self):
             return set()
