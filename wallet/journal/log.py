@@ -107,14 +107,12 @@ class Log:
 
     def _write_mark(self, end: int) -> None:
         """Records the synced length. Call it after the sync, so it is never ahead of the log."""
-        try:
+        with suppress(OSError):  # An older mark is still true.
             descriptor = os.open(self._mark, os.O_WRONLY | os.O_CREAT, 0o600)
             try:
                 os.pwrite(descriptor, _mark_of(end), 0)
             finally:
                 os.close(descriptor)
-        except OSError:
-            pass  # An older mark is still true.
 
 
 class Replaced(Exception):

@@ -5,6 +5,7 @@ That logic is written once, as `async def`. `blocking.py` runs it with no event 
 """
 
 import os
+import random
 import socket
 import time
 from abc import ABC, abstractmethod
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from ssl import SSLContext
 
 T = TypeVar("T")
+
+_RANDOM = random.SystemRandom()  # Unlike a seeded generator, it differs after a fork.
 
 
 class Link(Protocol):
@@ -70,8 +73,7 @@ class Runtime(ABC):
         return time.time_ns() // 1_000_000
 
     def between(self, low: float, high: float) -> float:
-        # Unlike a seeded generator, `urandom` differs after a fork.
-        return low + (high - low) * int.from_bytes(os.urandom(4)) / 2**32
+        return _RANDOM.uniform(low, high)
 
     def process_name(self) -> str:
         return f"{socket.gethostname()[:40]}/{os.getpid()}"

@@ -28,15 +28,13 @@ _Block = wire.Receipt | wire.Effect | wire.Settlement | Parked  # Each has a hei
 
 
 def record_decided(journal: Journal, verdicts: Iterable[Verdict]) -> None:
-    """Records the instructions that the ledger has decided."""
+    """Records the instructions that the ledger has decided. A write error changes no verdict."""
     lines: list[bytes] = []
-    try:
+    with suppress(BadInput):
         for verdict in verdicts:
             if isinstance(verdict, (Made, Taken)) and verdict.instruction.id:
                 lines += _decided_lines(journal, verdict)
         journal.append(lines)
-    except BadInput:
-        pass  # A write error changes no verdict.
 
 
 def record_taken(journal: Journal, effects: Mapping[Instruction, wire.Effect]) -> None:

@@ -26,10 +26,9 @@ from chain.proofs.checkpoint import (
     Checkpoint,
     check_checkpoint,
     check_kept_checkpoint,
-    origin,
+    claims_signer,
     parse_checkpoint,
 )
-from chain.proofs.notes import names_key
 from chain.proofs.receipts import BadProof
 from wallet.errors import BadInput, CheckFailed, NodeChanged
 from wallet.files import decode_versioned, write_whole
@@ -76,7 +75,6 @@ class Pins:
         self._genesis = genesis
         self._validator = validator
         self._chain_id = genesis.chain_id.hex()
-        self._origin = origin(genesis.chain_id)
         self._url = api.transport.url
         # A stateless client is told its chain's id, so it needs no file to remember that.
         self._is_url_pinned = home is None
@@ -279,7 +277,7 @@ class Pins:
         key = key or self._validator.key()
         try:
             parsed = _parsed(note)
-            if not names_key(note, self._origin, key):
+            if not claims_signer(note, self._genesis, key):
                 raise self._validator.other_than(key)
             return _verified(note, self._genesis, key) if check_signature else parsed
         except BadProof as error:
