@@ -7,6 +7,7 @@ from typing import Any
 from chain.text.display import counted
 from wallet.blocking.wallet import Wallet
 from wallet.journal.on_disk import using_home
+from wallet.payout.changed_labels import check_labels_are_as_paid
 from wallet.payout.duplicate_runs import (
     check_is_no_duplicate_run,
     check_no_other_sender_paid,
@@ -48,6 +49,7 @@ class Payout:
         self.released = released
         self.file = read_payout(Path(path), run, chain.names, chain.genesis.decimals, **reading)
         self.plan = drive(compare(chain, sender, self.file, timeout, released))
+        check_labels_are_as_paid(chain, sender, self.file, self.plan)
         if not again:
             drive(check_is_no_duplicate_run(chain, sender, self.file, self.plan, timeout))
             drive(check_no_other_sender_paid(chain, sender, self.file, self.plan, timeout))

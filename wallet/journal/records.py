@@ -44,6 +44,8 @@ MADE = (PAID, FOUND, CANCELLED, CHANGED)
 UNCANCELLED: Final = "uncancelled"
 SIGNERS: Final = "signers"
 
+Labels = tuple[tuple[str, str], ...]  # A row's references, dates and periods, each with its title.
+
 
 class Loss(StrEnum):
     """Why `audit --accept` has parked an instruction whose effect the ledger lacks."""
@@ -60,6 +62,7 @@ class Origin(Struct, frozen=True, omit_defaults=True, gc=False):
     path: str
     line: int
     options: dict[str, Any] = field(default_factory=dict)
+    labels: Labels = ()
 
 
 class Record(Struct, eq=False, omit_defaults=True):

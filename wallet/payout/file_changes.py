@@ -47,7 +47,7 @@ def check_rows_are_as_paid(
             paid = f"{effect.memo!r} at {format_time(effect.time_ms)}"
             renamed.append(f"line {row.line} says {row.memo!r}, and was paid as {paid}")
     if gone:
-        _stop(
+        stop(
             f"Run {file.run} has made {counted(len(gone), 'payment')} that {file.path} "
             "no longer holds",
             gone,
@@ -55,7 +55,7 @@ def check_rows_are_as_paid(
             "If this is a new payout, give it a new run name.",
         )
     if renamed:
-        _stop(
+        stop(
             f"Run {file.run} has paid {counted(len(renamed), 'row')} of {file.path} "
             "with another memo",
             renamed,
@@ -69,7 +69,7 @@ def check_lost_rows_are_as_paid(
     """Raises `BadInput` if a row that was paid before a restore was changed or deleted."""
     lost = [each.instruction.body for each in corrected if each.loss is Loss.LOST]
     if paid := [body for body in lost if isinstance(body, Transfer)]:
-        _stop(
+        stop(
             f"Before the ledger was restored, run {file.run} had made "
             f"{counted(len(paid), 'payment')} that {file.path} no longer holds",
             [
@@ -109,7 +109,7 @@ def _check_ids_are_as_they_were(
     prefix, has_ids = row_key(file.run, "", b"", 0, 0), "id" in file.reading.used
     missing = {key: effect for key, effect in effects.items() if key not in rows}
     if switched := [key for key in missing if key.startswith(prefix) != has_ids]:
-        _stop(
+        stop(
             f"Run {file.run} began with a file that had {'no ids' if has_ids else 'ids'}, and "
             f"{file.path} has {'them' if has_ids else 'none'}",
             [f"{key} was {missing[key].state}" for key in switched],
@@ -118,7 +118,7 @@ def _check_ids_are_as_they_were(
         )
     new = {row.id: row for key, row in rows.items() if row.id is not None and key not in effects}
     if found := rewritings([key.removeprefix(prefix) for key in missing], new):
-        _stop(
+        stop(
             f"The ids in {file.path} seem to have been rewritten, as a spreadsheet does on saving",
             [
                 f"line {new[now].line} has the id {now!r}, and {old!r} "
@@ -145,7 +145,7 @@ def _check_contacts_are_as_they_were(
             paid = f"{chain.coins(effect.amount):f} to {effect.to} in block {effect.height}"
             cases.append(f"{paid}: line {row.line} names {row.contact!r}, who is now {now}")
     if cases:
-        _stop(
+        stop(
             f"A contact in {file.path} may have another address than when run {file.run} began",
             cases,
             "In such a row, write the old address in place of the name. "
@@ -153,7 +153,8 @@ def _check_contacts_are_as_they_were(
         )
 
 
-def _stop(what: str, cases: Sequence[str], advice: str) -> NoReturn:
+def stop(what: str, cases: Sequence[str], advice: str) -> NoReturn:
+    """Raises `BadInput` with the code `file_changed`."""
     listed = [f"  {case}" for case in cut_short(cases, _MOST_LISTED)]
     raise BadInput(f"{what}, so nothing more was paid.", *listed, advice, code="file_changed")
 

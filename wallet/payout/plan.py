@@ -191,7 +191,7 @@ def payment_of(
 
 
 def origin_of(file: PayoutFile, row: Row) -> Origin:
-    return Origin(file.run, str(file.path), row.line, file.options)
+    return Origin(file.run, str(file.path), row.line, file.options, row.labels)
 
 
 def _transfer(row: Row, fence: Fence | None) -> Transfer:

@@ -7,6 +7,7 @@ from itertools import compress, count
 from msgspec import Struct
 
 from wallet.errors import BadInput
+from wallet.journal.records import Labels
 from wallet.payout.reader.ambiguous_commas import AmbiguousComma, CommaCheck
 from wallet.payout.reader.amounts import is_number
 from wallet.payout.reader.columns import Columns, ReadOptions
@@ -14,7 +15,9 @@ from wallet.payout.reader.selection import LeftOut, Selection
 from wallet.payout.reader.totals import is_total_label
 from wallet.payout.reader.unread import ColumnTally, UnreadColumn
 from wallet.tables.records import Record
-from wallet.tables.table import CellsTest, Table
+from wallet.tables.table import CellsTest, Table, title_key
+
+_LONGEST_LABEL = 80  # The journal keeps each row's labels.
 
 
 class Cells(Struct, frozen=True, gc=False):
@@ -26,6 +29,7 @@ class Cells(Struct, frozen=True, gc=False):
     memo: str
     id: str
     name: str
+    labels: Labels
     fault: str | None
     is_number_cell: bool  # Whether a workbook holds the amount as a number.
     is_left_out: bool
@@ -57,6 +61,7 @@ def read_cells(
     currency_lines: dict[str, int] = {}
     rows, filled = [], {at for at, title in enumerate(table.titles) if title}
     width, titled = table.width, [*table.titles, ""].index("")
+    label_titles = {at: title_key(table.title(at)) for at in columns.payment_labels}
     is_last_a_total = False
     for record in table.rows(asides.append):
         cell = record.cell
@@ -74,6 +79,7 @@ def read_cells(
         if len(record.cells) > titled:
             filled.update(compress(count(), record.cells))
         name = " ".join(map(cell, columns.names)) if columns.names else ""
+        labels = _labels(record, label_titles) if label_titles else ()
         paid = cell(columns.to), cell(columns.amount), cell(columns.memo), cell(columns.id)
         amount_type = record.type(columns.amount)
         if record.types:
@@ -83,7 +89,9 @@ def read_cells(
             fault = f"it {record.flaw}; delete it, or make it look like the other rows"
         if table.sheet and not (fault or is_last_a_total or unmet) and paid[1].strip("0.,"):
             currency_lines.setdefault(amount_type.currency, record.line)
-        rows.append(Cells(record.line, *paid, name, fault, amount_type.is_number, bool(unmet)))
+        rows.append(
+            Cells(record.line, *paid, name, labels, fault, amount_type.is_number, bool(unmet))
+        )
     total = rows.pop() if is_last_a_total else None
     if total and unmet:
         unmet_counts -= Counter([unmet])
@@ -98,6 +106,11 @@ def read_cells(
         unread=tally.unread(options.seen_columns),
         currency=_only_currency(currency_lines),
     )
+
+
+def _labels(record: Record, titles: dict[int, str]) -> Labels:
+    cells = ((title, record.cell(at)[:_LONGEST_LABEL]) for at, title in titles.items())
+    return tuple((title, cell) for title, cell in cells if cell)
 
 
 def _only_currency(first_lines: dict[str, int]) -> str:

@@ -18,6 +18,7 @@ PAYEE_LABEL = re.compile(
 )
 _REFERENCE = re.compile("(reference|ref|invoice)(number|no|nr|id|#)?")
 _PERIOD = re.compile("month|year|(pay)?period")
+PAYMENT_LABEL = re.compile(f"{_REFERENCE.pattern}|date|{_PERIOD.pattern}")
 _DIGIT = re.compile(r"\d")
 
 

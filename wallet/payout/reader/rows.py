@@ -18,6 +18,7 @@ from chain.text.display import counted, cut_short
 from chain.transaction import check_memo, check_text
 from wallet.errors import BadInput, quoted
 from wallet.home.names import Names, UnknownName
+from wallet.journal.records import Labels
 from wallet.payout.reader.amounts import AmountReader, UnsettledMark
 from wallet.payout.reader.cells import Cells, TableContents, read_cells
 from wallet.payout.reader.columns import ColumnFinder, Columns, ReadOptions
@@ -44,6 +45,7 @@ class Row(Struct, frozen=True, gc=False):
     key: str
     contact: str = ""  # The name of the contact that gave `to`, if one did.
     is_left_out: bool = False  # `only` does not select it, so it must not be paid now.
+    labels: Labels = ()
 
 
 class PayoutFile(Struct, frozen=True):
@@ -252,7 +254,9 @@ class _RowChecker:
         self._repeats[to, amount] += 1
         contact = self._contact(cells.to)
         name = contact.name if contact else ""
-        return Row(cells.line, to, amount, cells.memo, identity, key, name, cells.is_left_out)
+        return Row(
+            cells.line, to, amount, cells.memo, identity, key, name, cells.is_left_out, cells.labels
+        )
 
     def _amount_fault(self, cells: Cells, error: Malformed) -> str:
         if isinstance(error, UnsettledMark):
