@@ -113,6 +113,12 @@ def test_officers_approve_once_their_tokens_list_the_vault(club, until):
     assert run("ben", "balance").out == "107\n"
 
 
+def test_a_member_is_told_that_an_unknown_transaction_may_be_someone_else_s(club):
+    paid = club.run("home", "send 1 --to {ben} --json").json["hash"]
+    for given in (paid, paid[:12]):
+        assert "could also be someone else's" in club.run("ana", f"tx {given}", code=3).err
+
+
 def test_a_job_that_needs_a_full_token_says_so(club):
     club.run("ben", "sign 1 --to {ana} --key gift --out gift.tx")
     jobs = ["pool", "block 1", "balances", "journal --format csv", "export --out chain.export"]

@@ -59,6 +59,7 @@ class Transport:
         self.runtime = runtime
         self.address = split_url(url)
         self.url = self.address.url
+        self.has_token = bool(token)
         self.identity = self.url, token, ca_file  # Equal for two that would be answered alike.
         self.closings = 0  # How often it was closed. A stream ends when this changes.
         self.timeout: float | None = None  # For a request that has no deadline of its own.

@@ -36,10 +36,16 @@ async def full_hash(api: AsyncApi, text: str, deadline: Deadline) -> str:
         )
     if not found:
         raise NotKnownYet(
-            f"The node has no record of a transaction that begins with {digits}. {WHY_UNKNOWN}",
+            f"The node has no record of a transaction that begins with {digits}. {WHY_UNKNOWN}"
+            + _hint_on_token(api),
             code="unknown",
         )
     return found[0]
+
+
+def _hint_on_token(api: AsyncApi) -> str:
+    hint = " If your access token is limited, it could also be someone else's transaction."
+    return hint if api.transport.has_token else ""
 
 
 async def settled_receipt(api: AsyncApi, transaction_hash: str, deadline: Deadline) -> wire.Receipt:
@@ -59,7 +65,7 @@ async def settled_receipt(api: AsyncApi, transaction_hash: str, deadline: Deadli
         if receipt is None:
             raise NotKnownYet(
                 f"The node has no record of {transaction_hash}. {WHY_UNKNOWN} "
-                "Until it expires it could still arrive.",
+                "Until it expires it could still arrive." + _hint_on_token(api),
                 code="unknown",
                 transaction=transaction_hash,
             )
