@@ -86,7 +86,7 @@ def column(name: str, meaning: str) -> Decorator:
 
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 to = click.option("--to", metavar="WHO", required=True, help="The recipient: a name or an address.")
-memo = click.option("--memo", default="", help="A public note of up to 256 bytes.")
+memo = click.option("--memo", default="", help="A note for the payee, of up to 256 bytes.")
 key = click.option(
     "--key",
     metavar="KEY",

@@ -101,7 +101,7 @@ def split(session: Session, legs: Sequence[str], sender: str, again: bool, **ter
     metavar="N",
     help="Give 2, 3 and so on to refund more of the same payment.",
 )
-@click.option("--memo", help="A public note. By default it names the original payment.")
+@click.option("--memo", help="A note for the payee. By default it names the original payment.")
 @options.timeout()
 def refund(session: Session, transaction_hash: str, sender: str, part: int, **terms: Any) -> None:
     """Pay back a payment that you received, or AMOUNT of it.

@@ -141,7 +141,9 @@ def audit(session: Session, accept: bool) -> None:
     pin = session.client.audit()
     chain_id = session.client.full_chain_id()
     if not pin:
-        session.show({"chain_id": chain_id, "pinned": False}, ["A dev chain is not pinned."])
+        accepted = "Accepted the node as it is now. " if accept else ""
+        words = f"{accepted}A dev chain is not pinned."
+        session.show({"chain_id": chain_id, "pinned": False}, [words])
         return
     verdict = (
         "Accepted the node as it is now." if accept else "The node contradicts nothing pinned."

@@ -52,7 +52,10 @@ def sign(session: Session, amount: str, to: str, sender: str, out: Path, **terms
     save_file(out, raw := session.wallet(sender).sign(to, amount, **terms))
     fields = described.decoded(parse_transaction(raw))
     steps = next_steps(session, session.client.approvals(raw), out) if fields.version == 2 else []
-    details = facts({"amount": amount, **signed_facts(session, fields)})
+    amounts: dict[str, object] = {"amount": amount}
+    if not session.client.core.known_chain:  # With the wrong --decimals, only this figure is right.
+        amounts["base units"] = f"{int(fields.amount or 0):,}"
+    details = facts(amounts | signed_facts(session, fields))
     session.show(fields, [f"Signed into {out}", *details, *steps])
     if session.client.core.known_chain and (key := terms["key"]):  # Offline, it asks no node.
         with suppress(LullError):

@@ -131,7 +131,7 @@ def test_sign_needs_no_node_given_the_chain_id_nonce_and_decimals(cli, lull):
     chain_id = cli("status --json").json["chain_id"]
     lull.kill()
     line = f"sign 1 --from alice --to bob --chain-id {chain_id} --nonce 0 --decimals 8 --out pay.tx"
-    cli(line)
+    assert "100,000,000" in cli(line).out  # The base units, which give wrong decimals away.
     assert "never overwritten" in cli(line, code=2).err
     lull.start()
     cli("submit pay.tx")
