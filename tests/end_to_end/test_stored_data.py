@@ -66,6 +66,15 @@ def test_the_store_keystore_outbox_pins_and_payout_keys_still_work(commands, cha
     assert commands.wallet("status --json").json["chain_id"] == bare(chain_id)
 
 
+@pytest.mark.parametrize("chain_id", ["4-labelled"], indirect=True)
+def test_the_labels_of_paid_rows_are_still_known(commands, chain_id):
+    commands.start("--data chain --promote --accept-clock")
+    payout = "payout rows.csv --from treasury --run sample --dry-run"
+    assert commands.wallet(f"{payout} --json").json["paid"] == 2
+    Path("rows.csv").write_text(text_of("rows.csv").replace("INV-2", "INV-3"))
+    assert "was paid as 'INV-2'" in commands.wallet(payout, code=2).err
+
+
 @pytest.mark.parametrize("chain_id", ["2"], indirect=True)
 def test_holds_contacts_settings_cursors_and_the_record_of_what_paid_still_work(commands, chain_id):
     client = Client(commands.start("--data chain --promote --accept-clock").url)

@@ -44,7 +44,7 @@ MADE = (PAID, FOUND, CANCELLED, CHANGED)
 UNCANCELLED: Final = "uncancelled"
 SIGNERS: Final = "signers"
 
-Labels = tuple[tuple[str, str], ...]  # A row's references, dates and periods, each with its title.
+Labels = tuple[tuple[str, str], ...]  # A row's references, dates and periods, each after its kind.
 
 
 class Loss(StrEnum):

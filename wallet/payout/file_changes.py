@@ -153,10 +153,10 @@ def _check_contacts_are_as_they_were(
         )
 
 
-def stop(what: str, cases: Sequence[str], advice: str) -> NoReturn:
+def stop(what: str, cases: Sequence[str], *advice: str) -> NoReturn:
     """Raises `BadInput` with the code `file_changed`."""
     listed = [f"  {case}" for case in cut_short(cases, _MOST_LISTED)]
-    raise BadInput(f"{what}, so nothing more was paid.", *listed, advice, code="file_changed")
+    raise BadInput(f"{what}, so nothing more was paid.", *listed, *advice, code="file_changed")
 
 
 def rewritings(old_ids: Iterable[str], new_ids: Iterable[str]) -> dict[str, str]:

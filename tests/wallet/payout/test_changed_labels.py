@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.wallet.payout.test_run import PAY, A, B, save
+from tests.wallet.payout.test_run import PAY, TOO_MUCH, A, B, save
+from wallet.send import trip
 
 
 @pytest.mark.parametrize("has_ids", [False, True])
@@ -14,7 +15,11 @@ from tests.wallet.payout.test_run import PAY, A, B, save
         ("Month", "January", "February"),
         ("Pay period", "2027-01", "2027-02"),
         ("Invoice no.", "INV-1", "INV-2"),
+        ("Invoice", "2027-01-002", "2027-02-001"),
+        ("Invoice", "2027-0042", "40043"),
         ("Date", "2027-01-31", "2027-02-28"),
+        ("Date", "2027-01-02", "2027-02-01"),
+        ("Date", "2027-01-31", "28/02/2027"),
     ],
 )
 def test_a_paid_row_with_another_label_stops_the_run(cli, lull, title, old, new, has_ids):
@@ -32,9 +37,10 @@ def test_a_paid_row_with_another_label_stops_the_run(cli, lull, title, old, new,
 def test_a_corrected_label_can_be_ignored(cli, lull):
     save((A, 100, "INV-1"), header="to,amount,Invoice")
     cli(PAY)
-    save((A, 100, "INV-11"), (B, 5, "INV-12"), header="to,amount,Invoice")
-    assert cli(f"{PAY} --json", code=2).json["code"] == "file_changed"
-    cli(f"{PAY} --ignore-column Invoice")
+    save((A, 100, "INV-11"), (B, 5, "INV-12"), header="to,amount,Invoice no.")
+    error = cli(f"{PAY} --json", code=2).json
+    assert error["code"] == "file_changed" and "--ignore-column 'Invoice no.'" in error["detail"]
+    cli(f"{PAY} --ignore-column 'Invoice no.'")
     assert (lull.client.balance(A), lull.client.balance(B)) == (100, 5)
 
 
@@ -42,6 +48,7 @@ def test_a_corrected_label_can_be_ignored(cli, lull):
     ("title", "old", "new"),
     [
         ("Date", "2027-01-31", "31/01/2027"),
+        ("Date", "2027-01-31 14:05:33", "31/01/2027 14:05"),
         ("Period", "2027-01", "Jan-27"),
         ("Month", "january", "January"),
         ("Invoice", "04712", "4712"),
@@ -63,3 +70,34 @@ def test_equal_rows_may_be_sorted_and_added_to(cli, lull):
     cli(PAY)
     cli(PAY)
     assert lull.client.balance(A) == 3
+
+
+def test_equal_rows_may_be_sorted_and_reformatted_at_once(cli, lull):
+    save((A, 1, "2027-01-15"), (A, 1, "2027-01-31"), header="to,amount,Date")
+    cli(PAY)
+    save((A, 1, "31/01/2027"), (A, 1, "15/01/2027"), header="to,amount,Date")
+    cli(PAY)
+    assert lull.client.balance(A) == 2
+
+
+def test_a_row_is_compared_although_its_run_never_learnt_that_it_paid(cli, lull, monkeypatch):
+    save((A, 1, "INV-1"), header="to,amount,Invoice")
+    with monkeypatch.context() as killed:
+        killed.setattr(trip, "record_decided", lambda journal, verdicts: None)
+        cli(PAY)
+    save((A, 1, "INV-2"), header="to,amount,Invoice")
+    assert "was paid as 'INV-1'" in cli(PAY, code=2).err
+
+
+def test_the_message_shows_each_label_of_the_kind_that_changed(cli):
+    save((A, 1, "January", 2027), header="to,amount,Month,Year")
+    cli(PAY)
+    save((A, 1, "February", 2027), header="to,amount,Month,Year")
+    assert "says 'February' and '2027', and was paid as 'January'" in cli(PAY, code=2).err
+
+
+def test_a_parked_row_may_get_another_label(cli):
+    save((A, TOO_MUCH, "INV-1"), header="to,amount,Invoice")
+    cli(PAY, code=1)
+    save((A, TOO_MUCH, "INV-2"), header="to,amount,Invoice")
+    assert "1 parked" in cli(PAY, code=1).out

@@ -109,6 +109,18 @@ def test_a_hold_that_had_been_returned_is_not_left_held(ledger):
     assert list(ledger.client.holds("treasury")) == []
 
 
+def test_a_lost_row_is_not_paid_as_another_invoice(commands, ledger):
+    rows = f"to,amount,Invoice\n{stranger(1)},5,INV-1\n"
+    payout = "payout rows.csv --from treasury --run r --yes"
+    Path("rows.csv").write_text(rows)
+    ledger.back_up()
+    commands.wallet(payout)
+    ledger.restore()
+
+    Path("rows.csv").write_text(rows.replace("INV-1", "INV-2"))
+    assert "was paid as 'INV-1'" in commands.wallet(payout, code=2).err
+
+
 def test_a_lost_row_is_paid_as_it_was_and_a_cancelled_one_never(commands, ledger):
     rows = f"id,to,amount\n1,{stranger(1)},5\n2,{stranger(2)},7\n"
     payout = "payout rows.csv --from treasury --run r --yes"

@@ -15,7 +15,7 @@ from wallet.payout.reader.selection import LeftOut, Selection
 from wallet.payout.reader.totals import is_total_label
 from wallet.payout.reader.unread import ColumnTally, UnreadColumn
 from wallet.tables.records import Record
-from wallet.tables.table import CellsTest, Table, title_key
+from wallet.tables.table import CellsTest, Table
 
 _LONGEST_LABEL = 80  # The journal keeps each row's labels.
 
@@ -61,7 +61,6 @@ def read_cells(
     currency_lines: dict[str, int] = {}
     rows, filled = [], {at for at, title in enumerate(table.titles) if title}
     width, titled = table.width, [*table.titles, ""].index("")
-    label_titles = {at: title_key(table.title(at)) for at in columns.payment_labels}
     is_last_a_total = False
     for record in table.rows(asides.append):
         cell = record.cell
@@ -79,7 +78,7 @@ def read_cells(
         if len(record.cells) > titled:
             filled.update(compress(count(), record.cells))
         name = " ".join(map(cell, columns.names)) if columns.names else ""
-        labels = _labels(record, label_titles) if label_titles else ()
+        labels = _labels(record, columns.payment_labels) if columns.payment_labels else ()
         paid = cell(columns.to), cell(columns.amount), cell(columns.memo), cell(columns.id)
         amount_type = record.type(columns.amount)
         if record.types:
@@ -108,9 +107,9 @@ def read_cells(
     )
 
 
-def _labels(record: Record, titles: dict[int, str]) -> Labels:
-    cells = ((title, record.cell(at)[:_LONGEST_LABEL]) for at, title in titles.items())
-    return tuple((title, cell) for title, cell in cells if cell)
+def _labels(record: Record, kinds: dict[int, str]) -> Labels:
+    cells = ((kind, record.cell(at)[:_LONGEST_LABEL]) for at, kind in kinds.items())
+    return tuple((kind, cell) for kind, cell in cells if cell)
 
 
 def _only_currency(first_lines: dict[str, int]) -> str:

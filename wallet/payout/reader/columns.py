@@ -11,7 +11,7 @@ from chain.address import PREFIX, looks_like_address
 from chain.encoding import Malformed
 from wallet.errors import BadInput, quoted
 from wallet.payout.reader.amounts import is_number, readings, without_unit
-from wallet.payout.reader.labels import NAME, PAYEE_LABEL, PAYMENT_LABEL
+from wallet.payout.reader.labels import NAME, PAYEE_LABEL, kind_of_label
 from wallet.payout.reader.selection import Selection
 from wallet.payout.reader.totals import is_total_label
 from wallet.tables.table import Table, title_key
@@ -79,7 +79,7 @@ class Columns(Struct, frozen=True):
     memo: int | None
     id: int | None
     names: list[int]  # People's names, which are used only in warnings.
-    payment_labels: list[int]  # References, dates and periods, which a rerun compares.
+    payment_labels: dict[int, str]  # The references, dates and periods, each with its kind.
     selecting: list[int]  # Those whose values choose the rows.
     accounted_for: frozenset[int]  # Those that are used, label the payee, or are in an option.
 
@@ -175,8 +175,8 @@ class ColumnFinder:
             at for at in table.titled(PAYEE_LABEL, unused) if not _with_addresses(table, [at])
         ]
         accounted_for = frozenset({*used, *labels, *ignored, *selection.places})
-        names, of_payment = table.titled(NAME, labels), table.titled(PAYMENT_LABEL, unused)
-        selecting = list(selection.places)
+        names, selecting = table.titled(NAME, labels), list(selection.places)
+        of_payment = {at: kind for at in unused if (kind := kind_of_label(table.title(at)))}
         return Columns(to, amount, memo, identity, names, of_payment, selecting, accounted_for)
 
     def _recipient_groups(self, table: Table, places: list[int]) -> list[list[int]]:

@@ -16,10 +16,20 @@ NAME = re.compile(rf"({_PERSON}|full|first|middle|last|given|family|sur|user)?na
 PAYEE_LABEL = re.compile(
     rf"{NAME.pattern}|email(address)?|(phone|telephone|tel|mobile)(number|no)?|department|dept|team"
 )
-_REFERENCE = re.compile("(reference|ref|invoice)(number|no|nr|id|#)?")
-_PERIOD = re.compile("month|year|(pay)?period")
-PAYMENT_LABEL = re.compile(f"{_REFERENCE.pattern}|date|{_PERIOD.pattern}")
+REFERENCE, DATE, PERIOD = "reference", "date", "period"  # The kinds of a payment's label.
+
+_TITLES = {
+    REFERENCE: re.compile("(reference|ref|invoice)(number|no|nr|id|#)?"),
+    DATE: re.compile("date"),
+    PERIOD: re.compile("month|year|(pay)?period"),
+}
 _DIGIT = re.compile(r"\d")
+
+
+def kind_of_label(title: str) -> str | None:
+    """Returns the kind of payment's label that has this title, if any."""
+    key = title_key(title)
+    return next((kind for kind, titles in _TITLES.items() if titles.fullmatch(key)), None)
 
 
 def is_payment_label(title: str, values: Collection[str]) -> bool:
@@ -28,9 +38,9 @@ def is_payment_label(title: str, values: Collection[str]) -> bool:
     `values` holds each distinct cell once, with "" for an empty one. The title alone is not enough:
     people write `cancelled` in place of an invoice number, and fill in a date once they have paid.
     """
-    key = title_key(title)
-    if _REFERENCE.fullmatch(key):
+    kind = kind_of_label(title)
+    if kind == REFERENCE:
         return all(map(_DIGIT.search, filter(None, values)))
-    if key == "date":
+    if kind == DATE:
         return all(map(_DIGIT.search, values))
-    return bool(_PERIOD.fullmatch(key)) and len(values) <= 1 and "" not in values
+    return kind == PERIOD and len(values) <= 1 and "" not in values
