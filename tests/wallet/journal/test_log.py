@@ -2,12 +2,14 @@
 
 import errno
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 from tests.support.signing import stranger
 from tests.support.stand_ins import journal_of
+from tests.support.vectors import SAMPLES
 from wallet import BadInput, Client, Wallet
 from wallet.journal.index import SAVE_BYTES
 from wallet.journal.log import Log
@@ -62,4 +64,13 @@ def test_a_flush_adds_no_line_and_makes_a_later_loss_show(tmp_path):
     log.flush()
     assert path.read_bytes().split() == [b"line"] and not log.is_cut_short()
     os.truncate(path, 3)
+    assert log.is_cut_short()
+
+
+@pytest.mark.parametrize("version", ["3", "4"])
+def test_a_stored_mark_still_shows_a_loss(tmp_path, version):
+    (stored,) = SAMPLES.glob(f"{version}/home/journal/*")
+    log = Log(shutil.copytree(stored, tmp_path / "journal"))
+    assert not log.is_cut_short()
+    os.truncate(log.path, 100)
     assert log.is_cut_short()
