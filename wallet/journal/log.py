@@ -35,15 +35,10 @@ class Log:
         self._mark = str(directory / "mark")
 
     def size(self) -> int:
-        """Returns the file's length. While others append, seeking costs less than `stat` does."""
         try:
-            descriptor = os.open(self.path, os.O_RDONLY)
+            return os.stat(self.path).st_size  # noqa: PTH116
         except (FileNotFoundError, NotADirectoryError):
             return 0
-        try:
-            return os.lseek(descriptor, 0, os.SEEK_END)
-        finally:
-            os.close(descriptor)
 
     def append(self, data: bytes, is_synced: bool) -> int:
         """Appends in one write, and returns the offset of its end. The file must exist."""

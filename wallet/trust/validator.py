@@ -4,7 +4,6 @@ That is the key in genesis, until a person names another with a full chain id. W
 says of its own key never decides, because anyone can sign the same history with a key of their own.
 """
 
-import os
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -84,7 +83,7 @@ class ToldKeys:
         if not (self._home and self._path):
             return _Keys()
         try:
-            data = _bytes_in(self._path)
+            data = self._path.read_bytes()
         except (FileNotFoundError, NotADirectoryError):
             return _Keys()
         except OSError as error:
@@ -129,15 +128,6 @@ class Validator:
                 "operator, and do not use this node until it fits."
             )
         return NodeChanged(f"The node at {self._url} {what}", code="other_validator")
-
-
-def _bytes_in(path: Path) -> bytes:
-    """Reads a file. Most homes lack this one, and `Path.read_bytes` is far slower to say so."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        return os.read(descriptor, os.fstat(descriptor).st_size)
-    finally:
-        os.close(descriptor)
 
 
 def _decode(data: bytes, path: Path) -> _Keys:
