@@ -7,7 +7,7 @@ ledger holds no labels, so only the home that paid a row can tell.
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 from chain.address import parse_address
 from chain.text.display import counted
@@ -25,9 +25,11 @@ _TIME_OF_DAY = re.compile(r"[ t]\d+:\d.*")
 def check_labels_are_as_paid(chain: BoundChain, sender: str, file: PayoutFile, plan: Plan) -> None:
     """Raises `BadInput` if a paid row now has another reference, date or period."""
     rows = {row.key: row for row in plan.rows + plan.left_out if row.labels}
-    if not (when_paid := _labels_when_paid(chain, sender, plan, rows)):
+    if not (when_paid := _other_labels_when_paid(chain, sender, plan, rows)):
         return
-    before, now = _grouped(rows, when_paid), _grouped(rows, {at: rows[at].labels for at in rows})
+    suspects = {_identity(rows[key]) for key in when_paid}
+    before = _grouped((rows[key], labels) for key, labels in when_paid.items())
+    now = _grouped((row, row.labels) for row in rows.values() if _identity(row) in suspects)
     changes, kinds = {}, set()
     for (identity, kind), old in before.items():
         new = now.get((identity, kind), {})
@@ -51,34 +53,34 @@ def check_labels_are_as_paid(chain: BoundChain, sender: str, file: PayoutFile, p
         )
 
 
-def _labels_when_paid(
-    chain: BoundChain, sender: str, plan: Plan, keys: Collection[str]
+def _other_labels_when_paid(
+    chain: BoundChain, sender: str, plan: Plan, rows: Mapping[str, Row]
 ) -> dict[str, Labels]:
-    """Returns, by effect key, the labels of the rows that this home has paid, or may have."""
+    """Returns, by effect key, the old labels of the changed rows that this home may have paid."""
     public, found = parse_address(sender), {}
-    paid = {key for key, effect in plan.taken.items() if effect.state == "paid" and key in keys}
+    paid = {key for key, effect in plan.taken.items() if effect.state == "paid" and key in rows}
     key_by_id = {payment_id(chain.id, public, key): key for key in paid}
     for line in chain.journal.scan(PAID, FOUND) if paid else ():
         if line.id in key_by_id and line.data and (origin := record_in(line).origin):
             found[key_by_id[line.id]] = origin.labels
     for key, entry in plan.recorded.items():  # A run was killed, or a restore has lost the row.
         is_known_unpaid = entry.parked and entry.loss is not Loss.LOST and key not in paid
-        if key in keys and not is_known_unpaid and (origin := entry.instruction.origin):
+        if key in rows and not is_known_unpaid and (origin := entry.instruction.origin):
             found[key] = origin.labels
-    return found
+    return {key: labels for key, labels in found.items() if labels != rows[key].labels}
 
 
-def _grouped(
-    rows: Mapping[str, Row], labels: Mapping[str, Labels]
-) -> dict[tuple[Hashable, str], dict[str, Row]]:
-    """Returns each label's text with its row, by the row's identity and the label's kind.
+def _identity(row: Row) -> Hashable:
+    """Equal rows with no id have one identity, since they swap keys when the file is sorted."""
+    return row.id or (row.to, row.amount)
 
-    Equal rows with no id have one identity, since they swap their keys when the file is sorted.
-    """
+
+def _grouped(labelled: Iterable[tuple[Row, Labels]]) -> dict[tuple[Hashable, str], dict[str, Row]]:
+    """Returns each label's text with its row, by the row's identity and the label's kind."""
     groups: dict[tuple[Hashable, str], dict[str, Row]] = defaultdict(dict)
-    for key, row in rows.items():
-        for kind, text in labels.get(key, ()):
-            groups[row.id or (row.to, row.amount), kind][text] = row
+    for row, labels in labelled:
+        for kind, text in labels:
+            groups[_identity(row), kind][text] = row
     return groups
 
 
