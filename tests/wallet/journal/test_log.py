@@ -74,3 +74,9 @@ def test_a_stored_mark_still_shows_a_loss(tmp_path, version):
     assert not log.is_cut_short()
     os.truncate(log.path, 100)
     assert log.is_cut_short()
+
+
+def test_a_mark_that_cannot_be_written_fails_no_append(tmp_path):
+    (path := tmp_path / "log").touch()
+    (tmp_path / "mark").mkdir()
+    assert Log(tmp_path).append(b"\nline\n", is_synced=True) == len(path.read_bytes()) == 6

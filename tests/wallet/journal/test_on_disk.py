@@ -196,3 +196,10 @@ def test_the_saved_indexes_have_the_names_that_the_docs_give(opened):
     journal.save_indexes()
     saved = {path.name for path in journal.directory.iterdir()} - {"log", "mark"}
     assert saved == {"head.index", "unsettled.index", "verdicts.index"}
+
+
+@pytest.mark.parametrize(("in_file", "reason"), [(False, "reply_lost"), (True, "signed")])
+def test_an_attempt_with_no_ending_says_whether_it_was_sent(opened, in_file, reason):
+    payment, transaction, _ = attempt("k")
+    write(opened(), recorded.signed_line(payment, transaction, time_ms=1, in_file=in_file))
+    assert recorded.find(opened(), payment.id).reason == reason
