@@ -140,14 +140,14 @@ def audit(session: Session, accept: bool) -> None:
     losses = session.client.accept() if accept else Losses([], [])
     pin = session.client.audit()
     chain_id = session.client.full_chain_id()
-    if not pin:
-        accepted = "Accepted the node as it is now. " if accept else ""
-        words = f"{accepted}A dev chain is not pinned."
-        session.show({"chain_id": chain_id, "pinned": False}, [words])
-        return
     verdict = (
         "Accepted the node as it is now." if accept else "The node contradicts nothing pinned."
     )
+    if not pin:
+        unpinned = "A dev chain is not pinned."
+        words = f"{verdict} {unpinned}" if accept else unpinned
+        session.show({"chain_id": chain_id, "pinned": False}, [words])
+        return
     session.show(
         {
             "chain_id": chain_id,

@@ -202,13 +202,18 @@ def signed_facts(session: Session, tx: wire.Fields) -> dict[str, object]:
     }
 
 
+def base_units(tx: wire.Fields) -> dict[str, object]:
+    """Returns the amount in base units, by label. With the wrong --decimals, only that is right."""
+    return {"base units": f"{units:,}"} if (units := amount_of(tx)) else {}
+
+
 def _in_words(session: Session, found: Approvals) -> list[str]:
     tx = found.transaction
     details = signed_facts(session, tx)
     if not found.unchecked:
         details["fee"] = session.coins(session.client.genesis.fee(KINDS.index(tx.kind)))
-    elif units := amount_of(tx):  # With the wrong --decimals, only this figure is right.
-        details["base units"] = f"{units:,}"
+    else:
+        details |= base_units(tx)
     lines = [f"A {tx.kind}: {session.order(tx)}" if tx.to else session.order(tx), *facts(details)]
     if tx.signers:
         lines.append("Only these keys would then control the account:")

@@ -19,7 +19,7 @@ from wallet.cli.command import FILE, command
 from wallet.cli.files import read_file, read_transaction, save_file
 from wallet.cli.output import columns, facts, note
 from wallet.cli.session import Session
-from wallet.cli.signers import approver_names, next_steps, offline_options, signed_facts
+from wallet.cli.signers import approver_names, base_units, next_steps, offline_options, signed_facts
 from wallet.coins import to_units
 from wallet.errors import BadInput, LullError
 
@@ -52,10 +52,8 @@ def sign(session: Session, amount: str, to: str, sender: str, out: Path, **terms
     save_file(out, raw := session.wallet(sender).sign(to, amount, **terms))
     fields = described.decoded(parse_transaction(raw))
     steps = next_steps(session, session.client.approvals(raw), out) if fields.version == 2 else []
-    amounts: dict[str, object] = {"amount": amount}
-    if not session.client.core.known_chain:  # With the wrong --decimals, only this figure is right.
-        amounts["base units"] = f"{int(fields.amount or 0):,}"
-    details = facts(amounts | signed_facts(session, fields))
+    units = {} if session.client.core.known_chain else base_units(fields)
+    details = facts({"amount": amount, **units, **signed_facts(session, fields)})
     session.show(fields, [f"Signed into {out}", *details, *steps])
     if session.client.core.known_chain and (key := terms["key"]):  # Offline, it asks no node.
         with suppress(LullError):

@@ -5,7 +5,6 @@ ledger holds no labels, so only the home that paid a row can tell.
 """
 
 import re
-import shlex
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping
 
@@ -16,6 +15,7 @@ from wallet.payout.file_changes import rewritings, stop
 from wallet.payout.plan import Plan
 from wallet.payout.reader.labels import REFERENCE, kind_of_label
 from wallet.payout.reader.rows import PayoutFile, Row
+from wallet.payout.reader.unread import ignore_options
 from wallet.trust.bound_chain import BoundChain
 
 _LEADING_ZEROS = re.compile(r"^0+")
@@ -42,7 +42,7 @@ def check_labels_are_as_paid(chain: BoundChain, sender: str, file: PayoutFile, p
             kinds.add(kind)
     if changes:
         titles = (each.title for each in file.reading.unused if kind_of_label(each.title) in kinds)
-        ignoring = " ".join(f"--ignore-column {shlex.quote(title)}" for title in titles)
+        ignoring = ignore_options(titles)
         stop(
             f"Run {file.run} has paid {counted(len(changes), 'row')} of {file.path} "
             f"with another {' or '.join(sorted(kinds))}",

@@ -6,7 +6,7 @@ content must be used, be a plain label, or be named by the user.
 
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from hashlib import sha256
 from itertools import compress, count
 
@@ -111,9 +111,14 @@ def settling_options(unread: Sequence[UnreadColumn]) -> list[str]:
         "If a column says which rows to pay, give `lull-wallet payout` the value to pay:",
         *(f"  {' or '.join(_only_options(each))}" for each in listed),
         "If a column has no bearing on who is paid or how much, ignore it:",
-        "  " + " ".join(f"--ignore-column {shlex.quote(each.name)}" for each in listed),
+        "  " + ignore_options(each.name for each in listed),
         "If a column holds the amounts or the memos, name it in --amount-column or --memo-column.",
     ]
+
+
+def ignore_options(names: Iterable[str]) -> str:
+    """Returns the options that ignore these columns, ready to paste into a shell."""
+    return " ".join(f"--ignore-column {shlex.quote(name)}" for name in names)
 
 
 def _only_options(unread: UnreadColumn) -> list[str]:
